@@ -1,0 +1,26 @@
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+
+# Debian's Protobuf has no CMake package, and a newer one cannot be linked without its own.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(headrace_lz4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(headrace_zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(headrace_xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+if(HEADRACE_DEVELOPER OR NOT HEADRACE_CORE_ONLY)
+  pkg_check_modules(headrace_sqlite REQUIRED IMPORTED_TARGET sqlite3)
+endif()
+
+if(NOT HEADRACE_CORE_ONLY)
+  find_package(Arrow 23 CONFIG REQUIRED)
+  find_package(ArrowCompute CONFIG REQUIRED)
+  find_package(Parquet CONFIG REQUIRED)
+  find_package(CLI11 CONFIG REQUIRED)
+endif()

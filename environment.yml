@@ -1,0 +1,40 @@
+# The toolchain and libraries of the full build. `./dev` creates this environment outside the checkout.
+name: headrace
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - gxx=14
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - mold
+  - pkg-config
+  # Core
+  - libboost-devel
+  - libprotobuf
+  - libabseil
+  - spdlog
+  - xxhash
+  - lz4-c
+  - zstd
+  # Columnar, lake and command line
+  - libarrow=23
+  - libarrow-compute=23
+  - libparquet=23
+  - libsqlite
+  - cli11
+  # Tests, lint and benchmark peers
+  - gtest
+  - gmock
+  - libarrow-flight=23
+  - python=3.12
+  - pyarrow=23
+  - python-duckdb=1.5.1
+  - pytest
+  - ruff
+  - mypy
+  - clang-format=22
+  - clang-tools=22
+  - clang-22  # For the headers that clang-tidy needs.

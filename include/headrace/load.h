@@ -1,0 +1,123 @@
+// What the sending and the receiving half both say about a load: its request, its result and its errors.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+namespace headrace {
+
+// How producers tell the order of their rows.
+enum class Order {
+  kParallel,   // Many producers. The host numbers each batch, and the sink sees them by rising index.
+  kSerial,     // One producer at a time. The sink sees rows as they were appended.
+  kUnordered,  // Many producers. The sink sees rows as they arrive.
+};
+
+// What to do with a column that the load has and the table lacks.
+enum class OnNewColumn { kFail, kIgnore, kAdd };
+
+// Opaque to Headrace: for a host's client to talk to the host's sink.
+using Metadata = std::map<std::string, std::string>;
+
+// Moves a named place in a source (a Kafka offset, an LSN) in the same transaction as the rows.
+struct PositionMove {
+  std::string name;
+  std::optional<std::string>
+      expected;  // The load fails unless this is the stored value. Unset: none is stored.
+  std::string value;
+};
+
+// One load: one transaction on one table.
+struct LoadSpec {
+  std::string table;  // 1 to 1,024 bytes.
+  // How chunks are encoded, and their schema in that encoding (at most 2 MiB). Only the sink reads these;
+  // headrace/columnar.h sets them for Arrow.
+  std::string format;
+  std::string schema;
+  Order order = Order::kSerial;
+  // A label commits at most once per table, so a retry with the same label is safe. Generated if empty.
+  // At most 256 bytes.
+  std::string label;
+  // Identifies the source (at most 256 bytes). If a label committed with one fingerprint and comes again with
+  // another, that is an error rather than a duplicate. An empty fingerprint matches any.
+  std::string fingerprint;
+  bool create_if_missing = true;
+  bool replace = false;  // The load's rows replace the table's, atomically.
+  OnNewColumn on_new_column = OnNewColumn::kFail;
+  std::optional<PositionMove> position;
+  Metadata metadata;  // At most 1 MiB.
+};
+
+// Proof of a commit.
+struct Receipt {
+  std::string label;
+  uint64_t rows = 0;
+  uint64_t bytes = 0;               // Of the chunks as appended, before any compression.
+  std::optional<int64_t> snapshot;  // The version that made the rows visible, if the sink has versions.
+  bool duplicate = false;           // The label had committed before; this is the receipt of that commit.
+  Metadata metadata;
+};
+
+// What is known of a label.
+struct LoadState {
+  enum class Phase {
+    kAbsent,     // Never used, failed or forgotten. The label is free.
+    kRunning,    // A load is using it now.
+    kPrepared,   // Durable, and waiting for CommitPrepared.
+    kCommitted,  // Cannot be lost, but readers do not see it yet.
+    kVisible,
+  };
+  Phase phase = Phase::kAbsent;
+  Receipt receipt;  // From kPrepared on.
+  std::string fingerprint;
+  absl::Time expires = absl::InfiniteFuture();  // When a prepared load is given up.
+};
+
+// A table's columns, so that a client can cast before it sends.
+struct TableSchema {
+  std::string format;
+  std::string schema;
+};
+
+// Calls that must not block take a Waker, and return Blocked() when they cannot go on. They have then changed
+// nothing, and call the waker once when trying again may help. A waker may run on any thread, even before the
+// blocked call has returned. It should only schedule work: it must not block or throw.
+using Waker = std::function<void()>;
+
+// "Blocked" is a failing status so that a caller who forgets it sees an error instead of losing rows.
+absl::Status Blocked();
+bool IsBlocked(const absl::Status& status);
+
+// How a load ended.
+enum class Outcome {
+  kCommitted,
+  kDuplicate,  // Its label had committed before. Nothing was added.
+  kRefused,    // Rolled back because of its data or request: the same load would fail again.
+  kFailed,     // Rolled back for another reason.
+  kUnknown,    // It may have committed. Ask for its label, or retry with that label.
+};
+Outcome OutcomeOf(const absl::StatusOr<Receipt>& result);
+
+// The errors that mean kRefused (any InvalidArgument does) and kUnknown. Every other error means kFailed.
+absl::Status RefusedError(std::string_view message);
+absl::Status UnknownOutcomeError(std::string_view message);
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+
+// Where a client or a server logs: to `callback` if it is set, else to the spdlog logger of this name if the
+// host has registered one, else nowhere. The callback runs on the library's threads and must not call back
+// in.
+struct LogOptions {
+  std::function<void(LogLevel, std::string_view)> callback;
+  std::string logger = "headrace";
+};
+
+}  // namespace headrace

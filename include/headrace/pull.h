@@ -1,0 +1,47 @@
+// For an engine that runs everything on its own scheduler: a Sink that is drained rather than called.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "headrace/sink.h"
+
+namespace headrace {
+
+// One load, waiting to be drained. Thread-safe: any number of the engine's tasks may pop.
+class Incoming {
+ public:
+  // Dropping the last reference without Finish fails the load.
+  virtual ~Incoming() = default;
+
+  virtual const InsertContext& context() const = 0;
+
+  // Returns the next batch by ordinal; or Blocked(), and wakes waiting callers oldest first; or the error
+  // that ended the load, after which the engine rolls back. Returns no batch once all have been popped and
+  // they agree with the client's totals: the engine then commits its transaction, and calls Finish.
+  virtual absl::StatusOr<std::optional<Batch>> TryPopBatch(const Waker& waker) = 0;
+
+  // Tells the client how the engine's transaction ended; errors mean what they do for Insert::Commit. An
+  // error may come at any time. Success before the end of the batches fails the load. Of `receipt`, the
+  // client gets snapshot and metadata, or all of it if it is a duplicate. Only the first call counts.
+  virtual void Finish(absl::Status outcome, Receipt receipt = {}) = 0;
+};
+
+// Give it to Server::Start, and accept loads from it. Thread-safe. To answer Describe or Lookup, or to
+// declare capabilities, derive from it; `prepare` and `merged_commits` are not available in this form.
+class PullSink : public Sink {
+ public:
+  PullSink();
+  ~PullSink() override;
+
+  // Returns the oldest load that nobody has accepted, or Blocked().
+  absl::StatusOr<std::shared_ptr<Incoming>> TryAccept(const Waker& waker);
+
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker& waker) override;
+
+ private:
+  struct Backlog;
+  std::unique_ptr<Backlog> backlog_;
+};
+
+}  // namespace headrace

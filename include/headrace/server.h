@@ -1,0 +1,104 @@
+// The receiving half: accepts streams, puts their chunks in order, and drains them into a Sink.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <string>
+
+#include "headrace/load.h"
+#include "headrace/sink.h"
+
+namespace headrace {
+namespace server {
+class Engine;
+}  // namespace server
+
+struct ServerOptions {
+  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket, only ConnectLocally.
+  std::string listen = "127.0.0.1:7420";
+  // Threads that drive the sockets. Zero: one for every two cores, at most 8.
+  int io_threads = 0;
+  // The most scan tasks that one load runs at once. Zero: one per core.
+  int tasks_per_load = 0;
+  // Threads that call the sink, shared by all loads. Zero: tasks_per_load + 2, so that one load whose writes
+  // are slow cannot occupy them all.
+  int scan_threads = 0;
+
+  // Bounds what has been received and not yet released by the sink, at its decompressed size, together with
+  // the sink's own share.
+  size_t memory_bytes = size_t{1} << 30;
+  // Where received bytes live. Must be thread-safe, and outlive every chunk. Null: the heap, with some reuse.
+  std::pmr::memory_resource* allocator = nullptr;
+  // The largest message, and so the largest chunk. Lowered until the reserve is at most half of the memory
+  // that is not the sink's.
+  size_t max_message_bytes = size_t{16} << 20;
+  // Room for this many of the largest messages is kept for those that a load cannot go on without. There must
+  // be more slots than loads whose sink may be stuck at one time.
+  int reserve_slots = 8;
+  // Neighbouring chunks are coalesced into a ready batch up to this size, or for this long.
+  size_t batch_bytes = size_t{1} << 20;
+  absl::Duration linger = absl::Milliseconds(2);
+
+  // Where batches go that arrive far ahead of a missing one. Empty: the system's temporary folder. The files
+  // have no name, so nothing is left after a crash.
+  std::string spill_folder;
+  uint64_t spill_quota_bytes = uint64_t{64} << 30;  // Over all loads. Zero: never spill.
+
+  // A load is aborted, and a connection closed, when its client has been silent for this long. A live client
+  // sends heartbeats, however idle its producers are.
+  absl::Duration lease = absl::Seconds(30);
+  absl::Duration handshake_timeout = absl::Seconds(10);
+  int max_connections = 4096;
+  int max_streams = 4096;
+  LogOptions log;
+};
+
+// Counters since the server started, and what it holds now.
+struct ServerStats {
+  uint64_t bytes_received = 0;  // Chunk bytes, decompressed, without resends.
+  uint64_t messages_received = 0;
+  uint64_t messages_duplicated = 0;  // Resends that were dropped.
+  uint64_t loans = 0;                // Messages that needed a slot of the reserve.
+  uint64_t bytes_spilled = 0;
+  uint64_t loads_committed = 0;  // Prepared ones too.
+  uint64_t loads_failed = 0;
+  size_t connections = 0;
+  size_t open_loads = 0;
+  size_t memory_used = 0;  // Held or promised to clients, with the sink's reservations.
+  size_t memory_peak = 0;
+  uint64_t spill_used = 0;
+};
+
+// Thread-safe.
+class Server {
+ public:
+  static absl::StatusOr<std::unique_ptr<Server>> Start(std::shared_ptr<Sink> sink,
+                                                       ServerOptions options = {});
+
+  // Stops without grace, then waits for calls that are still inside the sink. Never commits.
+  ~Server();
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  // HOST:PORT as bound, or empty.
+  const std::string& address() const;
+
+  // A socket connected to this server that no other process can reach, for ClientOptions::connector. The
+  // caller owns it.
+  absl::StatusOr<int> ConnectLocally();
+
+  ServerStats stats() const;
+
+  // Refuses new loads, lets open ones finish for up to `grace`, aborts the rest, and closes every connection.
+  // Returns within `grace` and one second: with DeadlineExceeded if a call into the sink has still not
+  // returned. Do not call it from the sink.
+  absl::Status Stop(absl::Duration grace = absl::ZeroDuration());
+
+ private:
+  explicit Server(std::shared_ptr<server::Engine> engine);
+  std::shared_ptr<server::Engine> engine_;
+};
+
+}  // namespace headrace

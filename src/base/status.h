@@ -1,0 +1,52 @@
+// Passing errors on.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#define HEADRACE_RETURN_IF_ERROR(expression)                                   \
+  do {                                                                         \
+    if (absl::Status failure_ = (expression); !failure_.ok()) return failure_; \
+  } while (false)
+
+#define HEADRACE_JOIN_(a, b) a##b
+#define HEADRACE_JOIN(a, b) HEADRACE_JOIN_(a, b)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
+#define HEADRACE_ASSIGN_OR_RETURN_(result, target, expression) \
+  auto result = (expression);                                  \
+  if (!result.ok()) return result.status();                    \
+  target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define HEADRACE_ASSIGN_OR_RETURN(target, expression) \
+  HEADRACE_ASSIGN_OR_RETURN_(HEADRACE_JOIN(result_, __LINE__), target, expression)
+
+namespace headrace {
+
+// The same error as "place: message".
+absl::Status Annotate(const absl::Status& status, std::string_view place);
+
+// The error's message, or the name of its code if it has none.
+std::string MessageOf(const absl::Status& status);
+
+bool IsUnknownOutcome(const absl::Status& status);
+
+// Runs `call`, which returns a Status or a StatusOr, and turns an exception into an error that names `what`.
+template <typename Call>
+auto CatchExceptions(std::string_view what, Call&& call) -> decltype(call()) {
+  try {
+    return call();
+  } catch (const std::exception& error) {
+    return absl::InternalError(std::string(what) + " threw: " + error.what());
+  } catch (...) {
+    return absl::InternalError(std::string(what) + " threw an exception of an unknown type");
+  }
+}
+
+}  // namespace headrace

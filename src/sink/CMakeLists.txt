@@ -1,0 +1,1 @@
+headrace_library(sink SOURCES budget.cc sink.cc PUBLIC headrace::base)

@@ -1,0 +1,75 @@
+#include "headrace/sink.h"
+
+#include <utility>
+
+namespace headrace {
+namespace {
+
+using WriteFunction = std::function<absl::Status(const LoadSpec&, Batch&)>;
+
+absl::Status Lacks(const std::string& feature) {
+  return absl::UnimplementedError("this sink does not support " + feature);
+}
+
+class FunctionWriter final : public Writer {
+ public:
+  FunctionWriter(const WriteFunction& write, const LoadSpec& spec) : write_(write), spec_(spec) {}
+  absl::Status Write(Batch& batch, const Waker&) override { return write_(spec_, batch); }
+
+ private:
+  const WriteFunction& write_;
+  const LoadSpec& spec_;
+};
+
+class FunctionInsert final : public Insert {
+ public:
+  FunctionInsert(const WriteFunction& write, LoadSpec spec) : write_(write), spec_(std::move(spec)) {}
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    return std::make_unique<FunctionWriter>(write_, spec_);
+  }
+  absl::Status Commit(std::span<PendingLoad>, const Waker&) override { return absl::OkStatus(); }
+
+ private:
+  const WriteFunction& write_;
+  LoadSpec spec_;
+};
+
+class FunctionSink final : public Sink {
+ public:
+  explicit FunctionSink(WriteFunction write) : write_(std::move(write)) {}
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
+    return std::make_unique<FunctionInsert>(write_, context.spec);
+  }
+
+ private:
+  WriteFunction write_;
+};
+
+}  // namespace
+
+absl::Status Insert::Prepare(PendingLoad&, absl::Time, const Waker&) { return Lacks("prepared loads"); }
+
+absl::StatusOr<TableSchema> Sink::Describe(const std::string&) { return Lacks("describing tables"); }
+
+absl::StatusOr<LoadState> Sink::Lookup(const std::string&, const std::string&) { return Lacks("labels"); }
+
+absl::StatusOr<std::optional<std::string>> Sink::ReadPosition(const std::string&, const std::string&) {
+  return Lacks("positions");
+}
+
+absl::StatusOr<std::vector<Receipt>> Sink::CommitPrepared(const std::string&,
+                                                          const std::vector<std::string>&) {
+  return Lacks("prepared loads");
+}
+
+absl::Status Sink::AbortPrepared(const std::string&, const std::string&) { return Lacks("prepared loads"); }
+
+absl::StatusOr<std::vector<LoadState>> Sink::ListPrepared(const std::string&) {
+  return Lacks("prepared loads");
+}
+
+std::shared_ptr<Sink> MakeSink(WriteFunction write) {
+  return std::make_shared<FunctionSink>(std::move(write));
+}
+
+}  // namespace headrace

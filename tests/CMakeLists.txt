@@ -1,0 +1,15 @@
+find_package(GTest CONFIG REQUIRED)
+
+# headrace_test(NAME SOURCES ... LINK ...) makes one test program. Tests compile unoptimized, which is several
+# times quicker; the code that they test does not.
+function(headrace_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  headrace_program(${name} SOURCES ${arg_SOURCES} LINK ${arg_LINK} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+if(NOT HEADRACE_CORE_ONLY)
+endif()
