@@ -1,0 +1,40 @@
+#include "cli/command.h"
+
+#include <cerrno>
+#include <cstdio>
+
+#include <absl/strings/cord.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+namespace headrace::cli {
+namespace {
+
+// A payload, because InvalidArgument also means that a load was refused for its data.
+constexpr char kWrongCallUrl[] = "headrace/wrong-call";
+
+}  // namespace
+
+absl::Status WrongCall(std::string_view message) {
+  absl::Status status = absl::InvalidArgumentError(message);
+  status.SetPayload(kWrongCallUrl, absl::Cord());
+  return status;
+}
+
+int ExitCode(const absl::Status& status) {
+  if (status.ok()) return 0;
+  if (status.GetPayload(kWrongCallUrl).has_value()) return 2;
+  return IsUnknownOutcome(status) ? 3 : 1;
+}
+
+absl::Status Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot write to standard output");
+  }
+  return absl::OkStatus();
+}
+
+void Say(std::string_view message) { std::fprintf(stderr, "headrace: %s\n", Printable(message).c_str()); }
+
+}  // namespace headrace::cli

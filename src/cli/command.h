@@ -1,0 +1,49 @@
+// How a file declares a subcommand. Only main.cc knows the argument parser, which is slow to compile.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <absl/status/status.h>
+
+namespace headrace::cli {
+
+struct Option {
+  std::string name;   // "--table", or "FILE" for a positional argument.
+  std::string value;  // How the help spells the value, such as "DIR". Empty for flags and positionals.
+  std::string help;
+  // Filled before the command runs. A bool is a flag, and a vector collects repeats. What a string holds
+  // beforehand is its default, which the help shows. See cli/values.h for numbers, sizes and times.
+  std::variant<bool*, std::string*, std::optional<std::string>*, std::vector<std::string>*> target;
+  bool required = false;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string footer;  // Ends the help: notes and examples, shown as written.
+  std::vector<Option> options;
+  // Keeps the options' targets alive. It returns its error without printing it; that decides the exit code.
+  std::function<absl::Status()> run;
+  std::vector<Command> subcommands;  // In place of `options` and `run`.
+};
+
+// The error for arguments that make no sense, as opposed to work that failed: exit code 2.
+absl::Status WrongCall(std::string_view message);
+
+// 0 for success, 2 for WrongCall, 3 for UnknownOutcomeError, and 1 for any other error.
+int ExitCode(const absl::Status& status);
+
+// Writes data to stdout and flushes it. Fails if it could not be written.
+absl::Status Print(std::string_view text);
+
+// Writes "headrace: message" as one line to stderr, with control characters escaped. Thread-safe.
+void Say(std::string_view message);
+
+// One for each line of `headrace --help`; main.cc lists them.
+
+}  // namespace headrace::cli

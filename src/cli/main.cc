@@ -1,0 +1,102 @@
+// The headrace program: parses the arguments, runs one command, and reports its error.
+#include <algorithm>
+#include <cstdio>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+namespace headrace::cli {
+namespace {
+
+Command Program() {
+  Command program{
+      .name = "headrace",
+      .summary = "Loads rows into a table: in source order, exactly once, in bounded memory.",
+      .footer = R"(Examples:
+  headrace load orders.csv --table orders --lake ./lake
+  headrace scan orders --lake ./lake
+  headrace load --help
+
+Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
+  };
+  return program;
+}
+
+void Declare(CLI::App& app, const Option& option) {
+  std::visit(
+      [&]<typename T>(T* target) {
+        if constexpr (std::is_same_v<T, bool>) {
+          app.add_flag(option.name, *target, option.help);
+        } else {
+          CLI::Option* added = app.add_option(option.name, *target, option.help);
+          added->type_name(option.value)->required(option.required);
+          if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
+          // Else `-o a=b FILE` would take the file for a second value.
+          if (option.name.starts_with('-')) added->allow_extra_args(false);
+        }
+      },
+      option.target);
+}
+
+void Declare(CLI::App& app, const Command& command) {
+  app.footer(command.footer);
+  app.require_subcommand(0, 1);
+  for (const Option& option : command.options) Declare(app, option);
+  for (const Command& subcommand : command.subcommands) {
+    Declare(*app.add_subcommand(subcommand.name, subcommand.summary)->group("COMMANDS"), subcommand);
+  }
+}
+
+absl::Status Run(int argc, char** argv) {
+  const Command program = Program();
+  CLI::App root(program.summary, program.name);
+  root.set_version_flag("--version", "headrace " HEADRACE_VERSION, "Print the version and exit");
+  root.get_formatter()->enable_footer_formatting(false);
+  Declare(root, program);
+
+  std::string mistake;
+  try {
+    root.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return Print(root.help());
+  } catch (const CLI::CallForVersion& version) {
+    return Print(std::string(version.what()) + "\n");
+  } catch (const CLI::ParseError& error) {
+    mistake = error.what();
+  }
+
+  const CLI::App* app = &root;
+  const Command* command = &program;
+  std::string path = program.name;
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands().front();
+    command = &*std::ranges::find(command->subcommands, app->get_name(), &Command::name);
+    path += " " + command->name;
+  }
+  if (!command->run) {
+    const std::vector<std::string> unknown = app->remaining();
+    if (unknown.empty()) {
+      std::fputs(app->help().c_str(), stderr);
+      return WrongCall("a command is required");
+    }
+    mistake = "there is no command " + Quoted(unknown.front());
+  }
+  if (!mistake.empty()) return WrongCall(mistake + " (see `" + path + " --help`)");
+  return command->run();
+}
+
+}  // namespace
+}  // namespace headrace::cli
+
+int main(int argc, char** argv) {
+  const absl::Status status =
+      headrace::CatchExceptions("the command", [&] { return headrace::cli::Run(argc, argv); });
+  if (!status.ok()) headrace::cli::Say(headrace::MessageOf(status));
+  return headrace::cli::ExitCode(status);
+}

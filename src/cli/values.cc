@@ -1,0 +1,50 @@
+#include "cli/values.h"
+
+#include <cmath>
+#include <string>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+
+namespace headrace::cli {
+
+absl::StatusOr<int64_t> ParseInteger(std::string_view option, std::string_view text, int64_t min,
+                                     int64_t max) {
+  int64_t value = 0;
+  if (absl::SimpleAtoi(text, &value) && value >= min && value <= max) return value;
+  return WrongCall(
+      absl::StrCat(option, ": ", Quoted(text), " is not a whole number from ", min, " to ", max));
+}
+
+absl::StatusOr<uint64_t> ParseSize(std::string_view option, std::string_view text, uint64_t min) {
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(number.size())));
+  int shift = unit.empty() || unit == "b" ? 0 : -1;
+  int prefix_shift = 0;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    prefix_shift += 10;
+    if (unit == prefix || unit == prefix + "b" || unit == prefix + "ib") shift = prefix_shift;
+  }
+  double value = 0;
+  if (shift < 0 || !absl::SimpleAtod(number, &value) || std::ldexp(value, shift) >= 0x1p60) {
+    return WrongCall(absl::StrCat(option, ": ", Quoted(text), " is not a size such as 512MB or 2GB"));
+  }
+  const auto bytes = static_cast<uint64_t>(std::ldexp(value, shift));
+  if (bytes < min) {
+    return WrongCall(
+        absl::StrCat(option, ": ", Quoted(text), " is too little; the least is ", ByteSize(min)));
+  }
+  return bytes;
+}
+
+absl::StatusOr<absl::Duration> ParseTime(std::string_view option, std::string_view text) {
+  absl::Duration value;
+  if (absl::ParseDuration(text, &value) && value > absl::ZeroDuration()) return value;
+  return WrongCall(absl::StrCat(option, ": ", Quoted(text), " is not a time such as 30s, 10m or 1h30m"));
+}
+
+}  // namespace headrace::cli

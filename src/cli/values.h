@@ -1,0 +1,22 @@
+// Reading the values of options. Each error is a WrongCall that names `option`.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+namespace headrace::cli {
+
+// From `min` to `max`, both included.
+absl::StatusOr<int64_t> ParseInteger(std::string_view option, std::string_view text, int64_t min,
+                                     int64_t max);
+
+// Bytes, from such as "128MB" or "1.5GiB". Both spellings count in powers of 1,024.
+absl::StatusOr<uint64_t> ParseSize(std::string_view option, std::string_view text, uint64_t min = 0);
+
+// A positive time, such as "30s", "10m" or "1h30m".
+absl::StatusOr<absl::Duration> ParseTime(std::string_view option, std::string_view text);
+
+}  // namespace headrace::cli
