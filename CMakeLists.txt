@@ -14,6 +14,7 @@ add_subdirectory(src/base)
 add_subdirectory(src/sink)
 if(NOT HEADRACE_CORE_ONLY)
   add_subdirectory(src/columnar)
+  add_subdirectory(src/formats)
   add_subdirectory(src/cli)
 endif()
 

@@ -12,4 +12,7 @@ function(headrace_test name)
 endfunction()
 
 if(NOT HEADRACE_CORE_ONLY)
+  headrace_test(formats_test
+    SOURCES formats/csv_test.cc formats/read_files.cc
+    LINK headrace::formats)
 endif()

@@ -1,0 +1,64 @@
+// Loads CSV, Parquet and Arrow IPC files: read on many threads, delivered in source order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "headrace/load.h"
+
+namespace headrace {
+
+class Client;
+
+// How far the present attempt has come. It goes back to zero when a load starts again.
+struct FileProgress {
+  uint64_t rows = 0;                    // Handed to the client, and not yet durable.
+  uint64_t bytes = 0;                   // Of the files as they are stored.
+  std::optional<uint64_t> total_bytes;  // Unset if a source is a pipe.
+};
+
+struct FileOptions {
+  // "csv", "parquet" or "arrow". Empty: told from each file's content.
+  std::string format;
+  // Names for the files' columns, in the files' order. Empty: the names that the files give.
+  std::vector<std::string> columns;
+  // For CSV: `delimiter`, `header` and `null`, as docs/command-line.md describes them. Others are refused.
+  std::map<std::string, std::string> reader_options;
+  // Threads that read and parse, at most 1,024. Zero: one per core. Fewer run if `memory_bytes` is short.
+  int threads = 0;
+  // What the readers hold before the client has it. One CSV row, one page of each Parquet column and one
+  // Arrow IPC record batch are held whole even if they are larger.
+  size_t memory_bytes = size_t{256} << 20;
+  // For how long after losing its server a load keeps trying to start again. Zero: it fails at once.
+  absl::Duration retry_for = absl::Minutes(10);
+  // Aborts the load. If it was already committing, the outcome is unknown.
+  std::stop_token stop;
+
+  // These run on the calling thread or a reader's, never two at once, and should return quickly.
+  std::function<void(const FileProgress&)> on_progress;
+  std::function<void(const absl::Status& cause)> on_restart;
+};
+
+// Refuses options that no file could be loaded with. LoadFiles checks the same.
+absl::Status CheckFileOptions(const FileOptions& options);
+
+// Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, or a
+// folder, which stands for its files in name order. gzip and zstd are undone.
+//
+// Sets the format and schema of `spec`; keeps source order unless its order is kUnordered; and gives it a
+// fingerprint of the files if it has a label and no fingerprint. CSV is parsed into the column types that the
+// sink describes, or, for a new table, into types that lose nothing. An error names the first bad row.
+//
+// Unless a source is a pipe, the load starts again under the same label when the server restarts, or when a
+// late value needs a wider type. Blocks until the load has ended and its threads are joined. Several loads
+// may share `client`.
+absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>& paths, LoadSpec spec,
+                                  const FileOptions& options = {});
+
+}  // namespace headrace

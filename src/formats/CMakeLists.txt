@@ -1,0 +1,20 @@
+headrace_library(formats
+  SOURCES
+    block_pump.cc
+    csv_dialect.cc
+    csv_reader.cc
+    csv_rows.cc
+    csv_splitter.cc
+    input.cc
+    ipc_reader.cc
+    load_files.cc
+    parquet_reader.cc
+    reader.cc
+    source.cc
+    source_files.cc
+    text_columns.cc
+    text_numbers.cc
+    text_times.cc
+    type_guess.cc
+  PUBLIC headrace::columnar
+  PRIVATE Parquet::parquet_shared PkgConfig::headrace_xxhash)

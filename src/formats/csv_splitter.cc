@@ -1,0 +1,192 @@
+#include "formats/csv_splitter.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/buffer.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "formats/text_field.h"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+namespace headrace::formats {
+namespace {
+
+constexpr size_t kWordBytes = 64;
+
+// A bit for each of 64 bytes.
+struct Marks {
+  uint64_t quotes = 0;
+  uint64_t delimiters = 0;
+  uint64_t feeds = 0;
+  uint64_t returns = 0;
+  bool ascii = true;
+};
+
+#if defined(__SSE2__)
+Marks Mark(const char* bytes, char delimiter) {
+  Marks marks;
+  __m128i all = _mm_setzero_si128();
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kWordBytes; i += 16) {
+    const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
+    const auto equal = [&](char wanted) {
+      return uint64_t{static_cast<uint32_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(some, _mm_set1_epi8(wanted))))}
+             << i;
+    };
+    marks.quotes |= equal('"');
+    marks.delimiters |= equal(delimiter);
+    marks.feeds |= equal('\n');
+    marks.returns |= equal('\r');
+    all = _mm_or_si128(all, some);
+  }
+  marks.ascii = _mm_movemask_epi8(all) == 0;
+  return marks;
+}
+#else
+Marks Mark(const char* bytes, char delimiter) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  constexpr uint64_t kLow = 0x7f * kOnes;
+  Marks marks;
+  for (size_t i = 0; i < kWordBytes; i += 8) {
+    const uint64_t some = LoadLittleEndian(bytes + i);
+    const auto equal = [&](char wanted) {
+      const uint64_t difference = some ^ (static_cast<uint8_t>(wanted) * kOnes);
+      const uint64_t zero_bytes = ~(((difference & kLow) + kLow) | difference | kLow);
+      return ((zero_bytes >> 7) * 0x0102040810204080 >> 56) << i;
+    };
+    marks.quotes |= equal('"');
+    marks.delimiters |= equal(delimiter);
+    marks.feeds |= equal('\n');
+    marks.returns |= equal('\r');
+    marks.ascii &= (some & ~kLow) == 0;
+  }
+  return marks;
+}
+#endif
+
+// Bit i is the parity of bits 0 to i.
+uint64_t RunningParity(uint64_t bits) {
+#pragma GCC unroll 6
+  for (int shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
+  return bits;
+}
+
+struct Scan {
+  size_t rows_end = 0;  // Just after the first byte of the last line end outside quotes. Zero if none.
+  bool quote_open = false;
+};
+
+// Fills in `field_ends`, `ascii` and `line_ends` for all of the text.
+Scan FindFieldEnds(CsvText& text) {
+  const size_t words = text.size / kWordBytes + 1;
+  text.field_ends.resize(words);
+  uint64_t* const field_ends = text.field_ends.data();
+  const char* const data = text.data;
+  const char delimiter = text.delimiter;
+  uint64_t line_count = 0;
+  bool ascii = true;
+  size_t rows_end = 0;
+  // What the last byte of the word before was.
+  uint64_t was_quoted = 0;  // All bits or none.
+  uint64_t was_boundary = 1;
+  uint64_t was_return = 0;
+  for (size_t word = 0; word < words; ++word) {
+    Marks marks = Mark(data + word * kWordBytes, delimiter);
+    const uint64_t separators = marks.delimiters | marks.feeds | marks.returns;
+    uint64_t quoted = was_quoted;
+    while (marks.quotes != 0) {
+      // A quote may open after a separator, or after a closing quote, which is how one is doubled. Past the
+      // first that opens elsewhere the parity is wrong, so drop that one and look again.
+      quoted = RunningParity(marks.quotes) ^ was_quoted;
+      const uint64_t stray = marks.quotes & quoted & ~((separators | marks.quotes) << 1 | was_boundary);
+      if (stray == 0) break;
+      marks.quotes ^= stray & -stray;
+      quoted = was_quoted;
+    }
+    const uint64_t line_ends = marks.returns | (marks.feeds & ~(marks.returns << 1 | was_return));
+    const uint64_t row_ends = line_ends & ~quoted;
+    field_ends[word] = row_ends | (marks.delimiters & ~quoted);
+    rows_end = row_ends != 0 ? word * kWordBytes + std::bit_width(row_ends) : rows_end;
+    line_count += std::popcount(line_ends);
+    ascii &= marks.ascii;
+    was_quoted = -(quoted >> 63);
+    was_boundary = (separators | marks.quotes) >> 63;
+    was_return = marks.returns >> 63;
+  }
+  text.ascii = ascii;
+  text.line_ends = line_count;
+  return {.rows_end = rows_end, .quote_open = was_quoted != 0};
+}
+
+void CutAt(CsvText& text, size_t size) {
+  text.line_ends -= CountLineEnds({text.data + size, text.size - size});
+  text.size = size;
+  text.field_ends.resize(size / kWordBytes + 1);
+  text.field_ends.back() &= (uint64_t{1} << size % kWordBytes) - 1;
+}
+
+}  // namespace
+
+absl::StatusOr<CsvText> TakeRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line) {
+  SequentialStream& stream = input.stream();
+  for (bytes = std::min(bytes, kMaxRowBytes);; bytes = std::min(2 * bytes, kMaxRowBytes)) {
+    CsvText text{.delimiter = delimiter, .first_line = first_line};
+    HEADRACE_ASSIGN_OR_RETURN(text.buffer, input.Named(arrow::AllocateBuffer(bytes + 1 + 2 * kTextPadding)));
+    text.data = text.buffer->mutable_data_as<char>();
+    // One byte more shows whether a CR at the end is half of a CRLF.
+    HEADRACE_ASSIGN_OR_RETURN(const size_t count, input.Named(stream.Read(bytes + 1, text.data)));
+    const bool at_end = count <= bytes;
+    text.size = std::min(count, bytes);
+    const char following = at_end ? '\0' : text.data[bytes];
+    std::memset(text.data + text.size, 0, 2 * kTextPadding);
+    Scan scan = FindFieldEnds(text);
+    text.data[text.size] = following;
+    if (scan.rows_end > 0 && text.data[scan.rows_end - 1] == '\r' && text.data[scan.rows_end] == '\n') {
+      ++scan.rows_end;
+    }
+
+    if (at_end) {
+      if (scan.rows_end < text.size && !scan.quote_open) {
+        text.data[text.size] = '\n';
+        text.field_ends.back() |= uint64_t{1} << text.size % kWordBytes;
+      }
+      return text;
+    }
+    stream.Unread({text.data + scan.rows_end, count - scan.rows_end});
+    if (scan.rows_end > 0) {
+      text.size = std::max(text.size, scan.rows_end);
+      CutAt(text, scan.rows_end);
+      return text;
+    }
+    if (bytes == kMaxRowBytes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(input.file().name, " line ", first_line, ": the row is longer than the limit of ",
+                       ByteSize(kMaxRowBytes), scan.quote_open ? "; is a quote never closed?" : ""));
+    }
+  }
+}
+
+absl::StatusOr<CsvText> PeekRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line) {
+  HEADRACE_ASSIGN_OR_RETURN(CsvText text, TakeRows(input, delimiter, bytes, first_line));
+  input.stream().Unread({text.data, text.size});
+  return text;
+}
+
+uint64_t CountLineEnds(std::string_view text) {
+  uint64_t count = 0;
+  char previous = '\0';
+  for (const char byte : text) {
+    count += byte == '\r' || (byte == '\n' && previous != '\r');
+    previous = byte;
+  }
+  return count;
+}
+
+}  // namespace headrace::formats

@@ -1,0 +1,36 @@
+// Which files a load reads.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+namespace headrace::formats {
+
+struct SourceFile {
+  std::string path;      // "-" is standard input.
+  std::string name;      // For messages.
+  bool regular = false;  // It can be read again, and at any offset. The fields below need this.
+  uint64_t size = 0;
+  timespec modified{};
+};
+
+// Replaces each folder by its files, and checks that every file can be read.
+absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths);
+
+// Unset unless every file is regular.
+std::optional<uint64_t> TotalSize(const std::vector<SourceFile>& files);
+
+// Fails if a regular file is no longer as it was listed. What was read may then be part old and part new.
+absl::Status CheckUnchanged(const SourceFile& file);
+
+// A hash of the order, sizes and contents of regular files, but not of their names or times. Of a file over
+// 16 MiB it reads 16 MiB, in evenly spaced pieces. Sinks store it, so it must never change.
+absl::StatusOr<std::string> Fingerprint(const std::vector<SourceFile>& files);
+
+}  // namespace headrace::formats

@@ -1,0 +1,119 @@
+#include "formats/text_numbers.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+namespace headrace::formats {
+namespace {
+
+template <typename T>
+bool FromChars(std::string_view text, T& value) {
+  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() && text.back() != ')';  // Not nan(...).
+}
+
+// The digits of a number's mantissa, from the first that is not zero to the last. May hold the point.
+std::string_view SignificantDigits(std::string_view number) {
+  size_t end = 0;
+  while (end < number.size() && (number[end] | 0x20) != 'e') ++end;
+  const auto significant = [&](size_t i) { return number[i] >= '1' && number[i] <= '9'; };
+  while (end > 0 && !significant(end - 1)) --end;
+  size_t begin = 0;
+  while (begin < end && !significant(begin)) ++begin;
+  return number.substr(begin, end - begin);
+}
+
+bool SameDigits(std::string_view a, std::string_view b) {
+  size_t i = 0;
+  size_t j = 0;
+  for (; i < a.size() && j < b.size(); ++i, ++j) {
+    i += a[i] == '.';
+    j += b[j] == '.';
+    if (a[i] != b[j]) return false;
+  }
+  return i == a.size() && j == b.size();
+}
+
+// Whether `value` prints as the digits that it was read from.
+bool KeepsDigits(std::string_view text, double value) {
+  const std::string_view digits = SignificantDigits(text);
+  const size_t count = digits.size() - absl::StrContains(digits, '.');
+  if (count <= 15 && std::fpclassify(value) != FP_SUBNORMAL) return true;
+  char printed[64];
+  if (count > 40) return false;
+  const char* end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific).ptr;
+  if (SameDigits(digits, SignificantDigits({printed, end}))) return true;
+  // Not the shortest form, but perhaps that of printf("%.17g").
+  end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific, count - 1).ptr;
+  return SameDigits(digits, SignificantDigits({printed, end}));
+}
+
+}  // namespace
+
+bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value) {
+  const bool negative = text[0] == '-';
+  size_t at = negative || text[0] == '+';
+  Int128 mantissa = 0;
+  int64_t digits = 0;  // In `mantissa`.
+  int64_t zeros = 0;   // Read after those, and left out until another digit follows.
+  int64_t shift = scale;
+  bool any = false;
+  for (bool fraction = false; at < text.size(); ++at) {
+    if (text[at] == '.' && !fraction) {
+      fraction = true;
+      continue;
+    }
+    if (!absl::ascii_isdigit(text[at])) break;
+    any = true;
+    shift -= fraction;
+    if (text[at] == '0') {
+      zeros += digits > 0;
+      continue;
+    }
+    digits += zeros + 1;
+    if (digits > precision) return false;
+    for (; zeros > 0; --zeros) mantissa *= 10;
+    mantissa = mantissa * 10 + (text[at] - '0');
+  }
+  int exponent = 0;
+  if (!any || (at < text.size() && ((text[at] | 0x20) != 'e' || !FromChars(text.substr(at + 1), exponent)))) {
+    return false;
+  }
+  shift = digits == 0 ? 0 : shift + zeros + exponent;
+  if (shift < 0 || digits + shift > precision) return false;
+  for (; shift > 0; --shift) mantissa *= 10;
+  value = negative ? -mantissa : mantissa;
+  return true;
+}
+
+bool ParseAnyDouble(std::string_view text, bool exact, double& value) {
+  if (!FromChars(text, value)) return false;
+  if (!exact || !std::isfinite(value)) return true;
+  const std::string_view digits = text.substr(text[0] == '-');
+  if (digits[0] == '+' || (digits.size() > 1 && digits[0] == '0' && absl::ascii_isdigit(digits[1]))) {
+    return false;
+  }
+  // From here on not every integer has a double, so a long id that happens to have one is still an id.
+  if (std::abs(value) >= 0x1p53 && std::ranges::all_of(digits, absl::ascii_isdigit)) return false;
+  return KeepsDigits(text, value);
+}
+
+bool ParseFloat(std::string_view text, float& value) { return FromChars(text, value); }
+
+bool ParseBoolean(std::string_view text, bool exact, bool& value) {
+  constexpr std::string_view kSpellings[] = {"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y"};
+  for (size_t i = 0; i < (exact ? 2 : std::size(kSpellings)); ++i) {
+    if (text.size() != kSpellings[i].size() || !absl::EqualsIgnoreCase(text, kSpellings[i])) continue;
+    value = i % 2 == 1;
+    return true;
+  }
+  return false;
+}
+
+}  // namespace headrace::formats

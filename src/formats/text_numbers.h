@@ -1,0 +1,89 @@
+// Numbers from text, which is not empty and is followed by kTextPadding readable bytes. The common spellings
+// are inline, since they run for every value.
+//
+// `exact` is for a type that was guessed from the data. It refuses what the type would not give back: leading
+// zeros, a plus sign, or more digits than it holds.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+#include "formats/text_field.h"
+
+namespace headrace::formats {
+
+__extension__ using Int128 = __int128;
+
+// Any spelling that these functions take, more slowly. A decimal comes out multiplied by 10^scale.
+bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value);
+bool ParseAnyDouble(std::string_view text, bool exact, double& value);
+bool ParseFloat(std::string_view text, float& value);
+bool ParseBoolean(std::string_view text, bool exact, bool& value);
+
+// One to eight digits at once, with no branch that depends on how many.
+inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
+  uint64_t digits = (LoadLittleEndian(text) ^ 0x3030303030303030) << (64 - 8 * size);
+  const bool valid = (((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  value = (digits * 10000 + (digits >> 32)) & 0xffffffff;
+  return valid;
+}
+
+// One to nineteen digits.
+inline bool ParseDigits(const char* text, size_t size, uint64_t& value) {
+  if (size - 1 >= 19) return false;
+  const size_t first = (size - 1) % 8 + 1;
+  bool valid = ParseEightDigits(text, first, value);
+  for (size_t at = first; at < size; at += 8) {
+    uint64_t more = 0;
+    valid &= ParseEightDigits(text + at, 8, more);
+    value = value * 100'000'000 + more;
+  }
+  return valid;
+}
+
+template <typename T>
+bool ParseInteger(std::string_view text, bool exact, T& value) {
+  const bool negative = text[0] == '-';
+  uint64_t magnitude = 0;
+  Int128 wide = 0;
+  if (ParseDigits(text.data() + negative, text.size() - negative, magnitude)) {
+    if (exact && text[negative] == '0' && text.size() > 1) return false;
+    wide = negative ? -Int128{magnitude} : Int128{magnitude};
+  } else if (exact || text.find_first_of("eE") != std::string_view::npos ||
+             !ParseDecimal(text, 20, 0, wide)) {
+    // An exponent is refused because that is how a spreadsheet saves an id whose last digits it has dropped.
+    return false;
+  }
+  value = static_cast<T>(wide);
+  return wide >= std::numeric_limits<T>::min() && wide <= std::numeric_limits<T>::max();
+}
+
+inline bool ParseDouble(std::string_view text, bool exact, double& value) {
+  // Fifteen digits and these powers are exact in a double, so one division rounds correctly.
+  static constexpr int64_t kPowers[] = {1,       10,        100,        1000,       10'000,
+                                        100'000, 1'000'000, 10'000'000, 100'000'000};
+  const bool negative = text[0] == '-';
+  const char* const digits = text.data() + negative;
+  const size_t size = text.size() - negative;
+  // The lowest byte that is marked is the first point; higher ones may be marked falsely.
+  const uint64_t unlike = LoadLittleEndian(digits) ^ 0x2e2e2e2e2e2e2e2e;
+  const uint64_t points = (unlike - 0x0101010101010101) & ~unlike & 0x8080808080808080;
+  const size_t whole_size = std::countr_zero(points) / 8;
+  const size_t fraction_size = size - whole_size - 1;
+  uint64_t whole = 0;
+  uint64_t fraction = 0;
+  if (whole_size - 1 >= 7 || fraction_size - 1 >= 8 || !ParseEightDigits(digits, whole_size, whole) ||
+      !ParseEightDigits(digits + whole_size + 1, fraction_size, fraction)) {
+    return ParseAnyDouble(text, exact, value);
+  }
+  const int64_t power = kPowers[fraction_size];
+  value = static_cast<double>(static_cast<int64_t>(whole * power + fraction)) / static_cast<double>(power);
+  if (negative) value = -value;
+  return !(exact & (digits[0] == '0') & (whole_size > 1));
+}
+
+}  // namespace headrace::formats

@@ -1,0 +1,73 @@
+#include "formats/read_files.h"
+
+#include <fstream>
+#include <map>
+#include <mutex>
+
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "formats/block_pump.h"
+
+namespace headrace::formats {
+
+Rows RowsOf(const arrow::RecordBatchVector& batches) {
+  Rows rows;
+  for (const auto& batch : batches) {
+    const size_t first = rows.size();
+    rows.resize(first + batch->num_rows());
+    for (const auto& column : batch->columns()) {
+      for (int64_t i = 0; i < column->length(); ++i) {
+        rows[first + i].push_back(column->IsNull(i) ? kNull : (*column->GetScalar(i))->ToString());
+      }
+    }
+  }
+  return rows;
+}
+
+std::string ColumnsOf(const arrow::Schema& schema) {
+  std::string text;
+  for (const auto& field : schema.fields()) {
+    text += (text.empty() ? "" : ", ") + field->name() + " " + field->type()->ToString();
+  }
+  return text;
+}
+
+absl::StatusOr<Content> ReadFiles(const std::vector<std::string>& paths, const ReadOptions& options,
+                                  int threads) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<SourceFile> files, ListFiles(paths));
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(files, options, {}, {}));
+  std::mutex mutex;
+  std::multimap<uint64_t, std::shared_ptr<arrow::RecordBatch>> batches;
+  const auto keep = [&](const BlockTask& task) {
+    return task.block->Decode([&](const arrow::RecordBatch& batch, uint64_t) {
+      EXPECT_EQ(batch.ValidateFull().ToString(), "OK");
+      const std::lock_guard lock(mutex);
+      batches.emplace(task.index, batch.Slice(0));
+      return absl::OkStatus();
+    });
+  };
+  HEADRACE_RETURN_IF_ERROR(PumpBlocks(*source, {.threads = threads, .work = keep}));
+  Content content{.schema = source->schema()};
+  for (const auto& [index, batch] : batches) content.batches.push_back(batch);
+  return content;
+}
+
+FilesTest::FilesTest() : folder_(std::filesystem::temp_directory_path() / ("headrace-test-" + RandomId())) {
+  std::filesystem::create_directory(folder_);
+}
+
+FilesTest::~FilesTest() { std::filesystem::remove_all(folder_); }
+
+std::string FilesTest::Write(const std::string& name, std::string_view bytes) const {
+  const std::filesystem::path path = folder_ / name;
+  std::filesystem::create_directories(path.parent_path());
+  std::filesystem::remove(path);  // Truncating would make some file systems wait for the disk.
+  std::ofstream(path, std::ios::binary) << bytes;
+  return path;
+}
+
+}  // namespace headrace::formats
