@@ -13,6 +13,6 @@ endfunction()
 
 if(NOT HEADRACE_CORE_ONLY)
   headrace_test(formats_test
-    SOURCES formats/csv_test.cc formats/read_files.cc
-    LINK headrace::formats)
+    SOURCES formats/csv_test.cc formats/read_files.cc formats/source_test.cc
+    LINK headrace::formats Parquet::parquet_shared)
 endif()

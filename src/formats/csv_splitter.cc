@@ -114,7 +114,8 @@ Scan FindFieldEnds(CsvText& text) {
     const uint64_t row_ends = line_ends & ~quoted;
     field_ends[word] = row_ends | (marks.delimiters & ~quoted);
     rows_end = row_ends != 0 ? word * kWordBytes + std::bit_width(row_ends) : rows_end;
-    line_count += std::popcount(line_ends);
+    // Without -mpopcnt, counting is a call. Most words have one line end or none.
+    line_count += (line_ends & (line_ends - 1)) == 0 ? line_ends != 0 : std::popcount(line_ends);
     ascii &= marks.ascii;
     was_quoted = -(quoted >> 63);
     was_boundary = (separators | marks.quotes) >> 63;

@@ -72,10 +72,10 @@ absl::Status HashFile(const SourceFile& file, XXH3_state_t* hash) {
   const std::string size = absl::StrCat(file.size, ":");
   XXH3_128bits_update(hash, size.data(), size.size());
   const uint64_t pieces = std::min(kMaxPieces, (file.size + kPieceBytes - 1) / kPieceBytes);
-  const uint64_t stride = std::max(kPieceBytes, file.size / (kMaxPieces - 1));
   std::string piece(std::min(kPieceBytes, file.size), '\0');
   for (uint64_t i = 0; i < pieces; ++i) {
-    const uint64_t offset = i + 1 == pieces ? file.size - piece.size() : i * stride;
+    // The first starts the file and the last ends it. Unless there are too few, they leave no gap.
+    const uint64_t offset = i == 0 ? 0 : (file.size - piece.size()) * i / (pieces - 1);
     for (size_t done = 0; done < piece.size();) {
       const ssize_t count = pread(fd, piece.data() + done, piece.size() - done, offset + done);
       if (count < 0 && errno == EINTR) continue;

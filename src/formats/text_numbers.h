@@ -5,10 +5,10 @@
 // zeros, a plus sign, or more digits than it holds.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <string_view>
-#include <type_traits>
 
 #include "formats/text_field.h"
 
@@ -23,7 +23,7 @@ bool ParseFloat(std::string_view text, float& value);
 bool ParseBoolean(std::string_view text, bool exact, bool& value);
 
 // One to eight digits at once, with no branch that depends on how many.
-inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
+[[gnu::always_inline]] inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
   uint64_t digits = (LoadLittleEndian(text) ^ 0x3030303030303030) << (64 - 8 * size);
   const bool valid = (((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
   digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
@@ -33,7 +33,7 @@ inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
 }
 
 // One to nineteen digits.
-inline bool ParseDigits(const char* text, size_t size, uint64_t& value) {
+[[gnu::always_inline]] inline bool ParseDigits(const char* text, size_t size, uint64_t& value) {
   if (size - 1 >= 19) return false;
   const size_t first = (size - 1) % 8 + 1;
   bool valid = ParseEightDigits(text, first, value);
@@ -46,23 +46,26 @@ inline bool ParseDigits(const char* text, size_t size, uint64_t& value) {
 }
 
 template <typename T>
-bool ParseInteger(std::string_view text, bool exact, T& value) {
+[[gnu::always_inline]] inline bool ParseInteger(std::string_view text, bool exact, T& value) {
   const bool negative = text[0] == '-';
   uint64_t magnitude = 0;
-  Int128 wide = 0;
-  if (ParseDigits(text.data() + negative, text.size() - negative, magnitude)) {
-    if (exact && text[negative] == '0' && text.size() > 1) return false;
-    wide = negative ? -Int128{magnitude} : Int128{magnitude};
-  } else if (exact || text.find_first_of("eE") != std::string_view::npos ||
-             !ParseDecimal(text, 20, 0, wide)) {
-    // An exponent is refused because that is how a spreadsheet saves an id whose last digits it has dropped.
-    return false;
+  if (!ParseDigits(text.data() + negative, text.size() - negative, magnitude)) [[unlikely]] {
+    // An exponent is how a spreadsheet saves an id whose last digits it has dropped.
+    Int128 wide = 0;
+    if (exact || text.find_first_of("eE") != std::string_view::npos || !ParseDecimal(text, 20, 0, wide)) {
+      return false;
+    }
+    value = static_cast<T>(wide);
+    return value == wide;
   }
-  value = static_cast<T>(wide);
-  return wide >= std::numeric_limits<T>::min() && wide <= std::numeric_limits<T>::max();
+  constexpr uint64_t kMax = std::numeric_limits<T>::max();
+  constexpr uint64_t kMaxNegative = std::numeric_limits<T>::is_signed ? kMax + 1 : 0;
+  value = static_cast<T>(negative ? -magnitude : magnitude);
+  return (magnitude <= (negative ? kMaxNegative : kMax)) &
+         !(exact & (text[negative] == '0') & (text.size() > 1));
 }
 
-inline bool ParseDouble(std::string_view text, bool exact, double& value) {
+[[gnu::always_inline]] inline bool ParseDouble(std::string_view text, bool exact, double& value) {
   // Fifteen digits and these powers are exact in a double, so one division rounds correctly.
   static constexpr int64_t kPowers[] = {1,       10,        100,        1000,       10'000,
                                         100'000, 1'000'000, 10'000'000, 100'000'000};

@@ -1,5 +1,7 @@
 #include "formats/text_times.h"
 
+#include <algorithm>
+#include <bit>
 #include <chrono>
 
 #include <absl/strings/strip.h>
@@ -9,7 +11,7 @@
 namespace headrace::formats {
 namespace {
 
-constexpr int64_t kNanosPerSecond = 1'000'000'000;
+constexpr uint64_t kNanosPerSecond = 1'000'000'000;
 
 // At least 100 unless both are digits.
 inline unsigned TwoDigits(const char* text) {
@@ -18,49 +20,68 @@ inline unsigned TwoDigits(const char* text) {
   return ((tens > 9) | (ones > 9)) ? 100 : tens * 10 + ones;
 }
 
-inline bool TakeDate(std::string_view& text, int32_t& days) {
-  if (text.size() < 10 || text[4] != '-' || text[7] != '-') return false;
-  const unsigned century = TwoDigits(&text[0]);
-  const unsigned year = TwoDigits(&text[2]);
-  const std::chrono::year_month_day date(std::chrono::year(century * 100 + year),
-                                         std::chrono::month(TwoDigits(&text[5])),
-                                         std::chrono::day(TwoDigits(&text[8])));
-  if (century > 99 || year > 99 || !date.ok()) return false;
+// Checks eight bytes at once against `shape`, in which 0 stands for any digit. Each byte of `pairs` is then
+// the number that its digit and the next one spell.
+[[gnu::always_inline]] inline bool MatchShape(const char* text, const char (&shape)[9], uint64_t& pairs) {
+  uint64_t slack = 0;  // What a byte can take without passing 15: 6 for a digit, and 15 for an exact match.
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) slack |= uint64_t{shape[i] == '0' ? 6U : 15U} << 8 * i;
+  const uint64_t digits = LoadLittleEndian(text) ^ LoadLittleEndian(shape);
+  pairs = digits * 10 + (digits >> 8);
+  return (((digits + slack) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
+}
+
+constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index & 0xff; }
+
+[[gnu::always_inline]] inline bool TakeDate(std::string_view& text, int32_t& days) {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  if (text.size() < 10 || !MatchShape(&text[0], "0000-00-", start) ||
+      !MatchShape(&text[2], "00-00-00", end)) {
+    return false;
+  }
+  const std::chrono::year_month_day date(std::chrono::year(PairAt(start, 0) * 100 + PairAt(start, 2)),
+                                         std::chrono::month(PairAt(end, 3)),
+                                         std::chrono::day(PairAt(end, 6)));
+  // Every month has 28 days, and the full check is slow.
+  if ((PairAt(end, 3) - 1 >= 12 || PairAt(end, 6) - 1 >= 28) && !date.ok()) return false;
   days = std::chrono::sys_days(date).time_since_epoch().count();
   text.remove_prefix(10);
   return true;
 }
 
-// Takes the digits after the point.
-inline bool TakeFraction(std::string_view& text, int64_t per_second, int64_t& fraction) {
-  static constexpr uint32_t kNanosPerUnit[] = {0,      100'000'000, 10'000'000, 1'000'000, 100'000,
-                                               10'000, 1000,        100,        10,        1};
-  size_t size = 0;
-  uint32_t nanos = 0;
-  for (; size < text.size() && size < 9 && text[size] >= '0' && text[size] <= '9'; ++size) {
-    nanos = nanos * 10 + (text[size] - '0');
-  }
-  const int64_t scaled = int64_t{nanos * kNanosPerUnit[size]} * per_second;
-  fraction = scaled / kNanosPerSecond;
+// Takes the digits after the point, nine at most.
+[[gnu::always_inline]] inline bool TakeFraction(std::string_view& text, int64_t per_second,
+                                                int64_t& fraction) {
+  static constexpr uint64_t kNanosPerUnit[] = {0,      100'000'000, 10'000'000, 1'000'000, 100'000,
+                                               10'000, 1000,        100,        10};
+  const uint64_t digits = LoadLittleEndian(text.data()) ^ 0x3030303030303030;
+  const uint64_t others = ((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0;
+  size_t size = std::min<size_t>(std::countr_zero(others) / 8, text.size());
+  uint64_t nanos = 0;
+  if (size == 0 || !ParseEightDigits(text.data(), size, nanos)) return false;
+  nanos *= kNanosPerUnit[size];
+  if (size == 8 && text.size() > 8 && text[8] >= '0' && text[8] <= '9') nanos += text[size++] - '0';
   text.remove_prefix(size);
-  return size > 0 && scaled % kNanosPerSecond == 0;
+  fraction = nanos * per_second / kNanosPerSecond;
+  return nanos * per_second % kNanosPerSecond == 0;
 }
 
-inline bool TakeTime(std::string_view& text, int64_t per_second, int64_t& value) {
-  if (text.size() < 5 || text[2] != ':') return false;
-  const unsigned hour = TwoDigits(&text[0]);
-  const unsigned minute = TwoDigits(&text[3]);
-  unsigned second = 0;
+[[gnu::always_inline]] inline bool TakeTime(std::string_view& text, int64_t per_second, int64_t& value) {
+  uint64_t pairs = 0;
   int64_t fraction = 0;
-  text.remove_prefix(5);
-  if (text.size() >= 3 && text[0] == ':') {
-    second = TwoDigits(&text[1]);
-    text.remove_prefix(3);
-    if (text.starts_with('.')) {
-      text.remove_prefix(1);
-      if (!TakeFraction(text, per_second, fraction)) return false;
-    }
+  if (text.size() >= 8 && MatchShape(text.data(), "00:00:00", pairs)) {
+    text.remove_prefix(8);
+    if (absl::ConsumePrefix(&text, ".") && !TakeFraction(text, per_second, fraction)) return false;
+  } else if (text.size() >= 5 && text[2] == ':') {
+    pairs = TwoDigits(&text[0]) | TwoDigits(&text[3]) << 24;
+    text.remove_prefix(5);
+  } else {
+    return false;
   }
+  const unsigned hour = PairAt(pairs, 0);
+  const unsigned minute = PairAt(pairs, 3);
+  const unsigned second = PairAt(pairs, 6);
   value = (hour * 3600 + minute * 60 + second) * per_second + fraction;
   return hour < 24 && minute < 60 && second < 60;
 }

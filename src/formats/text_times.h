@@ -1,4 +1,4 @@
-// ISO 8601 dates and times from text. `per_second` is the
+// ISO 8601 dates and times from text, which is followed by kTextPadding readable bytes. `per_second` is the
 // unit of the result, from 1 to 10^9; a value with finer digits than that is refused.
 #pragma once
 

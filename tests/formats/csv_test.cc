@@ -3,12 +3,14 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include "formats/csv_splitter.h"
 #include "formats/read_files.h"
 #include "formats/text_numbers.h"
+#include "formats/text_times.h"
 #include "support/expect.h"
 
 namespace headrace::formats {
@@ -247,6 +249,23 @@ TEST(TextNumbers, AgreeWithTheStandardLibrary) {
     const bool is_whole = end == text.end() && error == std::errc();
     ASSERT_EQ(ParseInteger(text, false, whole), is_whole) << text;
     ASSERT_TRUE(!is_whole || whole == wanted_whole) << text;
+  }
+}
+
+TEST(TextTimes, AgreeWithAbseil) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    const int64_t nanos = static_cast<int64_t>(random()) / 1000 * std::array{1, 100, 1000}[i % 3];
+    const absl::TimeZone zone = absl::FixedTimeZone(900 * (i % 97 - 48));
+    std::string text = absl::FormatTime("%Y-%m-%dT%H:%M:%E*S%Ez", absl::FromUnixNanos(nanos), zone);
+    const size_t size = text.size();
+    text.append(16, '1');
+    int64_t value = 0;
+    bool zoned = false;
+    ASSERT_TRUE(ParseTimestamp({text.data(), size}, 1'000'000'000, value, zoned)) << text;
+    ASSERT_EQ(value, nanos) << text;
+    text[random() % size] = "/;a\xff,"[random() % 5];
+    ASSERT_FALSE(ParseTimestamp({text.data(), size}, 1'000'000'000, value, zoned)) << text;
   }
 }
 

@@ -1,0 +1,172 @@
+"""Times `headrace load` of a CSV file against DuckDB's COPY of it to Parquet.
+
+Both use every core, guess the column types, keep the rows in order and write snappy. Our time is that of the
+whole process, including syncing the files and committing; DuckDB's is that of its statement alone, which
+syncs nothing. A ratio is DuckDB's time over ours in the same round, so higher is better.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+CORES = len(os.sched_getaffinity(0))
+SIZE_TOLERANCE = 0.15
+
+# Hashes of the row number stand in for a seeded generator: they come out the same on any number of threads.
+ROWS = """
+    SELECT i AS id,
+           (hash(i, 1) % 1000000)::BIGINT AS customer,
+           (hash(i, 2) % 100000) / 100 AS amount,
+           TIMESTAMP '2026-01-01' + to_milliseconds(i * 1000 + (hash(i, 3) % 1000)::BIGINT) AS placed,
+           ['DE', 'FR', 'US', 'JP', 'BR', 'IN', 'GB', 'ES'][(1 + hash(i, 4) % 8)::BIGINT] AS country,
+           md5(i::VARCHAR)[:16] AS session,
+           ['paid by card', 'gift, wrapped', 'left at the door', 'said "hurry"', 'repeat order', 'collected',
+            'paid on delivery', NULL][(1 + hash(i, 5) % 8)::BIGINT] AS note
+    FROM range($rows) AS numbers(i)
+"""
+
+
+@dataclass
+class Run:
+    seconds: float
+    cpu_seconds: float
+    files: list[Path]  # The Parquet that it wrote, in row order.
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={"threads": CORES, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def lake_files(lake: Path) -> list[Path]:
+    by_name = {path.name: path for path in lake.rglob("*.parquet")}
+    with closing(sqlite3.connect(lake / "catalog.sqlite")) as catalog:
+        paths = catalog.execute("SELECT path FROM ducklake_data_file ORDER BY row_id_start").fetchall()
+    return [by_name[Path(path).name] for (path,) in paths]
+
+
+def time_load(csv: Path, *destination: str) -> float:
+    start = time.perf_counter()
+    command = ["headrace", "load", str(csv), "--table", "orders", *destination]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(result.stderr)
+    return time.perf_counter() - start
+
+
+def run_duckdb(csv: Path, out: Path) -> Run:
+    target = out / "orders.parquet"
+    with connect() as database:
+        start, cpu = time.perf_counter(), time.process_time()
+        database.execute(
+            "COPY (FROM read_csv($csv)) TO $target (FORMAT parquet, COMPRESSION snappy)",
+            {"csv": str(csv), "target": str(target)},
+        )
+        return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
+
+
+def run_lake(csv: Path, out: Path) -> Run:
+    cpu = children_cpu()
+    seconds = time_load(csv, "--lake", str(out))
+    return Run(seconds, children_cpu() - cpu, lake_files(out))
+
+
+def run_served(csv: Path, out: Path) -> Run:
+    cpu = children_cpu()
+    command = ["headrace", "serve", "--lake", str(out), "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            assert server.stdout
+            seconds = time_load(csv, "--server", server.stdout.readline().split()[-1])
+        finally:
+            server.terminate()
+    return Run(seconds, children_cpu() - cpu, lake_files(out))
+
+
+def verify(name: str, ours: Run, peer: Run) -> None:
+    """Exits unless both wrote the same types, rows, order and codec, in about the same space."""
+    files = {"ours": [str(path) for path in ours.files], "peer": [str(path) for path in peer.files]}
+    with connect() as database:
+        for side, paths in files.items():
+            database.read_parquet(paths).create_view(side)
+            codecs = database.execute("SELECT DISTINCT compression FROM parquet_metadata(?)", [paths])
+            if codecs.fetchall() != [("SNAPPY",)]:
+                sys.exit(f"{name}: {side} did not write snappy")
+        if database.sql("DESCRIBE ours").fetchall() != database.sql("DESCRIBE peer").fetchall():
+            sys.exit(f"{name}: the column types differ from DuckDB's")
+        differing = database.sql(
+            "SELECT count(*) FROM ours POSITIONAL JOIN peer WHERE ours IS DISTINCT FROM peer"
+        )
+        if differing.fetchall() != [(0,)]:
+            sys.exit(f"{name}: the rows differ from DuckDB's")
+    size, peer_size = (sum(path.stat().st_size for path in run.files) for run in (ours, peer))
+    print(f"{name}: the same rows in the same order; {size / 1e6:.1f} MB against {peer_size / 1e6:.1f} MB")
+    if size > (1 + SIZE_TOLERANCE) * peer_size:
+        sys.exit(f"{name}: the files are more than {SIZE_TOLERANCE:.0%} larger than DuckDB's")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=6_300_000)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+
+    loaders: dict[str, Callable[[Path, Path], Run]] = {
+        "duckdb": run_duckdb,
+        "csv": run_lake,
+        "csv_served": run_served,
+    }
+    runs: dict[str, list[Run]] = {name: [] for name in loaders}
+    with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch:
+        csv = Path(scratch, "orders.csv")
+        with connect() as database:
+            database.execute(f"COPY ({ROWS}) TO $csv", {"rows": arguments.rows, "csv": str(csv)})
+        gigabytes = csv.stat().st_size / 1e9
+        print(f"{arguments.rows:,} rows, {gigabytes * 1000:.0f} MB of CSV, {CORES} cores")
+
+        for _ in range(arguments.rounds):
+            for name, loader in loaders.items():
+                out = Path(scratch, name)
+                shutil.rmtree(out, ignore_errors=True)
+                out.mkdir()
+                os.sync()  # So that no run pays for writing back the files of the one before.
+                runs[name].append(loader(csv, out))
+        for name in ("csv", "csv_served"):
+            verify(name, runs[name][-1], runs["duckdb"][-1])
+
+    for name, results in runs.items():
+        times = [run.seconds for run in results]
+        seconds = statistics.median(times)
+        cpu = statistics.median(run.cpu_seconds for run in results)
+        print(
+            f"{name:<10}  {seconds:5.2f} s ({min(times):.2f} to {max(times):.2f})"
+            f"  {arguments.rows / seconds / 1e6:5.2f} M rows/s  {cpu / gigabytes:5.2f} CPU s per GB"
+        )
+    for name in ("csv", "csv_served"):
+        ratios = [peer.seconds / ours.seconds for peer, ours in zip(runs["duckdb"], runs[name], strict=True)]
+        print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()
