@@ -1,4 +1,12 @@
 headrace_library(columnar
   SOURCES
+    append.cc
     arrow_status.cc
+    chunk_layout.cc
+    decoder.cc
+    encoder.cc
+    validate.cc
   PUBLIC headrace::base Arrow::arrow_shared)
+
+# GCC's -O2 leaves loops of unknown length scalar.
+set_source_files_properties(validate.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)

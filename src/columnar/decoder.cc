@@ -1,0 +1,185 @@
+#include <cstring>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/buffer.h>
+#include <arrow/io/memory.h>
+#include <arrow/ipc/dictionary.h>
+#include <arrow/ipc/message.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/chunk_layout.h"
+#include "columnar/validate.h"
+#include "headrace/columnar.h"
+
+namespace headrace {
+namespace {
+
+using arrow::ipc::Message;
+
+class ChunkBuffer final : public arrow::Buffer {
+ public:
+  ChunkBuffer(std::string_view bytes, std::shared_ptr<const void> owner)
+      : arrow::Buffer(bytes), owner_(std::move(owner)) {}
+
+ private:
+  std::shared_ptr<const void> owner_;
+};
+
+// A well-formed chunk is read in place. Whatever asks for memory (a compressed body, which could claim any
+// size; a misaligned buffer; a dictionary delta) is refused before anything is allocated.
+class NoMemory final : public arrow::ProxyMemoryPool {
+ public:
+  NoMemory() : arrow::ProxyMemoryPool(arrow::system_memory_pool()) {}
+
+  arrow::Status Allocate(int64_t, int64_t, uint8_t**) override {
+    return arrow::Status::Invalid("its buffers are compressed, misaligned or incomplete");
+  }
+};
+
+// The chunk's bytes in one aligned piece, as they already are when they come from the server.
+arrow::Result<std::shared_ptr<arrow::Buffer>> BytesOf(const Chunk& chunk) {
+  if (chunk.ranges.size() == 1 && reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % 8 == 0) {
+    return std::make_shared<ChunkBuffer>(chunk.ranges[0], chunk.owner);
+  }
+  ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> copy, arrow::AllocateBuffer(chunk.size()));
+  char* out = copy->mutable_data_as<char>();
+  for (std::string_view range : chunk.ranges) out += range.copy(out, range.size());
+  return copy;
+}
+
+// Reads the IPC messages of a buffer, after `first` if there is one. Every length is checked against what is
+// there before it is used.
+class Messages final : public arrow::ipc::MessageReader {
+ public:
+  Messages(std::unique_ptr<Message> first, std::shared_ptr<arrow::Buffer> bytes, int64_t position)
+      : first_(std::move(first)), bytes_(std::move(bytes)), position_(position) {}
+
+  bool done() const { return position_ == bytes_->size(); }
+
+  arrow::Result<std::unique_ptr<Message>> ReadNextMessage() override {
+    if (first_ != nullptr) return std::move(first_);
+    ARROW_ASSIGN_OR_RAISE(const auto prefix, Take(columnar::kMessagePrefixBytes));
+    uint32_t words[2];
+    std::memcpy(words, prefix->data(), sizeof words);
+    if (words[0] != columnar::kMessageMarker) return arrow::Status::Invalid("it is not an Arrow IPC message");
+    ARROW_ASSIGN_OR_RAISE(auto metadata, Take(words[1]));
+    // The body's length is in the metadata. The last message has the rest, which saves opening it twice.
+    ARROW_ASSIGN_OR_RAISE(auto message, Message::Open(metadata, arrow::SliceBuffer(bytes_, position_)));
+    ARROW_ASSIGN_OR_RAISE(auto body, Take(message->body_length()));
+    if (done()) return message;
+    return Message::Open(std::move(metadata), std::move(body));
+  }
+
+ private:
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Take(int64_t size) {
+    if (size < 0 || size > bytes_->size() - position_ || size % 8 != 0) {
+      return arrow::Status::Invalid("a length of ", size, " at byte ", position_, " does not fit");
+    }
+    position_ += size;
+    return arrow::SliceBuffer(bytes_, position_ - size, size);
+  }
+
+  std::unique_ptr<Message> first_;
+  std::shared_ptr<arrow::Buffer> bytes_;
+  int64_t position_;
+};
+
+arrow::Result<std::unique_ptr<Message>> SchemaMessage(std::shared_ptr<arrow::Buffer> bytes) {
+  return Messages(nullptr, std::move(bytes), 0).ReadNextMessage();
+}
+
+absl::Status Malformed(std::string_view what, const arrow::Status& status) {
+  return RefusedError("the Arrow " + std::string(what) + " is malformed: " + Printable(status.message()));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<arrow::Schema>> DecodeSchema(std::string_view bytes) {
+  const auto message = SchemaMessage(arrow::Buffer::FromString(std::string(bytes)));
+  if (!message.ok()) return Malformed("schema", message.status());
+  arrow::ipc::DictionaryMemo memo;
+  auto schema = arrow::ipc::ReadSchema(**message, &memo);
+  if (!schema.ok()) return Malformed("schema", schema.status());
+  if (!(*schema)->is_native_endian()) return RefusedError("the Arrow schema is big-endian; convert it first");
+  return schema.MoveValueUnsafe();
+}
+
+struct ChunkDecoder::State {
+  arrow::Result<std::shared_ptr<arrow::RecordBatch>> Read(const Chunk& chunk) const;
+
+  std::shared_ptr<arrow::Schema> schema;
+  uint64_t signature = 0;
+  std::shared_ptr<arrow::Buffer> schema_bytes;  // Set if the schema has dictionaries.
+  mutable NoMemory no_memory;
+};
+
+arrow::Result<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::State::Read(const Chunk& chunk) const {
+  ARROW_ASSIGN_OR_RAISE(auto bytes, BytesOf(chunk));
+  if (bytes->size() < int64_t{sizeof signature} ||
+      std::memcmp(bytes->data(), &signature, sizeof signature) != 0) {
+    return arrow::Status::Invalid("its column names or types are not those that the stream was opened with");
+  }
+  arrow::ipc::IpcReadOptions options;
+  options.memory_pool = &no_memory;
+  options.use_threads = false;
+  options.ensure_alignment = arrow::ipc::Alignment::kDataTypeSpecificAlignment;
+
+  std::unique_ptr<Message> first;
+  if (schema_bytes != nullptr) {
+    ARROW_ASSIGN_OR_RAISE(first, SchemaMessage(schema_bytes));
+  }
+  auto messages = std::make_unique<Messages>(std::move(first), std::move(bytes), sizeof signature);
+  const Messages& rest = *messages;
+  std::shared_ptr<arrow::RecordBatchReader> reader;
+  std::shared_ptr<arrow::RecordBatch> batch;
+  if (schema_bytes != nullptr) {
+    // Only Arrow's stream reader can resolve dictionaries.
+    ARROW_ASSIGN_OR_RAISE(reader, arrow::ipc::RecordBatchStreamReader::Open(std::move(messages), options));
+    ARROW_RETURN_NOT_OK(reader->ReadNext(&batch));
+  } else {
+    ARROW_ASSIGN_OR_RAISE(const auto message, messages->ReadNextMessage());
+    const arrow::ipc::DictionaryMemo none;
+    ARROW_ASSIGN_OR_RAISE(batch, arrow::ipc::ReadRecordBatch(*message, schema, &none, options));
+  }
+  if (batch == nullptr || !rest.done())
+    return arrow::Status::Invalid("it must hold exactly one record batch");
+  if (batch->num_rows() < 0 || batch->num_rows() > columnar::kMaxChunkRows) {
+    return arrow::Status::Invalid("it has ", batch->num_rows(), " rows; the limit is ",
+                                  columnar::kMaxChunkRows);
+  }
+  if (std::cmp_not_equal(batch->num_rows(), chunk.rows)) {
+    return arrow::Status::Invalid("it has ", batch->num_rows(), " rows but was sent as ", chunk.rows);
+  }
+  return batch;
+}
+
+ChunkDecoder::ChunkDecoder(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+absl::StatusOr<ChunkDecoder> ChunkDecoder::Make(const LoadSpec& spec) {
+  if (spec.format != kArrowFormat) {
+    return RefusedError("this sink reads the format " + Quoted(kArrowFormat) + ", not " +
+                        Quoted(spec.format));
+  }
+  auto state = std::make_shared<State>();
+  HEADRACE_ASSIGN_OR_RETURN(state->schema, DecodeSchema(spec.schema));
+  state->signature = columnar::Signature(*state->schema);
+  if (columnar::HasDictionary(*state->schema)) state->schema_bytes = arrow::Buffer::FromString(spec.schema);
+  return ChunkDecoder(std::move(state));
+}
+
+const std::shared_ptr<arrow::Schema>& ChunkDecoder::schema() const { return state_->schema; }
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::Decode(const Chunk& chunk) const {
+  auto batch = state_->Read(chunk);
+  if (!batch.ok()) return Malformed("chunk", batch.status());
+  HEADRACE_RETURN_IF_ERROR(columnar::ValidateBatch(**batch));
+  return batch.MoveValueUnsafe();
+}
+
+}  // namespace headrace
