@@ -15,6 +15,7 @@ add_subdirectory(src/sink)
 if(NOT HEADRACE_CORE_ONLY)
   add_subdirectory(src/columnar)
   add_subdirectory(src/formats)
+  add_subdirectory(src/lake)
   add_subdirectory(src/cli)
 endif()
 

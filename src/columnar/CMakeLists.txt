@@ -2,6 +2,12 @@ headrace_library(columnar
   SOURCES
     append.cc
     arrow_status.cc
+    conversion.cc
+    exact_cast.cc
+    expanded_size.cc
+    json_syntax.cc
+    scalar_text.cc
+    value_text.cc
     chunk_layout.cc
     decoder.cc
     encoder.cc

@@ -1,0 +1,67 @@
+// Fitting the columns of record batches to those of a table.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
+
+#include "columnar/exact_cast.h"
+
+namespace headrace {
+
+// The keys of a field's metadata that hold its number and its default, as text.
+inline constexpr char kFieldIdKey[] = "PARQUET:field_id";
+inline constexpr char kDefaultKey[] = "headrace:default";
+// Present if the default is an expression, which only the database that stored it can evaluate.
+inline constexpr char kComputedDefaultKey[] = "headrace:computed_default";
+
+struct ConversionOptions {
+  bool match_by_id = false;   // Instead of by name, without case.
+  bool ignore_extra = false;  // Instead of refusing a field that the target lacks.
+};
+
+// Matches fields at every depth, fills in the missing ones, undoes dictionaries, run ends, views and large
+// offsets, and casts without loss. Immutable, and so thread-safe.
+class Conversion {
+ public:
+  // The error is a RefusedError that names the column.
+  static absl::StatusOr<Conversion> Make(const arrow::Schema& source, const arrow::Schema& target,
+                                         ConversionOptions options);
+
+  // The source of a target column, or -1 if it is filled in.
+  int source_of(int column) const { return columns_[column].source; }
+  // Whether the source column can be used as it is.
+  bool is_identity(int column) const { return columns_[column].identity; }
+  // What a column that is filled in takes for each row.
+  int64_t fill_bytes(int column) const;
+
+  // A target column for `count` rows of the batch from `offset`. An error gives the column, the value and the
+  // row, counted from 1, with `rows_before` rows ahead of `offset`.
+  absl::StatusOr<ArrayPtr> Apply(const arrow::RecordBatch& batch, int column, int64_t offset, int64_t count,
+                                 uint64_t rows_before) const;
+
+  // How one target field is made.
+  struct Step {
+    std::shared_ptr<arrow::Field> target;
+    int source = -1;
+    bool identity = false;
+    std::shared_ptr<arrow::Scalar> fill;  // Null for NULL.
+    std::vector<Step> children;
+  };
+
+ private:
+  std::vector<Step> columns_;
+};
+
+// The type under any dictionary or run-end encoding, and any extension but UUID and JSON.
+TypePtr DecodedType(TypePtr type);
+
+// "row N, column "NAME"", where `rows_before` rows precede it.
+std::string PlaceOfValue(uint64_t rows_before, std::string_view column);
+
+}  // namespace headrace

@@ -1,0 +1,272 @@
+#include "columnar/exact_cast.h"
+
+#include <cstring>
+#include <optional>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_primitive.h>
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/array/builder_time.h>
+#include <arrow/compute/cast.h>
+#include <arrow/extension_type.h>
+#include <arrow/util/value_parsing.h>
+
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "columnar/json_syntax.h"
+#include "columnar/value_text.h"
+#include "headrace/load.h"
+
+namespace headrace {
+namespace {
+
+using arrow::Type;
+using Cast = arrow::Result<ArrayPtr>;
+using Interval = arrow::MonthDayNanoIntervalType::MonthDayNanos;
+
+enum class Family { kNumber, kInstant, kTime, kInterval, kText, kBytes, kUuid, kOther };
+
+const arrow::DataType& StorageOf(const arrow::DataType& type) {
+  if (type.id() != Type::EXTENSION) return type;
+  return *static_cast<const arrow::ExtensionType&>(type).storage_type();
+}
+
+Family FamilyOf(const arrow::DataType& type) {
+  if (ExtensionName(type) == kUuidExtension) return Family::kUuid;
+  const Type::type id = StorageOf(type).id();
+  if (id == Type::BOOL || arrow::is_numeric(id) || arrow::is_decimal(id)) return Family::kNumber;
+  if (arrow::is_date(id) || id == Type::TIMESTAMP) return Family::kInstant;
+  if (arrow::is_time(id)) return Family::kTime;
+  if (arrow::is_interval(id) || id == Type::DURATION) return Family::kInterval;
+  if (arrow::is_string(id) || id == Type::STRING_VIEW) return Family::kText;
+  if (arrow::is_binary(id) || id == Type::BINARY_VIEW || id == Type::FIXED_SIZE_BINARY) return Family::kBytes;
+  return Family::kOther;
+}
+
+// Builds an array from `convert(row)` of each row that is not NULL; an empty result is a failure.
+template <typename Builder, typename Convert>
+Cast MapRows(const arrow::Array& array, const TypePtr& to, Convert convert) {
+  Builder builder(to, arrow::default_memory_pool());
+  ARROW_RETURN_NOT_OK(builder.Reserve(array.length()));
+  for (int64_t row = 0; row < array.length(); ++row) {
+    if (array.IsNull(row)) {
+      ARROW_RETURN_NOT_OK(builder.AppendNull());
+      continue;
+    }
+    const auto value = convert(row);
+    if (!value) return arrow::Status::Invalid("no equal value");
+    ARROW_RETURN_NOT_OK(builder.Append(*value));
+  }
+  return builder.Finish();
+}
+
+Cast ArrowCast(const ArrayPtr& array, const TypePtr& to) {
+  if (array->type()->Equals(*to)) return array;
+  return arrow::compute::Cast(*array, to);
+}
+
+Cast ToText(const ArrayPtr& array) {
+  std::string text;
+  return MapRows<arrow::StringBuilder>(*array, arrow::utf8(), [&](int64_t row) {
+    text.clear();
+    AppendText(*array, row, text);
+    return std::optional<std::string_view>(text);
+  });
+}
+
+Cast FromText(const ArrayPtr& array, const TypePtr& to) {
+  const auto& texts = static_cast<const arrow::StringArray&>(*array);
+  if (to->id() == Type::FIXED_SIZE_BINARY) {
+    return MapRows<arrow::FixedSizeBinaryBuilder>(texts, to,
+                                                  [&](int64_t row) { return ParseUuid(texts.GetView(row)); });
+  }
+  if (to->id() != Type::TIMESTAMP && to->id() != Type::TIME64) return ArrowCast(array, to);
+  return MapRows<arrow::Int64Builder>(
+             texts, arrow::int64(),
+             [&](int64_t row) {
+               const std::string_view text = texts.GetView(row);
+               int64_t ticks = 0;
+               const bool parsed =
+                   to->id() == Type::TIME64
+                       ? arrow::internal::ParseValue(static_cast<const arrow::Time64Type&>(*to), text.data(),
+                                                     text.size(), &ticks)
+                       : arrow::internal::ParseValue(static_cast<const arrow::TimestampType&>(*to),
+                                                     text.data(), text.size(), &ticks);
+               return parsed ? std::optional(ticks) : std::nullopt;
+             })
+      .Map([&](const ArrayPtr& ticks) { return ticks->View(to); });
+}
+
+// Arrow's number casts round silently in several cases, so those are checked by casting back.
+Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
+  const TypePtr& from = array->type();
+  const auto is_wide = [](const TypePtr& type) { return arrow::is_decimal(type->id()); };
+  const auto is_real = [](const TypePtr& type) { return arrow::is_floating(type->id()); };
+  ArrayPtr result;
+  if ((is_wide(from) && is_real(to)) || (is_real(from) && is_wide(to))) {
+    // Through text, so that 0.1 is 0.1 in both directions.
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(array));
+    ARROW_ASSIGN_OR_RAISE(result, ArrowCast(text, to));
+  } else if (is_wide(to) && !is_wide(from)) {
+    // Arrow wants room for the largest integer of the type, whatever the values are.
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole,
+                          from->id() == Type::BOOL ? ArrowCast(array, arrow::int8()) : array);
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr wide, ArrowCast(whole, arrow::decimal128(20, 0)));
+    return ArrowCast(wide, to);
+  } else if (is_wide(from) && to->id() == Type::BOOL) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole, ArrowCast(array, arrow::int8()));
+    return CastNumber(whole, to, check);
+  } else if (arrow::is_integer(from->id()) && is_real(to)) {
+    ARROW_ASSIGN_OR_RAISE(result, arrow::compute::Cast(*array, to, arrow::compute::CastOptions::Unsafe()));
+  } else {
+    ARROW_ASSIGN_OR_RAISE(result, ArrowCast(array, to));
+  }
+  if (!check || !(is_real(to) || is_real(from) || to->id() == Type::BOOL)) return result;
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr back, CastNumber(result, from, false));
+  if (!back->Equals(*array, arrow::EqualOptions().nans_equal(true))) return arrow::Status::Invalid("rounded");
+  return result;
+}
+
+// Dates and timestamps, in UTC throughout.
+Cast CastInstant(const ArrayPtr& array, const TypePtr& to) {
+  const auto ticks_per_day = [](const arrow::DataType& type) -> int64_t {
+    if (type.id() != Type::TIMESTAMP) return type.id() == Type::DATE32 ? 1 : 86'400'000;
+    return 86'400 * TicksPerSecond(static_cast<const arrow::TimestampType&>(type).unit());
+  };
+  const int64_t source = ticks_per_day(*array->type());
+  const int64_t target = ticks_per_day(*to);
+  if (source == target) return array->View(to);
+  const arrow::ArrayData& data = *array->data();
+  const auto scale = [&](int64_t row) -> std::optional<int64_t> {
+    int64_t ticks = source == 1 ? data.GetValues<int32_t>(1)[row] : data.GetValues<int64_t>(1)[row];
+    if (source > target) {
+      return ticks % (source / target) == 0 ? std::optional(ticks / (source / target)) : std::nullopt;
+    }
+    return __builtin_mul_overflow(ticks, target / source, &ticks) ? std::nullopt : std::optional(ticks);
+  };
+  ARROW_ASSIGN_OR_RAISE(ArrayPtr ticks, MapRows<arrow::Int64Builder>(*array, arrow::int64(), scale));
+  if (to->id() == Type::DATE32) {
+    ARROW_ASSIGN_OR_RAISE(ticks, ArrowCast(ticks, arrow::int32()));
+  }
+  return ticks->View(to);
+}
+
+std::optional<Interval> IntervalAt(const arrow::Array& array, int64_t row) {
+  const arrow::ArrayData& data = *array.data();
+  if (array.type_id() == Type::INTERVAL_MONTHS) return Interval{data.GetValues<int32_t>(1)[row], 0, 0};
+  if (array.type_id() == Type::INTERVAL_DAY_TIME) {
+    const auto value = static_cast<const arrow::DayTimeIntervalArray&>(array).Value(row);
+    return Interval{0, value.days, int64_t{value.milliseconds} * 1'000'000};
+  }
+  if (array.type_id() == Type::FIXED_SIZE_BINARY) {  // How Arrow reads Parquet's intervals.
+    uint32_t parts[3];
+    std::memcpy(parts, static_cast<const arrow::FixedSizeBinaryArray&>(array).Value(row), sizeof parts);
+    return Interval{static_cast<int32_t>(parts[0]), static_cast<int32_t>(parts[1]),
+                    int64_t{parts[2]} * 1'000'000};
+  }
+  const int64_t per_second = TicksPerSecond(static_cast<const arrow::DurationType&>(*array.type()).unit());
+  const int64_t ticks = data.GetValues<int64_t>(1)[row];
+  const int64_t days = ticks / (86'400 * per_second);
+  if (days != static_cast<int32_t>(days)) return std::nullopt;
+  return Interval{0, static_cast<int32_t>(days),
+                  ticks % (86'400 * per_second) * (1'000'000'000 / per_second)};
+}
+
+// The same values in the commonest type of their family, so that fewer pairs of types need a rule.
+Cast Simplify(const ArrayPtr& array) {
+  const arrow::DataType& type = *array->type();
+  switch (type.id()) {
+    case Type::EXTENSION:
+      if (FamilyOf(type) == Family::kUuid) return array;
+      return Simplify(static_cast<const arrow::ExtensionArray&>(*array).storage());
+    case Type::HALF_FLOAT:
+      return ArrowCast(array, arrow::float32());
+    case Type::LARGE_STRING:
+    case Type::STRING_VIEW:
+      return ArrowCast(array, arrow::utf8());
+    case Type::LARGE_BINARY:
+    case Type::BINARY_VIEW:
+      return ArrowCast(array, arrow::binary());
+    case Type::DECIMAL32:
+    case Type::DECIMAL64:
+    case Type::DECIMAL256: {
+      const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+      if (decimal.precision() > arrow::Decimal128Type::kMaxPrecision) return array;
+      return ArrowCast(array, arrow::decimal128(decimal.precision(), decimal.scale()));
+    }
+    default:
+      return array;
+  }
+}
+
+Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
+  if (to->id() == Type::EXTENSION) {
+    const TypePtr& storage_type = static_cast<const arrow::ExtensionType&>(*to).storage_type();
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr storage, TryCast(input, storage_type));
+    if (ExtensionName(*to) == kJsonExtension) {
+      for (const std::optional<std::string_view> text : static_cast<const arrow::StringArray&>(*storage)) {
+        if (text && !IsJson(*text)) return arrow::Status::Invalid("not JSON");
+      }
+    }
+    return arrow::ExtensionType::WrapArray(to, storage);
+  }
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr array, Simplify(input));
+  if (array->type()->Equals(*to)) return array;
+  const Family source = FamilyOf(*array->type());
+  const Family target = FamilyOf(*to);
+  if (source == Family::kText) return FromText(array, to);
+  if (target == Family::kText && source != Family::kBytes) return ToText(array);
+  if (source == Family::kUuid) {
+    return ArrowCast(static_cast<const arrow::ExtensionArray&>(*array).storage(), to);
+  }
+  if (target == Family::kNumber) return CastNumber(array, to, true);
+  if (target == Family::kInstant) return CastInstant(array, to);
+  if (target == Family::kInterval) {
+    return MapRows<arrow::MonthDayNanoIntervalBuilder>(*array, to,
+                                                       [&](int64_t row) { return IntervalAt(*array, row); });
+  }
+  return ArrowCast(array, to);
+}
+
+}  // namespace
+
+bool CanCast(const arrow::DataType& from, const arrow::DataType& to) {
+  const Family source = FamilyOf(from);
+  const Family target = FamilyOf(to);
+  if (source == Family::kOther || target == Family::kOther) return false;
+  if (source == target || target == Family::kText) return true;
+  if (target == Family::kInterval) return from.id() == Type::FIXED_SIZE_BINARY && from.byte_width() == 12;
+  return source == Family::kText || (source == Family::kBytes && target == Family::kUuid) ||
+         (source == Family::kUuid && target == Family::kBytes);
+}
+
+absl::StatusOr<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to) {
+  Cast result = TryCast(array, to);
+  if (!result.status().IsInvalid() || array->length() == 0) return FromArrow(std::move(result));
+  const int64_t row = FirstRejectedRow(*array, [&](const ArrayPtr& part) { return TryCast(part, to).ok(); });
+  if (array->IsNull(row)) return FromArrow(result.status());
+  std::string value;
+  AppendText(*Simplify(array->Slice(row, 1)).ValueOr(array->Slice(row, 1)), 0, value);
+  if (FamilyOf(*array->type()) == Family::kText) {
+    return RefusedError(absl::StrCat(Quoted(value), " is not a valid ", SqlTypeName(*to)));
+  }
+  return RefusedError(absl::StrCat(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to)));
+}
+
+int64_t FirstRejectedRow(const arrow::Array& array, const std::function<bool(const ArrayPtr&)>& accepts) {
+  int64_t first = 0;
+  for (int64_t count = array.length(); count > 1;) {
+    const int64_t half = count / 2;
+    if (accepts(array.Slice(first, half))) {
+      first += half;
+      count -= half;
+    } else {
+      count = half;
+    }
+  }
+  return first;
+}
+
+}  // namespace headrace

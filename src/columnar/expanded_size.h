@@ -1,0 +1,14 @@
+// What rows will take once their encodings are undone.
+#pragma once
+
+#include <cstdint>
+
+#include <arrow/type_fwd.h>
+
+namespace headrace {
+
+// About how many bytes `count` rows from `offset` take with every dictionary, run and view written out. A
+// small array can stand for terabytes, so counting stops somewhere above `limit`.
+int64_t ExpandedSize(const arrow::ArrayData& data, int64_t offset, int64_t count, int64_t limit);
+
+}  // namespace headrace

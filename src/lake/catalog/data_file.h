@@ -1,0 +1,30 @@
+// A Parquet file as the catalog knows it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace headrace::lake {
+
+// Of one leaf column.
+struct ColumnStats {
+  int64_t column_id = 0;
+  int64_t bytes = 0;
+  int64_t values = 0;  // Without NULLs.
+  int64_t nulls = 0;
+  std::optional<std::string> min;  // Unset: not known.
+  std::optional<std::string> max;
+  std::optional<bool> has_nan;  // Unset for a type without NaN.
+};
+
+struct DataFile {
+  std::string name;  // In its table's folder.
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  int64_t footer_bytes = 0;
+  std::vector<ColumnStats> columns;
+};
+
+}  // namespace headrace::lake

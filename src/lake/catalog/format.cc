@@ -1,0 +1,174 @@
+#include "lake/catalog/format.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "lake/catalog/snapshot.h"
+#include "lake/catalog/tables.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr char kDuckLakeVersion[] = "1.0";
+constexpr char kOwnVersion[] = "1";
+
+// Columns are integers, or text if they end in `$`. A `*` puts the column in the primary key.
+struct TableLayout {
+  std::string_view name;
+  std::string_view columns;
+};
+
+// DuckDB inserts by position, so these must stay exactly as the DuckLake specification lists them.
+constexpr TableLayout kDuckLakeTables[] = {
+    {"metadata", "key$ value$ scope$ scope_id"},
+    {"snapshot", "*snapshot_id snapshot_time$ schema_version next_catalog_id next_file_id"},
+    {"snapshot_changes", "*snapshot_id changes_made$ author$ commit_message$ commit_extra_info$"},
+    {"schema", "*schema_id schema_uuid$ begin_snapshot end_snapshot schema_name$ path$ path_is_relative"},
+    {"schema_versions", "begin_snapshot schema_version table_id"},
+    {"table",
+     "table_id table_uuid$ begin_snapshot end_snapshot schema_id table_name$ path$ path_is_relative"},
+    {"view",
+     "view_id view_uuid$ begin_snapshot end_snapshot schema_id view_name$ dialect$ sql$ column_aliases$"},
+    {"column",
+     "column_id begin_snapshot end_snapshot table_id column_order column_name$ column_type$ initial_default$ "
+     "default_value$ nulls_allowed parent_column default_value_type$ default_value_dialect$"},
+    {"tag", "object_id begin_snapshot end_snapshot key$ value$"},
+    {"column_tag", "table_id column_id begin_snapshot end_snapshot key$ value$"},
+    {"data_file",
+     "*data_file_id table_id begin_snapshot end_snapshot file_order path$ path_is_relative file_format$ "
+     "record_count file_size_bytes footer_size row_id_start partition_id encryption_key$ mapping_id "
+     "partial_max"},
+    {"delete_file",
+     "*delete_file_id table_id begin_snapshot end_snapshot data_file_id path$ path_is_relative format$ "
+     "delete_count file_size_bytes footer_size encryption_key$ partial_max"},
+    {"files_scheduled_for_deletion", "data_file_id path$ path_is_relative schedule_start$"},
+    {"inlined_data_tables", "table_id table_name$ schema_version"},
+    {"column_mapping", "mapping_id table_id type$"},
+    {"name_mapping", "mapping_id column_id source_name$ target_field_id parent_column is_partition"},
+    {"table_stats", "table_id record_count next_row_id file_size_bytes"},
+    {"table_column_stats",
+     "table_id column_id contains_null contains_nan min_value$ max_value$ extra_stats$"},
+    {"file_column_stats",
+     "data_file_id table_id column_id column_size_bytes value_count null_count min_value$ max_value$ "
+     "contains_nan extra_stats$"},
+    {"file_variant_stats",
+     "data_file_id table_id column_id variant_path$ shredded_type$ column_size_bytes value_count null_count "
+     "min_value$ max_value$ contains_nan extra_stats$"},
+    {"partition_info", "partition_id table_id begin_snapshot end_snapshot"},
+    {"partition_column", "partition_id table_id partition_key_index column_id transform$"},
+    {"file_partition_value", "data_file_id table_id partition_key_index partition_value$"},
+    {"sort_info", "sort_id table_id begin_snapshot end_snapshot"},
+    {"sort_expression", "sort_id table_id sort_key_index expression$ dialect$ sort_direction$ null_order$"},
+    {"macro", "schema_id macro_id macro_name$ begin_snapshot end_snapshot"},
+    {"macro_impl", "macro_id impl_id dialect$ sql$ type$"},
+    {"macro_parameters",
+     "macro_id impl_id column_id parameter_name$ parameter_type$ default_value$ default_value_type$"},
+};
+
+// Times are microseconds since 1970.
+constexpr TableLayout kOwnTables[] = {
+    {"metadata", "*key$ value$"},
+    {"label", "*table_id *label$ fingerprint$ row_count byte_count snapshot_id expires"},
+    {"position", "*table_id *name$ value$"},
+    {"prepared",
+     "*table_id *label$ fingerprint$ row_count byte_count expires staging_id$ table_columns$ replaces "
+     "position_name$ position_expected$ position_value$"},
+    {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size"},
+    {"prepared_stats",
+     "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
+     "contains_nan"},
+};
+
+// These keep a commit's time from growing with the lake.
+constexpr std::string_view kIndexes[] = {
+    "headrace_columns_by_table ON ducklake_column (table_id)",
+    "headrace_files_by_table ON ducklake_data_file (table_id)",
+    "headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id)",
+    "headrace_table_stats_by_column ON ducklake_table_column_stats (table_id, column_id)",
+    "headrace_labels_by_expiry ON headrace_label (expires)",
+};
+
+absl::Status Create(Connection& db, std::string_view prefix, const TableLayout& table) {
+  std::vector<std::string> parts;
+  std::vector<std::string> key;
+  for (std::string_view column : absl::StrSplit(table.columns, ' ')) {
+    const bool in_key = absl::ConsumePrefix(&column, "*");
+    const bool is_text = absl::ConsumeSuffix(&column, "$");
+    const std::string name = absl::StrCat("\"", column, "\"");
+    parts.push_back(name + (is_text ? " VARCHAR" : " BIGINT"));
+    if (in_key) key.push_back(name);
+  }
+  if (!key.empty()) parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(key, ", "), ")"));
+  return db.Run(absl::StrCat("CREATE TABLE ", prefix, table.name, " (", absl::StrJoin(parts, ", "), ")"));
+}
+
+absl::StatusOr<std::string> Setting(Connection& db, const char* key) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT value FROM ducklake_metadata WHERE key = ? AND scope IS NULL", {key}));
+  return rows.empty() ? "" : rows[0][0].text();
+}
+
+}  // namespace
+
+absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
+  for (const TableLayout& table : kDuckLakeTables) HEADRACE_RETURN_IF_ERROR(Create(db, "ducklake_", table));
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_metadata (key, value) VALUES ('version', ?), ('created_by', ?), "
+             "('data_path', ?), ('encrypted', 'false')",
+             {kDuckLakeVersion, "Headrace " HEADRACE_VERSION, data_path}));
+  NewSnapshot first = NewSnapshot::First();
+  HEADRACE_RETURN_IF_ERROR(CreateSchema(db, first, kDefaultSchema).status());
+  HEADRACE_RETURN_IF_ERROR(first.Store(db).status());
+  return PrepareForWriting(db, data_path);
+}
+
+absl::StatusOr<std::string> CheckCatalog(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_lake, db.HasTable("ducklake_metadata"));
+  if (!is_lake) return absl::FailedPreconditionError("its database is not a DuckLake catalog");
+  HEADRACE_ASSIGN_OR_RETURN(const std::string version, Setting(db, "version"));
+  if (version != kDuckLakeVersion) {
+    return absl::FailedPreconditionError(absl::StrCat("it is DuckLake version ", Quoted(version),
+                                                      ", and only ", kDuckLakeVersion, " is supported"));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (has_own) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                              db.Query("SELECT value FROM headrace_metadata WHERE key = 'version'", {}));
+    if (const std::string own = rows.empty() ? "" : rows[0][0].text(); own != kOwnVersion) {
+      return absl::FailedPreconditionError(absl::StrCat("its headrace tables have format version ",
+                                                        Quoted(own), ", and this program knows ", kOwnVersion,
+                                                        "; use a newer Headrace"));
+    }
+  }
+  return Setting(db, "data_path");
+}
+
+absl::StatusOr<bool> HasOwnTables(Connection& db) { return db.HasTable("headrace_metadata"); }
+
+absl::Status PrepareForWriting(Connection& db, const std::string& data_path) {
+  // Again, because a newer program may have upgraded the lake since it was opened.
+  const absl::StatusOr<std::string> stored_path = CheckCatalog(db);
+  if (!stored_path.ok()) return Annotate(stored_path.status(), "cannot write to the lake");
+  if (*stored_path != data_path) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        "UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path' AND scope IS NULL", {data_path}));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (has_own) return absl::OkStatus();
+  for (const TableLayout& table : kOwnTables) HEADRACE_RETURN_IF_ERROR(Create(db, "headrace_", table));
+  for (const std::string_view index : kIndexes) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE INDEX IF NOT EXISTS ", index)));
+  }
+  return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', '')", {kOwnVersion});
+}
+
+absl::Status WriteFence(Connection& db) {
+  return db.Run("UPDATE headrace_metadata SET value = ? WHERE key = 'fence'", {RandomId()});
+}
+
+}  // namespace headrace::lake

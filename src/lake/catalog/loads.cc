@@ -1,0 +1,194 @@
+#include "lake/catalog/loads.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+#define HEADRACE_STATE_COLUMNS "label, fingerprint, row_count, byte_count, expires"
+
+namespace headrace::lake {
+namespace {
+
+int64_t Now() { return absl::ToUnixMicros(absl::Now()); }
+
+// From a row that starts with HEADRACE_STATE_COLUMNS.
+LoadState StateOf(const Row& row, LoadState::Phase phase) {
+  LoadState state = {.phase = phase,
+                     .receipt = {.label = row[0].text(),
+                                 .rows = static_cast<uint64_t>(row[2].integer()),
+                                 .bytes = static_cast<uint64_t>(row[3].integer())},
+                     .fingerprint = row[1].text()};
+  if (phase == LoadState::Phase::kPrepared &&
+      row[4].integer() != absl::ToUnixMicros(absl::InfiniteFuture())) {
+    state.expires = absl::FromUnixMicros(row[4].integer());
+  }
+  return state;
+}
+
+std::string Spell(const std::optional<std::string>& position) {
+  return position ? Quoted(*position) : "unset";
+}
+
+absl::Status DeletePreparedFiles(Connection& db, const Value& staging_id) {
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_prepared_file WHERE staging_id = ?", {staging_id}));
+  return db.Run("DELETE FROM headrace_prepared_stats WHERE staging_id = ?", {staging_id});
+}
+
+absl::Status DeleteExpiredPrepared(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows expired,
+      db.Query("DELETE FROM headrace_prepared WHERE expires <= ? RETURNING staging_id", {Now()}));
+  for (const Row& row : expired) HEADRACE_RETURN_IF_ERROR(DeletePreparedFiles(db, row[0]));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<DataFile>> ReadPreparedFiles(Connection& db, const std::string& staging_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT name, row_count, byte_count, footer_size, file_index "
+                                     "FROM headrace_prepared_file WHERE staging_id = ? ORDER BY file_index",
+                                     {staging_id}));
+  std::vector<DataFile> files;
+  for (const Row& row : rows) {
+    files.push_back({row[0].text(), row[1].integer(), row[2].integer(), row[3].integer()});
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows columns,
+        db.Query("SELECT column_id, byte_count, value_count, null_count, min_value, max_value, contains_nan "
+                 "FROM headrace_prepared_stats WHERE staging_id = ? AND file_index = ? ORDER BY column_id",
+                 {staging_id, row[4]}));
+    for (const Row& c : columns) {
+      files.back().columns.push_back({c[0].integer(), c[1].integer(), c[2].integer(), c[3].integer(),
+                                      c[4].optional_text(), c[5].optional_text(),
+                                      c[6].is_null() ? std::nullopt : std::optional(c[6].integer() != 0)});
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+absl::StatusOr<LoadState> FindLabel(Connection& db, int64_t table_id, const std::string& label) {
+  HEADRACE_ASSIGN_OR_RETURN(Rows rows,
+                            db.Query("SELECT " HEADRACE_STATE_COLUMNS ", snapshot_id FROM headrace_label "
+                                     "WHERE table_id = ? AND label = ? AND expires > ?",
+                                     {table_id, label, Now()}));
+  if (!rows.empty()) {
+    LoadState state = StateOf(rows[0], LoadState::Phase::kVisible);
+    state.receipt.snapshot = rows[0][5].integer();
+    return state;
+  }
+  HEADRACE_ASSIGN_OR_RETURN(rows, db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
+                                           "WHERE table_id = ? AND label = ? AND expires > ?",
+                                           {table_id, label, Now()}));
+  return rows.empty() ? LoadState() : StateOf(rows[0], LoadState::Phase::kPrepared);
+}
+
+absl::Status StoreLabel(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires) {
+  // A few at a time, so that no commit pays for a long quiet spell.
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("DELETE FROM headrace_label WHERE (table_id, label) IN "
+             "(SELECT table_id, label FROM headrace_label WHERE expires <= ? LIMIT 64)",
+             {Now()}));
+  const Receipt& receipt = load.receipt;
+  if (receipt.label.empty()) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("DELETE FROM headrace_label WHERE table_id = ? AND label = ?", {table_id, receipt.label}));
+  return db.Run("INSERT INTO headrace_label VALUES (?, ?, ?, ?, ?, ?, ?)",
+                {table_id, receipt.label, load.fingerprint, receipt.rows, receipt.bytes, receipt.snapshot,
+                 absl::ToUnixMicros(expires)});
+}
+
+absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
+                                                        const std::string& name) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT value FROM headrace_position WHERE table_id = ? AND name = ?", {table_id, name}));
+  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+}
+
+absl::Status CheckPosition(Connection& db, int64_t table_id, const PositionMove& move) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> stored, FindPosition(db, table_id, move.name));
+  if (stored == move.expected) return absl::OkStatus();
+  return RefusedError(absl::StrCat("the position ", Quoted(move.name), " is ", Spell(stored), ", not ",
+                                   Spell(move.expected),
+                                   " as this load expects; read it again and go on from there"));
+}
+
+absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& move) {
+  HEADRACE_RETURN_IF_ERROR(CheckPosition(db, table_id, move));
+  return db.Run(
+      "INSERT INTO headrace_position VALUES (?1, ?2, ?3) ON CONFLICT (table_id, name) DO UPDATE SET value = "
+      "?3",
+      {table_id, move.name, move.value});
+}
+
+absl::Status ForgetLoads(Connection& db, int64_t table_id) {
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label WHERE table_id = ?", {table_id}));
+  return db.Run("DELETE FROM headrace_position WHERE table_id = ?", {table_id});
+}
+
+absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires) {
+  HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
+  const std::optional<PositionMove>& move = load.position;
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
+              absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
+              move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
+              move ? Value(move->value) : Value()}));
+  for (size_t i = 0; i < load.files.size(); ++i) {
+    const DataFile& file = load.files[i];
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO headrace_prepared_file VALUES (?, ?, ?, ?, ?, ?)",
+               {load.staging_id, i, file.name, file.rows, file.bytes, file.footer_bytes}));
+    for (const ColumnStats& c : file.columns) {
+      HEADRACE_RETURN_IF_ERROR(
+          db.Run("INSERT INTO headrace_prepared_stats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 {load.staging_id, i, c.column_id, c.bytes, c.values, c.nulls, c.min, c.max, c.has_nan}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t table_id,
+                                                       const std::string& label) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("DELETE FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires > ? "
+               "RETURNING " HEADRACE_STATE_COLUMNS
+               ", staging_id, table_columns, replaces, position_name, position_expected, position_value",
+               {table_id, label, Now()}));
+  if (rows.empty()) return std::nullopt;
+  const Row& row = rows[0];
+  const LoadState state = StateOf(row, LoadState::Phase::kPrepared);
+  StagedLoad load = {.receipt = state.receipt,
+                     .fingerprint = state.fingerprint,
+                     .replace = row[7].integer() != 0,
+                     .staging_id = row[5].text(),
+                     .table_columns = row[6].text()};
+  if (!row[8].is_null()) load.position = {row[8].text(), row[9].optional_text(), row[10].text()};
+  HEADRACE_ASSIGN_OR_RETURN(load.files, ReadPreparedFiles(db, load.staging_id));
+  HEADRACE_RETURN_IF_ERROR(DeletePreparedFiles(db, load.staging_id));
+  return load;
+}
+
+absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
+                                     "WHERE table_id = ? AND expires > ? ORDER BY label",
+                                     {table_id, Now()}));
+  std::vector<LoadState> states;
+  for (const Row& row : rows) states.push_back(StateOf(row, LoadState::Phase::kPrepared));
+  return states;
+}
+
+absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db) {
+  HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT staging_id FROM headrace_prepared", {}));
+  std::set<std::string> ids;
+  for (const Row& row : rows) ids.insert(row[0].text());
+  return ids;
+}
+
+}  // namespace headrace::lake

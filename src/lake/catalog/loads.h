@@ -1,0 +1,56 @@
+// What makes loads happen exactly once: labels, positions and prepared loads. DuckLake has none of these.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "headrace/load.h"
+#include "lake/catalog/connection.h"
+#include "lake/catalog/data_file.h"
+
+namespace headrace::lake {
+
+// A load whose files are complete and durable.
+struct StagedLoad {
+  Receipt receipt;
+  std::string fingerprint;
+  std::optional<PositionMove> position;
+  bool replace = false;
+  std::string staging_id;
+  std::string table_columns;  // The signature of the columns that its files were written for.
+  std::vector<DataFile> files;
+};
+
+// These need Headrace's own tables. Labels and prepared loads that have expired count as absent.
+
+absl::StatusOr<LoadState> FindLabel(Connection& db, int64_t table_id, const std::string& label);
+
+// Also forgets some labels that have expired.
+absl::Status StoreLabel(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
+
+absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
+                                                        const std::string& name);
+
+// Both refuse a move from another value than the stored one.
+absl::Status CheckPosition(Connection& db, int64_t table_id, const PositionMove& move);
+absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& move);
+
+// Forgets a table's labels and positions.
+absl::Status ForgetLoads(Connection& db, int64_t table_id);
+
+absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
+
+// Removes a prepared load and returns it, or nothing if there is none.
+absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t table_id,
+                                                       const std::string& label);
+
+// By label.
+absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id);
+
+// Removes the prepared loads that have expired, and returns the staging ids of the rest, in all tables.
+absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db);
+
+}  // namespace headrace::lake

@@ -1,0 +1,58 @@
+#include "lake/catalog/snapshot.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+
+namespace headrace::lake {
+
+absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted) {
+  HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
+  if (!wanted) return next.id() - 1;
+  HEADRACE_ASSIGN_OR_RETURN(const bool exists,
+                            db.Any("SELECT 1 FROM ducklake_snapshot WHERE snapshot_id = ?", {wanted}));
+  if (exists) return *wanted;
+  return absl::NotFoundError(
+      absl::StrCat("there is no snapshot ", *wanted, "; the newest is ", next.id() - 1));
+}
+
+absl::StatusOr<NewSnapshot> NewSnapshot::AfterNewest(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT snapshot_id, schema_version, next_catalog_id, next_file_id "
+                                     "FROM ducklake_snapshot ORDER BY snapshot_id DESC LIMIT 1",
+                                     {}));
+  if (rows.empty()) return absl::DataLossError("the catalog has no snapshot");
+  NewSnapshot next;
+  next.id_ = rows[0][0].integer() + 1;
+  next.schema_version_ = rows[0][1].integer();
+  next.next_catalog_id_ = rows[0][2].integer();
+  next.next_file_id_ = rows[0][3].integer();
+  next.schema_changed_ = false;
+  return next;
+}
+
+int64_t NewSnapshot::ChangeSchema() {
+  if (!std::exchange(schema_changed_, true)) ++schema_version_;
+  return schema_version_;
+}
+
+void NewSnapshot::Note(const std::string& change) {
+  if (std::ranges::find(changes_, change) == changes_.end()) changes_.push_back(change);
+}
+
+absl::StatusOr<int64_t> NewSnapshot::Store(Connection& db) const {
+  if (changes_.empty()) return id_ - 1;
+  const std::string now = absl::FormatTime("%Y-%m-%d %H:%M:%E6S+00", absl::Now(), absl::UTCTimeZone());
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_snapshot VALUES (?, ?, ?, ?, ?)",
+                                  {id_, now, schema_version_, next_catalog_id_, next_file_id_}));
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made) VALUES (?, ?)",
+             {id_, absl::StrJoin(changes_, ",")}));
+  return id_;
+}
+
+}  // namespace headrace::lake

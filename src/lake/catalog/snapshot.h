@@ -1,0 +1,47 @@
+// The lake's versions.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lake/catalog/connection.h"
+
+// The SQL condition that a row exists at the snapshot in parameter 1.
+#define HEADRACE_LIVE "begin_snapshot <= ?1 AND (end_snapshot IS NULL OR end_snapshot > ?1)"
+
+namespace headrace::lake {
+
+// `wanted` if it exists, or the newest if it is unset.
+absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted = std::nullopt);
+
+// The snapshot that a write transaction is making.
+class NewSnapshot {
+ public:
+  static NewSnapshot First() { return {}; }
+  static absl::StatusOr<NewSnapshot> AfterNewest(Connection& db);
+
+  int64_t id() const { return id_; }
+  int64_t TakeCatalogId() { return next_catalog_id_++; }
+  int64_t TakeFileId() { return next_file_id_++; }
+
+  // Returns the schema version that this snapshot will have.
+  int64_t ChangeSchema();
+
+  // Adds to `changes_made`, in DuckLake's words.
+  void Note(const std::string& change);
+
+  // Stores the snapshot unless it changes nothing. Returns the id of the one that is then the newest.
+  absl::StatusOr<int64_t> Store(Connection& db) const;
+
+ private:
+  int64_t id_ = 0;
+  int64_t schema_version_ = 0;
+  int64_t next_catalog_id_ = 0;
+  int64_t next_file_id_ = 0;
+  bool schema_changed_ = true;  // The first snapshot has version 0, though it creates a schema.
+  std::vector<std::string> changes_;
+};
+
+}  // namespace headrace::lake

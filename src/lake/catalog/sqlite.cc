@@ -1,0 +1,141 @@
+// The catalog connection for SQLite.
+#include <sqlite3.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <system_error>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "headrace/load.h"
+#include "lake/catalog/connection.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr size_t kMaxCachedStatements = 128;
+
+class SqliteConnection final : public Connection {
+ public:
+  explicit SqliteConnection(std::string path) : path_(std::move(path)) {}
+
+  ~SqliteConnection() override {
+    statements_.clear();
+    sqlite3_close(db_);
+  }
+
+  absl::Status Open(bool create, absl::Duration busy_timeout) {
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+    if (sqlite3_open_v2(path_.c_str(), &db_, flags, nullptr) != SQLITE_OK) return Error();
+    sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
+                                                                   std::numeric_limits<int>::max())));
+    HEADRACE_RETURN_IF_ERROR(Run("PRAGMA synchronous = FULL"));
+    return Run("PRAGMA trusted_schema = OFF");
+  }
+
+  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) override {
+    HEADRACE_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepare(sql));
+    const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
+    int index = 0;
+    for (const Value& value : parameters) {
+      if (Bind(statement, ++index, value) != SQLITE_OK) return Error();
+    }
+    Rows rows;
+    int result = SQLITE_OK;
+    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+      Row& row = rows.emplace_back();
+      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(ValueAt(statement, i));
+    }
+    if (result != SQLITE_DONE) return Error();
+    return rows;
+  }
+
+  absl::StatusOr<bool> HasTable(const std::string& name) override {
+    return Any("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", {name});
+  }
+
+  absl::Status Begin(bool write) override {
+    // In WAL mode readers and the writer do not wait for each other. The mode stays with the file, so only a
+    // catalog that another program made ever changes here; if that is refused, the old mode is still correct.
+    if (write && !std::exchange(asked_for_wal_, true)) Run("PRAGMA journal_mode = WAL").IgnoreError();
+    return Run(write ? "BEGIN IMMEDIATE" : "BEGIN");
+  }
+
+  absl::Status Commit() override {
+    absl::Status status = Run("COMMIT");
+    if (status.ok()) return status;
+    // A commit record that was written whole, but perhaps not synced, may come back after a crash.
+    const bool unwritten = last_error_ == SQLITE_FULL || last_error_ == SQLITE_IOERR_WRITE ||
+                           (last_error_ & 0xff) == SQLITE_BUSY;
+    Rollback();
+    return unwritten ? status : UnknownOutcomeError(status.message());
+  }
+
+  void Rollback() override {
+    if (sqlite3_get_autocommit(db_) == 0) Run("ROLLBACK").IgnoreError();
+  }
+
+ private:
+  using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+  absl::StatusOr<sqlite3_stmt*> Prepare(std::string_view sql) {
+    if (const auto found = statements_.find(sql); found != statements_.end()) return found->second.get();
+    if (statements_.size() == kMaxCachedStatements) statements_.clear();
+    sqlite3_stmt* statement = nullptr;
+    if (sqlite3_prepare_v2(db_, sql.data(), static_cast<int>(sql.size()), &statement, nullptr) != SQLITE_OK) {
+      return Error();
+    }
+    statements_.emplace(sql, Statement(statement, sqlite3_finalize));
+    return statement;
+  }
+
+  static int Bind(sqlite3_stmt* statement, int index, const Value& value) {
+    if (value.is_null()) return sqlite3_bind_null(statement, index);
+    if (value.is_integer()) return sqlite3_bind_int64(statement, index, value.integer());
+    const std::string text = value.text();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): inside SQLite's macro.
+    return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
+  }
+
+  static Value ValueAt(sqlite3_stmt* statement, int column) {
+    const int type = sqlite3_column_type(statement, column);
+    if (type == SQLITE_NULL) return {};
+    if (type == SQLITE_INTEGER) return sqlite3_column_int64(statement, column);
+    const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
+    return text == nullptr ? "" : std::string(text, sqlite3_column_bytes(statement, column));
+  }
+
+  absl::Status Error() {
+    last_error_ = sqlite3_extended_errcode(db_);
+    const int code = last_error_ & 0xff;
+    std::string message =
+        absl::StrCat("the catalog ", Printable(path_), ": ", Printable(sqlite3_errmsg(db_)));
+    if (code == SQLITE_BUSY) return absl::UnavailableError(message + " by another process, for too long");
+    if (code == SQLITE_FULL) return absl::ResourceExhaustedError(message);
+    if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && sqlite3_system_errno(db_) != 0) {
+      absl::StrAppend(&message, " (", std::generic_category().message(sqlite3_system_errno(db_)), ")");
+    }
+    return absl::InternalError(message);
+  }
+
+  const std::string path_;
+  sqlite3* db_ = nullptr;
+  std::map<std::string, Statement, std::less<>> statements_;
+  bool asked_for_wal_ = false;
+  int last_error_ = SQLITE_OK;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,
+                                                            absl::Duration busy_timeout) {
+  auto connection = std::make_unique<SqliteConnection>(path);
+  HEADRACE_RETURN_IF_ERROR(connection->Open(create, busy_timeout));
+  return connection;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,246 @@
+#include "lake/catalog/tables.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/value_text.h"
+
+namespace headrace::lake {
+namespace {
+
+// Its id, name, path and path_is_relative, or no row.
+absl::StatusOr<Rows> FindSchema(Connection& db, const std::string& name, int64_t snapshot) {
+  return db.Query(
+      "SELECT schema_id, schema_name, path, path_is_relative FROM ducklake_schema WHERE " HEADRACE_LIVE
+      " AND lower(schema_name) = ?2",
+      {snapshot, absl::AsciiStrToLower(name)});
+}
+
+absl::StatusOr<TableOptions> ReadOptions(Connection& db, const Value& schema_id, const Value& table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT key, value FROM ducklake_metadata WHERE key NOT IN ('version', 'created_by', 'data_path') "
+          "AND (scope IS NULL OR (scope = 'schema' AND scope_id = ?) OR (scope = 'table' AND scope_id = ?)) "
+          "ORDER BY coalesce(scope, '')",
+          {schema_id, table_id}));
+  TableOptions options;
+  for (const Row& row : rows) options[row[0].text()] = row[1].text();  // The narrowest scope comes last.
+  if (const auto it = options.find("encrypted"); it != options.end() && it->second == "false")
+    options.erase(it);
+  return options;
+}
+
+using ColumnsByParent = std::map<std::optional<int64_t>, Columns>;
+
+absl::StatusOr<Columns> TakeChildren(ColumnsByParent& all, std::optional<int64_t> parent, int depth) {
+  Columns columns = std::exchange(all[parent], {});
+  if (!columns.empty() && depth > kMaxDepth) {
+    return absl::UnimplementedError(
+        absl::StrCat("the table has types nested more than ", kMaxDepth, " deep"));
+  }
+  for (Column& column : columns) {
+    HEADRACE_ASSIGN_OR_RETURN(column.children, TakeChildren(all, column.id, depth + 1));
+  }
+  return columns;
+}
+
+absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT parent_column, column_id, column_name, column_type, nulls_allowed, initial_default, "
+               "default_value, default_value_type FROM ducklake_column WHERE " HEADRACE_LIVE
+               " AND table_id = ?2 ORDER BY column_order",
+               {snapshot, table_id}));
+  ColumnsByParent all;
+  for (const Row& row : rows) {
+    all[row[0].is_null() ? std::nullopt : std::optional(row[0].integer())].push_back(
+        {.id = row[1].integer(),
+         .name = row[2].text(),
+         .type = absl::AsciiStrToLower(row[3].text()),
+         .nullable = row[4].text() != "0" && row[4].text() != "false",
+         .initial_default = row[5].optional_text(),
+         .default_value = row[6].text() == "NULL" ? std::nullopt : row[6].optional_text(),
+         .default_is_computed = row[7].text() == "expression"});
+  }
+  if (all[std::nullopt].empty()) return absl::DataLossError("the catalog lists no column for the table");
+  return TakeChildren(all, std::nullopt, 1);
+}
+
+absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
+                           const Value& parent) {
+  for (const Column& column : columns) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, NULL, 'NULL', ?6, ?7, ?8, "
+               "'duckdb')",
+               {column.id, snapshot, table_id, column.name, column.type, column.nullable, parent,
+                column.children.empty() ? "literal" : ""}));
+    HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot, table_id, column.children, column.id));
+  }
+  return absl::OkStatus();
+}
+
+std::string NewUuid() {
+  std::string digits = RandomId();
+  digits[12] = '4';  // The version and the variant of a random UUID.
+  digits[16] = '8';
+  std::string text;
+  AppendUuid(*ParseUuid(digits), text);
+  return text;
+}
+
+std::string FolderFor(const std::string& name, const std::string& uuid) {
+  const bool safe = name.size() <= 128 && std::ranges::all_of(name, [](char c) {
+                      return absl::ascii_isalnum(c) || c == '_' || c == '-';
+                    });
+  return (safe ? name : uuid) + "/";
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, snapshot));
+  if (schemas.empty()) return std::nullopt;
+  const Row& schema = schemas[0];
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows tables, db.Query("SELECT table_id, table_name, path, path_is_relative FROM ducklake_table "
+                                  "WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND lower(table_name) = ?3",
+                                  {snapshot, schema[0], absl::AsciiStrToLower(name.table)}));
+  if (tables.empty()) return std::nullopt;
+  const Row& row = tables[0];
+  Table table = {.id = row[0].integer(),
+                 .name = {schema[1].text(), row[1].text()},
+                 .folder = JoinPath(JoinPath("", schema[2], schema[3]), row[2], row[3])};
+  HEADRACE_ASSIGN_OR_RETURN(table.columns, ReadColumns(db, table.id, snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(table.options, ReadOptions(db, schema[0], table.id));
+  return table;
+}
+
+absl::StatusOr<Table> GetTable(Connection& db, const TableName& name, std::optional<int64_t> snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t at, ResolveSnapshot(db, snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTable(db, name, at));
+  if (table) return *std::move(table);
+  return absl::NotFoundError(absl::StrCat("there is no table ", Quoted(name.ToString()),
+                                          snapshot ? absl::StrCat(" at snapshot ", at) : ""));
+}
+
+absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT schema_name, table_name FROM (SELECT * FROM ducklake_schema WHERE " HEADRACE_LIVE
+               ") s JOIN (SELECT * FROM ducklake_table WHERE " HEADRACE_LIVE ") t USING (schema_id)",
+               {snapshot}));
+  std::vector<TableName> names;
+  for (const Row& row : rows) names.push_back({row[0].text(), row[1].text()});
+  return names;
+}
+
+absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, snapshot));
+  return ReadOptions(db, schemas.empty() ? Value() : schemas[0][0], {});
+}
+
+absl::Status CheckNotEncrypted(const TableOptions& options) {
+  if (!options.contains("encrypted")) return absl::OkStatus();
+  return absl::UnimplementedError("the lake uses encryption, which is not supported");
+}
+
+absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot) {
+  HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
+  const auto refuse = [&](std::string_view what) {
+    return absl::UnimplementedError(
+        absl::StrCat("table ", Quoted(table.name.ToString()), " has ", what, ", which loads do not support"));
+  };
+  constexpr std::pair<std::string_view, std::string_view> kFeatures[] = {
+      {"partitioning",
+       "SELECT 1 FROM ducklake_partition_info i JOIN ducklake_partition_column USING (partition_id) "
+       "WHERE " HEADRACE_LIVE " AND i.table_id = ?2"},
+      {"a sort order",
+       "SELECT 1 FROM ducklake_sort_info i JOIN ducklake_sort_expression USING (sort_id) "
+       "WHERE " HEADRACE_LIVE " AND i.table_id = ?2"}};
+  for (const auto& [feature, sql] : kFeatures) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool used, db.Any(sql, {snapshot, table.id}));
+    if (used) return refuse(feature);
+  }
+  // In a copied lake, such a folder would be the original's.
+  const std::string rooted = "/" + table.folder;
+  if (rooted.starts_with("//") || !rooted.ends_with('/') || absl::StrContains(rooted, "/../") ||
+      absl::StrContains(rooted, "://")) {
+    return refuse(absl::StrCat("a folder outside the lake's own (", Quoted(table.folder), ")"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> CreateSchema(Connection& db, NewSnapshot& snapshot, const std::string& name) {
+  const int64_t id = snapshot.TakeCatalogId();
+  const std::string uuid = NewUuid();
+  snapshot.ChangeSchema();
+  snapshot.Note("created_schema:" + SqlIdentifier(name));
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_schema VALUES (?, ?, ?, NULL, ?, ?, 1)",
+                                  {id, uuid, snapshot.id(), name, FolderFor(name, uuid)}));
+  return id;
+}
+
+absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const TableName& name,
+                                  const Columns& columns, const TableOptions& options) {
+  const int64_t at = snapshot.id();
+  HEADRACE_ASSIGN_OR_RETURN(Rows schemas, FindSchema(db, name.schema, at));
+  if (schemas.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t schema_id, CreateSchema(db, snapshot, name.schema));
+    schemas = {{schema_id, name.schema}};
+  }
+  const Row& schema = schemas[0];
+  for (const std::string kind : {"table", "view"}) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const bool taken,
+        db.Any(absl::StrCat("SELECT 1 FROM ducklake_", kind,
+                            " WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND lower(", kind, "_name) = ?3"),
+               {at, schema[0], absl::AsciiStrToLower(name.table)}));
+    if (taken)
+      return absl::AlreadyExistsError(
+          absl::StrCat("the ", kind, " ", Quoted(name.ToString()), " already exists"));
+  }
+
+  const int64_t id = snapshot.TakeCatalogId();
+  const std::string uuid = NewUuid();
+  snapshot.Note(
+      absl::StrCat("created_table:", SqlIdentifier(schema[1].text()), ".", SqlIdentifier(name.table)));
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_table VALUES (?, ?, ?, NULL, ?, ?, ?, 1)",
+                                  {id, uuid, at, schema[0], name.table, FolderFor(name.table, uuid)}));
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_schema_versions VALUES (?, ?, ?)", {at, snapshot.ChangeSchema(), id}));
+  HEADRACE_RETURN_IF_ERROR(InsertColumns(db, at, id, columns, {}));
+  for (const auto& [key, value] : options) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO ducklake_metadata VALUES (?, ?, 'table', ?)", {key, value, id}));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTable(db, name, at));
+  if (!table) return absl::InternalError("the catalog lost a table that it had just created");
+  return *std::move(table);
+}
+
+absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table) {
+  snapshot.ChangeSchema();
+  snapshot.Note(absl::StrCat("dropped_table:", table.id));
+  for (const std::string_view part :
+       {"table", "column", "column_tag", "tag", "data_file", "delete_file", "partition_info", "sort_info"}) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run(absl::StrCat("UPDATE ducklake_", part, " SET end_snapshot = ? WHERE end_snapshot IS NULL AND ",
+                            part == "tag" ? "object_id" : "table_id", " = ?"),
+               {snapshot.id(), table.id}));
+  }
+  return absl::OkStatus();
+}
+
+std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative) {
+  const bool absolute = !path.is_null() && (is_relative.text() == "0" || is_relative.text() == "false");
+  return absolute ? path.text() : base + path.text();
+}
+
+}  // namespace headrace::lake

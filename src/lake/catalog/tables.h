@@ -1,0 +1,54 @@
+// Schemas and tables in the catalog.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "headrace/lake.h"
+#include "lake/catalog/connection.h"
+#include "lake/catalog/snapshot.h"
+#include "lake/schema/column.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace::lake {
+
+// A table at one snapshot.
+struct Table {
+  int64_t id = 0;
+  TableName name;
+  std::string
+      folder;  // Ends in "/", unless it is empty. Relative to the data path, unless it starts with "/".
+  Columns columns;
+  TableOptions options;
+};
+
+absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot);
+
+// The same, but NotFound if there is none. An unset snapshot means the newest.
+absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,
+                               std::optional<int64_t> snapshot = std::nullopt);
+
+absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot);
+
+// The options that a new table of this name would inherit.
+absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot);
+
+// Unimplemented if files that we add would break a promise that the table makes to its readers.
+absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot);
+absl::Status CheckNotEncrypted(const TableOptions& options);
+
+// Returns its id.
+absl::StatusOr<int64_t> CreateSchema(Connection& db, NewSnapshot& snapshot, const std::string& name);
+
+// Creates the schema too if it is missing.
+absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const TableName& name,
+                                  const Columns& columns, const TableOptions& options);
+
+absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table);
+
+// A path of the catalog, below the folder `base`.
+std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative);
+
+}  // namespace headrace::lake

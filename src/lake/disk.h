@@ -1,0 +1,62 @@
+// Files and folders, with the syncs and locks that a commit rests on. Errors name the path.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+namespace headrace::lake {
+
+// An open file or folder.
+class Handle {
+ public:
+  // Fails if the file exists.
+  static absl::StatusOr<Handle> CreateFile(const std::string& path);
+  static absl::StatusOr<Handle> OpenFolder(const std::string& path);
+
+  Handle() = default;
+  Handle(Handle&& other) noexcept { *this = std::move(other); }
+  Handle& operator=(Handle&& other) noexcept;
+  ~Handle();
+
+  bool is_open() const { return descriptor_ >= 0; }
+  int64_t size() const { return size_; }
+
+  // Starts the disk on every few MiB, so that Sync has little left to wait for.
+  absl::Status Append(std::string_view bytes);
+  absl::Status Sync();
+
+  // A lock lasts as long as the handle, or its process. It also excludes other handles of this process.
+  enum class Mode { kShared, kExclusive };
+  absl::Status Lock(Mode mode);
+  bool TryLockExclusive();
+
+ private:
+  static absl::StatusOr<Handle> Open(const std::string& path, int flags);
+
+  std::string path_;
+  int descriptor_ = -1;
+  int64_t size_ = 0;
+  int64_t flushed_ = 0;
+};
+
+bool Exists(const std::string& path);
+
+// Succeeds if it is there.
+absl::Status MakeFolder(const std::string& path);
+// With its missing parents. Those that this call makes are durable.
+absl::Status MakeFolders(const std::string& path);
+absl::Status SyncFolder(const std::string& path);
+absl::Status Rename(const std::string& from, const std::string& to);
+
+// A file, or a folder with all that it holds. Succeeds if it is not there.
+absl::Status Remove(const std::string& path);
+
+// Empty if the folder is not there.
+absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
+
+}  // namespace headrace::lake

@@ -1,0 +1,45 @@
+// Numbering the distinct values of a column chunk.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "lake/parquet/bytes.h"
+
+namespace headrace::lake {
+
+class Dictionary {
+ public:
+  // Starts again, for about `rows` values of `width` bytes (zero: byte arrays).
+  void Reset(int width, int64_t rows);
+
+  // Numbers `count` plain values. False as soon as a dictionary looks unlikely to pay; it is then of no use.
+  bool Add(const Bytes& values, int64_t count);
+
+  int size() const { return static_cast<int>(entries_.size()); }
+  const Bytes& plain() const { return plain_; }
+  std::span<const uint16_t> indexes() const { return indexes_; }
+
+ private:
+  struct Entry {
+    uint64_t head;  // The first eight bytes, padded with zeros.
+    uint32_t length;
+    uint32_t start;  // In `plain_`.
+  };
+
+  template <int kWidth>
+  bool AddAll(const char* values, int64_t count);
+  bool Insert(std::string_view value, uint64_t head, size_t values_seen);
+
+  int width_ = 0;
+  size_t max_entries_ = 0;
+  int hash_shift_ = 0;
+  std::vector<uint16_t> slots_;  // An index plus one, or zero. Open addressing, at most a quarter full.
+  std::vector<Entry> entries_;
+  Bytes plain_;
+  std::vector<uint16_t> indexes_;
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,156 @@
+#include "lake/parquet/file_schema.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+#include <parquet/schema.h>
+
+#include "base/status.h"
+
+namespace headrace::lake {
+namespace {
+
+using arrow::Type;
+using parquet::LogicalType;
+using parquet::Repetition;
+using parquet::schema::GroupNode;
+using parquet::schema::NodePtr;
+
+std::pair<Storage, std::shared_ptr<const LogicalType>> FormOf(const Column& column,
+                                                              const arrow::DataType& type) {
+  if (column.type == "uuid") return {Storage::kUuid, LogicalType::UUID()};
+  if (column.type == "json") return {Storage::kBytes, LogicalType::JSON()};
+  if (arrow::is_signed_integer(type.id())) {
+    return {type.bit_width() == 64 ? Storage::kInt64 : Storage::kInt32,
+            LogicalType::Int(type.bit_width(), true)};
+  }
+  if (arrow::is_unsigned_integer(type.id())) {
+    return {type.bit_width() == 64 ? Storage::kUint64 : Storage::kUint32,
+            LogicalType::Int(type.bit_width(), false)};
+  }
+  switch (type.id()) {
+    case Type::BOOL:
+      return {Storage::kBoolean, LogicalType::None()};
+    case Type::FLOAT:
+      return {Storage::kFloat, LogicalType::None()};
+    case Type::DOUBLE:
+      return {Storage::kDouble, LogicalType::None()};
+    case Type::DECIMAL128: {
+      const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+      const int digits = decimal.precision();
+      return {digits <= 9    ? Storage::kInt32
+              : digits <= 18 ? Storage::kInt64
+                             : Storage::kWideDecimal,
+              LogicalType::Decimal(digits, decimal.scale())};
+    }
+    case Type::DATE32:
+      return {Storage::kInt32, LogicalType::Date()};
+    case Type::TIME64:
+      return {Storage::kInt64, LogicalType::Time(false, LogicalType::TimeUnit::MICROS)};
+    case Type::TIMESTAMP: {
+      using Unit = LogicalType::TimeUnit;
+      // Parquet has no seconds.
+      constexpr Unit::unit kUnits[] = {Unit::MICROS, Unit::MILLIS, Unit::MICROS, Unit::NANOS};
+      const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
+      return {Storage::kInt64,
+              LogicalType::Timestamp(!timestamp.timezone().empty(), kUnits[timestamp.unit()])};
+    }
+    case Type::INTERVAL_MONTH_DAY_NANO:
+      return {Storage::kInterval, LogicalType::Interval()};
+    case Type::STRING:
+      return {Storage::kBytes, LogicalType::String()};
+    default:
+      return {Storage::kBytes, LogicalType::None()};
+  }
+}
+
+parquet::Type::type PhysicalTypeOf(Storage storage) {
+  switch (storage) {
+    case Storage::kBoolean:
+      return parquet::Type::BOOLEAN;
+    case Storage::kInt32:
+    case Storage::kUint32:
+      return parquet::Type::INT32;
+    case Storage::kInt64:
+    case Storage::kUint64:
+      return parquet::Type::INT64;
+    case Storage::kFloat:
+      return parquet::Type::FLOAT;
+    case Storage::kDouble:
+      return parquet::Type::DOUBLE;
+    case Storage::kBytes:
+      return parquet::Type::BYTE_ARRAY;
+    default:
+      return parquet::Type::FIXED_LEN_BYTE_ARRAY;
+  }
+}
+
+// `above` describes the way down to the column's parent.
+absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key, std::vector<Leaf>& leaves) {
+  const Repetition::type repetition = is_key ? Repetition::REQUIRED : Repetition::OPTIONAL;
+  const int id = static_cast<int>(column.id);
+  above.path.push_back({.optional = !is_key, .nullable = column.nullable && !is_key});
+  above.max_definition += is_key ? 0 : 1;
+  if (column.children.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(above.type, ArrowTypeOf(column));
+    const auto [storage, logical] = FormOf(column, *above.type);
+    above.column_id = column.id;
+    above.storage = storage;
+    leaves.push_back(std::move(above));
+    const parquet::Type::type physical = PhysicalTypeOf(storage);
+    const int length = physical == parquet::Type::FIXED_LEN_BYTE_ARRAY ? WidthOf(storage) : -1;
+    return parquet::schema::PrimitiveNode::Make(column.name, repetition, logical, physical, length, id);
+  }
+
+  const bool is_map = column.type == "map";
+  const bool repeats = column.type != "struct";
+  above.path.back().kind = repeats ? PathStep::Kind::kList : PathStep::Kind::kStruct;
+  above.max_definition += repeats ? 1 : 0;
+  above.max_repetition += repeats ? 1 : 0;
+  if (is_map) above.path.push_back({.kind = PathStep::Kind::kStruct, .optional = false, .nullable = false});
+  parquet::schema::NodeVector children;
+  for (const Column& child : column.children) {
+    above.path.back().child = static_cast<int>(children.size());
+    HEADRACE_ASSIGN_OR_RETURN(NodePtr node, AddColumn(child, above, is_map && children.empty(), leaves));
+    children.push_back(std::move(node));
+  }
+  if (!repeats) return GroupNode::Make(column.name, repetition, children, nullptr, id);
+  const NodePtr entries = GroupNode::Make(is_map ? "key_value" : "list", Repetition::REPEATED, children);
+  return GroupNode::Make(column.name, repetition, {entries},
+                         is_map ? LogicalType::Map() : LogicalType::List(), id);
+}
+
+}  // namespace
+
+int WidthOf(Storage storage) {
+  switch (storage) {
+    case Storage::kBytes:
+      return 0;
+    case Storage::kBoolean:
+      return 1;
+    case Storage::kInt32:
+    case Storage::kUint32:
+    case Storage::kFloat:
+      return 4;
+    case Storage::kInterval:
+      return 12;
+    case Storage::kWideDecimal:
+    case Storage::kUuid:
+      return 16;
+    default:
+      return 8;
+  }
+}
+
+absl::StatusOr<FileSchema> FileSchema::For(const Columns& columns) {
+  FileSchema schema = {.descriptor = std::make_shared<parquet::SchemaDescriptor>()};
+  parquet::schema::NodeVector nodes;
+  for (const Column& column : columns) {
+    HEADRACE_ASSIGN_OR_RETURN(NodePtr node, AddColumn(column, {.top_column = static_cast<int>(nodes.size())},
+                                                      false, schema.leaves));
+    nodes.push_back(std::move(node));
+  }
+  schema.descriptor->Init(GroupNode::Make("schema", Repetition::REQUIRED, nodes));
+  return schema;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,57 @@
+// A table's columns, and their Arrow types.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
+
+namespace headrace::lake {
+
+inline constexpr int kMaxColumns = 16384;  // Nested ones count too.
+inline constexpr int kMaxDepth = 32;
+inline constexpr size_t kMaxNameBytes = 1024;
+
+// A row of ducklake_column, with those below it.
+struct Column {
+  int64_t id = 0;  // Also its Parquet field id.
+  std::string name;
+  std::string type;  // DuckLake's name, such as int64, decimal(9,2) or list.
+  bool nullable = true;
+  std::optional<std::string> initial_default;  // For files that are older than the column.
+  std::optional<std::string> default_value;    // For loads that lack it.
+  bool default_is_computed = false;
+  std::vector<Column> children;
+};
+using Columns = std::vector<Column>;
+
+// The columns that can hold the schema's, numbered from 1. Refuses a type that DuckLake lacks.
+absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null);
+
+// What the fields of ArrowSchemaOf carry for a Conversion.
+enum class FieldUse {
+  kPublic,   // Nothing.
+  kLoading,  // The id and the default.
+  kReading,  // The id and the initial default.
+};
+
+// Unimplemented for a DuckLake type that Arrow lacks.
+absl::StatusOr<std::shared_ptr<arrow::Schema>> ArrowSchemaOf(const Columns& columns, FieldUse use);
+absl::StatusOr<std::shared_ptr<arrow::DataType>> ArrowTypeOf(const Column& column);
+
+// Null unless `name` is DuckLake's for a type without children that Arrow can hold.
+std::shared_ptr<arrow::DataType> LeafTypeNamed(std::string_view name);
+
+// Equal for two columns exactly when a file written for one fits the other.
+std::string SignatureOf(const Column& column);
+std::string SignatureOf(const Columns& columns);
+
+// Refuses a name that is empty, too long, not UTF-8, or holds a NUL. `what` is such as "column".
+absl::Status CheckName(std::string_view what, std::string_view name);
+
+}  // namespace headrace::lake

@@ -1,0 +1,108 @@
+#include "lake/schema/file_options.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+
+namespace headrace::lake {
+namespace {
+
+using arrow::Compression;
+using arrow::util::Codec;
+
+constexpr char kTargetFileSize[] = "target_file_size";
+constexpr char kCompression[] = "parquet_compression";
+constexpr char kCompressionLevel[] = "parquet_compression_level";
+constexpr char kRowGroupSize[] = "parquet_row_group_size";
+
+// As in DuckDB, a kB is 1,000 bytes and a KiB 1,024.
+std::optional<int64_t> ParseSize(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const size_t digits = std::min(text.size(), text.find_first_not_of("0123456789. "));
+  double number = 0;
+  if (!absl::SimpleAtod(text.substr(0, digits), &number)) return std::nullopt;
+  for (const auto& [unit, bytes] : kUnits) {
+    if (unit == text.substr(digits) && number * bytes >= 1 && number * bytes <= 0x1p40) {
+      return static_cast<int64_t>(number * bytes);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Compression::type> ParseCompression(std::string_view text) {
+  constexpr std::pair<std::string_view, Compression::type> kCodecs[] = {
+      {"uncompressed", Compression::UNCOMPRESSED},
+      {"snappy", Compression::SNAPPY},
+      {"gzip", Compression::GZIP},
+      {"zstd", Compression::ZSTD},
+      {"brotli", Compression::BROTLI},
+      {"lz4", Compression::LZ4},
+      {"lz4_raw", Compression::LZ4}};
+  for (const auto& [name, codec] : kCodecs) {
+    if (name == text) return codec;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
+  FileOptions result;
+  for (const auto& [name, text] : options) {
+    const std::string value = absl::AsciiStrToLower(text);
+    const auto refuse = [&](std::string_view wanted) {
+      return RefusedError(absl::StrCat("the option ", name, " must be ", wanted, ", not ", Quoted(text)));
+    };
+    if (name == kTargetFileSize) {
+      const std::optional<int64_t> bytes = ParseSize(value);
+      if (!bytes) return refuse("a size of at most 1TiB, such as 512MB");
+      result.target_file_bytes = *bytes;
+    } else if (name == kCompression) {
+      const std::optional<Compression::type> codec = ParseCompression(value);
+      if (!codec) return refuse("uncompressed, snappy, gzip, zstd, brotli or lz4");
+      result.compression = *codec;
+    } else if (name == kCompressionLevel) {
+      int& level = result.compression_level;
+      if (!absl::SimpleAtoi(value, &level) || level < -100 || level > 22) return refuse("from -100 to 22");
+    } else if (name == kRowGroupSize) {
+      int64_t& rows = result.row_group_rows;
+      if (!absl::SimpleAtoi(value, &rows) || rows < 1 || rows > 1'000'000'000) {
+        return refuse("from 1 to 1000000000 rows");
+      }
+    }
+  }
+  return result;
+}
+
+absl::StatusOr<std::unique_ptr<Codec>> FileOptions::MakeCodec() const {
+  // As in DuckDB, the level is for zstd alone.
+  return FromArrow(compression == Compression::ZSTD ? Codec::Create(compression, compression_level)
+                                                    : Codec::Create(compression));
+}
+
+absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options) {
+  TableOptions result;
+  for (const auto& [given, value] : options) {
+    const std::string name = absl::AsciiStrToLower(given);
+    if (name != kTargetFileSize && name != kCompression && name != kCompressionLevel &&
+        name != kRowGroupSize) {
+      return RefusedError(absl::StrCat("there is no option ", Quoted(given), "; there are ", kTargetFileSize,
+                                       ", ", kCompression, ", ", kCompressionLevel, " and ", kRowGroupSize));
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const FileOptions parsed, FileOptions::From({{name, value}}));
+    // DuckDB reads the size as a plain number.
+    result[name] = name == kTargetFileSize ? absl::StrCat(parsed.target_file_bytes)
+                                           : absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
+  }
+  return result;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,30 @@
+// The table options that shape Parquet files.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <absl/status/statusor.h>
+#include <arrow/util/compression.h>
+
+#include "headrace/lake.h"
+
+namespace headrace::lake {
+
+struct FileOptions {
+  // Passes over options that mean nothing here: other programs have their own.
+  static absl::StatusOr<FileOptions> From(const TableOptions& options);
+
+  // Null for no compression. One thread at a time may use it.
+  absl::StatusOr<std::unique_ptr<arrow::util::Codec>> MakeCodec() const;
+
+  int64_t target_file_bytes = int64_t{512} << 20;
+  int64_t row_group_rows = 122880;
+  arrow::Compression::type compression = arrow::Compression::SNAPPY;
+  int compression_level = arrow::util::kUseDefaultCompressionLevel;
+};
+
+// A user's options as the catalog stores them. Refuses an unknown name or a bad value.
+absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options);
+
+}  // namespace headrace::lake

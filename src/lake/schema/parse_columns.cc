@@ -1,0 +1,160 @@
+// Reads SQL column definitions.
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/exact_cast.h"
+#include "headrace/lake.h"
+#include "lake/schema/column.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace {
+namespace {
+
+// SQL's names for DuckLake's types, where they differ. In SQL, INT8 has eight bytes.
+constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
+    {"bool", "boolean"},     {"tinyint", "int8"},    {"int1", "int8"},       {"smallint", "int16"},
+    {"int2", "int16"},       {"integer", "int32"},   {"int", "int32"},       {"int4", "int32"},
+    {"bigint", "int64"},     {"int8", "int64"},      {"long", "int64"},      {"utinyint", "uint8"},
+    {"usmallint", "uint16"}, {"uinteger", "uint32"}, {"ubigint", "uint64"},  {"float", "float32"},
+    {"real", "float32"},     {"float4", "float32"},  {"double", "float64"},  {"float8", "float64"},
+    {"text", "varchar"},     {"string", "varchar"},  {"char", "varchar"},    {"bytea", "blob"},
+    {"binary", "blob"},      {"varbinary", "blob"},  {"numeric", "decimal"}, {"datetime", "timestamp"}};
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : rest_(text) {}
+
+  absl::StatusOr<arrow::FieldVector> ReadAll() {
+    HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector fields, ReadFields(1));
+    SkipSpace();
+    if (!rest_.empty()) return Expected("a comma");
+    return fields;
+  }
+
+ private:
+  absl::StatusOr<arrow::FieldVector> ReadFields(int depth) {
+    arrow::FieldVector fields;
+    do {
+      SkipSpace();
+      std::optional<std::string> name = lake::TakeQuotedName(rest_);
+      if (!name) name = TakeWord();
+      if (name->empty()) return Expected("a name");
+      absl::StatusOr<TypePtr> type = ReadType(depth);
+      if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(*name)) : type.status();
+      const bool not_null = depth == 1 && TakeWords({"not", "null"});
+      if (!not_null) TakeWords({"null"});
+      fields.push_back(arrow::field(*name, *type, !not_null));
+    } while (TakeMark(","));
+    return fields;
+  }
+
+  absl::StatusOr<TypePtr> ReadType(int depth) {
+    if (depth > lake::kMaxDepth) return TooDeep();
+    HEADRACE_ASSIGN_OR_RETURN(TypePtr type, ReadElementType(depth));
+    while (TakeMark("[")) {
+      if (++depth > lake::kMaxDepth) return TooDeep();
+      HEADRACE_RETURN_IF_ERROR(Need("]"));
+      type = arrow::list(type);
+    }
+    return type;
+  }
+
+  absl::StatusOr<TypePtr> ReadElementType(int depth) {
+    if (TakeWords({"struct"})) {
+      HEADRACE_RETURN_IF_ERROR(Need("("));
+      HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields(depth + 1));
+      HEADRACE_RETURN_IF_ERROR(Need(")"));
+      return arrow::struct_(fields);
+    }
+    if (TakeWords({"map"})) {
+      HEADRACE_RETURN_IF_ERROR(Need("("));
+      HEADRACE_ASSIGN_OR_RETURN(const TypePtr key, ReadType(depth + 1));
+      HEADRACE_RETURN_IF_ERROR(Need(","));
+      HEADRACE_ASSIGN_OR_RETURN(const TypePtr value, ReadType(depth + 1));
+      HEADRACE_RETURN_IF_ERROR(Need(")"));
+      return arrow::map(key, value);
+    }
+    const std::string word = TakeWord();
+    if (word.empty()) return Expected("a type");
+    std::string name = absl::AsciiStrToLower(word);
+    const auto* alias = std::ranges::find(kAliases, name, [](const auto& pair) { return pair.first; });
+    if (alias != std::end(kAliases)) name = alias->second;
+    if (name == "decimal") return ReadDecimal();
+    if (name == "float64") TakeWords({"precision"});
+    if (name == "timestamp" && TakeWords({"with", "time", "zone"})) name = "timestamptz";
+    if (name == "timestamp") TakeWords({"without", "time", "zone"});
+    if (name == "varchar" && TakeMark("(")) {  // As in DuckDB, the length means nothing.
+      TakeWord();
+      HEADRACE_RETURN_IF_ERROR(Need(")"));
+    }
+    if (TypePtr type = lake::LeafTypeNamed(name)) return type;
+    return RefusedError(absl::StrCat(Quoted(word),
+                                     " is not a type that a table can have, such as BIGINT, DOUBLE, ",
+                                     "DECIMAL(18,3), VARCHAR, BOOLEAN, DATE or TIMESTAMP"));
+  }
+
+  absl::StatusOr<TypePtr> ReadDecimal() {
+    if (!TakeMark("(")) return arrow::decimal128(18, 3);
+    const std::string digits = TakeWord();
+    const std::string scale = TakeMark(",") ? TakeWord() : "0";
+    HEADRACE_RETURN_IF_ERROR(Need(")"));
+    if (TypePtr type = lake::LeafTypeNamed(absl::StrCat("decimal(", digits, ",", scale, ")"))) return type;
+    return RefusedError("a DECIMAL has 1 to 38 digits, and a scale of at most that many");
+  }
+
+  void SkipSpace() { rest_ = absl::StripLeadingAsciiWhitespace(rest_); }
+
+  bool TakeMark(std::string_view mark) {
+    SkipSpace();
+    return absl::ConsumePrefix(&rest_, mark);
+  }
+
+  std::string TakeWord() {
+    SkipSpace();
+    const auto in_word = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_' || c >= 0x80; };
+    const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, in_word));
+    rest_.remove_prefix(word.size());
+    return word;
+  }
+
+  // Takes all of them, or none.
+  bool TakeWords(std::initializer_list<std::string_view> words) {
+    const std::string_view start = rest_;
+    const bool found = std::ranges::all_of(
+        words, [&](std::string_view word) { return absl::AsciiStrToLower(TakeWord()) == word; });
+    if (!found) rest_ = start;
+    return found;
+  }
+
+  absl::Status Need(std::string_view mark) {
+    return TakeMark(mark) ? absl::OkStatus() : Expected(Quoted(mark));
+  }
+
+  absl::Status Expected(std::string_view what) const {
+    return RefusedError(
+        absl::StrCat("expected ", what, " at ", rest_.empty() ? "the end" : Quoted(rest_, 40)));
+  }
+
+  static absl::Status TooDeep() {
+    return RefusedError(absl::StrCat("types may be nested at most ", lake::kMaxDepth, " deep"));
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& definitions) {
+  HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector fields, Parser(definitions).ReadAll());
+  std::shared_ptr<arrow::Schema> schema = arrow::schema(std::move(fields));
+  HEADRACE_RETURN_IF_ERROR(lake::ColumnsFor(*schema, true).status());
+  return schema;
+}
+
+}  // namespace headrace

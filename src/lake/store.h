@@ -1,0 +1,23 @@
+// An open lake: what its sink, its readers and the Lake object share.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "headrace/lake.h"
+#include "lake/catalog/catalog.h"
+
+namespace headrace::lake {
+
+struct Store {
+  static absl::StatusOr<std::shared_ptr<Store>> Open(const std::string& location, const LakeOptions& options);
+
+  // `folder` is absolute, and ends in "/".
+  Store(const std::string& folder, const LakeOptions& lake_options);
+
+  const LakeOptions options;
+  const std::string data_path;  // Absolute, and ends in "/".
+  Catalog catalog;
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,44 @@
+#include "lake/write/file_series.h"
+
+#include "base/status.h"
+
+namespace headrace::lake {
+
+absl::Status FileSeries::Append(std::string_view bytes) {
+  if (!file_.is_open()) {
+    HEADRACE_ASSIGN_OR_RETURN(file_, staging_.CreateFile(files_.emplace_back().name));
+    HEADRACE_RETURN_IF_ERROR(file_.Append(kParquetMagic));
+  }
+  return file_.Append(bytes);
+}
+
+absl::Status FileSeries::EndRowGroup(RowGroupSummary group) {
+  files_.back().rows += group.rows;
+  groups_.push_back(std::move(group));
+  // Stop if one more row group would end further from the target than this one does.
+  const int64_t average = file_.size() / std::ssize(groups_);
+  const bool full = file_.size() + average / 2 >= plan_.options.target_file_bytes ||
+                    groups_.size() * plan_.schema.leaves.size() >= max_chunks_;
+  return full ? EndFile() : absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<DataFile>> FileSeries::Finish() {
+  if (file_.is_open()) HEADRACE_RETURN_IF_ERROR(EndFile());
+  return std::exchange(files_, {});
+}
+
+absl::Status FileSeries::EndFile() {
+  DataFile& file = files_.back();
+  HEADRACE_ASSIGN_OR_RETURN(const std::string footer,
+                            EncodeFooter(plan_.schema, plan_.options.compression, groups_));
+  file.footer_bytes = std::ssize(footer) - kTrailerBytes;
+  HEADRACE_RETURN_IF_ERROR(file_.Append(footer));
+  HEADRACE_RETURN_IF_ERROR(file_.Sync());
+  file.bytes = file_.size();
+  file.columns = StatsOf(plan_.schema, groups_);
+  groups_.clear();
+  file_ = {};
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake

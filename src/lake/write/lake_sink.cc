@@ -1,0 +1,175 @@
+#include "lake/write/lake_sink.h"
+
+#include <atomic>
+#include <chrono>
+
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/tables.h"
+#include "lake/write/commit.h"
+#include "lake/write/pipeline.h"
+
+namespace headrace::lake {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kSweepInterval = std::chrono::minutes(1);
+
+class LakeWriter final : public Writer {
+ public:
+  explicit LakeWriter(Pipeline& pipeline) : pipeline_(pipeline) {}
+  absl::Status Write(Batch& batch, const Waker& waker) override { return pipeline_.Write(batch, waker); }
+  absl::Status Close() override { return pipeline_.Close(); }
+
+ private:
+  Pipeline& pipeline_;
+};
+
+class LakeInsert final : public Insert {
+ public:
+  LakeInsert(std::shared_ptr<Store> store, WritePlan plan, const InsertContext& context)
+      : store_(std::move(store)),
+        plan_(std::move(plan)),
+        replace_(context.spec.replace),
+        staging_(*store_),
+        pipeline_(std::in_place, plan_, staging_, context) {}
+
+  Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
+
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    if (!pipeline_) return Ended();
+    return std::make_unique<LakeWriter>(*pipeline_);
+  }
+
+  absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
+    if (loads.size() != 1) return absl::UnimplementedError("the lake commits one load at a time");
+    return End(loads[0], std::nullopt);
+  }
+
+  absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
+    return End(load, expires);
+  }
+
+  void Abort(const absl::Status&) override {
+    pipeline_.reset();
+    staging_.Discard();
+  }
+
+ private:
+  static absl::Status Ended() { return absl::FailedPreconditionError("the load has ended"); }
+
+  absl::Status End(PendingLoad& pending, std::optional<absl::Time> expires) {
+    if (!pipeline_) return Ended();
+    absl::StatusOr<std::vector<DataFile>> files = pipeline_->Finish(pending.receipt.rows);
+    pipeline_.reset();
+    HEADRACE_RETURN_IF_ERROR(files.status());
+    StagedLoad load = {.receipt = pending.receipt,
+                       .fingerprint = pending.fingerprint,
+                       .position = pending.position,
+                       .replace = replace_,
+                       .staging_id = staging_.id(),
+                       .table_columns = SignatureOf(plan_.columns),
+                       .files = *std::move(files)};
+    HEADRACE_ASSIGN_OR_RETURN(pending.receipt, EndLoad(*store_, plan_, staging_, std::move(load), expires));
+    return absl::OkStatus();
+  }
+
+  const std::shared_ptr<Store> store_;
+  const WritePlan plan_;
+  const bool replace_;
+  Staging staging_;
+  std::optional<Pipeline> pipeline_;  // Until the load ends.
+};
+
+class LakeSink final : public Sink {
+ public:
+  explicit LakeSink(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+
+  Capabilities capabilities() const override {
+    return {.labels = true, .replace = true, .positions = true, .prepare = true, .memory_share = 0.5};
+  }
+
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
+    return CatchExceptions("the lake", [&]() -> absl::StatusOr<std::unique_ptr<Insert>> {
+      HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, context.spec));
+      SweepIfDue();
+      return std::make_unique<LakeInsert>(store_, std::move(plan), context);
+    });
+  }
+
+  absl::StatusOr<TableSchema> Describe(const std::string& table) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    TableSchema result = {.format = std::string(kArrowFormat)};
+    HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
+      HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(found.columns, FieldUse::kPublic));
+      HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
+      return absl::OkStatus();
+    }));
+    return result;
+  }
+
+  absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
+    return Ask<LoadState>(table, [&](Connection& db, int64_t id) { return FindLabel(db, id, label); });
+  }
+
+  absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table,
+                                                          const std::string& name) override {
+    return Ask<std::optional<std::string>>(
+        table, [&](Connection& db, int64_t id) { return FindPosition(db, id, name); });
+  }
+
+  absl::StatusOr<std::vector<LoadState>> ListPrepared(const std::string& table) override {
+    return Ask<std::vector<LoadState>>(table, lake::ListPrepared);
+  }
+
+  absl::StatusOr<std::vector<Receipt>> CommitPrepared(const std::string& table,
+                                                      const std::vector<std::string>& labels) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    return lake::CommitPrepared(*store_, name, labels);
+  }
+
+  absl::Status AbortPrepared(const std::string& table, const std::string& label) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    return lake::AbortPrepared(*store_, name, label);
+  }
+
+ private:
+  // Reads from Headrace's own tables. The answer is empty if they, or the table, are not there.
+  template <typename T>
+  absl::StatusOr<T> Ask(const std::string& table,
+                        const std::function<absl::StatusOr<T>(Connection&, int64_t)>& query) {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    T answer;
+    HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+      HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> found, FindTable(db, name, snapshot));
+      if (!has_own || !found) return absl::OkStatus();
+      HEADRACE_ASSIGN_OR_RETURN(answer, query(db, found->id));
+      return absl::OkStatus();
+    }));
+    return answer;
+  }
+
+  void SweepIfDue() {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point due = next_sweep_;
+    if (now < due || !next_sweep_.compare_exchange_strong(due, now + kSweepInterval)) return;
+    SweepStaging(*store_).IgnoreError();  // What another load left behind is no reason to fail this one.
+  }
+
+  const std::shared_ptr<Store> store_;
+  std::atomic<Clock::time_point> next_sweep_ = Clock::time_point::min();
+};
+
+}  // namespace
+
+std::shared_ptr<Sink> MakeLakeSink(std::shared_ptr<Store> store) {
+  return std::make_shared<LakeSink>(std::move(store));
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,135 @@
+#include "lake/write/write_plan.h"
+
+#include <absl/strings/str_cat.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/expanded_size.h"
+#include "lake/catalog/tables.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kMaxRowBytes = int64_t{256} << 20;
+constexpr int64_t kMaxChunkRows = int64_t{1} << 31;
+// Arrow's objects for one array and its buffers. They outweigh the values of a small chunk.
+constexpr size_t kArrayOverheadBytes = 512;
+// What a cast may add to a value.
+constexpr int64_t kCastGrowthBytes = 12;
+
+size_t CountArrays(const arrow::FieldVector& fields) {
+  size_t count = fields.size();
+  for (const auto& field : fields) count += CountArrays(DecodedType(field->type())->fields());
+  return count;
+}
+
+int64_t WeightOf(const WritePlan& plan, const Piece& piece, int64_t limit) {
+  int64_t weight = 0;
+  for (int column = 0; column < std::ssize(plan.columns) && weight <= limit; ++column) {
+    const int source = plan.conversion.source_of(column);
+    if (source < 0) {
+      weight += piece.count * plan.conversion.fill_bytes(column);
+      continue;
+    }
+    weight += ExpandedSize(*piece.batch->column_data()[source], piece.offset, piece.count, limit);
+    if (!plan.conversion.is_identity(column)) weight += piece.count * kCastGrowthBytes;
+  }
+  return weight;
+}
+
+absl::Status AddPieces(const WritePlan& plan, Piece piece, int64_t max_weight, std::vector<Piece>& pieces) {
+  const int64_t limit = piece.count == 1 ? kMaxRowBytes : max_weight;
+  piece.weight = WeightOf(plan, piece, limit);
+  if (piece.weight <= limit) {
+    pieces.push_back(std::move(piece));
+    return absl::OkStatus();
+  }
+  if (piece.count == 1) {
+    return RefusedError(absl::StrCat("row ", piece.rows_before + 1, " takes more than the ",
+                                     ByteSize(kMaxRowBytes), " that a row may take once it is decoded"));
+  }
+  Piece rest = piece.SplitAfter(piece.count / 2);
+  HEADRACE_RETURN_IF_ERROR(AddPieces(plan, std::move(piece), max_weight, pieces));
+  return AddPieces(plan, std::move(rest), max_weight, pieces);
+}
+
+}  // namespace
+
+Piece Piece::SplitAfter(int64_t rows) {
+  Piece rest = *this;
+  weight = weight * rows / count;
+  count = rows;
+  rest.offset += rows;
+  rest.rows_before += rows;
+  rest.count -= rows;
+  rest.weight -= weight;
+  return rest;
+}
+
+absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(spec.table));
+  HEADRACE_ASSIGN_OR_RETURN(const ChunkDecoder decoder, ChunkDecoder::Make(spec));
+  const arrow::Schema& source = *decoder.schema();
+  WritePlan plan = {.name = name, .decoder = decoder, .source_arrays = CountArrays(source.fields())};
+  TableOptions options;
+  HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    absl::StatusOr<Table> table = GetTable(db, name);
+    if (table.ok()) {
+      plan.table_id = table->id;
+      plan.columns = table->columns;
+      options = table->options;
+      return CheckWritable(db, *table, snapshot);
+    }
+    if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
+    // One source's promise that it has no NULLs says nothing of later ones.
+    HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*keep_not_null=*/false));
+    HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, snapshot));
+    return CheckNotEncrypted(options);
+  }));
+
+  HEADRACE_ASSIGN_OR_RETURN(const auto target, ArrowSchemaOf(plan.columns, FieldUse::kLoading));
+  HEADRACE_ASSIGN_OR_RETURN(
+      plan.conversion,
+      Conversion::Make(source, *target, {.ignore_extra = spec.on_new_column == OnNewColumn::kIgnore}));
+  bool any_source = false;
+  for (int i = 0; i < target->num_fields(); ++i) {
+    const Column& column = plan.columns[i];
+    any_source |= plan.conversion.source_of(i) >= 0;
+    if (plan.conversion.source_of(i) < 0 && !column.nullable && !column.default_value) {
+      return RefusedError(
+          absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
+    }
+  }
+  if (!any_source)
+    return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
+  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.columns));
+  HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+  return plan;
+}
+
+size_t WritePlan::HeldBytes(const Batch& batch) const {
+  size_t bytes = 0;
+  for (const Chunk& chunk : batch.chunks) bytes += chunk.size() + source_arrays * kArrayOverheadBytes;
+  return bytes;
+}
+
+absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t max_weight) const {
+  std::vector<Piece> pieces;
+  uint64_t rows_before = batch.first_row;
+  for (const Chunk& chunk : batch.chunks) {
+    HEADRACE_ASSIGN_OR_RETURN(auto decoded, decoder.Decode(chunk));
+    const int64_t rows = decoded->num_rows();
+    if (rows > kMaxChunkRows)
+      return RefusedError(absl::StrCat("a chunk may have at most ", kMaxChunkRows, " rows"));
+    if (rows == 0) continue;
+    HEADRACE_RETURN_IF_ERROR(
+        AddPieces(*this, {std::move(decoded), 0, rows, rows_before}, max_weight, pieces));
+    rows_before += rows;
+  }
+  return pieces;
+}
+
+}  // namespace headrace::lake

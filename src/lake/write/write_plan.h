@@ -1,0 +1,52 @@
+// What a load settles at its start: its table, and how its rows become that table's files.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "columnar/conversion.h"
+#include "headrace/columnar.h"
+#include "headrace/sink.h"
+#include "lake/catalog/catalog.h"
+#include "lake/parquet/file_schema.h"
+#include "lake/schema/file_options.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace::lake {
+
+// Some consecutive rows of a load, as they were received.
+struct Piece {
+  // Keeps that many rows, and returns the rest.
+  Piece SplitAfter(int64_t rows);
+
+  std::shared_ptr<arrow::RecordBatch> batch;
+  int64_t offset = 0;
+  int64_t count = 0;
+  uint64_t rows_before = 0;  // In the load.
+  int64_t weight = 0;        // About what its values take in Parquet, before compression.
+  Reservation reservation;   // Counts `batch`.
+};
+
+// Immutable, and so thread-safe.
+struct WritePlan {
+  static absl::StatusOr<WritePlan> Make(Catalog& catalog, const LoadSpec& spec);
+
+  // What holding the batch takes once it is decoded.
+  size_t HeldBytes(const Batch& batch) const;
+
+  // Decodes and validates the batch. A piece weighs more than `max_weight` only if it is a single row.
+  absl::StatusOr<std::vector<Piece>> Split(const Batch& batch, int64_t max_weight) const;
+
+  TableName name;
+  std::optional<int64_t> table_id;  // Unset if the load is to create the table.
+  Columns columns;
+  ChunkDecoder decoder;
+  Conversion conversion;
+  FileSchema schema;
+  FileOptions options;
+  size_t source_arrays = 0;  // In each chunk, with nested ones.
+};
+
+}  // namespace headrace::lake
