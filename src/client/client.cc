@@ -1,0 +1,171 @@
+#include "headrace/client.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "client/engine.h"
+#include "client/wait.h"
+#include "wire/convert.h"
+
+namespace headrace {
+namespace {
+
+using absl::StatusOr;
+using client::WaitForCallback;
+
+absl::Status Check(const ClientOptions& options) {
+  const auto wrong = [](const char* rule) {
+    return absl::InvalidArgumentError(std::string("ClientOptions: ") + rule);
+  };
+  if (options.connections < 1 || options.connections > 64) return wrong("connections must be 1 to 64");
+  if (options.io_threads < 0) return wrong("io_threads must not be negative");
+  if (options.memory_bytes < 16 << 10) return wrong("memory_bytes must be at least 16 KiB");
+  if (std::min(options.timeout, options.connect_timeout) <= absl::ZeroDuration()) {
+    return wrong("timeout and connect_timeout must be positive");
+  }
+  return absl::OkStatus();
+}
+
+// Sends a request to the sink, and gives `done` what `read` makes of the response.
+template <typename Result, typename Read>
+void Ask(client::Engine& engine, pb::Request::Kind kind, const std::string& table,
+         const std::vector<std::string>& names, Client::Callback<Result> done, Read read) {
+  pb::Request request;
+  request.set_kind(kind);
+  request.set_table(table);
+  for (const std::string& name : names) request.add_names(name);
+  engine.Ask(std::move(request), [done = std::move(done), read](const StatusOr<pb::Response>& response) {
+    done(response.ok() ? Result(read(*response)) : Result(response.status()));
+  });
+}
+
+template <typename Messages>
+auto AllFromWire(const Messages& messages) {
+  std::vector<decltype(wire::FromWire(messages[0]))> all;
+  all.reserve(messages.size());
+  for (const auto& message : messages) all.push_back(wire::FromWire(message));
+  return all;
+}
+
+// An OpenStream that is under way. The waker that the stream keeps owns it.
+struct Opening {
+  static void Poll(const std::shared_ptr<Opening>& self) {
+    client::Sender& sender = *self->handle.sender;
+    const absl::Status status =
+        self->handle.engine->With(sender, [&] { return sender.TryOpen([self] { Poll(self); }); });
+    if (IsBlocked(status)) return;
+    if (!status.ok()) return self->done(status);
+    self->done(std::move(self->stream));
+  }
+
+  client::StreamHandle handle;
+  std::unique_ptr<Stream> stream;
+  Client::Callback<StatusOr<std::unique_ptr<Stream>>> done;
+};
+
+}  // namespace
+
+Client::Client(std::shared_ptr<client::Engine> engine) : engine_(std::move(engine)) {}
+
+Client::~Client() { Close(); }
+
+StatusOr<std::unique_ptr<Client>> Client::Create(ClientOptions options) {
+  HEADRACE_RETURN_IF_ERROR(Check(options));
+  wire::Address address;
+  if (!options.connector) {
+    HEADRACE_ASSIGN_OR_RETURN(address, wire::Address::Parse(options.address));
+  }
+  return CatchExceptions("starting the client", [&]() -> StatusOr<std::unique_ptr<Client>> {
+    return std::unique_ptr<Client>(new Client(std::make_shared<client::Engine>(std::move(options), address)));
+  });
+}
+
+StatusOr<std::unique_ptr<Client>> Client::Connect(ClientOptions options) {
+  HEADRACE_ASSIGN_OR_RETURN(auto client, Create(std::move(options)));
+  HEADRACE_RETURN_IF_ERROR(
+      WaitForCallback<absl::Status>([&](auto done) { client->engine_->AwaitHandshake(done); }));
+  return client;
+}
+
+void Client::OpenStream(LoadSpec spec, Callback<StatusOr<std::unique_ptr<Stream>>> done) {
+  if (spec.label.empty()) spec.label = RandomId();
+  auto opening = std::make_shared<Opening>();
+  opening->handle = {engine_, engine_->Open(std::move(spec))};
+  opening->stream.reset(new Stream(std::make_unique<client::StreamHandle>(opening->handle)));
+  opening->done = std::move(done);
+  Opening::Poll(opening);
+}
+
+void Client::Describe(const std::string& table, Callback<StatusOr<TableSchema>> done) {
+  Ask(*engine_, pb::Request::DESCRIBE, table, {}, std::move(done), [](const pb::Response& response) {
+    return TableSchema{.format = response.format(), .schema = response.schema()};
+  });
+}
+
+void Client::Lookup(const std::string& table, const std::string& label, Callback<StatusOr<LoadState>> done) {
+  Ask(*engine_, pb::Request::LOOKUP, table, {label}, std::move(done), [](const pb::Response& response) {
+    return response.loads().empty() ? LoadState{} : wire::FromWire(response.loads(0));
+  });
+}
+
+void Client::ReadPosition(const std::string& table, const std::string& name,
+                          Callback<StatusOr<std::optional<std::string>>> done) {
+  Ask(*engine_, pb::Request::READ_POSITION, table, {name}, std::move(done), [](const pb::Response& response) {
+    return response.position().empty() ? std::nullopt : std::optional(response.position(0));
+  });
+}
+
+void Client::CommitPrepared(const std::string& table, const std::vector<std::string>& labels,
+                            Callback<StatusOr<std::vector<Receipt>>> done) {
+  Ask(*engine_, pb::Request::COMMIT_PREPARED, table, labels, std::move(done),
+      [](const pb::Response& response) { return AllFromWire(response.receipts()); });
+}
+
+void Client::AbortPrepared(const std::string& table, const std::string& label, Callback<absl::Status> done) {
+  Ask(*engine_, pb::Request::ABORT_PREPARED, table, {label}, std::move(done),
+      [](const pb::Response&) { return absl::OkStatus(); });
+}
+
+void Client::ListPrepared(const std::string& table, Callback<StatusOr<std::vector<LoadState>>> done) {
+  Ask(*engine_, pb::Request::LIST_PREPARED, table, {}, std::move(done),
+      [](const pb::Response& response) { return AllFromWire(response.loads()); });
+}
+
+StatusOr<std::unique_ptr<Stream>> Client::OpenStream(LoadSpec spec) {
+  return WaitForCallback<StatusOr<std::unique_ptr<Stream>>>(
+      [&](auto done) { OpenStream(std::move(spec), done); });
+}
+
+StatusOr<TableSchema> Client::Describe(const std::string& table) {
+  return WaitForCallback<StatusOr<TableSchema>>([&](auto done) { Describe(table, done); });
+}
+
+StatusOr<LoadState> Client::Lookup(const std::string& table, const std::string& label) {
+  return WaitForCallback<StatusOr<LoadState>>([&](auto done) { Lookup(table, label, done); });
+}
+
+StatusOr<std::optional<std::string>> Client::ReadPosition(const std::string& table, const std::string& name) {
+  return WaitForCallback<StatusOr<std::optional<std::string>>>(
+      [&](auto done) { ReadPosition(table, name, done); });
+}
+
+StatusOr<std::vector<Receipt>> Client::CommitPrepared(const std::string& table,
+                                                      const std::vector<std::string>& labels) {
+  return WaitForCallback<StatusOr<std::vector<Receipt>>>(
+      [&](auto done) { CommitPrepared(table, labels, done); });
+}
+
+absl::Status Client::AbortPrepared(const std::string& table, const std::string& label) {
+  return WaitForCallback<absl::Status>([&](auto done) { AbortPrepared(table, label, done); });
+}
+
+StatusOr<std::vector<LoadState>> Client::ListPrepared(const std::string& table) {
+  return WaitForCallback<StatusOr<std::vector<LoadState>>>([&](auto done) { ListPrepared(table, done); });
+}
+
+ClientStats Client::stats() const { return engine_->stats(); }
+
+void Client::Close() { engine_->Close(); }
+
+}  // namespace headrace

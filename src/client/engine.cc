@@ -1,0 +1,236 @@
+#include "client/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "wire/convert.h"
+
+namespace headrace::client {
+namespace {
+
+// What one connection takes before the others get a chance.
+constexpr size_t kPullBytes = size_t{512} << 10;
+
+absl::Status Closed() { return absl::CancelledError("the client was closed"); }
+
+}  // namespace
+
+Engine::Engine(ClientOptions options, wire::Address address)
+    : commons_(std::move(options)), links_(commons_.options, std::move(address), *this) {
+  Exclusively([&] { ScheduleTick(); });
+}
+
+void Engine::Exclusively(const std::function<void()>& step) {
+  std::unique_lock lock(mutex_);
+  step();
+  Unlock(lock);
+}
+
+void Engine::Unlock(std::unique_lock<std::mutex>& lock) {
+  links_.Kick();
+  const std::vector<Waker> due = std::exchange(commons_.due, {});
+  std::vector<Message> done = std::exchange(commons_.done, {});
+  lock.unlock();
+  done.clear();  // Before anyone is told that this memory is free.
+  for (const Waker& waker : due) {
+    CatchExceptions("a waker", [&] {
+      waker();
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+}
+
+void Engine::Review(Sender& sender) {
+  if (sender.ended()) {
+    if (senders_.contains(sender.id()) && !sender.abort_due().ok()) {
+      pb::Frame& frame = aborts_.emplace_back();
+      frame.set_stream(sender.id());
+      *frame.mutable_abort() = wire::ToWire(sender.abort_due());
+    }
+    senders_.erase(sender.id());
+    return;
+  }
+  if (sender.has_output() && has_turn_.insert(sender.id()).second) turns_.push_back(senders_.at(sender.id()));
+  if (sender.gathering() && !std::exchange(linger_armed_, true)) {
+    links_.timer_loop().PostAfter(options().linger, [this] {
+      Exclusively([&] {
+        linger_armed_ = false;
+        ReviewAll([](Sender& each) { each.SealGathered(); });
+      });
+    });
+  }
+}
+
+void Engine::ReviewAll(const std::function<void(Sender&)>& step) {
+  for (auto next = senders_.begin(); next != senders_.end();) {
+    const std::shared_ptr<Sender> sender = (next++)->second;
+    step(*sender);
+    Review(*sender);
+  }
+}
+
+std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
+  std::shared_ptr<Sender> sender;
+  const absl::Status valid = wire::CheckLimits(spec);
+  Exclusively([&] {
+    sender = std::make_shared<Sender>(next_id_++, std::move(spec), commons_);
+    senders_.emplace(sender->id(), sender);
+    if (closed_ || !valid.ok()) sender->Fail(closed_ ? Closed() : valid).IgnoreError();
+    Review(*sender);
+  });
+  return sender;
+}
+
+void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
+  Exclusively([&] { handshake_waiters_.push_back(std::move(done)); });
+}
+
+void Engine::Ask(pb::Request request, OnResponse done) {
+  const absl::Status valid = wire::CheckLimits(request);
+  Exclusively([&] {
+    const uint64_t id = next_id_++;
+    Question& question = questions_[id];
+    question.frame.set_stream(id);
+    *question.frame.mutable_request() = std::move(request);
+    question.done = std::move(done);
+    question.deadline = wire::SteadyNow() + options().timeout;
+    if (closed_ || !valid.ok()) return FailQuestion(id, closed_ ? Closed() : valid);
+    unsent_questions_.push_back(id);
+  });
+}
+
+void Engine::Answer(uint64_t id, absl::StatusOr<pb::Response> response) {
+  auto question = questions_.extract(id);
+  if (question.empty()) return;
+  commons_.due.emplace_back(
+      [done = std::move(question.mapped().done), response = std::move(response)] { done(response); });
+}
+
+void Engine::FailQuestion(uint64_t id, const absl::Status& cause) {
+  const Question& question = questions_.at(id);
+  if (question.ever_sent && question.frame.request().kind() == pb::Request::COMMIT_PREPARED) {
+    return Answer(id, UnknownOutcomeError("the outcome of CommitPrepared is unknown (" + MessageOf(cause) +
+                                          "); it is safe to repeat"));
+  }
+  Answer(id, cause);
+}
+
+bool Engine::NeedsServer() const {
+  return !senders_.empty() || !questions_.empty() || !handshake_waiters_.empty();
+}
+
+bool Engine::HasOutput() const { return !turns_.empty() || !aborts_.empty() || !unsent_questions_.empty(); }
+
+void Engine::Pull(int link, wire::FrameWriter& writer) {
+  for (const pb::Frame& frame : std::exchange(aborts_, {})) writer.Add(frame);
+  for (uint64_t id : std::exchange(unsent_questions_, {})) {
+    const auto question = questions_.find(id);
+    if (question == questions_.end()) continue;
+    question->second.link = link;
+    question->second.ever_sent = true;
+    writer.Add(question->second.frame);
+  }
+  while (!turns_.empty() && writer.queued_bytes() < kPullBytes) {
+    const std::shared_ptr<Sender> sender = std::move(turns_.front());
+    turns_.pop_front();
+    if (sender->has_output()) sender->Pull(link, writer);
+    if (sender->has_output()) {
+      turns_.push_back(sender);
+    } else {
+      has_turn_.erase(sender->id());
+    }
+  }
+}
+
+void Engine::OnWelcome(const pb::Welcome& welcome) {
+  commons_.max_message_bytes = std::min<uint64_t>(welcome.max_message_bytes(), INT32_MAX);
+  for (auto& done : std::exchange(handshake_waiters_, {})) {
+    commons_.due.emplace_back([done = std::move(done)] { done(absl::OkStatus()); });
+  }
+  // The lease may be shorter than the timer allows for.
+  if (links_.tick_period() < absl::Seconds(1)) ScheduleTick();
+}
+
+void Engine::OnFrame(const pb::Frame& frame) {
+  if (frame.has_response()) {
+    const pb::Response& response = frame.response();
+    if (response.has_error()) return Answer(frame.stream(), wire::FromWire(response.error()));
+    return Answer(frame.stream(), response);
+  }
+  if (const auto found = senders_.find(frame.stream()); found != senders_.end()) {
+    const std::shared_ptr<Sender> sender = found->second;
+    sender->OnFrame(frame);
+    Review(*sender);
+  }
+}
+
+void Engine::OnLinkLost(int link) {
+  ReviewAll([&](Sender& sender) { sender.OnLinkLost(link); });
+  for (auto& [id, question] : questions_) {
+    if (question.link != link) continue;
+    question.link = Message::kUnsent;
+    unsent_questions_.push_back(id);
+  }
+}
+
+void Engine::OnUnreachable(const absl::Status& cause) {
+  ReviewAll([&](Sender& sender) { sender.Fail(cause).IgnoreError(); });
+  turns_.clear();
+  has_turn_.clear();
+  while (!questions_.empty()) FailQuestion(questions_.begin()->first, cause);
+  unsent_questions_.clear();
+  for (auto& done : std::exchange(handshake_waiters_, {})) {
+    commons_.due.emplace_back([done = std::move(done), cause] { done(cause); });
+  }
+}
+
+void Engine::ScheduleTick() {
+  const absl::Duration period =
+      std::clamp(std::min({links_.tick_period(), options().timeout / 4, options().connect_timeout / 4,
+                           options().stall_delay / 2}),
+                 absl::Milliseconds(1), absl::Seconds(1));
+  links_.timer_loop().PostAfter(period, [this, serial = ++tick_serial_] {
+    Exclusively([&] {
+      if (serial == tick_serial_ && !closed_) Tick();
+    });
+  });
+}
+
+void Engine::Tick() {
+  const absl::Time now = wire::SteadyNow();
+  ReviewAll([&](Sender& sender) { sender.Tick(now); });
+  for (auto next = questions_.begin(); next != questions_.end() && next->second.deadline < now;) {
+    FailQuestion((next++)->first, absl::DeadlineExceededError("the sink gave no answer for " +
+                                                              absl::FormatDuration(options().timeout)));
+  }
+  std::vector<uint64_t> streams;
+  streams.reserve(senders_.size());
+  for (const auto& [id, sender] : senders_) streams.push_back(id);
+  links_.Tick(now, streams);
+  ScheduleTick();
+}
+
+ClientStats Engine::stats() {
+  const std::lock_guard lock(mutex_);
+  ClientStats stats = commons_.stats;
+  stats.reconnects = links_.reconnects();
+  stats.memory_used = commons_.memory.used();
+  stats.memory_peak = commons_.memory.peak();
+  return stats;
+}
+
+void Engine::Close() {
+  std::call_once(close_once_, [this] {
+    Exclusively([&] {
+      closed_ = true;
+      OnUnreachable(Closed());
+      links_.Close();
+    });
+    links_.Join();
+  });
+}
+
+}  // namespace headrace::client

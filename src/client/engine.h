@@ -1,0 +1,102 @@
+// Joins the streams of a client to its connections and its clock, under one lock.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <absl/cleanup/cleanup.h>
+
+#include "client/link_pool.h"
+#include "client/sender.h"
+
+namespace headrace::client {
+
+// Thread-safe. The lock is held for bookkeeping only: serializing, compressing, checksums, system calls and
+// the host's callbacks all run outside it.
+class Engine final : private LinkPool::Owner {
+ public:
+  using OnResponse = std::function<void(absl::StatusOr<pb::Response>)>;
+
+  Engine(ClientOptions options, wire::Address address);
+
+  const ClientOptions& options() const { return commons_.options; }
+
+  void AwaitHandshake(std::function<void(absl::Status)> done);
+  void Ask(pb::Request request, OnResponse done);
+  std::shared_ptr<Sender> Open(LoadSpec spec);
+
+  // The only way to call a Sender.
+  template <typename Step>
+  auto With(Sender& sender, Step&& step) {
+    std::unique_lock lock(mutex_);
+    const absl::Cleanup finish = [&] {
+      Review(sender);
+      Unlock(lock);
+    };
+    return step();
+  }
+
+  ClientStats stats();
+  void Close();
+
+ private:
+  struct Question {
+    pb::Frame frame;
+    OnResponse done;
+    absl::Time deadline;
+    int link = Message::kUnsent;
+    bool ever_sent = false;
+  };
+
+  void Exclusively(const std::function<void()>& step) override;
+  bool NeedsServer() const override;
+  bool HasOutput() const override;
+  void Pull(int link, wire::FrameWriter& writer) override;
+  void OnWelcome(const pb::Welcome& welcome) override;
+  void OnFrame(const pb::Frame& frame) override;
+  void OnLinkLost(int link) override;
+  void OnUnreachable(const absl::Status& cause) override;
+
+  // Acts on what a call has changed in `sender`.
+  void Review(Sender& sender);
+  void ReviewAll(const std::function<void(Sender&)>& step);
+  void Unlock(std::unique_lock<std::mutex>& lock);
+  void Answer(uint64_t id, absl::StatusOr<pb::Response> response);
+  void FailQuestion(uint64_t id, const absl::Status& cause);
+  void ScheduleTick();
+  void Tick();
+
+  std::once_flag close_once_;
+  std::mutex mutex_;  // Guards all below.
+  Commons commons_;
+  bool closed_ = false;
+  uint64_t next_id_ = 1;
+  std::map<uint64_t, std::shared_ptr<Sender>> senders_;  // Those that have not ended.
+  // Those that had output when last reviewed, in the order of their turns.
+  std::deque<std::shared_ptr<Sender>> turns_;
+  std::set<uint64_t> has_turn_;
+  std::map<uint64_t, Question> questions_;
+  std::deque<uint64_t> unsent_questions_;
+  std::vector<pb::Frame> aborts_;
+  std::vector<std::function<void(absl::Status)>> handshake_waiters_;
+  bool linger_armed_ = false;
+  uint64_t tick_serial_ = 0;  // Only the newest timer counts.
+  LinkPool links_;
+};
+
+// What Stream and Producer hold.
+struct StreamHandle {
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<Sender> sender;
+};
+
+struct ProducerHandle : StreamHandle {
+  Sender::Producer state;
+  size_t max_charge = 0;
+};
+
+}  // namespace headrace::client

@@ -1,0 +1,224 @@
+#include "client/link_pool.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <latch>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "wire/channel.h"
+#include "wire/convert.h"
+#include "wire/logger.h"
+
+namespace headrace::client {
+namespace {
+
+constexpr absl::Duration kFirstBackoff = absl::Milliseconds(5);
+constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
+
+}  // namespace
+
+class LinkPool::Link final : public wire::Channel {
+ public:
+  Link(LinkPool& pool, int index) : Channel(pool.LoopOf(index)), pool_(pool), index_(index) {}
+
+ private:
+  absl::StatusOr<char*> OnControl(const pb::Frame&, size_t payload_bytes) override {
+    if (payload_bytes > 0) return absl::InvalidArgumentError("the server sent a frame with a payload");
+    return nullptr;
+  }
+
+  absl::Status OnFrame(pb::Frame& frame) override {
+    absl::Status status;
+    pool_.owner_.Exclusively([&] { status = pool_.OnFrame(index_, frame); });
+    return status;
+  }
+
+  void Pull(wire::FrameWriter& writer) override {
+    pool_.owner_.Exclusively([&] { pool_.Pull(index_, writer); });
+  }
+
+  void OnClosing(const absl::Status& cause, wire::FrameWriter&) override {
+    pool_.owner_.Exclusively([&] { pool_.OnDown(index_, cause); });
+  }
+
+  LinkPool& pool_;
+  const int index_;
+};
+
+LinkPool::LinkPool(const ClientOptions& options, wire::Address address, Owner& owner)
+    : options_(options),
+      address_(std::move(address)),
+      owner_(owner),
+      client_id_(RandomId()),
+      slots_(options.connections) {
+  const int threads = options.io_threads > 0 ? options.io_threads : (options.connections + 1) / 2;
+  for (int i = 0; i < std::min(threads, options.connections); ++i) {
+    loops_.push_back(std::make_unique<wire::EventLoop>(absl::StrCat("hr-send-", i)));
+  }
+}
+
+LinkPool::~LinkPool() = default;
+
+bool LinkPool::AnyIs(Slot::State state) const {
+  return std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.state == state; });
+}
+
+void LinkPool::Kick() {
+  if (closed_) return;
+  if (AnyIs(Slot::State::kDown) && owner_.NeedsServer()) {
+    for (int index = 0; index < options_.connections; ++index) {
+      if (slots_[index].state == Slot::State::kDown) Dial(index);
+    }
+  }
+  if (std::ranges::none_of(slots_, &Slot::idle) || !owner_.HasOutput()) return;
+  while (!slots_[++next_kick_ % slots_.size()].idle) {
+  }
+  Slot& slot = slots_[next_kick_ % slots_.size()];
+  slot.idle = false;
+  slot.link->Wake();
+}
+
+void LinkPool::Dial(int index) {
+  slots_[index].state = Slot::State::kDialling;
+  auto done = [this, index](const absl::StatusOr<int>& fd) {
+    owner_.Exclusively([&] { OnDialled(index, fd); });
+  };
+  if (options_.connector) {
+    LoopOf(index).Post([this, done] { done(CatchExceptions("the connector", options_.connector)); });
+  } else {
+    LoopOf(index).Dial(address_, options_.connect_timeout, done);
+  }
+}
+
+void LinkPool::OnDialled(int index, const absl::StatusOr<int>& fd) {
+  if (!fd.ok()) return OnDown(index, fd.status());
+  if (closed_) {
+    close(*fd);
+    return;
+  }
+  Slot& slot = slots_[index];
+  slot.state = Slot::State::kGreeting;
+  pb::Hello& hello = *slot.own_frames.emplace_back().mutable_hello();
+  hello.set_min_version(wire::kVersion);
+  hello.set_max_version(wire::kVersion);
+  hello.set_client_id(client_id_);
+  slot.link = std::make_shared<Link>(*this, index);
+  slot.link->Start(*fd);
+}
+
+absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
+  if (frame.has_goodbye()) return wire::FromWire(frame.goodbye());
+  Slot& slot = slots_[index];
+  if (slot.state == Slot::State::kReady) {
+    owner_.OnFrame(frame);
+    return absl::OkStatus();
+  }
+  const pb::Welcome& welcome = frame.welcome();
+  if (welcome.version() != wire::kVersion || welcome.max_message_bytes() < 1024 || welcome.lease_ms() == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the server's handshake is not that of wire version ", wire::kVersion));
+  }
+  slot.state = Slot::State::kReady;
+  slot.backoff = absl::ZeroDuration();
+  if (std::exchange(slot.was_ready, true)) ++reconnects_;
+  ever_ready_ = true;
+  down_since_ = absl::InfiniteFuture();
+  lease_ = absl::Milliseconds(welcome.lease_ms());
+  owner_.OnWelcome(welcome);
+  return absl::OkStatus();
+}
+
+void LinkPool::Pull(int index, wire::FrameWriter& writer) {
+  Slot& slot = slots_[index];
+  for (const pb::Frame& frame : std::exchange(slot.own_frames, {})) writer.Add(frame);
+  if (slot.state != Slot::State::kReady) return;
+  owner_.Pull(index, writer);
+  // A connection that has something to write pulls again when that is gone.
+  slot.idle = writer.queued_bytes() == 0;
+}
+
+void LinkPool::OnDown(int index, const absl::Status& cause) {
+  Slot& slot = slots_[index];
+  const bool was_ready = slot.state == Slot::State::kReady;
+  slot.state = Slot::State::kBackingOff;
+  slot.link = nullptr;
+  slot.idle = false;
+  slot.own_frames.clear();
+  if (closed_) return;
+  last_error_ = cause;
+  if (was_ready) {
+    wire::Log(options_.log, LogLevel::kInfo, "lost a connection to the server: " + MessageOf(cause));
+    owner_.OnLinkLost(index);
+  }
+
+  const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
+  const bool alone =
+      !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);
+  if (!passing || (!ever_ready_ && alone)) GiveUp(cause);
+
+  LoopOf(index).PostAfter(
+      slot.backoff, [this, index] { owner_.Exclusively([&] { slots_[index].state = Slot::State::kDown; }); });
+  slot.backoff = std::clamp(slot.backoff * 2, kFirstBackoff, kMaxBackoff);
+}
+
+void LinkPool::GiveUp(const absl::Status& cause) {
+  down_since_ = absl::InfiniteFuture();
+  const std::string server = options_.connector ? "the server" : "the server at " + address_.ToString();
+  // Whatever went wrong, it was not the load's data.
+  const absl::StatusCode code =
+      absl::IsInvalidArgument(cause) ? absl::StatusCode::kFailedPrecondition : cause.code();
+  owner_.OnUnreachable(
+      {code, absl::StrCat(ever_ready_ ? "lost " : "cannot connect to ", server, ": ", MessageOf(cause))});
+}
+
+void LinkPool::Tick(absl::Time now, const std::vector<uint64_t>& streams) {
+  const bool beat = now >= next_heartbeat_ || next_heartbeat_ > now + lease_ / 8;
+  if (beat) next_heartbeat_ = now + lease_ / 8;
+  bool streams_named = false;
+  for (Slot& slot : slots_) {
+    if (slot.link == nullptr) continue;
+    const bool ready = slot.state == Slot::State::kReady;
+    const absl::Duration patience = ready ? lease_ / 2 + tick_period() : options_.connect_timeout;
+    if (now - slot.link->last_heard() > patience) {
+      slot.link->Close(absl::UnavailableError("no answer for " + absl::FormatDuration(patience)));
+    } else if (ready && beat && slot.own_frames.empty()) {
+      pb::Heartbeat& heartbeat = *slot.own_frames.emplace_back().mutable_heartbeat();
+      // On a connection that answers, if there is one; else on all.
+      if (!streams_named) heartbeat.mutable_streams()->Add(streams.begin(), streams.end());
+      streams_named |= now - slot.link->last_heard() <= tick_period();
+      slot.link->Wake();
+    }
+  }
+
+  if (AnyIs(Slot::State::kReady) || !owner_.NeedsServer()) {
+    down_since_ = absl::InfiniteFuture();
+    return;
+  }
+  down_since_ = std::min(down_since_, now);
+  if (now - down_since_ < options_.connect_timeout) return;
+  GiveUp(absl::UnavailableError(absl::StrCat(last_error_.ok() ? "no answer" : MessageOf(last_error_),
+                                             " (tried for ", absl::FormatDuration(options_.connect_timeout),
+                                             ")")));
+}
+
+void LinkPool::Close() {
+  closed_ = true;
+  for (Slot& slot : slots_) {
+    if (slot.link != nullptr) slot.link->Close(absl::CancelledError("the client was closed"));
+  }
+}
+
+void LinkPool::Join() {
+  // Tasks run in order, so after this one every connection has closed.
+  std::latch closed(static_cast<std::ptrdiff_t>(loops_.size()));
+  for (const auto& loop : loops_) loop->Post([&] { closed.count_down(); });
+  closed.wait();
+  for (const auto& loop : loops_) loop->Stop();
+}
+
+}  // namespace headrace::client

@@ -1,0 +1,89 @@
+// The client's connections: dialling, the handshake, heartbeats and redialling.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "headrace/client.h"
+#include "wire/address.h"
+#include "wire/event_loop.h"
+#include "wire/frame_writer.h"
+
+namespace headrace::client {
+
+// Has no lock of its own: every call in and out is made inside Owner::Exclusively.
+class LinkPool {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual void Exclusively(const std::function<void()>& step) = 0;
+
+    // Whether lost connections should be dialled again now.
+    virtual bool NeedsServer() const = 0;
+    virtual bool HasOutput() const = 0;
+    virtual void Pull(int link, wire::FrameWriter& writer) = 0;
+    virtual void OnWelcome(const pb::Welcome& welcome) = 0;
+    virtual void OnFrame(const pb::Frame& frame) = 0;
+    virtual void OnLinkLost(int link) = 0;
+    // Redialling is pointless, or has gone on for too long.
+    virtual void OnUnreachable(const absl::Status& cause) = 0;
+  };
+
+  LinkPool(const ClientOptions& options, wire::Address address, Owner& owner);
+  ~LinkPool();
+
+  // Dials what is missing, and has an idle connection pull if the owner has output.
+  void Kick();
+  // Sends heartbeats for `streams`, and drops connections on which the server is silent.
+  void Tick(absl::Time now, const std::vector<uint64_t>& streams);
+  // The longest that may pass between ticks.
+  absl::Duration tick_period() const { return lease_ / 4; }
+  uint64_t reconnects() const { return reconnects_; }
+
+  wire::EventLoop& timer_loop() { return *loops_.front(); }
+
+  // Has each connection pull once more and close. Then call Join, outside Exclusively.
+  void Close();
+  void Join();
+
+ private:
+  class Link;
+  struct Slot {
+    enum class State { kDown, kDialling, kGreeting, kReady, kBackingOff };
+    State state = State::kDown;
+    std::shared_ptr<Link> link;
+    bool idle = false;  // Its last pull left nothing behind.
+    bool was_ready = false;
+    std::vector<pb::Frame> own_frames;  // Hello and heartbeats.
+    absl::Duration backoff;
+  };
+
+  wire::EventLoop& LoopOf(int index) { return *loops_[index % loops_.size()]; }
+  bool AnyIs(Slot::State state) const;
+  void Dial(int index);
+  void OnDialled(int index, const absl::StatusOr<int>& fd);
+  absl::Status OnFrame(int index, const pb::Frame& frame);
+  void Pull(int index, wire::FrameWriter& writer);
+  void OnDown(int index, const absl::Status& cause);
+  void GiveUp(const absl::Status& cause);
+
+  const ClientOptions& options_;
+  const wire::Address address_;
+  Owner& owner_;
+  const std::string client_id_;
+  std::vector<std::unique_ptr<wire::EventLoop>> loops_;
+  std::vector<Slot> slots_;
+  size_t next_kick_ = 0;
+  bool closed_ = false;
+  bool ever_ready_ = false;
+  uint64_t reconnects_ = 0;
+  absl::Duration lease_ = absl::Seconds(30);
+  absl::Time next_heartbeat_ = absl::InfinitePast();
+  absl::Time down_since_ =
+      absl::InfiniteFuture();  // Since when the server is needed and no connection is ready.
+  absl::Status last_error_;
+};
+
+}  // namespace headrace::client

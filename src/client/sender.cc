@@ -1,0 +1,272 @@
+// What the host does to a stream. sender_wire.cc has the rest of the class.
+#include "client/sender.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+namespace headrace::client {
+namespace {
+
+absl::Status Block(std::vector<Waker>& waiters, const Waker& waker) {
+  if (waker) waiters.push_back(waker);
+  return Blocked();
+}
+
+}  // namespace
+
+void Commons::Wake(std::vector<Waker>& waiters) {
+  std::ranges::move(waiters, std::back_inserter(due));
+  waiters.clear();
+}
+
+void Commons::WakeMemoryWaiters() {
+  ++memory_epoch;
+  Wake(memory_waiters);
+}
+
+Sender::Sender(uint64_t id, LoadSpec spec, Commons& commons)
+    : id_(id), spec_(std::move(spec)), commons_(commons) {
+  commons_.memory.AddStream();
+}
+
+absl::Status Sender::TryOpen(const Waker& waker) {
+  if (phase_ == Phase::kOpening) return Block(phase_waiters_, waker);
+  return ended() ? result_.status() : absl::OkStatus();
+}
+
+Sender::Producer Sender::AddProducer() {
+  if (spec_.order == Order::kSerial && !producers_.empty()) {
+    Fail(RefusedError(
+             "a stream of Order::kSerial takes one producer at a time; for more, use Order::kParallel"))
+        .IgnoreError();
+  }
+  return producers_.emplace_back(std::make_shared<ProducerState>());
+}
+
+void Sender::RemoveProducer(const Producer& producer) {
+  if (phase_ == Phase::kOpen && producer->batch_has_rows) {
+    Fail(RefusedError(
+             absl::StrCat("a producer was dropped with batch ", *producer->batch, " open; call EndBatch")))
+        .IgnoreError();
+  }
+  if (phase_ == Phase::kOpen) CloseBatch(producer);
+  commons_.Wake(producer->flush_waiters);
+  std::erase(producers_, producer);
+}
+
+uint64_t Sender::Head() const {
+  return spec_.order == Order::kParallel ? stamper_.head() : Stamper::kNoIndex;
+}
+
+absl::Status Sender::FailIfError(const absl::Status& status) { return status.ok() ? status : Fail(status); }
+
+absl::Status Sender::CheckAppendable() {
+  if (phase_ == Phase::kOpen) return absl::OkStatus();
+  if (ended() && !result_.ok()) return result_.status();
+  const absl::Status late =
+      absl::FailedPreconditionError("the stream cannot be added to after Commit or Prepare");
+  return phase_ == Phase::kDraining ? Fail(late) : late;
+}
+
+absl::Status Sender::CheckStamping(const char* call) {
+  HEADRACE_RETURN_IF_ERROR(CheckAppendable());
+  if (spec_.order == Order::kParallel) return absl::OkStatus();
+  return Fail(RefusedError(absl::StrCat(call, " needs a stream of Order::kParallel")));
+}
+
+absl::Status Sender::BeginBatch(const Producer& producer, uint64_t index, uint64_t watermark) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckStamping("BeginBatch"));
+  CloseBatch(producer);
+  HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Begin(index)));
+  producer->batch = index;
+  return AdvanceWatermark(watermark);
+}
+
+absl::Status Sender::EndBatch(const Producer& producer, uint64_t watermark) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckStamping("EndBatch"));
+  CloseBatch(producer);
+  return AdvanceWatermark(watermark);
+}
+
+absl::Status Sender::AdvanceWatermark(uint64_t watermark) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckStamping("AdvanceWatermark"));
+  stamper_.RaiseWatermark(watermark);
+  NoteHead();
+  return absl::OkStatus();
+}
+
+void Sender::CloseBatch(const Producer& producer) {
+  Seal(producer, /*last=*/producer->batch_has_rows);
+  if (producer->batch) stamper_.End(*producer->batch, producer->batch_has_rows);
+  producer->batch.reset();
+  producer->batch_has_rows = false;
+  producer->next_sequence = 0;
+  producer->waiting_in_epoch = 0;
+  NoteHead();
+}
+
+void Sender::NoteHead() {
+  const uint64_t head = Head();
+  if (std::exchange(noted_head_, head) == head) return;
+  head_active_ = progressed_ = true;
+  head_silent_ = false;
+  // The producer of the new head may now use the room that is kept for it.
+  const auto waits = [&](const Producer& producer) {
+    return producer->batch == head && WaitsForMemory(*producer);
+  };
+  if (std::ranges::any_of(producers_, waits)) commons_.WakeMemoryWaiters();
+}
+
+bool Sender::WaitsForMemory(const ProducerState& producer) const {
+  return producer.waiting_in_epoch == commons_.memory_epoch;
+}
+
+absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chunk, const Waker& waker) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckAppendable());
+  const bool parallel = spec_.order == Order::kParallel;
+  if (parallel && !producer->batch) {
+    return Fail(RefusedError("a stream of Order::kParallel needs BeginBatch before Append"));
+  }
+  if (chunk.header.rows() == 0) return absl::OkStatus();
+
+  const size_t charge = wire::ChargeOf(chunk.header);
+  Message& message = producer->gathering;
+  if (message.charge + charge > max_charge_) Seal(producer, /*last=*/false);
+  const bool for_head = !parallel || producer->batch == Head();
+  if (!commons_.memory.TryCharge(charge, for_head, usage_, message.usage)) {
+    SealGathered();
+    ++commons_.stats.budget_waits;
+    producer->waiting_in_epoch = commons_.memory_epoch;
+    // Even without a waker, the other streams must see that someone waits.
+    return Block(commons_.memory_waiters, waker ? waker : [] {});
+  }
+  producer->waiting_in_epoch = 0;
+  if (for_head) {
+    head_active_ = true;
+    head_silent_ = false;
+  }
+
+  if (message.payload == nullptr) {
+    message.payload = std::make_shared<wire::Payload>();
+    ++gathering_;
+  }
+  rows_ += chunk.header.rows();
+  bytes_ += chunk.header.bytes();
+  message.charge += charge;
+  message.payload->Add(std::move(chunk.chunk));
+  pb::Data& data = *message.frame.mutable_data();
+  *data.add_chunks() = std::move(chunk.header);
+
+  if (parallel && !producer->batch_has_rows) {
+    HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.FirstRows(*producer->batch)));
+    producer->batch_has_rows = true;
+  }
+  if (message.charge >= commons_.options.message_bytes || data.chunks_size() == wire::kMaxChunksPerMessage) {
+    Seal(producer, /*last=*/false);
+  }
+  return absl::OkStatus();
+}
+
+void Sender::Seal(const Producer& producer, bool last) {
+  if (producer->gathering.payload == nullptr && !last) return;
+  Message message = std::exchange(producer->gathering, {});
+  if (message.payload != nullptr) --gathering_;
+  message.frame.set_stream(id_);
+  pb::Data& data = *message.frame.mutable_data();
+  if (spec_.order == Order::kParallel) {
+    data.set_batch(*producer->batch);
+    data.set_sequence(producer->next_sequence++);
+    data.set_last(last);
+    data.set_watermark(stamper_.head());
+  } else if (spec_.order == Order::kSerial) {
+    data.set_batch(next_serial_batch_++);
+    data.set_last(true);
+    data.set_watermark(next_serial_batch_);
+  }
+  message.producer = producer;
+  ++producer->unacked;
+  outbox_.Add(std::move(message));
+}
+
+void Sender::SealGathered() {
+  if (gathering_ == 0) return;
+  for (const Producer& producer : producers_) Seal(producer, /*last=*/false);
+}
+
+absl::Status Sender::TryFlush(const Producer& producer, const Waker& waker) {
+  if (ended()) return result_.status();
+  Seal(producer, /*last=*/false);
+  return producer->unacked == 0 ? absl::OkStatus() : Block(producer->flush_waiters, waker);
+}
+
+absl::StatusOr<Receipt> Sender::TryFinish(std::optional<absl::Duration> prepare_for, const Waker& waker) {
+  if (duplicate_is_prepared_ && !prepare_for) {
+    return absl::FailedPreconditionError("the label " + Quoted(label()) +
+                                         " belongs to a prepared load; use CommitPrepared or AbortPrepared");
+  }
+  if (phase_ == Phase::kOpen) {
+    if (std::ranges::any_of(producers_,
+                            [](const Producer& producer) { return producer->waiting_in_epoch != 0; })) {
+      return Fail(
+          RefusedError("the stream cannot be committed: an append was blocked and has not been repeated"));
+    }
+    HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Close()));
+    SealGathered();
+    prepare_for_ = prepare_for;
+    phase_ = Phase::kDraining;
+    progressed_ = true;
+  }
+  if (!duplicate_ && (!ended() || result_.ok()) && prepare_for.has_value() != prepare_for_.has_value()) {
+    return absl::FailedPreconditionError("a stream is either committed or prepared, not both");
+  }
+  if (ended()) return result_;
+  return Block(phase_waiters_, waker);
+}
+
+absl::Status Sender::Fail(const absl::Status& cause) {
+  if (ended()) return result_.ok() ? cause : result_.status();
+  // OK would read as success, and Blocked() as an invitation to wait.
+  const absl::Status error = cause.ok() || IsBlocked(cause) ? absl::CancelledError("the load was aborted")
+                                                            : absl::Status(cause.code(), MessageOf(cause));
+  if (server_knows_) abort_due_ = error;
+  if (phase_ == Phase::kFinalizing) {
+    End(UnknownOutcomeError(absl::StrCat("the outcome of the load is unknown (", MessageOf(error),
+                                         "); ask for its label ", Quoted(label(), SIZE_MAX),
+                                         ", or retry with that label")));
+  } else {
+    End(error);
+  }
+  return result_.status();
+}
+
+void Sender::End(absl::StatusOr<Receipt> result) {
+  SealGathered();
+  phase_ = Phase::kEnded;
+  result_ = std::move(result);
+  Retire(outbox_.TakeAll());
+  commons_.memory.RemoveStream();
+  commons_.WakeMemoryWaiters();
+  commons_.Wake(phase_waiters_);
+}
+
+void Sender::Retire(std::vector<Message> messages) {
+  for (Message& message : messages) {
+    commons_.memory.Release(message.usage, usage_);
+    if (message.producer != nullptr && --message.producer->unacked == 0) {
+      commons_.Wake(message.producer->flush_waiters);
+    }
+    commons_.done.push_back(std::move(message));
+  }
+}
+
+}  // namespace headrace::client

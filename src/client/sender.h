@@ -1,0 +1,146 @@
+// The client's side of one stream, as a state machine. No threads, clocks or I/O.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/memory.h"
+#include "client/outbox.h"
+#include "client/stamper.h"
+#include "headrace/client.h"
+#include "wire/frame_writer.h"
+#include "wire/payload.h"
+
+namespace headrace::client {
+
+// What the streams of one client share.
+struct Commons {
+  explicit Commons(ClientOptions client_options) : options(std::move(client_options)) {}
+
+  void Wake(std::vector<Waker>& waiters);
+  void WakeMemoryWaiters();
+
+  const ClientOptions options;
+  Memory memory{options.memory_bytes};
+  size_t max_message_bytes = 0;  // The server's, from the handshake.
+  ClientStats stats;
+  std::vector<Waker> memory_waiters;
+  uint64_t memory_epoch = 1;  // Rises when they are woken.
+
+  // These run the host's code, so the driver calls and destroys them once it holds no lock.
+  std::vector<Waker> due;
+  std::vector<Message> done;
+};
+
+struct ProducerState {
+  std::optional<uint64_t> batch;
+  bool batch_has_rows = false;
+  uint64_t next_sequence = 0;
+  Message gathering;
+  size_t unacked = 0;
+  uint64_t waiting_in_epoch = 0;  // It waits for memory if this is Commons::memory_epoch.
+  std::vector<Waker> flush_waiters;
+};
+
+class Sender {
+ public:
+  using Producer = std::shared_ptr<ProducerState>;
+
+  Sender(uint64_t id, LoadSpec spec, Commons& commons);
+
+  // From the host. These mean what they do in headrace/client.h.
+  absl::Status TryOpen(const Waker& waker);
+  Producer AddProducer();
+  void RemoveProducer(const Producer& producer);
+  absl::Status BeginBatch(const Producer& producer, uint64_t index, uint64_t watermark);
+  absl::Status EndBatch(const Producer& producer, uint64_t watermark);
+  absl::Status AdvanceWatermark(uint64_t watermark);
+  // Moves from `chunk` if it succeeds.
+  absl::Status TryAppend(const Producer& producer, wire::PackedChunk& chunk, const Waker& waker);
+  absl::Status TryFlush(const Producer& producer, const Waker& waker);
+  // Commits, or prepares if `prepare_for` is set.
+  absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> prepare_for, const Waker& waker);
+  // Does nothing if the stream has ended. Returns the error that it ended with.
+  absl::Status Fail(const absl::Status& cause);
+
+  // From the connections.
+  void OnFrame(const pb::Frame& frame);
+  void OnLinkLost(int link);
+  bool has_output() const;
+  // Adds one frame. Only if has_output().
+  void Pull(int link, wire::FrameWriter& writer);
+
+  // From the clock. SealGathered is due `linger` after gathering() became true; Tick now and then.
+  bool gathering() const { return gathering_ > 0; }
+  void SealGathered();
+  void Tick(absl::Time now);
+
+  uint64_t id() const { return id_; }
+  const std::string& label() const { return spec_.label; }
+  size_t max_charge() const { return max_charge_; }
+  bool ended() const { return phase_ == Phase::kEnded; }
+  const std::optional<Receipt>& duplicate() const { return duplicate_; }
+  // The cause, if it ended on this side and the server may still be waiting.
+  const absl::Status& abort_due() const { return abort_due_; }
+
+ private:
+  enum class Phase { kOpening, kOpen, kDraining, kFinalizing, kEnded };
+
+  uint64_t Head() const;
+  absl::Status CheckAppendable();
+  absl::Status CheckStamping(const char* call);
+  absl::Status FailIfError(const absl::Status& status);
+  void CloseBatch(const Producer& producer);
+  void Seal(const Producer& producer, bool last);
+  void NoteHead();
+  void Retire(std::vector<Message> messages);
+  void End(absl::StatusOr<Receipt> result);
+  void OnEnded(const pb::Ended& ended);
+
+  bool WaitsForMemory(const ProducerState& producer) const;
+  std::string WaitingFor() const;
+  pb::LoanRequest::Stall Stall() const;
+  const Message* LoanRequestDue() const;
+  bool FinalizeDue() const;
+  pb::Frame ControlFrame();
+
+  const uint64_t id_;
+  const LoadSpec spec_;
+  Commons& commons_;
+
+  Phase phase_ = Phase::kOpening;
+  bool control_due_ = true;  // The phase's own frame must be sent: Open, Resume or Finalize.
+  bool server_knows_ = false;
+  size_t max_charge_ = 0;
+  std::vector<Waker> phase_waiters_;
+  std::optional<absl::Duration> prepare_for_;
+  absl::StatusOr<Receipt> result_;
+  std::optional<Receipt> duplicate_;
+  bool duplicate_is_prepared_ = false;
+  absl::Status abort_due_;
+
+  std::vector<Producer> producers_;
+  size_t gathering_ = 0;
+  Stamper stamper_;
+  uint64_t next_serial_batch_ = 0;
+  Outbox outbox_;
+  Memory::Usage usage_;
+  uint64_t rows_ = 0;
+  uint64_t bytes_ = 0;
+  pb::LoanRequest last_request_;
+  bool request_stands_ = false;
+
+  // Set by events, and turned into times by Tick.
+  bool progressed_ = true;
+  bool head_active_ = true;
+  absl::Time last_progress_;
+  absl::Time head_last_active_;
+  bool head_silent_ = false;
+  uint64_t noted_head_ = 0;
+};
+
+}  // namespace headrace::client

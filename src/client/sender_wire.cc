@@ -1,0 +1,176 @@
+// What a stream says to the server and hears from it. sender.cc has the rest of the class.
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "client/sender.h"
+#include "wire/convert.h"
+
+namespace headrace::client {
+
+void Sender::OnFrame(const pb::Frame& frame) {
+  if (ended()) return;
+  if (frame.has_ended()) return OnEnded(frame.ended());
+  if (frame.has_opened() && phase_ == Phase::kOpening) {
+    phase_ = Phase::kOpen;
+    max_charge_ = std::min(commons_.max_message_bytes, commons_.memory.max_charge());
+    progressed_ = true;
+    commons_.Wake(phase_waiters_);
+  }
+  if (!frame.has_ack()) return;
+  std::vector<Message> held = outbox_.OnAck(frame.ack());
+  if (held.empty()) return;
+  for (const Message& message : held) {
+    for (const auto& chunk : message.frame.data().chunks()) commons_.stats.bytes_acked += chunk.bytes();
+  }
+  progressed_ = true;
+  Retire(std::move(held));
+  commons_.WakeMemoryWaiters();
+}
+
+void Sender::OnEnded(const pb::Ended& ended) {
+  if (ended.forgotten() && phase_ == Phase::kFinalizing) {
+    // That answered some earlier frame. Only the answer to Finalize, for which the sink is asked, can be
+    // trusted.
+    control_due_ = true;
+    return;
+  }
+  if (!ended.has_receipt()) return End(wire::FromWire(ended.error()));
+  Receipt receipt = wire::FromWire(ended.receipt());
+  if (phase_ == Phase::kOpening && receipt.duplicate) {
+    duplicate_ = receipt;
+    duplicate_is_prepared_ = ended.prepared();
+  } else if (phase_ != Phase::kFinalizing) {
+    return End(absl::InternalError("the server sent a receipt for a load that was not finished"));
+  }
+  End(std::move(receipt));
+}
+
+void Sender::OnLinkLost(int link) {
+  outbox_.OnLinkLost(link);
+  // It may have carried any of these, or their answers.
+  control_due_ = true;
+  request_stands_ = false;
+}
+
+pb::LoanRequest::Stall Sender::Stall() const {
+  const Message* starved = outbox_.Starved(Head());
+  if (starved == nullptr || starved->frame.data().batch() <= Head()) return pb::LoanRequest::NO_STALL;
+  const auto waits_behind_head = [&](const Producer& producer) {
+    return WaitsForMemory(*producer) && producer->batch != Head();
+  };
+  if (!producers_.empty() && std::ranges::all_of(producers_, waits_behind_head) &&
+      outbox_.nothing_in_flight()) {
+    return pb::LoanRequest::DECLARED;
+  }
+  // Whoever waits for memory, in whichever stream, waits for these later batches to get out of the way.
+  const auto flushes = [](const Producer& producer) { return !producer->flush_waiters.empty(); };
+  const bool in_the_way = !commons_.memory_waiters.empty() || std::ranges::any_of(producers_, flushes);
+  return head_silent_ && in_the_way ? pb::LoanRequest::SUSPECTED : pb::LoanRequest::NO_STALL;
+}
+
+const Message* Sender::LoanRequestDue() const {
+  const Message* starved = outbox_.Starved(Head());
+  if (starved == nullptr || !request_stands_) return starved;
+  const pb::LoanRequest::Stall stall = Stall();
+  const bool same = last_request_.number() == starved->frame.data().number() &&
+                    last_request_.stall() == stall &&
+                    (stall == pb::LoanRequest::NO_STALL || last_request_.head() == Head());
+  return same ? nullptr : starved;
+}
+
+bool Sender::FinalizeDue() const {
+  return phase_ == Phase::kDraining && outbox_.empty() && !stamper_.has_skips();
+}
+
+bool Sender::has_output() const {
+  if (ended()) return false;
+  return control_due_ || stamper_.has_skips() || outbox_.CanSend(Head()) || LoanRequestDue() != nullptr ||
+         FinalizeDue();
+}
+
+pb::Frame Sender::ControlFrame() {
+  pb::Frame frame;
+  frame.set_stream(id_);
+  if (FinalizeDue()) {
+    phase_ = Phase::kFinalizing;
+    control_due_ = true;
+  }
+  if (!std::exchange(control_due_, false)) {
+    const Message& starved = *LoanRequestDue();
+    const pb::Data& data = starved.frame.data();
+    last_request_.set_serial(last_request_.serial() + 1);
+    last_request_.set_number(data.number());
+    last_request_.set_batch(data.batch());
+    last_request_.set_sequence(data.sequence());
+    last_request_.set_charge(starved.charge);
+    last_request_.set_stall(Stall());
+    last_request_.set_head(Head());
+    request_stands_ = true;
+    *frame.mutable_loan_request() = last_request_;
+  } else if (phase_ == Phase::kOpening) {
+    server_knows_ = true;
+    *frame.mutable_open() = wire::ToWire(spec_);
+  } else if (phase_ == Phase::kFinalizing) {
+    pb::Finalize& finalize = *frame.mutable_finalize();
+    finalize.set_messages(outbox_.added());
+    finalize.set_rows(rows_);
+    finalize.set_bytes(bytes_);
+    finalize.set_watermark(spec_.order == Order::kParallel ? stamper_.head() : next_serial_batch_);
+    if (prepare_for_)
+      finalize.set_prepare_for_ms(std::max<int64_t>(1, absl::ToInt64Milliseconds(*prepare_for_)));
+    finalize.set_table(spec_.table);
+    finalize.set_label(spec_.label);
+    finalize.set_fingerprint(spec_.fingerprint);
+  } else {
+    frame.mutable_resume();
+  }
+  return frame;
+}
+
+void Sender::Pull(int link, wire::FrameWriter& writer) {
+  if (stamper_.has_skips()) {
+    // Made this late so that ranges which met while the connections were busy go as one.
+    Message skips;
+    skips.frame.set_stream(id_);
+    skips.frame.mutable_data()->set_watermark(stamper_.head());
+    stamper_.TakeSkips(*skips.frame.mutable_data());
+    outbox_.Add(std::move(skips));
+  }
+  const Message* message = control_due_ ? nullptr : outbox_.Next(link, Head());
+  if (message == nullptr) return writer.Add(ControlFrame());
+  ++(message->sends == 1 ? commons_.stats.messages_sent : commons_.stats.messages_resent);
+  if (message->payload != nullptr) commons_.stats.bytes_sent += message->payload->size;
+  writer.Add(message->frame, message->payload);
+}
+
+std::string Sender::WaitingFor() const {
+  if (phase_ == Phase::kOpening) return "the sink to begin the load";
+  if (phase_ == Phase::kFinalizing) return "the sink to commit";
+  const auto waits = [&](const Producer& p) { return WaitsForMemory(*p) || !p->flush_waiters.empty(); };
+  if (phase_ == Phase::kOpen && std::ranges::none_of(producers_, waits)) return "";
+  if (outbox_.empty()) return "memory that other streams of this client hold";
+  const Message* starved = outbox_.Starved(Head());
+  if (starved == nullptr) return "the server to acknowledge messages";
+  if (starved->frame.data().batch() <= Head()) return "the sink to make room on the server";
+  return absl::StrCat("batch ", Head(),
+                      ", which must be ended or passed by the watermark before later ones can go");
+}
+
+void Sender::Tick(absl::Time now) {
+  if (ended()) return;
+  if (std::exchange(head_active_, false)) head_last_active_ = now;
+  head_silent_ = now - head_last_active_ >= commons_.options.stall_delay;
+
+  const std::string waiting_for = WaitingFor();
+  if (std::exchange(progressed_, false) || waiting_for.empty()) last_progress_ = now;
+  if (now - last_progress_ > commons_.options.timeout) {
+    Fail(absl::DeadlineExceededError(absl::StrCat("gave up after ",
+                                                  absl::FormatDuration(commons_.options.timeout),
+                                                  " of waiting for ", waiting_for)))
+        .IgnoreError();
+  }
+}
+
+}  // namespace headrace::client

@@ -1,0 +1,214 @@
+#include "server/connection.h"
+
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "server/engine.h"
+#include "server/session.h"
+#include "wire/convert.h"
+#include "wire/payload.h"
+
+namespace headrace::server {
+namespace {
+
+constexpr int kMaxAnswersDue = 4096;
+// For a client that sends and does not read.
+constexpr size_t kMaxUnreadBytes = size_t{32} << 20;
+
+}  // namespace
+
+Connection::Connection(Engine& engine, wire::EventLoop& loop)
+    : Channel(loop), engine_(engine), accepted_(wire::SteadyNow()) {}
+
+void Connection::Send(const pb::Frame& frame) {
+  if (closed_) return;
+  outgoing_.push_back(frame);
+  unread_bytes_ += sizeof frame + frame.ByteSizeLong();
+  Wake();
+}
+
+void Connection::SendAck(uint64_t stream) {
+  acks_.try_emplace(stream);
+  Wake();
+}
+
+absl::Status Connection::AnswerLater(std::function<pb::Frame()> answer) {
+  if (answers_due_ >= kMaxAnswersDue) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("over ", kMaxAnswersDue, " requests are waiting on one connection"));
+  }
+  ++answers_due_;
+  engine_.RunRequest([this, self = shared_from_this(), answer = std::move(answer)] {
+    const pb::Frame frame = answer();
+    const std::lock_guard lock(engine_.mutex);
+    --answers_due_;
+    Send(frame);
+  });
+  return absl::OkStatus();
+}
+
+void Connection::Expire(absl::Time now) {
+  const ServerOptions& options = engine_.options;
+  if (session_ == nullptr && now - accepted_ > options.handshake_timeout) {
+    Close(absl::UnavailableError("no handshake within " + absl::FormatDuration(options.handshake_timeout)));
+  } else if (session_ != nullptr && now - last_heard() > options.lease) {
+    Close(absl::UnavailableError("the client was silent for " + absl::FormatDuration(options.lease)));
+  }
+}
+
+absl::Status Connection::Greet(const pb::Frame& frame) {
+  if (!frame.has_hello()) return absl::InvalidArgumentError("the first frame must be a handshake");
+  const pb::Hello& hello = frame.hello();
+  if (hello.min_version() > wire::kVersion || hello.max_version() < wire::kVersion) {
+    return absl::FailedPreconditionError(absl::StrCat("the client speaks wire versions ", hello.min_version(),
+                                                      " to ", hello.max_version(),
+                                                      ", and the server version ", wire::kVersion));
+  }
+  if (hello.client_id().size() < 16 || hello.client_id().size() > 64) {
+    return absl::InvalidArgumentError("the client's id must have 16 to 64 bytes");
+  }
+  session_ = &engine_.SessionOf(hello.client_id());
+  pb::Frame reply;
+  pb::Welcome& welcome = *reply.mutable_welcome();
+  welcome.set_version(wire::kVersion);
+  welcome.set_max_message_bytes(engine_.ledger.plan().max_message_bytes);
+  welcome.set_lease_ms(absl::ToInt64Milliseconds(engine_.options.lease));
+  Send(reply);
+  session_->Attach(*this);
+  return absl::OkStatus();
+}
+
+bool Connection::Admit(const pb::Frame& frame, size_t payload_bytes) {
+  const std::shared_ptr<Load> load = session_->Hear(*this, frame.stream());
+  if (load == nullptr) return false;
+  const absl::StatusOr<bool> wanted = load->Admit(frame.data(), payload_bytes);
+  if (!wanted.ok()) {
+    load->Fail(wanted.status());
+    return false;
+  }
+  if (!*wanted) {
+    ++engine_.stats.messages_duplicated;
+    return false;
+  }
+  // The client has given up on a connection that is still in the middle of this message. It is charged once,
+  // so only one buffer may wait for it.
+  const MessageId id{frame.stream(), frame.data().number()};
+  for (Connection* other : session_->connections()) {
+    if (other->receiving_ == id)
+      other->Close(absl::UnavailableError("its message came again on another connection"));
+  }
+  receiving_ = id;
+  // A loan that the message did not use has just been returned.
+  load->Step();
+  return true;
+}
+
+absl::StatusOr<char*> Connection::OnControl(const pb::Frame& frame, size_t payload_bytes) {
+  if (!frame.has_data()) {
+    if (payload_bytes > 0) return absl::InvalidArgumentError("a frame that is not data has a payload");
+    return nullptr;
+  }
+  {
+    const std::lock_guard lock(engine_.mutex);
+    if (session_ == nullptr) return Greet(frame);
+    if (const size_t limit = engine_.ledger.plan().max_message_bytes; payload_bytes > limit) {
+      return absl::InvalidArgumentError(absl::StrCat("a frame has a payload of ", ByteSize(payload_bytes),
+                                                     "; the limit is ", ByteSize(limit),
+                                                     " (max_message_bytes)"));
+    }
+    admitted_ = Admit(frame, payload_bytes);
+    engine_.Settle();
+  }
+  if (!admitted_ || frame.data().chunks().empty()) return nullptr;
+  allocation_ = CatchExceptions("allocating memory for a message", [&] {
+    payload_ = engine_.buffers->Allocate(payload_bytes);
+    return absl::OkStatus();
+  });
+  return payload_.get();
+}
+
+absl::StatusOr<std::vector<Chunk>> Connection::Unpack(const pb::Data& data) {
+  HEADRACE_RETURN_IF_ERROR(std::exchange(allocation_, absl::OkStatus()));
+  const std::shared_ptr<char> payload = std::exchange(payload_, nullptr);
+  std::vector<Chunk> chunks;
+  chunks.reserve(data.chunks_size());
+  const char* at = payload.get();
+  for (const auto& header : data.chunks()) {
+    if (header.codec() == pb::Data::NONE) {
+      chunks.push_back({.rows = header.rows(), .ranges = {{at, header.bytes()}}, .owner = payload});
+      at += wire::Aligned(header.bytes());
+      continue;
+    }
+    const std::shared_ptr<char> inflated = engine_.buffers->Allocate(header.bytes());
+    HEADRACE_RETURN_IF_ERROR(
+        wire::Inflate(header.codec(), {at, header.compressed_bytes()}, {inflated.get(), header.bytes()}));
+    chunks.push_back(
+        {.rows = header.rows(), .ranges = {{inflated.get(), header.bytes()}}, .owner = inflated});
+    at += wire::Aligned(header.compressed_bytes());
+  }
+  return chunks;
+}
+
+void Connection::OnData(const pb::Frame& frame) {
+  absl::StatusOr<std::vector<Chunk>> chunks;
+  if (admitted_) chunks = CatchExceptions("unpacking a message", [&] { return Unpack(frame.data()); });
+
+  const std::lock_guard lock(engine_.mutex);
+  receiving_.reset();
+  if (session_->Find(frame.stream()) == nullptr) return;
+  const std::shared_ptr<Load> load = session_->Hear(*this, frame.stream());
+  if (admitted_) chunks.ok() ? load->Accept(frame.data(), *std::move(chunks)) : load->Fail(chunks.status());
+  acks_[frame.stream()].push_back(frame.data().number());
+  unread_bytes_ += sizeof(uint64_t);
+  engine_.Settle();
+}
+
+absl::Status Connection::OnFrame(pb::Frame& frame) {
+  if (frame.has_data()) OnData(frame);
+  const std::lock_guard lock(engine_.mutex);
+  if (unread_bytes_ > kMaxUnreadBytes)
+    return absl::ResourceExhaustedError("the client does not read its answers");
+  if (frame.has_data()) return absl::OkStatus();
+  absl::Status status = session_ == nullptr ? Greet(frame) : session_->OnFrame(*this, frame);
+  engine_.Settle();
+  return status;
+}
+
+void Connection::Pull(wire::FrameWriter& writer) {
+  const std::lock_guard lock(engine_.mutex);
+  for (const pb::Frame& frame : std::exchange(outgoing_, {})) writer.Add(frame);
+  for (const auto& [stream, numbers] : std::exchange(acks_, {})) {
+    const Load* load = session_->Find(stream);
+    if (load == nullptr) continue;
+    constexpr size_t kNumbersPerFrame = 65536;
+    size_t start = 0;
+    do {
+      const size_t end = std::min(numbers.size(), start + kNumbersPerFrame);
+      pb::Frame frame;
+      frame.set_stream(stream);
+      frame.mutable_ack()->mutable_numbers()->Add(numbers.data() + start, numbers.data() + end);
+      load->FillAck(*frame.mutable_ack());
+      writer.Add(frame);
+      start = end;
+    } while (start < numbers.size());
+  }
+  unread_bytes_ = 0;
+}
+
+void Connection::OnClosing(const absl::Status& cause, wire::FrameWriter& writer) {
+  payload_.reset();
+  const std::lock_guard lock(engine_.mutex);
+  closed_ = true;
+  pb::Frame goodbye;
+  *goodbye.mutable_goodbye() = wire::ToWire(cause);
+  writer.Add(goodbye);
+  engine_.Log(absl::IsUnavailable(cause) ? LogLevel::kDebug : LogLevel::kWarning,
+              "closed a connection: " + MessageOf(cause));
+  if (session_ != nullptr) std::exchange(session_, nullptr)->Detach(*this);
+  engine_.OnClosed(*this);
+}
+
+}  // namespace headrace::server

@@ -1,0 +1,63 @@
+// One accepted connection: the handshake, receiving payloads, and acknowledging them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "wire/channel.h"
+
+namespace headrace::server {
+
+class Engine;
+class Session;
+
+// The public calls are made with the engine's lock held.
+class Connection final : public wire::Channel {
+ public:
+  Connection(Engine& engine, wire::EventLoop& loop);
+
+  void Send(const pb::Frame& frame);
+  // Sends the stream's credit and loan as they will be when the socket has room.
+  void SendAck(uint64_t stream);
+  // Runs `answer` on the task pool, without the lock, and sends what it returns.
+  absl::Status AnswerLater(std::function<pb::Frame()> answer);
+
+  // Closes the connection if its client has been silent, or slow to greet.
+  void Expire(absl::Time now);
+
+ private:
+  using MessageId = std::pair<uint64_t, uint64_t>;  // Stream and number.
+
+  absl::StatusOr<char*> OnControl(const pb::Frame& frame, size_t payload_bytes) override;
+  absl::Status OnFrame(pb::Frame& frame) override;
+  void Pull(wire::FrameWriter& writer) override;
+  void OnClosing(const absl::Status& cause, wire::FrameWriter& writer) override;
+
+  absl::Status Greet(const pb::Frame& frame);
+  bool Admit(const pb::Frame& frame, size_t payload_bytes);
+  absl::StatusOr<std::vector<Chunk>> Unpack(const pb::Data& data);
+  void OnData(const pb::Frame& frame);
+
+  Engine& engine_;
+  const absl::Time accepted_;
+
+  // Only the loop's thread touches these.
+  bool admitted_ = false;
+  absl::Status allocation_;
+  std::shared_ptr<char> payload_;
+
+  // Guarded by the engine's lock.
+  Session* session_ = nullptr;
+  bool closed_ = false;
+  std::optional<MessageId> receiving_;
+  std::vector<pb::Frame> outgoing_;
+  size_t unread_bytes_ = 0;  // Of what waits in `outgoing_` and `acks_`.
+  std::map<uint64_t, std::vector<uint64_t>> acks_;
+  int answers_due_ = 0;
+};
+
+}  // namespace headrace::server

@@ -1,0 +1,70 @@
+// The server's budget. No threads, clocks or I/O.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <absl/status/statusor.h>
+
+#include "headrace/server.h"
+
+namespace headrace::server {
+
+// What some received bytes hold of the budget.
+struct Charge {
+  size_t credit = 0;
+  bool slot = false;
+};
+
+// How ServerOptions::memory_bytes is divided.
+struct MemoryPlan {
+  static absl::StatusOr<MemoryPlan> Make(const ServerOptions& options, double sink_share);
+
+  size_t sink_bytes = 0;
+  size_t credit_bytes = 0;
+  size_t max_message_bytes = 0;  // And the size of a slot.
+  int slots = 0;
+  uint64_t spill_bytes = 0;
+};
+
+// Counts credit, the slots of the reserve and spill, over all streams. Credit counts from the moment that it
+// is promised, because it cannot be taken back.
+class Ledger {
+ public:
+  explicit Ledger(const MemoryPlan& plan) : plan_(plan) {}
+
+  const MemoryPlan& plan() const { return plan_; }
+
+  void AddStream() { ++streams_; }
+  void RemoveStream() { --streams_; }
+
+  // The most credit for one stream. One share is left over, so that a newcomer need not wait for the others.
+  size_t share() const { return plan_.credit_bytes / (streams_ + 1); }
+  size_t free_credit() const { return plan_.credit_bytes - credit_; }
+  bool has_free_slot() const { return slots_ < plan_.slots; }
+  uint64_t free_spill() const { return plan_.spill_bytes - spill_; }
+
+  // The caller has checked that there is room.
+  void Take(Charge charge);
+  void Return(Charge charge);
+  void TakeSpill(uint64_t bytes) { spill_ += bytes; }
+  void ReturnSpill(uint64_t bytes);
+
+  size_t used() const { return credit_ + slots_ * plan_.max_message_bytes; }
+  size_t peak() const { return peak_; }
+  uint64_t spill_used() const { return spill_; }
+
+  // Rises whenever something is returned.
+  uint64_t returns() const { return returns_; }
+
+ private:
+  const MemoryPlan plan_;
+  size_t streams_ = 0;
+  size_t credit_ = 0;
+  int slots_ = 0;
+  uint64_t spill_ = 0;
+  size_t peak_ = 0;
+  uint64_t returns_ = 0;
+};
+
+}  // namespace headrace::server

@@ -1,0 +1,183 @@
+#include "headrace/pull.h"
+
+#include <deque>
+#include <mutex>
+#include <utility>
+
+#include <absl/base/thread_annotations.h>
+
+namespace headrace {
+namespace {
+
+// Where the server's one writer meets the engine's tasks. Wakers are called with no lock held.
+class Exchange {
+ public:
+  explicit Exchange(InsertContext context) : context_(std::move(context)) {}
+
+  const InsertContext& context() const { return context_; }
+
+  absl::Status Push(Batch& batch, const Waker& waker) {
+    Waker popper;
+    {
+      const std::lock_guard lock(mutex_);
+      if (outcome_) return *outcome_;
+      // A short queue leaves the backlog with the server, which can coalesce it and slow the client.
+      if (batches_.size() >= static_cast<size_t>(context_.max_writers) + poppers_.size()) {
+        server_ = waker;
+        return Blocked();
+      }
+      batches_.push_back(std::move(batch));
+      if (!poppers_.empty()) {
+        popper = std::move(poppers_.front());
+        poppers_.pop_front();
+      }
+    }
+    if (popper) popper();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Batch>> Pop(const Waker& waker) {
+    std::unique_lock lock(mutex_);
+    if (outcome_ && !outcome_->ok()) return *outcome_;
+    if (batches_.empty()) {
+      if (complete_) return std::nullopt;
+      if (waker) poppers_.push_back(waker);
+      return Blocked();
+    }
+    std::optional<Batch> batch = std::move(batches_.front());
+    batches_.pop_front();
+    const Waker server = complete_ ? nullptr : std::exchange(server_, nullptr);
+    lock.unlock();
+    if (server) server();
+    return batch;
+  }
+
+  absl::Status Commit(Receipt& receipt, const Waker& waker) {
+    std::unique_lock lock(mutex_);
+    if (outcome_) {
+      if (receipt_.duplicate) receipt = receipt_;
+      receipt.snapshot = receipt_.snapshot;
+      receipt.metadata = receipt_.metadata;
+      return *outcome_;
+    }
+    complete_ = true;
+    server_ = waker;
+    WakeAndUnlock(lock, nullptr);
+    return Blocked();
+  }
+
+  void Finish(absl::Status outcome, Receipt receipt) {
+    std::unique_lock lock(mutex_);
+    if (outcome_) return;
+    if (IsBlocked(outcome) || (outcome.ok() && !(complete_ && batches_.empty()))) {
+      outcome = absl::FailedPreconditionError("the engine finished the load before the end of its batches");
+    }
+    outcome_ = std::move(outcome);
+    receipt_ = std::move(receipt);
+    const std::deque<Batch> dropped = std::exchange(batches_, {});
+    WakeAndUnlock(lock, std::exchange(server_, nullptr));
+  }
+
+ private:
+  void WakeAndUnlock(std::unique_lock<std::mutex>& lock, const Waker& server) {
+    const std::deque<Waker> poppers = std::exchange(poppers_, {});
+    lock.unlock();
+    for (const Waker& popper : poppers) popper();
+    if (server) server();
+  }
+
+  const InsertContext context_;
+  std::mutex mutex_;
+  std::deque<Batch> batches_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
+  Waker server_ ABSL_GUARDED_BY(mutex_);  // Of a blocked Write or Commit.
+  bool complete_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
+  Receipt receipt_ ABSL_GUARDED_BY(mutex_);
+};
+
+class PulledLoad final : public Incoming {
+ public:
+  explicit PulledLoad(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
+  ~PulledLoad() override {
+    exchange_->Finish(absl::AbortedError("the engine dropped the load without Finish"), {});
+  }
+
+  const InsertContext& context() const override { return exchange_->context(); }
+  absl::StatusOr<std::optional<Batch>> TryPopBatch(const Waker& waker) override {
+    return exchange_->Pop(waker);
+  }
+  void Finish(absl::Status outcome, Receipt receipt) override {
+    exchange_->Finish(std::move(outcome), std::move(receipt));
+  }
+
+ private:
+  std::shared_ptr<Exchange> exchange_;
+};
+
+class PushWriter final : public Writer {
+ public:
+  explicit PushWriter(Exchange& exchange) : exchange_(exchange) {}
+  absl::Status Write(Batch& batch, const Waker& waker) override { return exchange_.Push(batch, waker); }
+
+ private:
+  Exchange& exchange_;
+};
+
+class PushInsert final : public Insert {
+ public:
+  explicit PushInsert(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
+
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    return std::make_unique<PushWriter>(*exchange_);
+  }
+  absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
+    return exchange_->Commit(loads.front().receipt, waker);
+  }
+  void Abort(const absl::Status& cause) override { exchange_->Finish(cause, {}); }
+
+ private:
+  std::shared_ptr<Exchange> exchange_;
+};
+
+}  // namespace
+
+struct PullSink::Backlog {
+  std::mutex mutex;
+  std::deque<std::shared_ptr<Incoming>> loads ABSL_GUARDED_BY(mutex);
+  std::deque<Waker> acceptors ABSL_GUARDED_BY(mutex);
+};
+
+PullSink::PullSink() : backlog_(std::make_unique<Backlog>()) {}
+
+PullSink::~PullSink() = default;
+
+absl::StatusOr<std::shared_ptr<Incoming>> PullSink::TryAccept(const Waker& waker) {
+  const std::lock_guard lock(backlog_->mutex);
+  if (backlog_->loads.empty()) {
+    if (waker) backlog_->acceptors.push_back(waker);
+    return Blocked();
+  }
+  std::shared_ptr<Incoming> load = std::move(backlog_->loads.front());
+  backlog_->loads.pop_front();
+  return load;
+}
+
+absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& context, const Waker&) {
+  auto exchange = std::make_shared<Exchange>(context);
+  Waker acceptor;
+  {
+    const std::lock_guard lock(backlog_->mutex);
+    // Loads that ended while they waited would otherwise pile up behind an engine that accepts nothing.
+    std::erase_if(backlog_->loads, [](const auto& load) { return load->context().stop.stop_requested(); });
+    backlog_->loads.push_back(std::make_shared<PulledLoad>(exchange));
+    if (!backlog_->acceptors.empty()) {
+      acceptor = std::move(backlog_->acceptors.front());
+      backlog_->acceptors.pop_front();
+    }
+  }
+  if (acceptor) acceptor();
+  return std::make_unique<PushInsert>(std::move(exchange));
+}
+
+}  // namespace headrace

@@ -1,0 +1,18 @@
+// HOST:PORT.
+#pragma once
+
+#include <string>
+
+#include <absl/status/statusor.h>
+
+namespace headrace::wire {
+
+struct Address {
+  static absl::StatusOr<Address> Parse(const std::string& text);
+  std::string ToString() const;
+
+  std::string host;
+  int port = 0;
+};
+
+}  // namespace headrace::wire

@@ -1,0 +1,129 @@
+#include "wire/channel.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/status.h"
+
+namespace headrace::wire {
+namespace {
+
+// How much one connection moves before the others on its loop get a turn.
+constexpr size_t kTurnBytes = size_t{2} << 20;
+// Below this, the subclass is asked for more.
+constexpr size_t kLowWaterBytes = size_t{512} << 10;
+
+size_t TotalSize(std::span<const iovec> buffers) {
+  size_t total = 0;
+  for (const iovec& buffer : buffers) total += buffer.iov_len;
+  return total;
+}
+
+// Closes a descriptor whose task was dropped because its loop had stopped.
+struct Unadopted {
+  explicit Unadopted(int descriptor) : fd(descriptor) {}
+  ~Unadopted() {
+    if (fd >= 0) close(fd);
+  }
+  int fd;
+};
+
+}  // namespace
+
+Channel::Channel(EventLoop& loop) : loop_(loop), last_heard_(absl::ToUnixNanos(SteadyNow())) {}
+
+EventLoop::Task Channel::Then(void (Channel::*step)()) {
+  return [self = shared_from_this(), step] {
+    if (self->socket_ != nullptr) (self.get()->*step)();
+  };
+}
+
+void Channel::Start(int fd) {
+  loop_.Post([this, self = shared_from_this(), unadopted = std::make_shared<Unadopted>(fd)] {
+    if (closed_) return;
+    auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
+    if (!socket.ok()) return Finish(socket.status());
+    socket_ = *std::move(socket);
+    Read();
+  });
+}
+
+void Channel::Wake() {
+  if (!write_due_.exchange(true)) loop_.Post(Then(&Channel::Write));
+}
+
+void Channel::Close(const absl::Status& cause) {
+  loop_.Post([this, self = shared_from_this(), cause] {
+    if (socket_ != nullptr) Pull(writer_);
+    Finish(cause);
+  });
+}
+
+absl::Status Channel::ReadSome() {
+  for (size_t turn = 0; turn < kTurnBytes;) {
+    const std::span<const iovec> buffers = reader_.Buffers();
+    const size_t room = TotalSize(buffers);
+    HEADRACE_ASSIGN_OR_RETURN(const size_t bytes, socket_->Read(buffers));
+    if (bytes == 0) break;
+    if (turn == 0) last_heard_.store(absl::ToUnixNanos(SteadyNow()), std::memory_order_relaxed);
+    HEADRACE_RETURN_IF_ERROR(reader_.Received(bytes));
+    if (bytes < room) break;
+    turn += bytes;
+  }
+  return absl::OkStatus();
+}
+
+void Channel::Read() {
+  write_due_ = true;
+  const absl::Status status = CatchExceptions("reading a frame", [this] { return ReadSome(); });
+  if (!status.ok()) return Finish(status);
+  socket_->WhenReadable(Then(&Channel::Read));
+  Write();
+}
+
+void Channel::Write() {
+  if (awaiting_room_) return;
+  for (size_t turn = 0; turn < kTurnBytes;) {
+    if (writer_.queued_bytes() < kLowWaterBytes) {
+      write_due_ = false;
+      Pull(writer_);
+    }
+    const std::span<const iovec> buffers = writer_.Next();
+    if (buffers.empty()) return;
+    const size_t offered = TotalSize(buffers);
+    const absl::StatusOr<size_t> bytes = socket_->Write(buffers);
+    if (!bytes.ok()) {
+      // The peer may have said why it closed.
+      const absl::Status reason = CatchExceptions("reading a frame", [this] { return ReadSome(); });
+      return Finish(reason.ok() ? bytes.status() : reason);
+    }
+    writer_.Written(*bytes);
+    if (*bytes < offered) {
+      write_due_ = true;
+      awaiting_room_ = true;
+      return socket_->WhenWritable([this, write = Then(&Channel::Write)] {
+        awaiting_room_ = false;
+        write();
+      });
+    }
+    turn += *bytes;
+  }
+  write_due_ = true;
+  loop_.Post(Then(&Channel::Write));
+}
+
+void Channel::Finish(const absl::Status& cause) {
+  if (std::exchange(closed_, true)) return;
+  write_due_ = true;
+  OnClosing(cause, writer_);
+  while (socket_ != nullptr && writer_.queued_bytes() > 0) {
+    const size_t bytes = socket_->Write(writer_.Next()).value_or(0);
+    if (bytes == 0) break;
+    writer_.Written(bytes);
+  }
+  socket_.reset();
+  writer_ = FrameWriter();
+}
+
+}  // namespace headrace::wire

@@ -1,0 +1,56 @@
+// Frames over a socket.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "wire/event_loop.h"
+#include "wire/frame_reader.h"
+#include "wire/frame_writer.h"
+
+namespace headrace::wire {
+
+// Drives one connection. A subclass receives frames, and is asked for frames to send whenever the socket has
+// room, so that what to send is decided as late as possible. Every virtual call is made on the loop's thread.
+class Channel : public std::enable_shared_from_this<Channel>, protected FrameReader::Receiver {
+ public:
+  // These may be called from any thread, and never call back before they return.
+  // Takes ownership of `fd`.
+  void Start(int fd);
+  // Has Pull called soon.
+  void Wake();
+  // Writes what Pull and OnClosing give, as far as the socket takes it at once, and closes.
+  void Close(const absl::Status& cause);
+
+  // When bytes last arrived, or the channel was made.
+  absl::Time last_heard() const { return absl::FromUnixNanos(last_heard_.load(std::memory_order_relaxed)); }
+
+ protected:
+  explicit Channel(EventLoop& loop);
+
+  // Adds what is waiting to be sent, or about one write's worth of it.
+  virtual void Pull(FrameWriter& writer) = 0;
+  // Called once, and last. May add a farewell.
+  virtual void OnClosing(const absl::Status& cause, FrameWriter& writer) = 0;
+
+ private:
+  void Read();
+  void Write();
+  absl::Status ReadSome();
+  void Finish(const absl::Status& cause);
+  EventLoop::Task Then(void (Channel::*step)());
+
+  EventLoop& loop_;
+  std::atomic<bool> write_due_ = true;  // Write will run, so Wake need not post it.
+  std::atomic<int64_t> last_heard_;
+
+  // Only the loop's thread touches these.
+  std::unique_ptr<Socket> socket_;
+  bool closed_ = false;
+  bool awaiting_room_ = false;
+  FrameReader reader_{*this};
+  FrameWriter writer_;
+};
+
+}  // namespace headrace::wire

@@ -1,0 +1,184 @@
+#include "wire/convert.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+namespace headrace::wire {
+namespace {
+
+using Entries = google::protobuf::RepeatedPtrField<pb::Entry>;
+
+constexpr size_t kMaxErrorBytes = size_t{8} << 10;
+constexpr size_t kMaxTableBytes = 1024;
+constexpr size_t kMaxNameBytes = 256;
+constexpr size_t kMaxPositionBytes = size_t{64} << 10;
+constexpr size_t kMaxSchemaBytes = size_t{2} << 20;
+constexpr size_t kMaxMetadataBytes = size_t{1} << 20;
+constexpr int kMaxRequestLabels = 10'000;
+
+void ToWire(const Metadata& metadata, Entries& entries) {
+  for (const auto& [key, value] : metadata) {
+    pb::Entry& entry = *entries.Add();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
+Metadata FromWire(const Entries& entries) {
+  Metadata metadata;
+  for (const pb::Entry& entry : entries) metadata[entry.key()] = entry.value();
+  return metadata;
+}
+
+absl::Status CheckSize(const char* what, size_t size, size_t limit) {
+  if (size <= limit) return absl::OkStatus();
+  return RefusedError(absl::StrCat(what, " has ", size, " bytes; the limit is ", ByteSize(limit)));
+}
+
+absl::Status CheckTable(const std::string& table) {
+  if (table.empty()) return RefusedError("the table's name is empty");
+  return CheckSize("the table's name", table.size(), kMaxTableBytes);
+}
+
+}  // namespace
+
+pb::Error ToWire(const absl::Status& error) {
+  pb::Error wire;
+  wire.set_code(static_cast<int>(error.code()));
+  wire.set_message(MessageOf(error).substr(0, kMaxErrorBytes));
+  wire.set_outcome_unknown(IsUnknownOutcome(error));
+  return wire;
+}
+
+absl::Status FromWire(const pb::Error& error) {
+  const std::string message =
+      error.message().empty() ? "the peer gave no reason" : Printable(error.message());
+  if (error.outcome_unknown()) return UnknownOutcomeError(message);
+  const bool known = error.code() > 0 && error.code() <= static_cast<int>(absl::StatusCode::kUnauthenticated);
+  return {known ? static_cast<absl::StatusCode>(error.code()) : absl::StatusCode::kUnknown, message};
+}
+
+pb::Open ToWire(const LoadSpec& spec) {
+  pb::Open open;
+  open.set_table(spec.table);
+  open.set_format(spec.format);
+  open.set_schema(spec.schema);
+  open.set_order(spec.order == Order::kParallel    ? pb::Open::PARALLEL
+                 : spec.order == Order::kUnordered ? pb::Open::UNORDERED
+                                                   : pb::Open::SERIAL);
+  open.set_label(spec.label);
+  open.set_fingerprint(spec.fingerprint);
+  open.set_create_if_missing(spec.create_if_missing);
+  open.set_replace(spec.replace);
+  open.set_on_new_column(spec.on_new_column == OnNewColumn::kAdd      ? pb::Open::ADD
+                         : spec.on_new_column == OnNewColumn::kIgnore ? pb::Open::IGNORE
+                                                                      : pb::Open::FAIL);
+  if (spec.position) {
+    pb::Open::Position& position = *open.mutable_position();
+    position.set_name(spec.position->name);
+    position.set_expects_value(spec.position->expected.has_value());
+    position.set_expected(spec.position->expected.value_or(""));
+    position.set_value(spec.position->value);
+  }
+  ToWire(spec.metadata, *open.mutable_metadata());
+  return open;
+}
+
+absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
+  if (!pb::Open::Order_IsValid(open.order()) || !pb::Open::OnNewColumn_IsValid(open.on_new_column())) {
+    return RefusedError("the load asks for an order or an on_new_column that this server does not know");
+  }
+  LoadSpec spec{.table = open.table(),
+                .format = open.format(),
+                .schema = open.schema(),
+                .order = open.order() == pb::Open::PARALLEL    ? Order::kParallel
+                         : open.order() == pb::Open::UNORDERED ? Order::kUnordered
+                                                               : Order::kSerial,
+                .label = open.label(),
+                .fingerprint = open.fingerprint(),
+                .create_if_missing = open.create_if_missing(),
+                .replace = open.replace(),
+                .on_new_column = open.on_new_column() == pb::Open::ADD      ? OnNewColumn::kAdd
+                                 : open.on_new_column() == pb::Open::IGNORE ? OnNewColumn::kIgnore
+                                                                            : OnNewColumn::kFail,
+                .metadata = FromWire(open.metadata())};
+  if (open.has_position()) {
+    spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
+    if (open.position().expects_value()) spec.position->expected = open.position().expected();
+  }
+  if (spec.label.empty()) return RefusedError("the load has no label");
+  HEADRACE_RETURN_IF_ERROR(CheckLimits(spec));
+  return spec;
+}
+
+pb::Receipt ToWire(const Receipt& receipt) {
+  pb::Receipt wire;
+  wire.set_label(receipt.label);
+  wire.set_rows(receipt.rows);
+  wire.set_bytes(receipt.bytes);
+  wire.set_has_snapshot(receipt.snapshot.has_value());
+  wire.set_snapshot(receipt.snapshot.value_or(0));
+  wire.set_duplicate(receipt.duplicate);
+  ToWire(receipt.metadata, *wire.mutable_metadata());
+  return wire;
+}
+
+Receipt FromWire(const pb::Receipt& receipt) {
+  return {.label = receipt.label(),
+          .rows = receipt.rows(),
+          .bytes = receipt.bytes(),
+          .snapshot = receipt.has_snapshot() ? std::optional(receipt.snapshot()) : std::nullopt,
+          .duplicate = receipt.duplicate(),
+          .metadata = FromWire(receipt.metadata())};
+}
+
+static_assert(static_cast<int>(LoadState::Phase::kVisible) == pb::LoadState::VISIBLE);
+
+pb::LoadState ToWire(const LoadState& state) {
+  pb::LoadState wire;
+  wire.set_phase(static_cast<pb::LoadState::Phase>(state.phase));
+  *wire.mutable_receipt() = ToWire(state.receipt);
+  wire.set_fingerprint(state.fingerprint);
+  if (state.expires != absl::InfiniteFuture()) wire.set_expires_unix_ms(absl::ToUnixMillis(state.expires));
+  return wire;
+}
+
+LoadState FromWire(const pb::LoadState& state) {
+  const int64_t expires = state.expires_unix_ms();
+  return {.phase = static_cast<LoadState::Phase>(state.phase()),
+          .receipt = FromWire(state.receipt()),
+          .fingerprint = state.fingerprint(),
+          .expires = expires == 0 ? absl::InfiniteFuture() : absl::FromUnixMillis(expires)};
+}
+
+absl::Status CheckLimits(const LoadSpec& spec) {
+  HEADRACE_RETURN_IF_ERROR(CheckTable(spec.table));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the format", spec.format.size(), kMaxNameBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", spec.schema.size(), kMaxSchemaBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the fingerprint", spec.fingerprint.size(), kMaxNameBytes));
+  if (const auto& position = spec.position) {
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
+    const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
+  }
+  constexpr size_t kEntryOverhead = 8;
+  size_t metadata = 0;
+  for (const auto& [key, value] : spec.metadata) metadata += key.size() + value.size() + kEntryOverhead;
+  return CheckSize("the metadata", metadata, kMaxMetadataBytes);
+}
+
+absl::Status CheckLimits(const pb::Request& request) {
+  if (request.names_size() > kMaxRequestLabels) {
+    return RefusedError(
+        absl::StrCat("the call names ", request.names_size(), " labels; the limit is ", kMaxRequestLabels));
+  }
+  for (const std::string& name : request.names()) {
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the label or name", name.size(), kMaxNameBytes));
+  }
+  return CheckTable(request.table());
+}
+
+}  // namespace headrace::wire

@@ -1,0 +1,71 @@
+// A thread that waits for sockets and timers. This is the only door to Asio, which is slow to compile.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "wire/address.h"
+
+namespace headrace::wire {
+
+// A clock that never jumps. Only differences mean anything.
+absl::Time SteadyNow();
+
+class EventLoop {
+ public:
+  using Task = std::function<void()>;
+  // Gets a connected socket, which it then owns.
+  using OnSocket = std::function<void(absl::StatusOr<int>)>;
+
+  explicit EventLoop(const std::string& name);
+  ~EventLoop();
+
+  // These two may be called from any thread.
+  void Post(Task task);
+  void PostAfter(absl::Duration delay, Task task);
+
+  void Dial(const Address& address, absl::Duration timeout, OnSocket done);
+
+  // Accepts connections until StopListening, and returns the address as bound. At most once per loop.
+  absl::StatusOr<Address> Listen(const Address& address, OnSocket accepted);
+  void StopListening();
+
+  // Joins the thread, and drops what has not run. Not from the loop's own thread.
+  void Stop();
+
+ private:
+  friend class Socket;
+  struct Asio;
+  std::unique_ptr<Asio> asio_;
+};
+
+// A non-blocking stream socket. Use it on its loop's thread, and destroy it before the loop.
+class Socket {
+ public:
+  // Takes ownership of `fd`, even if it fails.
+  static absl::StatusOr<std::unique_ptr<Socket>> Adopt(EventLoop& loop, int fd);
+  ~Socket();
+
+  // Each returns zero if it would block. The end of the stream is an error.
+  absl::StatusOr<size_t> Read(std::span<const iovec> buffers);
+  absl::StatusOr<size_t> Write(std::span<const iovec> buffers);
+
+  // Destroying the socket drops the tasks without running them.
+  void WhenReadable(EventLoop::Task task);
+  void WhenWritable(EventLoop::Task task);
+
+ private:
+  struct Asio;
+  explicit Socket(std::unique_ptr<Asio> asio);
+  std::unique_ptr<Asio> asio_;
+};
+
+}  // namespace headrace::wire

@@ -1,0 +1,38 @@
+// The layout of a frame, and the protocol's limits. See docs/protocol.md.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "wire/checksum.h"
+
+namespace headrace::wire {
+
+static_assert(std::endian::native == std::endian::little,
+              "frames are read and written in the machine's order");
+
+inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kMagic = 0x43524448;  // "HDRC"
+
+// The control part of a frame: before the handshake, and after it.
+inline constexpr size_t kMaxHandshakeBytes = size_t{16} << 10;
+inline constexpr size_t kMaxControlBytes = size_t{4} << 20;
+
+// Followed by the control message and, if there is a payload, by it and its checksum.
+struct FrameHeader {
+  uint32_t magic = kMagic;
+  uint32_t control_bytes = 0;
+  uint32_t payload_bytes = 0;
+  uint32_t lengths_check = 0;  // Lets a damaged length fail at once, instead of being waited for.
+  uint64_t control_check = 0;
+
+  uint32_t LengthsCheck() const {
+    const std::string_view lengths(reinterpret_cast<const char*>(this), offsetof(FrameHeader, lengths_check));
+    return static_cast<uint32_t>(ChecksumOf(lengths));
+  }
+};
+static_assert(sizeof(FrameHeader) == 24);
+
+}  // namespace headrace::wire

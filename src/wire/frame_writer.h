@@ -1,0 +1,55 @@
+// Frames to bytes. No I/O.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "headrace.pb.h"
+#include "wire/checksum.h"
+#include "wire/payload.h"
+
+namespace headrace::wire {
+
+// Queues frames, and lays them out for vectored writes. Payloads are not copied.
+class FrameWriter {
+ public:
+  void Add(const pb::Frame& frame, std::shared_ptr<const Payload> payload = nullptr);
+
+  // What to write next; empty if there is nothing. Valid until the next call of anything else.
+  std::span<const iovec> Next();
+  void Written(size_t bytes);
+
+  size_t queued_bytes() const { return queued_bytes_; }
+
+ private:
+  struct Queued {
+    std::string head;  // Header and control message.
+    std::shared_ptr<const Payload> payload;
+    uint64_t trailer = 0;
+    size_t unwritten = 0;
+  };
+
+  void Stage(std::string_view bytes);
+  void StageMore();
+
+  std::deque<Queued> frames_;
+  size_t queued_bytes_ = 0;
+
+  // The payload is checksummed just ahead of the write, while it is in the cache for the kernel to copy.
+  std::vector<iovec> staged_;
+  size_t staged_bytes_ = 0;
+  size_t staged_frames_ = 0;  // Wholly. The members below tell how much of the next one is.
+  bool head_staged_ = false;
+  size_t range_ = 0;
+  size_t offset_ = 0;
+  Checksum checksum_;
+};
+
+}  // namespace headrace::wire
