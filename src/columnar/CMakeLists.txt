@@ -12,7 +12,7 @@ headrace_library(columnar
     decoder.cc
     encoder.cc
     validate.cc
-  PUBLIC headrace::base Arrow::arrow_shared)
+  PUBLIC headrace::client Arrow::arrow_shared)
 
 # GCC's -O2 leaves loops of unknown length scalar.
 set_source_files_properties(validate.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
