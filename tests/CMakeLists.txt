@@ -11,6 +11,21 @@ function(headrace_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+headrace_test(core_test
+  SOURCES
+    client/resume_test.cc
+    client/stamper_test.cc
+    client/stream_test.cc
+    server/bad_frames_test.cc
+    server/failure_test.cc
+    server/memory_test.cc
+    server/reassembly_test.cc
+    sink/pull_test.cc
+    support/raw_peer.cc
+    support/rig.cc
+    wire/frame_test.cc
+  LINK headrace::client headrace::server headrace::wire)
+
 if(NOT HEADRACE_CORE_ONLY)
   headrace_test(formats_test
     SOURCES formats/csv_test.cc formats/read_files.cc formats/source_test.cc

@@ -1,0 +1,195 @@
+// Connections that break, and peers that vanish.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "support/raw_peer.h"
+#include "support/rig.h"
+
+namespace headrace::test {
+namespace {
+
+using Call = RecordingSink::Call;
+
+// Relays one connection to the server, and cuts it after so many bytes in either direction.
+class CuttingRelay {
+ public:
+  CuttingRelay(const std::string& server, size_t bytes_up, size_t bytes_down) : server_(Dial(server)) {
+    EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends_), 0);
+    up_ = std::thread([=, this] { Relay(ends_[1], server_, bytes_up); });
+    down_ = std::thread([=, this] { Relay(server_, ends_[1], bytes_down); });
+  }
+
+  ~CuttingRelay() {
+    Cut();
+    up_.join();
+    down_.join();
+    close(ends_[1]);
+    close(server_);
+  }
+
+  // The client closes this.
+  int client_end() const { return ends_[0]; }
+
+  void Cut() const {
+    shutdown(ends_[1], SHUT_RDWR);
+    shutdown(server_, SHUT_RDWR);
+  }
+
+ private:
+  void Relay(int from, int to, size_t limit) const {
+    char buffer[8192];
+    while (limit > 0) {
+      const ssize_t size = recv(from, buffer, std::min(limit, sizeof buffer), 0);
+      if (size <= 0 || !SendAll(to, {buffer, static_cast<size_t>(size)})) break;
+      limit -= size;
+    }
+    Cut();
+  }
+
+  int server_;
+  int ends_[2] = {-1, -1};
+  std::thread up_;
+  std::thread down_;
+};
+
+class Resume : public Rig {
+ protected:
+  Resume() {
+    client_options.connector = [this]() -> absl::StatusOr<int> {
+      const std::lock_guard lock(mutex);
+      if (unplugged) return absl::UnavailableError("the cable is out");
+      const auto [up, down] = limits();
+      return relays.emplace_back(std::make_unique<CuttingRelay>(server->address(), up, down))->client_end();
+    };
+  }
+
+  ~Resume() override {
+    client.reset();
+    server.reset();
+  }
+
+  void CutAll(bool stay_unplugged) {
+    const std::lock_guard lock(mutex);
+    unplugged = stay_unplugged;
+    relays.clear();
+  }
+
+  // Commits five rows, and calls `meanwhile` when they are committed but the server has not said so.
+  absl::StatusOr<Receipt> CommitInterruptedBy(const std::function<void()>& meanwhile) {
+    sink->hook = [&](Call call, const InsertContext&, const Waker&) {
+      if (call == Call::kAfterCommit) CutAll(true);
+      committed.Add(call == Call::kAfterCommit ? 1 : 0);
+      return absl::OkStatus();
+    };
+    const auto stream = Open({.table = "t", .label = "day"});
+    HEADRACE_RETURN_IF_ERROR(stream->NewProducer()->Append(Numbers(0, 5)));
+    EXPECT_TRUE(IsBlocked(stream->TryCommit({}).status()));
+    committed.WaitFor(1);
+    meanwhile();
+    return stream->Commit();
+  }
+
+  std::mutex mutex;
+  std::function<std::pair<size_t, size_t>()> limits = [] { return std::pair(SIZE_MAX, SIZE_MAX); };
+  bool unplugged = false;
+  std::vector<std::unique_ptr<CuttingRelay>> relays;
+  Counter committed;
+};
+
+TEST_F(Resume, ACutAtEveryByteOfALoadLosesAndDoublesNothing) {
+  client_options.connections = 1;
+  constexpr size_t kHandshakeUp = 66;
+  constexpr size_t kHandshakeDown = 38;
+  uint64_t loads = 0;
+  for (const bool up : {true, false}) {
+    // Until the cut comes after the last byte.
+    for (size_t offset = 1, cuts = 1; cuts > 0; ++offset, ++loads) {
+      CutAll(false);
+      limits = [&, first = true]() mutable {
+        if (!std::exchange(first, false)) return std::pair(SIZE_MAX, SIZE_MAX);
+        return up ? std::pair(kHandshakeUp + offset, SIZE_MAX) : std::pair(SIZE_MAX, kHandshakeDown + offset);
+      };
+      const auto stream = Open({.table = "t", .order = Order::kParallel});
+      const auto producer = stream->NewProducer();
+      for (uint64_t index : {3, 0}) {
+        ASSERT_OK(producer->BeginBatch(index));
+        ASSERT_OK(producer->Append(Numbers(loads * 6 + index, 3)));
+      }
+      ASSERT_OK(producer->EndBatch());
+      ASSERT_EQ(OutcomeOf(stream->Commit()), Outcome::kCommitted) << "offset " << offset;
+      cuts = client->stats().reconnects;
+      client.reset();
+    }
+  }
+  EXPECT_GT(loads, 400);
+  EXPECT_EQ(sink->RowsIn("t"), Iota(loads * 6));
+}
+
+TEST_F(Resume, ALargeLoadSurvivesCutsOfEveryConnection) {
+  std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
+  limits = [&] { return std::pair<size_t, size_t>(1000 + random() % 200'000, 200 + random() % 3000); };
+  server_options.memory_bytes = client_options.memory_bytes = 256 << 10;
+  const auto stream = Open(Order::kParallel);
+  ASSERT_OK(SendInParallel(*stream, 4, 100, 5000, 700));
+  ASSERT_OK(stream->Commit());
+  EXPECT_EQ(sink->RowsIn("t"), Iota(500'000));
+  EXPECT_GT(client->stats().messages_resent, 10);
+  client.reset();
+}
+
+TEST_F(Resume, ALostReplyToCommitIsSentAgain) {
+  EXPECT_EQ(OutcomeOf(CommitInterruptedBy([&] { CutAll(false); })), Outcome::kCommitted);
+  EXPECT_EQ(sink->RowsIn("t"), Iota(5));
+}
+
+TEST_F(Resume, ALostReplyIsSettledByTheLabelAfterARestart) {
+  const auto receipt = CommitInterruptedBy([&] {
+    server.reset();
+    StartServer();
+    CutAll(false);
+  });
+  ASSERT_EQ(OutcomeOf(receipt), Outcome::kCommitted);
+  EXPECT_EQ(receipt->rows, 5);
+}
+
+TEST_F(Resume, WithoutAServerToAskTheOutcomeIsUnknown) {
+  client_options.connect_timeout = absl::Seconds(1);
+  const auto result = CommitInterruptedBy([] {});
+  EXPECT_EQ(OutcomeOf(result), Outcome::kUnknown);
+  EXPECT_ERROR(result, "the cable is out");
+}
+
+TEST_F(Resume, ARestartBeforeCommitFailsTheLoadAndFreesItsLabel) {
+  const auto stream = Open({.table = "t", .label = "day"});
+  ASSERT_OK(stream->NewProducer()->Append(Numbers(0, 5)));
+  CutAll(true);
+  server.reset();
+  StartServer();
+  CutAll(false);
+  const auto result = stream->Commit();
+  EXPECT_EQ(OutcomeOf(result), Outcome::kFailed);
+  EXPECT_ERROR(result, "restarted");
+  EXPECT_FALSE(Open({.table = "t", .label = "day"})->duplicate());
+}
+
+using Leases = Rig;
+
+TEST_F(Leases, ASilentClientLosesItsLoadAndAnIdleOneDoesNot) {
+  server_options.lease = absl::Seconds(1);
+  const auto idle = Open(Order::kSerial);
+  // The idle stream is older than both, so it outlives two whole leases.
+  for (uint64_t frozen = 1; frozen <= 2; ++frozen) {
+    RawPeer peer(server->address());
+    peer.Open();
+    sink->aborts.WaitFor(frozen);
+  }
+  ASSERT_OK(idle->NewProducer()->Append(Numbers(0, 5)));
+  EXPECT_OK(idle->Commit());
+}
+
+}  // namespace
+}  // namespace headrace::test
