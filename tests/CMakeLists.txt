@@ -30,4 +30,5 @@ if(NOT HEADRACE_CORE_ONLY)
   headrace_test(formats_test
     SOURCES formats/csv_test.cc formats/read_files.cc formats/source_test.cc
     LINK headrace::formats Parquet::parquet_shared)
+  add_subdirectory(lake)
 endif()

@@ -45,5 +45,7 @@ absl::Status Print(std::string_view text);
 void Say(std::string_view message);
 
 // One for each line of `headrace --help`; main.cc lists them.
+Command ScanCommand();
+Command TableCommand();
 
 }  // namespace headrace::cli

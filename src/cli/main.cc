@@ -25,6 +25,8 @@ Command Program() {
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
   };
+  program.subcommands.push_back(ScanCommand());
+  program.subcommands.push_back(TableCommand());
   return program;
 }
 

@@ -41,13 +41,13 @@ class FileScan final : public arrow::RecordBatchReader {
 
   arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
     batch->reset();
-    while (failure_.ok() && !*batch && index_ < files_.size()) {
-      failure_ = CatchExceptions("the Parquet reader", [&] { return Step(*batch); });
+    while (error_.ok() && !*batch && index_ < files_.size()) {
+      error_ = CatchExceptions("the Parquet reader", [&] { return Step(*batch); });
     }
-    if (failure_.ok()) return arrow::Status::OK();
+    if (error_.ok()) return arrow::Status::OK();
     const auto code =
-        absl::IsUnimplemented(failure_) ? arrow::StatusCode::NotImplemented : arrow::StatusCode::IOError;
-    return {code, absl::StrCat("cannot read ", Printable(files_[index_].path), ": ", MessageOf(failure_))};
+        absl::IsUnimplemented(error_) ? arrow::StatusCode::NotImplemented : arrow::StatusCode::IOError;
+    return {code, absl::StrCat("cannot read ", Printable(files_[index_].path), ": ", MessageOf(error_))};
   }
 
  private:
@@ -124,7 +124,7 @@ class FileScan final : public arrow::RecordBatchReader {
   const std::shared_ptr<arrow::Schema> with_ids_;
   const std::vector<ListedFile> files_;
   size_t index_ = 0;
-  absl::Status failure_;
+  absl::Status error_;
 
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `file_`.

@@ -71,7 +71,7 @@ absl::Status Pipeline::Admit(Batch& batch, const Waker& waker) {
   absl::StatusOr<Reservation> reservation;
   {
     const std::lock_guard lock(mutex_);
-    HEADRACE_RETURN_IF_ERROR(failure_);
+    HEADRACE_RETURN_IF_ERROR(error_);
     if (batch.ordinal < next_ordinal_ || early_.contains(batch.ordinal)) {
       return absl::InternalError(absl::StrCat("batch ", batch.ordinal, " was written twice"));
     }
@@ -133,7 +133,7 @@ absl::Status Pipeline::EncodeWhatIsCut() {
     Reservation output;
     {
       const std::lock_guard lock(mutex_);
-      if (!failure_.ok() || cut_.empty()) return failure_;
+      if (!error_.ok() || cut_.empty()) return error_;
       if (cut_.front().number != turn_) {
         absl::StatusOr<Reservation> reservation = budget_->TryReserve(cut_.front().weight, nullptr);
         // An earlier row group is being encoded, and its thread comes back here.
@@ -198,8 +198,8 @@ absl::Status Pipeline::Guard(const std::function<absl::Status()>& work) {
   if (status.ok() || IsBlocked(status)) return status;
   {
     const std::lock_guard lock(mutex_);
-    failure_.Update(status);
-    status = failure_;
+    error_.Update(status);
+    status = error_;
   }
   WakeWriters();
   return status;

@@ -70,7 +70,7 @@ class Pipeline {
   FileSeries files_;  // For the thread whose turn it is.
 
   std::mutex mutex_;  // Never held while a reservation is dropped or a waker runs.
-  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  absl::Status error_ ABSL_GUARDED_BY(mutex_);
   std::vector<Waker> blocked_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_ordinal_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<uint64_t, Arrival> early_ ABSL_GUARDED_BY(mutex_);

@@ -1,0 +1,8 @@
+headrace_test(lake_test SOURCES commit_test.cc lake_fixture.cc write_test.cc LINK headrace::lake)
+
+# For test_faults.py.
+add_library(disk_faults MODULE disk_faults.cc)
+headrace_configure(disk_faults)
+target_link_libraries(disk_faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(disk_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+headrace_program(lake_steps SOURCES lake_steps.cc LINK headrace::lake)

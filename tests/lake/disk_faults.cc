@@ -1,0 +1,61 @@
+// Preloaded into a process to make one of its changes to a folder go wrong.
+//
+// FAULT_FOLDER is the folder, FAULT_STEP counts the changes from 1, and FAULT_KIND is "kill" for SIGKILL just
+// before that change, or "full" for ENOSPC from then on. It prints "fault" to stderr when the step is
+// reached.
+#include <dlfcn.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+namespace {
+
+std::atomic<long> steps = 0;
+
+bool Fails(std::string_view path, bool needs_room) {
+  const char* folder = std::getenv("FAULT_FOLDER");
+  const char* kind = std::getenv("FAULT_KIND");
+  const char* step = std::getenv("FAULT_STEP");
+  if (folder == nullptr || kind == nullptr || step == nullptr || !path.starts_with(folder)) return false;
+  const long past = ++steps - std::strtol(step, nullptr, 10);
+  if (past < 0) return false;
+  if (past == 0) std::fputs("fault\n", stderr);
+  if (std::string_view(kind) == "kill") std::raise(SIGKILL);
+  if (needs_room) errno = ENOSPC;
+  return needs_room;
+}
+
+bool Fails(int descriptor) {
+  char path[4096];
+  const ssize_t length = readlink(("/proc/self/fd/" + std::to_string(descriptor)).c_str(), path, sizeof path);
+  return length > 0 && Fails({path, static_cast<size_t>(length)}, true);
+}
+
+}  // namespace
+
+#define CALL_UNLESS(fails, name, ...) \
+  return (fails) ? -1 : reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
+
+extern "C" {
+
+ssize_t write(int fd, const void* data, size_t size) { CALL_UNLESS(Fails(fd), write, fd, data, size); }
+ssize_t pwrite(int fd, const void* data, size_t size, off_t at) {
+  CALL_UNLESS(Fails(fd), pwrite, fd, data, size, at);
+}
+ssize_t pwrite64(int fd, const void* data, size_t size, off64_t at) {
+  CALL_UNLESS(Fails(fd), pwrite64, fd, data, size, at);
+}
+int fsync(int fd) { CALL_UNLESS(Fails(fd), fsync, fd); }
+int fdatasync(int fd) { CALL_UNLESS(Fails(fd), fdatasync, fd); }
+int mkdir(const char* path, mode_t mode) noexcept { CALL_UNLESS(Fails(path, true), mkdir, path, mode); }
+int rename(const char* from, const char* to) noexcept { CALL_UNLESS(Fails(to, true), rename, from, to); }
+int unlink(const char* path) noexcept { CALL_UNLESS(Fails(path, false), unlink, path); }
+
+}  // extern "C"

@@ -1,0 +1,80 @@
+// A fresh lake for each test, and loads that drive its sink by hand.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+#include <gtest/gtest.h>
+
+#include "headrace/lake.h"
+#include "support/expect.h"
+
+namespace headrace::test {
+
+using RecordBatchPtr = std::shared_ptr<arrow::RecordBatch>;
+
+// `json` is a list of rows, each a list of values.
+RecordBatchPtr RowsOf(const arrow::FieldVector& fields, const std::string& json);
+
+// The columns id, which counts from `first`, and text, which has `width` bytes that do not compress.
+RecordBatchPtr Numbered(int64_t first, int64_t count, int width = 8);
+
+Batch BatchOf(const arrow::RecordBatch& rows, uint64_t ordinal, uint64_t first_row);
+
+// One load, with the calls that a server would make.
+class HandLoad {
+ public:
+  // `context.spec` needs no schema, and its table is "t" unless it says otherwise.
+  static absl::StatusOr<HandLoad> Begin(Sink& sink, const arrow::Schema& schema, InsertContext context = {});
+
+  // The next batch, on one writer.
+  absl::Status Write(const arrow::RecordBatch& rows);
+  // Gives the batches to `threads` writers, which take them in order and wait when they are blocked.
+  absl::Status WriteInParallel(std::vector<Batch> batches, int threads);
+
+  absl::StatusOr<Receipt> Commit() { return End(std::nullopt); }
+  absl::StatusOr<Receipt> Prepare(absl::Time expires = absl::InfiniteFuture()) { return End(expires); }
+
+  LoadSpec spec;
+  std::unique_ptr<Insert> insert;
+  std::vector<std::unique_ptr<Writer>> writers;
+  uint64_t batches = 0;
+  uint64_t rows = 0;
+
+ private:
+  absl::StatusOr<Receipt> End(std::optional<absl::Time> expires);
+};
+
+class LakeTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  absl::Status Create(const std::string& columns, const TableOptions& options = {});
+  // Begins a load and writes the rows.
+  absl::StatusOr<HandLoad> Start(const RecordBatchPtr& rows, const LoadSpec& spec = {});
+  absl::StatusOr<Receipt> Load(const RecordBatchPtr& rows, const LoadSpec& spec = {});
+  absl::StatusOr<Receipt> Prepare(const RecordBatchPtr& rows, const LoadSpec& spec,
+                                  absl::Time expires = absl::InfiniteFuture());
+
+  // Each row as its values joined by "|", with rows joined by ";". Or the error.
+  std::string Text(const std::string& table = "t", const ScanOptions& options = {});
+  // The first column, which must be BIGINT.
+  std::vector<int64_t> Ids(const std::string& table = "t");
+  // The same as Text, for a statement on the catalog.
+  std::string Sql(const std::string& statement);
+  // The files under data/ whose names end so.
+  std::vector<std::filesystem::path> Files(const std::string& suffix = "");
+
+  std::filesystem::path folder;
+  std::shared_ptr<Lake> lake;
+  std::shared_ptr<Sink> sink;
+};
+
+// `first`, `first` + 1 and so on.
+std::vector<int64_t> Counting(int64_t first, int64_t count);
+
+}  // namespace headrace::test

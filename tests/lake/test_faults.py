@@ -1,0 +1,89 @@
+"""A load is whole or absent after kill -9 or a full disk at any step, and a retry adds it once."""
+
+import itertools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = 3000  # In each load of lake_steps.
+
+
+def step(lake, *words, fault=None):
+    program = Path(shutil.which("lake_steps"))
+    settings = {}
+    if fault:
+        settings = {"LD_PRELOAD": program.parent / "libdisk_faults.so", "FAULT_FOLDER": lake.resolve()}
+        settings |= {"FAULT_KIND": fault[0], "FAULT_STEP": str(fault[1])}
+    result = subprocess.run(
+        [program, lake.resolve(), *words],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert fault or result.returncode == 0, result.stderr
+    return result
+
+
+def loads_in(oracle):
+    """How many whole loads the table has, once their rows have been found in order."""
+    if not (oracle.folder / "catalog.sqlite").exists():
+        return 0
+    files = oracle.catalog("SELECT path FROM ducklake_data_file ORDER BY row_id_start")
+    ids = [
+        i
+        for (name,) in files
+        for i in pq.ParquetFile(oracle.folder / "data/main/t" / name).read()[0].to_pylist()
+    ]
+    assert ids == list(range(len(ids))) and len(ids) % ROWS == 0
+    return len(ids) // ROWS
+
+
+LOAD_A = ("load", "a", "0")
+PREPARE_B = ("prepare", "b", str(ROWS))
+PREPARE_C = ("prepare", "c", str(2 * ROWS))
+SCENARIOS = {
+    # What comes before, what is broken and then retried, and what finishes the work.
+    "first load": (None, LOAD_A, []),
+    "later load": ([LOAD_A], ("load", "b", str(ROWS)), []),
+    "prepare": ([LOAD_A], PREPARE_B, [("commit", "b")]),
+    "commit of prepared loads": ([LOAD_A, PREPARE_C, PREPARE_B], ("commit", "b", "c"), []),
+}
+
+
+@pytest.mark.parametrize("kind", ["kill", "full"])
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, kind, scenario):
+    before, broken, after = SCENARIOS[scenario]
+    lake, start = oracle.folder, headrace.folder / "start"
+    start.mkdir()
+    if before:
+        options = ["--set", "target_file_size=1KB", "--set", "parquet_row_group_size=1500"]
+        headrace.run("table", "create", "t", "--lake", "start", "--columns", "id BIGINT", *options)
+        for words in before:
+            step(start, *words)
+    had = 1 if before else 0
+    adds = {"load": 1, "prepare": 0, "commit": 2}[broken[0]]
+    codes = set()
+    for number in itertools.count(1):
+        shutil.rmtree(lake, ignore_errors=True)
+        shutil.copytree(start, lake)
+        result = step(lake, *broken, fault=(kind, number))
+        if "fault" not in result.stderr:
+            break
+        codes.add(result.returncode)
+        allowed = {0: [had + adds], 1: [had], 3: [had, had + adds], -9: [had, had + adds]}[result.returncode]
+        assert loads_in(oracle) in allowed, (number, result.stderr)
+
+        for words in [broken, *after, LOAD_A]:
+            step(lake, *words)
+        assert loads_in(oracle) == had + adds + len(after), number
+        listed = {name for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")}
+        assert {path.name for path in (lake / "data").rglob("*") if path.is_file()} == listed, number
+        if number % 8 == 0:
+            assert oracle.problems() == []
+    assert codes == ({-9} if kind == "kill" else {0, 1, 3})
