@@ -28,7 +28,7 @@ headrace_test(core_test
 
 if(NOT HEADRACE_CORE_ONLY)
   headrace_test(formats_test
-    SOURCES formats/csv_test.cc formats/read_files.cc formats/source_test.cc
-    LINK headrace::formats Parquet::parquet_shared)
+    SOURCES formats/csv_test.cc formats/load_files_test.cc formats/read_files.cc formats/source_test.cc
+    LINK headrace::formats headrace::server Parquet::parquet_shared)
   add_subdirectory(lake)
 endif()

@@ -35,7 +35,7 @@ struct FileOptions {
   // What the readers hold before the client has it. One CSV row, one page of each Parquet column and one
   // Arrow IPC record batch are held whole even if they are larger.
   size_t memory_bytes = size_t{256} << 20;
-  // For how long after losing its server a load keeps trying to start again. Zero: it fails at once.
+  // A load that has lost its server may start again until this long after it last sent a row. Zero: never.
   absl::Duration retry_for = absl::Minutes(10);
   // Aborts the load. If it was already committing, the outcome is unknown.
   std::stop_token stop;

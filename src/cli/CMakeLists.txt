@@ -1,16 +1,26 @@
 headrace_program(headrace
   SOURCES
     command.cc
+    destination.cc
+    interrupt.cc
+    load_command.cc
     main.cc
     parquet_output.cc
+    progress_bar.cc
+    receipt.cc
     row_output.cc
     scan_command.cc
+    serve_command.cc
+    status_command.cc
     table_command.cc
     text_table.cc
     values.cc
   LINK
     CLI11::CLI11
+    headrace::client
+    headrace::formats
     headrace::lake
+    headrace::server
 )
 # Parsing arguments takes no time, but optimizing the parser does.
 set_source_files_properties(main.cc PROPERTIES

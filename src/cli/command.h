@@ -45,6 +45,9 @@ absl::Status Print(std::string_view text);
 void Say(std::string_view message);
 
 // One for each line of `headrace --help`; main.cc lists them.
+Command LoadCommand();
+Command ServeCommand();
+Command StatusCommand();
 Command ScanCommand();
 Command TableCommand();
 

@@ -25,6 +25,9 @@ Command Program() {
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
   };
+  program.subcommands.push_back(LoadCommand());
+  program.subcommands.push_back(ServeCommand());
+  program.subcommands.push_back(StatusCommand());
   program.subcommands.push_back(ScanCommand());
   program.subcommands.push_back(TableCommand());
   return program;

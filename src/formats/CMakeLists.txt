@@ -16,5 +16,5 @@ headrace_library(formats
     text_numbers.cc
     text_times.cc
     type_guess.cc
-  PUBLIC headrace::columnar
+  PUBLIC headrace::client headrace::columnar
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_xxhash)

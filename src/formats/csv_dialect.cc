@@ -213,6 +213,7 @@ absl::StatusOr<CsvDialect> ReadCsvHead(const Input& input, const ReadOptions& op
     for (size_t i = 0; i < head.width(); ++i) {
       dialect.names[i] = absl::StripAsciiWhitespace(head.lines[0].fields[i]);
     }
+    if (head.lines[0].end == 0) return Refuse(input, line, "there is no header, only blank lines");
     HEADRACE_RETURN_IF_ERROR(Skip(input, head.lines[0].end, line));
   } else if (options.table && options.columns.empty()) {
     dialect.names = options.table->field_names();

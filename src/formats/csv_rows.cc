@@ -48,8 +48,8 @@ std::optional<size_t> Unquote(char* field, size_t size) {
   char* const end = field + size - 1;
   auto* const first = static_cast<char*>(std::memchr(value, '"', end - value));
   if (first == nullptr) return end - value;
-  for (const char* at = first; at < end; ++at) {
-    if (*at == '"' && (++at == end || *at != '"')) return std::nullopt;
+  for (const char* at = first; at < end; at += *at == '"' ? 2 : 1) {
+    if (*at == '"' && (at + 1 == end || at[1] != '"')) return std::nullopt;
   }
   char* out = first;
   for (const char* at = first; at < end; at += *at == '"' ? 2 : 1) *out++ = *at;
@@ -57,6 +57,8 @@ std::optional<size_t> Unquote(char* field, size_t size) {
   std::fill(out, end, '"');
   return out - value;
 }
+
+bool OnlySpaces(std::string_view text) { return text.find_first_not_of(" \t") == std::string_view::npos; }
 
 bool IsUtf8(std::string_view text) {
   arrow::util::InitializeUTF8();
@@ -109,7 +111,7 @@ void CsvRows::Split(CsvText& text) {
     }
     if (row_ends && column == columns) {
       ++row;
-    } else if (!row_ends || end != row_begin) {
+    } else if (!row_ends || column > 1 || !OnlySpaces({data + row_begin, end - row_begin})) {
       while (data[end] == delimiter && ends.Next(end)) ++column;
       fault_ = {LineOf(row_begin), std::nullopt,
                 absl::StrCat("the row has ", Count(column + (data[end] == delimiter), "field"), ", not ",
@@ -164,7 +166,9 @@ std::vector<CsvLine> FirstLines(const CsvText& text, size_t count, size_t max_fi
     begin = AfterLineEnd(text.data, end);
     if (text.data[end] == text.delimiter) continue;
     line.end = std::min(begin, text.size);
-    if (end > line.begin) lines.push_back(std::move(line));
+    if (line.fields.size() > 1 || !OnlySpaces({text.data + line.begin, end - line.begin})) {
+      lines.push_back(std::move(line));
+    }
     line = {.begin = begin};
   }
   if (lines.size() < count && line.begin < text.size) {

@@ -26,6 +26,7 @@ constexpr size_t kBlockExpansion = 4;
 constexpr size_t kMinBlockBytes = size_t{64} << 10;
 // A sink that fails every load as if it had restarted must not be sent the files for ever.
 constexpr int kMaxStreams = 10;
+constexpr absl::Duration kAbortPatience = absl::Seconds(30);
 
 absl::Status Stopped() { return absl::CancelledError("the load was stopped; nothing was loaded"); }
 
@@ -89,11 +90,10 @@ class FileLoad {
 
   absl::StatusOr<Receipt> Run() {
     const bool rereadable = TotalSize(files_).has_value();
-    absl::Time give_up = absl::InfiniteFuture();
+    int announced = -1;  // Attempts that get no stream are one outage, and announced once.
     absl::Duration pause = absl::Milliseconds(20);
     while (true) {
-      const int streams_before = streams_;
-      const absl::StatusOr<Receipt> result = Attempt();
+      absl::StatusOr<Receipt> result = Attempt();
       const absl::Status& error = result.status();
       if (result.ok() || IsUnknownOutcome(error)) return result;
       if (options_.stop.stop_requested()) return Stopped();
@@ -107,15 +107,20 @@ class FileLoad {
         if (options_.on_restart) options_.on_restart(error);
         const absl::Status surveyed = SurveyAll();
         if (!surveyed.ok()) return options_.stop.stop_requested() ? Stopped() : surveyed;
+        last_progress_ = absl::Now();
+        continue;
+      }
+      // The server may hear of an attempt's abort only after the next attempt has asked for the label.
+      const bool own_label = streams_ > 0 && absl::IsAlreadyExists(error);
+      if (own_label && absl::Now() < last_progress_ + kAbortPatience) {
+        Pause(pause, options_.stop);
         continue;
       }
       // Both codes promise that nothing was committed.
       if (!rereadable || !(absl::IsUnavailable(error) || absl::IsAborted(error))) return result;
-      const bool was_open = streams_ > streams_before;
-      const bool new_outage = was_open || give_up == absl::InfiniteFuture();
-      if (new_outage) give_up = absl::Now() + options_.retry_for;
-      if (streams_ == kMaxStreams || absl::Now() + pause >= give_up) return result;
-      if (new_outage && options_.on_restart) options_.on_restart(error);
+      if (streams_ == kMaxStreams || absl::Now() + pause >= last_progress_ + options_.retry_for)
+        return result;
+      if (std::exchange(announced, streams_) != streams_ && options_.on_restart) options_.on_restart(error);
       Pause(pause, options_.stop);
       pause = std::min(2 * pause, absl::Seconds(1));
     }
@@ -162,6 +167,7 @@ class FileLoad {
           task.block->Decode([&](const arrow::RecordBatch& batch, uint64_t stored_bytes) {
             HEADRACE_RETURN_IF_ERROR(Append(producer, batch));
             const std::lock_guard lock(progress_mutex);
+            last_progress_ = absl::Now();
             progress.rows += batch.num_rows();
             progress.bytes += stored_bytes;
             if (options_.on_progress) options_.on_progress(progress);
@@ -196,6 +202,7 @@ class FileLoad {
   ReadOptions read_;
   const FileOptions& options_;
   int threads_ = 1;
+  absl::Time last_progress_ = absl::Now();
   int streams_ = 0;                 // Opened so far.
   std::vector<TypeGuess> guesses_;  // From all the rows. Empty until the first rows have proved too few.
 };

@@ -55,11 +55,12 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
                                                 int64_t& fraction) {
   static constexpr uint64_t kNanosPerUnit[] = {0,      100'000'000, 10'000'000, 1'000'000, 100'000,
                                                10'000, 1000,        100,        10};
-  const uint64_t digits = LoadLittleEndian(text.data()) ^ 0x3030303030303030;
+  const char* const start = text.data();
+  const uint64_t digits = LoadLittleEndian(start) ^ 0x3030303030303030;
   const uint64_t others = ((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0;
   size_t size = std::min<size_t>(std::countr_zero(others) / 8, text.size());
   uint64_t nanos = 0;
-  if (size == 0 || !ParseEightDigits(text.data(), size, nanos)) return false;
+  if (size == 0 || !ParseEightDigits(start, size, nanos)) return false;
   nanos *= kNanosPerUnit[size];
   if (size == 8 && text.size() > 8 && text[8] >= '0' && text[8] <= '9') nanos += text[size++] - '0';
   text.remove_prefix(size);
@@ -70,7 +71,7 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
 [[gnu::always_inline]] inline bool TakeTime(std::string_view& text, int64_t per_second, int64_t& value) {
   uint64_t pairs = 0;
   int64_t fraction = 0;
-  if (text.size() >= 8 && MatchShape(text.data(), "00:00:00", pairs)) {
+  if (text.size() >= 8 && MatchShape(&text[0], "00:00:00", pairs)) {
     text.remove_prefix(8);
     if (absl::ConsumePrefix(&text, ".") && !TakeFraction(text, per_second, fraction)) return false;
   } else if (text.size() >= 5 && text[2] == ':') {

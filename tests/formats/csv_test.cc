@@ -114,7 +114,7 @@ TEST_F(Csv, KeepsAnEmptyStringApartFromNull) {
 }
 
 TEST_F(Csv, PassesAByteOrderMarkAndBlankLines) {
-  ASSERT_OK_AND_ASSIGN(const Content content, ReadCsv("\xef\xbb\xbf\r\n\"a\", b \r\n\r\n1,x\r\n\r\n2,y"));
+  ASSERT_OK_AND_ASSIGN(const Content content, ReadCsv("\xef\xbb\xbf\r\n\"a\", b \r\n\r\n1,x\r\n  \r\n2,y"));
   EXPECT_EQ(content.columns(), "a int64, b string");
   EXPECT_EQ(content.rows(), (Rows{{"1", "x"}, {"2", "y"}}));
 }

@@ -16,7 +16,8 @@ namespace {
 using Phase = LoadState::Phase;
 
 absl::Status TableChanged(const TableName& name, std::string_view how) {
-  return absl::AbortedError(
+  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
+  return absl::FailedPreconditionError(
       absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
 }
 

@@ -1,0 +1,44 @@
+#include "cli/destination.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "cli/values.h"
+
+namespace headrace::cli {
+
+void Destination::Declare(std::vector<Option>& options) {
+  options.push_back({"--lake", "DIR", "The lake in this folder, with no server between", &lake});
+  options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
+  options.push_back(
+      {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});
+}
+
+absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions client, ServerOptions server,
+                                   const LakeOptions& lake) {
+  if (destination.lake.has_value() == destination.server.has_value()) {
+    return WrongCall("give either --lake DIR or --server HOST:PORT");
+  }
+  Connection connection;
+  HEADRACE_ASSIGN_OR_RETURN(connection.timeout, ParseTime("--timeout", destination.timeout));
+  client.timeout = connection.timeout;
+  client.connect_timeout = connection.timeout;
+  if (destination.server) {
+    client.address = *destination.server;
+    // A server that was there is worth the whole timeout. An address that has never answered is not.
+    ClientOptions first_try = client;
+    first_try.connections = 1;
+    first_try.connect_timeout = std::min(connection.timeout, absl::Seconds(15));
+    HEADRACE_RETURN_IF_ERROR(Client::Connect(std::move(first_try)).status());
+  } else {
+    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> opened, Lake::Open(*destination.lake, lake));
+    server.listen = "";
+    HEADRACE_ASSIGN_OR_RETURN(connection.local_server, Server::Start(opened->sink(), std::move(server)));
+    client.connector = [local = connection.local_server.get()] { return local->ConnectLocally(); };
+  }
+  HEADRACE_ASSIGN_OR_RETURN(connection.client, Client::Connect(std::move(client)));
+  return connection;
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,35 @@
+// Where a command sends its requests: to a server, or to a lake that it serves to itself.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "headrace/client.h"
+#include "headrace/lake.h"
+#include "headrace/server.h"
+
+namespace headrace::cli {
+
+// Every option that says where the server is and how to reach it.
+struct Destination {
+  std::optional<std::string> lake;
+  std::optional<std::string> server;
+  std::string timeout = "10m";
+
+  void Declare(std::vector<Option>& options);
+};
+
+struct Connection {
+  std::unique_ptr<Server> local_server;  // Only for a lake.
+  std::unique_ptr<Client> client;        // Declared last, to be closed first.
+  absl::Duration timeout;
+};
+
+// Fills in the addresses and the timeout. `server` and `lake` matter only if the destination is a lake.
+absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions client = {},
+                                   ServerOptions server = {}, const LakeOptions& lake = {});
+
+}  // namespace headrace::cli

@@ -1,0 +1,47 @@
+#include "cli/interrupt.h"
+
+#include <semaphore.h>
+
+#include <csignal>
+
+#include "base/thread.h"
+
+namespace headrace::cli {
+namespace {
+
+// A handler may do little more than post this; the stop's callbacks run on the watcher.
+sem_t signalled;
+
+void RestoreSignals() {
+  std::signal(SIGINT, SIG_DFL);
+  std::signal(SIGTERM, SIG_DFL);
+}
+
+void OnSignal(int /*signal*/) {
+  RestoreSignals();
+  sem_post(&signalled);
+}
+
+}  // namespace
+
+Interrupt::Interrupt() {
+  sem_init(&signalled, 0, 0);
+  watcher_ = StartThread("headrace-signal", [this] {
+    while (sem_wait(&signalled) != 0) {
+    }
+    stop_.request_stop();
+  });
+  std::signal(SIGINT, OnSignal);
+  std::signal(SIGTERM, OnSignal);
+}
+
+Interrupt::~Interrupt() {
+  OnSignal(0);
+  Wait();
+}
+
+void Interrupt::Wait() {
+  if (watcher_.joinable()) watcher_.join();
+}
+
+}  // namespace headrace::cli

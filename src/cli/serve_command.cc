@@ -1,0 +1,77 @@
+// headrace serve
+#include <csignal>
+#include <cstdio>
+#include <memory>
+
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/interrupt.h"
+#include "cli/values.h"
+#include "headrace/lake.h"
+#include "headrace/server.h"
+
+namespace headrace::cli {
+namespace {
+
+struct ServeArguments {
+  std::string lake;
+  std::string listen = ServerOptions().listen;
+  std::string memory = "1GB";
+  std::string grace = "5m";
+};
+
+void Log(LogLevel level, std::string_view message) {
+  if (level == LogLevel::kDebug) return;
+  const char* const name = level == LogLevel::kInfo      ? "info"
+                           : level == LogLevel::kWarning ? "warning"
+                                                         : "error";
+  const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  std::fprintf(stderr, "%s %s %s\n", time.c_str(), name, Printable(message).c_str());
+}
+
+absl::Status Serve(const ServeArguments& arguments) {
+  // To the library, an empty address means not to listen at all.
+  if (arguments.listen.empty()) return WrongCall("--listen: \"\" is not HOST:PORT");
+  ServerOptions options{.listen = arguments.listen, .log = {.callback = Log}};
+  HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
+  HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
+
+  // Whoever reads the log may go away; the loads should not.
+  std::signal(SIGPIPE, SIG_IGN);
+  Interrupt interrupt;
+  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> lake,
+                            Lake::Open(arguments.lake, {.create_if_missing = true}));
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(lake->sink(), options));
+  HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
+  interrupt.Wait();
+  Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
+  return server->Stop(grace);
+}
+
+}  // namespace
+
+Command ServeCommand() {
+  const auto arguments = std::make_shared<ServeArguments>();
+  return {
+      .name = "serve",
+      .summary = "Accept loads from the network into a lake",
+      .footer = R"(Prints `listening on HOST:PORT` once it is ready, and logs to stderr. On SIGTERM or
+Ctrl-C it refuses new loads and finishes the open ones.
+
+Example:
+  headrace serve --lake ./lake --listen 127.0.0.1:7420)",
+      .options =
+          {
+              {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake, true},
+              {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
+              {"--memory", "SIZE", "The most memory to hold rows in, over all loads", &arguments->memory},
+              {"--grace", "TIME", "How long open loads may go on after a signal", &arguments->grace},
+          },
+      .run = [arguments] { return Serve(*arguments); },
+  };
+}
+
+}  // namespace headrace::cli
