@@ -38,6 +38,12 @@ void Declare(CLI::App& app, const Option& option) {
       [&]<typename T>(T* target) {
         if constexpr (std::is_same_v<T, bool>) {
           app.add_flag(option.name, *target, option.help);
+        } else if constexpr (std::is_same_v<T, std::optional<std::string>>) {
+          // Left to itself the parser takes an empty value, as of an unset shell variable, for none given.
+          const auto set = [target](const std::string& value) { *target = value; };
+          app.add_option_function<std::string>(option.name, set, option.help)
+              ->type_name(option.value)
+              ->required(option.required);
         } else {
           CLI::Option* added = app.add_option(option.name, *target, option.help);
           added->type_name(option.value)->required(option.required);
@@ -63,6 +69,7 @@ absl::Status Run(int argc, char** argv) {
   CLI::App root(program.summary, program.name);
   root.set_version_flag("--version", "headrace " HEADRACE_VERSION, "Print the version and exit");
   root.get_formatter()->enable_footer_formatting(false);
+  root.get_formatter()->column_width(36);
   Declare(root, program);
 
   std::string mistake;

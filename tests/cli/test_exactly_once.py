@@ -116,7 +116,7 @@ def test_a_load_gives_up_when_the_server_stays_away(headrace, numbers):
     server.kill()
     server.wait()
     _, message = loader.communicate(timeout=60)
-    assert loader.returncode in (1, 3) and server.address.encode() in message
+    assert loader.returncode in (1, 3) and b"the server" in message and b"1s" in message
     assert headrace.tables() == []
 
 

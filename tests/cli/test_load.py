@@ -185,7 +185,9 @@ def test_csv_spectrum_loads_as_it_is_described(headrace, shared):
     samples = sorted((shared / "data/csv-spectrum").glob("*.csv"))
     assert samples
     for sample in samples:
-        expected = json.loads(sample.with_suffix(".json").read_text())
+        description = sample.with_suffix(".json").read_text()
+        # A checkout may have turned the sample's CRLFs into LFs, the quoted ones too.
+        expected = json.loads(description if b"\r" in sample.read_bytes() else description.replace("\\r", ""))
         columns = ", ".join(f'"{name}" VARCHAR' for name in expected[0])
         headrace.run("table", "create", sample.stem, "--lake", "lake", "--columns", columns)
         headrace.load(sample, table=sample.stem)
