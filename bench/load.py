@@ -54,6 +54,10 @@ def connect() -> duckdb.DuckDBPyConnection:
     return database
 
 
+def literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
 def children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
@@ -79,9 +83,9 @@ def run_duckdb(csv: Path, out: Path) -> Run:
     target = out / "orders.parquet"
     with connect() as database:
         start, cpu = time.perf_counter(), time.process_time()
+        # Not as bound parameters, with which DuckDB takes about half as long again.
         database.execute(
-            "COPY (FROM read_csv($csv)) TO $target (FORMAT parquet, COMPRESSION snappy)",
-            {"csv": str(csv), "target": str(target)},
+            f"COPY (FROM read_csv({literal(csv)})) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)"
         )
         return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
 
@@ -122,8 +126,8 @@ def verify(name: str, ours: Run, peer: Run) -> None:
             sys.exit(f"{name}: the rows differ from DuckDB's")
     size, peer_size = (sum(path.stat().st_size for path in run.files) for run in (ours, peer))
     print(f"{name}: the same rows in the same order; {size / 1e6:.1f} MB against {peer_size / 1e6:.1f} MB")
-    if size > (1 + SIZE_TOLERANCE) * peer_size:
-        sys.exit(f"{name}: the files are more than {SIZE_TOLERANCE:.0%} larger than DuckDB's")
+    if abs(size - peer_size) > SIZE_TOLERANCE * peer_size:
+        sys.exit(f"{name}: the size is not within {SIZE_TOLERANCE:.0%} of DuckDB's")
 
 
 def main() -> None:
