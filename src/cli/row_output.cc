@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_base.h>
+#include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
@@ -39,35 +39,52 @@ absl::Status WriteLines(arrow::RecordBatchReader& rows, std::string text, const 
   }
 }
 
-// Quotes the field that `text` has from `start` on, if it needs that.
-void QuoteField(size_t start, std::string& text) {
-  bool special = text.size() == start;
-  for (const char c : std::string_view(text).substr(start))
-    special |= c == ',' || c == '"' || c == '\n' || c == '\r';
-  if (special) text.replace(start, std::string::npos, SqlIdentifier(std::string_view(text).substr(start)));
+bool NeedsQuotes(std::string_view field) {
+  constexpr uint64_t kSpecial =
+      uint64_t{1} << ',' | uint64_t{1} << '"' | uint64_t{1} << '\n' | uint64_t{1} << '\r';
+  uint64_t seen = 0;
+  for (const unsigned char c : field) seen |= uint64_t{c < 64} << (c & 63);
+  return field.empty() || (seen & kSpecial) != 0;
+}
+
+void AppendField(std::string_view field, std::string& text) {
+  if (!NeedsQuotes(field)) {
+    text += field;
+    return;
+  }
+  text += '"';
+  for (size_t quote = 0; (quote = field.find('"')) != std::string_view::npos;
+       field.remove_prefix(quote + 1)) {
+    text += field.substr(0, quote + 1);
+    text += '"';
+  }
+  text += field;
+  text += '"';
 }
 
 }  // namespace
 
 absl::Status WriteCsv(arrow::RecordBatchReader& rows, const ByteOutput& output) {
   std::string header;
-  std::vector<char> needs_check;
-  const std::shared_ptr<arrow::Schema> schema = rows.schema();
-  for (const auto& field : schema->fields()) {
-    const size_t start = header.size();
-    header += field->name();
-    QuoteField(start, header);
+  for (const std::string& name : rows.schema()->field_names()) {
+    AppendField(name, header);
     header += ',';
-    needs_check.push_back(arrow::is_primitive(field->type()->id()) ? 0 : 1);
   }
   header.back() = '\n';
+  std::string value;
   return WriteLines(rows, header, output,
                     [&](const arrow::ArrayVector& columns, int64_t row, std::string& text) {
-                      for (size_t i = 0; i < columns.size(); ++i) {
-                        if (columns[i]->IsValid(row)) {
-                          const size_t start = text.size();
-                          AppendText(*columns[i], row, text);
-                          if (needs_check[i] != 0) QuoteField(start, text);
+                      for (const auto& column : columns) {
+                        if (column->IsNull(row)) {
+                          // An empty field.
+                        } else if (column->type_id() == arrow::Type::STRING) {
+                          AppendField(static_cast<const arrow::StringArray&>(*column).GetView(row), text);
+                        } else if (arrow::is_primitive(column->type_id())) {
+                          AppendText(*column, row, text);
+                        } else {
+                          value.clear();
+                          AppendText(*column, row, value);
+                          AppendField(value, text);
                         }
                         text += ',';
                       }

@@ -45,7 +45,8 @@ absl::Status PlanFill(Step& step) {
   const arrow::Field& field = *step.target;
   const std::optional<std::string> text = MetadataOf(field, kDefaultKey);
   if (!text) return absl::OkStatus();
-  if (MetadataOf(field, kComputedDefaultKey) || !CanCast(*arrow::utf8(), *field.type())) {
+  const bool escaped = field.type()->id() == Type::BINARY && text->find('\\') != std::string::npos;
+  if (escaped || MetadataOf(field, kComputedDefaultKey) || !CanCast(*arrow::utf8(), *field.type())) {
     return RefusedError(
         absl::StrCat("it is missing, and its default ", Quoted(*text), " cannot be evaluated"));
   }
@@ -79,7 +80,8 @@ absl::Status PlanType(const TypePtr& encoded, Step& step, ConversionOptions opti
     return RefusedError(
         absl::StrCat(Printable(SqlTypeName(*from)), " cannot be stored as ", Printable(SqlTypeName(to))));
   }
-  step.identity = encoded->Equals(to) && ExtensionName(to) != kJsonExtension;
+  // Nothing has checked the syntax of JSON that is not yet in a table.
+  step.identity = encoded->Equals(to) && (options.match_by_id || ExtensionName(to) != kJsonExtension);
   for (size_t i = 0; i < step.children.size(); ++i) {
     step.identity &= step.children[i].identity && step.children[i].source == static_cast<int>(i);
   }

@@ -7,6 +7,7 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_decimal.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/builder_time.h>
 #include <arrow/compute/cast.h>
@@ -26,6 +27,8 @@ using arrow::Type;
 using Cast = arrow::Result<ArrayPtr>;
 using Interval = arrow::MonthDayNanoIntervalType::MonthDayNanos;
 
+constexpr int kMaxDigits = arrow::Decimal128Type::kMaxPrecision;
+
 enum class Family { kNumber, kInstant, kTime, kInterval, kText, kBytes, kUuid, kOther };
 
 const arrow::DataType& StorageOf(const arrow::DataType& type) {
@@ -36,7 +39,12 @@ const arrow::DataType& StorageOf(const arrow::DataType& type) {
 Family FamilyOf(const arrow::DataType& type) {
   if (ExtensionName(type) == kUuidExtension) return Family::kUuid;
   const Type::type id = StorageOf(type).id();
-  if (id == Type::BOOL || arrow::is_numeric(id) || arrow::is_decimal(id)) return Family::kNumber;
+  if (arrow::is_decimal(id)) {
+    // Arrow looks up powers of ten without checking the exponent.
+    const int scale = static_cast<const arrow::DecimalType&>(StorageOf(type)).scale();
+    return scale >= -kMaxDigits && scale <= kMaxDigits ? Family::kNumber : Family::kOther;
+  }
+  if (id == Type::BOOL || arrow::is_numeric(id)) return Family::kNumber;
   if (arrow::is_date(id) || id == Type::TIMESTAMP) return Family::kInstant;
   if (arrow::is_time(id)) return Family::kTime;
   if (arrow::is_interval(id) || id == Type::DURATION) return Family::kInterval;
@@ -76,11 +84,29 @@ Cast ToText(const ArrayPtr& array) {
   });
 }
 
+std::optional<arrow::Decimal128> ParseDecimal(std::string_view text, const arrow::DecimalType& type) {
+  arrow::Decimal128 value;
+  int digits = 0;
+  int scale = 0;
+  if (!arrow::Decimal128::FromString(text, &value, &digits, &scale).ok() || digits > kMaxDigits)
+    return std::nullopt;
+  if (value == 0) return value;
+  if (scale < 0 || scale - type.scale() > kMaxDigits) return std::nullopt;
+  if (digits - scale > type.precision() - type.scale()) return std::nullopt;
+  const arrow::Result<arrow::Decimal128> scaled = value.Rescale(scale, type.scale());
+  return scaled.ok() ? std::optional(*scaled) : std::nullopt;
+}
+
 Cast FromText(const ArrayPtr& array, const TypePtr& to) {
   const auto& texts = static_cast<const arrow::StringArray&>(*array);
   if (to->id() == Type::FIXED_SIZE_BINARY) {
     return MapRows<arrow::FixedSizeBinaryBuilder>(texts, to,
                                                   [&](int64_t row) { return ParseUuid(texts.GetView(row)); });
+  }
+  if (to->id() == Type::DECIMAL128) {
+    return MapRows<arrow::Decimal128Builder>(texts, to, [&](int64_t row) {
+      return ParseDecimal(texts.GetView(row), static_cast<const arrow::DecimalType&>(*to));
+    });
   }
   if (to->id() != Type::TIMESTAMP && to->id() != Type::TIME64) return ArrowCast(array, to);
   return MapRows<arrow::Int64Builder>(
@@ -104,11 +130,15 @@ Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
   const TypePtr& from = array->type();
   const auto is_wide = [](const TypePtr& type) { return arrow::is_decimal(type->id()); };
   const auto is_real = [](const TypePtr& type) { return arrow::is_floating(type->id()); };
+  if (is_wide(from) && is_wide(to) && static_cast<const arrow::DecimalType&>(*from).scale() < 0) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(array));
+    return FromText(text, to);
+  }
   ArrayPtr result;
   if ((is_wide(from) && is_real(to)) || (is_real(from) && is_wide(to))) {
     // Through text, so that 0.1 is 0.1 in both directions.
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(array));
-    ARROW_ASSIGN_OR_RAISE(result, ArrowCast(text, to));
+    ARROW_ASSIGN_OR_RAISE(result, FromText(text, to));
   } else if (is_wide(to) && !is_wide(from)) {
     // Arrow wants room for the largest integer of the type, whatever the values are.
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole,
@@ -193,7 +223,7 @@ Cast Simplify(const ArrayPtr& array) {
     case Type::DECIMAL64:
     case Type::DECIMAL256: {
       const auto& decimal = static_cast<const arrow::DecimalType&>(type);
-      if (decimal.precision() > arrow::Decimal128Type::kMaxPrecision) return array;
+      if (decimal.precision() > kMaxDigits) return array;
       return ArrowCast(array, arrow::decimal128(decimal.precision(), decimal.scale()));
     }
     default:

@@ -6,7 +6,6 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/civil_time.h>
 #include <arrow/type.h>
 
 #include "columnar/value_text.h"
@@ -15,6 +14,7 @@ namespace headrace {
 namespace {
 
 constexpr int64_t kSecondsPerDay = 86400;
+constexpr uint64_t kNanosPerSecond = 1'000'000'000;
 constexpr int kMaxScale = 38;
 
 template <typename Real>
@@ -29,26 +29,55 @@ void AppendShortest(Real value, std::string& out) {
   char* end = std::to_chars(text, text + sizeof text, value,
                             fixed ? std::chars_format::fixed : std::chars_format::scientific)
                   .ptr;
-  out.append(text, end);
+  out.append(text, end - text);
   if (fixed && std::find(text, end, '.') == end) out += ".0";
 }
 
-void AppendDigits(int64_t value, int digits, std::string& out) {
-  char text[10];
-  for (int i = digits - 1; i >= 0; --i, value /= 10) text[i] = static_cast<char>('0' + value % 10);
-  out.append(text, digits);
+// Each Put function writes at `out`, and returns the end of what it wrote.
+
+template <int kDigits>
+char* PutDigits(uint32_t value, char* out) {
+  for (int i = kDigits - 1; i >= 0; --i, value /= 10) out[i] = static_cast<char>('0' + value % 10);
+  return out + kDigits;
 }
 
 // The proleptic Gregorian calendar repeats every 400 years. Counting years from March puts the leap day last.
-absl::CivilDay CivilDayOf(int64_t days) {
+char* PutDate(int64_t days, char* out) {
   constexpr int64_t kDaysPerCycle = 146097;
   days += 719468;  // Since 0000-03-01.
   const int64_t cycle = (days >= 0 ? days : days - kDaysPerCycle + 1) / kDaysPerCycle;
-  const int64_t quarters = 4 * (days - cycle * kDaysPerCycle) + 3;
-  const int64_t in_century = (quarters % kDaysPerCycle) | 3;
-  const int64_t year = cycle * 400 + quarters / kDaysPerCycle * 100 + in_century / 1461;
-  const int64_t fifths = in_century % 1461 / 4 * 5 + 2;
-  return absl::CivilDay(year, fifths / 153 + 3, fifths % 153 / 5 + 1);
+  const auto quarters = static_cast<uint32_t>(4 * (days - cycle * kDaysPerCycle) + 3);
+  const uint32_t in_century = (quarters % kDaysPerCycle) | 3;
+  const uint32_t fifths = in_century % 1461 / 4 * 5 + 2;
+  const uint32_t month = fifths / 153 + 2;  // From 0, and past 11 in January and February.
+  const int64_t year = cycle * 400 + quarters / kDaysPerCycle * 100 + in_century / 1461 + month / 12;
+  const int64_t shown = year > 0 ? year : 1 - year;
+  if (shown > 9999) out = std::to_chars(out, out + 16, shown / 10000).ptr;
+  out = PutDigits<4>(shown % 10000, out);
+  *out++ = '-';
+  out = PutDigits<2>(month % 12 + 1, out);
+  *out++ = '-';
+  out = PutDigits<2>(fifths % 153 / 5 + 1, out);
+  return year > 0 ? out : std::copy_n(" (BC)", 5, out);
+}
+
+char* PutTime(uint64_t nanoseconds, char* out) {
+  const auto seconds = static_cast<uint32_t>(nanoseconds / kNanosPerSecond);
+  out = PutDigits<2>(seconds / 3600, out);
+  *out++ = ':';
+  out = PutDigits<2>(seconds / 60 % 60, out);
+  *out++ = ':';
+  out = PutDigits<2>(seconds % 60, out);
+  if (nanoseconds % kNanosPerSecond == 0) return out;
+  *out++ = '.';
+  out = PutDigits<9>(nanoseconds % kNanosPerSecond, out);
+  while (out[-1] == '0') --out;
+  return out;
+}
+
+uint64_t ToNanoseconds(int64_t ticks, arrow::TimeUnit::type unit) {
+  return static_cast<uint64_t>(ticks) *
+         TicksPerSecond(static_cast<arrow::TimeUnit::type>(arrow::TimeUnit::NANO - unit));
 }
 
 }  // namespace
@@ -80,30 +109,13 @@ void AppendDate(int64_t days, std::string& out) {
     out += days < 0 ? "-infinity" : "infinity";
     return;
   }
-  const absl::CivilDay day = CivilDayOf(days);
-  const int64_t year = day.year() > 0 ? day.year() : 1 - day.year();
-  if (year > 9999) absl::StrAppend(&out, year / 10000);
-  AppendDigits(year % 10000, 4, out);
-  out += '-';
-  AppendDigits(day.month(), 2, out);
-  out += '-';
-  AppendDigits(day.day(), 2, out);
-  if (day.year() <= 0) out += " (BC)";
+  char text[32];
+  out.append(text, PutDate(days, text) - text);
 }
 
 void AppendTime(int64_t ticks, arrow::TimeUnit::type unit, std::string& out) {
-  const int64_t per_second = TicksPerSecond(unit);
-  const int64_t seconds = ticks / per_second;
-  AppendDigits(seconds / 3600, 2, out);
-  out += ':';
-  AppendDigits(seconds / 60 % 60, 2, out);
-  out += ':';
-  AppendDigits(seconds % 60, 2, out);
-  if (const int64_t fraction = ticks % per_second; fraction != 0) {
-    out += '.';
-    AppendDigits(fraction, 3 * unit, out);
-    while (out.back() == '0') out.pop_back();
-  }
+  char text[32];
+  out.append(text, PutTime(ToNanoseconds(ticks, unit), text) - text);
 }
 
 void AppendTimestamp(int64_t ticks, const arrow::TimestampType& type, std::string& out) {
@@ -114,9 +126,10 @@ void AppendTimestamp(int64_t ticks, const arrow::TimestampType& type, std::strin
   }
   const int64_t per_day = kSecondsPerDay * TicksPerSecond(type.unit());
   const int64_t rest = ticks % per_day;
-  AppendDate(ticks / per_day - (rest < 0 ? 1 : 0), out);
-  out += ' ';
-  AppendTime(rest < 0 ? rest + per_day : rest, type.unit(), out);
+  char text[64];
+  char* end = PutDate(ticks / per_day - (rest < 0 ? 1 : 0), text);
+  *end++ = ' ';
+  out.append(text, PutTime(ToNanoseconds(rest < 0 ? rest + per_day : rest, type.unit()), end) - text);
   if (!type.timezone().empty()) out += "+00";
 }
 

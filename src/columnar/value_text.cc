@@ -31,7 +31,7 @@ T ValueAt(const arrow::Array& array, int64_t row) {
 template <typename T>
 void AppendInteger(const arrow::Array& array, int64_t row, std::string& out) {
   char text[24];
-  out.append(text, std::to_chars(text, text + sizeof text, ValueAt<T>(array, row)).ptr);
+  out.append(text, std::to_chars(text, text + sizeof text, ValueAt<T>(array, row)).ptr - text);
 }
 
 void AppendBlob(std::string_view bytes, std::string& out) {

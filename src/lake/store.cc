@@ -25,6 +25,8 @@ absl::StatusOr<std::string> AbsoluteFolder(const std::string& location) {
 
 absl::Status WriteEmptyCatalog(const std::string& path, const std::string& data_path) {
   HEADRACE_ASSIGN_OR_RETURN(const auto db, ConnectToSqlite(path, true, absl::ZeroDuration()));
+  HEADRACE_RETURN_IF_ERROR(
+      db->Run("PRAGMA journal_mode = MEMORY"));  // A draft that is cut short is thrown away.
   HEADRACE_RETURN_IF_ERROR(db->Run("BEGIN"));
   HEADRACE_RETURN_IF_ERROR(CreateCatalog(*db, data_path));
   HEADRACE_RETURN_IF_ERROR(db->Run("COMMIT"));

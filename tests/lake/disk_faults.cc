@@ -19,23 +19,29 @@ namespace {
 
 std::atomic<long> steps = 0;
 
-bool Fails(std::string_view path, bool needs_room) {
+bool Fails(std::string_view path, bool needs_room, bool is_step = true) {
   const char* folder = std::getenv("FAULT_FOLDER");
   const char* kind = std::getenv("FAULT_KIND");
   const char* step = std::getenv("FAULT_STEP");
   if (folder == nullptr || kind == nullptr || step == nullptr || !path.starts_with(folder)) return false;
-  const long past = ++steps - std::strtol(step, nullptr, 10);
+  const long past = (is_step ? ++steps : steps.load()) - std::strtol(step, nullptr, 10);
   if (past < 0) return false;
-  if (past == 0) std::fputs("fault\n", stderr);
+  if (past == 0 && is_step) std::fputs("fault\n", stderr);
   if (std::string_view(kind) == "kill") std::raise(SIGKILL);
   if (needs_room) errno = ENOSPC;
   return needs_room;
 }
 
-bool Fails(int descriptor) {
+bool Fails(int descriptor, bool is_write) {
   char path[4096];
   const ssize_t length = readlink(("/proc/self/fd/" + std::to_string(descriptor)).c_str(), path, sizeof path);
-  return length > 0 && Fails({path, static_cast<size_t>(length)}, true);
+  if (length <= 0) return false;
+  // SQLite writes a page at a time, so only every few writes of a run to one file make a step.
+  thread_local std::string last_path;
+  thread_local int run = 0;
+  run = is_write && last_path == std::string_view(path, length) ? run + 1 : 0;
+  last_path.assign(path, is_write ? length : 0);
+  return Fails({path, static_cast<size_t>(length)}, true, run % 25 == 0);
 }
 
 }  // namespace
@@ -45,15 +51,15 @@ bool Fails(int descriptor) {
 
 extern "C" {
 
-ssize_t write(int fd, const void* data, size_t size) { CALL_UNLESS(Fails(fd), write, fd, data, size); }
+ssize_t write(int fd, const void* data, size_t size) { CALL_UNLESS(Fails(fd, true), write, fd, data, size); }
 ssize_t pwrite(int fd, const void* data, size_t size, off_t at) {
-  CALL_UNLESS(Fails(fd), pwrite, fd, data, size, at);
+  CALL_UNLESS(Fails(fd, true), pwrite, fd, data, size, at);
 }
 ssize_t pwrite64(int fd, const void* data, size_t size, off64_t at) {
-  CALL_UNLESS(Fails(fd), pwrite64, fd, data, size, at);
+  CALL_UNLESS(Fails(fd, true), pwrite64, fd, data, size, at);
 }
-int fsync(int fd) { CALL_UNLESS(Fails(fd), fsync, fd); }
-int fdatasync(int fd) { CALL_UNLESS(Fails(fd), fdatasync, fd); }
+int fsync(int fd) { CALL_UNLESS(Fails(fd, false), fsync, fd); }
+int fdatasync(int fd) { CALL_UNLESS(Fails(fd, false), fdatasync, fd); }
 int mkdir(const char* path, mode_t mode) noexcept { CALL_UNLESS(Fails(path, true), mkdir, path, mode); }
 int rename(const char* from, const char* to) noexcept { CALL_UNLESS(Fails(to, true), rename, from, to); }
 int unlink(const char* path) noexcept { CALL_UNLESS(Fails(path, false), unlink, path); }

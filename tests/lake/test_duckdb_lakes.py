@@ -30,7 +30,7 @@ def copy_lake(shared, headrace):
         ("sorted", {"partial files"}),
         ("buckets", {"delete files"}),
         ("deletes", {"delete files", "rewritten file"}),
-        ("inlined", {"inlined rows", "partial files", "delete files"}),
+        ("inlined", {"inlined rows", "partial files", "delete files", "rewritten file"}),
     ],
 )
 def test_every_snapshot_is_read_right_or_refused_by_name(headrace, copy_lake, name, features):

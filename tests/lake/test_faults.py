@@ -12,14 +12,14 @@ import pytest
 ROWS = 3000  # In each load of lake_steps.
 
 
-def step(lake, *words, fault=None):
+def step(lake, *commands, fault=None):
     program = Path(shutil.which("lake_steps"))
     settings = {}
     if fault:
         settings = {"LD_PRELOAD": program.parent / "libdisk_faults.so", "FAULT_FOLDER": lake.resolve()}
         settings |= {"FAULT_KIND": fault[0], "FAULT_STEP": str(fault[1])}
     result = subprocess.run(
-        [program, lake.resolve(), *words],
+        [program, lake.resolve(), *map(",".join, commands)],
         env=os.environ | settings,
         capture_output=True,
         text=True,
@@ -64,23 +64,21 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, kind, scena
     if before:
         options = ["--set", "target_file_size=1KB", "--set", "parquet_row_group_size=1500"]
         headrace.run("table", "create", "t", "--lake", "start", "--columns", "id BIGINT", *options)
-        for words in before:
-            step(start, *words)
+        step(start, *before)
     had = 1 if before else 0
     adds = {"load": 1, "prepare": 0, "commit": 2}[broken[0]]
     codes = set()
     for number in itertools.count(1):
         shutil.rmtree(lake, ignore_errors=True)
         shutil.copytree(start, lake)
-        result = step(lake, *broken, fault=(kind, number))
+        result = step(lake, broken, fault=(kind, number))
         if "fault" not in result.stderr:
             break
         codes.add(result.returncode)
         allowed = {0: [had + adds], 1: [had], 3: [had, had + adds], -9: [had, had + adds]}[result.returncode]
         assert loads_in(oracle) in allowed, (number, result.stderr)
 
-        for words in [broken, *after, LOAD_A]:
-            step(lake, *words)
+        step(lake, broken, *after, LOAD_A)
         assert loads_in(oracle) == had + adds + len(after), number
         listed = {name for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")}
         assert {path.name for path in (lake / "data").rglob("*") if path.is_file()} == listed, number

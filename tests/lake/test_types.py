@@ -119,6 +119,7 @@ def test_arrows_other_layouts_become_plain_columns(headrace, oracle):
         (pa.array(lists, pa.list_(pa.int8(), 2)), "list", lists),
         (pa.StructArray.from_arrays([runs], ["r"], mask=pa.array([False, False, True, False])), "struct",
          [{"r": "x"}, {"r": None}, None, {"r": "y"}]),
+        (pa.array([decimal.Decimal("12e2")] * 4, pa.decimal128(3, -2)), "decimal(5,0)", [1200] * 4),
     ]  # fmt: skip
     load(headrace, pa.table([case[0] for case in cases], [f"c{i}" for i in range(len(cases))]))
     kinds = oracle.catalog("SELECT column_type FROM ducklake_column WHERE parent_column IS NULL")

@@ -110,6 +110,8 @@ absl::StatusOr<Receipt> EndLoad(Store& store, const WritePlan& plan, Staging& st
   } else {
     staging.Leave();
   }
+  // If the catalog can be written again, this settles the outcome for whoever asks for the label next.
+  if (IsUnknownOutcome(status)) SweepStaging(store).IgnoreError();
   if (earlier) return *earlier;
   HEADRACE_RETURN_IF_ERROR(status);
   return loads[0].receipt;
