@@ -59,7 +59,8 @@ def test_duckdbs_parquet_files_give_duckdbs_text_for_every_type(headrace, oracle
     expected = list(csv.reader(io.StringIO((source / "expected/scalars.7.csv").read_text(), newline="")))
     assert headrace.rows("scalars") == [row[1:] for row in expected[4:]]
     assert headrace.rows("nested")[0] == [
-        "[1,null,3]", """{"a":1,"b":"x, 'y'"}""", '{"k":1.5}', '[{"tags":["NULL",null,""],"day":"2026-01-02"}]',
+        "[1,null,3]", """{"a":1,"b":"x, 'y'"}""", '{"k":1.5}',
+        '[{"tags":["NULL",null,""],"day":"2026-01-02"}]',
     ]  # fmt: skip
 
 

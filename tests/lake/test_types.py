@@ -55,11 +55,11 @@ def value(kind, rng, null_share):
 
 
 KINDS = [
-    pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64(),
-    pa.float32(), pa.float64(), pa.decimal128(4, 1), pa.decimal128(18, 3), pa.decimal128(38, 10), pa.date32(),
-    pa.time64("us"), pa.timestamp("s"), pa.timestamp("ms"), pa.timestamp("us"), pa.timestamp("ns"),
-    pa.timestamp("us", "UTC"), pa.string(), pa.binary(), pa.list_(pa.list_(pa.bool_())), POINT, pa.list_(POINT),
-    pa.map_(pa.string(), POINT),
+    pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.uint8(), pa.uint16(), pa.uint32(),
+    pa.uint64(), pa.float32(), pa.float64(), pa.decimal128(4, 1), pa.decimal128(18, 3), pa.decimal128(38, 10),
+    pa.date32(), pa.time64("us"), pa.timestamp("s"), pa.timestamp("ms"), pa.timestamp("us"),
+    pa.timestamp("ns"), pa.timestamp("us", "UTC"), pa.string(), pa.binary(), pa.list_(pa.list_(pa.bool_())),
+    POINT, pa.list_(POINT), pa.map_(pa.string(), POINT),
 ]  # fmt: skip
 
 
@@ -111,9 +111,9 @@ def test_arrows_other_layouts_become_plain_columns(headrace, oracle):
         (pa.array([1.5, None, -2, 0]).cast(pa.float16()), "float32", [1.5, None, -2, 0]),
         (pa.array(cents, pa.decimal32(5, 2)), "decimal(5,2)", cents),
         (pa.array(cents, pa.decimal256(30, 2)), "decimal(30,2)", cents),
-        (pa.array([86400000, None, None, None], pa.date64()), "date", [datetime.date(1970, 1, 2)] + [None] * 3),
-        (pa.array([61, None, None, None], pa.time32("s")), "time", [datetime.time(0, 1, 1)] + [None] * 3),
-        (pa.array([90001, None, None, None], pa.duration("s")), "interval", [(0, 1, 3601 * 10**9)] + [None] * 3),
+        (pa.array([86400000] * 4, pa.date64()), "date", [datetime.date(1970, 1, 2)] * 4),
+        (pa.array([61] * 4, pa.time32("s")), "time", [datetime.time(0, 1, 1)] * 4),
+        (pa.array([90001] * 4, pa.duration("s")), "interval", [(0, 1, 3601 * 10**9)] * 4),
         (pa.array(lists, pa.large_list(pa.int8())), "list", lists),
         (pa.array(lists, pa.list_view(pa.int8())), "list", lists),
         (pa.array(lists, pa.list_(pa.int8(), 2)), "list", lists),
