@@ -41,6 +41,7 @@ struct FileOptions {
   std::stop_token stop;
 
   // These run on the calling thread or a reader's, never two at once, and should return quickly.
+  // The last progress comes on the calling thread, and a stop requested by then prevents the commit.
   std::function<void(const FileProgress&)> on_progress;
   std::function<void(const absl::Status& cause)> on_restart;
 };

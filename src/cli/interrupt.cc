@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 
+#include <atomic>
 #include <csignal>
 
 #include "base/thread.h"
@@ -9,8 +10,9 @@
 namespace headrace::cli {
 namespace {
 
-// A handler may do little more than post this; the stop's callbacks run on the watcher.
+// A handler may do little more than set these; the stop's callbacks run on the watcher.
 sem_t signalled;
+std::atomic<bool> was_signalled;
 
 void RestoreSignals() {
   std::signal(SIGINT, SIG_DFL);
@@ -19,12 +21,14 @@ void RestoreSignals() {
 
 void OnSignal(int /*signal*/) {
   RestoreSignals();
+  was_signalled = true;
   sem_post(&signalled);
 }
 
 }  // namespace
 
 Interrupt::Interrupt() {
+  was_signalled = false;
   sem_init(&signalled, 0, 0);
   watcher_ = StartThread("headrace-signal", [this] {
     while (sem_wait(&signalled) != 0) {
@@ -38,6 +42,10 @@ Interrupt::Interrupt() {
 Interrupt::~Interrupt() {
   OnSignal(0);
   Wait();
+}
+
+void Interrupt::CatchUp() {
+  if (was_signalled) stop_.request_stop();
 }
 
 void Interrupt::Wait() {

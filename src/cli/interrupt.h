@@ -17,6 +17,9 @@ class Interrupt {
 
   std::stop_token token() const { return stop_.get_token(); }
 
+  // Makes the token show a signal that has already come, which otherwise takes a moment. Thread-safe.
+  void CatchUp();
+
   // Returns once a signal has come.
   void Wait();
 

@@ -103,11 +103,15 @@ absl::Status Load(const LoadArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const Connection connection,
                             Connect(arguments.destination, client, server, {.create_if_missing = true}));
 
-  const Interrupt interrupt;
+  Interrupt interrupt;
   ProgressBar bar;
   options.stop = interrupt.token();
   options.retry_for = connection.local_server ? absl::ZeroDuration() : connection.timeout;
-  options.on_progress = [&](const FileProgress& progress) { bar.Show(progress); };
+  options.on_progress = [&](const FileProgress& progress) {
+    // Ctrl-C also ends whatever writes to our pipe, and that end must not commit as if it were the data's.
+    interrupt.CatchUp();
+    bar.Show(progress);
+  };
   options.on_restart = [&](const absl::Status& cause) {
     bar.Clear();
     Say(absl::StrCat(

@@ -94,7 +94,7 @@ absl::Status Run(int argc, char** argv) {
   if (!command->run) {
     const std::vector<std::string> unknown = app->remaining();
     if (unknown.empty()) {
-      std::fputs(app->help().c_str(), stderr);
+      std::fputs(root.help().c_str(), stderr);
       return WrongCall("a command is required");
     }
     mistake = "there is no command " + Quoted(unknown.front());

@@ -175,10 +175,14 @@ class FileLoad {
           }));
       return ordered ? producer.EndBatch(task.watermark) : absl::OkStatus();
     };
-    return PumpBlocks(source, {.threads = threads_,
-                               .memory_bytes = options_.memory_bytes,
-                               .work = send,
-                               .on_failure = [&](const absl::Status& error) { stream.Abort(error); }});
+    HEADRACE_RETURN_IF_ERROR(
+        PumpBlocks(source, {.threads = threads_,
+                            .memory_bytes = options_.memory_bytes,
+                            .work = send,
+                            .on_failure = [&](const absl::Status& error) { stream.Abort(error); }}));
+    progress.bytes = progress.total_bytes.value_or(progress.bytes);
+    if (options_.on_progress) options_.on_progress(progress);
+    return options_.stop.stop_requested() ? Stopped() : absl::OkStatus();
   }
 
   // Looks at every value, so that one more attempt is enough however many columns were guessed wrong.

@@ -73,6 +73,14 @@ def test_a_retry_after_the_loader_is_stopped_loads_each_row_once(headrace, where
     assert table_text(headrace) == numbers
 
 
+def test_ctrl_c_in_a_pipeline_does_not_commit_what_had_come(headrace, numbers):
+    loader = start_piped_load(headrace, numbers, "--lake", "lake")
+    loader.send_signal(signal.SIGINT)
+    loader.stdin.close()
+    assert loader.wait(60) == 1
+    assert headrace.tables() == []
+
+
 def test_a_load_of_files_starts_again_when_the_server_is_killed(headrace, numbers):
     server = headrace.serve()
     screen, terminal = pty.openpty()

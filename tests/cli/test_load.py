@@ -204,6 +204,18 @@ def test_parquet_samples_load_as_pyarrow_reads_them(headrace, shared):
         assert repr(scan(headrace, f"t{number}").to_pylist()) == repr(expected.to_pylist()), sample.name
 
 
+def test_arrow_samples_load_or_are_refused_by_column(headrace, shared):
+    loaded = 0
+    for sample in sorted((shared / "data/arrow-ipc").glob("*.stream")):
+        result = headrace.run("load", sample, "--table", sample.stem, "--lake", "lake", "--json", code=None)
+        if result.returncode == 0:
+            assert json.loads(result.stdout)["rows"] == pa.ipc.open_stream(sample).read_all().num_rows
+            loaded += 1
+        else:
+            assert result.returncode == 1 and "column" in result.stderr, (sample.name, result.stderr)
+    assert loaded >= 20
+
+
 def test_the_demo_runs():
     demo = Path(__file__).parents[2] / "examples/demo.py"
     assert "once, in source order" in subprocess.check_output([sys.executable, demo], text=True, timeout=120)
