@@ -20,13 +20,21 @@ headrace_test(core_test
     server/failure_test.cc
     server/memory_test.cc
     server/reassembly_test.cc
+    simulation/host.cc
+    simulation/simulation_test.cc
+    simulation/world.cc
     sink/pull_test.cc
     support/raw_peer.cc
     support/rig.cc
     wire/frame_test.cc
   LINK headrace::client headrace::server headrace::wire)
+target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=$<IF:$<BOOL:${HEADRACE_SANITIZE}>,200,3000>)
+if(NOT HEADRACE_SANITIZE)
+  set_source_files_properties(simulation/host.cc simulation/world.cc PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 
 if(NOT HEADRACE_CORE_ONLY)
+  headrace_test(columnar_test SOURCES columnar/codec_test.cc LINK headrace::columnar headrace::server)
   headrace_test(formats_test
     SOURCES formats/csv_test.cc formats/load_files_test.cc formats/read_files.cc formats/source_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)

@@ -34,12 +34,12 @@ struct ClientOptions {
   std::function<absl::StatusOr<int>()> connector;
   // Sockets that all streams share, 1 to 64. More than one fills a link that a single TCP window does not.
   int connections = 2;
-  // Threads that drive the sockets. Zero: one for every two connections.
+  // Threads that drive the sockets. Zero: one per connection, but no more than there are cores.
   int io_threads = 0;
   // The most that appended chunks may hold before the server has acknowledged them, over all streams.
   size_t memory_bytes = size_t{128} << 20;
   // Small chunks of a batch are gathered into one message, up to this size or for this long.
-  size_t message_bytes = size_t{512} << 10;
+  size_t message_bytes = size_t{1} << 20;
   absl::Duration linger = absl::Milliseconds(2);
   Compression compression = Compression::kNone;
   // How long a call may wait without progress. Generous, because a sink may be slow to commit.

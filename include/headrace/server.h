@@ -18,7 +18,7 @@ class Engine;
 struct ServerOptions {
   // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket, only ConnectLocally.
   std::string listen = "127.0.0.1:7420";
-  // Threads that drive the sockets. Zero: one for every two cores, at most 8.
+  // Threads that drive the sockets. Zero: one per core, at most 8.
   int io_threads = 0;
   // The most scan tasks that one load runs at once. Zero: one per core.
   int tasks_per_load = 0;

@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "wire/channel.h"
 #include "wire/convert.h"
 #include "wire/logger.h"
@@ -56,7 +57,7 @@ LinkPool::LinkPool(const ClientOptions& options, wire::Address address, Owner& o
       owner_(owner),
       client_id_(RandomId()),
       slots_(options.connections) {
-  const int threads = options.io_threads > 0 ? options.io_threads : (options.connections + 1) / 2;
+  const int threads = options.io_threads > 0 ? options.io_threads : CoreCount();
   for (int i = 0; i < std::min(threads, options.connections); ++i) {
     loops_.push_back(std::make_unique<wire::EventLoop>(absl::StrCat("hr-send-", i)));
   }

@@ -145,7 +145,7 @@ absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chun
   const bool for_head = !parallel || producer->batch == Head();
   if (!commons_.memory.TryCharge(charge, for_head, usage_, message.usage)) {
     SealGathered();
-    ++commons_.stats.budget_waits;
+    if (producer->waiting_in_epoch == 0) ++commons_.stats.budget_waits;
     producer->waiting_in_epoch = commons_.memory_epoch;
     // Even without a waker, the other streams must see that someone waits.
     return Block(commons_.memory_waiters, waker ? waker : [] {});

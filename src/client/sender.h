@@ -129,6 +129,7 @@ class Sender {
   uint64_t next_serial_batch_ = 0;
   Outbox outbox_;
   Memory::Usage usage_;
+  size_t freed_unannounced_ = 0;
   uint64_t rows_ = 0;
   uint64_t bytes_ = 0;
   pb::LoanRequest last_request_;

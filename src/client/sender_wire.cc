@@ -25,7 +25,13 @@ void Sender::OnFrame(const pb::Frame& frame) {
     for (const auto& chunk : message.frame.data().chunks()) commons_.stats.bytes_acked += chunk.bytes();
   }
   progressed_ = true;
+  const size_t before = usage_.bytes;
   Retire(std::move(held));
+  // Waking producers for every message would cost more than their appends. While more acks are sure to come,
+  // they sleep until there is room for many.
+  freed_unannounced_ += before - usage_.bytes;
+  if (freed_unannounced_ < usage_.bytes / 4 && !outbox_.nothing_in_flight()) return;
+  freed_unannounced_ = 0;
   commons_.WakeMemoryWaiters();
 }
 

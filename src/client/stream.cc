@@ -64,9 +64,12 @@ absl::Status Producer::EndBatch(uint64_t watermark) {
 
 absl::Status Producer::Append(Chunk chunk) {
   HEADRACE_ASSIGN_OR_RETURN(auto packed, Pack(*handle_, std::move(chunk), max_chunk_bytes()));
-  return client::WaitWhileBlocked([&](const Waker& waker) {
+  const auto attempt = [&](const Waker& waker) {
     return With(*handle_, [&](Sender& sender) { return sender.TryAppend(handle_->state, packed, waker); });
-  });
+  };
+  // Most appends do not wait, and need no waker made for them.
+  const absl::Status status = attempt({});
+  return IsBlocked(status) ? client::WaitWhileBlocked(attempt) : status;
 }
 
 absl::Status Producer::TryAppend(const Chunk& chunk, const Waker& waker) {

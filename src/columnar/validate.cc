@@ -46,9 +46,20 @@ bool IsPlainlyValid(const arrow::ArrayData& data, bool text) {
   return !text || IsAscii(data.buffers[2]->data() + offsets[0], offsets[data.length] - offsets[0]);
 }
 
+// The same for a type of which every bit pattern is a value. It saves Arrow's allocations, which count in a
+// small batch.
+bool IsPlainlyValidNumber(const arrow::ArrayData& data) {
+  if (data.offset != 0 || data.length <= 0 || data.buffers.size() != 2 || data.buffers[1] == nullptr)
+    return false;
+  if (!data.child_data.empty() || data.dictionary != nullptr) return false;
+  if (data.buffers[0] != nullptr && data.buffers[0]->size() <= (data.length - 1) / 8) return false;
+  return data.buffers[1]->size() / data.type->byte_width() >= data.length && NullCountIsTrue(data);
+}
+
 arrow::Status ValidateColumn(const arrow::ArrayData& data, int64_t rows) {
   if (data.length != rows) return arrow::Status::Invalid("has ", data.length, " values for ", rows, " rows");
   const arrow::Type::type id = data.type->id();
+  if ((arrow::is_numeric(id) || id == arrow::Type::TIMESTAMP) && IsPlainlyValidNumber(data)) return {};
   if (arrow::is_binary_like(id) && IsPlainlyValid<int32_t>(data, arrow::is_string(id))) return {};
   if (arrow::is_large_binary_like(id) && IsPlainlyValid<int64_t>(data, arrow::is_string(id))) return {};
   return arrow::internal::ValidateArrayFull(data);

@@ -29,7 +29,7 @@ absl::Status Complete(ServerOptions& options) {
   if (options.batch_bytes == 0 || options.max_connections < 1 || options.max_streams < 1) {
     return wrong("batch_bytes, max_connections and max_streams must be positive");
   }
-  if (options.io_threads == 0) options.io_threads = std::clamp(CoreCount() / 2, 1, 8);
+  if (options.io_threads == 0) options.io_threads = std::min(CoreCount(), 8);
   if (options.tasks_per_load == 0) options.tasks_per_load = CoreCount();
   if (options.scan_threads == 0) options.scan_threads = options.tasks_per_load + 2;
   return absl::OkStatus();

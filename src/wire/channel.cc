@@ -10,7 +10,7 @@ namespace headrace::wire {
 namespace {
 
 // How much one connection moves before the others on its loop get a turn.
-constexpr size_t kTurnBytes = size_t{2} << 20;
+constexpr size_t kTurnBytes = size_t{1} << 20;
 // Below this, the subclass is asked for more.
 constexpr size_t kLowWaterBytes = size_t{512} << 10;
 

@@ -41,6 +41,27 @@ absl::StatusOr<size_t> Transferred(ssize_t result) {
   return absl::UnavailableError(std::generic_category().message(errno));
 }
 
+bool PeerIsLoopback(int fd) {
+  tcp::endpoint peer;
+  auto size = static_cast<socklen_t>(peer.capacity());
+  if (getpeername(fd, peer.data(), &size) != 0) return false;
+  const int family = peer.data()->sa_family;
+  return (family == AF_INET || family == AF_INET6) && peer.address().is_loopback();
+}
+
+// The TCP options fail, harmlessly, on a local socket.
+void Tune(int fd) {
+  const auto set = [fd](int level, int option, int value) {
+    setsockopt(fd, level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);  // Frames are gathered before they are written.
+  // Bytes that merely wait in the kernel fall out of the cache, and cannot be overtaken by the head batch.
+  // This limits those that wait to be sent, and not those in flight.
+  set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10);
+  // Without a wire to fill, the same goes for the window.
+  if (PeerIsLoopback(fd)) set(SOL_SOCKET, SO_RCVBUF, 512 << 10);
+}
+
 // Resolves and connects, within a time limit.
 class Dialer : public std::enable_shared_from_this<Dialer> {
  public:
@@ -191,9 +212,7 @@ absl::StatusOr<std::unique_ptr<Socket>> Socket::Adopt(EventLoop& loop, int fd) {
     return absl::UnavailableError(error.message());
   }
   fcntl(fd, F_SETFD, FD_CLOEXEC);
-  // Frames are gathered before they are written. This fails, harmlessly, on a local socket.
-  const int on = 1;
-  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  Tune(fd);
   return std::unique_ptr<Socket>(new Socket(std::move(asio)));
 }
 

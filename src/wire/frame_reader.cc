@@ -12,7 +12,7 @@ namespace headrace::wire {
 namespace {
 
 // A read is checksummed at once, so it should fit a core's own cache.
-constexpr size_t kMaxDirectBytes = size_t{512} << 10;
+constexpr size_t kMaxDirectBytes = size_t{256} << 10;
 
 absl::Status BadChecksum(const char* part) {
   return absl::DataLossError(absl::StrCat("bad checksum on the ", part, " of a frame"));

@@ -38,8 +38,6 @@ class FrameReader {
   // Says how much was put there. After an error the connection cannot be used.
   absl::Status Received(size_t bytes);
 
-  bool between_frames() const { return part_ == Part::kHeader && partial_.empty(); }
-
  private:
   enum class Part { kHeader, kControl, kPayload, kTrailer };
 

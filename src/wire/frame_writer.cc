@@ -10,7 +10,7 @@ namespace headrace::wire {
 namespace {
 
 // Large enough to make the system call cheap, small enough to stay in a core's own cache.
-constexpr size_t kStageBytes = size_t{512} << 10;
+constexpr size_t kStageBytes = size_t{256} << 10;
 constexpr size_t kMaxRanges = 1024;  // IOV_MAX
 
 }  // namespace

@@ -29,6 +29,7 @@ size_t Compress(pb::Data::Codec codec, std::string_view in, std::span<char> out)
 
 void Payload::Add(Chunk chunk) {
   const size_t bytes = chunk.size();
+  if (ranges.empty()) ranges.reserve(chunk.ranges.size() + 1);
   for (std::string_view range : chunk.ranges) {
     if (!range.empty()) ranges.push_back(range);
   }

@@ -1,0 +1,306 @@
+#include "simulation/world.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "server/intake.h"
+#include "simulation/host.h"
+#include "support/raw_peer.h"
+
+namespace headrace::test {
+namespace {
+
+using server::Intake;
+
+constexpr int kLinks = 3;
+constexpr int kMaxSteps = 2'000'000;
+
+absl::Status Broken(const std::string& what) { return absl::InternalError(what); }
+
+// The server's side of a stream, and its sink.
+struct Receiver {
+  std::optional<Intake> intake;
+  bool ordered = true;
+  int stuck_for = 0;  // Other streams that must finish before this sink releases anything.
+  std::vector<server::ReadyBatch> writing;
+  std::optional<Intake::SpillJob> disk_job;
+  std::map<server::Stamp, std::vector<std::string>> disk;
+  std::vector<uint64_t> rows;
+  uint64_t batches = 0;
+  bool committed = false;
+};
+
+struct Link {
+  FrameCollector up;
+  std::deque<pb::Frame> down;
+  std::optional<bool> admitted;  // Set while the payload of the first frame in `up` is on its way.
+};
+
+class World {
+ public:
+  World(uint64_t seed, Coverage& coverage) : dice_(seed), coverage_(coverage) {
+    const uint64_t streams = 1 + dice_.Below(dice_.OneIn(5) ? 12 : 3);
+    for (uint64_t id = 0; id < streams; ++id) hosts_.emplace_back(id, commons_, dice_, client_holds_);
+    receivers_.resize(streams);
+    commons_.max_message_bytes = ledger_.plan().max_message_bytes;
+  }
+
+  absl::Status Run() {
+    for (int step = 0; step < kMaxSteps; ++step) {
+      HEADRACE_RETURN_IF_ERROR(Step());
+      for (const Waker& waker : std::exchange(commons_.due, {})) waker();
+      commons_.done.clear();
+      HEADRACE_RETURN_IF_ERROR(CheckBudgets());
+      if (std::ranges::all_of(hosts_, &Host::committed)) {
+        if (ledger_.used() + ledger_.spill_used() + commons_.memory.used() > 0)
+          return Broken("memory leaked");
+        return absl::OkStatus();
+      }
+    }
+    return Broken("a stream did not finish");
+  }
+
+ private:
+  server::MemoryPlan RandomPlan() {
+    const size_t message = 1024 + dice_.Below(1024);
+    return {.credit_bytes = dice_.Below(dice_.OneIn(2) ? 3 * message : 40 * message),
+            .max_message_bytes = message,
+            .slots = 1 + static_cast<int>(dice_.Below(3)),
+            .spill_bytes = UINT32_MAX};
+  }
+
+  absl::Status Step() {
+    const uint64_t id = dice_.Below(hosts_.size());
+    const int link = static_cast<int>(dice_.Below(kLinks));
+    // One connection is much slower than the others, so that messages overtake each other by far.
+    const bool moves = link > 0 || dice_.OneIn(8);
+    switch (dice_.Below(10)) {
+      case 0:
+      case 1:
+        return hosts_[id].Step();
+      case 2:
+        return ClientSends(hosts_[id].sender(), link);
+      case 3:
+      case 4:
+        return moves ? ServerReceives(link) : absl::OkStatus();
+      case 5:
+      case 6:
+        if (auto& down = links_[link]->down; moves && !down.empty()) {
+          hosts_[down.front().stream()].sender().OnFrame(down.front());
+          down.pop_front();
+        }
+        return absl::OkStatus();
+      case 7:
+      case 8:
+        return dice_.OneIn(sink_slowness_) ? SinkWorks(id) : absl::OkStatus();
+      default:
+        if (dice_.OneIn(cut_rarity_)) Cut(link);
+        now_ += absl::Milliseconds(20);
+        hosts_[id].sender().Tick(now_);
+        if (!hosts_[id].sender().ended()) hosts_[id].sender().SealGathered();
+        return absl::OkStatus();
+    }
+  }
+
+  absl::Status ClientSends(client::Sender& sender, int link) {
+    if (!sender.has_output()) return absl::OkStatus();
+    sender.Pull(link, writer_);
+    size_t written = 0;
+    for (const iovec& range : writer_.Next()) {
+      HEADRACE_RETURN_IF_ERROR(
+          links_[link]->up.Feed({static_cast<const char*>(range.iov_base), range.iov_len}));
+      written += range.iov_len;
+    }
+    writer_.Written(written);
+    return absl::OkStatus();
+  }
+
+  void Cut(int link) {
+    ++coverage_.cuts;
+    // The server may still read what was under way, after the client has sent it again elsewhere.
+    if (dice_.OneIn(2)) links_[link] = std::make_unique<Link>();
+    links_[link]->down.clear();
+    for (Host& host : hosts_) host.sender().OnLinkLost(link);
+  }
+
+  void Tell(uint64_t id, int link, std::optional<uint64_t> held = std::nullopt) {
+    pb::Frame& frame = links_[link]->down.emplace_back();
+    frame.set_stream(id);
+    if (receivers_[id].committed) {
+      frame.mutable_ended()->mutable_receipt();
+      return;
+    }
+    receivers_[id].intake->FillAck(*frame.mutable_ack());
+    if (held) frame.mutable_ack()->add_numbers(*held);
+  }
+
+  Chunk Hold(std::string_view bytes) {
+    server_holds_ += bytes.size();
+    const std::shared_ptr<std::string> copy(new std::string(bytes), [this](const std::string* held) {
+      server_holds_ -= held->size();
+      delete held;
+    });
+    return {.rows = 1, .ranges = {*copy}, .owner = copy};
+  }
+
+  void Open(uint64_t id) {
+    Receiver& receiver = receivers_[id];
+    receiver.ordered = hosts_[id].order() != Order::kUnordered && !dice_.OneIn(8);
+    receiver.intake.emplace(ledger_, receiver.ordered, 1 + dice_.Below(6000));
+    // Slots must outnumber stuck sinks. The client's room for heads is as large as one chunk, so it needs
+    // more.
+    if (id == 0 && ledger_.plan().slots > 1 &&
+        commons_.memory.max_charge() >= 16 * commons_.max_message_bytes) {
+      receiver.stuck_for = static_cast<int>(hosts_.size()) - 1;
+      coverage_.runs_with_stuck_sinks += receiver.stuck_for > 0 ? 1 : 0;
+    }
+  }
+
+  absl::Status ServerReceives(int index) {
+    Link& link = *links_[index];
+    if (link.up.frames.empty()) return absl::OkStatus();
+    const auto [frame, payload] = link.up.frames.front();
+    const uint64_t id = frame.stream();
+    Receiver& receiver = receivers_[id];
+    if (frame.has_data() && !receiver.committed && !link.admitted) {
+      HEADRACE_ASSIGN_OR_RETURN(link.admitted, receiver.intake->Admit(frame.data(), payload.size()));
+      coverage_.duplicates += *link.admitted ? 0 : 1;
+      return Balance(id);
+    }
+    link.up.frames.pop_front();
+    const bool admitted = std::exchange(link.admitted, std::nullopt).value_or(false);
+    if (receiver.committed) {
+      Tell(id, index);
+      return absl::OkStatus();
+    }
+    if (frame.has_open()) {
+      if (!receiver.intake) Open(id);
+      links_[index]->down.emplace_back().set_stream(id);
+      links_[index]->down.back().mutable_opened();
+    }
+    if (frame.has_open() || frame.has_resume()) Tell(id, index);
+    if (frame.has_loan_request()) receiver.intake->OnLoanRequest(frame.loan_request());
+    if (frame.has_finalize()) HEADRACE_RETURN_IF_ERROR(receiver.intake->OnFinalize(frame.finalize()));
+    if (admitted) {
+      std::vector<Chunk> chunks;
+      size_t at = 0;
+      for (const auto& chunk : frame.data().chunks()) {
+        chunks.push_back(Hold(std::string_view(payload).substr(at, chunk.bytes())));
+        at += wire::Aligned(chunk.bytes());
+      }
+      HEADRACE_RETURN_IF_ERROR(receiver.intake->Accept(frame.data(), std::move(chunks)).status());
+      coverage_.loans += frame.data().on_loan() ? 1 : 0;
+    }
+    if (frame.has_data()) Tell(id, index, frame.data().number());
+    return Balance(id);
+  }
+
+  // As the server does it: this stream, and then only those that said they were hungry.
+  absl::Status Balance(uint64_t changed) {
+    std::vector<uint64_t> due = {changed};
+    for (uint64_t returns = UINT64_MAX; !due.empty();) {
+      for (uint64_t id : std::exchange(due, {})) {
+        Receiver& receiver = receivers_[id];
+        if (receiver.committed) continue;
+        HEADRACE_RETURN_IF_ERROR(receiver.intake->Balance());
+        if (receiver.intake->TakeNews()) Tell(id, static_cast<int>(dice_.Below(kLinks)));
+        if (auto job = receiver.intake->TakeSpillJob()) {
+          if (receiver.disk_job) return Broken("two disk jobs at once");
+          receiver.disk_job = std::move(job);
+        }
+      }
+      if (std::exchange(returns, ledger_.returns()) == ledger_.returns()) break;
+      for (uint64_t id = 0; id < receivers_.size(); ++id) {
+        if (receivers_[id].intake && receivers_[id].intake->hungry()) due.push_back(id);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status DiskWorks(Receiver& receiver) {
+    const Intake::SpillJob job = *std::exchange(receiver.disk_job, std::nullopt);
+    std::vector<Chunk> read_back;
+    if (job.chunks.empty()) {
+      for (const std::string& bytes : receiver.disk.at(job.stamp)) read_back.push_back(Hold(bytes));
+    }
+    for (const Chunk& chunk : job.chunks) receiver.disk[job.stamp].emplace_back(chunk.ranges[0]);
+    coverage_.spills += job.chunks.size();
+    return receiver.intake->SpillDone(std::move(read_back));
+  }
+
+  absl::Status SinkWorks(uint64_t id) {
+    Receiver& receiver = receivers_[id];
+    if (!receiver.intake || receiver.committed) return absl::OkStatus();
+    Intake& intake = *receiver.intake;
+    const bool stuck = std::ranges::count_if(receivers_, &Receiver::committed) < receiver.stuck_for;
+    if (receiver.disk_job && dice_.OneIn(2)) {
+      HEADRACE_RETURN_IF_ERROR(DiskWorks(receiver));
+    } else if (!receiver.writing.empty() && !stuck && dice_.OneIn(2)) {
+      std::swap(receiver.writing[dice_.Below(receiver.writing.size())], receiver.writing.back());
+      intake.Release(receiver.writing.back().charge);
+      receiver.writing.pop_back();
+    } else if (receiver.writing.size() < 3 && intake.has_ready()) {
+      const Batch& batch = receiver.writing.emplace_back(*intake.Claim()).batch;
+      if (batch.ordinal != receiver.batches++ || batch.first_row != receiver.rows.size())
+        return Broken("misnumbered");
+      for (const Chunk& chunk : batch.chunks)
+        std::memcpy(&receiver.rows.emplace_back(), chunk.ranges[0].data(), 8);
+    } else if (intake.lingering() && dice_.OneIn(4)) {
+      intake.Flush();
+    } else if (intake.drained() && receiver.writing.empty() && !receiver.disk_job && !stuck) {
+      HEADRACE_RETURN_IF_ERROR(intake.CheckDelivered());
+      if (!receiver.ordered) std::ranges::sort(receiver.rows);
+      for (uint64_t row = 0; row < std::max(receiver.rows.size(), hosts_[id].chunks()); ++row) {
+        if (row >= receiver.rows.size() || row >= hosts_[id].chunks() || receiver.rows[row] != row) {
+          return Broken(absl::StrCat("row ", row, " of stream ", id, " is lost, doubled or out of order"));
+        }
+      }
+      intake.Close();
+      receiver.committed = true;
+      Tell(id, static_cast<int>(dice_.Below(kLinks)));
+    } else {
+      return absl::OkStatus();
+    }
+    return Balance(id);
+  }
+
+  absl::Status CheckBudgets() const {
+    const server::MemoryPlan& plan = ledger_.plan();
+    if (server_holds_ > ledger_.used() ||
+        ledger_.used() > plan.credit_bytes + plan.slots * plan.max_message_bytes) {
+      return Broken("the server is over its budget");
+    }
+    return client_holds_ > commons_.options.memory_bytes ? Broken("the client is over its budget")
+                                                         : absl::OkStatus();
+  }
+
+  Dice dice_;
+  Coverage& coverage_;
+  size_t client_holds_ = 0;
+  size_t server_holds_ = 0;
+  const uint64_t sink_slowness_ = 1 + dice_.Below(6);
+  const uint64_t cut_rarity_ = dice_.OneIn(2) ? 1'000'000 : 60 + dice_.Below(200);
+  absl::Time now_;
+  client::Commons commons_{{.memory_bytes = 4096 + dice_.Below(dice_.OneIn(3) ? 400'000 : 20'000),
+                            .message_bytes = dice_.Below(3000),
+                            .timeout = absl::InfiniteDuration()}};
+  server::Ledger ledger_{RandomPlan()};
+  std::deque<Host> hosts_;
+  std::deque<Receiver> receivers_;
+  wire::FrameWriter writer_;
+  std::unique_ptr<Link> links_[kLinks] = {std::make_unique<Link>(), std::make_unique<Link>(),
+                                          std::make_unique<Link>()};
+};
+
+}  // namespace
+
+absl::Status Simulate(uint64_t seed, Coverage& coverage) {
+  return std::make_unique<World>(seed, coverage)->Run();
+}
+
+}  // namespace headrace::test

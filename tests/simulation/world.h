@@ -1,0 +1,24 @@
+// A client and a server made of the real state machines, with everything between them decided by one seed.
+#pragma once
+
+#include <cstdint>
+
+#include <absl/status/status.h>
+
+namespace headrace::test {
+
+// What happened in some runs, to show that they reach the hard cases.
+struct Coverage {
+  uint64_t loans = 0;
+  uint64_t spills = 0;
+  uint64_t duplicates = 0;
+  uint64_t cuts = 0;
+  uint64_t runs_with_stuck_sinks = 0;
+};
+
+// Runs a few streams to their end through delays, cuts, slow and stuck sinks, and tiny budgets. Fails if a
+// row is lost, doubled or reordered, if either side holds more than its budget, or if a stream does not
+// finish.
+absl::Status Simulate(uint64_t seed, Coverage& coverage);
+
+}  // namespace headrace::test
