@@ -16,6 +16,7 @@ dependencies:
   - libprotobuf
   - libabseil
   - spdlog
+  - openssl
   - xxhash
   - lz4-c
   - zstd
@@ -24,6 +25,8 @@ dependencies:
   - libarrow-compute=23
   - libparquet=23
   - libsqlite
+  - simdjson
+  - croaring
   - cli11
   # Tests, lint and benchmark peers
   - gtest
@@ -32,9 +35,14 @@ dependencies:
   - python=3.12
   - pyarrow=23
   - python-duckdb=1.5.1
+  - postgresql
+  - libpq
+  - curl
+  - requests
   - pytest
   - ruff
   - mypy
   - clang-format=22
   - clang-tools=22
-  - clang-22  # For the headers that clang-tidy needs.
+  - clang-22  # For the headers that clang-tidy needs, and to build the fuzzers.
+  - compiler-rt22

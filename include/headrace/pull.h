@@ -34,7 +34,8 @@ class PullSink : public Sink {
   PullSink();
   ~PullSink() override;
 
-  // Returns the oldest load that nobody has accepted, or Blocked().
+  // Returns a load, or Blocked(). A client's OpenStream waits until the engine has asked for a load in this
+  // way.
   absl::StatusOr<std::shared_ptr<Incoming>> TryAccept(const Waker& waker);
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker& waker) override;

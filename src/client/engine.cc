@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "wire/convert.h"
+#include "wire/frame.h"
 
 namespace headrace::client {
 namespace {
@@ -46,9 +47,11 @@ void Engine::Unlock(std::unique_lock<std::mutex>& lock) {
 void Engine::Review(Sender& sender) {
   if (sender.ended()) {
     if (senders_.contains(sender.id()) && !sender.abort_due().ok()) {
-      pb::Frame& frame = aborts_.emplace_back();
-      frame.set_stream(sender.id());
-      *frame.mutable_abort() = wire::ToWire(sender.abort_due());
+      Abort& abort = aborts_[sender.id()];
+      abort.label = sender.label();
+      abort.frame.set_stream(sender.id());
+      *abort.frame.mutable_abort() = wire::ToWire(sender.abort_due());
+      aborts_due_ = true;
     }
     senders_.erase(sender.id());
     return;
@@ -95,6 +98,7 @@ void Engine::Ask(pb::Request request, OnResponse done) {
     Question& question = questions_[id];
     question.frame.set_stream(id);
     *question.frame.mutable_request() = std::move(request);
+    question.weight = wire::WeightOfRequest(question.frame.ByteSizeLong());
     question.done = std::move(done);
     question.deadline = wire::SteadyNow() + options().timeout;
     if (closed_ || !valid.ok()) return FailQuestion(id, closed_ ? Closed() : valid);
@@ -105,13 +109,14 @@ void Engine::Ask(pb::Request request, OnResponse done) {
 void Engine::Answer(uint64_t id, absl::StatusOr<pb::Response> response) {
   auto question = questions_.extract(id);
   if (question.empty()) return;
+  if (question.mapped().link != Message::kUnsent) questions_weight_ -= question.mapped().weight;
   commons_.due.emplace_back(
       [done = std::move(question.mapped().done), response = std::move(response)] { done(response); });
 }
 
 void Engine::FailQuestion(uint64_t id, const absl::Status& cause) {
   const Question& question = questions_.at(id);
-  if (question.ever_sent && question.frame.request().kind() == pb::Request::COMMIT_PREPARED) {
+  if (question.sends > 0 && question.frame.request().kind() == pb::Request::COMMIT_PREPARED) {
     return Answer(id, UnknownOutcomeError("the outcome of CommitPrepared is unknown (" + MessageOf(cause) +
                                           "); it is safe to repeat"));
   }
@@ -122,20 +127,41 @@ bool Engine::NeedsServer() const {
   return !senders_.empty() || !questions_.empty() || !handshake_waiters_.empty();
 }
 
-bool Engine::HasOutput() const { return !turns_.empty() || !aborts_.empty() || !unsent_questions_.empty(); }
+bool Engine::CanAsk() const {
+  // Less the largest request, so that whichever is next will fit.
+  return !unsent_questions_.empty() && questions_weight_ < wire::kMaxRequestWeight - wire::kMaxControlBytes;
+}
+
+bool Engine::HasOutput() const { return !turns_.empty() || aborts_due_ || CanAsk(); }
+
+void Engine::PullQuestions(int link, wire::FrameWriter& writer) {
+  for (; CanAsk(); unsent_questions_.pop_front()) {
+    const auto found = questions_.find(unsent_questions_.front());
+    if (found == questions_.end()) continue;
+    Question& question = found->second;
+    question.link = link;
+    ++question.sends;
+    questions_weight_ += question.weight;
+    writer.Add(question.frame);
+  }
+}
 
 void Engine::Pull(int link, wire::FrameWriter& writer) {
-  for (const pb::Frame& frame : std::exchange(aborts_, {})) writer.Add(frame);
-  for (uint64_t id : std::exchange(unsent_questions_, {})) {
-    const auto question = questions_.find(id);
-    if (question == questions_.end()) continue;
-    question->second.link = link;
-    question->second.ever_sent = true;
-    writer.Add(question->second.frame);
+  if (std::exchange(aborts_due_, false)) {
+    for (auto& [id, abort] : aborts_) {
+      if (!std::exchange(abort.sent, true)) writer.Add(abort.frame);
+    }
   }
+  PullQuestions(link, writer);
   while (!turns_.empty() && writer.queued_bytes() < kPullBytes) {
     const std::shared_ptr<Sender> sender = std::move(turns_.front());
     turns_.pop_front();
+    // A retry must not overtake, on this connection, the abort that frees its label.
+    if (sender->opening()) {
+      for (const auto& [id, abort] : aborts_) {
+        if (abort.label == sender->label()) writer.Add(abort.frame);
+      }
+    }
     if (sender->has_output()) sender->Pull(link, writer);
     if (sender->has_output()) {
       turns_.push_back(sender);
@@ -157,9 +183,14 @@ void Engine::OnWelcome(const pb::Welcome& welcome) {
 void Engine::OnFrame(const pb::Frame& frame) {
   if (frame.has_response()) {
     const pb::Response& response = frame.response();
-    if (response.has_error()) return Answer(frame.stream(), wire::FromWire(response.error()));
-    return Answer(frame.stream(), response);
+    if (!response.has_error()) return Answer(frame.stream(), response);
+    // If it was sent twice, this says nothing of how the first try ended.
+    const auto question = questions_.find(frame.stream());
+    const absl::Status error = wire::FromWire(response.error());
+    const bool repeated = question != questions_.end() && question->second.sends > 1;
+    return repeated ? FailQuestion(frame.stream(), error) : Answer(frame.stream(), error);
   }
+  if (frame.has_ended()) aborts_.erase(frame.stream());
   if (const auto found = senders_.find(frame.stream()); found != senders_.end()) {
     const std::shared_ptr<Sender> sender = found->second;
     sender->OnFrame(frame);
@@ -172,8 +203,11 @@ void Engine::OnLinkLost(int link) {
   for (auto& [id, question] : questions_) {
     if (question.link != link) continue;
     question.link = Message::kUnsent;
+    questions_weight_ -= question.weight;
     unsent_questions_.push_back(id);
   }
+  for (auto& [id, abort] : aborts_) abort.sent = false;
+  aborts_due_ = !aborts_.empty();
 }
 
 void Engine::OnUnreachable(const absl::Status& cause) {

@@ -49,7 +49,15 @@ class Engine final : private LinkPool::Owner {
     OnResponse done;
     absl::Time deadline;
     int link = Message::kUnsent;
-    bool ever_sent = false;
+    int sends = 0;
+    size_t weight = 0;
+  };
+
+  // Kept until the server confirms it.
+  struct Abort {
+    pb::Frame frame;
+    std::string label;
+    bool sent = false;
   };
 
   void Exclusively(const std::function<void()>& step) override;
@@ -67,6 +75,8 @@ class Engine final : private LinkPool::Owner {
   void Unlock(std::unique_lock<std::mutex>& lock);
   void Answer(uint64_t id, absl::StatusOr<pb::Response> response);
   void FailQuestion(uint64_t id, const absl::Status& cause);
+  bool CanAsk() const;
+  void PullQuestions(int link, wire::FrameWriter& writer);
   void ScheduleTick();
   void Tick();
 
@@ -81,7 +91,9 @@ class Engine final : private LinkPool::Owner {
   std::set<uint64_t> has_turn_;
   std::map<uint64_t, Question> questions_;
   std::deque<uint64_t> unsent_questions_;
-  std::vector<pb::Frame> aborts_;
+  size_t questions_weight_ = 0;  // Of those that are sent.
+  std::map<uint64_t, Abort> aborts_;
+  bool aborts_due_ = false;
   std::vector<std::function<void(absl::Status)>> handshake_waiters_;
   bool linger_armed_ = false;
   uint64_t tick_serial_ = 0;  // Only the newest timer counts.

@@ -215,11 +215,6 @@ absl::StatusOr<Receipt> Sender::TryFinish(std::optional<absl::Duration> prepare_
                                          " belongs to a prepared load; use CommitPrepared or AbortPrepared");
   }
   if (phase_ == Phase::kOpen) {
-    if (std::ranges::any_of(producers_,
-                            [](const Producer& producer) { return producer->waiting_in_epoch != 0; })) {
-      return Fail(
-          RefusedError("the stream cannot be committed: an append was blocked and has not been repeated"));
-    }
     HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Close()));
     SealGathered();
     prepare_for_ = prepare_for;

@@ -82,6 +82,7 @@ class Sender {
   uint64_t id() const { return id_; }
   const std::string& label() const { return spec_.label; }
   size_t max_charge() const { return max_charge_; }
+  bool opening() const { return phase_ == Phase::kOpening; }
   bool ended() const { return phase_ == Phase::kEnded; }
   const std::optional<Receipt>& duplicate() const { return duplicate_; }
   // The cause, if it ended on this side and the server may still be waiting.
@@ -115,6 +116,9 @@ class Sender {
   Phase phase_ = Phase::kOpening;
   bool control_due_ = true;  // The phase's own frame must be sent: Open, Resume or Finalize.
   bool server_knows_ = false;
+  // A connection was lost, and the server has not said since that it still has the stream. Finalize waits for
+  // that: sent to a server that has restarted, it would turn a plain failure into an unknown outcome.
+  bool resuming_ = false;
   size_t max_charge_ = 0;
   std::vector<Waker> phase_waiters_;
   std::optional<absl::Duration> prepare_for_;

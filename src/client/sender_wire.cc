@@ -12,6 +12,7 @@ namespace headrace::client {
 void Sender::OnFrame(const pb::Frame& frame) {
   if (ended()) return;
   if (frame.has_ended()) return OnEnded(frame.ended());
+  if (frame.has_opened()) resuming_ = false;
   if (frame.has_opened() && phase_ == Phase::kOpening) {
     phase_ = Phase::kOpen;
     max_charge_ = std::min(commons_.max_message_bytes, commons_.memory.max_charge());
@@ -56,7 +57,7 @@ void Sender::OnEnded(const pb::Ended& ended) {
 void Sender::OnLinkLost(int link) {
   outbox_.OnLinkLost(link);
   // It may have carried any of these, or their answers.
-  control_due_ = true;
+  control_due_ = resuming_ = true;
   request_stands_ = false;
 }
 
@@ -87,7 +88,7 @@ const Message* Sender::LoanRequestDue() const {
 }
 
 bool Sender::FinalizeDue() const {
-  return phase_ == Phase::kDraining && outbox_.empty() && !stamper_.has_skips();
+  return phase_ == Phase::kDraining && !resuming_ && outbox_.empty() && !stamper_.has_skips();
 }
 
 bool Sender::has_output() const {
@@ -156,6 +157,7 @@ std::string Sender::WaitingFor() const {
   if (phase_ == Phase::kFinalizing) return "the sink to commit";
   const auto waits = [&](const Producer& p) { return WaitsForMemory(*p) || !p->flush_waiters.empty(); };
   if (phase_ == Phase::kOpen && std::ranges::none_of(producers_, waits)) return "";
+  if (resuming_) return "a connection to the server";
   if (outbox_.empty()) return "memory that other streams of this client hold";
   const Message* starved = outbox_.Starved(Head());
   if (starved == nullptr) return "the server to acknowledge messages";

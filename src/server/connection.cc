@@ -14,9 +14,10 @@
 namespace headrace::server {
 namespace {
 
-constexpr int kMaxAnswersDue = 4096;
 // For a client that sends and does not read.
 constexpr size_t kMaxUnreadBytes = size_t{32} << 20;
+
+absl::Status DoesNotRead() { return absl::UnavailableError("the client does not read its answers"); }
 
 }  // namespace
 
@@ -24,7 +25,8 @@ Connection::Connection(Engine& engine, wire::EventLoop& loop)
     : Channel(loop), engine_(engine), accepted_(wire::SteadyNow()) {}
 
 void Connection::Send(const pb::Frame& frame) {
-  if (closed_) return;
+  // Past the limit nothing more is kept, and the next read or write closes the connection.
+  if (closed_ || unread_bytes_ > kMaxUnreadBytes) return;
   outgoing_.push_back(frame);
   unread_bytes_ += sizeof frame + frame.ByteSizeLong();
   Wake();
@@ -35,16 +37,18 @@ void Connection::SendAck(uint64_t stream) {
   Wake();
 }
 
-absl::Status Connection::AnswerLater(std::function<pb::Frame()> answer) {
-  if (answers_due_ >= kMaxAnswersDue) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("over ", kMaxAnswersDue, " requests are waiting on one connection"));
+absl::Status Connection::AnswerLater(const pb::Frame& question, std::function<pb::Frame()> answer) {
+  const size_t weight = wire::WeightOfRequest(question.ByteSizeLong());
+  // Twice what a client allows itself, which leaves room for requests that it has given up on.
+  if (questions_weight_ + weight > 2 * wire::kMaxRequestWeight) {
+    return absl::UnavailableError("over " + ByteSize(2 * wire::kMaxRequestWeight) +
+                                  " of requests are waiting on one connection");
   }
-  ++answers_due_;
-  engine_.RunRequest([this, self = shared_from_this(), answer = std::move(answer)] {
+  questions_weight_ += weight;
+  engine_.RunRequest([this, self = shared_from_this(), weight, answer = std::move(answer)] {
     const pb::Frame frame = answer();
     const std::lock_guard lock(engine_.mutex);
-    --answers_due_;
+    questions_weight_ -= weight;
     Send(frame);
   });
   return absl::OkStatus();
@@ -56,7 +60,14 @@ void Connection::Expire(absl::Time now) {
     Close(absl::UnavailableError("no handshake within " + absl::FormatDuration(options.handshake_timeout)));
   } else if (session_ != nullptr && now - last_heard() > options.lease) {
     Close(absl::UnavailableError("the client was silent for " + absl::FormatDuration(options.lease)));
+  } else if (receiving_ && last_heard() > last_tick_) {
+    // On a slow link, the client's heartbeats may be queued behind this message for longer than a lease.
+    session_->RenewAll();
+    pb::Frame alive;
+    alive.mutable_heartbeat();
+    Send(alive);
   }
+  last_tick_ = now;
 }
 
 absl::Status Connection::Greet(const pb::Frame& frame) {
@@ -169,12 +180,10 @@ void Connection::OnData(const pb::Frame& frame) {
 absl::Status Connection::OnFrame(pb::Frame& frame) {
   if (frame.has_data()) OnData(frame);
   const std::lock_guard lock(engine_.mutex);
-  if (unread_bytes_ > kMaxUnreadBytes)
-    return absl::ResourceExhaustedError("the client does not read its answers");
-  if (frame.has_data()) return absl::OkStatus();
-  absl::Status status = session_ == nullptr ? Greet(frame) : session_->OnFrame(*this, frame);
+  absl::Status status;
+  if (!frame.has_data()) status = session_ == nullptr ? Greet(frame) : session_->OnFrame(*this, frame);
   engine_.Settle();
-  return status;
+  return unread_bytes_ > kMaxUnreadBytes ? DoesNotRead() : status;
 }
 
 void Connection::Pull(wire::FrameWriter& writer) {
@@ -195,6 +204,7 @@ void Connection::Pull(wire::FrameWriter& writer) {
       start = end;
     } while (start < numbers.size());
   }
+  if (unread_bytes_ > kMaxUnreadBytes) Close(DoesNotRead());
   unread_bytes_ = 0;
 }
 
@@ -202,6 +212,7 @@ void Connection::OnClosing(const absl::Status& cause, wire::FrameWriter& writer)
   payload_.reset();
   const std::lock_guard lock(engine_.mutex);
   closed_ = true;
+  receiving_.reset();
   pb::Frame goodbye;
   *goodbye.mutable_goodbye() = wire::ToWire(cause);
   writer.Add(goodbye);

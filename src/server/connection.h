@@ -24,7 +24,7 @@ class Connection final : public wire::Channel {
   // Sends the stream's credit and loan as they will be when the socket has room.
   void SendAck(uint64_t stream);
   // Runs `answer` on the task pool, without the lock, and sends what it returns.
-  absl::Status AnswerLater(std::function<pb::Frame()> answer);
+  absl::Status AnswerLater(const pb::Frame& question, std::function<pb::Frame()> answer);
 
   // Closes the connection if its client has been silent, or slow to greet.
   void Expire(absl::Time now);
@@ -57,7 +57,8 @@ class Connection final : public wire::Channel {
   std::vector<pb::Frame> outgoing_;
   size_t unread_bytes_ = 0;  // Of what waits in `outgoing_` and `acks_`.
   std::map<uint64_t, std::vector<uint64_t>> acks_;
-  int answers_due_ = 0;
+  size_t questions_weight_ = 0;
+  absl::Time last_tick_;
 };
 
 }  // namespace headrace::server

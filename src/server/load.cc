@@ -131,6 +131,7 @@ absl::Status Load::CallCommit(PendingLoad& load, std::optional<pb::Ended>& store
     absl::Status result = prepare_for_ms > 0 ? insert_->Prepare(load, expires, control_.waker)
                                              : insert_->Commit({&load, 1}, control_.waker);
     returned = true;
+    committed_ = result.ok();
     return result.ok() ? load.status : result;
   });
   if ((returned && !IsUnknownOutcome(status)) || !engine_.capabilities.labels) return status;
@@ -203,7 +204,7 @@ void Load::RunEnd(Lock& lock) {
       task.batch.reset();
       task.writer.reset();
     }
-    if (insert_ != nullptr && !failure_.ok()) insert_->Abort(failure_);
+    if (insert_ != nullptr && !committed_) insert_->Abort(failure_);
     return absl::OkStatus();
   });
   insert_.reset();

@@ -113,6 +113,7 @@ class Load : public std::enable_shared_from_this<Load> {
   Caller control_;
   std::deque<Task> tasks_;
   std::unique_ptr<Insert> insert_;
+  bool committed_ = false;
   std::mutex new_writer_mutex_;
   std::unique_ptr<SpillFile> spill_;
 };

@@ -65,6 +65,10 @@ void Session::Renew(uint64_t id) {
     answer->second.last_heard = wire::SteadyNow();
 }
 
+void Session::RenewAll() {
+  for (const auto& [id, load] : loads_) Renew(id);
+}
+
 std::shared_ptr<Load> Session::Hear(Connection& from, uint64_t id) {
   if (connections_.back() != &from) Attach(from);
   Renew(id);
@@ -105,10 +109,8 @@ absl::Status Session::OnFrame(Connection& from, const pb::Frame& frame) {
       break;
     case pb::Frame::kFinalize:
       if (!Knows(id)) {
-        const pb::Finalize& finalize = frame.finalize();
-        const bool running = engine_.IsRunning(finalize.table(), finalize.label());
-        return from.AnswerLater([&engine = engine_, id, finalize, running] {
-          return EndedFrame(id, SettleForgotten(*engine.sink, engine.capabilities, finalize, running));
+        return from.AnswerLater(frame, [&engine = engine_, id, finalize = frame.finalize()] {
+          return EndedFrame(id, SettleForgotten(*engine.sink, engine.capabilities, finalize));
         });
       }
       if (const auto load = Hear(from, id)) load->OnFinalize(frame.finalize());
@@ -126,7 +128,7 @@ absl::Status Session::OnFrame(Connection& from, const pb::Frame& frame) {
     case pb::Frame::kRequest: {
       const pb::Request& request = frame.request();
       const bool running = !request.names().empty() && engine_.IsRunning(request.table(), request.names(0));
-      return from.AnswerLater([&engine = engine_, id, request, running] {
+      return from.AnswerLater(frame, [&engine = engine_, id, request, running] {
         pb::Frame reply;
         reply.set_stream(id);
         *reply.mutable_response() = server::Answer(*engine.sink, request, running);

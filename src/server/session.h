@@ -36,6 +36,7 @@ class Session {
   void SendCredit(uint64_t id);
   void OnConcluded(uint64_t id, const pb::Ended& ended);
 
+  void RenewAll();
   // Ends what has outlived its lease. Returns whether anything is left of the session.
   bool Expire(absl::Time now);
 

@@ -93,8 +93,7 @@ absl::StatusOr<std::optional<pb::Ended>> FindStored(Sink& sink, const std::strin
   return std::optional(std::move(ended));
 }
 
-pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb::Finalize& finalize,
-                          bool label_running) {
+pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb::Finalize& finalize) {
   const auto unknown = [&](const std::string& why) {
     return EndedWith(UnknownOutcomeError("the outcome of the load with the label " +
                                          Quoted(finalize.label(), SIZE_MAX) +
@@ -103,11 +102,9 @@ pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb
   if (!capabilities.labels) return unknown("its sink does not store labels");
   const auto stored = FindStored(sink, finalize.table(), finalize.label(), finalize.fingerprint());
   if (!stored.ok()) return unknown("asking the sink failed: " + MessageOf(stored.status()));
-  if (!stored->has_value()) {
-    if (label_running) return unknown("another load is using that label");
-    return EndedWith(
-        absl::AbortedError("the load was not committed: the server restarted, or its lease ran out"));
-  }
+  // Not a failure: the server that had the stream may be stopping with that commit still under way.
+  if (!stored->has_value())
+    return unknown("its label has not committed so far; it is safe to retry with that label");
   pb::Ended ended = **stored;
   if (ended.prepared() && finalize.prepare_for_ms() == 0) {
     return EndedWith(

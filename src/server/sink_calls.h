@@ -16,10 +16,8 @@ absl::Status CheckCanPrepare(const Capabilities& capabilities);
 absl::StatusOr<std::optional<pb::Ended>> FindStored(Sink& sink, const std::string& table,
                                                     const std::string& label, const std::string& fingerprint);
 
-// The answer to a FINALIZE whose stream is gone, as after a restart. `label_running`: another load has its
-// label.
-pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb::Finalize& finalize,
-                          bool label_running);
+// The answer to a FINALIZE whose stream is gone, as after a restart.
+pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb::Finalize& finalize);
 
 pb::Response Answer(Sink& sink, const pb::Request& request, bool label_running);
 

@@ -142,10 +142,12 @@ class PushInsert final : public Insert {
 
 }  // namespace
 
+// A load begins only when the engine asks for one. Until then it holds nothing, and ends with its client.
 struct PullSink::Backlog {
   std::mutex mutex;
-  std::deque<std::shared_ptr<Incoming>> loads ABSL_GUARDED_BY(mutex);
+  std::deque<std::shared_ptr<Incoming>> begun ABSL_GUARDED_BY(mutex);
   std::deque<Waker> acceptors ABSL_GUARDED_BY(mutex);
+  std::vector<std::pair<std::stop_token, Waker>> waiting ABSL_GUARDED_BY(mutex);
 };
 
 PullSink::PullSink() : backlog_(std::make_unique<Backlog>()) {}
@@ -153,29 +155,32 @@ PullSink::PullSink() : backlog_(std::make_unique<Backlog>()) {}
 PullSink::~PullSink() = default;
 
 absl::StatusOr<std::shared_ptr<Incoming>> PullSink::TryAccept(const Waker& waker) {
-  const std::lock_guard lock(backlog_->mutex);
-  if (backlog_->loads.empty()) {
-    if (waker) backlog_->acceptors.push_back(waker);
-    return Blocked();
+  std::unique_lock lock(backlog_->mutex);
+  if (!backlog_->begun.empty()) {
+    std::shared_ptr<Incoming> load = std::move(backlog_->begun.front());
+    backlog_->begun.pop_front();
+    return load;
   }
-  std::shared_ptr<Incoming> load = std::move(backlog_->loads.front());
-  backlog_->loads.pop_front();
-  return load;
+  // An engine that polls without a waker asks for one load, however often it polls.
+  if (waker || backlog_->acceptors.empty()) backlog_->acceptors.push_back(waker);
+  const auto waiting = std::exchange(backlog_->waiting, {});
+  lock.unlock();
+  for (const auto& [stop, begin_again] : waiting) begin_again();
+  return Blocked();
 }
 
-absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& context, const Waker&) {
-  auto exchange = std::make_shared<Exchange>(context);
-  Waker acceptor;
-  {
-    const std::lock_guard lock(backlog_->mutex);
-    // Loads that ended while they waited would otherwise pile up behind an engine that accepts nothing.
-    std::erase_if(backlog_->loads, [](const auto& load) { return load->context().stop.stop_requested(); });
-    backlog_->loads.push_back(std::make_shared<PulledLoad>(exchange));
-    if (!backlog_->acceptors.empty()) {
-      acceptor = std::move(backlog_->acceptors.front());
-      backlog_->acceptors.pop_front();
-    }
+absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& context, const Waker& waker) {
+  std::unique_lock lock(backlog_->mutex);
+  if (backlog_->acceptors.empty()) {
+    std::erase_if(backlog_->waiting, [](const auto& load) { return load.first.stop_requested(); });
+    backlog_->waiting.emplace_back(context.stop, waker);
+    return Blocked();
   }
+  auto exchange = std::make_shared<Exchange>(context);
+  backlog_->begun.push_back(std::make_shared<PulledLoad>(exchange));
+  const Waker acceptor = std::move(backlog_->acceptors.front());
+  backlog_->acceptors.pop_front();
+  lock.unlock();
   if (acceptor) acceptor();
   return std::make_unique<PushInsert>(std::move(exchange));
 }

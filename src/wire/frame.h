@@ -20,6 +20,11 @@ inline constexpr uint32_t kMagic = 0x43524448;  // "HDRC"
 inline constexpr size_t kMaxHandshakeBytes = size_t{16} << 10;
 inline constexpr size_t kMaxControlBytes = size_t{4} << 20;
 
+// How much a client may have unanswered in requests. Each weighs at least 4 KiB, which bounds their number
+// too.
+inline constexpr size_t kMaxRequestWeight = size_t{8} << 20;
+constexpr size_t WeightOfRequest(size_t bytes) { return bytes + (size_t{4} << 10); }
+
 // Followed by the control message and, if there is a payload, by it and its checksum.
 struct FrameHeader {
   uint32_t magic = kMagic;

@@ -170,13 +170,46 @@ TEST_F(Resume, ARestartBeforeCommitFailsTheLoadAndFreesItsLabel) {
   server.reset();
   StartServer();
   CutAll(false);
+  ASSERT_OK(client->Lookup("t", "day"));  // So the client knows that it was cut off.
   const auto result = stream->Commit();
   EXPECT_EQ(OutcomeOf(result), Outcome::kFailed);
   EXPECT_ERROR(result, "restarted");
   EXPECT_FALSE(Open({.table = "t", .label = "day"})->duplicate());
 }
 
+TEST_F(Resume, AServerThatNeverSawTheLoadDoesNotCallItFailed) {
+  StartServer();
+  RawPeer peer(server->address());
+  peer.Greet();
+  pb::Frame frame;
+  frame.mutable_finalize()->set_table("t");
+  frame.mutable_finalize()->set_label("day");
+  peer.Send(frame);
+  EXPECT_TRUE(peer.Await(pb::Frame::kEnded).ended().error().outcome_unknown());
+}
+
 using Leases = Rig;
+
+TEST_F(Leases, AMessageThatTakesLongerThanALeaseToArriveIsWaitedFor) {
+  server_options.lease = absl::Milliseconds(400);
+  StartServer();
+  RawPeer peer(server->address());
+  peer.Open();
+  pb::Frame frame;
+  frame.set_stream(1);
+  frame.mutable_data()->add_chunks()->set_rows(16);
+  frame.mutable_data()->mutable_chunks(0)->set_bytes(128);
+  const std::string bytes = Encode(frame, std::string(128, 0));
+  size_t sent = bytes.size() - 100;
+  peer.Send(bytes.substr(0, sent));
+  // The server's own heartbeats set the pace: four to a lease.
+  for (int beat = 0; beat < 8; ++beat) {
+    peer.Await(pb::Frame::kHeartbeat);
+    peer.Send(bytes.substr(sent++, 1));
+  }
+  peer.Send(bytes.substr(sent));
+  sink->rows_written.WaitFor(16);
+}
 
 TEST_F(Leases, ASilentClientLosesItsLoadAndAnIdleOneDoesNot) {
   server_options.lease = absl::Seconds(1);

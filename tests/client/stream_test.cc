@@ -169,9 +169,42 @@ TEST_F(Streams, ALabelInUseIsRefusedUntilItsLoadFails) {
   auto first = Open({.table = "t", .label = "day"});
   EXPECT_ERROR(client->OpenStream({.table = "t", .label = "day"}), "in use by a running load");
   EXPECT_EQ(client->Lookup("t", "day")->phase, LoadState::Phase::kRunning);
+  for (int retry = 0; retry < 200; ++retry) {
+    first.reset();
+    first = Open({.table = "t", .label = "day"});
+  }
   first.reset();
-  sink->aborts.WaitFor(1);
   EXPECT_EQ(OutcomeOf(Open({.table = "t", .label = "day"})->Commit()), Outcome::kCommitted);
+}
+
+TEST_F(Streams, ABurstOfRequestsIsQueuedAndAllAreAnswered) {
+  const auto stream = Open(Order::kSerial);
+  Counter answered;
+  for (int i = 0; i < 6000; ++i) {
+    client->Lookup("t", "day",
+                   [&](const absl::StatusOr<LoadState>& state) { answered.Add(state.ok() ? 1 : 0); });
+  }
+  answered.WaitFor(6000);
+  EXPECT_EQ(client->stats().reconnects, 0);
+  EXPECT_OK(stream->Commit());
+}
+
+TEST_F(Streams, AStuckStreamLeavesTheClientsMemoryForANewOne) {
+  sink->hook = [](Call call, const InsertContext& context, const Waker&) {
+    return call == Call::kWrite && context.spec.table == "t" ? Blocked() : absl::OkStatus();
+  };
+  server_options.memory_bytes = client_options.memory_bytes = 256 << 10;
+  const auto stuck = Open(Order::kSerial);
+  const auto producer = stuck->NewProducer();
+  // Each round trip lets acks in, until the server has no more room either.
+  for (int round = 0; round < 20; ++round) {
+    while (producer->TryAppend(Numbers(0, 500), {}).ok()) {
+    }
+    ASSERT_OK(client->Lookup("t", "day"));
+  }
+  const auto other = Open({.table = "other"});
+  ASSERT_OK(other->NewProducer()->Append(Numbers(0, 1000)));
+  EXPECT_OK(other->Commit());
 }
 
 TEST_F(Streams, AWrongCallFailsTheWholeLoadAndSaysWhy) {

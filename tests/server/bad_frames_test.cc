@@ -141,6 +141,18 @@ TEST_F(BadFrames, AMessageWithoutCredit) {
   EXPECT_ERROR(LoadError(), "without credit");
 }
 
+TEST_F(BadFrames, AHeartbeatThatAsksForGigabytesOfAnswers) {
+  peer->Greet();
+  pb::Frame frame;
+  frame.set_stream(1);
+  frame.mutable_abort()->set_message(std::string(8000, 'x'));
+  peer->Send(frame);
+  frame.mutable_heartbeat()->mutable_streams()->Resize(200'000, 1);
+  peer->Send(frame);
+
+  EXPECT_ERROR(Goodbye(), "does not read its answers");
+}
+
 TEST_F(BadFrames, TotalsThatDisagree) {
   peer->Open();
   peer->Send(Data(16), sixteen);

@@ -178,12 +178,12 @@ class World {
       Tell(id, index);
       return absl::OkStatus();
     }
-    if (frame.has_open()) {
-      if (!receiver.intake) Open(id);
-      links_[index]->down.emplace_back().set_stream(id);
-      links_[index]->down.back().mutable_opened();
+    if (frame.has_open() && !receiver.intake) Open(id);
+    if (frame.has_open() || frame.has_resume()) {
+      link.down.emplace_back().set_stream(id);
+      link.down.back().mutable_opened();
+      Tell(id, index);
     }
-    if (frame.has_open() || frame.has_resume()) Tell(id, index);
     if (frame.has_loan_request()) receiver.intake->OnLoanRequest(frame.loan_request());
     if (frame.has_finalize()) HEADRACE_RETURN_IF_ERROR(receiver.intake->OnFinalize(frame.finalize()));
     if (admitted) {

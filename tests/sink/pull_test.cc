@@ -22,7 +22,7 @@ class Pull : public Rig {
   void SetUp() override {
     server_options.memory_bytes = 256 << 10;
     ASSERT_OK_AND_ASSIGN(server, Server::Start(source, server_options));
-    stream = Open({.table = "t", .order = Order::kParallel});
+    const std::jthread opener([&] { stream = Open({.table = "t", .order = Order::kParallel}); });
     ASSERT_OK_AND_ASSIGN(incoming, Await([&](const Waker& waker) { return source->TryAccept(waker); }));
   }
 
@@ -78,6 +78,11 @@ TEST_F(Pull, TheEnginesErrorReachesTheClient) {
 TEST_F(Pull, SuccessBeforeTheEndFailsTheLoad) {
   incoming->Finish(absl::OkStatus());
   EXPECT_ERROR(stream->Commit(), "before the end of its batches");
+}
+
+TEST_F(Pull, ALoadThatTheEngineHasNotAskedForDoesNotBegin) {
+  client_options.timeout = absl::Milliseconds(50);
+  EXPECT_ERROR(NewClient()->OpenStream({.table = "other"}), "waiting for the sink to begin the load");
 }
 
 TEST_F(Pull, DroppingALoadFailsIt) {
