@@ -27,11 +27,22 @@ struct StreamHandle;
 // Done on the producer's thread. It pays on links slower than about 1 GB/s.
 enum class Compression { kNone, kLz4, kZstd };
 
+// Files are PEM. The server's certificate is always checked, and must be made out to `server_name`.
+struct ClientTls {
+  std::string ca_file;      // The authorities to trust. Empty: the system's.
+  std::string server_name;  // Empty: the host of ClientOptions::address.
+  // For a server that asks for a client certificate.
+  std::string certificate_file;
+  std::string key_file;
+};
+
 struct ClientOptions {
   std::string address = "127.0.0.1:7420";  // HOST:PORT, or [IPv6]:PORT.
   // If set, called in place of dialling `address`. Returns a connected stream socket, which the client then
   // owns. Server::ConnectLocally fits here.
   std::function<absl::StatusOr<int>()> connector;
+  std::optional<ClientTls> tls;
+  std::string token;  // For a server that has Access::tokens. Without `tls` it travels in the clear.
   // Sockets that all streams share, 1 to 64. More than one fills a link that a single TCP window does not.
   int connections = 2;
   // Threads that drive the sockets. Zero: one per connection, but no more than there are cores.
@@ -137,6 +148,9 @@ class Stream {
   absl::StatusOr<Receipt> Prepare(absl::Duration keep_for = absl::Hours(24));
   absl::StatusOr<Receipt> TryPrepare(absl::Duration keep_for, const Waker& waker);
 
+  // What a blocked call is waiting for, in words. Empty if none is. A wait of ten seconds is logged too.
+  std::string waiting_for() const;
+
   // Gives the load up, and wakes its blocked calls with `cause`. If the server was already asked to commit,
   // the outcome is unknown.
   void Abort(absl::Status cause = absl::CancelledError("the load was aborted"));
@@ -166,6 +180,12 @@ class Client {
   // Waits until the sink has begun the load.
   absl::StatusOr<std::unique_ptr<Stream>> OpenStream(LoadSpec spec);
   void OpenStream(LoadSpec spec, Callback<absl::StatusOr<std::unique_ptr<Stream>>> done);
+
+  // A small load: one chunk of at most 1 MiB, in one message with one reply, merged with others into one
+  // transaction. Those of one client to one table commit in the order of the calls. `spec.order` is ignored.
+  // While the client's memory is full, the first form waits, and the second answers ResourceExhausted.
+  absl::StatusOr<Receipt> Load(LoadSpec spec, Chunk chunk, MergeOptions merge = {});
+  void Load(LoadSpec spec, Chunk chunk, MergeOptions merge, Callback<absl::StatusOr<Receipt>> done);
 
   // These ask the sink; see the calls of the same name in headrace/sink.h.
   absl::StatusOr<TableSchema> Describe(const std::string& table);

@@ -30,8 +30,8 @@ using Metadata = std::map<std::string, std::string>;
 // Moves a named place in a source (a Kafka offset, an LSN) in the same transaction as the rows.
 struct PositionMove {
   std::string name;
-  std::optional<std::string>
-      expected;  // The load fails unless this is the stored value. Unset: none is stored.
+  // The load fails unless this is the stored value. Unset: none is stored.
+  std::optional<std::string> expected;
   std::string value;
 };
 
@@ -56,6 +56,19 @@ struct LoadSpec {
   Metadata metadata;  // At most 1 MiB.
 };
 
+// How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and
+// error either way.
+struct MergeOptions {
+  enum class Mode {
+    kSync,   // Answered once it is durable and visible.
+    kAsync,  // Answered once the server holds it. A crash may still lose it; its label tells its fate.
+    kOff,    // A transaction of its own.
+  };
+  Mode mode = Mode::kSync;
+  // The longest that a transaction stays open to further loads. Never a wait: an idle sink commits at once.
+  absl::Duration interval = absl::Seconds(1);
+};
+
 // Proof of a commit.
 struct Receipt {
   std::string label;
@@ -63,6 +76,8 @@ struct Receipt {
   uint64_t bytes = 0;               // Of the chunks as appended, before any compression.
   std::optional<int64_t> snapshot;  // The version that made the rows visible, if the sink has versions.
   bool duplicate = false;           // The label had committed before; this is the receipt of that commit.
+  bool durable = true;              // False only in the answer to MergeOptions::Mode::kAsync.
+  uint64_t bad_rows = 0;            // Left out by the reader, in this call. The sink does not store it.
   Metadata metadata;
 };
 
@@ -79,6 +94,7 @@ struct LoadState {
   Receipt receipt;  // From kPrepared on.
   std::string fingerprint;
   absl::Time expires = absl::InfiniteFuture();  // When a prepared load is given up.
+  absl::Status failure;  // With kAbsent: why the label's last load failed, if the server still remembers.
 };
 
 // A table's columns, so that a client can cast before it sends.

@@ -3,8 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <string>
 
 #include "headrace/load.h"
@@ -15,9 +18,31 @@ namespace server {
 class Engine;
 }  // namespace server
 
+// Files are PEM.
+struct ServerTls {
+  std::string certificate_file;  // With its chain.
+  std::string key_file;
+  // If set, every client must show a certificate from one of these authorities. Where there are no tokens,
+  // its common name is the user.
+  std::string client_ca_file;
+};
+
+// Who may connect, and what they may touch. None of it applies to ConnectLocally or Server::Load.
+struct Access {
+  std::optional<ServerTls> tls;
+  // Each user's token: 1 to 1,024 bytes, and no two alike. If there are any, every client must show one.
+  std::map<std::string, std::string> tokens;
+  // Asked before each load and each question about a table; an error refuses it. `user` is empty where there
+  // are no credentials. It runs on the socket threads, so it must be quick and must not call the server.
+  std::function<absl::Status(const std::string& user, const std::string& table)> authorize;
+  // Lets the server listen beyond loopback with neither tokens nor client certificates.
+  bool allow_anonymous = false;
+};
+
 struct ServerOptions {
   // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket, only ConnectLocally.
   std::string listen = "127.0.0.1:7420";
+  Access access;
   // Threads that drive the sockets. Zero: one per core, at most 8.
   int io_threads = 0;
   // The most scan tasks that one load runs at once. Zero: one per core.
@@ -62,8 +87,15 @@ struct ServerStats {
   uint64_t messages_duplicated = 0;  // Resends that were dropped.
   uint64_t loans = 0;                // Messages that needed a slot of the reserve.
   uint64_t bytes_spilled = 0;
-  uint64_t loads_committed = 0;  // Prepared ones too.
+  uint64_t loads_committed = 0;  // Prepared and small ones too.
   uint64_t loads_failed = 0;
+  uint64_t async_loads_failed = 0;  // Those among them whose clients had already been answered.
+  uint64_t merged_commits = 0;      // Transactions that committed small loads.
+  uint64_t merge_splits = 0;        // Those that the sink refused, and that were tried again in halves.
+  uint64_t busy_answers = 0;        // Small loads that found the memory full.
+  uint64_t credit_waits = 0;        // Times that a stream asked for room.
+  uint64_t sink_waits = 0;          // Times that the sink answered Blocked().
+  uint64_t access_refusals = 0;
   size_t connections = 0;
   size_t open_loads = 0;
   size_t memory_used = 0;  // Held or promised to clients, with the sink's reservations.
@@ -88,6 +120,17 @@ class Server {
   // A socket connected to this server that no other process can reach, for ClientOptions::connector. The
   // caller owns it.
   absl::StatusOr<int> ConnectLocally();
+
+  // Client::Load without a socket, for a host with a front end of its own. Copies the chunk. `done` runs
+  // once, on a thread of the server or on the calling one, and must not block or throw. It gets
+  // ResourceExhausted while the memory is full. Loads that are under way together may commit in any order.
+  void Load(LoadSpec spec, const Chunk& chunk, MergeOptions merge,
+            std::function<void(absl::StatusOr<Receipt>)> done);
+  // The largest chunk of a small load: 1 MiB, or less if the memory is small.
+  size_t max_load_bytes() const;
+
+  // As given, with the defaults that depend on the machine filled in.
+  const ServerOptions& options() const;
 
   ServerStats stats() const;
 

@@ -3,8 +3,9 @@
 // For each load the server calls Sink::Begin, gives ready batches to the Insert's Writers, closes them, and
 // then calls Commit, Prepare or Abort. Only Begin, NewWriter, Write and Commit must be written; everything
 // else has a default. Calls come from the server's scan threads and may block, or may return Blocked() to
-// give the thread back; the server then repeats the call after the waker fires. An error or an exception
-// fails that one load, and its message goes to the client.
+// give the thread back; the server then repeats the call after the waker fires. A call that waits for another
+// load, as for a table lock, must do that rather than block, or it could take the thread that the other load
+// needs. An error or an exception fails that one load, and its message goes to the client.
 #pragma once
 
 #include <cstddef>
@@ -85,7 +86,8 @@ struct PendingLoad {
   uint64_t first_row = 0;  // Where its rows start among those of the insert.
   std::string fingerprint;
   std::optional<PositionMove> position;
-  // Set by a sink that commits the insert without this load.
+  // Set by a sink that commits the insert without this load. One that cannot leave a load's rows out returns
+  // RefusedError from Commit instead, and is then given the loads in smaller groups.
   absl::Status status;
 };
 
@@ -122,6 +124,7 @@ class Insert {
 
 // What the server gives a sink to begin a load with. Copy what must outlive the call.
 struct InsertContext {
+  // If several small loads are merged, what they have in common: no label, fingerprint or position.
   LoadSpec spec;
   // The sink's part of the server's memory, shared by all its inserts. See Capabilities::memory_share.
   std::shared_ptr<Budget> budget;
@@ -134,6 +137,7 @@ struct InsertContext {
 // What a sink can do. The server refuses, by name, a request that needs something else.
 struct Capabilities {
   // Stores labels with the rows, and answers Lookup. Without this, a retry may load rows twice.
+  // With it, small loads are merged only if `merged_commits` is set too.
   bool labels = false;
   bool replace = false;
   bool add_columns = false;     // OnNewColumn::kAdd
