@@ -227,7 +227,7 @@ TEST_F(Csv, ParsesIntoATablesTypesOnlyWhatTheyHold) {
 }
 
 TEST(TextNumbers, AgreeWithTheStandardLibrary) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto junk = [&](size_t size) {
     std::string text;
     while (text.size() < size) text += random() % 8 == 0 ? "..-/:"[random() % 5] : '0' + random() % 10;
@@ -253,7 +253,7 @@ TEST(TextNumbers, AgreeWithTheStandardLibrary) {
 }
 
 TEST(TextTimes, AgreeWithAbseil) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int i = 0; i < 20'000; ++i) {
     const int64_t nanos = static_cast<int64_t>(random()) / 1000 * std::array{1, 100, 1000}[i % 3];
     const absl::TimeZone zone = absl::FixedTimeZone(900 * (i % 97 - 48));
