@@ -36,7 +36,12 @@ endif()
 if(NOT HEADRACE_CORE_ONLY)
   headrace_test(columnar_test SOURCES columnar/codec_test.cc LINK headrace::columnar headrace::server)
   headrace_test(formats_test
-    SOURCES formats/csv_test.cc formats/load_files_test.cc formats/read_files.cc formats/source_test.cc
+    SOURCES
+      formats/csv_test.cc
+      formats/json_rows_test.cc
+      formats/load_files_test.cc
+      formats/read_files.cc
+      formats/source_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)
   add_subdirectory(lake)
 endif()

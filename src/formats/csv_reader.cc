@@ -59,11 +59,13 @@ class CsvBlock : public Block {
     // The offset of the first bad value in the text, its field and its row.
     std::optional<std::tuple<size_t, size_t, size_t>> first_bad;
     for (size_t i = 0; i < width(); ++i) {
-      const TextColumn column = Column(rows, i);
-      HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed,
-                                ParseColumn(column, *layout_->schema->field(i), layout_->guessed));
+      const TextStyle style{.exact = layout_->guessed};
+      TextColumn column = Column(rows, i);
+      column.style = &style;
+      HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed, ParseColumn(column, *layout_->schema->field(i), 0));
       if (!parsed.array) {
-        const std::tuple<size_t, size_t, size_t> bad(column.fields[parsed.bad_row].begin, i, parsed.bad_row);
+        const std::tuple<size_t, size_t, size_t> bad(column.fields[parsed.bad_rows[0]].begin, i,
+                                                     parsed.bad_rows[0]);
         first_bad = std::min(first_bad.value_or(bad), bad);
       }
       arrays.push_back(std::move(parsed.array));

@@ -9,74 +9,18 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "formats/byte_marks.h"
 #include "formats/text_field.h"
-
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
 
 namespace headrace::formats {
 namespace {
 
-constexpr size_t kWordBytes = 64;
-
-// A bit for each of 64 bytes.
 struct Marks {
-  uint64_t quotes = 0;
-  uint64_t delimiters = 0;
-  uint64_t feeds = 0;
-  uint64_t returns = 0;
-  bool ascii = true;
+  uint64_t quotes;
+  uint64_t delimiters;
+  uint64_t feeds;
+  uint64_t returns;
 };
-
-#if defined(__SSE2__)
-Marks Mark(const char* bytes, char delimiter) {
-  Marks marks;
-  __m128i all = _mm_setzero_si128();
-#pragma GCC unroll 4
-  for (size_t i = 0; i < kWordBytes; i += 16) {
-    const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
-    const auto equal = [&](char wanted) {
-      return uint64_t{static_cast<uint32_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(some, _mm_set1_epi8(wanted))))}
-             << i;
-    };
-    marks.quotes |= equal('"');
-    marks.delimiters |= equal(delimiter);
-    marks.feeds |= equal('\n');
-    marks.returns |= equal('\r');
-    all = _mm_or_si128(all, some);
-  }
-  marks.ascii = _mm_movemask_epi8(all) == 0;
-  return marks;
-}
-#else
-Marks Mark(const char* bytes, char delimiter) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  constexpr uint64_t kLow = 0x7f * kOnes;
-  Marks marks;
-  for (size_t i = 0; i < kWordBytes; i += 8) {
-    const uint64_t some = LoadLittleEndian(bytes + i);
-    const auto equal = [&](char wanted) {
-      const uint64_t difference = some ^ (static_cast<uint8_t>(wanted) * kOnes);
-      const uint64_t zero_bytes = ~(((difference & kLow) + kLow) | difference | kLow);
-      return ((zero_bytes >> 7) * 0x0102040810204080 >> 56) << i;
-    };
-    marks.quotes |= equal('"');
-    marks.delimiters |= equal(delimiter);
-    marks.feeds |= equal('\n');
-    marks.returns |= equal('\r');
-    marks.ascii &= (some & ~kLow) == 0;
-  }
-  return marks;
-}
-#endif
-
-// Bit i is the parity of bits 0 to i.
-uint64_t RunningParity(uint64_t bits) {
-#pragma GCC unroll 6
-  for (int shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
-  return bits;
-}
 
 struct Scan {
   size_t rows_end = 0;  // Just after the first byte of the last line end outside quotes. Zero if none.
@@ -98,7 +42,8 @@ Scan FindFieldEnds(CsvText& text) {
   uint64_t was_boundary = 1;
   uint64_t was_return = 0;
   for (size_t word = 0; word < words; ++word) {
-    Marks marks = Mark(data + word * kWordBytes, delimiter);
+    const ByteMarks bytes(data + word * kWordBytes);
+    Marks marks{bytes.Equal('"'), bytes.Equal(delimiter), bytes.Equal('\n'), bytes.Equal('\r')};
     const uint64_t separators = marks.delimiters | marks.feeds | marks.returns;
     uint64_t quoted = was_quoted;
     while (marks.quotes != 0) {
@@ -116,7 +61,7 @@ Scan FindFieldEnds(CsvText& text) {
     rows_end = row_ends != 0 ? word * kWordBytes + std::bit_width(row_ends) : rows_end;
     // Without -mpopcnt, counting is a call. Most words have one line end or none.
     line_count += (line_ends & (line_ends - 1)) == 0 ? line_ends != 0 : std::popcount(line_ends);
-    ascii &= marks.ascii;
+    ascii &= bytes.ascii();
     was_quoted = -(quoted >> 63);
     was_boundary = (separators | marks.quotes) >> 63;
     was_return = marks.returns >> 63;

@@ -1,9 +1,14 @@
-// Columns of text as Arrow arrays.
+// Columns of text as Arrow arrays. Every function is thread-safe, and cheap enough for a single row.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
@@ -12,21 +17,64 @@
 
 namespace headrace::formats {
 
-// `type` if text can be parsed into it here, else the string type, which leaves the cast to the sink.
+inline constexpr size_t kAnyNumber = std::numeric_limits<size_t>::max();
+
+// `type` if text can be parsed into it here, else the string type, which leaves the cast to the sink. Every
+// type of the lake can: lists, structs and maps from JSON, and a BLOB with \xFF for a byte.
 std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type);
 
 // Such as "a BIGINT", with the spelling that is expected if that is not plain.
 std::string DescribeType(const arrow::DataType& type);
 
-struct ParsedColumn {
-  std::shared_ptr<arrow::ArrayData> array;  // Null if a value does not fit.
-  size_t bad_row = 0;                       // The first such.
-};
-
-// The type of `field` is one that ParsedType returns. See formats/text_numbers.h for `exact`.
-absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field, bool exact);
-
 // Whether the value is NULL in a column of any type but strings.
 bool IsBlank(const TextColumn& column, const TextField& field);
+
+struct ParsedColumn {
+  std::shared_ptr<arrow::ArrayData> array;  // NULL at the bad rows. Null if there are too many of them.
+  std::vector<size_t> bad_rows;             // Rising.
+};
+
+// Stops at the first bad row past `max_bad_rows`. The type of `field` is one that ParsedType returns. The
+// text must be UTF-8; that is not checked here.
+absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
+                                         size_t max_bad_rows);
+
+struct BadRow {
+  size_t row = 0;      // From 0, among the rows of the call, bad ones included.
+  int field = -1;      // In the schema, if one of its values is to blame.
+  std::string column;  // Empty if the row as a whole is to blame.
+  std::string value;   // As it was read, and so not safe to print.
+  std::string cause;   // Such as `"x" is not a BIGINT`. Printable.
+  // Set by the readers that know them.
+  uint64_t line = 0;
+  std::string text;
+  bool misfit = false;  // Other types or columns would have taken it.
+
+  // The column, if any, and the cause.
+  std::string Describe() const;
+};
+
+struct BadRowPolicy {
+  // If false, a value that does not convert becomes NULL. Its row is then bad only if the column is NOT NULL.
+  bool strict = true;
+  size_t max_bad_rows = kAnyNumber;  // In one call, which stops at the first past these.
+};
+
+struct ParsedRows {
+  std::shared_ptr<arrow::RecordBatch> batch;  // Without the bad rows. Null if there are too many of them.
+  std::vector<BadRow> bad_rows;               // In order, each once.
+};
+
+// `columns` has one column for each field of `schema`, all of one length.
+absl::StatusOr<ParsedRows> ParseRows(std::span<const TextColumn> columns,
+                                     const std::shared_ptr<arrow::Schema>& schema, BadRowPolicy policy = {});
+
+// The steps of ParseRows, for readers that parse their columns themselves.
+BadRow BadValue(const TextColumn& column, const arrow::Field& field, size_t row);
+// `bad_rows` may be in any order. Of those for one row, the first counts. If there are too many, `arrays` may
+// hold nulls.
+absl::StatusOr<ParsedRows> WithoutBadRows(const std::shared_ptr<arrow::Schema>& schema, size_t rows,
+                                          arrow::ArrayDataVector arrays, std::vector<BadRow> bad_rows,
+                                          size_t max_bad_rows);
 
 }  // namespace headrace::formats

@@ -7,6 +7,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 
 namespace headrace::formats {
 namespace {
@@ -54,7 +55,54 @@ bool KeepsDigits(std::string_view text, double value) {
   return SameDigits(digits, SignificantDigits({printed, end}));
 }
 
+// Takes one thousands separator, and returns a byte that stands for its kind, or zero.
+char TakeSeparator(std::string_view& text, char decimal) {
+  const char mark = text[0];
+  if (mark == (decimal == ',' ? '.' : ',') || mark == ' ' || mark == '\'') {
+    text.remove_prefix(1);
+    return mark;
+  }
+  for (const std::string_view wide : {"\u00a0", "\u202f", "\u2009", "\u2019"}) {
+    if (absl::ConsumePrefix(&text, wide)) return wide.back();
+  }
+  return 0;
+}
+
 }  // namespace
+
+std::string_view PlainNumber(std::string_view text, char decimal, bool exact, NumberBuffer& buffer) {
+  if (text.size() > buffer.size() - kTextPadding) return {};
+  char* out = buffer.data();
+  if (absl::ConsumePrefix(&text, "-") || absl::ConsumePrefix(&text, "\u2212")) {
+    *out++ = '-';
+  } else if (absl::ConsumePrefix(&text, "+")) {
+    *out++ = '+';
+  }
+  const auto copy_digits = [&] {
+    size_t count = 0;
+    for (; count < text.size() && absl::ascii_isdigit(text[count]); ++count) *out++ = text[count];
+    text.remove_prefix(count);
+    return count;
+  };
+  const bool zero_first = text.starts_with('0');
+  const size_t leading = copy_digits();
+  char separator = 0;
+  int groups = 0;
+  while (!text.empty()) {
+    const char next = TakeSeparator(text, decimal);
+    if (next == 0) break;
+    if ((groups++ > 0 && next != separator) || leading - 1 >= 3 || zero_first || copy_digits() != 3)
+      return {};
+    separator = next;
+  }
+  // These may as well be a telephone number and an IP address.
+  if (exact && text.empty() && (separator == ' ' || (separator == '.' && groups == 3))) return {};
+  for (const char byte : text) {
+    if (byte == '.' && decimal == ',') return {};
+    *out++ = byte == decimal ? '.' : byte;
+  }
+  return {buffer.data(), out};
+}
 
 bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value) {
   const bool negative = text[0] == '-';
@@ -107,7 +155,8 @@ bool ParseAnyDouble(std::string_view text, bool exact, double& value) {
 bool ParseFloat(std::string_view text, float& value) { return FromChars(text, value); }
 
 bool ParseBoolean(std::string_view text, bool exact, bool& value) {
-  constexpr std::string_view kSpellings[] = {"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y"};
+  constexpr std::string_view kSpellings[] = {"false", "true", "0", "1", "f",   "t",
+                                             "no",    "yes",  "n", "y", "off", "on"};
   for (size_t i = 0; i < (exact ? 2 : std::size(kSpellings)); ++i) {
     if (text.size() != kSpellings[i].size() || !absl::EqualsIgnoreCase(text, kSpellings[i])) continue;
     value = i % 2 == 1;

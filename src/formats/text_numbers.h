@@ -1,10 +1,9 @@
 // Numbers from text, which is not empty and is followed by kTextPadding readable bytes. The common spellings
 // are inline, since they run for every value.
-//
-// `exact` is for a type that was guessed from the data. It refuses what the type would not give back: leading
-// zeros, a plus sign, or more digits than it holds.
+// See TextStyle for `exact`.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -21,6 +20,11 @@ bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value
 bool ParseAnyDouble(std::string_view text, bool exact, double& value);
 bool ParseFloat(std::string_view text, float& value);
 bool ParseBoolean(std::string_view text, bool exact, bool& value);
+
+// Respells a number that has the decimal mark `decimal`, and perhaps separated thousands, for the functions
+// here. The result lies in `buffer`, and is empty if the separators are out of place.
+using NumberBuffer = std::array<char, 128 + kTextPadding>;
+std::string_view PlainNumber(std::string_view text, char decimal, bool exact, NumberBuffer& buffer);
 
 // One to eight digits at once, with no branch that depends on how many.
 [[gnu::always_inline]] inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {

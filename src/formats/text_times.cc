@@ -1,11 +1,16 @@
 #include "formats/text_times.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <charconv>
 #include <chrono>
 
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include "formats/text_dates.h"
 #include "formats/text_numbers.h"
 
 namespace headrace::formats {
@@ -87,9 +92,33 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
   return hour < 24 && minute < 60 && second < 60;
 }
 
+// Also 9:30, a comma before the fraction, and AM or PM.
+bool TakeAnyTime(std::string_view& text, int64_t per_second, int64_t& value) {
+  std::array<char, 24 + kTextPadding> plain{};
+  const size_t lacking = text.size() > 1 && text[1] == ':';
+  plain[0] = '0';
+  const size_t size = lacking + text.copy(&plain[lacking], 23);
+  if (plain[8] == ',') plain[8] = '.';
+  std::string_view rest(plain.data(), size);
+  if (!TakeTime(rest, per_second, value)) return false;
+  text.remove_prefix(size - rest.size() - lacking);
+
+  rest = text;
+  if (!absl::ConsumePrefix(&rest, " ")) absl::ConsumePrefix(&rest, "\u202f");
+  const bool afternoon = absl::StartsWithIgnoreCase(rest, "pm");
+  if (!afternoon && !absl::StartsWithIgnoreCase(rest, "am")) return true;
+  text = rest.substr(2);
+  const int64_t per_hour = 3600 * per_second;
+  if (value < per_hour || value >= 13 * per_hour) return false;
+  value = value % (12 * per_hour) + (afternoon ? 12 * per_hour : 0);
+  return true;
+}
+
+// Names other than UTC and GMT are left out: CST and IST each stand for several zones.
 bool ParseZone(std::string_view text, int& seconds_east) {
   absl::ConsumePrefix(&text, " ");
-  if (text == "Z" || text == "z" || text == "UTC") return true;
+  if (text == "Z" || text == "z") return true;
+  if ((absl::ConsumePrefix(&text, "UTC") || absl::ConsumePrefix(&text, "GMT")) && text.empty()) return true;
   if (text.size() < 3 || (text[0] != '+' && text[0] != '-')) return false;
   const bool has_minutes = text.size() == 5 || (text.size() == 6 && text[3] == ':');
   const unsigned hours = TwoDigits(&text[1]);
@@ -98,29 +127,121 @@ bool ParseZone(std::string_view text, int& seconds_east) {
   return (has_minutes || text.size() == 3) && hours < 24 && minutes < 60;
 }
 
-}  // namespace
-
-bool ParseDate(std::string_view text, int32_t& days) { return TakeDate(text, days) && text.empty(); }
-
-bool ParseTime(std::string_view text, int64_t per_second, int64_t& value) {
-  return TakeTime(text, per_second, value) && text.empty();
+[[gnu::always_inline]] inline bool TakeStyledDate(std::string_view& text, const TextStyle& style,
+                                                  int32_t& days) {
+  if (style.date_format.empty()) [[likely]] {
+    std::string_view rest = text;
+    if (TakeDate(rest, days) && !rest.starts_with(" (")) {
+      text = rest;
+      return true;
+    }
+  }
+  return TakeAnyDate(text, style, days);
 }
 
-bool ParseTimestamp(std::string_view text, int64_t per_second, int64_t& value, bool& zoned) {
+// The ends of a type's range, as DuckDB and PostgreSQL spell them.
+template <typename T>
+bool ParseInfinity(std::string_view text, const TextStyle& style, T& value) {
+  value = absl::ConsumePrefix(&text, "-") ? -std::numeric_limits<T>::max() : std::numeric_limits<T>::max();
+  return !style.exact && text == "infinity";
+}
+
+bool MoveBetweenZones(const absl::TimeZone& zone, bool to_utc, int64_t& seconds) {
+  if (!to_utc) {
+    seconds += zone.At(absl::FromUnixSeconds(seconds)).offset;
+    return true;
+  }
+  // Of a time that comes twice, the first. One that the clocks skip is no time at all.
+  const absl::TimeZone::TimeInfo time = zone.At(absl::CivilSecond() + seconds);
+  seconds = absl::ToUnixSeconds(time.pre);
+  return time.kind != absl::TimeZone::TimeInfo::SKIPPED;
+}
+
+}  // namespace
+
+bool ParseDate(std::string_view text, const TextStyle& style, int32_t& days) {
+  if (!TakeStyledDate(text, style, days)) return ParseInfinity(text, style, days);
+  if (text.empty()) return true;
+  // Spreadsheets and pandas give every date a midnight.
+  int64_t time = 0;
+  return !style.exact && (absl::ConsumePrefix(&text, " ") || absl::ConsumePrefix(&text, "T")) &&
+         TakeAnyTime(text, 1, time) && time == 0 && text.empty();
+}
+
+bool ParseTime(std::string_view text, int64_t per_second, int64_t& value) {
+  std::string_view rest = text;
+  if (TakeTime(rest, per_second, value) && rest.empty()) return true;
+  return TakeAnyTime(text, per_second, value) && text.empty();
+}
+
+bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_second, bool with_zone,
+                    int64_t& value) {
   int32_t days = 0;
   int64_t time = 0;
   int seconds_east = 0;
-  if (!TakeDate(text, days)) return false;
+  if (!TakeStyledDate(text, style, days)) return ParseInfinity(text, style, value);
+  bool zoned = false;
   if (!text.empty()) {
-    if (text[0] != ' ' && text[0] != 'T') return false;
-    text.remove_prefix(1);
-    if (!TakeTime(text, per_second, time)) return false;
+    if (text[0] == ' ' || text[0] == 'T') {
+      text.remove_prefix(1);
+    } else if (!absl::ConsumePrefix(&text, ", ")) {
+      return false;
+    }
+    std::string_view zone = text;
+    if (!TakeTime(zone, per_second, time) || !(zone.empty() || ParseZone(zone, seconds_east))) [[unlikely]] {
+      zone = text;
+      if (!TakeAnyTime(zone, per_second, time) || !(zone.empty() || ParseZone(zone, seconds_east)))
+        return false;
+    }
+    zoned = !zone.empty();
   }
-  zoned = !text.empty();
-  if (zoned && !ParseZone(text, seconds_east)) return false;
-  const Int128 wide = Int128{int64_t{days} * 86'400 - seconds_east} * per_second + time;
+  int64_t seconds = int64_t{days} * 86'400 - seconds_east;
+  if (zoned != with_zone) {
+    if (style.exact || (zoned && !style.zone)) return false;
+    seconds += time / per_second;
+    time %= per_second;
+    if (style.zone && !MoveBetweenZones(*style.zone, with_zone, seconds)) return false;
+  }
+  const Int128 wide = Int128{seconds} * per_second + time;
   value = static_cast<int64_t>(wide);
   return value == wide;
+}
+
+bool ParseInterval(std::string_view text, Interval& value) {
+  int64_t months = 0;
+  int64_t days = 0;
+  value = {};
+  while (!text.empty()) {
+    const bool negative = text[0] == '-';
+    int32_t count = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+    if (error != std::errc()) return false;
+    text.remove_prefix(end - text.data());
+    if (text.starts_with(':')) {
+      const std::string clock = absl::StrCat("00", text, std::string(kTextPadding, '\0'));
+      std::string_view rest(clock.data(), 2 + text.size());
+      int64_t nanos = 0;
+      if (!TakeTime(rest, kNanosPerSecond, nanos) || !rest.empty()) return false;
+      const Int128 wide = Int128{count} * 3600 * kNanosPerSecond + (negative ? -nanos : nanos);
+      value.nanoseconds = static_cast<int64_t>(wide);
+      if (value.nanoseconds != wide) return false;
+      break;
+    }
+    if (absl::ConsumePrefix(&text, " year")) {
+      months += int64_t{12} * count;
+    } else if (absl::ConsumePrefix(&text, " month") || absl::ConsumePrefix(&text, " mon")) {
+      months += count;
+    } else if (absl::ConsumePrefix(&text, " day")) {
+      days += count;
+    } else {
+      return false;
+    }
+    absl::ConsumePrefix(&text, "s");
+    if (!text.empty() && !absl::ConsumePrefix(&text, " ")) return false;
+  }
+  value.months = static_cast<int32_t>(months);
+  value.days = static_cast<int32_t>(days);
+  return value.months == months && value.days == days;
 }
 
 }  // namespace headrace::formats

@@ -1,19 +1,33 @@
-// ISO 8601 dates and times from text, which is followed by kTextPadding readable bytes. `per_second` is the
-// unit of the result, from 1 to 10^9; a value with finer digits than that is refused.
+// Dates and times from text, which is followed by kTextPadding readable bytes. ISO 8601 is the fast path.
+// `per_second` is the unit of the result, from 1 to 10^9; a value with finer digits than that is refused.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
+#include "formats/text_field.h"
+
 namespace headrace::formats {
 
-// YYYY-MM-DD, as days since 1970.
-bool ParseDate(std::string_view text, int32_t& days);
+// As days since 1970. See formats/text_dates.h for the spellings.
+bool ParseDate(std::string_view text, const TextStyle& style, int32_t& days);
 
-// HH:MM[:SS[.F]]
+// H:MM[:SS[.F]][ AM]
 bool ParseTime(std::string_view text, int64_t per_second, int64_t& value);
 
-// A date, then perhaps a space or T and a time, then perhaps Z, UTC or an offset, which sets `zoned`.
-bool ParseTimestamp(std::string_view text, int64_t per_second, int64_t& value, bool& zoned);
+// A date, then perhaps a space or T and a time, then perhaps Z, UTC, GMT or an offset. `with_zone` tells
+// whether the result is an instant or what a clock shows.
+bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_second, bool with_zone,
+                    int64_t& value);
+
+// Laid out as in Arrow.
+struct Interval {
+  int32_t months = 0;
+  int32_t days = 0;
+  int64_t nanoseconds = 0;
+};
+
+// Such as "1 year 2 months 3 days 04:05:06.5".
+bool ParseInterval(std::string_view text, Interval& value);
 
 }  // namespace headrace::formats

@@ -37,11 +37,14 @@ absl::Status TypeGuess::Add(const TextColumn& column) {
   }
   has_values_ = true;
   const auto candidates = Candidates();
+  const TextStyle style{.exact = true};
+  TextColumn exact = column;
+  exact.style = &style;
   for (size_t i = 0; i < candidates.size(); ++i) {
     if ((ruled_out_ >> i & 1) != 0) continue;
     // Asking the parser itself means that it can never disagree with the guess.
     HEADRACE_ASSIGN_OR_RETURN(const ParsedColumn parsed,
-                              ParseColumn(column, arrow::Field("", candidates[i]), /*exact=*/true));
+                              ParseColumn(exact, arrow::Field("", candidates[i]), 0));
     if (!parsed.array) ruled_out_ |= 1U << i;
   }
   return absl::OkStatus();

@@ -261,11 +261,10 @@ TEST(TextTimes, AgreeWithAbseil) {
     const size_t size = text.size();
     text.append(16, '1');
     int64_t value = 0;
-    bool zoned = false;
-    ASSERT_TRUE(ParseTimestamp({text.data(), size}, 1'000'000'000, value, zoned)) << text;
+    ASSERT_TRUE(ParseTimestamp({text.data(), size}, {}, 1'000'000'000, true, value)) << text;
     ASSERT_EQ(value, nanos) << text;
-    text[random() % size] = "/;a\xff,"[random() % 5];
-    ASSERT_FALSE(ParseTimestamp({text.data(), size}, 1'000'000'000, value, zoned)) << text;
+    text[random() % size] = "?;a\xff_"[random() % 5];
+    ASSERT_FALSE(ParseTimestamp({text.data(), size}, {}, 1'000'000'000, true, value)) << text;
   }
 }
 

@@ -1,0 +1,359 @@
+#include "formats/json_shredder.h"
+
+#include <simdjson.h>
+
+#include <absl/strings/ascii.h>
+#include <arrow/type.h>
+
+#include "base/text.h"
+#include "columnar/json_syntax.h"
+
+namespace headrace::formats {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+using Shape = JsonColumn::Shape;
+
+static_assert(simdjson::SIMDJSON_PADDING <= kTextPadding);
+
+std::string_view TrimToken(std::string_view token) {
+  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
+  return token;
+}
+
+// With NaN and the infinities, which Python writes.
+bool IsNumberToken(std::string_view token) {
+  size_t at = token[0] == '-';
+  const auto digits = [&] {
+    const size_t first = at;
+    while (at < token.size() && static_cast<unsigned char>(token[at] - '0') < 10) ++at;
+    return at - first;
+  };
+  const auto take = [&](char one, char other) {
+    const bool found = at < token.size() && (token[at] == one || token[at] == other);
+    at += found;
+    return found;
+  };
+  const size_t whole = digits();
+  if (whole == 0) return token == "NaN" || token.substr(at) == "Infinity";
+  if ((whole > 1 && token[at - whole] == '0') || (take('.', '.') && digits() == 0)) return false;
+  if (take('e', 'E')) {
+    take('+', '-');
+    if (digits() == 0) return false;
+  }
+  return at == token.size();
+}
+
+}  // namespace
+
+// simdjson checks only what is visited, so this visits or checks every value.
+class JsonShredder::Walker {
+ public:
+  // Opens `json`, an object or an array, and gives it to `visit`.
+  template <typename Visit>
+  bool Open(std::string_view json, Visit visit) {
+    ondemand::value value;
+    return Check(parser.iterate(json.data(), json.size(), json.size() + kTextPadding).get(document)) &&
+           Check(document.get_value().get(value)) && visit(value) &&
+           (document.at_end() || Check(simdjson::TRAILING_CONTENT));
+  }
+
+  bool Value(ondemand::value& value, JsonColumn& column) {
+    const std::string_view token = value.raw_json_token();
+    const uint8_t kind = token[0] == '{' ? kJsonObject : token[0] == '[' ? kJsonArray : 0;
+    if (kind == 0) return Scalar(TrimToken(token), column);
+    const bool fits = (column.kinds & kind) != 0;
+    if (!fits || column.shape == Shape::kScalar || column.shape == Shape::kJson) {
+      std::string_view json;
+      if (!Skip(value, json)) return false;
+      if (!fits) return Misfit(json, column);
+      size_t size = 0;
+      scratch.resize(json.size() + kTextPadding);
+      if (!Check(simdjson::minify(json.data(), json.size(), scratch.data(), size))) return false;
+      column.values.push_back(Keep({scratch.data(), size}));
+      return true;
+    }
+    if (column.shape == Shape::kStruct) return Struct(value, column);
+    const auto element = [&](ondemand::value& item) { return Value(item, column.children.back()); };
+    const auto entry = [&](std::string_view key, ondemand::value& item) {
+      column.children[0].values.push_back(Keep(key));
+      return Value(item, column.children[1]);
+    };
+    if (column.shape == Shape::kList ? !ForElements(value, element) : !ForMembers(value, entry)) return false;
+    column.offsets.push_back(static_cast<int32_t>(column.children[0].values.size()));
+    column.values.push_back({0, 0, 1});
+    return true;
+  }
+
+  [[gnu::always_inline]] bool Scalar(std::string_view token, JsonColumn& column) {
+    TextField field;
+    uint8_t kind = 0;
+    if (!Token(token, field, kind)) return false;
+    if (kind == 0) {
+      column.AddNull();
+      return true;
+    }
+    if ((column.kinds & kind) == 0) return Misfit(token, column);
+    column.values.push_back(column.shape == Shape::kJson ? At(token, true) : field);
+    return true;
+  }
+
+  bool Missing(JsonColumn& column) {
+    if (column.computed_default) {
+      return Fail(column.name, "",
+                  "it is missing, and its default " + Quoted(*column.default_text) + " cannot be evaluated");
+    }
+    if (column.default_text) {
+      column.values.push_back(Keep(*column.default_text));
+    } else {
+      column.AddNull();
+    }
+    return true;
+  }
+
+  bool Find(ondemand::value& value, std::span<const JsonPath::value_type> path, std::string_view& found) {
+    if (path.empty()) {
+      if (!Check(value.raw_json().get(found))) return false;
+      found = TrimToken(found);
+      return true;
+    }
+    const auto* const wanted = std::get_if<std::string>(&path[0]);
+    if (value.raw_json_token()[0] != (wanted != nullptr ? '{' : '[')) return true;
+    if (wanted != nullptr) {
+      return ForMembers(value, [&](std::string_view key, ondemand::value& member) {
+        return key != *wanted || Find(member, path.subspan(1), found);
+      });
+    }
+    size_t index = 0;
+    return ForElements(value, [&](ondemand::value& element) {
+      return index++ != std::get<size_t>(path[0]) || Find(element, path.subspan(1), found);
+    });
+  }
+
+  bool Survey(ondemand::value& value, size_t max_keys, JsonSample& sample) {
+    const std::string_view token = value.raw_json_token();
+    if (token[0] == '[') {
+      sample.kinds |= kJsonArray;
+      sample.elements.resize(1);
+      return ForElements(
+          value, [&](ondemand::value& item) { return Survey(item, kMaxStructKeys, sample.elements[0]); });
+    }
+    if (token[0] != '{') {
+      TextField field;
+      uint8_t kind = 0;
+      if (!Token(TrimToken(token), field, kind)) return false;
+      sample.kinds |= kind;
+      if (kind != 0) sample.scalars.push_back(field);
+      return true;
+    }
+    sample.kinds |= kJsonObject;
+    const uint64_t object = ++objects;
+    size_t next = 0;
+    return ForMembers(value, [&](std::string_view key, ondemand::value& item) {
+      if (next >= sample.members.size() || sample.members[next].key != key) {
+        const std::string lower = absl::AsciiStrToLower(key);
+        if (sample.members.size() > max_keys && !sample.by_key.contains(lower)) return true;
+        next = sample.by_key.emplace(lower, sample.members.size()).first->second;
+        if (next == sample.members.size()) sample.members.emplace_back().key = key;
+      }
+      JsonSample& member = sample.members[next++];
+      sample.irregular |= std::exchange(member.last_object, object) == object || key.empty();
+      return Survey(item, kMaxStructKeys, member);
+    });
+  }
+
+  bool Check(simdjson::error_code error) {
+    if (error == simdjson::SUCCESS) [[likely]]
+      return true;
+    return Malformed(error == simdjson::UTF8_ERROR        ? "it is not UTF-8"
+                     : error == simdjson::UNESCAPED_CHARS ? "a string holds a raw control character"
+                     : error == simdjson::STRING_ERROR ? "a string holds a wrong escape"
+                                                       : "a comma, colon, quote or bracket is out of place");
+  }
+
+  bool Malformed(const std::string& why) { return Fail("", "", "the row is not valid JSON: " + why); }
+
+  Options options;
+  ondemand::parser parser;
+  ondemand::document document;
+  const char* text = nullptr;
+  size_t text_size = 0;
+  std::string rewritten;  // Will follow the text.
+  std::string scratch;
+  uint64_t objects = 0;
+  BadRow fault;
+
+ private:
+  bool Fail(const std::string& column, std::string_view value, std::string cause, bool misfit = false) {
+    fault = {.column = column, .value = std::string(value), .cause = std::move(cause), .misfit = misfit};
+    return false;
+  }
+
+  bool Misfit(std::string_view json, JsonColumn& column) {
+    if (!options.strict) {
+      column.AddNull();
+      return true;
+    }
+    return Fail(column.name, json, Quoted(json) + " is not " + DescribeType(*column.field->type()), true);
+  }
+
+  TextField At(std::string_view value, bool quoted) const {
+    return {static_cast<uint32_t>(value.data() - text), static_cast<uint32_t>(value.size()), quoted};
+  }
+
+  TextField Keep(std::string_view value) {
+    rewritten += value;
+    return {static_cast<uint32_t>(text_size + rewritten.size() - value.size()),
+            static_cast<uint32_t>(value.size()), 1};
+  }
+
+  // Leaves the result in `scratch`.
+  bool Unescape(std::string_view& value) {
+    scratch.resize(value.size() + kTextPadding);
+    auto* out = reinterpret_cast<uint8_t*>(scratch.data());
+    const ondemand::raw_json_string raw(reinterpret_cast<const uint8_t*>(value.data()));
+    return Check(parser.unescape(raw, out).get(value));
+  }
+
+  // `kind` is zero for null.
+  [[gnu::always_inline]] bool Token(std::string_view token, TextField& field, uint8_t& kind) {
+    if (token.empty()) return Check(simdjson::TAPE_ERROR);
+    if (token[0] == '"') {
+      kind = kJsonString;
+      std::string_view value = token.substr(1, token.size() - 2);
+      field = At(value, true);
+      if (value.find('\\') == std::string_view::npos) return true;
+      if (!Unescape(value)) return false;
+      field = Keep(value);
+      return true;
+    }
+    field = At(token, false);
+    kind = IsNumberToken(token) ? kJsonNumber : token == "true" || token == "false" ? kJsonBoolean : 0;
+    return kind != 0 || token == "null" || Malformed(Quoted(token, 40) + " is not a value");
+  }
+
+  bool Skip(ondemand::value& value, std::string_view& json) {
+    json = TrimToken(value.raw_json_token());
+    if (!json.starts_with('{') && !json.starts_with('[')) {
+      TextField field;
+      uint8_t kind = 0;
+      return Token(json, field, kind);
+    }
+    if (!Check(value.raw_json().get(json))) return false;
+    json = TrimToken(json);
+    return IsJson(json) || Malformed(Quoted(json, 40) + " is not a value");
+  }
+
+  // The key is valid until its value is visited.
+  template <typename Visit>
+  [[gnu::always_inline]] bool ForMembers(ondemand::value& value, Visit visit,
+                                         const std::string* const* likely = nullptr) {
+    ondemand::object object;
+    if (!Check(value.get_object().get(object))) return false;
+    for (auto result : object) {
+      if (!Check(result.error())) return false;
+      ondemand::field& member = result.value_unsafe();
+      std::string_view key = member.escaped_key();
+      if (likely != nullptr && key == **likely) {
+        key = **likely;
+      } else if (key.find('\\') != std::string_view::npos && !Unescape(key)) {
+        return false;
+      }
+      if (!visit(key, member.value())) return false;
+    }
+    return true;
+  }
+
+  template <typename Visit>
+  bool ForElements(ondemand::value& value, Visit visit) {
+    ondemand::array array;
+    if (!Check(value.get_array().get(array))) return false;
+    for (auto result : array) {
+      if (!Check(result.error()) || !visit(result.value_unsafe())) return false;
+    }
+    return true;
+  }
+
+  bool Struct(ondemand::value& value, JsonColumn& column) {
+    const size_t row = column.values.size();
+    size_t found = 0;
+    // Keys mostly come in the order of the fields, which saves looking them up.
+    JsonColumn* next = column.children.data();
+    const std::string* likely = column.children.empty() ? &column.plain_key : &next->plain_key;
+    const auto member = [&](std::string_view key, ondemand::value& item) {
+      JsonColumn* const child = key.data() == likely->data() && next != nullptr ? next : column.Find(key);
+      if (child == nullptr) return Unknown(key, item, column);
+      if (child->values.size() > row) return Fail(child->name, "", "the key appears twice", true);
+      next = child == &column.children.back() ? column.children.data() : child + 1;
+      likely = &next->plain_key;
+      ++found;
+      const std::string_view token = item.raw_json_token();
+      return (token[0] | 0x20) == '{' ? Value(item, *child) : Scalar(TrimToken(token), *child);
+    };
+    if (!ForMembers(value, member, &likely)) return false;
+    for (size_t i = 0; found < column.children.size() && i < column.children.size(); ++i) {
+      if (column.children[i].values.size() == row && !Missing(column.children[i])) return false;
+    }
+    column.values.push_back({0, 0, 1});
+    return true;
+  }
+
+  bool Unknown(std::string_view key, ondemand::value& value, const JsonColumn& parent) {
+    std::string_view json;
+    if (options.skip_unknown_keys) return Skip(value, json);
+    const std::string cause =
+        (parent.name.empty() ? "the table has no column " : "it has no field ") + Quoted(key);
+    return Skip(value, json) && Fail(parent.name, json, cause, true);
+  }
+};
+
+JsonShredder::JsonShredder() : JsonShredder(Options()) {}
+JsonShredder::JsonShredder(Options options) : walker_(std::make_unique<Walker>()) {
+  walker_->options = options;
+}
+JsonShredder::~JsonShredder() = default;
+
+void JsonShredder::Begin(const std::string& text) {
+  walker_->text = text.data();
+  walker_->text_size = text.size();
+  walker_->rewritten.clear();
+}
+
+void JsonShredder::End(std::string& text) {
+  if (!walker_->rewritten.empty()) text.append(walker_->rewritten).append(kTextPadding, '\0');
+}
+
+bool JsonShredder::Read(std::string_view json, JsonColumn& column) {
+  if (json.empty()) return walker_->Missing(column);
+  if ((json[0] | 0x20) == '{') {
+    return walker_->Open(json, [&](ondemand::value& value) { return walker_->Value(value, column); });
+  }
+  // The parser can unescape only once it has buffers, and only a string that is closed.
+  if (json[0] == '"' && !IsJson(json)) return walker_->Check(simdjson::STRING_ERROR);
+  return (walker_->parser.capacity() > 0 || walker_->Check(walker_->parser.allocate(kTextPadding))) &&
+         walker_->Scalar(json, column);
+}
+
+bool JsonShredder::Find(std::string_view json, std::span<const JsonPath> paths,
+                        std::vector<std::string_view>& found) {
+  found.assign(paths.size(), {});
+  if (!IsJson(json)) return walker_->Check(simdjson::TAPE_ERROR);
+  return walker_->Open(json, [&](ondemand::value& value) {
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (!walker_->Find(value, paths[i], found[i])) return false;
+      walker_->document.rewind();
+      if (!walker_->Check(walker_->document.get_value().get(value))) return false;
+    }
+    std::string_view all;
+    return walker_->Find(value, {}, all);
+  });
+}
+
+bool JsonShredder::Survey(std::string_view json, size_t max_keys, JsonSample& sample) {
+  return walker_->Open(json,
+                       [&](ondemand::value& value) { return walker_->Survey(value, max_keys, sample); });
+}
+
+BadRow& JsonShredder::fault() { return walker_->fault; }
+
+}  // namespace headrace::formats

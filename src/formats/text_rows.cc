@@ -1,0 +1,137 @@
+// The part of text_columns.h that joins columns into rows, and says what is wrong with the bad ones.
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
+#include <arrow/array/concatenate.h>
+#include <arrow/array/util.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "columnar/value_text.h"
+#include "formats/text_columns.h"
+
+namespace headrace::formats {
+namespace {
+
+using arrow::Type;
+
+bool CanParse(const arrow::DataType& type) {
+  switch (type.id()) {
+    case Type::MAP:
+      return CanParse(*type.field(0)->type());
+    case Type::LIST:
+    case Type::STRUCT:
+      return std::ranges::all_of(type.fields(), [](const auto& field) { return CanParse(*field->type()); });
+    case Type::EXTENSION:
+      return ExtensionName(type) == kUuidExtension ||
+             (ExtensionName(type) == kJsonExtension && type.storage_id() == Type::STRING);
+    case Type::STRING:
+    case Type::BINARY:
+    case Type::BOOL:
+    case Type::FLOAT:
+    case Type::DOUBLE:
+    case Type::DECIMAL128:
+    case Type::DATE32:
+    case Type::TIME64:
+    case Type::TIMESTAMP:
+    case Type::INTERVAL_MONTH_DAY_NANO:
+      return true;
+    default:
+      return arrow::is_integer(type.id());
+  }
+}
+
+std::string ExpectedSpelling(const arrow::DataType& type) {
+  if (type.id() == Type::BOOL) return " (true or false)";
+  if (type.id() == Type::DATE32) return " (YYYY-MM-DD)";
+  if (type.id() == Type::TIME64) return " (HH:MM:SS)";
+  if (type.id() != Type::TIMESTAMP) return "";
+  const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
+  const int digits = 3 * timestamp.unit();
+  return absl::StrCat(" (YYYY-MM-DD HH:MM:SS", digits > 0 ? "." : "", std::string(digits, 'f'),
+                      timestamp.timezone().empty() ? ", with no zone)" : "+HH:MM)");
+}
+
+}  // namespace
+
+std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type) {
+  return CanParse(*type) ? type : arrow::utf8();
+}
+
+std::string DescribeType(const arrow::DataType& type) {
+  const std::string name = Printable(SqlTypeName(type));
+  if (name == "JSON") return "valid JSON";
+  return absl::StrCat(name[0] == 'I' ? "an " : "a ", name, ExpectedSpelling(type));
+}
+
+std::string BadRow::Describe() const {
+  return column.empty() ? cause : absl::StrCat("column ", Quoted(column), ": ", cause);
+}
+
+BadRow BadValue(const TextColumn& column, const arrow::Field& field, size_t row) {
+  const TextField& value = column.fields[row];
+  const bool null = IsBlank(column, value) && !field.nullable();
+  return {.row = row,
+          .column = field.name(),
+          .value = std::string(column.Value(value)),
+          .cause = Quoted(column.Value(value)) +
+                   (null ? " is NULL, but the column is NOT NULL" : " is not " + DescribeType(*field.type())),
+          .misfit = !null};
+}
+
+absl::StatusOr<ParsedRows> WithoutBadRows(const std::shared_ptr<arrow::Schema>& schema, size_t rows,
+                                          arrow::ArrayDataVector arrays, std::vector<BadRow> bad_rows,
+                                          size_t max_bad_rows) {
+  if (bad_rows.empty()) return ParsedRows{arrow::RecordBatch::Make(schema, rows, std::move(arrays))};
+  std::ranges::stable_sort(bad_rows, {}, &BadRow::row);
+  bad_rows.erase(std::ranges::unique(bad_rows, {}, &BadRow::row).begin(), bad_rows.end());
+  if (bad_rows.size() > max_bad_rows) {
+    bad_rows.resize(max_bad_rows + 1);
+    return ParsedRows{nullptr, std::move(bad_rows)};
+  }
+  for (std::shared_ptr<arrow::ArrayData>& array : arrays) {
+    arrow::ArrayVector runs;
+    size_t begin = 0;
+    for (const BadRow& bad : bad_rows) {
+      if (bad.row > begin) runs.push_back(arrow::MakeArray(array->Slice(begin, bad.row - begin)));
+      begin = bad.row + 1;
+    }
+    runs.push_back(arrow::MakeArray(array->Slice(begin, rows - begin)));
+    HEADRACE_ASSIGN_OR_RETURN(const auto joined, FromArrow(arrow::Concatenate(runs)));
+    array = joined->data();
+  }
+  auto batch = arrow::RecordBatch::Make(schema, rows - bad_rows.size(), std::move(arrays));
+  return ParsedRows{std::move(batch), std::move(bad_rows)};
+}
+
+absl::StatusOr<ParsedRows> ParseRows(std::span<const TextColumn> columns,
+                                     const std::shared_ptr<arrow::Schema>& schema, BadRowPolicy policy) {
+  const size_t rows = columns.empty() ? 0 : columns[0].fields.size();
+  arrow::ArrayDataVector arrays;
+  arrays.reserve(columns.size());
+  std::vector<BadRow> bad_rows;
+  std::vector<bool> known_bad;  // So that a row that is bad in every column costs one message.
+  for (int i = 0; i < schema->num_fields(); ++i) {
+    const arrow::Field& field = *schema->field(i);
+    const bool lenient = !policy.strict && field.nullable();
+    HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed,
+                              ParseColumn(columns[i], field, lenient ? kAnyNumber : policy.max_bad_rows));
+    arrays.push_back(std::move(parsed.array));
+    if (lenient) continue;
+    for (const size_t row : parsed.bad_rows) {
+      known_bad.resize(rows);
+      if (known_bad[row]) continue;
+      known_bad[row] = true;
+      bad_rows.emplace_back(BadValue(columns[i], field, row)).field = i;
+    }
+  }
+  return WithoutBadRows(schema, rows, std::move(arrays), std::move(bad_rows), policy.max_bad_rows);
+}
+
+}  // namespace headrace::formats
