@@ -6,6 +6,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
+#include <gmock/gmock.h>
 
 #include "columnar/conversion.h"
 #include "columnar/value_text.h"
