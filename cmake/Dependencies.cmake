@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
 # Debian's Protobuf has no CMake package, and a newer one cannot be linked without its own.

@@ -7,6 +7,7 @@ headrace_program(example_engine SOURCES engine.cc LINK headrace::client headrace
 add_test(NAME example_engine COMMAND example_engine)
 
 if(NOT HEADRACE_CORE_ONLY)
-  # It needs a server, so tests/examples runs it.
+  # These need a server, so tests/examples runs them.
+  headrace_program(example_consumer SOURCES consumer.cc LINK headrace::columnar)
   headrace_program(example_etl SOURCES etl.cc LINK headrace::columnar)
 endif()

@@ -16,6 +16,9 @@ headrace_test(core_test
     client/resume_test.cc
     client/stamper_test.cc
     client/stream_test.cc
+    merge/pipes_test.cc
+    merge/small_loads_test.cc
+    server/access_test.cc
     server/bad_frames_test.cc
     server/failure_test.cc
     server/memory_test.cc
@@ -24,10 +27,12 @@ headrace_test(core_test
     simulation/simulation_test.cc
     simulation/world.cc
     sink/pull_test.cc
+    support/certificates.cc
     support/raw_peer.cc
+    support/relay.cc
     support/rig.cc
     wire/frame_test.cc
-  LINK headrace::client headrace::server headrace::wire)
+  LINK headrace::client headrace::merge headrace::server headrace::wire OpenSSL::Crypto)
 target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=$<IF:$<BOOL:${HEADRACE_SANITIZE}>,200,3000>)
 if(NOT HEADRACE_SANITIZE)
   set_source_files_properties(simulation/host.cc simulation/world.cc PROPERTIES COMPILE_OPTIONS -O2)
@@ -45,3 +50,4 @@ if(NOT HEADRACE_CORE_ONLY)
     LINK headrace::formats headrace::server Parquet::parquet_shared)
   add_subdirectory(lake)
 endif()
+add_subdirectory(fuzz)

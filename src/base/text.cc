@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <unistd.h>
+
 #include <iterator>
 #include <random>
 
@@ -71,8 +73,13 @@ std::string ByteSize(uint64_t bytes) {
 }
 
 std::string RandomId() {
-  std::random_device source;
-  return absl::StrFormat("%08x%08x%08x%08x", source(), source(), source(), source());
+  // Not std::random_device, whose constructor takes tens of microseconds in a virtual machine.
+  uint64_t bits[2];
+  if (getentropy(bits, sizeof bits) != 0) {
+    std::random_device source;
+    for (uint64_t& half : bits) half = uint64_t{source()} << 32 | source();
+  }
+  return absl::StrFormat("%016x%016x", bits[0], bits[1]);
 }
 
 }  // namespace headrace

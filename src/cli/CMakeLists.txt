@@ -1,5 +1,6 @@
 headrace_program(headrace
   SOURCES
+    access.cc
     command.cc
     destination.cc
     interrupt.cc

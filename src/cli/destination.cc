@@ -13,6 +13,7 @@ void Destination::Declare(std::vector<Option>& options) {
   options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
   options.push_back(
       {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});
+  access.Declare(options);
 }
 
 absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions client, ServerOptions server,
@@ -20,12 +21,19 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
   if (destination.lake.has_value() == destination.server.has_value()) {
     return WrongCall("give either --lake DIR or --server HOST:PORT");
   }
+  if (destination.lake && (destination.access.wants_tls() || !destination.access.token_file.empty())) {
+    return WrongCall("TLS and tokens are for --server, not --lake");
+  }
+  client.log.callback = [](LogLevel level, std::string_view message) {
+    if (level >= LogLevel::kWarning) Say(message);
+  };
   Connection connection;
   HEADRACE_ASSIGN_OR_RETURN(connection.timeout, ParseTime("--timeout", destination.timeout));
   client.timeout = connection.timeout;
   client.connect_timeout = connection.timeout;
   if (destination.server) {
     client.address = *destination.server;
+    HEADRACE_RETURN_IF_ERROR(destination.access.Apply(client));
     // A server that was there is worth the whole timeout. An address that has never answered is not.
     ClientOptions first_try = client;
     first_try.connections = 1;

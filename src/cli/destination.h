@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/access.h"
 #include "cli/command.h"
 #include "headrace/client.h"
 #include "headrace/lake.h"
@@ -18,6 +19,7 @@ struct Destination {
   std::optional<std::string> lake;
   std::optional<std::string> server;
   std::string timeout = "10m";
+  ClientAccessArguments access;
 
   void Declare(std::vector<Option>& options);
 };

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/access.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/values.h"
@@ -21,6 +22,7 @@ struct ServeArguments {
   std::string listen = ServerOptions().listen;
   std::string memory = "1GB";
   std::string grace = "5m";
+  ServerAccessArguments access;
 };
 
 void Log(LogLevel level, std::string_view message) {
@@ -37,6 +39,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   if (arguments.listen.empty()) return WrongCall("--listen: \"\" is not HOST:PORT");
   ServerOptions options{.listen = arguments.listen, .log = {.callback = Log}};
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
+  HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
 
   // Whoever reads the log may go away; the loads should not.
@@ -55,7 +58,7 @@ absl::Status Serve(const ServeArguments& arguments) {
 
 Command ServeCommand() {
   const auto arguments = std::make_shared<ServeArguments>();
-  return {
+  Command command{
       .name = "serve",
       .summary = "Accept loads from the network into a lake",
       .footer = R"(Prints `listening on HOST:PORT` once it is ready, and logs to stderr. On SIGTERM or
@@ -72,6 +75,8 @@ Example:
           },
       .run = [arguments] { return Serve(*arguments); },
   };
+  arguments->access.Declare(command.options);
+  return command;
 }
 
 }  // namespace headrace::cli

@@ -43,8 +43,10 @@ absl::Status ShowStatus(const StatusArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(LoadState state, connection.client->Lookup(arguments.table, arguments.label));
   const std::string_view name = NameOf(state.phase);
   state.receipt.label = arguments.label;
-  if (arguments.json)
+  if (!state.failure.ok()) Say("the last load with this label failed: " + MessageOf(state.failure));
+  if (arguments.json) {
     return Print(absl::StrCat(R"({"state": ")", name, "\", ", JsonMembers(state.receipt), "}\n"));
+  }
   if (state.phase == Phase::kAbsent || state.phase == Phase::kRunning) return Print(absl::StrCat(name, "\n"));
   return Print(absl::StrCat(name, state.phase == Phase::kVisible ? ": committed " : ": ",
                             Summary(state.receipt), "\n"));

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "base/label.h"
 #include "base/status.h"
-#include "base/text.h"
 #include "client/engine.h"
 #include "client/wait.h"
 #include "wire/convert.h"
@@ -24,7 +24,43 @@ absl::Status Check(const ClientOptions& options) {
   if (std::min(options.timeout, options.connect_timeout) <= absl::ZeroDuration()) {
     return wrong("timeout and connect_timeout must be positive");
   }
+  if (options.token.size() > 1024) return wrong("token must have at most 1024 bytes");
   return absl::OkStatus();
+}
+
+StatusOr<client::LinkPool::Route> RouteOf(const ClientOptions& options) {
+  client::LinkPool::Route route;
+  if (!options.connector) {
+    HEADRACE_ASSIGN_OR_RETURN(route.address, wire::Address::Parse(options.address));
+  }
+  if (const auto& tls = options.tls) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        route.tls,
+        wire::TlsContext::ForClient({tls->certificate_file, tls->key_file, tls->ca_file},
+                                    tls->server_name.empty() ? route.address.host : tls->server_name));
+  }
+  return route;
+}
+
+// All of a small load but its callback.
+StatusOr<client::LoadQueue::Load> PackLoad(const ClientOptions& options, LoadSpec spec, Chunk chunk,
+                                           MergeOptions merge) {
+  if (spec.label.empty()) spec.label = NewLabel();
+  if (chunk.rows == 0) chunk = {};
+  const size_t bytes = chunk.size();
+  HEADRACE_RETURN_IF_ERROR(wire::CheckLimits(spec));
+  HEADRACE_RETURN_IF_ERROR(wire::CheckChunkRows(chunk.rows));
+  HEADRACE_RETURN_IF_ERROR(wire::CheckSmallLoad(bytes, wire::kMaxSmallLoadBytes));
+  client::LoadQueue::Load load{.payload = std::make_shared<wire::Payload>(),
+                               .charge = wire::ChargeOfSmallLoad(spec, bytes),
+                               .deadline = wire::SteadyNow() + options.timeout};
+  pb::SmallLoad& message = *load.frame.mutable_load();
+  *message.mutable_spec() = wire::ToWire(spec);
+  *message.mutable_merge() = wire::ToWire(merge);
+  message.set_rows(chunk.rows);
+  message.set_bytes(bytes);
+  load.payload->Add(std::move(chunk));
+  return load;
 }
 
 // Sends a request to the sink, and gives `done` what `read` makes of the response.
@@ -72,12 +108,9 @@ Client::~Client() { Close(); }
 
 StatusOr<std::unique_ptr<Client>> Client::Create(ClientOptions options) {
   HEADRACE_RETURN_IF_ERROR(Check(options));
-  wire::Address address;
-  if (!options.connector) {
-    HEADRACE_ASSIGN_OR_RETURN(address, wire::Address::Parse(options.address));
-  }
+  HEADRACE_ASSIGN_OR_RETURN(const client::LinkPool::Route route, RouteOf(options));
   return CatchExceptions("starting the client", [&]() -> StatusOr<std::unique_ptr<Client>> {
-    return std::unique_ptr<Client>(new Client(std::make_shared<client::Engine>(std::move(options), address)));
+    return std::unique_ptr<Client>(new Client(std::make_shared<client::Engine>(std::move(options), route)));
   });
 }
 
@@ -89,12 +122,35 @@ StatusOr<std::unique_ptr<Client>> Client::Connect(ClientOptions options) {
 }
 
 void Client::OpenStream(LoadSpec spec, Callback<StatusOr<std::unique_ptr<Stream>>> done) {
-  if (spec.label.empty()) spec.label = RandomId();
+  if (spec.label.empty()) spec.label = NewLabel();
   auto opening = std::make_shared<Opening>();
   opening->handle = {engine_, engine_->Open(std::move(spec))};
   opening->stream.reset(new Stream(std::make_unique<client::StreamHandle>(opening->handle)));
   opening->done = std::move(done);
   Opening::Poll(opening);
+}
+
+void Client::Load(LoadSpec spec, Chunk chunk, MergeOptions merge, Callback<StatusOr<Receipt>> done) {
+  auto load = PackLoad(engine_->options(), std::move(spec), std::move(chunk), merge);
+  if (!load.ok()) return done(load.status());
+  load->done = std::move(done);
+  const absl::Status status = engine_->TryLoad(*load, {});
+  if (status.ok()) return;
+  load->done(IsBlocked(status) ? absl::ResourceExhaustedError("busy, retry: the client's memory is full")
+                               : status);
+}
+
+StatusOr<Receipt> Client::Load(LoadSpec spec, Chunk chunk, MergeOptions merge) {
+  HEADRACE_ASSIGN_OR_RETURN(auto load,
+                            PackLoad(engine_->options(), std::move(spec), std::move(chunk), merge));
+  return WaitForCallback<StatusOr<Receipt>>([&](const auto& done) {
+    load.done = done;
+    absl::Status status = engine_->TryLoad(load, {});
+    if (IsBlocked(status)) {
+      status = client::WaitWhileBlocked([&](const Waker& waker) { return engine_->TryLoad(load, waker); });
+    }
+    if (!status.ok()) done(status);
+  });
 }
 
 void Client::Describe(const std::string& table, Callback<StatusOr<TableSchema>> done) {

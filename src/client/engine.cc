@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "wire/convert.h"
 #include "wire/frame.h"
+#include "wire/logger.h"
 
 namespace headrace::client {
 namespace {
@@ -19,8 +20,8 @@ absl::Status Closed() { return absl::CancelledError("the client was closed"); }
 
 }  // namespace
 
-Engine::Engine(ClientOptions options, wire::Address address)
-    : commons_(std::move(options)), links_(commons_.options, std::move(address), *this) {
+Engine::Engine(ClientOptions options, LinkPool::Route route)
+    : commons_(std::move(options)), links_(commons_.options, std::move(route), *this) {
   Exclusively([&] { ScheduleTick(); });
 }
 
@@ -87,6 +88,13 @@ std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
   return sender;
 }
 
+absl::Status Engine::TryLoad(LoadQueue::Load& load, const Waker& waker) {
+  std::unique_lock lock(mutex_);
+  absl::Status status = closed_ ? Closed() : small_loads_.TryAdd(load, waker);
+  Unlock(lock);
+  return status;
+}
+
 void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
   Exclusively([&] { handshake_waiters_.push_back(std::move(done)); });
 }
@@ -124,7 +132,7 @@ void Engine::FailQuestion(uint64_t id, const absl::Status& cause) {
 }
 
 bool Engine::NeedsServer() const {
-  return !senders_.empty() || !questions_.empty() || !handshake_waiters_.empty();
+  return !senders_.empty() || !questions_.empty() || !small_loads_.empty() || !handshake_waiters_.empty();
 }
 
 bool Engine::CanAsk() const {
@@ -132,7 +140,9 @@ bool Engine::CanAsk() const {
   return !unsent_questions_.empty() && questions_weight_ < wire::kMaxRequestWeight - wire::kMaxControlBytes;
 }
 
-bool Engine::HasOutput() const { return !turns_.empty() || aborts_due_ || CanAsk(); }
+bool Engine::HasOutput(int link) const {
+  return !turns_.empty() || aborts_due_ || CanAsk() || small_loads_.HasOutput(link);
+}
 
 void Engine::PullQuestions(int link, wire::FrameWriter& writer) {
   for (; CanAsk(); unsent_questions_.pop_front()) {
@@ -153,6 +163,8 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
     }
   }
   PullQuestions(link, writer);
+  while (small_loads_.HasOutput(link) && writer.queued_bytes() < kPullBytes / 2)
+    small_loads_.Pull(link, writer);
   while (!turns_.empty() && writer.queued_bytes() < kPullBytes) {
     const std::shared_ptr<Sender> sender = std::move(turns_.front());
     turns_.pop_front();
@@ -171,7 +183,8 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
   }
 }
 
-void Engine::OnWelcome(const pb::Welcome& welcome) {
+void Engine::OnWelcome(int link, const pb::Welcome& welcome) {
+  small_loads_.OnWelcome(link, welcome);
   commons_.max_message_bytes = std::min<uint64_t>(welcome.max_message_bytes(), INT32_MAX);
   for (auto& done : std::exchange(handshake_waiters_, {})) {
     commons_.due.emplace_back([done = std::move(done)] { done(absl::OkStatus()); });
@@ -181,6 +194,13 @@ void Engine::OnWelcome(const pb::Welcome& welcome) {
 }
 
 void Engine::OnFrame(const pb::Frame& frame) {
+  if (frame.has_loaded()) return small_loads_.OnLoaded(frame.stream(), frame.loaded());
+  if (frame.has_busy()) {
+    if (const auto pause = small_loads_.OnBusy(frame.stream(), frame.busy())) {
+      links_.timer_loop().PostAfter(*pause, [this] { Exclusively([&] { small_loads_.Resume(); }); });
+    }
+    return;
+  }
   if (frame.has_response()) {
     const pb::Response& response = frame.response();
     if (!response.has_error()) return Answer(frame.stream(), response);
@@ -200,6 +220,7 @@ void Engine::OnFrame(const pb::Frame& frame) {
 
 void Engine::OnLinkLost(int link) {
   ReviewAll([&](Sender& sender) { sender.OnLinkLost(link); });
+  small_loads_.OnLinkLost(link);
   for (auto& [id, question] : questions_) {
     if (question.link != link) continue;
     question.link = Message::kUnsent;
@@ -212,6 +233,7 @@ void Engine::OnLinkLost(int link) {
 
 void Engine::OnUnreachable(const absl::Status& cause) {
   ReviewAll([&](Sender& sender) { sender.Fail(cause).IgnoreError(); });
+  small_loads_.FailAll(cause);
   turns_.clear();
   has_turn_.clear();
   while (!questions_.empty()) FailQuestion(questions_.begin()->first, cause);
@@ -235,7 +257,11 @@ void Engine::ScheduleTick() {
 
 void Engine::Tick() {
   const absl::Time now = wire::SteadyNow();
-  ReviewAll([&](Sender& sender) { sender.Tick(now); });
+  ReviewAll([&](Sender& sender) {
+    sender.Tick(now);
+    if (const auto note = sender.TakeStallNote()) wire::Log(options().log, LogLevel::kWarning, *note);
+  });
+  small_loads_.Tick(now);
   for (auto next = questions_.begin(); next != questions_.end() && next->second.deadline < now;) {
     FailQuestion((next++)->first, absl::DeadlineExceededError("the sink gave no answer for " +
                                                               absl::FormatDuration(options().timeout)));

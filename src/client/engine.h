@@ -11,6 +11,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "client/link_pool.h"
+#include "client/load_queue.h"
 #include "client/sender.h"
 
 namespace headrace::client {
@@ -21,13 +22,15 @@ class Engine final : private LinkPool::Owner {
  public:
   using OnResponse = std::function<void(absl::StatusOr<pb::Response>)>;
 
-  Engine(ClientOptions options, wire::Address address);
+  Engine(ClientOptions options, LinkPool::Route route);
 
   const ClientOptions& options() const { return commons_.options; }
 
   void AwaitHandshake(std::function<void(absl::Status)> done);
   void Ask(pb::Request request, OnResponse done);
   std::shared_ptr<Sender> Open(LoadSpec spec);
+  // As LoadQueue::TryAdd.
+  absl::Status TryLoad(LoadQueue::Load& load, const Waker& waker);
 
   // The only way to call a Sender.
   template <typename Step>
@@ -62,9 +65,9 @@ class Engine final : private LinkPool::Owner {
 
   void Exclusively(const std::function<void()>& step) override;
   bool NeedsServer() const override;
-  bool HasOutput() const override;
+  bool HasOutput(int link) const override;
   void Pull(int link, wire::FrameWriter& writer) override;
-  void OnWelcome(const pb::Welcome& welcome) override;
+  void OnWelcome(int link, const pb::Welcome& welcome) override;
   void OnFrame(const pb::Frame& frame) override;
   void OnLinkLost(int link) override;
   void OnUnreachable(const absl::Status& cause) override;
@@ -83,6 +86,7 @@ class Engine final : private LinkPool::Owner {
   std::once_flag close_once_;
   std::mutex mutex_;  // Guards all below.
   Commons commons_;
+  LoadQueue small_loads_{commons_};
   bool closed_ = false;
   uint64_t next_id_ = 1;
   std::map<uint64_t, std::shared_ptr<Sender>> senders_;  // Those that have not ended.

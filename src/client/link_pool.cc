@@ -51,9 +51,9 @@ class LinkPool::Link final : public wire::Channel {
   const int index_;
 };
 
-LinkPool::LinkPool(const ClientOptions& options, wire::Address address, Owner& owner)
+LinkPool::LinkPool(const ClientOptions& options, Route route, Owner& owner)
     : options_(options),
-      address_(std::move(address)),
+      route_(std::move(route)),
       owner_(owner),
       client_id_(RandomId()),
       slots_(options.connections) {
@@ -76,12 +76,14 @@ void LinkPool::Kick() {
       if (slots_[index].state == Slot::State::kDown) Dial(index);
     }
   }
-  if (std::ranges::none_of(slots_, &Slot::idle) || !owner_.HasOutput()) return;
-  while (!slots_[++next_kick_ % slots_.size()].idle) {
+  for (size_t step = 1; step <= slots_.size(); ++step) {
+    const size_t index = (last_kicked_ + step) % slots_.size();
+    Slot& slot = slots_[index];
+    if (!slot.idle || !owner_.HasOutput(static_cast<int>(index))) continue;
+    last_kicked_ = index;
+    slot.idle = false;
+    return slot.link->Wake();
   }
-  Slot& slot = slots_[next_kick_ % slots_.size()];
-  slot.idle = false;
-  slot.link->Wake();
 }
 
 void LinkPool::Dial(int index) {
@@ -92,7 +94,7 @@ void LinkPool::Dial(int index) {
   if (options_.connector) {
     LoopOf(index).Post([this, done] { done(CatchExceptions("the connector", options_.connector)); });
   } else {
-    LoopOf(index).Dial(address_, options_.connect_timeout, done);
+    LoopOf(index).Dial(route_.address, options_.connect_timeout, done);
   }
 }
 
@@ -108,8 +110,9 @@ void LinkPool::OnDialled(int index, const absl::StatusOr<int>& fd) {
   hello.set_min_version(wire::kVersion);
   hello.set_max_version(wire::kVersion);
   hello.set_client_id(client_id_);
+  hello.set_token(options_.token);
   slot.link = std::make_shared<Link>(*this, index);
-  slot.link->Start(*fd);
+  slot.link->Start(*fd, route_.tls);
 }
 
 absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
@@ -130,7 +133,7 @@ absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
   ever_ready_ = true;
   down_since_ = absl::InfiniteFuture();
   lease_ = absl::Milliseconds(welcome.lease_ms());
-  owner_.OnWelcome(welcome);
+  owner_.OnWelcome(index, welcome);
   return absl::OkStatus();
 }
 
@@ -169,7 +172,7 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
 
 void LinkPool::GiveUp(const absl::Status& cause) {
   down_since_ = absl::InfiniteFuture();
-  const std::string server = options_.connector ? "the server" : "the server at " + address_.ToString();
+  const std::string server = options_.connector ? "the server" : "the server at " + route_.address.ToString();
   // Whatever went wrong, it was not the load's data.
   const absl::StatusCode code =
       absl::IsInvalidArgument(cause) ? absl::StatusCode::kFailedPrecondition : cause.code();

@@ -9,6 +9,7 @@
 #include "wire/address.h"
 #include "wire/event_loop.h"
 #include "wire/frame_writer.h"
+#include "wire/tls.h"
 
 namespace headrace::client {
 
@@ -22,16 +23,21 @@ class LinkPool {
 
     // Whether lost connections should be dialled again now.
     virtual bool NeedsServer() const = 0;
-    virtual bool HasOutput() const = 0;
+    virtual bool HasOutput(int link) const = 0;
     virtual void Pull(int link, wire::FrameWriter& writer) = 0;
-    virtual void OnWelcome(const pb::Welcome& welcome) = 0;
+    virtual void OnWelcome(int link, const pb::Welcome& welcome) = 0;
     virtual void OnFrame(const pb::Frame& frame) = 0;
     virtual void OnLinkLost(int link) = 0;
     // Redialling is pointless, or has gone on for too long.
     virtual void OnUnreachable(const absl::Status& cause) = 0;
   };
 
-  LinkPool(const ClientOptions& options, wire::Address address, Owner& owner);
+  struct Route {
+    wire::Address address;
+    std::shared_ptr<const wire::TlsContext> tls;  // May be null.
+  };
+
+  LinkPool(const ClientOptions& options, Route route, Owner& owner);
   ~LinkPool();
 
   // Dials what is missing, and has an idle connection pull if the owner has output.
@@ -70,19 +76,19 @@ class LinkPool {
   void GiveUp(const absl::Status& cause);
 
   const ClientOptions& options_;
-  const wire::Address address_;
+  const Route route_;
   Owner& owner_;
   const std::string client_id_;
   std::vector<std::unique_ptr<wire::EventLoop>> loops_;
   std::vector<Slot> slots_;
-  size_t next_kick_ = 0;
+  size_t last_kicked_ = 0;
   bool closed_ = false;
   bool ever_ready_ = false;
   uint64_t reconnects_ = 0;
   absl::Duration lease_ = absl::Seconds(30);
   absl::Time next_heartbeat_ = absl::InfinitePast();
-  absl::Time down_since_ =
-      absl::InfiniteFuture();  // Since when the server is needed and no connection is ready.
+  // Since when the server is needed and no connection is ready.
+  absl::Time down_since_ = absl::InfiniteFuture();
   absl::Status last_error_;
 };
 

@@ -7,8 +7,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/label.h"
 #include "base/status.h"
-#include "base/text.h"
 
 namespace headrace::client {
 namespace {
@@ -210,10 +210,7 @@ absl::Status Sender::TryFlush(const Producer& producer, const Waker& waker) {
 }
 
 absl::StatusOr<Receipt> Sender::TryFinish(std::optional<absl::Duration> prepare_for, const Waker& waker) {
-  if (duplicate_is_prepared_ && !prepare_for) {
-    return absl::FailedPreconditionError("the label " + Quoted(label()) +
-                                         " belongs to a prepared load; use CommitPrepared or AbortPrepared");
-  }
+  if (duplicate_is_prepared_ && !prepare_for) return LabelIsPrepared(label());
   if (phase_ == Phase::kOpen) {
     HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Close()));
     SealGathered();
@@ -234,13 +231,7 @@ absl::Status Sender::Fail(const absl::Status& cause) {
   const absl::Status error = cause.ok() || IsBlocked(cause) ? absl::CancelledError("the load was aborted")
                                                             : absl::Status(cause.code(), MessageOf(cause));
   if (server_knows_) abort_due_ = error;
-  if (phase_ == Phase::kFinalizing) {
-    End(UnknownOutcomeError(absl::StrCat("the outcome of the load is unknown (", MessageOf(error),
-                                         "); ask for its label ", Quoted(label(), SIZE_MAX),
-                                         ", or retry with that label")));
-  } else {
-    End(error);
-  }
+  End(phase_ == Phase::kFinalizing ? UnknownOutcomeOf(label(), error) : error);
   return result_.status();
 }
 

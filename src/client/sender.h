@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client/memory.h"
@@ -79,6 +80,11 @@ class Sender {
   void SealGathered();
   void Tick(absl::Time now);
 
+  // Empty if no call waits.
+  std::string WaitingFor() const;
+  // A line for the log, when a wait has become long, and again whenever it has doubled.
+  std::optional<std::string> TakeStallNote() { return std::exchange(stall_note_, std::nullopt); }
+
   uint64_t id() const { return id_; }
   const std::string& label() const { return spec_.label; }
   size_t max_charge() const { return max_charge_; }
@@ -103,7 +109,6 @@ class Sender {
   void OnEnded(const pb::Ended& ended);
 
   bool WaitsForMemory(const ProducerState& producer) const;
-  std::string WaitingFor() const;
   pb::LoanRequest::Stall Stall() const;
   const Message* LoanRequestDue() const;
   bool FinalizeDue() const;
@@ -143,6 +148,8 @@ class Sender {
   bool progressed_ = true;
   bool head_active_ = true;
   absl::Time last_progress_;
+  absl::Duration noted_wait_;
+  std::optional<std::string> stall_note_;
   absl::Time head_last_active_;
   bool head_silent_ = false;
   uint64_t noted_head_ = 0;

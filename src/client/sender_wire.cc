@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/text.h"
 #include "client/sender.h"
 #include "wire/convert.h"
 
@@ -153,6 +154,8 @@ void Sender::Pull(int link, wire::FrameWriter& writer) {
 }
 
 std::string Sender::WaitingFor() const {
+  if (ended()) return "";
+  if (resuming_ && (phase_ == Phase::kOpening || phase_ == Phase::kFinalizing)) return "the server to answer";
   if (phase_ == Phase::kOpening) return "the sink to begin the load";
   if (phase_ == Phase::kFinalizing) return "the sink to commit";
   const auto waits = [&](const Producer& p) { return WaitsForMemory(*p) || !p->flush_waiters.empty(); };
@@ -172,7 +175,16 @@ void Sender::Tick(absl::Time now) {
   head_silent_ = now - head_last_active_ >= commons_.options.stall_delay;
 
   const std::string waiting_for = WaitingFor();
-  if (std::exchange(progressed_, false) || waiting_for.empty()) last_progress_ = now;
+  if (std::exchange(progressed_, false) || waiting_for.empty()) {
+    last_progress_ = now;
+    noted_wait_ = absl::ZeroDuration();
+  }
+  if (const absl::Duration next = std::max(absl::Seconds(10), noted_wait_ * 2);
+      now - last_progress_ >= next) {
+    noted_wait_ = next;
+    stall_note_ = absl::StrCat("the load into ", Quoted(spec_.table), " has waited ",
+                               absl::FormatDuration(next), " for ", waiting_for);
+  }
   if (now - last_progress_ > commons_.options.timeout) {
     Fail(absl::DeadlineExceededError(absl::StrCat("gave up after ",
                                                   absl::FormatDuration(commons_.options.timeout),

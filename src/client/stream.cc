@@ -8,6 +8,7 @@
 #include "client/engine.h"
 #include "client/wait.h"
 #include "headrace/client.h"
+#include "wire/convert.h"
 
 namespace headrace {
 namespace {
@@ -31,10 +32,7 @@ absl::StatusOr<wire::PackedChunk> Pack(const client::ProducerHandle& handle, Chu
                                           " bytes (max_chunk_bytes); split it, or raise the server's "
                                           "max_message_bytes and the memory of both sides")));
   }
-  if (chunk.rows > wire::kMaxChunkRows) {
-    return Fail(handle, RefusedError(absl::StrCat("a chunk of ", chunk.rows, " rows is over the limit of ",
-                                                  wire::kMaxChunkRows)));
-  }
+  if (const absl::Status rows = wire::CheckChunkRows(chunk.rows); !rows.ok()) return Fail(handle, rows);
   const Compression compression = handle.engine->options().compression;
   const pb::Data::Codec codec = compression == Compression::kLz4    ? pb::Data::LZ4
                                 : compression == Compression::kZstd ? pb::Data::ZSTD
@@ -132,6 +130,10 @@ absl::StatusOr<Receipt> Stream::Prepare(absl::Duration keep_for) {
 
 absl::StatusOr<Receipt> Stream::TryPrepare(absl::Duration keep_for, const Waker& waker) {
   return With(*handle_, [&](Sender& sender) { return sender.TryFinish(keep_for, waker); });
+}
+
+std::string Stream::waiting_for() const {
+  return With(*handle_, [](Sender& sender) { return sender.WaitingFor(); });
 }
 
 void Stream::Abort(absl::Status cause) { Fail(*handle_, cause).IgnoreError(); }

@@ -3,10 +3,14 @@ headrace_library(server
     buffer_pool.cc
     connection.cc
     engine.cc
+    failures.cc
+    gate.cc
     intake.cc
     ledger.cc
     load.cc
     load_scan.cc
+    load_window.cc
+    merger.cc
     reassembly.cc
     server.cc
     session.cc
@@ -14,4 +18,4 @@ headrace_library(server
     spill_file.cc
     task_pool.cc
   PUBLIC headrace::sink
-  PRIVATE headrace::wire)
+  PRIVATE headrace::merge headrace::wire OpenSSL::Crypto)

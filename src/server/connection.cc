@@ -21,14 +21,14 @@ absl::Status DoesNotRead() { return absl::UnavailableError("the client does not 
 
 }  // namespace
 
-Connection::Connection(Engine& engine, wire::EventLoop& loop)
-    : Channel(loop), engine_(engine), accepted_(wire::SteadyNow()) {}
+Connection::Connection(Engine& engine, wire::EventLoop& loop, bool local)
+    : Channel(loop), engine_(engine), local_(local), accepted_(wire::SteadyNow()) {}
 
-void Connection::Send(const pb::Frame& frame) {
+void Connection::Send(pb::Frame frame) {
   // Past the limit nothing more is kept, and the next read or write closes the connection.
   if (closed_ || unread_bytes_ > kMaxUnreadBytes) return;
-  outgoing_.push_back(frame);
   unread_bytes_ += sizeof frame + frame.ByteSizeLong();
+  outgoing_.push_back(std::move(frame));
   Wake();
 }
 
@@ -60,7 +60,7 @@ void Connection::Expire(absl::Time now) {
     Close(absl::UnavailableError("no handshake within " + absl::FormatDuration(options.handshake_timeout)));
   } else if (session_ != nullptr && now - last_heard() > options.lease) {
     Close(absl::UnavailableError("the client was silent for " + absl::FormatDuration(options.lease)));
-  } else if (receiving_ && last_heard() > last_tick_) {
+  } else if (session_ != nullptr && mid_payload_ && last_heard() > last_tick_) {
     // On a slow link, the client's heartbeats may be queued behind this message for longer than a lease.
     session_->RenewAll();
     pb::Frame alive;
@@ -81,12 +81,20 @@ absl::Status Connection::Greet(const pb::Frame& frame) {
   if (hello.client_id().size() < 16 || hello.client_id().size() > 64) {
     return absl::InvalidArgumentError("the client's id must have 16 to 64 bytes");
   }
-  session_ = &engine_.SessionOf(hello.client_id());
+  std::optional<std::string> user;
+  if (!local_) {
+    absl::StatusOr<std::string> known = engine_.gate.Authenticate(hello.token(), PeerName());
+    engine_.stats.access_refusals += known.ok() ? 0 : 1;
+    HEADRACE_ASSIGN_OR_RETURN(user, std::move(known));
+  }
+  session_ = &engine_.SessionOf(user, hello.client_id());
   pb::Frame reply;
   pb::Welcome& welcome = *reply.mutable_welcome();
   welcome.set_version(wire::kVersion);
   welcome.set_max_message_bytes(engine_.ledger.plan().max_message_bytes);
   welcome.set_lease_ms(absl::ToInt64Milliseconds(engine_.options.lease));
+  welcome.set_max_load_bytes(engine_.merger.max_load_bytes());
+  welcome.set_session(session_->id());
   Send(reply);
   session_->Attach(*this);
   return absl::OkStatus();
@@ -112,12 +120,14 @@ bool Connection::Admit(const pb::Frame& frame, size_t payload_bytes) {
       other->Close(absl::UnavailableError("its message came again on another connection"));
   }
   receiving_ = id;
+  mid_payload_ = true;
   // A loan that the message did not use has just been returned.
   load->Step();
   return true;
 }
 
 absl::StatusOr<char*> Connection::OnControl(const pb::Frame& frame, size_t payload_bytes) {
+  if (frame.has_load()) return AdmitSmallLoad(frame, payload_bytes);
   if (!frame.has_data()) {
     if (payload_bytes > 0) return absl::InvalidArgumentError("a frame that is not data has a payload");
     return nullptr;
@@ -133,12 +143,35 @@ absl::StatusOr<char*> Connection::OnControl(const pb::Frame& frame, size_t paylo
     admitted_ = Admit(frame, payload_bytes);
     engine_.Settle();
   }
-  if (!admitted_ || frame.data().chunks().empty()) return nullptr;
+  return admitted_ && !frame.data().chunks().empty() ? Allocate(payload_bytes) : nullptr;
+}
+
+char* Connection::Allocate(size_t bytes) {
   allocation_ = CatchExceptions("allocating memory for a message", [&] {
-    payload_ = engine_.buffers->Allocate(payload_bytes);
+    payload_ = engine_.buffers->Allocate(bytes);
     return absl::OkStatus();
   });
   return payload_.get();
+}
+
+absl::StatusOr<char*> Connection::AdmitSmallLoad(const pb::Frame& frame, size_t payload_bytes) {
+  {
+    const std::lock_guard lock(engine_.mutex);
+    if (session_ == nullptr) return Greet(frame);
+    HEADRACE_ASSIGN_OR_RETURN(small_load_, session_->small_loads().Admit(*this, frame, payload_bytes));
+    mid_payload_ = true;
+  }
+  return small_load_ && payload_bytes > 0 ? Allocate(payload_bytes) : nullptr;
+}
+
+void Connection::OnSmallLoad(const pb::Frame& frame) {
+  if (!small_load_) return;
+  const char* const data = payload_.get();
+  small_load_->chunk = {.rows = frame.load().rows(),
+                        .ranges = {{data, data == nullptr ? 0 : frame.load().bytes()}},
+                        .owner = std::move(payload_)};
+  session_->small_loads().Accept(frame, *std::exchange(small_load_, std::nullopt),
+                                 std::exchange(allocation_, absl::OkStatus()));
 }
 
 absl::StatusOr<std::vector<Chunk>> Connection::Unpack(const pb::Data& data) {
@@ -181,7 +214,12 @@ absl::Status Connection::OnFrame(pb::Frame& frame) {
   if (frame.has_data()) OnData(frame);
   const std::lock_guard lock(engine_.mutex);
   absl::Status status;
-  if (!frame.has_data()) status = session_ == nullptr ? Greet(frame) : session_->OnFrame(*this, frame);
+  mid_payload_ = false;
+  if (frame.has_load()) {
+    OnSmallLoad(frame);
+  } else if (!frame.has_data()) {
+    status = session_ == nullptr ? Greet(frame) : session_->OnFrame(*this, frame);
+  }
   engine_.Settle();
   return unread_bytes_ > kMaxUnreadBytes ? DoesNotRead() : status;
 }
@@ -213,6 +251,7 @@ void Connection::OnClosing(const absl::Status& cause, wire::FrameWriter& writer)
   const std::lock_guard lock(engine_.mutex);
   closed_ = true;
   receiving_.reset();
+  if (small_load_) engine_.merger.Release(std::exchange(small_load_, std::nullopt)->charge);
   pb::Frame goodbye;
   *goodbye.mutable_goodbye() = wire::ToWire(cause);
   writer.Add(goodbye);
@@ -220,6 +259,7 @@ void Connection::OnClosing(const absl::Status& cause, wire::FrameWriter& writer)
               "closed a connection: " + MessageOf(cause));
   if (session_ != nullptr) std::exchange(session_, nullptr)->Detach(*this);
   engine_.OnClosed(*this);
+  engine_.Settle();
 }
 
 }  // namespace headrace::server

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "merge/request.h"
 #include "wire/channel.h"
 
 namespace headrace::server {
@@ -18,9 +19,10 @@ class Session;
 // The public calls are made with the engine's lock held.
 class Connection final : public wire::Channel {
  public:
-  Connection(Engine& engine, wire::EventLoop& loop);
+  // `local`: from the server's own process, so not subject to Access.
+  Connection(Engine& engine, wire::EventLoop& loop, bool local);
 
-  void Send(const pb::Frame& frame);
+  void Send(pb::Frame frame);
   // Sends the stream's credit and loan as they will be when the socket has room.
   void SendAck(uint64_t stream);
   // Runs `answer` on the task pool, without the lock, and sends what it returns.
@@ -40,20 +42,26 @@ class Connection final : public wire::Channel {
   absl::Status Greet(const pb::Frame& frame);
   bool Admit(const pb::Frame& frame, size_t payload_bytes);
   absl::StatusOr<std::vector<Chunk>> Unpack(const pb::Data& data);
+  char* Allocate(size_t bytes);
   void OnData(const pb::Frame& frame);
+  absl::StatusOr<char*> AdmitSmallLoad(const pb::Frame& frame, size_t payload_bytes);
+  void OnSmallLoad(const pb::Frame& frame);
 
   Engine& engine_;
+  const bool local_;
   const absl::Time accepted_;
 
   // Only the loop's thread touches these.
   bool admitted_ = false;
   absl::Status allocation_;
   std::shared_ptr<char> payload_;
+  std::optional<merge::Request> small_load_;  // Charged, and waiting for its chunk.
 
   // Guarded by the engine's lock.
   Session* session_ = nullptr;
   bool closed_ = false;
   std::optional<MessageId> receiving_;
+  bool mid_payload_ = false;
   std::vector<pb::Frame> outgoing_;
   size_t unread_bytes_ = 0;  // Of what waits in `outgoing_` and `acks_`.
   std::map<uint64_t, std::vector<uint64_t>> acks_;

@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "server/connection.h"
 #include "server/sink_calls.h"
+#include "sink/labels.h"
+#include "wire/convert.h"
 #include "wire/logger.h"
 
 namespace headrace::server {
@@ -41,10 +43,11 @@ void Mailbox::Close() {
 }
 
 Engine::Engine(std::shared_ptr<Sink> target, Capabilities declared, ServerOptions checked,
-               const MemoryPlan& plan)
+               const MemoryPlan& plan, Gate guard)
     : sink(std::move(target)),
       capabilities(declared),
       options(std::move(checked)),
+      gate(std::move(guard)),
       sink_budget(std::make_shared<Budget>(plan.sink_bytes)),
       buffers(std::make_shared<BufferPool>(options.allocator,
                                            std::min(kMaxIdleBufferBytes, plan.credit_bytes / 2))),
@@ -60,10 +63,12 @@ absl::Status Engine::Start() {
   Tick();
   if (options.listen.empty()) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(const wire::Address wanted, wire::Address::Parse(options.listen));
+  const auto allow = [this](const std::string& host) { return gate.CheckListening(host); };
   const auto accepted = [this](const absl::StatusOr<int>& fd) {
-    fd.ok() ? Adopt(*fd) : Log(LogLevel::kWarning, "cannot accept a connection: " + MessageOf(fd.status()));
+    fd.ok() ? Adopt(*fd, /*local=*/false)
+            : Log(LogLevel::kWarning, "cannot accept a connection: " + MessageOf(fd.status()));
   };
-  HEADRACE_ASSIGN_OR_RETURN(const wire::Address bound, loops_.front()->Listen(wanted, accepted));
+  HEADRACE_ASSIGN_OR_RETURN(const wire::Address bound, loops_.front()->Listen(wanted, allow, accepted));
   address_ = bound.ToString();
   return absl::OkStatus();
 }
@@ -99,15 +104,15 @@ void Engine::RequestStop(std::stop_source source) {
 
 void Engine::Log(LogLevel level, std::string_view message) const { wire::Log(options.log, level, message); }
 
-void Engine::Adopt(int fd) {
+void Engine::Adopt(int fd, bool local) {
   const std::lock_guard lock(mutex);
   if (closed_) {
     close(fd);
     return;
   }
-  const auto connection = std::make_shared<Connection>(*this, *loops_[next_loop_++ % loops_.size()]);
+  const auto connection = std::make_shared<Connection>(*this, *loops_[next_loop_++ % loops_.size()], local);
   connections_.emplace(connection.get(), connection);
-  connection->Start(fd);
+  connection->Start(fd, local ? nullptr : gate.tls());
   if (std::cmp_greater(connections_.size(), options.max_connections)) {
     connection->Close(absl::UnavailableError(absl::StrCat(
         "the server is at its limit of ", options.max_connections, " connections (max_connections)")));
@@ -119,25 +124,33 @@ void Engine::OnClosed(Connection& connection) {
   changed_.notify_all();
 }
 
-Session& Engine::SessionOf(const std::string& client_id) {
-  return sessions_.try_emplace(client_id, *this).first->second;
+Session& Engine::SessionOf(const std::optional<std::string>& user, const std::string& client_id) {
+  return sessions_.try_emplace({user, client_id}, *this, user).first->second;
 }
 
-bool Engine::IsRunning(const std::string& table, const std::string& label) const {
-  return labels_.contains({table, label});
+LoadState Engine::StateOf(const std::string& table, const std::string& label) const {
+  if (labels_.contains({table, label}) || merger.IsRunning(table, label)) {
+    return {.phase = LoadState::Phase::kRunning};
+  }
+  return {.failure = failures.Find(table, label)};
+}
+
+absl::Status Engine::ClaimLabel(const LoadSpec& spec) {
+  if (stopping_) return Stopping();
+  HEADRACE_RETURN_IF_ERROR(CheckCapabilities(capabilities, spec));
+  const auto running = labels_.empty() ? labels_.end() : labels_.find({spec.table, spec.label});
+  if (running == labels_.end()) return absl::OkStatus();
+  Load& earlier = *running->second;
+  if (earlier.committing() || !earlier.session()->connections().empty()) {
+    return sink::LabelInUse(spec.table, spec.label);
+  }
+  earlier.Fail(absl::AbortedError("another load took the label over while this one had no connection"));
+  return absl::OkStatus();
 }
 
 absl::Status Engine::MakeRoomFor(const LoadSpec& spec) {
-  if (stopping_) return Stopping();
-  HEADRACE_RETURN_IF_ERROR(CheckCapabilities(capabilities, spec));
-  if (const auto running = labels_.find({spec.table, spec.label}); running != labels_.end()) {
-    Load& earlier = *running->second;
-    if (earlier.committing() || !earlier.session()->connections().empty()) {
-      return absl::AlreadyExistsError("the label " + Quoted(spec.label) + " of table " + Quoted(spec.table) +
-                                      " is in use by a running load; retry when that has ended");
-    }
-    earlier.Fail(absl::AbortedError("another load took the label over while this one had no connection"));
-  }
+  HEADRACE_RETURN_IF_ERROR(ClaimLabel(spec));
+  if (merger.IsRunning(spec.table, spec.label)) return sink::LabelInUse(spec.table, spec.label);
   if (std::cmp_greater_equal(labels_.size(), options.max_streams)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the server is at its limit of ", options.max_streams, " open loads (max_streams)"));
@@ -148,22 +161,19 @@ absl::Status Engine::MakeRoomFor(const LoadSpec& spec) {
 void Engine::Add(const std::shared_ptr<Load>& load) {
   loads_.emplace(load.get(), load);
   labels_.emplace(LabelKey{load->spec().table, load->spec().label}, load.get());
-  queued_.push_back(load);
-  BeginQueued();
-}
-
-void Engine::BeginQueued() {
-  const int limit = capabilities.max_open_inserts;
-  for (; !queued_.empty() && (limit <= 0 || open_inserts_ < limit); queued_.pop_front()) {
-    ++open_inserts_;
-    queued_.front()->Begin();
-  }
+  // Small loads that were answered before this one was sent must commit before it.
+  merger.AfterAnswered(load->spec().table, [this, weak = std::weak_ptr(load)] {
+    const std::shared_ptr<Load> waiting = weak.lock();
+    if (waiting == nullptr || waiting->session() == nullptr) return;
+    inserts.Enter(waiting.get(), [waiting] { waiting->Begin(); });
+  });
 }
 
 void Engine::OnConcluded(Load& load, const pb::Ended& ended) {
   const LoadSpec& spec = load.spec();
   labels_.erase({spec.table, spec.label});
-  std::erase(queued_, load.shared_from_this());
+  inserts.Withdraw(&load);
+  failures.Note(spec.table, spec.label, ended.has_error() ? wire::FromWire(ended.error()) : absl::OkStatus());
   const std::string name = "load " + Quoted(spec.label) + " into " + Quoted(spec.table);
   if (ended.has_error()) {
     ++stats.loads_failed;
@@ -178,9 +188,8 @@ void Engine::OnConcluded(Load& load, const pb::Ended& ended) {
 }
 
 void Engine::OnGone(Load& load) {
-  if (load.holds_insert()) --open_inserts_;
+  if (load.holds_insert()) inserts.Leave();
   loads_.erase(&load);
-  BeginQueued();
   changed_.notify_all();
 }
 
@@ -236,6 +245,7 @@ absl::Status Engine::Stop(absl::Duration grace) {
   stopping_ = true;
   WaitFor(changed_, lock, grace, [&] { return Idle() || closed_; });
   for (const auto& [key, load] : std::map(loads_)) load->Halt(Stopping());
+  if (!merger.idle()) merger.Halt();
   const bool idle = WaitFor(changed_, lock, kHaltTime, [&] { return Idle(); });
   if (!std::exchange(closed_, true) && !loops_.empty()) loops_.front()->StopListening();
   for (const auto& [key, connection] : connections_) connection->Close(Stopping());

@@ -14,9 +14,13 @@
 
 #include "headrace/server.h"
 #include "server/buffer_pool.h"
+#include "server/failures.h"
+#include "server/gate.h"
 #include "server/ledger.h"
+#include "server/merger.h"
 #include "server/session.h"
 #include "server/task_pool.h"
+#include "server/turnstile.h"
 #include "wire/event_loop.h"
 
 namespace headrace::server {
@@ -36,12 +40,13 @@ class Mailbox {
 
 class Engine {
  public:
-  Engine(std::shared_ptr<Sink> target, Capabilities declared, ServerOptions checked, const MemoryPlan& plan);
+  Engine(std::shared_ptr<Sink> target, Capabilities declared, ServerOptions checked, const MemoryPlan& plan,
+         Gate guard);
   ~Engine();
 
   // These take the lock.
   absl::Status Start();
-  void Adopt(int fd);
+  void Adopt(int fd, bool local);
   ServerStats Stats();
   absl::Status Stop(absl::Duration grace);
   const std::string& address() const { return address_; }
@@ -51,14 +56,19 @@ class Engine {
   void After(absl::Duration delay, std::function<void()> work);
 
   // These need the lock.
-  Session& SessionOf(const std::string& client_id);
+  Session& SessionOf(const std::optional<std::string>& user, const std::string& client_id);
   void OnClosed(Connection& connection);
-  // Whether the load may open. Ends an earlier attempt with its label whose client is gone.
+  // Whether the load may start. Ends an earlier stream with its label whose client is gone.
+  absl::Status ClaimLabel(const LoadSpec& spec);
+  // The same, and whether there is room for a stream.
   absl::Status MakeRoomFor(const LoadSpec& spec);
   void Add(const std::shared_ptr<Load>& load);
-  bool IsRunning(const std::string& table, const std::string& label) const;
+  // What the server knows of a label, without the sink.
+  LoadState StateOf(const std::string& table, const std::string& label) const;
   void OnConcluded(Load& load, const pb::Ended& ended);
   void OnGone(Load& load);
+  // Some work that Stop waits for has ended.
+  void NoteIdler() { changed_.notify_all(); }
   void NoteHungry(Load& load);
   // Offers returned memory to the loads that wait for it. Due before the lock is released.
   void Settle();
@@ -71,6 +81,7 @@ class Engine {
   const std::shared_ptr<Sink> sink;
   const Capabilities capabilities;
   const ServerOptions options;
+  const Gate gate;
   const std::shared_ptr<Budget> sink_budget;
   const std::shared_ptr<BufferPool> buffers;
   const std::shared_ptr<Mailbox> mailbox;
@@ -79,24 +90,25 @@ class Engine {
   std::mutex mutex;  // Guards all below, and every session, load and connection.
   Ledger ledger;
   ServerStats stats;
+  Turnstile inserts{capabilities.max_open_inserts};
+  Merger merger{*this};
+  Failures failures;
 
  private:
   using LabelKey = std::pair<std::string, std::string>;
 
   wire::EventLoop::Task Locked(std::function<void()> work);
-  void BeginQueued();
   void Tick();
-  bool Idle() const { return loads_.empty() && requests_ == 0; }
+  bool Idle() const { return loads_.empty() && merger.idle() && requests_ == 0; }
 
   std::vector<std::unique_ptr<wire::EventLoop>> loops_;
   size_t next_loop_ = 0;
   std::string address_;
   std::map<Connection*, std::shared_ptr<Connection>> connections_;
-  std::map<std::string, Session> sessions_;
+  // By user too, so that only its owner can resume a stream.
+  std::map<std::pair<std::optional<std::string>, std::string>, Session> sessions_;
   std::map<Load*, std::shared_ptr<Load>> loads_;  // Until the sink is done with them.
   std::map<LabelKey, Load*> labels_;              // Until their clients are answered.
-  std::deque<std::shared_ptr<Load>> queued_;      // For Capabilities::max_open_inserts.
-  int open_inserts_ = 0;
   int requests_ = 0;
   std::deque<std::shared_ptr<Load>> hungry_;
   uint64_t settled_returns_ = 0;

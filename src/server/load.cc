@@ -10,8 +10,6 @@
 #include "server/engine.h"
 #include "server/session.h"
 #include "server/sink_calls.h"
-#include "wire/convert.h"
-#include "wire/frame.h"
 
 namespace headrace::server {
 
@@ -60,6 +58,7 @@ Waker Load::MakeWaker(Caller& caller) {
 }
 
 bool Load::RepeatOrPark(Caller& caller) {
+  ++engine_.stats.sink_waits;
   if (std::exchange(caller.woken, false)) return true;
   caller.state = Caller::State::kParked;
   return false;
@@ -165,10 +164,7 @@ void Load::RunCommit(Lock& lock) {
   failure_ = status;
   if (stored) return Conclude(*stored);
   if (!status.ok()) return Conclude(EndedWith(status));
-  pb::Ended ended;
-  *ended.mutable_receipt() = wire::ToWire(load.receipt);
-  // The rows are committed, and no fault of the sink's may keep that from the client.
-  if (ended.ByteSizeLong() > wire::kMaxControlBytes / 2) ended.mutable_receipt()->clear_metadata();
+  pb::Ended ended = EndedWith(load.receipt);
   ended.set_prepared(totals.prepare_for_ms() > 0);
   Conclude(ended);
 }

@@ -78,7 +78,7 @@ class Load : public std::enable_shared_from_this<Load> {
   void Run(Caller& caller, std::function<void(Lock&)> job);
   Waker MakeWaker(Caller& caller);
   // Whether to repeat the blocked call at once. If not, `caller` is parked.
-  static bool RepeatOrPark(Caller& caller);
+  bool RepeatOrPark(Caller& caller);
 
   void RunBegin(Lock& lock);
   void RunCommit(Lock& lock);

@@ -51,6 +51,7 @@ void Load::Accept(const pb::Data& data, std::vector<Chunk> chunks) {
 
 void Load::OnLoanRequest(const pb::LoanRequest& request) {
   if (phase_ != Phase::kRunning) return;
+  ++engine_.stats.credit_waits;
   intake_->OnLoanRequest(request);
   Step();
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/label.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "server/connection.h"
 #include "server/engine.h"
 #include "server/sink_calls.h"
@@ -24,6 +26,15 @@ pb::Frame EndedFrame(uint64_t id, pb::Ended ended) {
 
 }  // namespace
 
+Session::Session(Engine& engine, std::optional<std::string> user)
+    : engine_(engine), user_(std::move(user)), id_(std::stoull(RandomId().substr(0, 16), nullptr, 16) | 1) {}
+
+absl::Status Session::Authorize(const std::string& table) const {
+  absl::Status verdict = user_ ? engine_.gate.Authorize(*user_, table) : absl::OkStatus();
+  if (!verdict.ok()) ++engine_.stats.access_refusals;
+  return verdict;
+}
+
 void Session::Attach(Connection& connection) {
   std::erase(connections_, &connection);
   connections_.push_back(&connection);
@@ -31,6 +42,7 @@ void Session::Attach(Connection& connection) {
 
 void Session::Detach(Connection& connection) {
   std::erase(connections_, &connection);
+  small_loads_.Detach(connection);
   for (const auto& [id, load] : loads_) Announce(id);
 }
 
@@ -108,11 +120,7 @@ absl::Status Session::OnFrame(Connection& from, const pb::Frame& frame) {
       if (const auto load = Hear(from, id)) load->OnLoanRequest(frame.loan_request());
       break;
     case pb::Frame::kFinalize:
-      if (!Knows(id)) {
-        return from.AnswerLater(frame, [&engine = engine_, id, finalize = frame.finalize()] {
-          return EndedFrame(id, SettleForgotten(*engine.sink, engine.capabilities, finalize));
-        });
-      }
+      if (!Knows(id)) return SettleForgotten(from, frame);
       if (const auto load = Hear(from, id)) load->OnFinalize(frame.finalize());
       break;
     case pb::Frame::kAbort: {
@@ -125,25 +133,44 @@ absl::Status Session::OnFrame(Connection& from, const pb::Frame& frame) {
       }
       break;
     }
-    case pb::Frame::kRequest: {
-      const pb::Request& request = frame.request();
-      const bool running = !request.names().empty() && engine_.IsRunning(request.table(), request.names(0));
-      return from.AnswerLater(frame, [&engine = engine_, id, request, running] {
-        pb::Frame reply;
-        reply.set_stream(id);
-        *reply.mutable_response() = server::Answer(*engine.sink, request, running);
-        return reply;
-      });
-    }
+    case pb::Frame::kRequest:
+      return Ask(from, frame);
     default:
       return absl::InvalidArgumentError("the client sent a kind of frame that this server does not take");
   }
   return absl::OkStatus();
 }
 
+absl::Status Session::Ask(Connection& from, const pb::Frame& frame) {
+  const pb::Request& request = frame.request();
+  const absl::Status allowed = Authorize(request.table());
+  const LoadState unstored =
+      request.names().empty() ? LoadState() : engine_.StateOf(request.table(), request.names(0));
+  return from.AnswerLater(frame, [&engine = engine_, id = frame.stream(), request, allowed, unstored] {
+    pb::Frame reply;
+    reply.set_stream(id);
+    if (allowed.ok()) {
+      *reply.mutable_response() = server::Answer(*engine.sink, request, unstored);
+    } else {
+      *reply.mutable_response()->mutable_error() = wire::ToWire(allowed);
+    }
+    return reply;
+  });
+}
+
+absl::Status Session::SettleForgotten(Connection& from, const pb::Frame& frame) {
+  const pb::Finalize& finalize = frame.finalize();
+  const absl::Status allowed = Authorize(finalize.table());
+  return from.AnswerLater(frame, [&engine = engine_, id = frame.stream(), finalize, allowed] {
+    return EndedFrame(id, allowed.ok() ? server::SettleForgotten(*engine.sink, engine.capabilities, finalize)
+                                       : EndedWith(UnknownOutcomeOf(finalize.label(), allowed)));
+  });
+}
+
 void Session::Open(uint64_t id, const pb::Open& open) {
   absl::StatusOr<LoadSpec> spec = wire::FromWire(open);
-  const absl::Status status = spec.ok() ? engine_.MakeRoomFor(*spec) : spec.status();
+  absl::Status status = spec.ok() ? Authorize(spec->table) : spec.status();
+  if (status.ok()) status = engine_.MakeRoomFor(*spec);
   if (!status.ok()) return OnConcluded(id, EndedWith(status));
   const auto load = std::make_shared<Load>(engine_, *this, id, *std::move(spec));
   loads_.emplace(id, load);
@@ -166,7 +193,7 @@ bool Session::Expire(absl::Time now) {
     load->Fail(
         absl::AbortedError("the lease ran out: the client was silent for " + absl::FormatDuration(lease)));
   }
-  return !connections_.empty() || !loads_.empty() || !answers_.empty();
+  return !connections_.empty() || !loads_.empty() || !answers_.empty() || small_loads_.InUse(now);
 }
 
 }  // namespace headrace::server

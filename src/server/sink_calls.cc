@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "sink/labels.h"
 #include "wire/convert.h"
 #include "wire/frame.h"
 
@@ -12,7 +13,7 @@ absl::Status Lacks(const std::string& feature) {
   return absl::UnimplementedError("this server's sink does not support " + feature);
 }
 
-absl::Status Fill(Sink& sink, const pb::Request& request, bool label_running, pb::Response& response) {
+absl::Status Fill(Sink& sink, const pb::Request& request, const LoadState& unstored, pb::Response& response) {
   HEADRACE_RETURN_IF_ERROR(wire::CheckLimits(request));
   const std::string& table = request.table();
   const std::string name = request.names().empty() ? "" : request.names(0);
@@ -24,9 +25,11 @@ absl::Status Fill(Sink& sink, const pb::Request& request, bool label_running, pb
       return absl::OkStatus();
     }
     case pb::Request::LOOKUP: {
-      HEADRACE_ASSIGN_OR_RETURN(LoadState state, sink.Lookup(table, name));
-      if (state.phase == LoadState::Phase::kAbsent && label_running) state.phase = LoadState::Phase::kRunning;
-      *response.add_loads() = wire::ToWire(state);
+      const absl::StatusOr<LoadState> state = sink.Lookup(table, name);
+      const bool known = unstored.phase != LoadState::Phase::kAbsent || !unstored.failure.ok();
+      if (!state.ok() && !(known && absl::IsUnimplemented(state.status()))) return state.status();
+      const bool stored = state.ok() && state->phase != LoadState::Phase::kAbsent;
+      *response.add_loads() = wire::ToWire(stored ? *state : unstored);
       return absl::OkStatus();
     }
     case pb::Request::READ_POSITION: {
@@ -66,30 +69,27 @@ absl::Status CheckCanPrepare(const Capabilities& capabilities) {
   return capabilities.prepare ? absl::OkStatus() : Lacks("prepared loads");
 }
 
-pb::Ended EndedWith(const absl::Status& error) {
+pb::Ended EndedWith(const absl::StatusOr<Receipt>& result) {
   pb::Ended ended;
-  *ended.mutable_error() = wire::ToWire(error);
+  if (!result.ok()) {
+    *ended.mutable_error() = wire::ToWire(result.status());
+    return ended;
+  }
+  *ended.mutable_receipt() = wire::ToWire(*result);
+  // The rows are committed, and no fault of the sink's may keep that from the client.
+  if (!result->metadata.empty() && ended.ByteSizeLong() > wire::kMaxControlBytes / 2) {
+    ended.mutable_receipt()->clear_metadata();
+  }
   return ended;
 }
 
 absl::StatusOr<std::optional<pb::Ended>> FindStored(Sink& sink, const std::string& table,
                                                     const std::string& label,
                                                     const std::string& fingerprint) {
-  HEADRACE_ASSIGN_OR_RETURN(LoadState state,
-                            CatchExceptions("the sink's Lookup", [&] { return sink.Lookup(table, label); }));
-  if (state.phase == LoadState::Phase::kAbsent) return std::nullopt;
-  const std::string named = "the label " + Quoted(label) + " of table " + Quoted(table);
-  if (state.phase == LoadState::Phase::kRunning)
-    return absl::AlreadyExistsError(named + " is in use by a running load");
-  if (!fingerprint.empty() && !state.fingerprint.empty() && fingerprint != state.fingerprint) {
-    return std::optional(
-        EndedWith(RefusedError(named + " was already used for different data; choose another label")));
-  }
-  pb::Ended ended;
-  state.receipt.label = label;
-  state.receipt.duplicate = true;
-  *ended.mutable_receipt() = wire::ToWire(state.receipt);
-  ended.set_prepared(state.phase == LoadState::Phase::kPrepared);
+  HEADRACE_ASSIGN_OR_RETURN(const auto stored, sink::FindLabel(sink, table, label, fingerprint));
+  if (!stored) return std::nullopt;
+  pb::Ended ended = EndedWith(stored->result);
+  ended.set_prepared(stored->prepared);
   return std::optional(std::move(ended));
 }
 
@@ -118,11 +118,11 @@ pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb
   return ended;
 }
 
-pb::Response Answer(Sink& sink, const pb::Request& request, bool label_running) {
+pb::Response Answer(Sink& sink, const pb::Request& request, const LoadState& unstored) {
   pb::Response response;
   bool threw = true;
   absl::Status status = CatchExceptions("the sink", [&] {
-    absl::Status filled = Fill(sink, request, label_running, response);
+    absl::Status filled = Fill(sink, request, unstored, response);
     threw = false;
     return filled;
   });

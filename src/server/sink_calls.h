@@ -19,8 +19,9 @@ absl::StatusOr<std::optional<pb::Ended>> FindStored(Sink& sink, const std::strin
 // The answer to a FINALIZE whose stream is gone, as after a restart.
 pb::Ended SettleForgotten(Sink& sink, const Capabilities& capabilities, const pb::Finalize& finalize);
 
-pb::Response Answer(Sink& sink, const pb::Request& request, bool label_running);
+// `unstored` is what the server knows of the request's label, for when the sink has not stored it.
+pb::Response Answer(Sink& sink, const pb::Request& request, const LoadState& unstored);
 
-pb::Ended EndedWith(const absl::Status& error);
+pb::Ended EndedWith(const absl::StatusOr<Receipt>& result);
 
 }  // namespace headrace::server

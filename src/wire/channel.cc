@@ -39,14 +39,16 @@ EventLoop::Task Channel::Then(void (Channel::*step)()) {
   };
 }
 
-void Channel::Start(int fd) {
-  loop_.Post([this, self = shared_from_this(), unadopted = std::make_shared<Unadopted>(fd)] {
-    if (closed_) return;
-    auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
-    if (!socket.ok()) return Finish(socket.status());
-    socket_ = *std::move(socket);
-    Read();
-  });
+void Channel::Start(int fd, std::shared_ptr<const TlsContext> tls) {
+  loop_.Post(
+      [this, self = shared_from_this(), tls = std::move(tls), unadopted = std::make_shared<Unadopted>(fd)] {
+        if (closed_) return;
+        auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
+        if (socket.ok() && tls != nullptr) socket = tls->Wrap(loop_, *std::move(socket));
+        if (!socket.ok()) return Finish(socket.status());
+        socket_ = *std::move(socket);
+        Read();
+      });
 }
 
 void Channel::Wake() {

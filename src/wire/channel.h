@@ -8,6 +8,7 @@
 #include "wire/event_loop.h"
 #include "wire/frame_reader.h"
 #include "wire/frame_writer.h"
+#include "wire/tls.h"
 
 namespace headrace::wire {
 
@@ -16,8 +17,8 @@ namespace headrace::wire {
 class Channel : public std::enable_shared_from_this<Channel>, protected FrameReader::Receiver {
  public:
   // These may be called from any thread, and never call back before they return.
-  // Takes ownership of `fd`.
-  void Start(int fd);
+  // Takes ownership of `fd`. `tls` may be null.
+  void Start(int fd, std::shared_ptr<const TlsContext> tls);
   // Has Pull called soon.
   void Wake();
   // Writes what Pull and OnClosing give, as far as the socket takes it at once, and closes.
@@ -28,6 +29,9 @@ class Channel : public std::enable_shared_from_this<Channel>, protected FrameRea
 
  protected:
   explicit Channel(EventLoop& loop);
+
+  // While a frame is received.
+  std::string PeerName() const { return socket_->PeerName(); }
 
   // Adds what is waiting to be sent, or about one write's worth of it.
   virtual void Pull(FrameWriter& writer) = 0;
@@ -46,7 +50,7 @@ class Channel : public std::enable_shared_from_this<Channel>, protected FrameRea
   std::atomic<int64_t> last_heard_;
 
   // Only the loop's thread touches these.
-  std::unique_ptr<Socket> socket_;
+  std::unique_ptr<Transport> socket_;
   bool closed_ = false;
   bool awaiting_room_ = false;
   FrameReader reader_{*this};

@@ -1,9 +1,12 @@
 #include "wire/convert.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "wire/payload.h"
 
 namespace headrace::wire {
 namespace {
@@ -121,6 +124,7 @@ pb::Receipt ToWire(const Receipt& receipt) {
   wire.set_has_snapshot(receipt.snapshot.has_value());
   wire.set_snapshot(receipt.snapshot.value_or(0));
   wire.set_duplicate(receipt.duplicate);
+  wire.set_not_durable(!receipt.durable);
   ToWire(receipt.metadata, *wire.mutable_metadata());
   return wire;
 }
@@ -131,6 +135,7 @@ Receipt FromWire(const pb::Receipt& receipt) {
           .bytes = receipt.bytes(),
           .snapshot = receipt.has_snapshot() ? std::optional(receipt.snapshot()) : std::nullopt,
           .duplicate = receipt.duplicate(),
+          .durable = !receipt.not_durable(),
           .metadata = FromWire(receipt.metadata())};
 }
 
@@ -142,6 +147,7 @@ pb::LoadState ToWire(const LoadState& state) {
   *wire.mutable_receipt() = ToWire(state.receipt);
   wire.set_fingerprint(state.fingerprint);
   if (state.expires != absl::InfiniteFuture()) wire.set_expires_unix_ms(absl::ToUnixMillis(state.expires));
+  if (!state.failure.ok()) *wire.mutable_failure() = ToWire(state.failure);
   return wire;
 }
 
@@ -150,7 +156,25 @@ LoadState FromWire(const pb::LoadState& state) {
   return {.phase = static_cast<LoadState::Phase>(state.phase()),
           .receipt = FromWire(state.receipt()),
           .fingerprint = state.fingerprint(),
-          .expires = expires == 0 ? absl::InfiniteFuture() : absl::FromUnixMillis(expires)};
+          .expires = expires == 0 ? absl::InfiniteFuture() : absl::FromUnixMillis(expires),
+          .failure = state.has_failure() ? FromWire(state.failure()) : absl::OkStatus()};
+}
+
+static_assert(static_cast<int>(MergeOptions::Mode::kOff) == pb::Merge::OFF);
+
+pb::Merge ToWire(const MergeOptions& options) {
+  pb::Merge merge;
+  merge.set_mode(static_cast<pb::Merge::Mode>(options.mode));
+  merge.set_interval_us(std::max<int64_t>(0, absl::ToInt64Microseconds(options.interval)));
+  return merge;
+}
+
+absl::StatusOr<MergeOptions> FromWire(const pb::Merge& merge) {
+  if (!pb::Merge::Mode_IsValid(merge.mode())) {
+    return RefusedError("the load asks for a way of merging that this server does not know");
+  }
+  return MergeOptions{.mode = static_cast<MergeOptions::Mode>(merge.mode()),
+                      .interval = absl::Microseconds(std::min<uint64_t>(merge.interval_us(), INT64_MAX))};
 }
 
 absl::Status CheckLimits(const LoadSpec& spec) {
@@ -179,6 +203,30 @@ absl::Status CheckLimits(const pb::Request& request) {
     HEADRACE_RETURN_IF_ERROR(CheckSize("the label or name", name.size(), kMaxNameBytes));
   }
   return CheckTable(request.table());
+}
+
+absl::Status CheckChunkRows(uint64_t rows) {
+  if (rows <= kMaxChunkRows) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a chunk of ", rows, " rows is over the limit of ", kMaxChunkRows));
+}
+
+absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit) {
+  if (chunk_bytes <= limit) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a small load of ", chunk_bytes, " bytes is over the limit of ", limit,
+                                   " bytes (max_load_bytes); send it as a stream"));
+}
+
+size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
+  constexpr size_t kFixedBytes = 1024;
+  constexpr size_t kEntryBytes = 128;
+  size_t charge = kFixedBytes + Aligned(chunk_bytes) + spec.table.size() + spec.format.size() +
+                  spec.schema.size() + spec.label.size() + spec.fingerprint.size();
+  if (const auto& position = spec.position) {
+    charge += position->name.size() + position->value.size() +
+              (position->expected ? position->expected->size() : 0);
+  }
+  for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
+  return charge;
 }
 
 }  // namespace headrace::wire

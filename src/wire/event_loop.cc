@@ -21,6 +21,7 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "base/status.h"
 #include "base/thread.h"
 
 namespace headrace::wire {
@@ -167,10 +168,13 @@ void EventLoop::Dial(const Address& address, absl::Duration timeout, OnSocket do
   });
 }
 
-absl::StatusOr<Address> EventLoop::Listen(const Address& address, OnSocket accepted) {
+absl::StatusOr<Address> EventLoop::Listen(const Address& address,
+                                          const std::function<absl::Status(const std::string&)>& allow,
+                                          OnSocket accepted) {
   try {
     const auto found = tcp::resolver(asio_->io).resolve(address.host, std::to_string(address.port),
                                                         tcp::resolver::numeric_service);
+    HEADRACE_RETURN_IF_ERROR(allow(found.begin()->endpoint().address().to_string()));
     tcp::acceptor& acceptor = asio_->acceptor.emplace(asio_->io, found.begin()->endpoint());
     acceptor.non_blocking(true);
     fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
@@ -203,7 +207,7 @@ Socket::Socket(std::unique_ptr<Asio> asio) : asio_(std::move(asio)) {}
 
 Socket::~Socket() = default;
 
-absl::StatusOr<std::unique_ptr<Socket>> Socket::Adopt(EventLoop& loop, int fd) {
+absl::StatusOr<std::unique_ptr<Transport>> Socket::Adopt(EventLoop& loop, int fd) {
   auto asio = std::make_unique<Asio>(loop.asio_->io);
   error_code error;
   asio->descriptor.assign(fd, error);  // NOLINT(bugprone-unused-return-value)
@@ -213,7 +217,7 @@ absl::StatusOr<std::unique_ptr<Socket>> Socket::Adopt(EventLoop& loop, int fd) {
   }
   fcntl(fd, F_SETFD, FD_CLOEXEC);
   Tune(fd);
-  return std::unique_ptr<Socket>(new Socket(std::move(asio)));
+  return std::unique_ptr<Transport>(new Socket(std::move(asio)));
 }
 
 // Not through Asio, which passes on at most 64 buffers: an Arrow chunk has three for each column.

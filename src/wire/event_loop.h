@@ -13,6 +13,7 @@
 #include <absl/time/time.h>
 
 #include "wire/address.h"
+#include "wire/transport.h"
 
 namespace headrace::wire {
 
@@ -35,7 +36,10 @@ class EventLoop {
   void Dial(const Address& address, absl::Duration timeout, OnSocket done);
 
   // Accepts connections until StopListening, and returns the address as bound. At most once per loop.
-  absl::StatusOr<Address> Listen(const Address& address, OnSocket accepted);
+  // `allow` is first asked about the numeric host.
+  absl::StatusOr<Address> Listen(const Address& address,
+                                 const std::function<absl::Status(const std::string&)>& allow,
+                                 OnSocket accepted);
   void StopListening();
 
   // Joins the thread, and drops what has not run. Not from the loop's own thread.
@@ -47,20 +51,16 @@ class EventLoop {
   std::unique_ptr<Asio> asio_;
 };
 
-// A non-blocking stream socket. Use it on its loop's thread, and destroy it before the loop.
-class Socket {
+class Socket final : public Transport {
  public:
   // Takes ownership of `fd`, even if it fails.
-  static absl::StatusOr<std::unique_ptr<Socket>> Adopt(EventLoop& loop, int fd);
-  ~Socket();
+  static absl::StatusOr<std::unique_ptr<Transport>> Adopt(EventLoop& loop, int fd);
+  ~Socket() override;
 
-  // Each returns zero if it would block. The end of the stream is an error.
-  absl::StatusOr<size_t> Read(std::span<const iovec> buffers);
-  absl::StatusOr<size_t> Write(std::span<const iovec> buffers);
-
-  // Destroying the socket drops the tasks without running them.
-  void WhenReadable(EventLoop::Task task);
-  void WhenWritable(EventLoop::Task task);
+  absl::StatusOr<size_t> Read(std::span<const iovec> buffers) override;
+  absl::StatusOr<size_t> Write(std::span<const iovec> buffers) override;
+  void WhenReadable(EventLoop::Task task) override;
+  void WhenWritable(EventLoop::Task task) override;
 
  private:
   struct Asio;

@@ -9,6 +9,7 @@
 #include "wire/event_loop.h"
 
 struct ssl_ctx_st;
+struct ssl_st;
 
 namespace headrace::wire {
 
@@ -28,7 +29,7 @@ class TlsContext {
                                                                      const std::string& server_name);
 
   // A transport that encrypts over `socket`. The handshake happens during its first reads and writes.
-  absl::StatusOr<std::unique_ptr<Transport>> Wrap(std::unique_ptr<Transport> socket) const;
+  absl::StatusOr<std::unique_ptr<Transport>> Wrap(EventLoop& loop, std::unique_ptr<Transport> socket) const;
 
   ssl_ctx_st* native() const { return context_.get(); }
 
@@ -36,5 +37,8 @@ class TlsContext {
   std::shared_ptr<ssl_ctx_st> context_;
   std::string server_name_;  // Empty on a server.
 };
+
+// The common name in the certificate that the peer has shown, or nothing.
+std::string CommonNameOfPeer(const ssl_st* ssl);
 
 }  // namespace headrace::wire

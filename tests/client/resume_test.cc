@@ -7,75 +7,18 @@
 #include <thread>
 
 #include "support/raw_peer.h"
-#include "support/rig.h"
+#include "support/relay.h"
 
 namespace headrace::test {
 namespace {
 
 using Call = RecordingSink::Call;
 
-// Relays one connection to the server, and cuts it after so many bytes in either direction.
-class CuttingRelay {
- public:
-  CuttingRelay(const std::string& server, size_t bytes_up, size_t bytes_down) : server_(Dial(server)) {
-    EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends_), 0);
-    up_ = std::thread([=, this] { Relay(ends_[1], server_, bytes_up); });
-    down_ = std::thread([=, this] { Relay(server_, ends_[1], bytes_down); });
-  }
-
-  ~CuttingRelay() {
-    Cut();
-    up_.join();
-    down_.join();
-    close(ends_[1]);
-    close(server_);
-  }
-
-  // The client closes this.
-  int client_end() const { return ends_[0]; }
-
-  void Cut() const {
-    shutdown(ends_[1], SHUT_RDWR);
-    shutdown(server_, SHUT_RDWR);
-  }
-
- private:
-  void Relay(int from, int to, size_t limit) const {
-    char buffer[8192];
-    while (limit > 0) {
-      const ssize_t size = recv(from, buffer, std::min(limit, sizeof buffer), 0);
-      if (size <= 0 || !SendAll(to, {buffer, static_cast<size_t>(size)})) break;
-      limit -= size;
-    }
-    Cut();
-  }
-
-  int server_;
-  int ends_[2] = {-1, -1};
-  std::thread up_;
-  std::thread down_;
-};
-
-class Resume : public Rig {
+class Resume : public RelayedRig {
  protected:
-  Resume() {
-    client_options.connector = [this]() -> absl::StatusOr<int> {
-      const std::lock_guard lock(mutex);
-      if (unplugged) return absl::UnavailableError("the cable is out");
-      const auto [up, down] = limits();
-      return relays.emplace_back(std::make_unique<CuttingRelay>(server->address(), up, down))->client_end();
-    };
-  }
-
   ~Resume() override {
     client.reset();
     server.reset();
-  }
-
-  void CutAll(bool stay_unplugged) {
-    const std::lock_guard lock(mutex);
-    unplugged = stay_unplugged;
-    relays.clear();
   }
 
   // Commits five rows, and calls `meanwhile` when they are committed but the server has not said so.
@@ -93,17 +36,13 @@ class Resume : public Rig {
     return stream->Commit();
   }
 
-  std::mutex mutex;
-  std::function<std::pair<size_t, size_t>()> limits = [] { return std::pair(SIZE_MAX, SIZE_MAX); };
-  bool unplugged = false;
-  std::vector<std::unique_ptr<CuttingRelay>> relays;
   Counter committed;
 };
 
 TEST_F(Resume, ACutAtEveryByteOfALoadLosesAndDoublesNothing) {
   client_options.connections = 1;
   constexpr size_t kHandshakeUp = 66;
-  constexpr size_t kHandshakeDown = 38;
+  constexpr size_t kHandshakeDown = 51;
   uint64_t loads = 0;
   for (const bool up : {true, false}) {
     // Until the cut comes after the last byte.

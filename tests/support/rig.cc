@@ -1,5 +1,6 @@
 #include "support/rig.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -91,16 +92,11 @@ class RecordingSink::RecordingInsert : public Insert {
       all.insert(all.end(), written.second.begin(), written.second.end());
       batches.push_back(written.first);
     }
-    Receipt& receipt = loads.front().receipt;
-    EXPECT_EQ(receipt.rows, all.size());
-    receipt.metadata = context_.spec.metadata;
+    EXPECT_TRUE(loads.size() == 1 || sink_.declared.merged_commits);
+    EXPECT_EQ(loads.back().first_row + loads.back().receipt.rows, all.size());
     {
       const std::lock_guard lock(sink_.mutex_);
-      Rows& table = sink_.tables_[context_.spec.table];
-      table.insert(table.end(), all.begin(), all.end());
-      receipt.snapshot = sink_.labels_.size() + 1;
-      sink_.labels_[{context_.spec.table, receipt.label}] = {LoadState::Phase::kVisible, receipt,
-                                                             loads.front().fingerprint};
+      for (PendingLoad& load : loads) Store(load, all);
       sink_.last_batches_ = batches;
     }
     HEADRACE_RETURN_IF_ERROR(Hook(Call::kAfterCommit));
@@ -116,6 +112,22 @@ class RecordingSink::RecordingInsert : public Insert {
   }
 
  private:
+  void Store(PendingLoad& load, const Rows& all) {
+    Receipt& receipt = load.receipt;
+    const auto [stored, fresh] = sink_.labels_.try_emplace({context_.spec.table, receipt.label});
+    if (!fresh && sink_.declared.merged_commits && sink_.declared.labels) {
+      receipt = stored->second.receipt;
+      receipt.duplicate = true;
+      return;
+    }
+    const auto rows = std::span(all).subspan(load.first_row, receipt.rows);
+    Rows& table = sink_.tables_[context_.spec.table];
+    table.insert(table.end(), rows.begin(), rows.end());
+    receipt.metadata = context_.spec.metadata;
+    receipt.snapshot = sink_.labels_.size();
+    stored->second = {LoadState::Phase::kVisible, receipt, load.fingerprint};
+  }
+
   class RecordingWriter : public Writer {
    public:
     explicit RecordingWriter(RecordingInsert& insert) : insert_(insert) { ++insert_.live_writers_; }
@@ -127,6 +139,9 @@ class RecordingSink::RecordingInsert : public Insert {
       next_ordinal_ = batch.ordinal + 1;
       Rows rows = RowsOf(batch);
       EXPECT_EQ(rows.size(), batch.rows);
+      if (const auto bad = std::ranges::find(rows, kBadRow); bad != rows.end()) {
+        return RefusedError("row " + std::to_string(batch.first_row + (bad - rows.begin()) + 1) + " is bad");
+      }
       Batch header = batch;
       header.chunks.clear();
       header.Detach();

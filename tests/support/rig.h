@@ -41,6 +41,8 @@ class RecordingSink : public Sink {
  public:
   enum class Call { kBegin, kNewWriter, kWrite, kClose, kCommit, kAfterCommit };
 
+  static constexpr uint64_t kBadRow = UINT64_MAX;  // Write refuses it.
+
   // Set these before the server starts. The hook runs first in each call, and its error is the call's.
   Capabilities declared{.labels = true};
   Concurrency concurrency = Concurrency::kParallelOrdered;

@@ -1,0 +1,27 @@
+#include "base/label.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "headrace/load.h"
+
+namespace headrace {
+
+std::string NewLabel() {
+  return absl::StrFormat("%012x", absl::ToUnixMillis(absl::Now())) + RandomId().substr(12);
+}
+
+absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& cause) {
+  return UnknownOutcomeError("the outcome of the load is unknown (" + MessageOf(cause) +
+                             "); ask for its label " + Quoted(label, SIZE_MAX) +
+                             ", or retry with that label");
+}
+
+absl::Status LabelIsPrepared(const std::string& label) {
+  return absl::FailedPreconditionError("the label " + Quoted(label) +
+                                       " belongs to a prepared load; use CommitPrepared or AbortPrepared");
+}
+
+}  // namespace headrace

@@ -1,0 +1,33 @@
+// The options for TLS and tokens. Secrets come from files or the environment, never from the command line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "headrace/client.h"
+#include "headrace/server.h"
+
+namespace headrace::cli {
+
+struct ServerAccessArguments {
+  std::string auth_file;
+  ServerTls tls;
+  bool allow_anonymous = false;
+
+  void Declare(std::vector<Option>& options);
+  absl::StatusOr<Access> Read() const;
+};
+
+struct ClientAccessArguments {
+  std::string token_file;
+  bool use_tls = false;
+  ClientTls tls;
+
+  void Declare(std::vector<Option>& options);
+  bool wants_tls() const;
+  absl::Status Apply(ClientOptions& client) const;
+};
+
+}  // namespace headrace::cli

@@ -1,0 +1,66 @@
+// The client's small loads, from the call to the answer. No threads, clocks or I/O.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "client/sender.h"
+
+namespace headrace::client {
+
+// Loads travel in order on one connection, so the server sees them in the order of the calls. When that
+// connection breaks, or the server is busy, the queue goes back and sends them again in a new round.
+class LoadQueue {
+ public:
+  struct Load {
+    pb::Frame frame;
+    std::shared_ptr<wire::Payload> payload;
+    size_t charge = 0;
+    absl::Time deadline;
+    std::function<void(absl::StatusOr<Receipt>)> done;
+
+    Memory::Usage usage;
+    std::optional<uint64_t> session;  // The server's, when it was last sent.
+  };
+
+  explicit LoadQueue(Commons& commons) : commons_(commons), servers_(commons.options.connections) {}
+
+  // Moves from `load` if it succeeds. Returns Blocked() while the memory is full.
+  absl::Status TryAdd(Load& load, const Waker& waker);
+  bool empty() const { return loads_.empty(); }
+
+  void OnWelcome(int link, const pb::Welcome& welcome) { servers_[link] = welcome; }
+  bool HasOutput(int link) const;
+  // Adds at most one frame. Only if HasOutput(link).
+  void Pull(int link, wire::FrameWriter& writer);
+  void OnLoaded(uint64_t id, const pb::Ended& ended);
+  // Returns how long from now Resume is due, if it is.
+  std::optional<absl::Duration> OnBusy(uint64_t id, const pb::Busy& busy);
+  void Resume() { paused_ = false; }
+  void OnLinkLost(int link);
+
+  void FailAll(const absl::Status& cause);
+  void Tick(absl::Time now);
+
+ private:
+  using Loads = std::map<uint64_t, Load>;
+
+  void Fail(Loads::iterator load, const absl::Status& cause);
+  void Finish(Loads::iterator load, absl::StatusOr<Receipt> result);
+
+  Commons& commons_;
+  std::vector<pb::Welcome> servers_;  // By link.
+  Loads loads_;
+  Memory::Usage usage_;
+  uint64_t next_id_ = 1;
+  uint64_t next_to_send_ = 1;
+  uint64_t round_ = 0;
+  int link_ = Message::kUnsent;
+  bool paused_ = false;
+  absl::Duration pause_;
+};
+
+}  // namespace headrace::client

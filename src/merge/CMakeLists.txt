@@ -1,0 +1,1 @@
+headrace_library(merge SOURCES committer.cc pipes.cc PUBLIC headrace::sink)

@@ -1,0 +1,114 @@
+#include "server/load_window.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "server/connection.h"
+#include "server/engine.h"
+#include "server/sink_calls.h"
+#include "wire/convert.h"
+#include "wire/payload.h"
+
+namespace headrace::server {
+
+absl::StatusOr<std::optional<merge::Request>> LoadWindow::Admit(Connection& from, const pb::Frame& frame,
+                                                                size_t payload_bytes) {
+  const pb::SmallLoad& load = frame.load();
+  const uint64_t id = frame.stream();
+  if (payload_bytes != wire::Aligned(load.bytes()) || payload_bytes > wire::kMaxSmallLoadBytes) {
+    return absl::InvalidArgumentError("the payload of a small load is not its chunk of at most 1 MiB");
+  }
+  if (load.round() < round_ || id < oldest_) return std::nullopt;
+  round_ = load.round();
+  connection_ = &from;
+  last_active_ = wire::SteadyNow();
+  oldest_ = std::max(oldest_, load.oldest());
+  loads_.erase(loads_.begin(), loads_.lower_bound(oldest_));
+  if (id - oldest_ >= wire::kMaxSmallLoadsInFlight) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the client has over ", wire::kMaxSmallLoadsInFlight, " small loads in flight"));
+  }
+  if (const auto known = loads_.find(id); known != loads_.end()) {
+    ++engine_.stats.messages_duplicated;
+    if (known->second) Send(id, *known->second);
+    return std::nullopt;
+  }
+
+  absl::StatusOr<merge::Request> request = Charge(load);
+  if (request.ok()) return std::optional(*std::move(request));
+  if (absl::IsResourceExhausted(request.status())) {
+    pb::Frame busy;
+    busy.set_stream(id);
+    busy.mutable_busy()->set_round(round_++);  // Those behind it must not overtake it.
+    from.Send(busy);
+  } else {
+    loads_[id];
+    Answer(id, request.status());
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<merge::Request> LoadWindow::Charge(const pb::SmallLoad& load) {
+  merge::Request request{.client = session_.id()};
+  HEADRACE_ASSIGN_OR_RETURN(request.spec, wire::FromWire(load.spec()));
+  HEADRACE_ASSIGN_OR_RETURN(request.options, wire::FromWire(load.merge()));
+  HEADRACE_RETURN_IF_ERROR(session_.Authorize(request.spec.table));
+  HEADRACE_RETURN_IF_ERROR(wire::CheckChunkRows(load.rows()));
+  if (load.in_doubt() && !engine_.capabilities.labels) {
+    return UnknownOutcomeError("the server has lost track of it, and its sink does not store labels");
+  }
+  HEADRACE_ASSIGN_OR_RETURN(request.charge, engine_.merger.Reserve(request.spec, load.bytes()));
+  return request;
+}
+
+void LoadWindow::Accept(const pb::Frame& frame, merge::Request request, const absl::Status& allocation) {
+  const uint64_t id = frame.stream();
+  // While its chunk was on the way, the client may have gone back on another connection.
+  if (frame.load().round() < round_ || !loads_.try_emplace(id).second) {
+    return engine_.merger.Release(request.charge);
+  }
+  if (!allocation.ok()) {
+    engine_.merger.Release(request.charge);
+    return Answer(id, allocation);
+  }
+  ++engine_.stats.messages_received;
+  engine_.stats.bytes_received += frame.load().bytes();
+  // The session, and so this, stays while a load is unanswered.
+  request.done = [this, id](const absl::StatusOr<Receipt>& result) {
+    const std::lock_guard lock(engine_.mutex);
+    --unanswered_;
+    Answer(id, result);
+  };
+  const auto answer = engine_.merger.Submit(std::move(request));
+  answer ? Answer(id, *answer) : static_cast<void>(++unanswered_);
+}
+
+void LoadWindow::Answer(uint64_t id, const absl::StatusOr<Receipt>& result) {
+  last_active_ = wire::SteadyNow();
+  const auto load = loads_.find(id);
+  if (load == loads_.end()) return;  // The client has given up on it.
+  Send(id, load->second.emplace(EndedWith(result)));
+}
+
+void LoadWindow::Send(uint64_t id, const pb::Ended& ended) {
+  if (connection_ == nullptr) return;
+  pb::Frame frame;
+  frame.set_stream(id);
+  *frame.mutable_loaded() = ended;
+  connection_->Send(std::move(frame));
+}
+
+void LoadWindow::Detach(const Connection& connection) {
+  if (connection_ != &connection) return;
+  connection_ = nullptr;
+  last_active_ = wire::SteadyNow();
+}
+
+bool LoadWindow::InUse(absl::Time now) const {
+  return unanswered_ > 0 || (!loads_.empty() && now - last_active_ <= engine_.options.lease);
+}
+
+}  // namespace headrace::server

@@ -1,0 +1,75 @@
+#include "merge/pipes.h"
+
+#include <gtest/gtest.h>
+
+namespace headrace::test {
+namespace {
+
+using Mode = MergeOptions::Mode;
+
+class MergePipes : public testing::Test {
+ protected:
+  // `group` stands for any option in which two requests differ.
+  void Add(const std::string& label, const std::string& group = "", uint64_t client = 0,
+           Mode mode = Mode::kSync) {
+    pipes.Add({.spec = {.label = label, .metadata = {{"timezone", group}}},
+               .options = {.mode = mode},
+               .client = client},
+              /*alone=*/false, now);
+  }
+
+  // The labels of each transaction in turn, such as "ab c".
+  std::string Drain() {
+    std::string text;
+    for (; !pipes.empty(); pipes.Pop()) {
+      if (!text.empty()) text += ' ';
+      for (const merge::Request& request : pipes.Front().requests) {
+        text += request.spec.label;
+        pipes.Forget(request);
+      }
+    }
+    return text;
+  }
+
+  merge::Pipes pipes;
+  absl::Time now;
+};
+
+TEST_F(MergePipes, OnlyRequestsWithTheSameOptionsShareAPipe) {
+  Add("a", "UTC");
+  Add("b", "CET");
+  Add("c", "UTC");
+  Add("d", "UTC", 0, Mode::kOff);
+  EXPECT_EQ(pipes.groups(), 2);
+  EXPECT_EQ(Drain(), "ac b d");
+  EXPECT_EQ(pipes.groups(), 0);
+  EXPECT_FALSE(pipes.HasLabel("a"));
+}
+
+TEST_F(MergePipes, ARequestThatMeetsAClosedPipeLandsInTheNext) {
+  Add("a");
+  EXPECT_EQ(pipes.Front().requests.size(), 1);
+  Add("b");
+  Add("c");
+  now += absl::Seconds(2);
+  Add("d");
+  EXPECT_EQ(Drain(), "a bc d");
+}
+
+TEST_F(MergePipes, NothingOvertakesItsOwnClientOrAnAnsweredRequest) {
+  Add("a", "UTC", 1);
+  Add("b", "CET", 1);
+  Add("c", "UTC", 2);
+  Add("d", "UTC", 1);
+  Add("e", "JST", 3, Mode::kAsync);
+  Add("f", "UTC", 4);
+  EXPECT_EQ(Drain(), "ac b d e f");
+}
+
+TEST_F(MergePipes, ALabelIsNeverTwiceInAPipe) {
+  for (const char* label : {"a", "b", "a", "c"}) Add(label);
+  EXPECT_EQ(Drain(), "ab ac");
+}
+
+}  // namespace
+}  // namespace headrace::test
