@@ -7,6 +7,7 @@ headrace_library(columnar
     expanded_size.cc
     json_syntax.cc
     scalar_text.cc
+    small_chunks.cc
     value_text.cc
     chunk_layout.cc
     decoder.cc

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/array/data.h>
+#include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
@@ -10,6 +12,7 @@
 #include "columnar/value_text.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/loads.h"
+#include "lake/read/inlined_rows.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
 #include "lake/store.h"
@@ -36,7 +39,22 @@ absl::StatusOr<TableState> ReadState(lake::Store& store, const std::string& tabl
     HEADRACE_ASSIGN_OR_RETURN(state.snapshot, lake::ResolveSnapshot(db, snapshot));
     HEADRACE_ASSIGN_OR_RETURN(state.table, lake::GetTable(db, name, snapshot));
     HEADRACE_ASSIGN_OR_RETURN(state.files, lake::ListFiles(db, state.table, state.snapshot));
-    return must_be_readable ? lake::CheckReadable(db, state.table, state.snapshot) : absl::OkStatus();
+    if (!must_be_readable) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const auto inlined, lake::ListInlinedTables(db, state.table.id));
+    for (const lake::InlinedTable& part : inlined) {
+      HEADRACE_ASSIGN_OR_RETURN(const lake::Columns columns, part.ReadColumns(db));
+      HEADRACE_ASSIGN_OR_RETURN(
+          const lake::InlinedRows rows,
+          lake::ReadInlined(db, part, columns, state.snapshot, 0, INT64_MAX, INT64_MAX));
+      const auto* ids = rows.batch->column_data().at(columns.size())->GetValues<int64_t>(1);
+      for (int64_t start = 0, end = 1; end <= rows.batch->num_rows(); ++end) {
+        if (end < rows.batch->num_rows() && ids[end] == ids[end - 1] + 1) continue;
+        state.files.push_back({"", end - start, 0, ids[start], rows.batch->Slice(start, end - start)});
+        start = end;
+      }
+    }
+    std::ranges::sort(state.files, {}, &lake::ListedFile::first_row_id);
+    return lake::CheckReadable(db, state.table, state.snapshot);
   }));
   return state;
 }
@@ -77,7 +95,7 @@ absl::Status Lake::DropTable(const std::string& table) {
     }
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_RETURN_IF_ERROR(lake::DropTable(db, snapshot, found));
-    HEADRACE_RETURN_IF_ERROR(lake::ForgetLoads(db, found.id));
+    HEADRACE_RETURN_IF_ERROR(lake::ForgetPositions(db, found.id));
     return snapshot.Store(db).status();
   });
 }

@@ -6,6 +6,7 @@
 
 #include "headrace/lake.h"
 #include "lake/catalog/catalog.h"
+#include "lake/catalog/label_log.h"
 
 namespace headrace::lake {
 
@@ -18,6 +19,7 @@ struct Store {
   const LakeOptions options;
   const std::string data_path;  // Absolute, and ends in "/".
   Catalog catalog;
+  LabelLog labels;
 };
 
 }  // namespace headrace::lake

@@ -123,8 +123,8 @@ TEST_F(LakeLabels, AreForgottenAfterTheirRetentionOrWithTheirTable) {
   sink = Lake::Open(folder, {.label_retention = absl::ZeroDuration()}).value()->sink();
   ASSERT_OK(Load(Numbered(1, 1), {.label = "brief"}));
   EXPECT_EQ(sink->Lookup("t", "brief").value().phase, Phase::kAbsent);
-  ASSERT_OK(Load(Numbered(2, 1), {.label = "next"}));
-  EXPECT_EQ(Sql("SELECT label FROM headrace_label ORDER BY 1"), "kept;next");
+  EXPECT_FALSE(Load(Numbered(2, 1), {.label = "brief"}).value().duplicate);
+  EXPECT_EQ(sink->Lookup("t", "kept").value().phase, Phase::kVisible);
   ASSERT_OK(lake->DropTable("t"));
   EXPECT_FALSE(Load(Numbered(0, 1), {.label = "kept"}).value().duplicate);
 }

@@ -115,7 +115,11 @@ void LakeTest::SetUp() {
   folder = std::filesystem::canonical(testing::TempDir()) / ("headrace-lake-" + RandomId());
   ASSERT_OK_AND_ASSIGN(lake, Lake::Open(folder, {.create_if_missing = true}));
   sink = lake->sink();
+  // Most tests are about files, and should not need many rows for that.
+  Sql("INSERT INTO ducklake_metadata VALUES ('data_inlining_row_limit', '0', NULL, NULL)");
 }
+
+void LakeTest::AllowInlining() { Sql("DELETE FROM ducklake_metadata WHERE key = 'data_inlining_row_limit'"); }
 
 void LakeTest::TearDown() { std::filesystem::remove_all(folder); }
 

@@ -53,6 +53,7 @@ class LakeTest : public testing::Test {
   void SetUp() override;
   void TearDown() override;
 
+  void AllowInlining();
   absl::Status Create(const std::string& columns, const TableOptions& options = {});
   // Begins a load and writes the rows.
   absl::StatusOr<HandLoad> Start(const RecordBatchPtr& rows, const LoadSpec& spec = {});

@@ -156,6 +156,8 @@ def test_bounds_hold_for_awkward_values(headrace, oracle):
     ]
     schema = pa.schema({"f": pa.float64(), "s": pa.string(), "i": pa.int64(), "d": pa.date32()})
     stats = "SELECT min_value, max_value, contains_null, contains_nan FROM ducklake_table_column_stats"
+    headrace.run("table", "create", "other", "--lake", "lake", "--columns", "a INT")
+    oracle.catalog("INSERT INTO ducklake_metadata VALUES ('data_inlining_row_limit', '0', NULL, NULL)")
     for number, columns in enumerate(loads):
         load(headrace, pa.table(columns, schema))
         assert oracle.problems() == []

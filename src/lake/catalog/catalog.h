@@ -31,11 +31,15 @@ class Catalog {
   absl::Status Write(const Body& body);
 
  private:
-  absl::Status Transact(bool write, const Body& body);
+  // Connects if `db` is null, and leaves it null if it should not be used again.
+  absl::Status Transact(std::unique_ptr<Connection>& db, bool write, const Body& body);
 
   const Connector connect_;
   const std::string data_path_;
   std::mutex writing_;  // So that our own writers queue, instead of polling the database. Taken first.
+  // All writes share one connection, whose cache of pages then stays valid from each to the next.
+  std::unique_ptr<Connection> writer_ ABSL_GUARDED_BY(writing_);
+  bool ready_for_writing_ ABSL_GUARDED_BY(writing_) = false;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
 };

@@ -6,11 +6,13 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
@@ -27,6 +29,7 @@ class Value {
   template <typename T>
   Value(const std::optional<T>& value) : Value(value ? Value(*value) : Value()) {}
 
+  bool operator==(const Value&) const = default;
   bool is_null() const { return value_.index() == 0; }
   bool is_integer() const { return value_.index() == 1; }
   // Zero unless it is an integer.
@@ -45,6 +48,19 @@ class Value {
 using Row = std::vector<Value>;
 using Rows = std::vector<Row>;
 
+// A value that points into someone else's bytes, for the statements that run once for each row or label.
+struct Cell {
+  enum class Kind { kNull, kInteger, kText, kBlob };
+  static Cell Integer(int64_t number) { return {Kind::kInteger, number}; }
+  static Cell Text(std::string_view text) { return {Kind::kText, 0, text}; }
+  static Cell Blob(std::string_view bytes) { return {Kind::kBlob, 0, bytes}; }
+
+  Kind kind = Kind::kNull;
+  int64_t integer = 0;
+  std::string_view bytes;
+};
+using Cells = std::span<const Cell>;
+
 // One thread at a time may use it.
 class Connection {
  public:
@@ -52,7 +68,13 @@ class Connection {
 
   // Runs one statement. Its parameters are ?1, ?2 and so on, or each a plain ?.
   virtual absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) = 0;
+  // The same without copies. Gives `visit` each row until it returns false; it must not use the connection.
+  virtual absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) = 0;
+  // The rows that the last statement inserted, updated or deleted.
+  virtual int64_t changes() const = 0;
   virtual absl::StatusOr<bool> HasTable(const std::string& name) = 0;
+  // Whether another connection may have committed since the last call.
+  virtual absl::StatusOr<bool> OthersHaveWritten() = 0;
 
   // A reader sees one state throughout. A writer excludes every other writer.
   virtual absl::Status Begin(bool write) = 0;
@@ -62,6 +84,17 @@ class Connection {
 
   absl::Status Run(std::string_view sql, std::initializer_list<Value> parameters = {}) {
     return Query(sql, parameters).status();
+  }
+
+  absl::Status Execute(std::string_view sql, Cells parameters) {
+    return Each(sql, parameters, [](Cells) { return true; });
+  }
+
+  // The first value of the first row, or zero if there is none.
+  absl::StatusOr<int64_t> Number(std::string_view sql, std::initializer_list<Value> parameters = {}) {
+    const absl::StatusOr<Rows> rows = Query(sql, parameters);
+    if (!rows.ok()) return rows.status();
+    return rows->empty() ? 0 : (*rows)[0][0].integer();
   }
 
   absl::StatusOr<bool> Any(std::string_view sql, std::initializer_list<Value> parameters) {

@@ -25,6 +25,7 @@ struct DataFile {
   int64_t bytes = 0;
   int64_t footer_bytes = 0;
   std::vector<ColumnStats> columns;
+  std::string sorted_by;  // The signature of the order of its rows. Empty: by row id.
 };
 
 }  // namespace headrace::lake

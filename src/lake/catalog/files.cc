@@ -26,14 +26,9 @@ absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& tab
                          const std::vector<DataFile>& files) {
   if (files.empty()) return absl::OkStatus();
   snapshot.Note(absl::StrCat("inserted_into_table:", table.id));
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows totals,
-      db.Query("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table.id}));
-  if (totals.empty())
-    HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_table_stats VALUES (?, 0, 0, 0)", {table.id}));
-  int64_t row_id = totals.empty() ? 0 : totals[0][0].integer();
   for (const DataFile& file : files) {
-    HEADRACE_RETURN_IF_ERROR(WidenTableStats(db, table, file.columns, /*first_rows=*/row_id == 0));
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t row_id,
+                              AddToTableStats(db, table, file.rows, file.bytes, file.columns));
     const int64_t id = snapshot.TakeFileId();
     HEADRACE_RETURN_IF_ERROR(db.Run(
         "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
@@ -46,11 +41,6 @@ absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& tab
                  {id, table.id, column.column_id, column.bytes, column.values, column.nulls, column.min,
                   column.max, column.has_nan}));
     }
-    row_id += file.rows;
-    HEADRACE_RETURN_IF_ERROR(
-        db.Run("UPDATE ducklake_table_stats SET record_count = record_count + ?, next_row_id = ?, "
-               "file_size_bytes = file_size_bytes + ? WHERE table_id = ?",
-               {file.rows, row_id, file.bytes, table.id}));
   }
   return absl::OkStatus();
 }
@@ -77,14 +67,15 @@ absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& t
 }
 
 absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT path, path_is_relative, record_count, file_size_bytes FROM ducklake_data_file "
-               "WHERE " HEADRACE_LIVE " AND table_id = ?2 ORDER BY row_id_start",
-               {snapshot, table.id}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT path, path_is_relative, record_count, file_size_bytes, "
+                                     "row_id_start FROM ducklake_data_file "
+                                     "WHERE " HEADRACE_LIVE " AND table_id = ?2 ORDER BY row_id_start",
+                                     {snapshot, table.id}));
   std::vector<ListedFile> files;
   for (const Row& row : rows)
-    files.push_back({JoinPath(table.folder, row[0], row[1]), row[2].integer(), row[3].integer()});
+    files.push_back(
+        {JoinPath(table.folder, row[0], row[1]), row[2].integer(), row[3].integer(), row[4].integer()});
   return files;
 }
 
@@ -99,9 +90,6 @@ absl::Status CheckReadable(Connection& db, const Table& table, int64_t snapshot)
       {"partial files, which also hold rows of later snapshots", files + " AND partial_max > ?1"},
       {"rewritten files, which carry their own row ids", files + " AND row_id_start IS NULL"},
       {"files that are not Parquet", files + " AND lower(file_format) <> 'parquet'"}};
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> inlined, InlinedTables(db, table));
-  for (const std::string& name : inlined)
-    features.emplace_back("inlined rows", name + " WHERE " HEADRACE_LIVE);
   const std::string deletes = absl::StrCat("ducklake_inlined_delete_", table.id);
   HEADRACE_ASSIGN_OR_RETURN(const bool has_deletes, db.HasTable(deletes));
   if (has_deletes) {

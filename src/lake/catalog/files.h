@@ -22,6 +22,8 @@ struct ListedFile {
   std::string path;  // Relative to the data path, unless it starts with "/".
   int64_t rows = 0;
   int64_t bytes = 0;
+  int64_t first_row_id = 0;
+  std::shared_ptr<arrow::RecordBatch> inlined;  // In place of a path.
 };
 
 // By row id.

@@ -16,7 +16,8 @@ namespace {
 constexpr char kDuckLakeVersion[] = "1.0";
 constexpr char kOwnVersion[] = "1";
 
-// Columns are integers, or text if they end in `$`. A `*` puts the column in the primary key.
+// Columns are integers, text if they end in `$`, or blobs if in `#`. A `*` puts the column in the primary
+// key.
 struct TableLayout {
   std::string_view name;
   std::string_view columns;
@@ -72,12 +73,14 @@ constexpr TableLayout kDuckLakeTables[] = {
 // Times are microseconds since 1970.
 constexpr TableLayout kOwnTables[] = {
     {"metadata", "*key$ value$"},
-    {"label", "*table_id *label$ fingerprint$ row_count byte_count snapshot_id expires"},
+    {"label_log", "*id table_id snapshot_id expires indexed_id round_end round_cursor labels#"},
+    {"label_index", "*hash *log_id"},
+    {"file", "*data_file_id first_row_id last_row_id sorted_by$ run_id"},
     {"position", "*table_id *name$ value$"},
     {"prepared",
      "*table_id *label$ fingerprint$ row_count byte_count expires staging_id$ table_columns$ replaces "
      "position_name$ position_expected$ position_value$"},
-    {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size"},
+    {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size sorted_by$"},
     {"prepared_stats",
      "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
      "contains_nan"},
@@ -89,7 +92,8 @@ constexpr std::string_view kIndexes[] = {
     "headrace_files_by_table ON ducklake_data_file (table_id)",
     "headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id)",
     "headrace_table_stats_by_column ON ducklake_table_column_stats (table_id, column_id)",
-    "headrace_labels_by_expiry ON headrace_label (expires)",
+    "headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id)",
+    "headrace_delete_files_by_table ON ducklake_delete_file (table_id)",
 };
 
 absl::Status Create(Connection& db, std::string_view prefix, const TableLayout& table) {
@@ -98,12 +102,15 @@ absl::Status Create(Connection& db, std::string_view prefix, const TableLayout& 
   for (std::string_view column : absl::StrSplit(table.columns, ' ')) {
     const bool in_key = absl::ConsumePrefix(&column, "*");
     const bool is_text = absl::ConsumeSuffix(&column, "$");
+    const bool is_blob = absl::ConsumeSuffix(&column, "#");
     const std::string name = absl::StrCat("\"", column, "\"");
-    parts.push_back(name + (is_text ? " VARCHAR" : " BIGINT"));
+    // A key of one INTEGER is the table's own order, and so costs a commit no page of an index.
+    parts.push_back(name + (is_text ? " VARCHAR" : is_blob ? " BLOB" : in_key ? " INTEGER" : " BIGINT"));
     if (in_key) key.push_back(name);
   }
   if (!key.empty()) parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(key, ", "), ")"));
-  return db.Run(absl::StrCat("CREATE TABLE ", prefix, table.name, " (", absl::StrJoin(parts, ", "), ")"));
+  return db.Run(absl::StrCat("CREATE TABLE ", prefix, table.name, " (", absl::StrJoin(parts, ", "), ")",
+                             key.size() > 1 ? " WITHOUT ROWID" : ""));
 }
 
 absl::StatusOr<std::string> Setting(Connection& db, const char* key) {

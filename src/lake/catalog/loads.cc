@@ -46,12 +46,12 @@ absl::Status DeleteExpiredPrepared(Connection& db) {
 
 absl::StatusOr<std::vector<DataFile>> ReadPreparedFiles(Connection& db, const std::string& staging_id) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT name, row_count, byte_count, footer_size, file_index "
+                            db.Query("SELECT name, row_count, byte_count, footer_size, file_index, sorted_by "
                                      "FROM headrace_prepared_file WHERE staging_id = ? ORDER BY file_index",
                                      {staging_id}));
   std::vector<DataFile> files;
   for (const Row& row : rows) {
-    files.push_back({row[0].text(), row[1].integer(), row[2].integer(), row[3].integer()});
+    files.push_back({row[0].text(), row[1].integer(), row[2].integer(), row[3].integer(), {}, row[5].text()});
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows columns,
         db.Query("SELECT column_id, byte_count, value_count, null_count, min_value, max_value, contains_nan "
@@ -68,35 +68,24 @@ absl::StatusOr<std::vector<DataFile>> ReadPreparedFiles(Connection& db, const st
 
 }  // namespace
 
-absl::StatusOr<LoadState> FindLabel(Connection& db, int64_t table_id, const std::string& label) {
-  HEADRACE_ASSIGN_OR_RETURN(Rows rows,
-                            db.Query("SELECT " HEADRACE_STATE_COLUMNS ", snapshot_id FROM headrace_label "
-                                     "WHERE table_id = ? AND label = ? AND expires > ?",
-                                     {table_id, label, Now()}));
-  if (!rows.empty()) {
-    LoadState state = StateOf(rows[0], LoadState::Phase::kVisible);
-    state.receipt.snapshot = rows[0][5].integer();
-    return state;
+absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog& log, int64_t table_id,
+                                                       std::span<const std::string_view> labels) {
+  HEADRACE_ASSIGN_OR_RETURN(auto found, log.Find(db, table_id, labels));
+  HEADRACE_ASSIGN_OR_RETURN(const bool any_prepared,
+                            db.Any("SELECT 1 FROM headrace_prepared WHERE table_id = ? LIMIT 1", {table_id}));
+  for (size_t i = 0; any_prepared && i < labels.size(); ++i) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                              db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
+                                       "WHERE table_id = ? AND label = ? AND expires > ?",
+                                       {table_id, std::string(labels[i]), Now()}));
+    if (!rows.empty()) found.emplace(i, StateOf(rows[0], LoadState::Phase::kPrepared));
   }
-  HEADRACE_ASSIGN_OR_RETURN(rows, db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
-                                           "WHERE table_id = ? AND label = ? AND expires > ?",
-                                           {table_id, label, Now()}));
-  return rows.empty() ? LoadState() : StateOf(rows[0], LoadState::Phase::kPrepared);
+  return found;
 }
 
-absl::Status StoreLabel(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires) {
-  // A few at a time, so that no commit pays for a long quiet spell.
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run("DELETE FROM headrace_label WHERE (table_id, label) IN "
-             "(SELECT table_id, label FROM headrace_label WHERE expires <= ? LIMIT 64)",
-             {Now()}));
-  const Receipt& receipt = load.receipt;
-  if (receipt.label.empty()) return absl::OkStatus();
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run("DELETE FROM headrace_label WHERE table_id = ? AND label = ?", {table_id, receipt.label}));
-  return db.Run("INSERT INTO headrace_label VALUES (?, ?, ?, ?, ?, ?, ?)",
-                {table_id, receipt.label, load.fingerprint, receipt.rows, receipt.bytes, receipt.snapshot,
-                 absl::ToUnixMicros(expires)});
+absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table_id, std::string_view label) {
+  HEADRACE_ASSIGN_OR_RETURN(auto found, FindLabels(db, log, table_id, {&label, 1}));
+  return std::move(found[0]);
 }
 
 absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
@@ -123,8 +112,7 @@ absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& 
       {table_id, move.name, move.value});
 }
 
-absl::Status ForgetLoads(Connection& db, int64_t table_id) {
-  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label WHERE table_id = ?", {table_id}));
+absl::Status ForgetPositions(Connection& db, int64_t table_id) {
   return db.Run("DELETE FROM headrace_position WHERE table_id = ?", {table_id});
 }
 
@@ -140,8 +128,8 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(
-        db.Run("INSERT INTO headrace_prepared_file VALUES (?, ?, ?, ?, ?, ?)",
-               {load.staging_id, i, file.name, file.rows, file.bytes, file.footer_bytes}));
+        db.Run("INSERT INTO headrace_prepared_file VALUES (?, ?, ?, ?, ?, ?, ?)",
+               {load.staging_id, i, file.name, file.rows, file.bytes, file.footer_bytes, file.sorted_by}));
     for (const ColumnStats& c : file.columns) {
       HEADRACE_RETURN_IF_ERROR(
           db.Run("INSERT INTO headrace_prepared_stats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",

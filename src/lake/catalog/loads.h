@@ -10,6 +10,7 @@
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
 #include "lake/catalog/data_file.h"
+#include "lake/catalog/label_log.h"
 
 namespace headrace::lake {
 
@@ -26,10 +27,10 @@ struct StagedLoad {
 
 // These need Headrace's own tables. Labels and prepared loads that have expired count as absent.
 
-absl::StatusOr<LoadState> FindLabel(Connection& db, int64_t table_id, const std::string& label);
-
-// Also forgets some labels that have expired.
-absl::Status StoreLabel(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
+// By their place in `labels`, those that have committed or are prepared.
+absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog& log, int64_t table_id,
+                                                       std::span<const std::string_view> labels);
+absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table_id, std::string_view label);
 
 absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
                                                         const std::string& name);
@@ -38,8 +39,7 @@ absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t 
 absl::Status CheckPosition(Connection& db, int64_t table_id, const PositionMove& move);
 absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& move);
 
-// Forgets a table's labels and positions.
-absl::Status ForgetLoads(Connection& db, int64_t table_id);
+absl::Status ForgetPositions(Connection& db, int64_t table_id);
 
 absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
 

@@ -23,6 +23,7 @@ class NewSnapshot {
   static absl::StatusOr<NewSnapshot> AfterNewest(Connection& db);
 
   int64_t id() const { return id_; }
+  int64_t schema_version() const { return schema_version_; }
   int64_t TakeCatalogId() { return next_catalog_id_++; }
   int64_t TakeFileId() { return next_file_id_++; }
 

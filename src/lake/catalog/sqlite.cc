@@ -17,7 +17,7 @@
 namespace headrace::lake {
 namespace {
 
-constexpr size_t kMaxCachedStatements = 128;
+constexpr size_t kMaxCachedStatements = 512;
 
 class SqliteConnection final : public Connection {
  public:
@@ -34,6 +34,9 @@ class SqliteConnection final : public Connection {
     sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
                                                                    std::numeric_limits<int>::max())));
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA synchronous = FULL"));
+    HEADRACE_RETURN_IF_ERROR(Run("PRAGMA secure_delete = OFF"));
+    // The log grows while a reader keeps an old view, and should not stay that large.
+    HEADRACE_RETURN_IF_ERROR(Run("PRAGMA journal_size_limit = 67108864"));
     return Run("PRAGMA trusted_schema = OFF");
   }
 
@@ -48,10 +51,34 @@ class SqliteConnection final : public Connection {
     int result = SQLITE_OK;
     while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
       Row& row = rows.emplace_back();
+      row.reserve(sqlite3_column_count(statement));
       for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(ValueAt(statement, i));
     }
     if (result != SQLITE_DONE) return Error();
     return rows;
+  }
+
+  absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) override {
+    HEADRACE_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepare(sql));
+    const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
+    int index = 0;
+    for (const Cell& cell : parameters) {
+      if (Bind(statement, ++index, cell) != SQLITE_OK) return Error();
+    }
+    int result = SQLITE_OK;
+    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+      row_.resize(sqlite3_column_count(statement));
+      for (int i = 0; i < std::ssize(row_); ++i) row_[i] = CellAt(statement, i);
+      if (!visit(row_)) return absl::OkStatus();
+    }
+    return result == SQLITE_DONE ? absl::OkStatus() : Error();
+  }
+
+  int64_t changes() const override { return sqlite3_changes64(db_); }
+
+  absl::StatusOr<bool> OthersHaveWritten() override {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t version, Number("PRAGMA data_version"));
+    return std::exchange(data_version_, version) != version;
   }
 
   absl::StatusOr<bool> HasTable(const std::string& name) override {
@@ -61,7 +88,10 @@ class SqliteConnection final : public Connection {
   absl::Status Begin(bool write) override {
     // In WAL mode readers and the writer do not wait for each other. The mode stays with the file, so only a
     // catalog that another program made ever changes here; if that is refused, the old mode is still correct.
-    if (write && !std::exchange(asked_for_wal_, true)) Run("PRAGMA journal_mode = WAL").IgnoreError();
+    if (write && !std::exchange(has_written_, true)) {
+      Run("PRAGMA journal_mode = WAL").IgnoreError();
+      Run("PRAGMA cache_size = -24576").IgnoreError();  // KiB. Holds the index of a million labels.
+    }
     return Run(write ? "BEGIN IMMEDIATE" : "BEGIN");
   }
 
@@ -83,7 +113,8 @@ class SqliteConnection final : public Connection {
   using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 
   absl::StatusOr<sqlite3_stmt*> Prepare(std::string_view sql) {
-    if (const auto found = statements_.find(sql); found != statements_.end()) return found->second.get();
+    if (last_ != statements_.end() && last_->first == sql) return last_->second.get();
+    if (last_ = statements_.find(sql); last_ != statements_.end()) return last_->second.get();
     if (statements_.size() == kMaxCachedStatements) statements_.clear();
     sqlite3_stmt* statement = nullptr;
     if (sqlite3_prepare_v2(db_, sql.data(), static_cast<int>(sql.size()), &statement, nullptr) != SQLITE_OK) {
@@ -101,12 +132,30 @@ class SqliteConnection final : public Connection {
     return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
   }
 
-  static Value ValueAt(sqlite3_stmt* statement, int column) {
-    const int type = sqlite3_column_type(statement, column);
+  static int Bind(sqlite3_stmt* statement, int index, const Cell& cell) {
+    if (cell.kind == Cell::Kind::kNull) return sqlite3_bind_null(statement, index);
+    if (cell.kind == Cell::Kind::kInteger) return sqlite3_bind_int64(statement, index, cell.integer);
+    const char* bytes = cell.bytes.empty() ? "" : cell.bytes.data();  // A null pointer would bind NULL.
+    return cell.kind == Cell::Kind::kBlob
+               ? sqlite3_bind_blob64(statement, index, bytes, cell.bytes.size(), SQLITE_STATIC)
+               : sqlite3_bind_text64(statement, index, bytes, cell.bytes.size(), SQLITE_STATIC, SQLITE_UTF8);
+  }
+
+  static Cell CellAt(sqlite3_stmt* statement, int column) {
+    sqlite3_value* value = sqlite3_column_value(statement, column);
+    const int type = sqlite3_value_type(value);
     if (type == SQLITE_NULL) return {};
-    if (type == SQLITE_INTEGER) return sqlite3_column_int64(statement, column);
-    const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
-    return text == nullptr ? "" : std::string(text, sqlite3_column_bytes(statement, column));
+    if (type == SQLITE_INTEGER) return Cell::Integer(sqlite3_value_int64(value));
+    const auto* start = static_cast<const char*>(sqlite3_value_blob(value));
+    const std::string_view bytes =
+        start == nullptr ? "" : std::string_view(start, sqlite3_value_bytes(value));
+    return type == SQLITE_BLOB ? Cell::Blob(bytes) : Cell::Text(bytes);
+  }
+
+  static Value ValueAt(sqlite3_stmt* statement, int column) {
+    const Cell cell = CellAt(statement, column);
+    if (cell.kind == Cell::Kind::kNull) return {};
+    return cell.kind == Cell::Kind::kInteger ? Value(cell.integer) : Value(std::string(cell.bytes));
   }
 
   absl::Status Error() {
@@ -125,7 +174,10 @@ class SqliteConnection final : public Connection {
   const std::string path_;
   sqlite3* db_ = nullptr;
   std::map<std::string, Statement, std::less<>> statements_;
-  bool asked_for_wal_ = false;
+  decltype(statements_)::iterator last_ = statements_.end();
+  std::vector<Cell> row_;
+  bool has_written_ = false;
+  std::optional<int64_t> data_version_;
   int last_error_ = SQLITE_OK;
 };
 

@@ -1,5 +1,6 @@
 #include "lake/catalog/table_stats.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -10,6 +11,8 @@
 #include <arrow/util/value_parsing.h>
 
 #include "base/status.h"
+#include "columnar/value_text.h"
+#include "lake/catalog/inlined.h"
 
 namespace headrace::lake {
 namespace {
@@ -68,59 +71,93 @@ void IndexById(const Columns& columns, std::map<int64_t, const Column*>& index) 
 // Missing bounds mean either that they are unknown, or that there has been nothing but NULL.
 absl::StatusOr<bool> MayHaveValues(Connection& db, const Table& table, const Column& column) {
   if (column.initial_default) return true;
-  return db.Any(
-      "SELECT 1 FROM ducklake_inlined_data_tables WHERE table_id = ?1 UNION ALL "
-      "SELECT 1 FROM ducklake_file_column_stats WHERE table_id = ?1 AND column_id = ?2 AND "
-      "coalesce(value_count, 1) > 0 "
-      "UNION ALL SELECT 1 FROM ducklake_data_file WHERE table_id = ?1 AND data_file_id NOT IN "
-      "(SELECT data_file_id FROM ducklake_file_column_stats WHERE table_id = ?1 AND column_id = ?2) LIMIT 1",
-      {table.id, column.id});
+  HEADRACE_ASSIGN_OR_RETURN(
+      const bool in_files,
+      db.Any("SELECT 1 FROM ducklake_file_column_stats WHERE table_id = ?1 AND column_id = ?2 AND "
+             "coalesce(value_count, 1) > 0 "
+             "UNION ALL SELECT 1 FROM ducklake_data_file WHERE table_id = ?1 AND data_file_id NOT IN "
+             "(SELECT data_file_id FROM ducklake_file_column_stats WHERE table_id = ?1 AND column_id = ?2) "
+             "LIMIT 1",
+             {table.id, column.id}));
+  if (in_files) return true;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
+  for (const InlinedTable& part : inlined) {
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    for (const Column& top : columns) {
+      std::map<int64_t, const Column*> below;
+      IndexById(top.children, below);
+      if (top.id != column.id && !below.contains(column.id)) continue;
+      HEADRACE_ASSIGN_OR_RETURN(const bool any, db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " +
+                                                           SqlIdentifier(top.name) + " IS NOT NULL LIMIT 1",
+                                                       {}));
+      if (any) return true;
+    }
+  }
+  return false;
 }
 
-absl::Status Widen(Connection& db, const Table& table, const Column& column, const ColumnStats& file,
-                   bool first_rows) {
+// `old` is the column's id, min_value, max_value, contains_null and contains_nan, if it has those.
+absl::Status Widen(Connection& db, const Table& table, const Column& column, const Row* old,
+                   const ColumnStats& added, bool first_rows) {
   // DuckDB spells a table's blob bounds in two ways, so neither is safe to write.
-  const Text file_min = column.type == "blob" ? Text() : file.min;
-  const Text file_max = column.type == "blob" ? Text() : file.max;
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT min_value, max_value, contains_null, contains_nan "
-                                     "FROM ducklake_table_column_stats WHERE table_id = ? AND column_id = ?",
-                                     {table.id, column.id}));
-  if (rows.empty()) {
+  const Text added_min = column.type == "blob" ? Text() : added.min;
+  const Text added_max = column.type == "blob" ? Text() : added.max;
+  if (old == nullptr) {
     // Otherwise the column is newer than some rows, of which nothing is known.
     if (!first_rows) return absl::OkStatus();
     return db.Run("INSERT INTO ducklake_table_column_stats VALUES (?, ?, ?, ?, ?, ?, NULL)",
-                  {table.id, column.id, file.nulls > 0, file.has_nan, file_min, file_max});
+                  {table.id, column.id, added.nulls > 0, added.has_nan, added_min, added_max});
   }
-  const Row& old = rows[0];
-  Text min = old[0].optional_text();
-  Text max = old[1].optional_text();
-  if (!min && !max && (file_min || file_max)) {
+  Text min = (*old)[1].optional_text();
+  Text max = (*old)[2].optional_text();
+  if (!min && !max && (added_min || added_max)) {
     HEADRACE_ASSIGN_OR_RETURN(const bool unknown, MayHaveValues(db, table, column));
-    if (!unknown) std::tie(min, max) = std::pair(file_min, file_max);
-  } else if (file.values > 0) {
+    if (!unknown) std::tie(min, max) = std::pair(added_min, added_max);
+  } else if (added.values > 0) {
     HEADRACE_ASSIGN_OR_RETURN(const auto type, ArrowTypeOf(column));
-    min = Outer(*type, min, file_min, false);
-    max = Outer(*type, max, file_max, true);
+    min = Outer(*type, min, added_min, false);
+    max = Outer(*type, max, added_max, true);
+  }
+  const Value has_null = added.nulls > 0 ? Value(true) : (*old)[3];
+  const Value has_nan = added.has_nan.value_or(false) ? Value(true) : (*old)[4];
+  if (Value(min) == (*old)[1] && Value(max) == (*old)[2] && has_null == (*old)[3] && has_nan == (*old)[4]) {
+    return absl::OkStatus();
   }
   return db.Run(
-      "UPDATE ducklake_table_column_stats SET min_value = ?, max_value = ?, contains_null = ?, contains_nan "
-      "= ? "
-      "WHERE table_id = ? AND column_id = ?",
-      {min, max, file.nulls > 0 ? Value(true) : old[2], file.has_nan.value_or(false) ? Value(true) : old[3],
-       table.id, column.id});
+      "UPDATE ducklake_table_column_stats SET min_value = ?, max_value = ?, contains_null = ?, "
+      "contains_nan = ? WHERE table_id = ? AND column_id = ?",
+      {min, max, has_null, has_nan, table.id, column.id});
 }
 
 }  // namespace
 
-absl::Status WidenTableStats(Connection& db, const Table& table, const std::vector<ColumnStats>& file,
-                             bool first_rows) {
+absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
+                                        const std::vector<ColumnStats>& added) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const int64_t row_id,
+      db.Number("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table.id}));
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "UPDATE ducklake_table_stats SET record_count = record_count + ?1, next_row_id = next_row_id + ?1, "
+      "file_size_bytes = file_size_bytes + ?2 WHERE table_id = ?3",
+      {rows, file_bytes, table.id}));
+  if (db.changes() == 0) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO ducklake_table_stats VALUES (?3, ?1, ?1, ?2)", {rows, file_bytes, table.id}));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const Rows stored,
+                            db.Query("SELECT column_id, min_value, max_value, contains_null, contains_nan "
+                                     "FROM ducklake_table_column_stats WHERE table_id = ? ORDER BY column_id",
+                                     {table.id}));
   std::map<int64_t, const Column*> columns;
   IndexById(table.columns, columns);
-  for (const ColumnStats& stats : file) {
-    HEADRACE_RETURN_IF_ERROR(Widen(db, table, *columns.at(stats.column_id), stats, first_rows));
+  for (const ColumnStats& stats : added) {
+    const auto id_of = [](const Row& row) { return row[0].integer(); };
+    const auto old = std::ranges::lower_bound(stored, stats.column_id, {}, id_of);
+    const bool found = old != stored.end() && id_of(*old) == stats.column_id;
+    HEADRACE_RETURN_IF_ERROR(
+        Widen(db, table, *columns.at(stats.column_id), found ? &*old : nullptr, stats, row_id == 0));
   }
-  return absl::OkStatus();
+  return row_id;
 }
 
 }  // namespace headrace::lake

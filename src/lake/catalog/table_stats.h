@@ -8,9 +8,9 @@
 
 namespace headrace::lake {
 
-// Makes them cover a file that is not yet listed. A bound that cannot be compared becomes unknown.
-// `first_rows` says that the table has never had a row.
-absl::Status WidenTableStats(Connection& db, const Table& table, const std::vector<ColumnStats>& file,
-                             bool first_rows);
+// Makes them cover rows that are not yet stored. A bound that cannot be compared becomes unknown. Returns
+// the first of the row ids that those rows get.
+absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
+                                        const std::vector<ColumnStats>& added);
 
 }  // namespace headrace::lake

@@ -51,28 +51,6 @@ absl::StatusOr<Columns> TakeChildren(ColumnsByParent& all, std::optional<int64_t
   return columns;
 }
 
-absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT parent_column, column_id, column_name, column_type, nulls_allowed, initial_default, "
-               "default_value, default_value_type FROM ducklake_column WHERE " HEADRACE_LIVE
-               " AND table_id = ?2 ORDER BY column_order",
-               {snapshot, table_id}));
-  ColumnsByParent all;
-  for (const Row& row : rows) {
-    all[row[0].is_null() ? std::nullopt : std::optional(row[0].integer())].push_back(
-        {.id = row[1].integer(),
-         .name = row[2].text(),
-         .type = absl::AsciiStrToLower(row[3].text()),
-         .nullable = row[4].text() != "0" && row[4].text() != "false",
-         .initial_default = row[5].optional_text(),
-         .default_value = row[6].text() == "NULL" ? std::nullopt : row[6].optional_text(),
-         .default_is_computed = row[7].text() == "expression"});
-  }
-  if (all[std::nullopt].empty()) return absl::DataLossError("the catalog lists no column for the table");
-  return TakeChildren(all, std::nullopt, 1);
-}
-
 absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
                            const Value& parent) {
   for (const Column& column : columns) {
@@ -103,6 +81,37 @@ std::string FolderFor(const std::string& name, const std::string& uuid) {
 }
 
 }  // namespace
+
+absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT parent_column, column_id, column_name, column_type, nulls_allowed, initial_default, "
+               "default_value, default_value_type FROM ducklake_column WHERE " HEADRACE_LIVE
+               " AND table_id = ?2 ORDER BY column_order",
+               {snapshot, table_id}));
+  ColumnsByParent all;
+  for (const Row& row : rows) {
+    all[row[0].is_null() ? std::nullopt : std::optional(row[0].integer())].push_back(
+        {.id = row[1].integer(),
+         .name = row[2].text(),
+         .type = absl::AsciiStrToLower(row[3].text()),
+         .nullable = row[4].text() != "0" && row[4].text() != "false",
+         .initial_default = row[5].optional_text(),
+         .default_value = row[6].text() == "NULL" ? std::nullopt : row[6].optional_text(),
+         .default_is_computed = row[7].text() == "expression"});
+  }
+  if (all[std::nullopt].empty()) return absl::DataLossError("the catalog lists no column for the table");
+  return TakeChildren(all, std::nullopt, 1);
+}
+
+absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot, int64_t table_id) {
+  const int64_t version = snapshot.ChangeSchema();
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_schema_versions SELECT ?1, ?2, ?3 WHERE NOT EXISTS "
+             "(SELECT 1 FROM ducklake_schema_versions WHERE schema_version = ?2 AND table_id = ?3)",
+             {snapshot.id(), version, table_id}));
+  return version;
+}
 
 absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, snapshot));
@@ -213,8 +222,7 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
       absl::StrCat("created_table:", SqlIdentifier(schema[1].text()), ".", SqlIdentifier(name.table)));
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_table VALUES (?, ?, ?, NULL, ?, ?, ?, 1)",
                                   {id, uuid, at, schema[0], name.table, FolderFor(name.table, uuid)}));
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO ducklake_schema_versions VALUES (?, ?, ?)", {at, snapshot.ChangeSchema(), id}));
+  HEADRACE_RETURN_IF_ERROR(NoteSchemaVersion(db, snapshot, id).status());
   HEADRACE_RETURN_IF_ERROR(InsertColumns(db, at, id, columns, {}));
   for (const auto& [key, value] : options) {
     HEADRACE_RETURN_IF_ERROR(

@@ -30,6 +30,11 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
 absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,
                                std::optional<int64_t> snapshot = std::nullopt);
 
+absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot);
+
+// Records that the table's columns have a new version in this snapshot, and returns it.
+absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot, int64_t table_id);
+
 absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot);
 
 // The options that a new table of this name would inherit.

@@ -38,6 +38,8 @@ void AppendThriftFields(std::initializer_list<int64_t> values, Bytes& out) {
   }
 }
 
+}  // namespace
+
 absl::Status FindRefusedRow(const Leaf& leaf, std::string_view name, const ColumnSlice& slice, int64_t from) {
   Shreds scratch;
   for (int64_t row = from; row < slice.count; ++row) {
@@ -47,8 +49,6 @@ absl::Status FindRefusedRow(const Leaf& leaf, std::string_view name, const Colum
   }
   return absl::InternalError("some rows were refused together but not one by one");
 }
-
-}  // namespace
 
 absl::StatusOr<ChunkSummary> ColumnEncoder::Encode(const Leaf& leaf, const ColumnSource& source) {
   summary_ = {};

@@ -28,6 +28,9 @@ struct ColumnSlice {
   uint64_t rows_before = 0;  // In the load, for messages.
 };
 
+// The error of the first row from `from` on that Shred refuses, with its place.
+absl::Status FindRefusedRow(const Leaf& leaf, std::string_view name, const ColumnSlice& slice, int64_t from);
+
 // A top-level column of a row group. A slice may be asked for more than once.
 struct ColumnSource {
   std::string_view name;

@@ -17,7 +17,6 @@
 namespace headrace::lake {
 namespace {
 
-constexpr int kRowIdField = 2147483540;
 constexpr int64_t kBatchBytes = int64_t{4} << 20;
 constexpr int64_t kMaxBatchRows = 16384;
 
@@ -53,6 +52,13 @@ class FileScan final : public arrow::RecordBatchReader {
  private:
   // Reads a batch, or moves on to the next row group or file.
   absl::Status Step(std::shared_ptr<arrow::RecordBatch>& batch) {
+    if (const auto stored = files_[index_].inlined) {
+      HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*stored->schema(), *with_ids_,
+                                                              {.match_by_id = true, .ignore_extra = true}));
+      HEADRACE_RETURN_IF_ERROR(Convert(stored, batch));
+      ++index_;
+      return absl::OkStatus();
+    }
     if (!file_) return OpenFile();
     if (!group_) return next_group_ < file_->num_row_groups() ? OpenGroup() : CloseFile();
     HEADRACE_ASSIGN_OR_RETURN(const auto stored, FromArrow(group_->Next()));
@@ -60,6 +66,11 @@ class FileScan final : public arrow::RecordBatchReader {
       group_.reset();
       return absl::OkStatus();
     }
+    return Convert(stored, batch);
+  }
+
+  absl::Status Convert(const std::shared_ptr<arrow::RecordBatch>& stored,
+                       std::shared_ptr<arrow::RecordBatch>& batch) {
     arrow::ArrayDataVector columns;
     for (int i = 0; i < schema_->num_fields(); ++i) {
       HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column,

@@ -30,6 +30,16 @@ struct Column {
 };
 using Columns = std::vector<Column>;
 
+// The columns with which a file gives each row its id, and the snapshot that added it.
+inline constexpr int64_t kRowIdField = 2147483540;
+inline constexpr int64_t kSnapshotField = 2147483539;
+inline Column RowIdColumn() {
+  return {.id = kRowIdField, .name = "_ducklake_internal_row_id", .type = "int64"};
+}
+inline Column SnapshotColumn() {
+  return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
+}
+
 // The columns that can hold the schema's, numbered from 1. Refuses a type that DuckLake lacks.
 absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null);
 

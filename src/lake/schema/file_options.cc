@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -20,6 +21,10 @@ constexpr char kTargetFileSize[] = "target_file_size";
 constexpr char kCompression[] = "parquet_compression";
 constexpr char kCompressionLevel[] = "parquet_compression_level";
 constexpr char kRowGroupSize[] = "parquet_row_group_size";
+constexpr char kInliningRowLimit[] = "data_inlining_row_limit";
+constexpr char kSortOnInsert[] = "sort_on_insert";
+constexpr std::string_view kOptionNames[] = {kTargetFileSize, kCompression,      kCompressionLevel,
+                                             kRowGroupSize,   kInliningRowLimit, kSortOnInsert};
 
 // As in DuckDB, a kB is 1,000 bytes and a KiB 1,024.
 std::optional<int64_t> ParseSize(std::string_view text) {
@@ -77,6 +82,14 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       if (!absl::SimpleAtoi(value, &rows) || rows < 1 || rows > 1'000'000'000) {
         return refuse("from 1 to 1000000000 rows");
       }
+    } else if (name == kInliningRowLimit) {
+      int64_t& rows = result.inlining_row_limit;
+      if (!absl::SimpleAtoi(value, &rows) || rows < 0 || rows > 1'000'000'000) {
+        return refuse("from 0 to 1000000000 rows");
+      }
+    } else if (name == kSortOnInsert) {
+      if (value != "true" && value != "false") return refuse("true or false");
+      result.sort_on_insert = value == "true";
     }
   }
   return result;
@@ -92,10 +105,9 @@ absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options) {
   TableOptions result;
   for (const auto& [given, value] : options) {
     const std::string name = absl::AsciiStrToLower(given);
-    if (name != kTargetFileSize && name != kCompression && name != kCompressionLevel &&
-        name != kRowGroupSize) {
-      return RefusedError(absl::StrCat("there is no option ", Quoted(given), "; there are ", kTargetFileSize,
-                                       ", ", kCompression, ", ", kCompressionLevel, " and ", kRowGroupSize));
+    if (std::ranges::find(kOptionNames, name) == std::end(kOptionNames)) {
+      return RefusedError(absl::StrCat("there is no option ", Quoted(given), "; there are ",
+                                       absl::StrJoin(kOptionNames, ", ")));
     }
     HEADRACE_ASSIGN_OR_RETURN(const FileOptions parsed, FileOptions::From({{name, value}}));
     // DuckDB reads the size as a plain number.

@@ -1,4 +1,4 @@
-// The table options that shape Parquet files.
+// The table options that decide how rows are stored.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,9 @@ struct FileOptions {
 
   int64_t target_file_bytes = int64_t{512} << 20;
   int64_t row_group_rows = 122880;
+  // For each load of a commit. Beyond this many rows, inlining them takes longer than syncing a file.
+  int64_t inlining_row_limit = 500;
+  bool sort_on_insert = true;
   arrow::Compression::type compression = arrow::Compression::SNAPPY;
   int compression_level = arrow::util::kUseDefaultCompressionLevel;
 };

@@ -1,7 +1,7 @@
 #include "lake/write/commit.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -9,17 +9,15 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/files.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/inlined.h"
+#include "lake/catalog/loads.h"
+#include "lake/catalog/table_stats.h"
 
 namespace headrace::lake {
 namespace {
 
 using Phase = LoadState::Phase;
-
-absl::Status TableChanged(const TableName& name, std::string_view how) {
-  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
-  return absl::FailedPreconditionError(
-      absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
-}
 
 std::string FirstDifference(const Columns& before, const Columns& now) {
   const auto [was, is] = std::ranges::mismatch(
@@ -43,145 +41,223 @@ absl::Status CheckBinding(const WritePlan& plan, const std::optional<Table>& tab
                    " while the load ran, from ", FirstDifference(plan.columns, table->columns), " on"));
 }
 
-// The receipt to answer with, if the label has got as far before as this load wants to go.
-absl::StatusOr<std::optional<Receipt>> EarlierReceipt(Connection& db, const Table& table,
-                                                      const StagedLoad& load, bool preparing) {
-  HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, table.id, load.receipt.label));
-  if (state.phase == Phase::kAbsent) return std::nullopt;
+// How to answer a load whose label has been used: with the first receipt, if that has got as far as this load
+// wants to go.
+absl::StatusOr<Receipt> AnswerRepeat(LoadState first, const PendingLoad& load, bool preparing) {
   const std::string label = "the label " + Quoted(load.receipt.label);
-  if (!state.fingerprint.empty() && !load.fingerprint.empty() && state.fingerprint != load.fingerprint) {
+  if (!first.fingerprint.empty() && !load.fingerprint.empty() && first.fingerprint != load.fingerprint) {
     return RefusedError(label +
                         " was already used for other data (its fingerprint differs); use a new label");
   }
-  if (state.phase == Phase::kPrepared && !preparing) {
+  if (first.phase == Phase::kPrepared && !preparing) {
     return absl::FailedPreconditionError(label + " belongs to a prepared load; commit or abort that one");
   }
-  state.receipt.duplicate = true;
-  return state.receipt;
+  first.receipt.duplicate = true;
+  return std::move(first.receipt);
 }
 
-// Stores the snapshot with the loads' rows, in this order, and sets the snapshot of each receipt.
-absl::Status MakeVisible(Connection& db, const Store& store, NewSnapshot& snapshot, const Table& table,
-                         std::vector<StagedLoad>& loads) {
-  if (std::ranges::any_of(loads, &StagedLoad::replace))
-    HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
-  for (const StagedLoad& load : loads) {
-    if (load.position) HEADRACE_RETURN_IF_ERROR(MovePosition(db, table.id, *load.position));
-    HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, load.files));
+class Ending {
+ public:
+  Ending(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+         std::optional<absl::Time> expires)
+      : store_(store), plan_(plan), rows_(rows), loads_(loads), expires_(expires) {}
+
+  bool stored_any() const { return left_out_.size() < loads_.size(); }
+
+  absl::Status Transact(Connection& db) {
+    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    const int64_t version = snapshot.schema_version();
+    std::shared_ptr<const Binding> binding = plan_.binding;
+    if (binding && binding->schema_version != version) binding.reset();
+    std::optional<Table> found;
+    if (!binding) {
+      HEADRACE_ASSIGN_OR_RETURN(found, FindTable(db, plan_.name, snapshot.id()));
+    }
+    if (binding || found) HEADRACE_RETURN_IF_ERROR(FindRepeats(db, binding ? binding->table.id : found->id));
+    if (!stored_any()) return LoneRefusal();
+    if (!binding || (rows_.inlined && binding->inlined_insert.empty())) {
+      HEADRACE_ASSIGN_OR_RETURN(binding, Bind(db, snapshot, binding ? binding->table : found));
+      // What this transaction has itself changed may yet be rolled back.
+      if (binding->schema_version == version) plan_.binding = binding;
+    }
+    const Table& table = binding->table;
+    HEADRACE_RETURN_IF_ERROR(AdmitInOrder(db, table.id));
+    HEADRACE_RETURN_IF_ERROR(LoneRefusal());
+    if (stored_any() && !left_out_.empty() && !rows_.files.empty()) {
+      return RefusedError("some of the merged loads cannot commit, and their rows are in the same file");
+    }
+    if (stored_any() && rows_.staging != nullptr) {
+      HEADRACE_RETURN_IF_ERROR(
+          rows_.staging->NoteTableFolder(table.folder, /*durable=*/expires_.has_value()));
+    }
+    if (!stored_any()) return snapshot.Store(db).status();
+    return expires_ ? Prepare(db, snapshot, table) : MakeVisible(db, snapshot, *binding);
   }
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t visible_at, snapshot.Store(db));
-  for (StagedLoad& load : loads) {
-    load.receipt.snapshot = visible_at;
-    HEADRACE_RETURN_IF_ERROR(StoreLabel(db, table.id, load, absl::Now() + store.options.label_retention));
-    HEADRACE_RETURN_IF_ERROR(PublishFiles(store, load.staging_id, table.folder, load.files));
+
+  void Answer() {
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      PendingLoad& load = loads_[i];
+      if (const auto it = left_out_.find(i); it != left_out_.end()) {
+        load.status = it->second.status();
+        if (load.status.ok()) load.receipt = *std::move(it->second);
+      }
+      if (load.status.ok() && !load.receipt.snapshot) load.receipt.snapshot = visible_at_;
+    }
   }
-  return absl::OkStatus();
-}
+
+ private:
+  // A load that is alone fails as its transaction, which then leaves nothing behind.
+  absl::Status LoneRefusal() const {
+    return loads_.size() == 1 && !left_out_.empty() ? left_out_.at(0).status() : absl::OkStatus();
+  }
+
+  absl::Status FindRepeats(Connection& db, int64_t table_id) {
+    std::vector<std::string_view> labels;
+    labels.reserve(loads_.size());
+    for (const PendingLoad& load : loads_) labels.push_back(load.receipt.label);
+    HEADRACE_ASSIGN_OR_RETURN(auto used, FindLabels(db, store_.labels, table_id, labels));
+    for (auto& [i, state] : used)
+      left_out_.emplace(i, AnswerRepeat(std::move(state), loads_[i], expires_.has_value()));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Binding>> Bind(Connection& db, NewSnapshot& snapshot,
+                                                      std::optional<Table> table) const {
+    HEADRACE_RETURN_IF_ERROR(CheckBinding(plan_, table));
+    if (!table) {
+      HEADRACE_ASSIGN_OR_RETURN(table, CreateTable(db, snapshot, plan_.name, plan_.columns, {}));
+    }
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *table, snapshot.id()));
+    std::string insert;
+    if (rows_.inlined) {
+      HEADRACE_ASSIGN_OR_RETURN(insert, PrepareInlinedInsert(db, snapshot, *table));
+    }
+    return std::make_shared<const Binding>(Binding{snapshot.schema_version(), *std::move(table), insert});
+  }
+
+  // Treats each load as if those before it had committed.
+  absl::Status AdmitInOrder(Connection& db, int64_t table_id) {
+    std::unordered_map<std::string_view, const PendingLoad*> admitted(loads_.size());
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      const PendingLoad& load = loads_[i];
+      if (left_out_.contains(i)) continue;
+      if (const auto twin = admitted.find(load.receipt.label); twin != admitted.end()) {
+        left_out_.emplace(i, AnswerRepeat({Phase::kVisible, twin->second->receipt, twin->second->fingerprint},
+                                          load, false));
+        continue;
+      }
+      if (load.position) {
+        absl::Status moved = (expires_ ? CheckPosition : MovePosition)(db, table_id, *load.position);
+        if (absl::IsInvalidArgument(moved)) {
+          left_out_.emplace(i, std::move(moved));
+          continue;
+        }
+        HEADRACE_RETURN_IF_ERROR(moved);
+      }
+      if (!load.receipt.label.empty() && i + 1 < loads_.size()) admitted.emplace(load.receipt.label, &load);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Prepare(Connection& db, const NewSnapshot& snapshot, const Table& table) const {
+    const StagedLoad load = {.receipt = loads_[0].receipt,
+                             .fingerprint = loads_[0].fingerprint,
+                             .position = loads_[0].position,
+                             .replace = rows_.replace,
+                             .staging_id = rows_.staging != nullptr ? rows_.staging->id() : "",
+                             .table_columns = SignatureOf(plan_.columns),
+                             .files = rows_.files};
+    HEADRACE_RETURN_IF_ERROR(StorePrepared(db, table.id, load, *expires_));
+    return snapshot.Store(db).status();
+  }
+
+  absl::Status MakeVisible(Connection& db, NewSnapshot& snapshot, const Binding& binding) {
+    const Table& table = binding.table;
+    if (rows_.replace) HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
+    HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, rows_.files));
+    if (rows_.inlined) HEADRACE_RETURN_IF_ERROR(Inline(db, snapshot, binding));
+    HEADRACE_ASSIGN_OR_RETURN(visible_at_, snapshot.Store(db));
+    std::vector<LabelEntry> labels;
+    labels.reserve(loads_.size());
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      const Receipt& receipt = loads_[i].receipt;
+      if (!left_out_.contains(i))
+        labels.push_back({receipt.label, loads_[i].fingerprint, receipt.rows, receipt.bytes});
+    }
+    HEADRACE_RETURN_IF_ERROR(store_.labels.Append(db, table.id, *visible_at_,
+                                                  absl::Now() + store_.options.label_retention, labels));
+    if (rows_.staging == nullptr) return absl::OkStatus();
+    return PublishFiles(store_, rows_.staging->id(), table.folder, rows_.files);
+  }
+
+  absl::Status Inline(Connection& db, NewSnapshot& snapshot, const Binding& binding) const {
+    int64_t count = rows_.inlined->rows();
+    for (const auto& [i, answer] : left_out_) count -= static_cast<int64_t>(loads_[i].receipt.rows);
+    snapshot.Note(absl::StrCat("inlined_insert:", binding.table.id));
+    snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
+    HEADRACE_ASSIGN_OR_RETURN(int64_t row_id,
+                              AddToTableStats(db, binding.table, count, 0, rows_.inlined->stats()));
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      if (left_out_.contains(i)) continue;
+      const auto rows = static_cast<int64_t>(loads_[i].receipt.rows);
+      HEADRACE_RETURN_IF_ERROR(rows_.inlined->Insert(db, binding.inlined_insert,
+                                                     static_cast<int64_t>(loads_[i].first_row), rows, row_id,
+                                                     snapshot.id()));
+      row_id += rows;
+    }
+    return absl::OkStatus();
+  }
+
+  Store& store_;
+  const WritePlan& plan_;
+  LoadedRows& rows_;
+  const std::span<PendingLoad> loads_;
+  const std::optional<absl::Time> expires_;
+  std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
+  std::optional<int64_t> visible_at_;
+};
 
 }  // namespace
 
-absl::StatusOr<Receipt> EndLoad(Store& store, const WritePlan& plan, Staging& staging, StagedLoad load,
-                                std::optional<absl::Time> expires) {
-  std::optional<Receipt> earlier;
-  std::vector<StagedLoad> loads = {std::move(load)};
-  const absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTable(db, plan.name, snapshot.id()));
-    if (table) {
-      HEADRACE_ASSIGN_OR_RETURN(earlier, EarlierReceipt(db, *table, loads[0], expires.has_value()));
-      if (earlier) return absl::OkStatus();
-    }
-    HEADRACE_RETURN_IF_ERROR(CheckBinding(plan, table));
-    if (!table) {
-      HEADRACE_ASSIGN_OR_RETURN(table, CreateTable(db, snapshot, plan.name, plan.columns, {}));
-    }
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *table, snapshot.id()));
-    HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(table->folder, /*durable=*/expires.has_value()));
-    if (!expires) return MakeVisible(db, store, snapshot, *table, loads);
-    if (loads[0].position) HEADRACE_RETURN_IF_ERROR(CheckPosition(db, table->id, *loads[0].position));
-    HEADRACE_RETURN_IF_ERROR(StorePrepared(db, table->id, loads[0], *expires));
-    return snapshot.Store(db).status();
-  });
-
-  if (earlier || (!status.ok() && !IsUnknownOutcome(status))) {
-    staging.Discard();
-  } else if (status.ok() && !expires) {
-    staging.Finish();
-  } else {
-    staging.Leave();
-  }
-  // If the catalog can be written again, this settles the outcome for whoever asks for the label next.
-  if (IsUnknownOutcome(status)) SweepStaging(store).IgnoreError();
-  if (earlier) return *earlier;
-  HEADRACE_RETURN_IF_ERROR(status);
-  return loads[0].receipt;
+absl::Status TableChanged(const TableName& name, std::string_view how) {
+  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
+  return absl::FailedPreconditionError(
+      absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
 }
 
-absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableName& name,
-                                                    const std::vector<std::string>& labels) {
-  std::set<std::string> seen;
-  for (const std::string& label : labels) {
-    if (!seen.insert(label).second) return RefusedError("the label " + Quoted(label) + " is listed twice");
-  }
-  std::vector<Receipt> receipts;
-  std::vector<StagedLoad> loads;
-  HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
-  const absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
-    for (const std::string& label : labels) {
-      HEADRACE_ASSIGN_OR_RETURN(std::optional<StagedLoad> load, TakePrepared(db, table.id, label));
-      if (load && load->table_columns != SignatureOf(table.columns)) {
-        return TableChanged(name, "had its columns changed after " + Quoted(label) + " was prepared");
-      }
-      if (load) {
-        loads.push_back(*std::move(load));
-        continue;
-      }
-      HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, table.id, label));
-      if (state.phase != Phase::kVisible) {
-        return absl::NotFoundError("no load is prepared with the label " + Quoted(label) +
-                                   "; it may have expired");
-      }
-      state.receipt.duplicate = true;
-      receipts.push_back(state.receipt);
+absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+                      std::optional<absl::Time> expires) {
+  if (rows.replace && loads.size() > 1) return RefusedError("loads that replace cannot share a transaction");
+  Ending ending(store, plan, rows, loads, expires);
+  absl::Status status = store.catalog.Write([&](Connection& db) { return ending.Transact(db); });
+  if (rows.staging != nullptr) {
+    if (status.ok() ? !ending.stored_any() : !IsUnknownOutcome(status)) {
+      rows.staging->Discard();
+    } else if (status.ok() && !expires) {
+      rows.staging->Finish();
+    } else {
+      rows.staging->Leave();
     }
-    if (loads.empty()) return absl::OkStatus();
-    // Committing the rest would give neither one transaction nor, perhaps, the order that was asked for.
-    if (!receipts.empty()) {
-      return RefusedError(absl::StrCat("the label ", Quoted(receipts[0].label),
-                                       " has committed already, but ", Quoted(loads[0].receipt.label),
-                                       " has not; leave the first out of the list"));
-    }
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
-    return MakeVisible(db, store, snapshot, table, loads);
-  });
-  hold = {};
-  if (!status.ok()) {
-    if (!loads.empty()) SweepStaging(store).IgnoreError();  // Takes back any files that had moved.
-    return status;
   }
-  for (const StagedLoad& load : loads) {
-    RemoveStaging(store, load.staging_id);
-    receipts.push_back(load.receipt);
+  if (IsUnknownOutcome(status)) {
+    // If the catalog can be written again, this settles the outcome for whoever asks for the label next.
+    store.catalog.Write(WriteFence).IgnoreError();
+    SweepStaging(store).IgnoreError();
   }
-  return receipts;
+  if (status.ok()) ending.Answer();
+  return status;
 }
 
-absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label) {
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> table, FindTable(db, name, snapshot));
-    if (!table) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(const LoadState state, FindLabel(db, table->id, label));
-    if (state.phase == Phase::kVisible) {
-      return absl::FailedPreconditionError("the label " + Quoted(label) +
-                                           " has committed, and cannot be aborted");
-    }
-    return TakePrepared(db, table->id, label).status();
-  }));
-  SweepStaging(store).IgnoreError();  // The load is gone either way, and a later sweep tries again.
-  return absl::OkStatus();
+bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load) {
+  return store.catalog
+      .Read([&](Connection& db) -> absl::Status {
+        HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+        HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store.labels, table.id, load.receipt.label));
+        if (state.phase != Phase::kVisible) return absl::NotFoundError("the label has not committed");
+        HEADRACE_ASSIGN_OR_RETURN(load.receipt, AnswerRepeat(std::move(state), load, false));
+        return absl::OkStatus();
+      })
+      .ok();
 }
 
 }  // namespace headrace::lake

@@ -1,24 +1,33 @@
-// The catalog transactions that end loads.
+// The catalog transaction that ends loads.
 #pragma once
 
-#include <string>
+#include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "lake/catalog/loads.h"
 #include "lake/store.h"
+#include "lake/write/inline_rows.h"
 #include "lake/write/staging.h"
 #include "lake/write/write_plan.h"
 
 namespace headrace::lake {
 
-// Makes the load visible, or with `expires` prepares it. Returns the first receipt, as a duplicate, if its
-// label has got that far before. Whatever the result, `staging` is dealt with.
-absl::StatusOr<Receipt> EndLoad(Store& store, const WritePlan& plan, Staging& staging, StagedLoad load,
-                                std::optional<absl::Time> expires);
+// The rows of all the loads of a commit, in order: inlined, in files that are complete and synced, or none.
+struct LoadedRows {
+  bool replace = false;
+  std::unique_ptr<InlineRows> inlined;
+  std::vector<DataFile> files;
+  Staging* staging = nullptr;
+};
 
-// As Sink::CommitPrepared and Sink::AbortPrepared.
-absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableName& name,
-                                                    const std::vector<std::string>& labels);
-absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label);
+// As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, the staging is dealt with.
+absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+                      std::optional<absl::Time> expires);
+
+// Gives the load its first receipt, if its label has committed with the same fingerprint.
+bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load);
+
+absl::Status TableChanged(const TableName& name, std::string_view how);
 
 }  // namespace headrace::lake

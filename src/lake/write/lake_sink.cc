@@ -7,9 +7,11 @@
 
 #include "base/status.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/loads.h"
 #include "lake/catalog/tables.h"
-#include "lake/write/commit.h"
-#include "lake/write/pipeline.h"
+#include "lake/write/lake_insert.h"
+#include "lake/write/prepared.h"
+#include "lake/write/staging.h"
 
 namespace headrace::lake {
 namespace {
@@ -18,85 +20,24 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kSweepInterval = std::chrono::minutes(1);
 
-class LakeWriter final : public Writer {
- public:
-  explicit LakeWriter(Pipeline& pipeline) : pipeline_(pipeline) {}
-  absl::Status Write(Batch& batch, const Waker& waker) override { return pipeline_.Write(batch, waker); }
-  absl::Status Close() override { return pipeline_.Close(); }
-
- private:
-  Pipeline& pipeline_;
-};
-
-class LakeInsert final : public Insert {
- public:
-  LakeInsert(std::shared_ptr<Store> store, WritePlan plan, const InsertContext& context)
-      : store_(std::move(store)),
-        plan_(std::move(plan)),
-        replace_(context.spec.replace),
-        staging_(*store_),
-        pipeline_(std::in_place, plan_, staging_, context) {}
-
-  Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
-
-  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
-    if (!pipeline_) return Ended();
-    return std::make_unique<LakeWriter>(*pipeline_);
-  }
-
-  absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
-    if (loads.size() != 1) return absl::UnimplementedError("the lake commits one load at a time");
-    return End(loads[0], std::nullopt);
-  }
-
-  absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
-    return End(load, expires);
-  }
-
-  void Abort(const absl::Status&) override {
-    pipeline_.reset();
-    staging_.Discard();
-  }
-
- private:
-  static absl::Status Ended() { return absl::FailedPreconditionError("the load has ended"); }
-
-  absl::Status End(PendingLoad& pending, std::optional<absl::Time> expires) {
-    if (!pipeline_) return Ended();
-    absl::StatusOr<std::vector<DataFile>> files = pipeline_->Finish(pending.receipt.rows);
-    pipeline_.reset();
-    HEADRACE_RETURN_IF_ERROR(files.status());
-    StagedLoad load = {.receipt = pending.receipt,
-                       .fingerprint = pending.fingerprint,
-                       .position = pending.position,
-                       .replace = replace_,
-                       .staging_id = staging_.id(),
-                       .table_columns = SignatureOf(plan_.columns),
-                       .files = *std::move(files)};
-    HEADRACE_ASSIGN_OR_RETURN(pending.receipt, EndLoad(*store_, plan_, staging_, std::move(load), expires));
-    return absl::OkStatus();
-  }
-
-  const std::shared_ptr<Store> store_;
-  const WritePlan plan_;
-  const bool replace_;
-  Staging staging_;
-  std::optional<Pipeline> pipeline_;  // Until the load ends.
-};
-
 class LakeSink final : public Sink {
  public:
   explicit LakeSink(std::shared_ptr<Store> store) : store_(std::move(store)) {}
 
   Capabilities capabilities() const override {
-    return {.labels = true, .replace = true, .positions = true, .prepare = true, .memory_share = 0.5};
+    return {.labels = true,
+            .replace = true,
+            .positions = true,
+            .prepare = true,
+            .merged_commits = true,
+            .memory_share = 0.5};
   }
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
     return CatchExceptions("the lake", [&]() -> absl::StatusOr<std::unique_ptr<Insert>> {
-      HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, context.spec));
+      HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Insert> insert, BeginInsert(store_, plans_, context));
       SweepIfDue();
-      return std::make_unique<LakeInsert>(store_, std::move(plan), context);
+      return insert;
     });
   }
 
@@ -113,7 +54,8 @@ class LakeSink final : public Sink {
   }
 
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
-    return Ask<LoadState>(table, [&](Connection& db, int64_t id) { return FindLabel(db, id, label); });
+    return Ask<LoadState>(
+        table, [&](Connection& db, int64_t id) { return FindLabel(db, store_->labels, id, label); });
   }
 
   absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table,
@@ -163,6 +105,7 @@ class LakeSink final : public Sink {
   }
 
   const std::shared_ptr<Store> store_;
+  const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
   std::atomic<Clock::time_point> next_sweep_ = Clock::time_point::min();
 };
 

@@ -27,12 +27,14 @@ int64_t MaxGroupWeight(const Budget& budget, int writers, const FileOptions& opt
 
 }  // namespace
 
-Pipeline::Pipeline(const WritePlan& plan, Staging& staging, const InsertContext& context)
+Pipeline::Pipeline(const WritePlan& plan, Staging& staging, const InsertContext& context,
+                   uint64_t first_ordinal)
     : plan_(plan),
       budget_(context.budget ? context.budget : std::make_shared<Budget>(kDefaultBudget)),
       stop_(context.stop),
       max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan.options)),
-      files_(plan, staging, std::max(kMinChunksPerFile, budget_->capacity() / kBudgetPerChunk)) {}
+      files_(plan, staging, std::max(kMinChunksPerFile, budget_->capacity() / kBudgetPerChunk)),
+      next_ordinal_(first_ordinal) {}
 
 absl::Status Pipeline::Write(Batch& batch, const Waker& waker) {
   return Guard([&] {

@@ -28,7 +28,7 @@ namespace headrace::lake {
 // Thread-safe. It has no threads of its own. After one error, every call returns that error.
 class Pipeline {
  public:
-  Pipeline(const WritePlan& plan, Staging& staging, const InsertContext& context);
+  Pipeline(const WritePlan& plan, Staging& staging, const InsertContext& context, uint64_t first_ordinal);
 
   // As Writer::Write.
   absl::Status Write(Batch& batch, const Waker& waker);

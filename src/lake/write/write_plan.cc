@@ -7,7 +7,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
-#include "lake/catalog/tables.h"
+#include "columnar/small_chunks.h"
+#include "lake/catalog/inlined.h"
 
 namespace headrace::lake {
 namespace {
@@ -107,7 +108,12 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
     return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
   HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.columns));
   HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+  plan.inline_rows = CanInline(plan.columns) ? plan.options.inlining_row_limit : 0;
   return plan;
+}
+
+bool WritePlan::IsForSameTable(const WritePlan& other) const {
+  return table_id == other.table_id && SignatureOf(columns) == SignatureOf(other.columns);
 }
 
 size_t WritePlan::HeldBytes(const Batch& batch) const {
@@ -119,8 +125,8 @@ size_t WritePlan::HeldBytes(const Batch& batch) const {
 absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t max_weight) const {
   std::vector<Piece> pieces;
   uint64_t rows_before = batch.first_row;
-  for (const Chunk& chunk : batch.chunks) {
-    HEADRACE_ASSIGN_OR_RETURN(auto decoded, decoder.Decode(chunk));
+  HEADRACE_ASSIGN_OR_RETURN(arrow::RecordBatchVector batches, DecodeTogether(decoder, batch.chunks));
+  for (std::shared_ptr<arrow::RecordBatch>& decoded : batches) {
     const int64_t rows = decoded->num_rows();
     if (rows > kMaxChunkRows)
       return RefusedError(absl::StrCat("a chunk may have at most ", kMaxChunkRows, " rows"));

@@ -10,6 +10,7 @@
 #include "headrace/columnar.h"
 #include "headrace/sink.h"
 #include "lake/catalog/catalog.h"
+#include "lake/catalog/tables.h"
 #include "lake/parquet/file_schema.h"
 #include "lake/schema/file_options.h"
 #include "lake/schema/table_name.h"
@@ -29,9 +30,18 @@ struct Piece {
   Reservation reservation;   // Counts `batch`.
 };
 
-// Immutable, and so thread-safe.
+// A table that a plan has been found to fit. That holds for as long as the lake keeps its schema version.
+struct Binding {
+  int64_t schema_version = 0;
+  Table table;
+  std::string inlined_insert;  // Empty until rows have been inlined.
+};
+
+// Thread-safe.
 struct WritePlan {
   static absl::StatusOr<WritePlan> Make(Catalog& catalog, const LoadSpec& spec);
+
+  bool IsForSameTable(const WritePlan& other) const;
 
   // What holding the batch takes once it is decoded.
   size_t HeldBytes(const Batch& batch) const;
@@ -47,6 +57,9 @@ struct WritePlan {
   FileSchema schema;
   FileOptions options;
   size_t source_arrays = 0;  // In each chunk, with nested ones.
+  uint64_t inline_rows = 0;  // The most that a load may have to be inlined.
+  // Of the last commit. Only for use inside Catalog::Write, whose lock guards it.
+  mutable std::shared_ptr<const Binding> binding;
 };
 
 }  // namespace headrace::lake

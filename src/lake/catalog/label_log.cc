@@ -1,0 +1,207 @@
+#include "lake/catalog/label_log.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+
+#include <absl/container/btree_set.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "lake/parquet/bytes.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr size_t kFewestIndexedAtOnce = 64;
+
+// Never negative. It is stored, so it must not change between releases.
+int64_t HashOfLabel(int64_t table_id, std::string_view label) {
+  return static_cast<int64_t>(XXH64(label.data(), label.size(), table_id) >> 1);
+}
+
+// An entry is four varints (the two lengths, rows and bytes), the label and the fingerprint.
+void PackEntry(const LabelEntry& entry, Bytes& out) {
+  for (const uint64_t number : {entry.label.size(), entry.fingerprint.size(), entry.rows, entry.bytes}) {
+    AppendVarint(number, out);
+  }
+  out.Append(entry.label);
+  out.Append(entry.fingerprint);
+}
+
+bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
+  uint64_t numbers[4] = {};
+  for (uint64_t& number : numbers) {
+    for (int shift = 0, byte = 0x80; byte >= 0x80; shift += 7, packed.remove_prefix(1)) {
+      if (packed.empty() || shift > 63) return false;
+      byte = static_cast<unsigned char>(packed[0]);
+      number |= static_cast<uint64_t>(byte & 0x7f) << shift;
+    }
+  }
+  if (numbers[0] > packed.size() || numbers[1] > packed.size() - numbers[0]) return false;
+  entry = {packed.substr(0, numbers[0]), packed.substr(numbers[0], numbers[1]), numbers[2], numbers[3]};
+  packed.remove_prefix(numbers[0] + numbers[1]);
+  return true;
+}
+
+// What the newest row of the log says. The index has the labels of all rows up to `indexed`, and of those up
+// to `round_end` the ones whose hash is at most `cursor`.
+struct IndexProgress {
+  int64_t newest = 0;
+  int64_t indexed = 0;
+  int64_t round_end = 0;
+  int64_t cursor = -1;
+};
+
+// Removes expired rows from the start of the log until `labels` are gone. Returns the lowest id left.
+absl::StatusOr<int64_t> ForgetOldestLabels(Connection& db, size_t labels) {
+  for (size_t gone = 0;;) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                              db.Query("SELECT id, table_id, CASE WHEN expires <= ? THEN labels END "
+                                       "FROM headrace_label_log ORDER BY id LIMIT 1",
+                                       {absl::ToUnixMicros(absl::Now())}));
+    if (rows.empty()) return std::numeric_limits<int64_t>::max();
+    const Row& row = rows[0];
+    if (row[2].is_null() || gone >= labels) return row[0].integer();
+    const std::string packed = row[2].text();
+    LabelEntry entry;
+    for (std::string_view rest = packed; TakeEntry(rest, entry); ++gone) {
+      HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label_index WHERE hash = ? AND log_id = ?",
+                                      {HashOfLabel(row[1].integer(), entry.label), row[0]}));
+    }
+    HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label_log WHERE id = ?", {row[0]}));
+  }
+}
+
+}  // namespace
+
+struct LabelLog::Tail {
+  // Makes `places` hold every label that the transaction sees in the log and may not find in the index.
+  absl::StatusOr<IndexProgress> CatchUp(Connection& db) {
+    IndexProgress progress;
+    HEADRACE_RETURN_IF_ERROR(db.Each(
+        "SELECT id, indexed_id, round_end, round_cursor FROM headrace_label_log ORDER BY id DESC LIMIT 1", {},
+        [&](Cells row) {
+          progress = {row[0].integer, row[1].integer, row[2].integer, row[3].integer};
+          return true;
+        }));
+    if (progress.indexed < after) {  // A reader whose view is older than the end of the last round.
+      places.clear();
+      through = 0;
+    } else if (progress.indexed > after) {
+      decltype(places) kept;
+      for (const auto& place : places) {
+        if (place.second > progress.indexed) kept.insert(kept.end(), place);
+      }
+      places.swap(kept);
+    }
+    after = progress.indexed;
+    through = std::max(through, after);
+    if (through >= progress.newest) return progress;
+    const Cell from[] = {Cell::Integer(through)};
+    HEADRACE_RETURN_IF_ERROR(
+        db.Each("SELECT id, table_id, labels FROM headrace_label_log WHERE id > ?", from, [&](Cells row) {
+          LabelEntry entry;
+          for (std::string_view rest = row[2].bytes; TakeEntry(rest, entry);) {
+            places.emplace(HashOfLabel(row[1].integer, entry.label), row[0].integer);
+          }
+          return true;
+        }));
+    through = progress.newest;
+    return progress;
+  }
+
+  absl::Status IndexSome(Connection& db, size_t count, int64_t oldest, IndexProgress& progress) const {
+    if (progress.round_end == progress.indexed) {
+      if (places.size() < round_size) return absl::OkStatus();
+      progress.round_end = progress.newest;
+    }
+    auto it = places.upper_bound({progress.cursor, std::numeric_limits<int64_t>::max()});
+    for (size_t done = 0; it != places.end() && (done < count || it->first == progress.cursor); ++it) {
+      progress.cursor = it->first;
+      if (it->second > progress.round_end || it->second < oldest) continue;
+      const Cell place[] = {Cell::Integer(it->first), Cell::Integer(it->second)};
+      HEADRACE_RETURN_IF_ERROR(db.Execute("INSERT OR IGNORE INTO headrace_label_index VALUES (?, ?)", place));
+      ++done;
+    }
+    if (it == places.end()) progress = {progress.newest, progress.round_end, progress.round_end};
+    return absl::OkStatus();
+  }
+
+  size_t round_size = 0;
+  std::mutex mutex;                                     // Guards the rest.
+  absl::btree_set<std::pair<int64_t, int64_t>> places;  // A hash, and the row of the log that has its label.
+  int64_t after = 0;                                    // The rows that `places` covers.
+  int64_t through = 0;
+};
+
+LabelLog::LabelLog(size_t round_size) : tail_(std::make_unique<Tail>()) { tail_->round_size = round_size; }
+LabelLog::~LabelLog() = default;
+
+absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64_t table_id,
+                                                           std::span<const std::string_view> labels) {
+  const std::lock_guard lock(tail_->mutex);
+  HEADRACE_ASSIGN_OR_RETURN(const IndexProgress progress, tail_->CatchUp(db));
+  std::map<size_t, LoadState> found;
+  std::vector<int64_t> candidates;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const int64_t hash = HashOfLabel(table_id, labels[i]);
+    candidates.clear();
+    for (auto it = tail_->places.lower_bound({hash, 0}); it != tail_->places.end() && it->first == hash;
+         ++it) {
+      candidates.push_back(it->second);
+    }
+    if (const Cell key[] = {Cell::Integer(hash)}; progress.indexed > 0) {
+      HEADRACE_RETURN_IF_ERROR(
+          db.Each("SELECT log_id FROM headrace_label_index WHERE hash = ?", key, [&](Cells row) {
+            candidates.push_back(row[0].integer);
+            return true;
+          }));
+    }
+    for (const int64_t id : candidates) {
+      const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
+                            Cell::Integer(absl::ToUnixMicros(absl::Now()))};
+      HEADRACE_RETURN_IF_ERROR(db.Each(
+          "SELECT snapshot_id, labels FROM headrace_label_log WHERE id = ? AND table_id = ? AND expires > ?",
+          which, [&](Cells row) {
+            LabelEntry entry;
+            for (std::string_view rest = row[1].bytes; TakeEntry(rest, entry);) {
+              if (entry.label != labels[i]) continue;
+              found[i] = {.phase = LoadState::Phase::kVisible,
+                          .receipt = {std::string(entry.label), entry.rows, entry.bytes, row[0].integer},
+                          .fingerprint = std::string(entry.fingerprint)};
+            }
+            return true;
+          }));
+    }
+  }
+  return found;
+}
+
+absl::Status LabelLog::Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
+                              std::span<const LabelEntry> entries) {
+  Bytes packed;
+  for (const LabelEntry& entry : entries) {
+    if (!entry.label.empty()) PackEntry(entry, packed);
+  }
+  if (packed.size() == 0) return absl::OkStatus();
+  const std::lock_guard lock(tail_->mutex);
+  HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
+  // Twice as many as come, so that neither chore falls behind and no commit pays for a long quiet spell.
+  const size_t chores = 2 * entries.size();
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, ForgetOldestLabels(db, chores));
+  HEADRACE_RETURN_IF_ERROR(tail_->IndexSome(db, std::max(chores, kFewestIndexedAtOnce), oldest, progress));
+  const Cell row[] = {Cell::Integer(progress.newest + 1),
+                      Cell::Integer(table_id),
+                      Cell::Integer(snapshot),
+                      Cell::Integer(absl::ToUnixMicros(expires)),
+                      Cell::Integer(progress.indexed),
+                      Cell::Integer(progress.round_end),
+                      Cell::Integer(progress.cursor),
+                      Cell::Blob(packed.view())};
+  return db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row);
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,47 @@
+// The labels that have committed.
+//
+// Each commit appends one row with all its labels to headrace_label_log. headrace_label_index leads from a
+// label's hash to that row, but adding to it at once would rewrite a page for every label. So the newest
+// labels are found through a set in memory, which any process can rebuild from the log, and move to the index
+// in rounds, in hash order, a few with each commit. Each row of the log says how far that has got.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "headrace/load.h"
+#include "lake/catalog/connection.h"
+
+namespace headrace::lake {
+
+struct LabelEntry {
+  std::string_view label;
+  std::string_view fingerprint;
+  uint64_t rows = 0;
+  uint64_t bytes = 0;
+};
+
+// Thread-safe. Needs Headrace's own tables. A transaction must not call it again after Append.
+class LabelLog {
+ public:
+  // A round starts once `round_size` labels wait for the index.
+  explicit LabelLog(size_t round_size = 65536);
+  ~LabelLog();
+
+  // By their place in `labels`, those that have committed and not expired.
+  absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
+                                                   std::span<const std::string_view> labels);
+
+  // Also forgets some labels that have expired.
+  absl::Status Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
+                      std::span<const LabelEntry> entries);
+
+ private:
+  struct Tail;
+  const std::unique_ptr<Tail> tail_;
+};
+
+}  // namespace headrace::lake

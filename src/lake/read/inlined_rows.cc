@@ -1,0 +1,99 @@
+#include "lake/read/inlined_rows.h"
+
+#include <algorithm>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "columnar/exact_cast.h"
+#include "lake/read/duckdb_text.h"
+
+namespace headrace::lake {
+namespace {
+
+// The cells of one column, as SQLite has them.
+struct StoredCells {
+  arrow::Status Add(const Cell& cell) {
+    if (cell.kind == Cell::Kind::kNull) return is_integer ? integers.AppendNull() : bytes.AppendNull();
+    if (is_integer != (cell.kind == Cell::Kind::kInteger)) {
+      return arrow::Status::Invalid("a value is not stored as its type should be");
+    }
+    return is_integer ? integers.Append(cell.integer) : bytes.Append(cell.bytes);
+  }
+
+  absl::StatusOr<ArrayPtr> Finish(const TypePtr& type) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array,
+                              FromArrow(is_integer ? integers.Finish() : bytes.Finish()));
+    if (is_integer) return CastExactly(array, type);
+    return type->id() == arrow::Type::BINARY ? array : ParseDuckDbText(array, type);
+  }
+
+  bool is_integer = true;
+  arrow::Int64Builder integers;
+  arrow::BinaryBuilder bytes;
+};
+
+}  // namespace
+
+std::string PlaceColumn(const Columns& columns) {
+  for (const char* name : {"_rowid_", "rowid"}) {
+    const auto hides = [&](const Column& column) { return absl::EqualsIgnoreCase(column.name, name); };
+    if (std::ranges::none_of(columns, hides)) return name;
+  }
+  return "oid";
+}
+
+absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
+                                        std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
+                                        int64_t max_bytes) {
+  Columns all = columns;
+  all.insert(all.end(),
+             {RowIdColumn(), SnapshotColumn(), {.id = 0, .name = "end_snapshot", .type = "int64"}});
+  HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(all, FieldUse::kReading));
+  std::vector<StoredCells> stored(all.size());
+  for (size_t i = 0; i < all.size(); ++i)
+    stored[i].is_integer = InlinedFormOf(all[i]) == InlinedForm::kInteger;
+  const auto damaged = [&](size_t column, std::string_view what) {
+    return absl::DataLossError(absl::StrCat("cannot read column ", Quoted(all[column].name),
+                                            " of the inlined rows in ", table.sql_name, ": ", what));
+  };
+
+  InlinedRows result = {.last_place = after_place};
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  absl::Status failure;
+  const std::string place = PlaceColumn(columns);
+  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place)};
+  HEADRACE_RETURN_IF_ERROR(
+      db.Each(absl::StrCat("SELECT *, ", place, " FROM ", table.sql_name, " WHERE ", place, " > ?2",
+                           live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place),
+              parameters, [&](Cells row) {
+                if (row.size() != all.size() + 1)
+                  failure = damaged(0, "it lacks the columns of its schema version");
+                for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
+                  const Cell& cell = row[i < columns.size() ? i + kInlinedBookkeeping : i - columns.size()];
+                  bytes += 8 + std::ssize(cell.bytes);
+                  if (const arrow::Status added = stored[i].Add(cell); !added.ok())
+                    failure = damaged(i, added.message());
+                }
+                result.last_place = row.back().integer;
+                return failure.ok() && ++rows < max_rows && bytes < max_bytes;
+              }));
+  HEADRACE_RETURN_IF_ERROR(failure);
+  arrow::ArrayVector arrays;
+  for (size_t i = 0; i < all.size(); ++i) {
+    absl::StatusOr<ArrayPtr> array = stored[i].Finish(schema->field(static_cast<int>(i))->type());
+    if (!array.ok()) return damaged(i, MessageOf(array.status()));
+    arrays.push_back(*std::move(array));
+  }
+  result.batch = arrow::RecordBatch::Make(std::move(schema), rows, std::move(arrays));
+  return result;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,32 @@
+// Reading inlined rows from the catalog.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "lake/catalog/inlined.h"
+
+namespace headrace::lake {
+
+struct InlinedRows {
+  // `columns` with their field ids, then the row id, the snapshot that added the row, and the one that ended
+  // it.
+  std::shared_ptr<arrow::RecordBatch> batch;
+  int64_t last_place = 0;  // SQLite's number for the last row.
+};
+
+// What to call SQLite's own row numbers in a table with these columns.
+std::string PlaceColumn(const Columns& columns);
+
+// The next rows after `after_place`, in the order in which they were stored: up to `max_rows`, and about
+// `max_bytes`. With `live_at`, only those of that snapshot. The batch is empty at the end.
+absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
+                                        std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
+                                        int64_t max_bytes);
+
+}  // namespace headrace::lake

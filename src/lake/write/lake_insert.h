@@ -1,0 +1,16 @@
+// One transaction of the lake's sink.
+#pragma once
+
+#include <memory>
+
+#include "headrace/sink.h"
+#include "lake/store.h"
+#include "lake/write/plan_cache.h"
+
+namespace headrace::lake {
+
+absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<Store> store,
+                                                    std::shared_ptr<PlanCache> plans,
+                                                    const InsertContext& context);
+
+}  // namespace headrace::lake

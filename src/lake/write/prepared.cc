@@ -1,0 +1,108 @@
+#include "lake/write/prepared.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/loads.h"
+#include "lake/write/commit.h"
+
+namespace headrace::lake {
+namespace {
+
+using Phase = LoadState::Phase;
+
+// Stores the snapshot with the loads' rows, in this order, and sets the snapshot of each receipt.
+absl::Status MakeVisible(Connection& db, Store& store, NewSnapshot& snapshot, const Table& table,
+                         std::vector<StagedLoad>& loads) {
+  if (std::ranges::any_of(loads, &StagedLoad::replace))
+    HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
+  for (const StagedLoad& load : loads) {
+    if (load.position) HEADRACE_RETURN_IF_ERROR(MovePosition(db, table.id, *load.position));
+    HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, load.files));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t visible_at, snapshot.Store(db));
+  std::vector<LabelEntry> labels;
+  for (StagedLoad& load : loads) {
+    load.receipt.snapshot = visible_at;
+    labels.push_back({load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes});
+    HEADRACE_RETURN_IF_ERROR(PublishFiles(store, load.staging_id, table.folder, load.files));
+  }
+  return store.labels.Append(db, table.id, visible_at, absl::Now() + store.options.label_retention, labels);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableName& name,
+                                                    const std::vector<std::string>& labels) {
+  std::set<std::string> seen;
+  for (const std::string& label : labels) {
+    if (!seen.insert(label).second) return RefusedError("the label " + Quoted(label) + " is listed twice");
+  }
+  std::vector<Receipt> receipts;
+  std::vector<StagedLoad> loads;
+  HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
+  const absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+    for (const std::string& label : labels) {
+      HEADRACE_ASSIGN_OR_RETURN(std::optional<StagedLoad> load, TakePrepared(db, table.id, label));
+      if (load && load->table_columns != SignatureOf(table.columns)) {
+        return TableChanged(name, "had its columns changed after " + Quoted(label) + " was prepared");
+      }
+      if (load) {
+        loads.push_back(*std::move(load));
+        continue;
+      }
+      HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store.labels, table.id, label));
+      if (state.phase != Phase::kVisible) {
+        return absl::NotFoundError("no load is prepared with the label " + Quoted(label) +
+                                   "; it may have expired");
+      }
+      state.receipt.duplicate = true;
+      receipts.push_back(state.receipt);
+    }
+    if (loads.empty()) return absl::OkStatus();
+    // Committing the rest would give neither one transaction nor, perhaps, the order that was asked for.
+    if (!receipts.empty()) {
+      return RefusedError(absl::StrCat("the label ", Quoted(receipts[0].label),
+                                       " has committed already, but ", Quoted(loads[0].receipt.label),
+                                       " has not; leave the first out of the list"));
+    }
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
+    return MakeVisible(db, store, snapshot, table, loads);
+  });
+  hold = {};
+  if (!status.ok()) {
+    if (!loads.empty()) SweepStaging(store).IgnoreError();  // Takes back any files that had moved.
+    return status;
+  }
+  for (const StagedLoad& load : loads) {
+    RemoveStaging(store, load.staging_id);
+    receipts.push_back(load.receipt);
+  }
+  return receipts;
+}
+
+absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label) {
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> table, FindTable(db, name, snapshot));
+    if (!table) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const LoadState state, FindLabel(db, store.labels, table->id, label));
+    if (state.phase == Phase::kVisible) {
+      return absl::FailedPreconditionError("the label " + Quoted(label) +
+                                           " has committed, and cannot be aborted");
+    }
+    return TakePrepared(db, table->id, label).status();
+  }));
+  SweepStaging(store).IgnoreError();  // The load is gone either way, and a later sweep tries again.
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake
