@@ -91,7 +91,11 @@ class Messages final : public arrow::ipc::MessageReader {
 };
 
 arrow::Result<std::unique_ptr<Message>> SchemaMessage(std::shared_ptr<arrow::Buffer> bytes) {
-  return Messages(nullptr, std::move(bytes), 0).ReadNextMessage();
+  ARROW_ASSIGN_OR_RAISE(auto message, Messages(nullptr, std::move(bytes), 0).ReadNextMessage());
+  // Arrow verifies a message as the kind that it claims to be, and ReadSchema would read any kind as a
+  // schema.
+  if (message->type() != arrow::ipc::MessageType::SCHEMA) return arrow::Status::Invalid("it is not a schema");
+  return message;
 }
 
 absl::Status Malformed(std::string_view what, const arrow::Status& status) {

@@ -53,10 +53,12 @@ class World {
   absl::Status Run() {
     for (int step = 0; step < kMaxSteps; ++step) {
       HEADRACE_RETURN_IF_ERROR(Step());
-      for (const Waker& waker : std::exchange(commons_.due, {})) waker();
+      if (!commons_.due.empty()) {
+        for (const Waker& waker : std::exchange(commons_.due, {})) waker();
+      }
       commons_.done.clear();
       HEADRACE_RETURN_IF_ERROR(CheckBudgets());
-      if (std::ranges::all_of(hosts_, &Host::committed)) {
+      if (step % 64 == 0 && std::ranges::all_of(hosts_, &Host::committed)) {
         if (ledger_.used() + ledger_.spill_used() + commons_.memory.used() > 0)
           return Broken("memory leaked");
         return absl::OkStatus();
