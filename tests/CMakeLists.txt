@@ -47,6 +47,8 @@ if(NOT HEADRACE_CORE_ONLY)
       formats/load_files_test.cc
       formats/read_files.cc
       formats/source_test.cc
+      http/http_server_test.cc
+      http/row_reader_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)
   add_subdirectory(lake)
 endif()

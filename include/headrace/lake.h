@@ -81,6 +81,11 @@ class Lake {
 
   absl::StatusOr<TableInfo> DescribeTable(const std::string& table) const;
 
+  // For each label, a table of `schema` that has committed or prepared it, or an empty string. It fits
+  // HttpOptions::find_labels.
+  absl::StatusOr<std::vector<std::string>> TablesOfLabels(const std::string& schema,
+                                                          const std::vector<std::string>& labels) const;
+
   // Streams the rows of one snapshot in the order in which they were loaded; later commits do not show. One
   // thread at a time may use the reader. Unimplemented, naming the feature, if another program has stored the
   // table in a way that this version cannot read.

@@ -20,6 +20,7 @@ headrace_program(headrace
     CLI11::CLI11
     headrace::client
     headrace::formats
+    headrace::http
     headrace::lake
     headrace::server
 )

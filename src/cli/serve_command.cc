@@ -1,6 +1,8 @@
 // headrace serve
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <functional>
 #include <memory>
 
 #include <absl/time/clock.h>
@@ -11,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/values.h"
+#include "headrace/http.h"
 #include "headrace/lake.h"
 #include "headrace/server.h"
 
@@ -20,6 +23,7 @@ namespace {
 struct ServeArguments {
   std::string lake;
   std::string listen = ServerOptions().listen;
+  std::optional<std::string> http;
   std::string memory = "1GB";
   std::string grace = "5m";
   ServerAccessArguments access;
@@ -42,16 +46,31 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
 
+  HttpOptions http_options;
+  if (arguments.http) {
+    http_options.listen = *arguments.http;
+    http_options.memory_bytes = std::max<size_t>(options.memory_bytes / 4, 16 << 20);
+    options.memory_bytes -= http_options.memory_bytes;
+  }
+
   // Whoever reads the log may go away; the loads should not.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
   HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> lake,
                             Lake::Open(arguments.lake, {.create_if_missing = true}));
   HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(lake->sink(), options));
+  std::unique_ptr<HttpServer> http;
+  if (arguments.http) {
+    http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
+    HEADRACE_ASSIGN_OR_RETURN(http, HttpServer::Start(*server, std::move(http_options)));
+  }
   HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
+  if (http) HEADRACE_RETURN_IF_ERROR(Print("http on " + http->address() + "\n"));
   interrupt.Wait();
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
-  return server->Stop(grace);
+  const absl::Time deadline = absl::Now() + grace;
+  if (http) http->Stop(grace);
+  return server->Stop(std::max(deadline - absl::Now(), absl::ZeroDuration()));
 }
 
 }  // namespace
@@ -61,8 +80,8 @@ Command ServeCommand() {
   Command command{
       .name = "serve",
       .summary = "Accept loads from the network into a lake",
-      .footer = R"(Prints `listening on HOST:PORT` once it is ready, and logs to stderr. On SIGTERM or
-Ctrl-C it refuses new loads and finishes the open ones.
+      .footer = R"(Prints `listening on HOST:PORT`, and with --http `http on HOST:PORT`, once it is ready.
+Logs to stderr. On SIGTERM or Ctrl-C it refuses new loads and finishes the open ones.
 
 Example:
   headrace serve --lake ./lake --listen 127.0.0.1:7420)",
@@ -70,6 +89,7 @@ Example:
           {
               {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake, true},
               {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
+              {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
               {"--memory", "SIZE", "The most memory to hold rows in, over all loads", &arguments->memory},
               {"--grace", "TIME", "How long open loads may go on after a signal", &arguments->grace},
           },

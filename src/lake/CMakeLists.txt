@@ -11,6 +11,7 @@ headrace_library(lake
     catalog/table_stats.cc
     catalog/tables.cc
     disk.cc
+    label_search.cc
     lake.cc
     parquet/column_encoder.cc
     parquet/dictionary.cc

@@ -1,0 +1,61 @@
+// Clients that each send one row, wait for its answer, and send the next. Each has one thread at work and one
+// TCP connection, and builds every request anew.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headrace::bench {
+
+using Clock = std::chrono::steady_clock;
+
+// Of the table events (id BIGINT, customer BIGINT, amount DOUBLE, note VARCHAR).
+struct Event {
+  int64_t id = 0;
+  int64_t customer = 0;
+  double amount = 0;
+  std::string_view note;
+};
+
+// When the clients stop: whichever comes first.
+struct Quota {
+  Clock::time_point end;
+  std::atomic<int64_t> next_id = 0;
+  int64_t end_id = 0;
+};
+
+// One client's share of a run.
+class Meter {
+ public:
+  struct Request {
+    Clock::time_point answered;
+    Clock::duration latency;
+  };
+
+  explicit Meter(Quota& quota) : quota_(&quota) {}
+
+  // Notes that the last request has succeeded, and gives the next row unless the run is over.
+  bool Next(Event& event);
+  const std::vector<Request>& requests() const { return requests_; }
+
+ private:
+  Quota* quota_;
+  Clock::time_point sent_;
+  std::vector<Request> requests_;
+};
+
+// Prints the cause and exits: a run with a failed request has no result.
+[[noreturn]] void Die(std::string_view cause);
+
+// Each connects, and returns what sends until the meter says stop.
+using Sender = std::function<void(Meter&)>;
+Sender ConnectPostgres(const std::string& address);
+Sender ConnectNative(const std::string& address, bool merged);
+Sender ConnectHttp(const std::string& address, bool labelled);
+
+}  // namespace headrace::bench

@@ -1,0 +1,81 @@
+// One client's socket: reads its requests in turn, and writes the responses.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "http/fiber.h"
+#include "http/request.h"
+#include "http/response.h"
+#include "wire/event_loop.h"
+
+namespace headrace::http {
+
+struct Service;
+
+// A body up to this size is within what its connection has reserved.
+inline constexpr size_t kSmallBodyBytes = size_t{8} << 10;
+
+// All calls are made on its loop's thread.
+class Connection {
+ public:
+  using Handler = Async<Response> (*)(Service&, Connection&);
+
+  // What one takes from Service::connection_memory while its headers are of an ordinary size.
+  static size_t MemoryFor(bool tls);
+
+  // `fd` is the socket under `transport`.
+  Connection(Service& service, std::shared_ptr<Fiber> fiber, std::unique_ptr<wire::Transport> transport,
+             int fd);
+
+  // Until either side ends the connection.
+  Step Serve(Handler handler);
+  // In place of Serve: says that there is no room for the connection.
+  Step TurnAway(std::string cause);
+  // Ends the connection as soon as it has no request under way.
+  void Drain();
+
+  Fiber& fiber() const { return *fiber_; }
+  const Request& request() const { return parser_.request(); }
+  std::string certificate_name() const;
+
+  // The next piece of the body, valid until the next call, or nothing at its end. The first call tells a
+  // client that waits for it to continue.
+  Async<std::string_view> ReadBody(absl::Time deadline);
+
+ private:
+  Step ReadHead();
+  Step Fill(absl::Time deadline);
+  absl::Status Widen(bool needed);
+  Step Write(std::string_view bytes);
+  Step Writable(absl::Time deadline);
+  Step Respond(const Response& response);
+  Step Linger();
+  bool SkipBufferedBody();
+  Fiber::Nap Readable(absl::Time deadline);
+
+  Service& service_;
+  const std::shared_ptr<Fiber> fiber_;
+  const std::unique_ptr<wire::Transport> transport_;
+  const int fd_;
+  RequestParser parser_;
+  std::vector<char> buffer_;
+  std::string_view unread_;  // In `buffer_`.
+  Reservation wide_;         // For a buffer that has grown.
+  size_t head_bytes_ = 0;
+  int reads_in_a_row_ = 0;
+  bool awaits_readable_ = false;
+  bool awaits_writable_ = false;
+  bool continued_ = false;
+  bool broken_ = false;  // The next request cannot be found.
+  bool idle_ = false;
+  bool draining_ = false;
+  bool keep_alive_ = true;
+};
+
+}  // namespace headrace::http

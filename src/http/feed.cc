@@ -1,0 +1,102 @@
+#include "http/feed.h"
+
+#include "base/label.h"
+#include "base/text.h"
+#include "headrace/client.h"
+#include "headrace/columnar.h"
+#include "http/service.h"
+
+namespace headrace::http {
+
+LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema) {
+  return {.table = table.name(),
+          .format = std::string(kArrowFormat),
+          .schema = schema,
+          .label = label,
+          .create_if_missing = false};
+}
+
+Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,
+                                 const std::string& label, absl::StatusOr<Receipt> result) {
+  if (result.ok() ? !result->duplicate : IsUnknownOutcome(result.status())) co_return result;
+  if (absl::IsAlreadyExists(result.status())) co_return LabelTaken(label, LoadState::Phase::kRunning);
+  if (!result.ok() && !absl::IsFailedPrecondition(result.status())) co_return result;
+  // Both a duplicate's receipt and this error may stand for a prepared load.
+  HEADRACE_CO_ASSIGN_OR_RETURN(const LoadState state,
+                               co_await service.labels.Lookup(fiber, table, label, absl::InfiniteFuture()));
+  if (!result.ok() && state.phase != LoadState::Phase::kPrepared) co_return result;
+  if (state.phase != LoadState::Phase::kAbsent) co_return LabelTaken(label, state.phase);
+  co_return absl::AbortedError("another load had the label " + Quoted(label) +
+                               " and has let go of it; retry");
+}
+
+Feed::Feed(Service& service, TablePtr table, std::string label)
+    : service_(service), table_(std::move(table)), label_(std::move(label)) {}
+
+Feed::~Feed() = default;
+
+Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
+  if (stream_) {
+    if (schema == schema_) co_return absl::OkStatus();
+    co_return RefusedError("the loads of a transaction must all fill the same columns of the table");
+  }
+  schema_ = schema;
+  using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
+  const auto open = [&](auto done) {
+    service_.client->OpenStream(SpecFor(*table_, label_, schema), std::move(done));
+  };
+  Opened opened = co_await fiber.Call<Opened>(deadline, open);
+  absl::StatusOr<Receipt> first = Receipt();
+  if (!opened.ok()) {
+    first = opened.status();
+  } else if (std::optional<Receipt> duplicate = (*opened)->duplicate()) {
+    first = *std::move(duplicate);
+  }
+  first = co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, first);
+  HEADRACE_CO_RETURN_IF_ERROR(first.status());
+  stream_ = *std::move(opened);
+  producer_ = stream_->NewProducer();
+  // From its Begin on, it is the sink that refuses a table that changes.
+  co_return co_await service_.tables.CheckUnchanged(fiber, *table_, deadline);
+}
+
+Step Feed::Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time deadline) {
+  HEADRACE_CO_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
+                               EncodeChunks(batch, producer_->max_chunk_bytes()));
+  for (const Chunk& chunk : chunks) {
+    const auto append = [&](const Waker& waker) { return producer_->TryAppend(chunk, waker); };
+    HEADRACE_CO_RETURN_IF_ERROR(co_await fiber.Retry(deadline, append));
+  }
+  co_return absl::OkStatus();
+}
+
+Step Feed::Flush(Fiber& fiber, absl::Time deadline) {
+  const auto flush = [&](const Waker& waker) { return producer_->TryFlush(waker); };
+  co_return co_await fiber.Retry(deadline, flush);
+}
+
+Async<Receipt> Feed::Finish(Fiber& fiber, std::optional<absl::Duration> keep_for) {
+  absl::StatusOr<Receipt> result;
+  const auto finish = [&](const Waker& waker) {
+    result = keep_for ? stream_->TryPrepare(*keep_for, waker) : stream_->TryCommit(waker);
+    return result.status();
+  };
+  const absl::Status waited = co_await fiber.Retry(absl::InfiniteFuture(), finish);
+  if (IsBlocked(result.status())) co_return UnknownOutcomeOf(label_, waited);
+  co_return co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, result);
+}
+
+Step Feed::Abort(Fiber& fiber, const absl::Status& cause) {
+  constexpr int kMaxLookups = 20;
+  if (!stream_) co_return absl::OkStatus();
+  stream_->Abort(cause);
+  const absl::Time deadline = wire::SteadyNow() + absl::Seconds(1);
+  for (int i = 0; i < kMaxLookups; ++i) {
+    HEADRACE_CO_ASSIGN_OR_RETURN(const LoadState state,
+                                 co_await service_.labels.Lookup(fiber, table_->name(), label_, deadline));
+    if (state.phase != LoadState::Phase::kRunning) break;
+  }
+  co_return absl::OkStatus();
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,57 @@
+// A stream into the server, for a large body or a transaction.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <arrow/type_fwd.h>
+
+#include "http/fiber.h"
+#include "http/shape.h"
+
+namespace headrace {
+class Producer;
+class Stream;
+}  // namespace headrace
+
+namespace headrace::http {
+
+struct Service;
+
+// For one fiber at a time. Dropping it aborts the stream.
+class Feed {
+ public:
+  Feed(Service& service, TablePtr table, std::string label);
+  ~Feed();
+
+  bool opened() const { return stream_ != nullptr; }
+
+  // `schema` is as LoadSpec::schema. If the stream is open, only checks that it has those columns.
+  Step Open(Fiber& fiber, const std::string& schema, absl::Time deadline);
+  Step Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time deadline);
+  // Waits until the client holds nothing that was appended.
+  Step Flush(Fiber& fiber, absl::Time deadline);
+
+  // Commits, or with `keep_for` prepares. It has no deadline, as giving up could not undo it.
+  Async<Receipt> Finish(Fiber& fiber, std::optional<absl::Duration> keep_for);
+
+  // Waits, briefly, until the server has freed the label, so that a retry finds it free.
+  Step Abort(Fiber& fiber, const absl::Status& cause);
+
+ private:
+  Service& service_;
+  const TablePtr table_;
+  const std::string label_;
+  std::string schema_;
+  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Producer> producer_;
+};
+
+LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema);
+
+// Turns the ways in which the server says that a label is taken into LabelTaken.
+Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,
+                                 const std::string& label, absl::StatusOr<Receipt> result);
+
+}  // namespace headrace::http

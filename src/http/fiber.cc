@@ -1,0 +1,73 @@
+#include "http/fiber.h"
+
+namespace headrace::http {
+
+void Inbox::Post(wire::EventLoop::Task task) {
+  const std::lock_guard lock(mutex_);
+  if (loop_ != nullptr) loop_->Post(std::move(task));
+}
+
+void Inbox::Close() {
+  const std::lock_guard lock(mutex_);
+  loop_ = nullptr;
+}
+
+absl::Status Fiber::Nap::await_resume() const {
+  if (fiber.halted_) return absl::UnavailableError("the server is stopping");
+  return std::exchange(fiber.expired_, false) ? TimedOut() : absl::OkStatus();
+}
+
+absl::Status Fiber::TimedOut() {
+  return absl::DeadlineExceededError("the request ran out of time (the header \"timeout\")");
+}
+
+Fiber::Nap Fiber::Sleep(absl::Time deadline) {
+  deadline_ = deadline;
+  return {*this};
+}
+
+Fiber::Nap Fiber::Yield() {
+  waker()();
+  return Sleep(absl::InfiniteFuture());
+}
+
+void Fiber::Wake() {
+  if (sleeper_) std::exchange(sleeper_, nullptr).resume();
+}
+
+Waker Fiber::waker() {
+  return [self = shared_from_this()] { self->inbox_->Post([self] { self->Wake(); }); };
+}
+
+void Fiber::Expire(absl::Time now) {
+  if (!sleeper_ || now < deadline_) return;
+  expired_ = true;
+  Wake();
+}
+
+void Fiber::Halt() {
+  halted_ = true;
+  Wake();
+}
+
+Step Fiber::Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Waker&)> attempt) {
+  const Waker wake = waker();
+  while (true) {
+    if (absl::Status status = attempt(wake); !IsBlocked(status)) co_return status;
+    HEADRACE_CO_RETURN_IF_ERROR(co_await Sleep(deadline));
+    // Others may keep waking it, so that Expire never finds it asleep.
+    if (wire::SteadyNow() >= deadline) co_return TimedOut();
+  }
+}
+
+Async<Reservation> Fiber::Reserve(Budget& budget, size_t bytes, absl::Time deadline) {
+  absl::StatusOr<Reservation> reserved;
+  const auto attempt = [&](const Waker& wake) {
+    reserved = budget.TryReserve(bytes, wake);
+    return reserved.status();
+  };
+  HEADRACE_CO_RETURN_IF_ERROR(co_await Retry(deadline, attempt));
+  co_return reserved;
+}
+
+}  // namespace headrace::http

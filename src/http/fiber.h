@@ -1,0 +1,105 @@
+// How a connection's coroutines wait without holding their thread.
+#pragma once
+
+#include <atomic>
+#include <coroutine>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/base/thread_annotations.h>
+#include <absl/functional/function_ref.h>
+
+#include "headrace/sink.h"
+#include "http/task.h"
+#include "wire/event_loop.h"
+
+namespace headrace::http {
+
+// The way to a loop for callbacks that may come after it is gone. Thread-safe.
+class Inbox {
+ public:
+  explicit Inbox(wire::EventLoop& loop) : loop_(&loop) {}
+
+  void Post(wire::EventLoop::Task task);
+  // What is posted from now on is dropped.
+  void Close();
+
+ private:
+  std::mutex mutex_;
+  wire::EventLoop* loop_ ABSL_GUARDED_BY(mutex_);
+};
+
+// One chain of Tasks on a loop. All calls are made on the loop's thread.
+//
+// Every wait fails with DeadlineExceeded at its deadline, which is by wire::SteadyNow, and with Unavailable
+// once the fiber is halted.
+class Fiber : public std::enable_shared_from_this<Fiber> {
+ public:
+  explicit Fiber(std::shared_ptr<Inbox> inbox) : inbox_(std::move(inbox)) {}
+
+  struct Nap {
+    bool await_ready() const { return fiber.halted_; }
+    void await_suspend(std::coroutine_handle<> sleeper) const { fiber.sleeper_ = sleeper; }
+    absl::Status await_resume() const;
+    Fiber& fiber;
+  };
+
+  // Until the next Wake, which may be left over from an earlier wait: check what was waited for.
+  Nap Sleep(absl::Time deadline);
+  // Lets the loop's other connections run.
+  Nap Yield();
+
+  void Wake();
+  // Wakes the fiber from any thread.
+  Waker waker();
+  void Expire(absl::Time now);
+  void Halt();
+
+  // Its coroutines have returned, and what they used may be gone.
+  void Finish() { finished_ = true; }
+  bool finished() const { return finished_; }
+
+  static absl::Status TimedOut();
+
+  // Gives `start` a callback that any thread may call, and waits for its argument. One that comes too late is
+  // dropped.
+  template <typename Result, typename Start>
+  Task<Result> Call(absl::Time deadline, const Start& start) {
+    struct Slot {
+      std::optional<Result> result;
+      std::atomic<bool> filled = false;
+      Waker wake;
+    };
+    const auto slot = std::make_shared<Slot>();
+    slot->wake = waker();
+    start([slot](Result result) {
+      slot->result.emplace(std::move(result));
+      slot->filled.store(true, std::memory_order_release);
+      slot->wake();
+    });
+    while (!slot->filled.load(std::memory_order_acquire)) {
+      HEADRACE_CO_RETURN_IF_ERROR(co_await Sleep(deadline));
+    }
+    co_return *std::move(slot->result);
+  }
+
+  // Repeats `attempt`, which takes a Waker, while it is Blocked().
+  Step Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Waker&)> attempt);
+
+  Async<Reservation> Reserve(Budget& budget, size_t bytes, absl::Time deadline);
+
+ private:
+  const std::shared_ptr<Inbox> inbox_;
+  std::coroutine_handle<> sleeper_;
+  absl::Time deadline_ = absl::InfiniteFuture();
+  bool expired_ = false;
+  bool halted_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace headrace::http

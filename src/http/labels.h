@@ -1,0 +1,82 @@
+// Labels as Stream Load has them: unique per database, and known without their table.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "headrace/http.h"
+#include "http/fiber.h"
+#include "http/recent.h"
+
+namespace headrace {
+class Client;
+}  // namespace headrace
+
+namespace headrace::http {
+
+// The error for a label that a load in this phase has.
+absl::Status LabelTaken(std::string_view label, LoadState::Phase phase);
+// RUNNING, PRECOMMITTED or FINISHED if `status` says that a label is taken, else empty.
+std::string ExistingJobStatus(const absl::Status& status);
+
+// One string for the pair. Databases are named without regard to case.
+std::string LabelKey(std::string_view db, std::string_view label);
+
+// The sink alone keeps a label from loading twice into one table. This adds the other tables: a label is
+// claimed here before the sink is searched for it, and until its load has ended. Thread-safe.
+class Labels {
+ public:
+  // Frees the label when it is dropped.
+  using Claim = std::shared_ptr<const void>;
+
+  struct Found {
+    std::string table;  // Empty if nothing is known of the label.
+    LoadState state;
+  };
+
+  Labels(Client& client, const HttpOptions& options, size_t memory_bytes);
+
+  // The error is LabelTaken if it is.
+  Async<Claim> Take(Fiber& fiber, const std::string& db, const std::string& label, const std::string& table,
+                    absl::Time deadline);
+
+  Async<Found> Find(Fiber& fiber, const std::string& db, const std::string& label, absl::Time deadline);
+
+  // Asks the server about one table.
+  Async<LoadState> Lookup(Fiber& fiber, const std::string& table, const std::string& label,
+                          absl::Time deadline);
+
+  // Says how a load ended, before its claim is dropped. `stored` says that the sink has its label by now.
+  void Note(const std::string& db, const std::string& label, const std::string& table,
+            const absl::Status& outcome, bool stored);
+
+ private:
+  struct Trace {
+    std::string table;
+    absl::Status failure;
+  };
+  struct Search {
+    std::string db;
+    std::string label;
+    std::function<void(absl::StatusOr<std::string>)> done;
+  };
+
+  Async<Found> FindUnclaimed(Fiber& fiber, const std::string& db, const std::string& label,
+                             absl::Time deadline);
+  void SearchAll();
+
+  Client& client_;
+  const decltype(HttpOptions::find_labels) find_labels_;
+  Recent<Trace> traces_;  // Of loads that `find_labels_` cannot tell of.
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);  // Each key's table.
+  std::vector<Search> searches_ ABSL_GUARDED_BY(mutex_);
+  wire::EventLoop searcher_{"hr-http-labels"};  // Last, so that it is joined first.
+};
+
+}  // namespace headrace::http

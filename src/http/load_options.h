@@ -1,0 +1,54 @@
+// What the headers of a load ask for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "headrace/load.h"
+#include "http/csv_fields.h"
+#include "http/inflater.h"
+#include "http/request.h"
+
+namespace headrace::http {
+
+enum class BodyFormat { kCsv, kJson, kParquet, kArrow };
+
+struct LoadOptions {
+  // Headers that it does not know are ignored, since proxies and libraries add their own. An error names the
+  // header.
+  static absl::StatusOr<LoadOptions> Parse(const Request& request);
+
+  std::string label;
+  BodyFormat format = BodyFormat::kCsv;
+  Codec codec = Codec::kNone;
+  std::vector<std::string> columns;  // Empty: the table's.
+
+  Dialect dialect;
+  uint64_t skip_rows = 0;
+
+  std::vector<std::string> jsonpaths;
+  std::string json_root;
+
+  double max_filter_ratio = 0;
+  bool strict = true;
+  absl::TimeZone zone;  // UTC.
+
+  absl::Duration timeout = absl::Seconds(600);
+  std::optional<absl::Duration> prepared_timeout;
+  absl::Duration idle_transaction_timeout = absl::InfiniteDuration();
+  MergeOptions merge;
+};
+
+absl::Status CheckLabel(std::string_view label);
+
+// The names by which StarRocks and Doris mark a row as deleted. They need a primary key.
+inline constexpr std::string_view kOperationColumns[] = {"__op", "__DORIS_DELETE_SIGN__"};
+absl::Status NeedsKeyTable(std::string_view what);
+
+}  // namespace headrace::http

@@ -1,0 +1,66 @@
+// GET /metrics
+#include <arrow/memory_pool.h>
+
+#include "headrace/client.h"
+#include "http/routes.h"
+
+namespace headrace::http {
+
+Response Metrics(const Service& service) {
+  struct Metric {
+    std::string_view name;  // A counter's ends in _total.
+    uint64_t value;
+    std::string_view help;
+  };
+  const ServerStats core = service.server.stats();
+  const Counters& http = service.counters;
+  const size_t http_memory = service.connection_memory.used() + service.body_memory.used() +
+                             service.decoder_memory->bytes_allocated() + service.client->stats().memory_used;
+  const Metric metrics[] = {
+      {"received_bytes_total", core.bytes_received, "Bytes of chunks, decompressed, without resends."},
+      {"messages_total", core.messages_received, "Messages received."},
+      {"messages_duplicated_total", core.messages_duplicated, "Resent messages that were dropped."},
+      {"loans_total", core.loans, "Messages that needed a slot of the reserve."},
+      {"spilled_bytes_total", core.bytes_spilled, "Bytes that waited on disk for an earlier batch."},
+      {"loads_committed_total", core.loads_committed, "Loads committed or prepared."},
+      {"loads_failed_total", core.loads_failed, "Loads that failed in the server or its sink."},
+      {"async_loads_failed_total", core.async_loads_failed,
+       "Loads that failed after their clients were answered."},
+      {"merged_commits_total", core.merged_commits, "Transactions that committed small loads."},
+      {"merge_splits_total", core.merge_splits,
+       "Merged transactions that were refused and tried again in halves."},
+      {"busy_answers_total", core.busy_answers, "Small loads that found the memory full."},
+      {"credit_waits_total", core.credit_waits, "Times that a stream asked for room."},
+      {"sink_waits_total", core.sink_waits, "Times that the sink made a load wait."},
+      {"access_refusals_total", core.access_refusals, "Native clients and calls that were refused access."},
+      {"connections", core.connections, "Native connections."},
+      {"open_loads", core.open_loads, "Streams that are open."},
+      {"memory_used_bytes", core.memory_used, "Memory that the server holds or has promised."},
+      {"memory_peak_bytes", core.memory_peak, "The most that it has held or promised."},
+      {"spill_used_bytes", core.spill_used, "The size of the spill files."},
+      {"http_requests_total", http.requests, "Well-formed HTTP requests."},
+      {"http_malformed_requests_total", http.malformed_requests,
+       "Requests whose headers were broken, long or late."},
+      {"http_access_refusals_total", http.access_refusals, "Answers of 401 and 403."},
+      {"http_connections_refused_total", http.connections_refused, "Connections that there was no room for."},
+      {"http_loads_succeeded_total", http.loads_succeeded,
+       "Loads that succeeded, and transactions prepared or committed."},
+      {"http_loads_failed_total", http.loads_failed,
+       "Loads and transactions that failed or were rolled back."},
+      {"http_labels_refused_total", http.labels_refused, "Loads whose label already existed."},
+      {"http_rows_loaded_total", http.rows_loaded, "Rows of the loads that succeeded."},
+      {"http_rows_filtered_total", http.rows_filtered, "Bad rows."},
+      {"http_body_bytes_total", http.body_bytes, "Bytes of the bodies of loads, as sent."},
+      {"http_connections", http.connections, "HTTP connections."},
+      {"http_open_transactions", service.transactions.size(), "Transactions that are not yet prepared."},
+      {"http_memory_used_bytes", http_memory, "Memory held or reserved for connections and bodies."},
+  };
+  Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  for (const auto& [name, value, help] : metrics) {
+    absl::StrAppend(&response.body, "# HELP headrace_", name, " ", help, "\n# TYPE headrace_", name,
+                    name.ends_with("_total") ? " counter" : " gauge", "\nheadrace_", name, " ", value, "\n");
+  }
+  return response;
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,71 @@
+#include "http/report.h"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+#include "base/text.h"
+#include "http/service.h"
+
+namespace headrace::http {
+namespace {
+
+// The name by which the client has reached the server, unless it could not stand in a URL.
+std::string_view HostOf(const Service& service, const Request& request) {
+  const std::string_view host = request.Header("host").value_or("");
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains(".-_:[]", c); };
+  return !host.empty() && host.size() <= 260 && std::ranges::all_of(host, plain) ? host : service.address;
+}
+
+}  // namespace
+
+Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
+                   const absl::Status& outcome, Vocabulary vocabulary) {
+  constexpr std::string_view kStatuses[][3] = {{"Success", "Fail", "Label Already Exists"},
+                                               {"OK", "FAILED", "LABEL_ALREADY_EXISTS"}};
+  const std::string existing = ExistingJobStatus(outcome);
+  const absl::Duration elapsed = wire::SteadyNow() - report.start;
+  JsonObject json;
+  json.Add("TxnId", report.id).Add("Label", report.label);
+  json.Add("Status", kStatuses[static_cast<int>(vocabulary)][outcome.ok() ? 0 : existing.empty() ? 1 : 2]);
+  if (!existing.empty()) json.Add("ExistingJobStatus", existing);
+  json.Add("Message", outcome.ok() ? "OK" : MessageOf(outcome));
+  if (outcome.ok() && !report.durable) json.AddLiteral("Durable", "false");
+  json.Add("NumberTotalRows", report.good_rows + report.bad_rows)
+      .Add("NumberLoadedRows", outcome.ok() ? report.good_rows : 0)
+      .Add("NumberFilteredRows", report.bad_rows)
+      .Add("NumberUnselectedRows", 0)
+      .Add("LoadBytes", report.bytes)
+      .Add("LoadTimeMs", absl::ToInt64Milliseconds(elapsed))
+      .Add("ReadDataTimeMs", absl::ToInt64Milliseconds(report.reading))
+      .Add("WriteDataTimeMs", absl::ToInt64Milliseconds(elapsed - report.reading - report.committing))
+      .Add("CommitAndPublishTimeMs", absl::ToInt64Milliseconds(report.committing));
+  if (!report.error_log.empty()) {
+    const std::string file = RandomId();
+    const size_t bytes = table.size() + report.error_log.capacity();
+    service.error_logs.Put(file, {table, std::move(report.error_log)}, bytes);
+    json.Add("ErrorURL", absl::StrCat(service.gate.tls() ? "https://" : "http://", HostOf(service, request),
+                                      "/api/_load_error_log?file=", file));
+  }
+  return json.Finish();
+}
+
+void CountOutcome(Service& service, const std::string& table, const Report& report,
+                  const absl::Status& outcome) {
+  Counters& counters = service.counters;
+  counters.rows_filtered += report.bad_rows;
+  counters.body_bytes += report.bytes;
+  if (outcome.ok()) {
+    ++counters.loads_succeeded;
+    counters.rows_loaded += report.good_rows;
+  } else if (!ExistingJobStatus(outcome).empty()) {
+    ++counters.labels_refused;
+  } else {
+    ++counters.loads_failed;
+    service.Warn(absl::StrCat("HTTP load ", Quoted(report.label), " into ", Quoted(table),
+                              " failed: ", MessageOf(outcome)));
+  }
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,42 @@
+// What a load tells its client.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
+#include "http/request.h"
+#include "http/response.h"
+#include "wire/event_loop.h"
+
+namespace headrace::http {
+
+struct Service;
+
+struct Report {
+  int64_t id = 0;
+  std::string label;
+  absl::Time start = wire::SteadyNow();
+  uint64_t good_rows = 0;
+  uint64_t bad_rows = 0;
+  uint64_t bytes = 0;  // As they were sent.
+  absl::Duration reading;
+  absl::Duration committing;
+  bool durable = true;
+  std::string error_log;  // The first bad rows, a line each.
+};
+
+// The transaction routes spell Status in their own way.
+enum class Vocabulary { kLoad, kTransaction };
+
+// Also keeps the error log for its ErrorURL, which `table` guards.
+Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
+                   const absl::Status& outcome, Vocabulary vocabulary);
+
+// Counts a load or a transaction that has ended, and logs it if it failed.
+void CountOutcome(Service& service, const std::string& table, const Report& report,
+                  const absl::Status& outcome);
+
+}  // namespace headrace::http

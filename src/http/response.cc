@@ -1,0 +1,73 @@
+#include "http/response.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "columnar/value_text.h"
+
+namespace headrace::http {
+namespace {
+
+std::string_view ReasonPhrase(int code) {
+  constexpr std::pair<int, std::string_view> kPhrases[] = {
+      {200, "OK"},
+      {400, "Bad Request"},
+      {401, "Unauthorized"},
+      {403, "Forbidden"},
+      {404, "Not Found"},
+      {405, "Method Not Allowed"},
+      {408, "Request Timeout"},
+      {431, "Request Header Fields Too Large"},
+      {503, "Service Unavailable"},
+  };
+  for (const auto& [known, phrase] : kPhrases) {
+    if (known == code) return phrase;
+  }
+  return "Internal Server Error";
+}
+
+}  // namespace
+
+std::string Response::Serialize(bool keep_alive, bool with_body) const {
+  return absl::StrCat("HTTP/1.1 ", code, " ", ReasonPhrase(code), "\r\nContent-Type: ", content_type,
+                      "\r\nContent-Length: ", body.size(), "\r\nX-Content-Type-Options: nosniff",
+                      code == 401 ? "\r\nWWW-Authenticate: Basic realm=\"headrace\"" : "",
+                      allow.empty() ? "" : "\r\nAllow: ", allow,
+                      keep_alive ? "\r\nConnection: keep-alive\r\n\r\n" : "\r\nConnection: close\r\n\r\n",
+                      with_body ? std::string_view(body) : "");
+}
+
+Response ErrorResponse(int code, std::string_view cause) {
+  return JsonObject()
+      .Add("Status", "Fail")
+      .Add("Message", cause)
+      .Add("msg", cause)
+      .Add("code", code)
+      .Finish(code);
+}
+
+JsonObject::JsonObject() {
+  text_.reserve(400);
+  text_ += '{';
+}
+
+JsonObject& JsonObject::Add(std::string_view name, std::string_view text) {
+  AddLiteral(name, "");
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
+    AppendJsonText(text, text_);
+  } else {
+    AppendJsonText(Printable(text), text_);
+  }
+  return *this;
+}
+
+JsonObject& JsonObject::AddLiteral(std::string_view name, std::string_view json) {
+  // A field a line, as the peers write it: scripts grep for `"Status": "Success"`.
+  text_.append(text_.size() == 1 ? "\n    \"" : ",\n    \"").append(name).append("\": ").append(json);
+  return *this;
+}
+
+Response JsonObject::Finish(int code) { return {.code = code, .body = std::move(text_.append("\n}\n"))}; }
+
+}  // namespace headrace::http

@@ -1,0 +1,144 @@
+#include "http/routes.h"
+
+#include <absl/strings/match.h>
+
+#include "base/text.h"
+#include "http/load_options.h"
+
+namespace headrace::http {
+namespace {
+
+absl::StatusOr<std::string> Authenticate(const Service& service, const Connection& connection) {
+  const server::Gate& gate = service.gate;
+  if (!gate.wants_token()) return gate.Authenticate("", connection.certificate_name());
+  const auto credentials = Credentials::Parse(connection.request().Header("authorization").value_or(""));
+  if (!credentials) return absl::UnauthenticatedError("the server needs Basic authentication, as USER:TOKEN");
+  absl::StatusOr<std::string> user = gate.Authenticate(credentials->token, "");
+  // The name is not repeated: it is where a token often lands by mistake.
+  if (!user.ok() || *user != credentials->user)
+    return absl::UnauthenticatedError("the user or the token is wrong");
+  return user;
+}
+
+Response WrongMethod(const Request& request, std::string_view allowed) {
+  Response response =
+      ErrorResponse(405, absl::StrCat("this URL takes ", allowed, ", not ", Quoted(request.method, 20)));
+  response.allow = allowed;
+  return response;
+}
+
+bool IsGet(const Request& request) { return request.method == "GET" || request.method == "HEAD"; }
+
+std::string_view StateName(const LoadState& state) {
+  switch (state.phase) {
+    case LoadState::Phase::kRunning:
+      return "PREPARE";
+    case LoadState::Phase::kPrepared:
+      return "PREPARED";
+    case LoadState::Phase::kCommitted:
+      return "COMMITTED";
+    case LoadState::Phase::kVisible:
+      return "VISIBLE";
+    default:
+      return state.failure.ok() ? "UNKNOWN" : "ABORTED";
+  }
+}
+
+Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, const std::string& label) {
+  HEADRACE_CO_RETURN_IF_ERROR(Annotate(CheckLabel(label), "the parameter \"label\""));
+  HEADRACE_CO_RETURN_IF_ERROR(TableNameOf(db, db).status());
+  const absl::Time deadline = wire::SteadyNow() + exchange.service.options.stall_timeout;
+  HEADRACE_CO_ASSIGN_OR_RETURN(const Labels::Found found,
+                               co_await exchange.service.labels.Find(exchange.fiber, db, label, deadline));
+  if (!found.table.empty()) HEADRACE_CO_RETURN_IF_ERROR(exchange.Authorize(found.table));
+  const std::string_view state = StateName(found.state);
+  JsonObject json;
+  json.Add("state", state).Add("status", "OK");
+  if (state == "ABORTED") json.Add("reason", MessageOf(found.state.failure));
+  co_return json.Add("data", state).Add("msg", "success").Add("code", 0).Add("count", 0).Finish();
+}
+
+absl::StatusOr<Response> GetErrorLog(const Exchange& exchange, const std::string& file) {
+  std::optional<ErrorLog> log = exchange.service.error_logs.Get(file);
+  if (!log)
+    return ErrorResponse(404,
+                         "there is no such error log; only the latest are kept, and none across a restart");
+  HEADRACE_RETURN_IF_ERROR(exchange.Authorize(log->table));
+  return Response{.body = std::move(log->text), .content_type = "text/plain; charset=utf-8"};
+}
+
+std::optional<TransactionVerb> VerbNamed(std::string_view name) {
+  constexpr std::string_view kNames[] = {"begin", "load", "prepare", "commit", "rollback"};
+  const auto* const found = std::ranges::find(kNames, name);
+  if (found == std::end(kNames)) return std::nullopt;
+  return static_cast<TransactionVerb>(found - kNames);
+}
+
+Async<Response> Dispatch(const Exchange& exchange, const Target& target) {
+  const Request& request = exchange.request;
+  const std::vector<std::string>& path = target.path;
+  const size_t api_parts = !path.empty() && path[0] == "api" ? path.size() : 0;
+  if (api_parts == 4 && path[3] == "_stream_load") {
+    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
+    co_return co_await StreamLoad(exchange, path[1], path[2]);
+  }
+  if (api_parts == 3 && path[2] == "get_load_state") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    const std::string label = target.Parameter("label");
+    co_return co_await GetLoadState(exchange, path[1], label);
+  }
+  if (const auto verb = api_parts == 3 && path[1] == "transaction" ? VerbNamed(path[2]) : std::nullopt) {
+    const std::string_view method = verb == TransactionVerb::kLoad ? "PUT" : "POST";
+    if (request.method != method) co_return WrongMethod(request, method);
+    co_return co_await Transact(exchange, *verb);
+  }
+  if (api_parts == 2 && path[1] == "_load_error_log") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    co_return GetErrorLog(exchange, target.Parameter("file"));
+  }
+  if (path.size() == 1 && path[0] == "metrics") {
+    co_return IsGet(request) ? Metrics(exchange.service) : WrongMethod(request, "GET");
+  }
+  co_return ErrorResponse(404, "there is nothing at this URL; loads go to /api/DB/TABLE/_stream_load");
+}
+
+// The two URLs that need no credentials, since those who probe them seldom have any.
+std::optional<Response> AnswerProbe(const Request& request, const std::vector<std::string>& path) {
+  const bool health = path.size() == 1 && path[0] == "health";
+  if (!health && !(path.size() == 2 && path[0] == "api" && path[1] == "bootstrap")) return std::nullopt;
+  if (!IsGet(request)) return WrongMethod(request, "GET");
+  return health ? JsonObject().Add("status", "OK").Finish()
+                : JsonObject().Add("msg", "success").Add("code", 0).Finish();
+}
+
+}  // namespace
+
+Async<Response> Route(Service& service, Connection& connection) {
+  const Request& request = connection.request();
+  const absl::StatusOr<Target> target = Target::Parse(request.target);
+  if (!target.ok()) co_return ErrorResponse(400, MessageOf(target.status()));
+  if (std::optional<Response> probe = AnswerProbe(request, target->path)) co_return *std::move(probe);
+
+  absl::StatusOr<std::string> user = Authenticate(service, connection);
+  absl::StatusOr<Response> response;
+  if (user.ok()) {
+    const Exchange exchange{service, connection, connection.fiber(), request, *std::move(user)};
+    response = co_await Dispatch(exchange, *target);
+    if (response.ok()) co_return response;
+  } else {
+    response = user.status();
+  }
+  const absl::Status& error = response.status();
+  const int code = absl::IsUnauthenticated(error)    ? 401
+                   : absl::IsPermissionDenied(error) ? 403
+                   : absl::IsInvalidArgument(error)  ? 400
+                   : absl::IsInternal(error)         ? 500
+                                                     : 503;
+  if (code == 401 || code == 403) {
+    ++service.counters.access_refusals;
+    service.Warn("refused an HTTP request: " + MessageOf(error));
+  }
+  co_return ErrorResponse(code, MessageOf(error));
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,86 @@
+// What all connections share.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "headrace/http.h"
+#include "headrace/server.h"
+#include "http/labels.h"
+#include "http/recent.h"
+#include "http/tables.h"
+#include "http/transactions.h"
+#include "server/gate.h"
+
+namespace headrace::http {
+
+// How HttpOptions::memory_bytes is divided. Connections, with their small bodies, have a part of their own,
+// so that large uploads which stall cannot keep small ones out.
+struct MemoryShares {
+  explicit MemoryShares(const HttpOptions& options);
+
+  size_t block_bytes = 0;  // Of text that is parsed at once.
+  size_t row_bytes = 0;
+  int threads = 0;  // Each has room to parse a block in.
+  size_t connection_bytes = 0;
+  size_t body_bytes = 0;
+  size_t decoder_bytes = 0;  // For Parquet and Arrow.
+  size_t client_bytes = 0;
+  size_t note_bytes = 0;  // Each of: tables, labels, error logs and open transactions.
+};
+
+struct Counters {
+  std::atomic<uint64_t> requests = 0;
+  std::atomic<uint64_t> malformed_requests = 0;
+  std::atomic<uint64_t> access_refusals = 0;
+  std::atomic<uint64_t> connections_refused = 0;
+  std::atomic<uint64_t> loads_succeeded = 0;
+  std::atomic<uint64_t> loads_failed = 0;
+  std::atomic<uint64_t> labels_refused = 0;
+  std::atomic<uint64_t> rows_loaded = 0;
+  std::atomic<uint64_t> rows_filtered = 0;
+  std::atomic<uint64_t> body_bytes = 0;
+  std::atomic<uint64_t> connections = 0;  // Open now.
+};
+
+struct ErrorLog {
+  std::string table;
+  std::string text;
+};
+
+// Thread-safe. Its fibers must have ended before it is destroyed.
+struct Service {
+  static absl::StatusOr<std::unique_ptr<Service>> Make(Server& server, HttpOptions options);
+  Service(Server& target, HttpOptions checked, server::Gate access, std::unique_ptr<Client> local);
+  ~Service();
+
+  // Logs at most a few lines a second, since any client can cause them.
+  void Warn(std::string_view message);
+
+  Server& server;
+  const HttpOptions options;
+  const MemoryShares memory;
+  const server::Gate gate;
+  std::string address;  // Set before the first request.
+  Counters counters;
+  std::atomic<int64_t> next_id;
+  std::atomic<int64_t> log_clock = 0;  // In microseconds. Runs ahead of the time as lines are logged.
+
+  Budget connection_memory;
+  Budget body_memory;
+  Budget spool;
+  Budget decoder_turn{1};  // One body at a time, so that a refusal for size depends on that body alone.
+  const std::shared_ptr<arrow::MemoryPool> decoder_memory;  // Outlives the chunks that the client holds.
+
+  const std::unique_ptr<Client> client;
+  Tables tables;
+  Labels labels;
+  Recent<ErrorLog> error_logs;
+  Transactions transactions;
+  wire::EventLoop decoder{"hr-http-decode"};
+};
+
+}  // namespace headrace::http

@@ -1,0 +1,118 @@
+// PUT /api/DB/TABLE/_stream_load
+#include "base/label.h"
+#include "headrace/columnar.h"
+#include "http/routes.h"
+#include "http/upload.h"
+
+namespace headrace::http {
+namespace {
+
+class SingleLoad {
+ public:
+  SingleLoad(const Exchange& exchange, const std::string& db, const std::string& table,
+             const LoadOptions& options, Report& report)
+      : service_(exchange.service),
+        fiber_(exchange.fiber),
+        db_(db),
+        table_(table),
+        options_(options),
+        report_(report),
+        deadline_(report.start + options.timeout),
+        upload_(std::in_place, service_, exchange.connection, options, deadline_, report) {}
+
+  Step Run() {
+    HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->ReadIfSmall());
+    // A generated label is nobody else's.
+    Labels::Claim claim;
+    if (!options_.label.empty()) {
+      HEADRACE_CO_ASSIGN_OR_RETURN(
+          claim, co_await service_.labels.Take(fiber_, db_, report_.label, table_, deadline_));
+    }
+    const absl::Status outcome = co_await Load();
+    upload_.reset();
+    if (feed_ && !outcome.ok()) (co_await feed_->Abort(fiber_, outcome)).IgnoreError();
+    service_.labels.Note(db_, report_.label, table_, outcome, /*stored=*/outcome.ok() && report_.durable);
+    co_return outcome;
+  }
+
+ private:
+  Step Load() {
+    const bool arrived = upload_->arrived();
+    HEADRACE_CO_ASSIGN_OR_RETURN(const TablePtr table,
+                                 co_await service_.tables.Describe(fiber_, table_, deadline_));
+    HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->Begin(table));
+    HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr batch, co_await upload_->Next());
+
+    if (batch && upload_->exhausted()) {
+      HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, EncodeChunks(*batch, SIZE_MAX));
+      if (chunks.size() == 1 && chunks[0].size() <= service_.server.max_load_bytes()) {
+        batch.reset();
+        // The client may have taken any time over its body.
+        if (!arrived)
+          HEADRACE_CO_RETURN_IF_ERROR(co_await service_.tables.CheckUnchanged(fiber_, *table, deadline_));
+        co_return co_await Merge(*table, chunks[0]);
+      }
+    }
+    feed_.emplace(service_, table, report_.label);
+    HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
+    upload_.reset();
+    const absl::Time start = wire::SteadyNow();
+    const absl::StatusOr<Receipt> receipt = co_await feed_->Finish(fiber_, std::nullopt);
+    report_.committing = wire::SteadyNow() - start;
+    co_return receipt.status();
+  }
+
+  Step Merge(const Table& table, Chunk& chunk) {
+    // An answer of the server's is wrapped once more, to tell it from a wait that was cut short.
+    using Answer = absl::StatusOr<std::optional<absl::StatusOr<Receipt>>>;
+    const absl::Time start = wire::SteadyNow();
+    const auto load = [&](auto done) {
+      const auto wrap = [done](absl::StatusOr<Receipt> result) {
+        done(Answer(std::in_place, std::move(result)));
+      };
+      service_.server.Load(SpecFor(table, report_.label, upload_->schema()), chunk, options_.merge, wrap);
+      // The server has its own copy.
+      chunk = {};
+      upload_.reset();
+    };
+    Answer answer = co_await fiber_.Call<Answer>(absl::InfiniteFuture(), load);
+    report_.committing = wire::SteadyNow() - start;
+    if (!answer.ok()) co_return UnknownOutcomeOf(report_.label, answer.status());
+    HEADRACE_CO_ASSIGN_OR_RETURN(
+        const Receipt receipt,
+        co_await CheckLabelWasFree(service_, fiber_, table_, report_.label, **std::move(answer)));
+    report_.durable = receipt.durable;
+    co_return absl::OkStatus();
+  }
+
+  Service& service_;
+  Fiber& fiber_;
+  const std::string& db_;
+  const std::string& table_;
+  const LoadOptions& options_;
+  Report& report_;
+  const absl::Time deadline_;
+  std::optional<Upload> upload_;  // Dropped as early as may be, with its memory.
+  std::optional<Feed> feed_;
+};
+
+}  // namespace
+
+Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, const std::string& table) {
+  HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, TableNameOf(db, table));
+  HEADRACE_CO_RETURN_IF_ERROR(exchange.Authorize(name));
+  Report report{.id = exchange.service.next_id++,
+                .label = std::string(exchange.request.Header("label").value_or(""))};
+  if (report.label.empty()) report.label = NewLabel();
+  const absl::StatusOr<LoadOptions> options = LoadOptions::Parse(exchange.request);
+  absl::Status outcome = options.status();
+  if (outcome.ok()) {
+    SingleLoad load(exchange, db, name, *options, report);
+    outcome = co_await load.Run();
+  }
+  CountOutcome(exchange.service, name, report, outcome);
+  co_return ReplyWith(exchange.service, exchange.request, name, std::move(report), outcome,
+                      Vocabulary::kLoad);
+}
+
+}  // namespace headrace::http

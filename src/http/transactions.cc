@@ -1,0 +1,75 @@
+#include "http/transactions.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "http/service.h"
+
+namespace headrace::http {
+
+absl::Status Transactions::Add(const std::shared_ptr<Transaction>& transaction) {
+  constexpr size_t kTransactionBytes = size_t{4} << 10;
+  absl::StatusOr<Reservation> memory = memory_.TryReserve(kTransactionBytes, {});
+  if (!memory.ok()) {
+    return absl::ResourceExhaustedError(absl::StrCat("busy, retry: the server is at its limit of ",
+                                                     memory_.capacity() / kTransactionBytes,
+                                                     " open transactions"));
+  }
+  transaction->memory = *std::move(memory);
+  const std::lock_guard lock(mutex_);
+  open_[LabelKey(transaction->db, transaction->label)] = transaction;
+  return absl::OkStatus();
+}
+
+std::shared_ptr<Transaction> Transactions::Find(const std::string& db, const std::string& label) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_.find(LabelKey(db, label));
+  return found == open_.end() ? nullptr : found->second;
+}
+
+void Transactions::End(Transaction& transaction, const absl::Status& outcome) {
+  const std::string& table = transaction.table->name();
+  transaction.feed.reset();
+  service_.labels.Note(transaction.db, transaction.label, table, outcome, /*stored=*/outcome.ok());
+  CountOutcome(service_, table, transaction.totals, outcome);
+  {
+    const std::lock_guard lock(mutex_);
+    open_.erase(LabelKey(transaction.db, transaction.label));
+  }
+  transaction.claim.reset();
+}
+
+void Transactions::Expire(absl::Time now) {
+  for (const std::shared_ptr<Transaction>& transaction : All()) {
+    const absl::StatusOr<Reservation> turn = transaction->turn.TryReserve(1, {});
+    if (!turn.ok() || !transaction->feed) continue;
+    if (now >= transaction->deadline) {
+      End(*transaction,
+          absl::DeadlineExceededError("the transaction ran out of time (the header \"timeout\")"));
+    } else if (now - transaction->last_used >= transaction->idle_timeout) {
+      End(*transaction,
+          absl::DeadlineExceededError(
+              "the transaction was idle for too long (the header \"idle_transaction_timeout\")"));
+    }
+  }
+}
+
+void Transactions::AbortAll() {
+  for (const std::shared_ptr<Transaction>& transaction : All()) {
+    End(*transaction, absl::UnavailableError("the server is stopping"));
+  }
+}
+
+size_t Transactions::size() const {
+  const std::lock_guard lock(mutex_);
+  return open_.size();
+}
+
+std::vector<std::shared_ptr<Transaction>> Transactions::All() const {
+  std::vector<std::shared_ptr<Transaction>> all;
+  const std::lock_guard lock(mutex_);
+  all.reserve(open_.size());
+  for (const auto& [key, transaction] : open_) all.push_back(transaction);
+  return all;
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,43 @@
+// Parquet and Arrow IPC bodies. They cannot be read as they arrive, so they wait in a file that has no name.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
+
+#include "headrace/sink.h"
+#include "http/load_options.h"
+#include "http/shape.h"
+
+namespace headrace::http {
+
+// Refuses to hold more than `capacity`: a few bytes of these formats can claim to inflate to gigabytes.
+std::shared_ptr<arrow::MemoryPool> MakeBoundedPool(size_t capacity);
+
+// For one thread at a time.
+class TypedFile {
+ public:
+  // `folder` is empty for the system's temporary one. The file's size counts against `quota`.
+  static absl::StatusOr<std::shared_ptr<TypedFile>> Create(const std::string& folder, Budget& quota);
+  virtual ~TypedFile() = default;
+
+  virtual absl::Status Write(std::string_view bytes) = 0;
+
+  // After the last Write. Returns the file's columns that the table has and, if there are any, `wanted`
+  // names, as LoadSpec::schema. `pool` must outlive the batches.
+  virtual absl::StatusOr<std::string> Open(BodyFormat format, const Table& table,
+                                           const std::vector<std::string>& wanted,
+                                           arrow::MemoryPool& pool) = 0;
+
+  // Null at the end.
+  virtual absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> Next() = 0;
+  // Whether Next is known to have no more rows.
+  virtual bool exhausted() const = 0;
+};
+
+}  // namespace headrace::http

@@ -1,0 +1,63 @@
+"""Basic authentication and TLS."""
+
+import json
+import subprocess
+
+import pytest
+import requests
+
+LOAD = "/api/main/t/_stream_load"
+
+
+def certify(headrace, name):
+    command = f"""openssl req -x509 -newkey ed25519 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem
+                  -addext subjectAltName=IP:127.0.0.1"""
+    subprocess.run(command.split(), cwd=headrace.folder, check=True, capture_output=True)
+    return str(headrace.folder / f"{name}.pem"), str(headrace.folder / f"{name}.key")
+
+
+def test_everything_but_the_probes_needs_a_user_and_that_users_token(unstarted, headrace):
+    http = unstarted
+    http.create()
+    http.start("--auth-file", headrace.write("users", "ann:se:cret-1\nbob:secret-2\n"))
+    http.session.auth = ("ann", "se:cret-1")
+    error_url = http.put("x\ty")["ErrorURL"]
+    guarded = [
+        ("PUT", http.url + LOAD),
+        ("POST", http.url + "/api/transaction/begin"),
+        ("GET", http.url + "/api/main/get_load_state?label=a"),
+        ("GET", http.url + "/metrics"),
+        ("GET", error_url),
+    ]
+    for auth in (None, ("ann", "secret-2"), ("ann", ""), ("secret-2", "bob")):
+        http.session.auth = auth
+        for method, url in guarded:
+            response = http.session.request(method, url, data=b"2\tintruder" if method == "PUT" else None)
+            assert (response.status_code, response.json()["Status"]) == (401, "Fail")
+            assert response.headers["WWW-Authenticate"].startswith("Basic ") and "cret" not in response.text
+        assert [http.get(path).status_code for path in ("/health", "/api/bootstrap")] == [200, 200]
+    assert json.loads(http.curl(LOAD, "-u", "bob:secret-2", "-T", "-", stdin=b"1\tx"))["Status"] == "Success"
+    http.session.auth = ("bob", "secret-2")
+    assert "BIGINT" in http.session.get(error_url).text
+    assert http.metric("http_access_refusals_total") == 20
+    assert headrace.rows() == [["1", "x"]]
+    assert "cret" not in (headrace.folder / "serve.log").read_text()
+
+
+def test_tls_with_a_client_certificate(unstarted, headrace):
+    http = unstarted
+    http.create()
+    (server, key), client = certify(headrace, "server"), certify(headrace, "ann")
+    http.start("--tls-cert", server, "--tls-key", key, "--tls-client-ca", client[0], scheme="https")
+    http.session.verify = server
+    for url in (http.url, f"http://{http.address}"):
+        with pytest.raises(requests.ConnectionError):
+            http.session.put(url + LOAD, data=b"2\tintruder", timeout=http.patience)
+    http.session.cert = client
+    body = b"1\tx\n" * 300_000
+    reply = http.put(b"x\tx\n" + body)
+    assert reply["Status"] == "Fail" and reply["ErrorURL"].startswith(http.url)
+    http.load(body)
+    options = ("--cacert", server, "--cert", client[0], "--key", client[1], "-T", "-")
+    assert json.loads(http.curl(LOAD, *options, stdin=body))["Status"] == "Success"
+    assert headrace.run("scan", "t", "--lake", "lake", "--count").stdout == "600000\n"

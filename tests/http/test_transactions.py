@@ -1,0 +1,80 @@
+"""One transaction over several requests."""
+
+
+def statuses(http, label, *verbs):
+    return [http.transact(verb, label, "9\tlate" if verb == "load" else None)["Status"] for verb in verbs]
+
+
+def test_loads_become_visible_together_and_in_order(http, headrace):
+    begun = http.transact("begin", "a")
+    assert (begun["Status"], http.state("a")) == ("OK", "PREPARE")
+    large = "".join(f"{i}\tx\n" for i in range(1, 80_000))
+    for body, headers in (("0\tx", {}), (large, {}), ('{"name": "x", "id": 80000}', {"format": "json"})):
+        reply = http.transact("load", "a", body, **headers)
+        assert (reply["Status"], reply["TxnId"]) == ("OK", begun["TxnId"]), reply
+    again = http.transact("begin", "a")
+    assert (again["Status"], again["ExistingJobStatus"]) == ("LABEL_ALREADY_EXISTS", "RUNNING")
+    assert headrace.rows() == []
+    reply = http.transact("commit", "a")
+    assert (reply["Status"], reply["NumberLoadedRows"], http.state("a")) == ("OK", 80_001, "VISIBLE")
+    assert statuses(http, "a", "commit", "rollback", "load", "begin") == [
+        "OK",
+        "FAILED",
+        "FAILED",
+        "LABEL_ALREADY_EXISTS",
+    ]
+    assert headrace.rows() == [[str(i), "x"] for i in range(80_001)]
+
+
+def test_only_a_prepared_transaction_outlives_the_server(http, headrace):
+    for label in ("kept", "dropped", "open"):
+        http.transact("begin", label)
+        http.transact("load", label, f"1\t{label}")
+    for label in ("kept", "dropped"):
+        assert statuses(http, label, "prepare", "prepare", "load") == ["OK", "OK", "FAILED"]
+    http.kill()
+    http.start()
+    assert [http.state(label) for label in ("kept", "open")] == ["PREPARED", "UNKNOWN"]
+    assert http.put("1\tx", label="kept")["ExistingJobStatus"] == "PRECOMMITTED"
+    assert headrace.rows() == []
+    assert statuses(http, "kept", "commit", "commit") == ["OK", "OK"]
+    assert statuses(http, "dropped", "rollback", "rollback", "commit") == ["OK", "OK", "FAILED"]
+    assert "does not exist" in http.transact("commit", "open")["Message"]
+    assert (http.state("dropped"), headrace.rows()) == ("ABORTED", [["1", "kept"]])
+
+
+def test_a_failed_load_aborts_its_transaction(http, headrace):
+    http.create(table="u")
+    faults = [
+        ("x\ty", {}, "is not a BIGINT"),
+        ("1", {"columns": "id"}, "same columns"),
+        ("1\ty", {"table": "u"}, "no other"),
+        ("1\ty", {"where": "id > 0"}, '"where"'),
+    ]
+    for body, headers, cause in faults:
+        assert statuses(http, "a", "begin", "load") == ["OK", "OK"]
+        assert cause in http.transact("load", "a", body, **headers)["Message"]
+        reply = http.transact("commit", "a")
+        assert reply["Status"] == "FAILED" and cause in reply["Message"]
+    assert statuses(http, "a", "begin", "load", "rollback", "begin", "commit") == ["OK"] * 5
+    assert (http.state("a"), headrace.rows()) == ("VISIBLE", [])
+
+
+def test_transactions_end_at_their_timeouts(http, headrace):
+    for header in ("timeout", "idle_transaction_timeout", "prepared_timeout"):
+        http.transact("begin", header, **{header: 1})
+        http.transact("load", header, "1\tx")
+    assert statuses(http, "prepared_timeout", "prepare") == ["OK"]
+    for header in ("timeout", "idle_transaction_timeout"):
+        http.await_state(header, "ABORTED")
+        assert f'"{header}"' in http.transact("commit", header)["Message"]
+    http.await_state("prepared_timeout", "UNKNOWN")
+    assert statuses(http, "prepared_timeout", "commit") == ["FAILED"]
+    assert (http.metric("http_open_transactions"), headrace.rows()) == (0, [])
+
+
+def test_a_missing_header_or_table_is_named(http):
+    assert '"db"' in http.send("POST", "/api/transaction/begin", None, {"table": "t"})["Message"]
+    assert '"table"' in http.send("POST", "/api/transaction/begin", None, {"db": "main"})["Message"]
+    assert '"label"' in http.send("POST", "/api/transaction/commit", None, {"db": "main"})["Message"]
+    assert '"none"' in http.transact("begin", "a", table="none")["Message"]
