@@ -33,8 +33,10 @@ headrace_test(core_test
     support/rig.cc
     wire/frame_test.cc
   LINK headrace::client headrace::merge headrace::server headrace::wire OpenSSL::Crypto)
-target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=$<IF:$<BOOL:${HEADRACE_SANITIZE}>,200,3000>)
-if(NOT HEADRACE_SANITIZE)
+if(HEADRACE_SANITIZE)
+  target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=200)
+else()
+  target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=3000)
   set_source_files_properties(simulation/host.cc simulation/world.cc PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 

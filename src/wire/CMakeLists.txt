@@ -25,7 +25,9 @@ headrace_library(wire
 target_include_directories(headrace_wire SYSTEM PUBLIC "$<BUILD_INTERFACE:${generated}>")
 add_dependencies(headrace_wire headrace_generated)
 
+# Inlined xxHash does not compile at -Og.
+set_source_files_properties(checksum.cc PROPERTIES COMPILE_OPTIONS -O2)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(headrace_wire PRIVATE checksum_avx2.cc)
-  set_source_files_properties(checksum_avx2.cc PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(checksum_avx2.cc PROPERTIES COMPILE_OPTIONS "-O2;-mavx2")
 endif()
