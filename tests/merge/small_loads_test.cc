@@ -219,15 +219,14 @@ TEST_F(SmallLoads, OneThatIsTooLargeIsRefusedWithTheLimit) {
 }
 
 TEST_F(SmallLoads, AStopFailsWhatWaitsAndCallsAnOpenCommitUnknown) {
+  client_options.connector = nullptr;
   HoldFirstCommit();
   Send(1);
   AwaitArrival();
   EXPECT_OK(server->Stop());
-  CutAll(true);
-  client->Close();
   AwaitAnswers();
   EXPECT_EQ(OutcomeOf(results[0]), Outcome::kUnknown);
-  EXPECT_FALSE(results[1].ok());
+  EXPECT_EQ(OutcomeOf(results[1]), Outcome::kFailed);
   EXPECT_EQ(sink->RowsIn("t"), Iota(0));
 }
 
