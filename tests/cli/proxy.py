@@ -21,7 +21,7 @@ def read_frame(stream):
 
 
 class Proxy:
-    """`on_frame(kind, frame)` returns the bytes to pass on. If those are fewer, the connection is then cut."""
+    """`on_frame(kind, frame)` returns the bytes to pass on. If they are fewer, it then cuts."""
 
     def __init__(self, server_address, on_frame):
         self.server_address = server_address
