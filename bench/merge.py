@@ -10,7 +10,6 @@ import json
 import os
 import pwd
 import re
-import shutil
 import signal
 import socket
 import statistics
@@ -61,12 +60,19 @@ def copy_postgres(into: Path) -> Path:
     files = [programs / "initdb", programs / "postgres", modules / "plpgsql.so", modules / "dict_snowball.so"]
     libraries = {Path(os.path.normpath(name)) for name in re.findall(r"=> (\S+)", output("ldd", *files))}
     files += [library for library in libraries if library.is_relative_to(prefix)]
-    for pattern in ("*.sql", "*.bki", "*.sample", "timezonesets/*", "tsearch_data/*", "extension/plpgsql*"):
+    for pattern in ("*.sql", "*.bki", "sql_features.txt", "*.sample", "timezonesets/*", "tsearch_data/*", "extension/plpgsql*"):
         files += shared.glob(pattern)
+    # The programs have their prefix compiled in. Slashes pad the new one to the same length.
+    new_prefix = bytes(into).rjust(len(bytes(prefix)), b"/")
+    if len(new_prefix) > len(bytes(prefix)):
+        sys.exit(f"cannot move PostgreSQL from {prefix} to the longer path {into}; run as another user than root")
     for file in files:
         copy = into / file.relative_to(prefix)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, copy)
+        copy.write_bytes(file.read_bytes().replace(bytes(prefix), new_prefix))
+        copy.chmod(0o755)
+        for folder in copy.relative_to(into).parents:
+            (into / folder).chmod(0o755)
     return into / programs.name
 
 
@@ -75,7 +81,7 @@ def sql(address: str, statement: str) -> str:
 
 
 @contextmanager
-def postgres(scratch: Path) -> Iterator[str]:
+def postgres(scratch: Path, spare: Path) -> Iterator[str]:
     """Yields the address of a new server with the default settings, whose table has no index to keep up."""
     data = scratch / "postgres"
     data.mkdir()
@@ -85,7 +91,7 @@ def postgres(scratch: Path) -> Iterator[str]:
         nobody = pwd.getpwnam("nobody")
         scratch.chmod(0o711)
         os.chown(data, nobody.pw_uid, nobody.pw_gid)
-        programs = copy_postgres(scratch / "installation")
+        programs = copy_postgres(spare)
         launch |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
     output(
         programs / "initdb", "-D", data, "-U", "bench", "-A", "trust", "-E", "UTF8", "--locale=C", **launch
@@ -146,7 +152,11 @@ def count_rows(lake: Path) -> str:
 
 def compare(scratch: Path, rounds: int, seconds: float) -> None:
     results: dict[tuple[str, int], list[Result]] = {run: [] for run in RUNS}
-    with postgres(scratch) as peer, headrace(scratch / "lake") as (native, http):
+    with (
+        tempfile.TemporaryDirectory(prefix="pg", dir="/tmp") as spare,
+        postgres(scratch, Path(spare)) as peer,
+        headrace(scratch / "lake") as (native, http),
+    ):
         print(f"PostgreSQL {sql(peer, 'SHOW server_version')}, {len(os.sched_getaffinity(0))} cores")
         addresses = {"postgres": peer, "native": native, "unmerged": native, "http": http, "labelled": http}
         for number, (kind, clients) in enumerate(RUNS * rounds):
