@@ -32,7 +32,7 @@ class NullServer final : public flight::FlightServerBase {
   std::atomic<uint64_t> rows_ = 0;
 };
 
-flight::Location Loopback(int port) {
+flight::Location LocalPort(int port) {
   return Unwrap(FromArrow(flight::Location::ForGrpcTcp("127.0.0.1", port)));
 }
 
@@ -40,12 +40,12 @@ flight::Location Loopback(int port) {
 
 Sample RunFlight(const ArrowWork& work, int streams) {
   NullServer server;
-  Require(FromArrow(server.Init(flight::FlightServerOptions(Loopback(0)))));
+  Require(FromArrow(server.Init(flight::FlightServerOptions(LocalPort(0)))));
   flight::FlightClientOptions options = flight::FlightClientOptions::Defaults();
   options.generic_options.emplace_back("grpc.enable_http_proxy", 0);
   std::vector<std::unique_ptr<flight::FlightClient>> clients;
   for (int i = 0; i < streams; ++i) {
-    clients.push_back(Unwrap(FromArrow(flight::FlightClient::Connect(Loopback(server.port()), options))));
+    clients.push_back(Unwrap(FromArrow(flight::FlightClient::Connect(LocalPort(server.port()), options))));
     // gRPC connects on the first call. That this one is not implemented does not matter.
     static_cast<void>(clients.back()->ListActions());
   }

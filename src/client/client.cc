@@ -117,7 +117,7 @@ StatusOr<std::unique_ptr<Client>> Client::Create(ClientOptions options) {
 StatusOr<std::unique_ptr<Client>> Client::Connect(ClientOptions options) {
   HEADRACE_ASSIGN_OR_RETURN(auto client, Create(std::move(options)));
   HEADRACE_RETURN_IF_ERROR(
-      WaitForCallback<absl::Status>([&](auto done) { client->engine_->AwaitHandshake(done); }));
+      WaitForCallback<absl::Status>([&](const auto& done) { client->engine_->AwaitHandshake(done); }));
   return client;
 }
 
@@ -190,34 +190,35 @@ void Client::ListPrepared(const std::string& table, Callback<StatusOr<std::vecto
 
 StatusOr<std::unique_ptr<Stream>> Client::OpenStream(LoadSpec spec) {
   return WaitForCallback<StatusOr<std::unique_ptr<Stream>>>(
-      [&](auto done) { OpenStream(std::move(spec), done); });
+      [&](const auto& done) { OpenStream(std::move(spec), done); });
 }
 
 StatusOr<TableSchema> Client::Describe(const std::string& table) {
-  return WaitForCallback<StatusOr<TableSchema>>([&](auto done) { Describe(table, done); });
+  return WaitForCallback<StatusOr<TableSchema>>([&](const auto& done) { Describe(table, done); });
 }
 
 StatusOr<LoadState> Client::Lookup(const std::string& table, const std::string& label) {
-  return WaitForCallback<StatusOr<LoadState>>([&](auto done) { Lookup(table, label, done); });
+  return WaitForCallback<StatusOr<LoadState>>([&](const auto& done) { Lookup(table, label, done); });
 }
 
 StatusOr<std::optional<std::string>> Client::ReadPosition(const std::string& table, const std::string& name) {
   return WaitForCallback<StatusOr<std::optional<std::string>>>(
-      [&](auto done) { ReadPosition(table, name, done); });
+      [&](const auto& done) { ReadPosition(table, name, done); });
 }
 
 StatusOr<std::vector<Receipt>> Client::CommitPrepared(const std::string& table,
                                                       const std::vector<std::string>& labels) {
   return WaitForCallback<StatusOr<std::vector<Receipt>>>(
-      [&](auto done) { CommitPrepared(table, labels, done); });
+      [&](const auto& done) { CommitPrepared(table, labels, done); });
 }
 
 absl::Status Client::AbortPrepared(const std::string& table, const std::string& label) {
-  return WaitForCallback<absl::Status>([&](auto done) { AbortPrepared(table, label, done); });
+  return WaitForCallback<absl::Status>([&](const auto& done) { AbortPrepared(table, label, done); });
 }
 
 StatusOr<std::vector<LoadState>> Client::ListPrepared(const std::string& table) {
-  return WaitForCallback<StatusOr<std::vector<LoadState>>>([&](auto done) { ListPrepared(table, done); });
+  return WaitForCallback<StatusOr<std::vector<LoadState>>>(
+      [&](const auto& done) { ListPrepared(table, done); });
 }
 
 ClientStats Client::stats() const { return engine_->stats(); }

@@ -12,6 +12,7 @@ namespace {
 
 // Only one side may know an extension type.
 const arrow::DataType& Storage(const arrow::DataType& type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): types are never temporaries.
   if (type.id() != arrow::Type::EXTENSION) return type;
   return Storage(*static_cast<const arrow::ExtensionType&>(type).storage_type());
 }

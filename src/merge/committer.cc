@@ -45,7 +45,7 @@ absl::Status Committer::Run(std::span<Request> requests, const Waker& waker) {
                          : absl::UnavailableError("the server is stopping");
   };
   if (context_.stop.stop_requested()) return stopped();
-  const absl::Status written = CatchExceptions("the sink", [&] {
+  absl::Status written = CatchExceptions("the sink", [&] {
     if (stage_ == Stage::kBegin) HEADRACE_RETURN_IF_ERROR(Begin(requests, waker));
     return stage_ == Stage::kWrite ? Write(waker) : absl::OkStatus();
   });

@@ -70,7 +70,7 @@ absl::StatusOr<std::string> Gate::Authenticate(std::string_view token,
 
 absl::Status Gate::Authorize(const std::string& user, const std::string& table) const {
   if (!authorize_) return absl::OkStatus();
-  const absl::Status verdict = CatchExceptions("the authorize hook", [&] { return authorize_(user, table); });
+  absl::Status verdict = CatchExceptions("the authorize hook", [&] { return authorize_(user, table); });
   if (verdict.ok()) return verdict;
   return absl::PermissionDeniedError("user " + Quoted(user) + " may not use table " + Quoted(table) + ": " +
                                      MessageOf(verdict));

@@ -44,7 +44,7 @@ void Merger::Release(size_t charge) {
 }
 
 std::optional<absl::StatusOr<Receipt>> Merger::Submit(merge::Request request) {
-  if (const absl::Status status = engine_.ClaimLabel(request.spec); !status.ok()) {
+  if (absl::Status status = engine_.ClaimLabel(request.spec); !status.ok()) {
     Release(request.charge);
     return status;
   }

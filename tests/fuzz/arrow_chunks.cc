@@ -66,8 +66,9 @@ std::vector<std::string> SampleChunks() {
   };
 }
 
-const RegisterFuzzTarget kArrowChunks(
-    "arrow_chunks", [](std::string_view input) { DecodeInput(input); }, SampleChunks, 20'000);
+void FuzzArrowChunks(std::string_view input) { DecodeInput(input); }
+
+const RegisterFuzzTarget kArrowChunks("arrow_chunks", FuzzArrowChunks, SampleChunks, 20'000);
 
 }  // namespace
 }  // namespace headrace::test

@@ -56,7 +56,9 @@ absl::Status Host::Step() {
 }
 
 absl::Status Host::Step(Thread& thread) {
-  if (thread.blocked || (thread.asleep_for > 0 && --thread.asleep_for > 0)) return absl::OkStatus();
+  if (thread.blocked) return absl::OkStatus();
+  if (thread.asleep_for > 0) --thread.asleep_for;
+  if (thread.asleep_for > 0) return absl::OkStatus();
   if (dice_.OneIn(60)) thread.asleep_for = 200;
   const bool parallel = order_ == Order::kParallel;
   if (!thread.batch) {
