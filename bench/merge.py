@@ -26,6 +26,7 @@ COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE, note VARCHAR"
 RUNS = [
     ("postgres", 64),
     ("native", 64),
+    ("shared", 64),
     ("http", 64),
     ("labelled", 64),
     ("unmerged", 64),
@@ -34,6 +35,7 @@ RUNS = [
 ]
 RATIOS = {
     "merge_vs_postgres_64": (("native", 64), ("postgres", 64)),
+    "merge_shared_vs_postgres_64": (("shared", 64), ("postgres", 64)),
     "merge_vs_postgres_1": (("native", 1), ("postgres", 1)),
     "http_vs_postgres_64": (("http", 64), ("postgres", 64)),
     "http_labelled_vs_postgres_64": (("labelled", 64), ("postgres", 64)),
@@ -60,12 +62,22 @@ def copy_postgres(into: Path) -> Path:
     files = [programs / "initdb", programs / "postgres", modules / "plpgsql.so", modules / "dict_snowball.so"]
     libraries = {Path(os.path.normpath(name)) for name in re.findall(r"=> (\S+)", output("ldd", *files))}
     files += [library for library in libraries if library.is_relative_to(prefix)]
-    for pattern in ("*.sql", "*.bki", "sql_features.txt", "*.sample", "timezonesets/*", "tsearch_data/*", "extension/plpgsql*"):
+    for pattern in (
+        "*.sql",
+        "*.bki",
+        "sql_features.txt",
+        "*.sample",
+        "timezonesets/*",
+        "tsearch_data/*",
+        "extension/plpgsql*",
+    ):
         files += shared.glob(pattern)
     # The programs have their prefix compiled in. Slashes pad the new one to the same length.
     new_prefix = bytes(into).rjust(len(bytes(prefix)), b"/")
     if len(new_prefix) > len(bytes(prefix)):
-        sys.exit(f"cannot move PostgreSQL from {prefix} to the longer path {into}; run as another user than root")
+        sys.exit(
+            f"cannot move PostgreSQL from {prefix} to the longer path {into}; run as another user than root"
+        )
     for file in files:
         copy = into / file.relative_to(prefix)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -158,7 +170,14 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
         headrace(scratch / "lake") as (native, http),
     ):
         print(f"PostgreSQL {sql(peer, 'SHOW server_version')}, {len(os.sched_getaffinity(0))} cores")
-        addresses = {"postgres": peer, "native": native, "unmerged": native, "http": http, "labelled": http}
+        addresses = {
+            "postgres": peer,
+            "native": native,
+            "unmerged": native,
+            "shared": native,
+            "http": http,
+            "labelled": http,
+        }
         for number, (kind, clients) in enumerate(RUNS * rounds):
             result = drive(kind, addresses[kind], clients, seconds, number * IDS_PER_RUN, IDS_PER_RUN)
             results[kind, clients].append(result)

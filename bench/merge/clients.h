@@ -1,5 +1,5 @@
 // Clients that each send one row, wait for its answer, and send the next. Each has one thread at work and one
-// TCP connection, and builds every request anew.
+// TCP connection, and encodes every request anew.
 #pragma once
 
 #include <atomic>
@@ -56,6 +56,8 @@ class Meter {
 using Sender = std::function<void(Meter&)>;
 Sender ConnectPostgres(const std::string& address);
 Sender ConnectNative(const std::string& address, bool merged);
+// The exception: any number of threads may run this one, and call the blocking Load of its one Client.
+Sender ConnectShared(const std::string& address);
 Sender ConnectHttp(const std::string& address, bool labelled);
 
 }  // namespace headrace::bench

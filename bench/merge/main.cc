@@ -32,8 +32,9 @@ namespace {
 Sender Connect(std::string_view kind, const std::string& address) {
   if (kind == "postgres") return ConnectPostgres(address);
   if (kind == "native" || kind == "unmerged") return ConnectNative(address, kind == "native");
+  if (kind == "shared") return ConnectShared(address);
   if (kind == "http" || kind == "labelled") return ConnectHttp(address, kind == "labelled");
-  Die("the kind is postgres, native, unmerged, http or labelled");
+  Die("the kind is postgres, native, unmerged, shared, http or labelled");
 }
 
 double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
@@ -67,7 +68,9 @@ int Main(const std::vector<std::string>& arguments) {
     Die("usage: bench_merge KIND HOST:PORT CLIENTS MAX_MILLISECONDS FIRST_ID MAX_REQUESTS");
   }
   std::vector<Sender> senders(clients);
-  for (Sender& sender : senders) sender = Connect(arguments[0], arguments[1]);
+  for (int i = 0; i < clients; ++i) {
+    senders[i] = i > 0 && arguments[0] == "shared" ? senders[0] : Connect(arguments[0], arguments[1]);
+  }
   Quota quota{Clock::now() + std::chrono::milliseconds(milliseconds), first_id, first_id + requests};
   std::vector<Meter> meters(clients, Meter(quota));
   {

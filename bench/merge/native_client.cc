@@ -1,5 +1,4 @@
-// Client::Load of a record batch. Each answer's callback sends the next row, so the work is done on the
-// client's one thread.
+// Client::Load of a record batch.
 #include <latch>
 #include <memory>
 
@@ -15,61 +14,93 @@
 namespace headrace::bench {
 namespace {
 
-class NativeClient {
+// A record batch of one row, whose buffers are this object's members.
+class EventBatch {
  public:
-  NativeClient(const std::string& address, bool merged) {
-    auto client = Client::Connect({.address = address, .connections = 1});
-    if (!client.ok()) Die(client.status().message());
-    client_ = *std::move(client);
-    if (const absl::Status status = SetSchema(spec_, *schema_); !status.ok()) Die(status.message());
-    if (!merged) merge_.mode = MergeOptions::Mode::kOff;
-  }
-
-  void Run(Meter& meter) {
-    SendNext(meter);
-    over_.wait();
-  }
-
- private:
-  void SendNext(Meter& meter) {
-    if (!meter.Next(event_)) return over_.count_down();
-    offsets_[1] = static_cast<int32_t>(event_.note.size());
-    const auto column = [&](int index, arrow::BufferVector buffers) {
-      return arrow::ArrayData::Make(schema_->field(index)->type(), 1, std::move(buffers), 0);
-    };
+  EventBatch() {
     using arrow::Buffer;
-    const auto batch = arrow::RecordBatch::Make(
-        schema_, 1,
+    const auto schema =
+        arrow::schema({arrow::field("id", arrow::int64()), arrow::field("customer", arrow::int64()),
+                       arrow::field("amount", arrow::float64()), arrow::field("note", arrow::utf8())});
+    const auto column = [&](int index, arrow::BufferVector buffers) {
+      return arrow::ArrayData::Make(schema->field(index)->type(), 1, std::move(buffers), 0);
+    };
+    batch_ = arrow::RecordBatch::Make(
+        schema, 1,
         {column(0, {nullptr, Buffer::Wrap(&event_.id, 1)}),
          column(1, {nullptr, Buffer::Wrap(&event_.customer, 1)}),
          column(2, {nullptr, Buffer::Wrap(&event_.amount, 1)}),
-         column(3, {nullptr, Buffer::Wrap(offsets_, 2), std::make_shared<Buffer>(event_.note)})});
-    auto chunks = EncodeChunks(*batch, size_t{1} << 20);
+         column(3, {nullptr, Buffer::Wrap(offsets_, 2), Buffer::Wrap(note_, sizeof note_)})});
+    if (const absl::Status status = SetSchema(spec_, *schema); !status.ok()) Die(status.message());
+  }
+  EventBatch(const EventBatch&) = delete;
+
+  const LoadSpec& spec() const { return spec_; }
+
+  // Valid until the next call.
+  Chunk Encode(const Event& event) {
+    event_ = event;
+    offsets_[1] = static_cast<int32_t>(event.note.copy(note_, sizeof note_));
+    auto chunks = EncodeChunks(*batch_, size_t{1} << 20);
     if (!chunks.ok()) Die(chunks.status().message());
-    client_->Load(spec_, std::move(chunks->front()), merge_,
-                  [this, &meter](const absl::StatusOr<Receipt>& receipt) {
-                    if (!receipt.ok()) Die(receipt.status().message());
-                    if (!receipt->durable || receipt->duplicate)
-                      Die("a receipt is not that of a new, durable row");
-                    SendNext(meter);
-                  });
+    return std::move(chunks->front());
   }
 
-  const std::shared_ptr<arrow::Schema> schema_ =
-      arrow::schema({arrow::field("id", arrow::int64()), arrow::field("customer", arrow::int64()),
-                     arrow::field("amount", arrow::float64()), arrow::field("note", arrow::utf8())});
+ private:
   LoadSpec spec_{.table = "events", .create_if_missing = false};
-  MergeOptions merge_;
-  Event event_;  // The chunk under way points into these two.
+  Event event_;
   int32_t offsets_[2] = {};
-  std::latch over_{1};
-  std::unique_ptr<Client> client_;
+  char note_[64] = {};
+  std::shared_ptr<arrow::RecordBatch> batch_;
+};
+
+std::shared_ptr<Client> ConnectClient(const std::string& address) {
+  auto client = Client::Connect({.address = address, .connections = 1});
+  if (!client.ok()) Die(client.status().message());
+  return *std::move(client);
+}
+
+void CheckReceipt(const absl::StatusOr<Receipt>& receipt) {
+  if (!receipt.ok()) Die(receipt.status().message());
+  if (!receipt->durable || receipt->duplicate) Die("a receipt is not that of a new, durable row");
+}
+
+// Each answer's callback sends the next row, so all the work is done on the client's one thread.
+struct LoadChain {
+  void SendNext() {
+    Event event;
+    if (!meter->Next(event)) return over.count_down();
+    client->Load(batch.spec(), batch.Encode(event), merge, [this](const absl::StatusOr<Receipt>& receipt) {
+      CheckReceipt(receipt);
+      SendNext();
+    });
+  }
+
+  EventBatch batch;
+  MergeOptions merge;
+  Meter* meter = nullptr;
+  std::latch over{1};
+  std::shared_ptr<Client> client;
 };
 
 }  // namespace
 
 Sender ConnectNative(const std::string& address, bool merged) {
-  return [client = std::make_shared<NativeClient>(address, merged)](Meter& meter) { client->Run(meter); };
+  const auto chain = std::make_shared<LoadChain>();
+  chain->client = ConnectClient(address);
+  if (!merged) chain->merge.mode = MergeOptions::Mode::kOff;
+  return [chain](Meter& meter) {
+    chain->meter = &meter;
+    chain->SendNext();
+    chain->over.wait();
+  };
+}
+
+Sender ConnectShared(const std::string& address) {
+  return [client = ConnectClient(address)](Meter& meter) {
+    EventBatch batch;
+    for (Event event; meter.Next(event);) CheckReceipt(client->Load(batch.spec(), batch.Encode(event)));
+  };
 }
 
 }  // namespace headrace::bench

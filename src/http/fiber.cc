@@ -2,14 +2,26 @@
 
 namespace headrace::http {
 
-void Inbox::Post(wire::EventLoop::Task task) {
+void Inbox::Wake(std::shared_ptr<Fiber> fiber) {
   const std::lock_guard lock(mutex_);
-  if (loop_ != nullptr) loop_->Post(std::move(task));
+  if (loop_ == nullptr) return;
+  if (due_.empty()) loop_->Post([this] { Deliver(); });
+  due_.push_back(std::move(fiber));
+}
+
+void Inbox::Deliver() {
+  std::vector<std::shared_ptr<Fiber>> due;
+  {
+    const std::lock_guard lock(mutex_);
+    due.swap(due_);
+  }
+  for (const std::shared_ptr<Fiber>& fiber : due) fiber->Wake();
 }
 
 void Inbox::Close() {
   const std::lock_guard lock(mutex_);
   loop_ = nullptr;
+  due_.clear();
 }
 
 absl::Status Fiber::Nap::await_resume() const {
@@ -27,7 +39,7 @@ Fiber::Nap Fiber::Sleep(absl::Time deadline) {
 }
 
 Fiber::Nap Fiber::Yield() {
-  waker()();
+  inbox_->Wake(shared_from_this());
   return Sleep(absl::InfiniteFuture());
 }
 
@@ -36,7 +48,7 @@ void Fiber::Wake() {
 }
 
 Waker Fiber::waker() {
-  return [self = shared_from_this()] { self->inbox_->Post([self] { self->Wake(); }); };
+  return [self = shared_from_this()] { self->inbox_->Wake(self); };
 }
 
 void Fiber::Expire(absl::Time now) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <absl/base/thread_annotations.h>
 #include <absl/functional/function_ref.h>
@@ -20,18 +21,23 @@
 
 namespace headrace::http {
 
-// The way to a loop for callbacks that may come after it is gone. Thread-safe.
+class Fiber;
+
+// Wakes the fibers of a loop, for callbacks that may come after the loop is gone. Thread-safe.
 class Inbox {
  public:
   explicit Inbox(wire::EventLoop& loop) : loop_(&loop) {}
 
-  void Post(wire::EventLoop::Task task);
-  // What is posted from now on is dropped.
+  void Wake(std::shared_ptr<Fiber> fiber);
+  // Before the loop is stopped.
   void Close();
 
  private:
+  void Deliver();
+
   std::mutex mutex_;
   wire::EventLoop* loop_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Fiber>> due_ ABSL_GUARDED_BY(mutex_);  // One commit answers many.
 };
 
 // One chain of Tasks on a loop. All calls are made on the loop's thread.
@@ -73,14 +79,14 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
     struct Slot {
       std::optional<Result> result;
       std::atomic<bool> filled = false;
-      Waker wake;
+      std::shared_ptr<Fiber> fiber;
     };
     const auto slot = std::make_shared<Slot>();
-    slot->wake = waker();
+    slot->fiber = shared_from_this();
     start([slot](Result result) {
       slot->result.emplace(std::move(result));
       slot->filled.store(true, std::memory_order_release);
-      slot->wake();
+      slot->fiber->inbox_->Wake(slot->fiber);
     });
     while (!slot->filled.load(std::memory_order_acquire)) {
       HEADRACE_CO_RETURN_IF_ERROR(co_await Sleep(deadline));
