@@ -1,8 +1,8 @@
 """Times one-row loads into `headrace serve` against one-row inserts into PostgreSQL.
 
-Each client waits for its answer, and each answer means that the row is synced to disk. Both servers keep their
-data in the same folder, and take turns. A ratio is our rate over the peer's in the same round, so higher is
-better. Each figure is the median of the rounds.
+Each client waits for its answer, and each answer means that the row is synced to disk. Both servers keep
+their data in the same folder, and take turns. A ratio is our rate over the peer's in the same round, so
+higher is better. Each figure is the median of the rounds.
 """
 
 import argparse
@@ -205,8 +205,9 @@ def endure(lake: Path, requests: int) -> None:
         result = drive("native", native, 64, 3600, 0, requests + window)
         check_count("the lake", count_rows(lake), [result])
     print(
-        f"native    64 clients  {result['first_rate']:7,.0f} a second at first, {result['last_rate']:,.0f} after"
-        f" {requests:,} requests  p50 {result['p50_ms']:.2f} ms  p99 {result['p99_ms']:.2f} ms"
+        f"native    64 clients  {result['first_rate']:7,.0f} a second at first,"
+        f" {result['last_rate']:,.0f} after {requests:,} requests"
+        f"  p50 {result['p50_ms']:.2f} ms  p99 {result['p99_ms']:.2f} ms"
         f"  {len(list(lake.rglob('*.parquet')))} files"
     )
     print(f"ratio merge_late_vs_early {result['last_rate'] / result['first_rate']:.2f}")

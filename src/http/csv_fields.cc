@@ -68,7 +68,8 @@ bool CsvFields::CopyEnclosed() {
   const char escape = dialect_.escape.value_or(quote);
   while (in_ != end_) {
     if (*in_ == quote) {
-      if (++in_ == end_ || *in_ != quote) return true;
+      ++in_;
+      if (in_ == end_ || *in_ != quote) return true;
     } else if (*in_ == escape && CopyEscaped()) {
       continue;
     }

@@ -28,7 +28,7 @@ size_t RowsPerBatch(const Shape& shape, const ReadLimits& limits) {
 
 bool IsAsciiText(std::string_view text) {
   uint64_t bits = 0;
-  for (; text.size() >= 8; text.remove_prefix(8)) bits |= formats::LoadLittleEndian(text.data());
+  for (; text.size() >= 8; text.remove_prefix(8)) bits |= formats::LoadLittleEndian(&text[0]);
   for (const char byte : text) bits |= static_cast<unsigned char>(byte);
   return (bits & 0x8080808080808080) == 0;
 }
@@ -70,7 +70,7 @@ class CsvBodyReader final : public RowReader {
       if (++number_ <= options_.skip_rows || (splitter.raw().empty() && shape_->fields > 1)) continue;
       Add(splitter, row, ascii, block);
     }
-    HEADRACE_ASSIGN_OR_RETURN(ParsedRows parsed, Parse(splitter.values().data(), block));
+    HEADRACE_ASSIGN_OR_RETURN(ParsedRows parsed, Parse(splitter.values(), block));
     text.erase(0, splitter.taken());
     return parsed;
   }
@@ -118,12 +118,12 @@ class CsvBodyReader final : public RowReader {
     block.rows.emplace_back(number_, splitter.raw());
   }
 
-  absl::StatusOr<ParsedRows> Parse(const char* values, Block& block) const {
+  absl::StatusOr<ParsedRows> Parse(std::string_view values, Block& block) const {
     ParsedRows parsed;
     if (!block.rows.empty()) {
       std::vector<formats::TextColumn> columns(shape_->sources.size());
       for (size_t i = 0; i < columns.size(); ++i) {
-        columns[i] = {values, {&block.fields[i * block.capacity], block.rows.size()}, kCsvNull, &style_};
+        columns[i] = {values.data(), {&block.fields[i * block.capacity], block.rows.size()}, kCsvNull, &style_};
       }
       HEADRACE_ASSIGN_OR_RETURN(parsed,
                                 formats::ParseRows(columns, shape_->schema, {.strict = options_.strict}));

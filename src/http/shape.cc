@@ -44,7 +44,7 @@ absl::StatusOr<std::shared_ptr<const Shape>> Table::ShapeFor(const std::vector<s
   HEADRACE_ASSIGN_OR_RETURN(Shape made, WorkOut(fields));
   auto shape = std::make_shared<const Shape>(std::move(made));
   size_t name_bytes = 0;
-  for (const std::string& field : fields) name_bytes += sizeof field + field.size();
+  for (const std::string& field : fields) name_bytes += sizeof(std::string) + field.size();
   if (name_bytes > description_.size()) return shape;  // More than memory_bytes allows for.
   if (shapes_.size() == kKnownShapes) shapes_.erase(shapes_.begin());
   shapes_.push_back({fields, shape});

@@ -66,7 +66,7 @@ class SingleLoad {
     // An answer of the server's is wrapped once more, to tell it from a wait that was cut short.
     using Answer = absl::StatusOr<std::optional<absl::StatusOr<Receipt>>>;
     const absl::Time start = wire::SteadyNow();
-    const auto load = [&](auto done) {
+    const auto load = [&](const auto& done) {
       const auto wrap = [done](absl::StatusOr<Receipt> result) {
         done(Answer(std::in_place, std::move(result)));
       };

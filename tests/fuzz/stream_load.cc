@@ -103,8 +103,7 @@ std::vector<std::string> StreamLoadSamples() {
   };
   return {
       put("Authorization: Basic YTpi\r\nlabel: a\r\ntimezone: +08:00\r\n",
-          "\xef\xbb\xbf"
-          "1\ta\r\n\n2\t\\N\nx\ty\n3\t\xc3\xa9"),
+          "\ufeff1\ta\r\n\n2\t\\N\nx\ty\n3\t\xc3\xa9"),
       put("column_separator: \\x7c7c\r\nrow_delimiter: |\\n\r\nenclose: '\r\nescape: \\\r\ntrim_space: "
           "true\r\n",
           " 1 || 'a''||\\'' |\n2||b\\||c\\\\|\n3||'|\n'x|\n4||\\|\n|\n5||'e'"),

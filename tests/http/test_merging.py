@@ -10,7 +10,7 @@ import requests
 
 
 def together(http, loads):
-    """Completes the requests, which are pairs of body and headers, at the same moment. Returns the replies."""
+    """Completes the requests, each a body and its headers, at the same moment. Returns the replies."""
     peers = [http.begin_put(body[:-1], length=len(body), **headers) for body, headers in loads]
     for peer, (body, _) in zip(peers, loads, strict=True):
         peer.sendall(body[-1:])
