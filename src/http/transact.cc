@@ -60,7 +60,9 @@ class TransactionRequest {
     if (verb_ == Verb::kBegin) co_return co_await Begin();
     if (const std::shared_ptr<Transaction> open = service_.transactions.Find(db_, label_)) {
       HEADRACE_CO_RETURN_IF_ERROR(UseTable(open->table->name()));
-      HEADRACE_CO_ASSIGN_OR_RETURN(const Reservation turn, co_await fiber_.Reserve(open->turn, 1, deadline_));
+      const absl::StatusOr<Reservation> turn = co_await fiber_.Reserve(open->turn, 1, deadline_);
+      if (!turn.ok() && verb_ == Verb::kLoad) open->missed_load = true;
+      HEADRACE_CO_RETURN_IF_ERROR(turn.status());
       if (open->feed) co_return co_await GoOn(*open);
     }
     co_return co_await AfterTheEnd();
@@ -121,6 +123,8 @@ class TransactionRequest {
   }
 
   Step Finish(Transaction& open) {
+    if (open.missed_load)
+      co_return absl::AbortedError("a load of the transaction ran out of time before it began");
     if (!open.feed->opened()) {
       HEADRACE_CO_ASSIGN_OR_RETURN(const auto shape, open.table->ShapeFor({}));
       HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, shape->encoded, deadline_));

@@ -1,6 +1,7 @@
 // Transactions that have begun and are not yet prepared. From then on the sink keeps them.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -22,6 +23,8 @@ struct Transaction {
   absl::Duration idle_timeout;
   absl::Duration prepared_timeout;
   Reservation memory;
+
+  std::atomic<bool> missed_load = false;  // One gave up while it waited for its turn.
 
   Budget turn{1};  // Requests take turns. Its holder alone may use the rest.
   Labels::Claim claim;

@@ -114,8 +114,7 @@ std::vector<std::string> StreamLoadSamples() {
           R"({"r": [{"a": [1], "b": "\n"}]})"),
       put("compression: gzip\r\n", bytes("1f8b080000000000020333e44ce43224800142931fcf24000000")),
       put("compression: zstd\r\n", bytes("28b52ffd2024550000203109610a0100e38e08")),
-      "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nExpect: "
-      "100-continue\r\n\r\n2;a=b\r\n1\t\r\n2\r\na\n\r\n0\r\nx: y\r\n\r\n",
+      "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\n1\t\r\n1\r\na\r\n0\r\nx: y\r\n\r\n",
   };
 }
 

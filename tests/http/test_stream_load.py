@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,6 +50,32 @@ def test_large_bodies_keep_their_order_with_a_length_or_in_chunks(http, headrace
     body = numbered(30_000, 120_000)
     http.load(body[at : at + 999] for at in range(0, len(body), 999))
     assert headrace.rows() == rows_numbered(150_000)
+
+
+def test_uploads_far_larger_than_the_memory_take_turns_within_it(unstarted, headrace):
+    http = unstarted
+    http.create()
+    http.start("--memory", "64MB").load(numbered(50_000))
+    before = http.status_of_process("VmHWM")
+    megabyte = (b"1\t" + b"x" * 1021 + b"\n") * 1024
+
+    def upload(megabytes):
+        with http.new_session() as session:
+            return http.load((megabyte for _ in range(megabytes)), session=session)["NumberLoadedRows"]
+
+    sizes = [300] + [2] * 30
+    with ThreadPoolExecutor(len(sizes)) as pool:
+        assert list(pool.map(upload, sizes)) == [1024 * size for size in sizes]
+    assert http.status_of_process("VmHWM") - before < 128 << 10  # KiB
+
+
+def test_long_rows_and_long_headers_within_their_limits(http, headrace):
+    name = "x" * (6 << 20)
+    http.load(f"1\t{name}\n2\ty")
+    http.load(json.dumps({"id": 3, "name": name}), format="json")
+    http.load("\t" * 5000 + "4", columns="".join(f"unused{i}," for i in range(5000)) + "id")
+    scanned = headrace.run("scan", "t", "--lake", "lake", "--format", "csv").stdout
+    assert scanned.replace(name, "long").split() == ["id,name", "1,long", "2,y", "3,long", "4,"]
 
 
 def test_a_label_loads_once_in_a_database_even_after_a_restart(http, headrace):

@@ -60,6 +60,19 @@ def test_a_failed_load_aborts_its_transaction(http, headrace):
     assert (http.state("a"), headrace.rows()) == ("VISIBLE", [])
 
 
+def test_so_does_a_load_that_never_gets_its_turn(http, headrace):
+    http.transact("begin", "a")
+    head = (
+        "label: a\r\ndb: main\r\ntable: t\r\nContent-Length: 3\r\nExpect: 100-continue\r\nConnection: close"
+    )
+    slow = http.connect(f"PUT /api/transaction/load HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    assert slow.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    assert http.transact("load", "a", "2\ty", timeout=1)["Status"] == "FAILED"
+    slow.sendall(b"1\tx")
+    assert http.last_reply(slow)[1]["Status"] == "OK"
+    assert (statuses(http, "a", "commit"), headrace.rows()) == (["FAILED"], [])
+
+
 def test_transactions_end_at_their_timeouts(http, headrace):
     for header in ("timeout", "idle_transaction_timeout", "prepared_timeout"):
         http.transact("begin", header, **{header: 1})
