@@ -59,8 +59,12 @@ void Tune(int fd) {
   // Bytes that merely wait in the kernel fall out of the cache, and cannot be overtaken by the head batch.
   // This limits those that wait to be sent, and not those in flight.
   set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10);
-  // Without a wire to fill, the same goes for the window.
-  if (PeerIsLoopback(fd)) set(SOL_SOCKET, SO_RCVBUF, 512 << 10);
+  if (!PeerIsLoopback(fd)) return;
+  // Without a wire to fill, the same goes for the window. Nor is there congestion, for which BBR, where it is
+  // the default, would pace the packets with timers.
+  set(SOL_SOCKET, SO_RCVBUF, 512 << 10);
+  constexpr std::string_view kUnpaced = "reno";
+  setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
 }
 
 // Resolves and connects, within a time limit.
