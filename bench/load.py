@@ -1,4 +1,4 @@
-"""Times `headrace load` of a CSV file against DuckDB's COPY of it to Parquet.
+"""Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB's COPY of each to Parquet.
 
 Both use every core, guess the column types, keep the rows in order and write snappy. Our time is that of the
 whole process, including syncing the files and committing; DuckDB's is that of its statement alone, which
@@ -24,6 +24,7 @@ import duckdb
 
 CORES = len(os.sched_getaffinity(0))
 SIZE_TOLERANCE = 0.15
+ROW_COUNTS = {"csv": 6_300_000, "json": 3_200_000, "parquet": 6_300_000}  # About 500 MB of each text.
 
 # Hashes of the row number stand in for a seeded generator: they come out the same on any number of threads.
 ROWS = """
@@ -70,39 +71,39 @@ def lake_files(lake: Path) -> list[Path]:
     return [by_name[Path(path).name] for (path,) in paths]
 
 
-def time_load(csv: Path, *destination: str) -> float:
+def time_load(source: Path, *destination: str) -> float:
     start = time.perf_counter()
-    command = ["headrace", "load", str(csv), "--table", "orders", *destination]
+    command = ["headrace", "load", str(source), "--table", "orders", *destination]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(result.stderr)
     return time.perf_counter() - start
 
 
-def run_duckdb(csv: Path, out: Path) -> Run:
+def run_duckdb(source: Path, out: Path) -> Run:
     target = out / "orders.parquet"
     with connect() as database:
         start, cpu = time.perf_counter(), time.process_time()
         # Not as bound parameters, with which DuckDB takes about half as long again.
         database.execute(
-            f"COPY (FROM read_csv({literal(csv)})) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)"
+            f"COPY (FROM {literal(source)}) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)"
         )
         return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
 
 
-def run_lake(csv: Path, out: Path) -> Run:
+def run_lake(source: Path, out: Path) -> Run:
     cpu = children_cpu()
-    seconds = time_load(csv, "--lake", str(out))
+    seconds = time_load(source, "--lake", str(out))
     return Run(seconds, children_cpu() - cpu, lake_files(out))
 
 
-def run_served(csv: Path, out: Path) -> Run:
+def run_served(source: Path, out: Path) -> Run:
     cpu = children_cpu()
     command = ["headrace", "serve", "--lake", str(out), "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             assert server.stdout
-            seconds = time_load(csv, "--server", server.stdout.readline().split()[-1])
+            seconds = time_load(source, "--server", server.stdout.readline().split()[-1])
         finally:
             server.terminate()
     return Run(seconds, children_cpu() - cpu, lake_files(out))
@@ -130,33 +131,27 @@ def verify(name: str, ours: Run, peer: Run) -> None:
         sys.exit(f"{name}: the size is not within {SIZE_TOLERANCE:.0%} of DuckDB's")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=6_300_000)
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-
-    loaders: dict[str, Callable[[Path, Path], Run]] = {
-        "duckdb": run_duckdb,
-        "csv": run_lake,
-        "csv_served": run_served,
-    }
+def compare(form: str, rows: int, rounds: int) -> None:
+    loaders: dict[str, Callable[[Path, Path], Run]] = {"duckdb": run_duckdb, form: run_lake}
+    if form == "csv":
+        loaders["csv_served"] = run_served
+    ours = list(loaders)[1:]
     runs: dict[str, list[Run]] = {name: [] for name in loaders}
     with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch:
-        csv = Path(scratch, "orders.csv")
+        source = Path(scratch, f"orders.{form}")
         with connect() as database:
-            database.execute(f"COPY ({ROWS}) TO $csv", {"rows": arguments.rows, "csv": str(csv)})
-        gigabytes = csv.stat().st_size / 1e9
-        print(f"{arguments.rows:,} rows, {gigabytes * 1000:.0f} MB of CSV, {CORES} cores")
+            database.execute(f"COPY ({ROWS}) TO {literal(source)} (FORMAT {form})", {"rows": rows})
+        gigabytes = source.stat().st_size / 1e9
+        print(f"{rows:,} rows, {gigabytes * 1000:.0f} MB of {form}, {CORES} cores")
 
-        for _ in range(arguments.rounds):
+        for _ in range(rounds):
             for name, loader in loaders.items():
                 out = Path(scratch, name)
                 shutil.rmtree(out, ignore_errors=True)
                 out.mkdir()
                 os.sync()  # So that no run pays for writing back the files of the one before.
-                runs[name].append(loader(csv, out))
-        for name in ("csv", "csv_served"):
+                runs[name].append(loader(source, out))
+        for name in ours:
             verify(name, runs[name][-1], runs["duckdb"][-1])
 
     for name, results in runs.items():
@@ -165,11 +160,21 @@ def main() -> None:
         cpu = statistics.median(run.cpu_seconds for run in results)
         print(
             f"{name:<10}  {seconds:5.2f} s ({min(times):.2f} to {max(times):.2f})"
-            f"  {arguments.rows / seconds / 1e6:5.2f} M rows/s  {cpu / gigabytes:5.2f} CPU s per GB"
+            f"  {rows / seconds / 1e6:5.2f} M rows/s  {cpu / gigabytes:5.2f} CPU s per GB"
         )
-    for name in ("csv", "csv_served"):
-        ratios = [peer.seconds / ours.seconds for peer, ours in zip(runs["duckdb"], runs[name], strict=True)]
-        print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}")
+    for name in ours:
+        ratios = [peer.seconds / run.seconds for peer, run in zip(runs["duckdb"], runs[name], strict=True)]
+        print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--format", choices=ROW_COUNTS, action="append", help="default: all")
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    for form in arguments.format or ROW_COUNTS:
+        compare(form, arguments.rows or ROW_COUNTS[form], arguments.rounds)
 
 
 if __name__ == "__main__":

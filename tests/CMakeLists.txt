@@ -45,6 +45,7 @@ if(NOT HEADRACE_CORE_ONLY)
   headrace_test(formats_test
     SOURCES
       formats/csv_test.cc
+      formats/dialect_test.cc
       formats/json_rows_test.cc
       formats/load_files_test.cc
       formats/read_files.cc

@@ -1,14 +1,18 @@
-// Loads CSV, Parquet and Arrow IPC files: read on many threads, delivered in source order.
+// Loads CSV, JSON, Parquet and Arrow IPC files: read on many threads, delivered in source order.
+// docs/files.md tells how each is read.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
+
+#include <arrow/type_fwd.h>
 
 #include "headrace/load.h"
 
@@ -23,16 +27,29 @@ struct FileProgress {
   std::optional<uint64_t> total_bytes;  // Unset if a source is a pipe.
 };
 
+// A row that cannot be loaded.
+struct RejectedRow {
+  std::string file;
+  uint64_t line = 0;   // From 1. In Parquet and Arrow IPC, the row's number.
+  std::string column;  // Empty if the row as a whole is to blame.
+  std::string value;
+  std::string cause;  // Only this and `file` are safe to print as they are.
+  std::string text;   // All of the row as the file has it, in UTF-8. For Parquet and Arrow IPC, as JSON.
+};
+
 struct FileOptions {
-  // "csv", "parquet" or "arrow". Empty: told from each file's content.
+  // "csv", "json", "parquet" or "arrow". Empty: told from each file's content.
   std::string format;
   // Names for the files' columns, in the files' order. Empty: the names that the files give.
   std::vector<std::string> columns;
-  // For CSV: `delimiter`, `header` and `null`, as docs/command-line.md describes them. Others are refused.
+  // `delimiter`, `header`, `skip`, `null`, `decimal`, `date_format`, `timezone` and `encoding`. Others are
+  // refused.
   std::map<std::string, std::string> reader_options;
+  // This many bad rows are left out, and counted in the receipt. One more fails the load.
+  uint64_t max_bad_rows = 0;
   // Threads that read and parse, at most 1,024. Zero: one per core. Fewer run if `memory_bytes` is short.
   int threads = 0;
-  // What the readers hold before the client has it. One CSV row, one page of each Parquet column and one
+  // What the readers hold before the client has it. One row of text, one page of each Parquet column and one
   // Arrow IPC record batch are held whole even if they are larger.
   size_t memory_bytes = size_t{256} << 20;
   // A load that has lost its server may start again until this long after it last sent a row. Zero: never.
@@ -44,6 +61,8 @@ struct FileOptions {
   // The last progress comes on the calling thread, and a stop requested by then prevents the commit.
   std::function<void(const FileProgress&)> on_progress;
   std::function<void(const absl::Status& cause)> on_restart;
+  // In source order, and from the first again after a restart. An error fails the load.
+  std::function<absl::Status(const RejectedRow&)> on_bad_row;
 };
 
 // Refuses options that no file could be loaded with. LoadFiles checks the same.
@@ -53,13 +72,28 @@ absl::Status CheckFileOptions(const FileOptions& options);
 // folder, which stands for its files in name order. gzip and zstd are undone.
 //
 // Sets the format and schema of `spec`; keeps source order unless its order is kUnordered; and gives it a
-// fingerprint of the files if it has a label and no fingerprint. CSV is parsed into the column types that the
-// sink describes, or, for a new table, into types that lose nothing. An error names the first bad row.
+// fingerprint of the files if it has a label and no fingerprint. Text is parsed into the column types that
+// the sink describes, or, for a new table, into types that lose nothing. An error names the first bad row.
 //
-// Unless a source is a pipe, the load starts again under the same label when the server restarts, or when a
-// late value needs a wider type. Blocks until the load has ended and its threads are joined. Several loads
+// Unless a source is a pipe, the load starts again under the same label when the server restarts, when the
+// outcome is unknown and the sink stores labels, or when a late value needs a wider type or another spelling.
+// Blocks until the load has ended and its threads are joined. Several loads
 // may share `client`.
 absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options = {});
+
+struct FilePreview {
+  std::string format;  // Of the first file, with its dialect, for people.
+  std::shared_ptr<arrow::Schema> schema;
+  std::vector<std::shared_ptr<arrow::RecordBatch>> first_rows;  // Ten at most.
+  uint64_t rows = 0;
+  uint64_t bad_rows = 0;
+};
+
+// Reads all of `paths` as LoadFiles would for a table with the columns `table`, or for a new one if that is
+// null, and sends nothing.
+absl::StatusOr<FilePreview> PreviewFiles(const std::vector<std::string>& paths,
+                                         std::shared_ptr<arrow::Schema> table,
+                                         const FileOptions& options = {});
 
 }  // namespace headrace

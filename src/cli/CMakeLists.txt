@@ -9,6 +9,7 @@ headrace_program(headrace
     parquet_output.cc
     progress_bar.cc
     receipt.cc
+    rejects_file.cc
     row_output.cc
     scan_command.cc
     serve_command.cc

@@ -1,5 +1,7 @@
 // headrace load
 #include <algorithm>
+#include <filesystem>
+#include <limits>
 #include <memory>
 #include <utility>
 
@@ -8,6 +10,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
+#include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -16,8 +19,12 @@
 #include "cli/interrupt.h"
 #include "cli/progress_bar.h"
 #include "cli/receipt.h"
+#include "cli/rejects_file.h"
+#include "cli/row_output.h"
 #include "cli/values.h"
+#include "columnar/arrow_status.h"
 #include "formats/source_files.h"
+#include "headrace/columnar.h"
 #include "headrace/files.h"
 
 namespace headrace::cli {
@@ -33,6 +40,9 @@ struct LoadArguments {
   bool replace = false;
   bool unordered = false;
   bool json = false;
+  bool dry_run = false;
+  std::optional<std::string> max_bad_rows;
+  std::optional<std::string> rejects;
   std::optional<std::string> threads;
   std::string memory = "1GB";
   std::string format;
@@ -45,6 +55,12 @@ absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
   FileOptions options{.format = arguments.format};
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
+  }
+  if (arguments.max_bad_rows) {
+    HEADRACE_ASSIGN_OR_RETURN(options.max_bad_rows, ParseInteger("--max-bad-rows", *arguments.max_bad_rows, 0,
+                                                                 std::numeric_limits<int64_t>::max()));
+  } else if (arguments.rejects) {
+    options.max_bad_rows = std::numeric_limits<uint64_t>::max();
   }
   if (arguments.columns) {
     for (const std::string_view name : absl::StrSplit(*arguments.columns, ',')) {
@@ -71,8 +87,8 @@ absl::StatusOr<Compression> ParseCompression(const std::string& name) {
 
 absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl::Duration time) {
   if (arguments.json) {
-    return Print(absl::StrCat("{", JsonMembers(receipt), R"(, "duplicate": )",
-                              receipt.duplicate ? "true" : "false", "}\n"));
+    return Print(absl::StrCat("{", JsonMembers(receipt), R"(, "bad_rows": )", receipt.bad_rows,
+                              R"(, "duplicate": )", receipt.duplicate ? "true" : "false", "}\n"));
   }
   if (receipt.duplicate) {
     Say(absl::StrFormat("nothing added: the label %s is already in %s (%s)", Quoted(receipt.label),
@@ -84,10 +100,95 @@ absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl
   return absl::OkStatus();
 }
 
+// Tells the user how the reading goes, and keeps the bad rows.
+class Watcher {
+ public:
+  absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
+    if (arguments.rejects) {
+      HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
+      HEADRACE_ASSIGN_OR_RETURN(const auto files, formats::ListFiles(arguments.files));
+      std::error_code ignored;
+      for (const formats::SourceFile& file : files) {
+        if (!std::filesystem::equivalent(file.path == "-" ? "/dev/stdin" : file.path, *arguments.rejects,
+                                         ignored))
+          continue;
+        return WrongCall("--rejects: " + Quoted(*arguments.rejects) + " is among the files to load");
+      }
+    }
+    options.on_progress = [this](const FileProgress& progress) {
+      // Ctrl-C also ends whatever writes to our pipe, and that end must not commit as if it were the data's.
+      if (interrupt_ != nullptr) interrupt_->CatchUp();
+      // If this fails, so does the first bad row.
+      if (rejects_) rejects_->Begin().IgnoreError();
+      bar_.Show(progress);
+    };
+    options.on_restart = [this](const absl::Status& cause) {
+      bar_.Clear();
+      restarted_ = true;
+      if (rejects_) rejects_->Restart();
+      Say(absl::StrCat(
+          absl::IsInvalidArgument(cause) ? "starting again after a look at all rows: " : "starting again: ",
+          MessageOf(cause)));
+    };
+    options.on_bad_row = [this](const RejectedRow& row) {
+      if (std::exchange(restarted_, false) || !first_bad_) first_bad_ = row;
+      return rejects_ ? rejects_->Add(row) : absl::OkStatus();
+    };
+    return absl::OkStatus();
+  }
+
+  void StopWith(Interrupt& interrupt, FileOptions& options) {
+    interrupt_ = &interrupt;
+    options.stop = interrupt.token();
+  }
+
+  void End(uint64_t bad_rows) {
+    bar_.Clear();
+    if (bad_rows == 0 || !first_bad_) return;
+    Say(absl::StrCat("left out ", bad_rows, bad_rows == 1 ? " bad row: " : " bad rows, the first being ",
+                     first_bad_->file, ":", first_bad_->line,
+                     first_bad_->column.empty() ? "" : ", column " + Quoted(first_bad_->column), ": ",
+                     first_bad_->cause));
+  }
+
+ private:
+  ProgressBar bar_;
+  Interrupt* interrupt_ = nullptr;
+  std::unique_ptr<RejectsFile> rejects_;
+  std::optional<RejectedRow> first_bad_;
+  bool restarted_ = false;
+};
+
+// Null if there is no such table, no lake yet, or no destination.
+absl::StatusOr<std::shared_ptr<arrow::Schema>> ColumnsOfTable(const LoadArguments& arguments) {
+  if (!arguments.destination.lake && !arguments.destination.server) return nullptr;
+  const absl::StatusOr<Connection> connection = Connect(arguments.destination);
+  if (arguments.destination.lake && absl::IsNotFound(connection.status())) return nullptr;
+  HEADRACE_RETURN_IF_ERROR(connection.status());
+  const absl::StatusOr<TableSchema> table = connection->client->Describe(arguments.table);
+  if (absl::IsNotFound(table.status()) || absl::IsUnimplemented(table.status())) return nullptr;
+  HEADRACE_RETURN_IF_ERROR(table.status());
+  return DecodeSchema(table->schema);
+}
+
+absl::Status DryRun(const LoadArguments& arguments, const FileOptions& options, Watcher& watcher) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto table, ColumnsOfTable(arguments));
+  const absl::StatusOr<FilePreview> preview = PreviewFiles(arguments.files, table, options);
+  watcher.End(preview.ok() ? preview->bad_rows : 0);
+  HEADRACE_RETURN_IF_ERROR(preview.status());
+  HEADRACE_RETURN_IF_ERROR(
+      Print(absl::StrCat("format: ", preview->format, "\ntable: ", Printable(arguments.table),
+                         table ? " (exists)" : " (new)", "\n\n")));
+  HEADRACE_ASSIGN_OR_RETURN(const auto rows,
+                            FromArrow(arrow::RecordBatchReader::Make(preview->first_rows, preview->schema)));
+  return WriteTable(*rows, preview->rows, Print, "");
+}
+
 absl::Status Load(const LoadArguments& arguments) {
   const absl::Time start = absl::Now();
   HEADRACE_ASSIGN_OR_RETURN(FileOptions options, ToFileOptions(arguments));
   if (arguments.label) HEADRACE_RETURN_IF_ERROR(CheckLabel(*arguments.label));
+  if (arguments.dry_run && arguments.json) return WrongCall("--dry-run has no receipt for --json to print");
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
@@ -100,24 +201,15 @@ absl::Status Load(const LoadArguments& arguments) {
 
   // A mistyped file name should not leave a new, empty lake behind.
   HEADRACE_RETURN_IF_ERROR(formats::ListFiles(arguments.files).status());
+  Watcher watcher;
+  HEADRACE_RETURN_IF_ERROR(watcher.Watch(arguments, options));
+  if (arguments.dry_run) return DryRun(arguments, options, watcher);
   HEADRACE_ASSIGN_OR_RETURN(const Connection connection,
                             Connect(arguments.destination, client, server, {.create_if_missing = true}));
 
   Interrupt interrupt;
-  ProgressBar bar;
-  options.stop = interrupt.token();
+  watcher.StopWith(interrupt, options);
   options.retry_for = connection.local_server ? absl::ZeroDuration() : connection.timeout;
-  options.on_progress = [&](const FileProgress& progress) {
-    // Ctrl-C also ends whatever writes to our pipe, and that end must not commit as if it were the data's.
-    interrupt.CatchUp();
-    bar.Show(progress);
-  };
-  options.on_restart = [&](const absl::Status& cause) {
-    bar.Clear();
-    Say(absl::StrCat(
-        absl::IsInvalidArgument(cause) ? "starting again with wider types: " : "starting again: ",
-        MessageOf(cause)));
-  };
   const absl::StatusOr<Receipt> receipt =
       LoadFiles(*connection.client, arguments.files,
                 {.table = arguments.table,
@@ -125,7 +217,7 @@ absl::Status Load(const LoadArguments& arguments) {
                  .label = arguments.label.value_or(""),
                  .replace = arguments.replace},
                 options);
-  bar.Clear();
+  watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
   // The rows are in. An exit code that said otherwise would have them loaded twice.
   if (const absl::Status printed = Report(arguments, *receipt, absl::Now() - start); !printed.ok()) {
@@ -149,10 +241,15 @@ Command LoadCommand() {
           {"--label", "LABEL", "Load at most once under this name, so that a retry is safe",
            &arguments->label},
           {"--replace", "", "Replace the table's rows instead of adding to them", &arguments->replace},
-          {"--format", "FORMAT", "csv, parquet or arrow (default: told from the content)",
+          {"--format", "FORMAT", "csv, json, parquet or arrow (default: told from the content)",
            &arguments->format},
           {"--columns", "A,B,...", "Names for the files' columns, in the files' order", &arguments->columns},
-          {"-o,--option", "NAME=VALUE", "How to read CSV; see below", &arguments->reader_options},
+          {"-o,--option", "NAME=VALUE", "How to read text; see below", &arguments->reader_options},
+          {"--max-bad-rows", "N", "Leave out up to this many bad rows (default: 0, or any with --rejects)",
+           &arguments->max_bad_rows},
+          {"--rejects", "FILE", "Write the bad rows here, with their places and causes", &arguments->rejects},
+          {"--dry-run", "", "Read the files and show their format, types and first rows; load nothing",
+           &arguments->dry_run},
           {"--threads", "N", "Threads that read and write (default: one per core)", &arguments->threads},
           {"--unordered", "", "Let rows land in any order", &arguments->unordered},
           {"--memory", "SIZE", "The most memory to hold rows in", &arguments->memory},
@@ -161,17 +258,23 @@ Command LoadCommand() {
       });
   return {
       .name = "load",
-      .summary = "Load CSV, Parquet or Arrow files into a table",
+      .summary = "Load CSV, JSON, Parquet or Arrow files into a table",
       .footer = R"(All the files load as one transaction, in order. They may be gzip or zstd files.
 
-CSV options:
-  -o delimiter=CHAR     one character, or tab (default: , ; tab or |, as the first lines show)
-  -o header=true|false  whether the first line names the columns
-  -o null=TEXT          the unquoted text that stands for NULL (default: an empty field)
+What these options leave unsaid is told from the file. Where that is in doubt, the load stops and asks.
+  -o delimiter=CHAR      one character, or tab
+  -o header=true|false   whether the first line names the columns
+  -o skip=N              lines to pass over at the start of each file
+  -o null=TEXT           the unquoted text that stands for NULL
+  -o decimal=.|,         the decimal mark
+  -o date_format=FORMAT  such as %d/%m/%Y (also for JSON)
+  -o timezone=ZONE       of times that name none, such as Europe/Paris (also for JSON)
+  -o encoding=NAME       utf-8, utf-16, windows-1252 or latin1 (also for JSON)
 
 Examples:
   headrace load orders.csv --table orders --lake ./lake
   headrace load exports/ --table orders --server 127.0.0.1:7420 --label exports-2026-12
+  headrace load events.jsonl.gz --table events --lake ./lake --rejects bad.csv
   sort rows.tsv | headrace load - --table t --lake ./lake --columns id,name -o 'null=\N')",
       .options = std::move(options),
       .run = [arguments] { return Load(*arguments); },

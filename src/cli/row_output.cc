@@ -5,12 +5,15 @@
 #include <vector>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "cli/text_table.h"
 #include "columnar/arrow_status.h"
 #include "columnar/value_text.h"
@@ -39,15 +42,41 @@ absl::Status WriteLines(arrow::RecordBatchReader& rows, std::string text, const 
   }
 }
 
+// With every delimiter that `load` looks for.
 bool NeedsQuotes(std::string_view field) {
-  constexpr uint64_t kSpecial =
-      uint64_t{1} << ',' | uint64_t{1} << '"' | uint64_t{1} << '\n' | uint64_t{1} << '\r';
+  constexpr uint64_t kSpecial = uint64_t{1} << ',' | uint64_t{1} << ';' | uint64_t{1} << '\t' |
+                                uint64_t{1} << '"' | uint64_t{1} << '\n' | uint64_t{1} << '\r';
   uint64_t seen = 0;
-  for (const unsigned char c : field) seen |= uint64_t{c < 64} << (c & 63);
-  return field.empty() || (seen & kSpecial) != 0;
+  bool bar = false;
+  for (const unsigned char c : field) {
+    seen |= uint64_t{c < 64} << (c & 63);
+    bar |= c == '|';
+  }
+  return field.empty() || (seen & kSpecial) != 0 || bar || field.front() == ' ' || field.back() == ' ' ||
+         field == "\\N";
 }
 
-void AppendField(std::string_view field, std::string& text) {
+void AppendTextField(std::string_view field, bool for_spreadsheet, std::string& text) {
+  const bool formula =
+      for_spreadsheet &&
+      field.substr(0, field.find_first_not_of(' ') + 1).find_first_of("=+-@\t\r") != std::string_view::npos;
+  formula ? AppendCsvField(absl::StrCat("'", field), text) : AppendCsvField(field, text);
+}
+
+bool IsTextType(const arrow::DataType& type) { return arrow::is_binary_like(type.storage_id()); }
+
+// Bare delimiters are an empty line to `load` and to people. "" is NULL too, wherever it cannot be a string.
+std::string RowOfNulls(const arrow::Schema& schema) {
+  const arrow::FieldVector& fields = schema.fields();
+  std::string row(fields.size() - 1, ',');
+  const auto typed =
+      std::ranges::find_if_not(fields, [](const auto& field) { return IsTextType(*field->type()); });
+  return typed == fields.end() ? "\\N" + row : row.insert(typed - fields.begin(), "\"\"");
+}
+
+}  // namespace
+
+void AppendCsvField(std::string_view field, std::string& text) {
   if (!NeedsQuotes(field)) {
     text += field;
     return;
@@ -62,33 +91,42 @@ void AppendField(std::string_view field, std::string& text) {
   text += '"';
 }
 
-}  // namespace
+std::string ForTerminal(std::string_view lines) {
+  const auto escape = [](std::string* out, std::string_view line) { *out += Printable(line); };
+  return absl::StrJoin(absl::StrSplit(lines, '\n'), "\n", escape);
+}
 
-absl::Status WriteCsv(arrow::RecordBatchReader& rows, const ByteOutput& output) {
+absl::Status WriteCsv(arrow::RecordBatchReader& rows, const ByteOutput& output, bool for_spreadsheet) {
   std::string header;
   for (const std::string& name : rows.schema()->field_names()) {
-    AppendField(name, header);
+    AppendTextField(name, for_spreadsheet, header);
     header += ',';
   }
   header.back() = '\n';
+  const std::string nulls = RowOfNulls(*rows.schema());
   std::string value;
   return WriteLines(rows, header, output,
                     [&](const arrow::ArrayVector& columns, int64_t row, std::string& text) {
+                      const size_t start = text.size();
                       for (const auto& column : columns) {
                         if (column->IsNull(row)) {
                           // An empty field.
                         } else if (column->type_id() == arrow::Type::STRING) {
-                          AppendField(static_cast<const arrow::StringArray&>(*column).GetView(row), text);
+                          AppendTextField(static_cast<const arrow::StringArray&>(*column).GetView(row),
+                                          for_spreadsheet, text);
                         } else if (arrow::is_primitive(column->type_id())) {
                           AppendText(*column, row, text);
                         } else {
                           value.clear();
                           AppendText(*column, row, value);
-                          AppendField(value, text);
+                          AppendTextField(value, for_spreadsheet && IsTextType(*column->type()), text);
                         }
                         text += ',';
                       }
                       text.back() = '\n';
+                      if (text.size() - start == columns.size() && columns.size() > 1 && !for_spreadsheet) {
+                        text.replace(start, columns.size() - 1, nulls);
+                      }
                     });
 }
 
@@ -108,7 +146,8 @@ absl::Status WriteJsonLines(arrow::RecordBatchReader& rows, const ByteOutput& ou
   });
 }
 
-absl::Status WriteTable(arrow::RecordBatchReader& rows, uint64_t total_rows, const ByteOutput& output) {
+absl::Status WriteTable(arrow::RecordBatchReader& rows, uint64_t total_rows, const ByteOutput& output,
+                        std::string_view more) {
   const std::shared_ptr<arrow::Schema> schema = rows.schema();
   TextTable table = {.rows = {schema->field_names(), {}}, .header_rows = 2, .max_width = kShownWidth};
   for (const auto& field : schema->fields()) {
@@ -128,8 +167,7 @@ absl::Status WriteTable(arrow::RecordBatchReader& rows, uint64_t total_rows, con
       }
     }
   }
-  const std::string rest =
-      shown < total_rows ? absl::StrCat(", the first ", shown, " shown; --format csv prints all") : "";
+  const std::string rest = shown < total_rows ? absl::StrCat(", the first ", shown, " shown", more) : "";
   return output(
       absl::StrCat(table.Render(), "(", total_rows, total_rows == 1 ? " row" : " rows", rest, ")\n"));
 }

@@ -25,6 +25,7 @@ struct Arguments {
   std::optional<std::string> snapshot;
   std::string format = "table";
   bool count = false;
+  bool for_spreadsheet = false;
 };
 
 // Cancelled if the reader has closed the pipe, as `head` does when it has enough.
@@ -52,8 +53,11 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
     options.snapshot = info.snapshot;
   }
   HEADRACE_ASSIGN_OR_RETURN(const auto rows, lake.Scan(arguments.table, options));
-  if (arguments.format == "csv") return WriteCsv(*rows, WriteToStdout);
-  if (arguments.format == "jsonl") return WriteJsonLines(*rows, WriteToStdout);
+  const auto write_lines = [terminal = isatty(STDOUT_FILENO) != 0](std::string_view lines) {
+    return terminal ? WriteToStdout(ForTerminal(lines)) : WriteToStdout(lines);
+  };
+  if (arguments.format == "csv") return WriteCsv(*rows, write_lines, arguments.for_spreadsheet);
+  if (arguments.format == "jsonl") return WriteJsonLines(*rows, write_lines);
   if (arguments.format == "parquet") return WriteParquet(*rows, WriteToStdout);
   HEADRACE_ASSIGN_OR_RETURN(const uint64_t count, lake.Count(arguments.table, options));
   return WriteTable(*rows, count, WriteToStdout);
@@ -67,6 +71,7 @@ absl::Status Scan(const Arguments& arguments) {
   if (format == "parquet" && !arguments.count && isatty(STDOUT_FILENO) != 0) {
     return WrongCall("Parquet is not text; send it to a file, as in `> rows.parquet`");
   }
+  if (arguments.for_spreadsheet && format != "csv") return WrongCall("--for-spreadsheet needs --format csv");
   ScanOptions options;
   if (arguments.snapshot) {
     HEADRACE_ASSIGN_OR_RETURN(options.snapshot, ParseInteger("--snapshot", *arguments.snapshot, 0,
@@ -96,6 +101,8 @@ Examples:
                   {"--lake", "DIR", "The lake's folder", &arguments->lake, true},
                   {"--snapshot", "N", "Read the table as it was at this snapshot", &arguments->snapshot},
                   {"--format", "FORMAT", "table, csv, jsonl or parquet", &arguments->format},
+                  {"--for-spreadsheet", "", "In CSV, put ' before text that starts like a formula",
+                   &arguments->for_spreadsheet},
                   {"--count", "", "Print only the number of rows", &arguments->count}},
       .run = [arguments] { return Scan(*arguments); },
   };

@@ -1,26 +1,36 @@
 headrace_library(formats
   SOURCES
     block_pump.cc
+    column_names.cc
     csv_dialect.cc
+    csv_header.cc
     csv_reader.cc
     csv_rows.cc
     csv_splitter.cc
+    file_scan.cc
     input.cc
     ipc_reader.cc
     json_columns.cc
+    json_reader.cc
     json_rows.cc
     json_shredder.cc
     json_splitter.cc
     load_files.cc
     parquet_reader.cc
+    preview_files.cc
+    read_options.cc
     reader.cc
     source.cc
     source_files.cc
+    spelling.cc
     text_columns.cc
     text_dates.cc
+    text_encoding.cc
+    text_layout.cc
     text_numbers.cc
     text_rows.cc
     text_times.cc
     type_guess.cc
+    typed_rows.cc
   PUBLIC headrace::client headrace::columnar
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_xxhash simdjson::simdjson)

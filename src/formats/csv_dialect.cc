@@ -1,227 +1,266 @@
 #include "formats/csv_dialect.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <span>
 #include <string_view>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "formats/csv_header.h"
 #include "formats/csv_rows.h"
-#include "formats/reader.h"
 
 namespace headrace::formats {
 namespace {
 
-using std::string_view_literals::operator""sv;
-
 constexpr size_t kHeadBytes = 64 << 10;
-constexpr size_t kHeadLines = 20;
+constexpr size_t kHeadLines = 100;
+constexpr size_t kLookBytes = 4096;
 
-// The first lines, as they read with one delimiter. Never empty.
+// The first lines that are not blank, as they read in one syntax.
 struct Head {
-  char delimiter = ',';
+  CsvSyntax syntax;
   std::vector<CsvLine> lines;
+  size_t width = 1;    // That of most lines.
+  size_t misfits = 0;  // The other lines.
 
-  size_t width() const { return lines[0].fields.size(); }
-  bool splits() const { return width() > 1 && lines[0].well_quoted; }
-  bool even() const {
-    return std::ranges::all_of(
-        lines, [&](const CsvLine& line) { return line.well_quoted && line.fields.size() == width(); });
-  }
-  std::string name() const { return Quoted({&delimiter, 1}); }
+  std::string name() const { return Quoted({&syntax.delimiter, 1}); }
 };
 
-absl::Status Refuse(const Input& input, uint64_t line, std::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat(input.file().name, " line ", line, ": ", why));
-}
-
-absl::Status Skip(const Input& input, size_t bytes, uint64_t& line) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::string_view skipped, input.Named(input.stream().Peek(bytes)));
-  line += CountLineEnds(skipped);
-  return input.Named(input.stream().Advance(bytes));
-}
-
-// Passes a byte order mark, and blank lines unless they are rows. Returns whether anything is left.
-absl::StatusOr<bool> SkipToText(const Input& input, bool skip_blank_lines, uint64_t& line) {
-  constexpr size_t kLookBytes = 256;
-  HEADRACE_ASSIGN_OR_RETURN(std::string_view start, input.Named(input.stream().Peek(kLookBytes)));
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
-    return absl::InvalidArgumentError(input.file().name + " is UTF-16, not UTF-8 (convert it with iconv)");
+Head MakeHead(const CsvText& text) {
+  Head head{text.syntax, FirstLines(text, kHeadLines, kMaxColumns + 1)};
+  if (head.lines.empty()) return head;
+  std::map<size_t, size_t> counts;
+  for (const CsvLine& line : head.lines) counts[line.fields.size()] += line.well_quoted;
+  head.width = head.lines[0].fields.size();
+  for (const auto& [width, count] : counts) {
+    // Notes above a short table may outnumber its rows.
+    const bool below_notes = head.width == 1 && count > 1 &&
+                             std::ranges::all_of(std::span(head.lines).last(count), [&](const CsvLine& line) {
+                               return line.fields.size() == width;
+                             });
+    if (width > 1 && (count > counts[head.width] || below_notes)) head.width = width;
   }
-  if (start.starts_with("\xef\xbb\xbf")) HEADRACE_RETURN_IF_ERROR(Skip(input, 3, line));
-  while (true) {
-    HEADRACE_ASSIGN_OR_RETURN(start, input.Named(input.stream().Peek(kLookBytes)));
-    size_t blank = std::min(start.find_first_not_of("\r\n"), start.size());
-    if (blank == 0 || !skip_blank_lines) return !start.empty();
-    if (blank == kLookBytes && start.back() == '\r') --blank;  // Perhaps half of a CRLF.
-    HEADRACE_RETURN_IF_ERROR(Skip(input, blank, line));
-  }
-}
-
-absl::StatusOr<Head> PeekHead(const Input& input, char delimiter, uint64_t line) {
-  HEADRACE_ASSIGN_OR_RETURN(const CsvText text, PeekRows(input, delimiter, kHeadBytes, line));
-  Head head{delimiter, FirstLines(text, kHeadLines, kMaxColumns + 1)};
-  if (head.lines.empty()) head.lines.push_back({.fields = {""}});
+  head.misfits = head.lines.size() - counts[head.width];
   return head;
 }
 
-absl::StatusOr<Head> ChooseDelimiter(const Input& input, uint64_t line) {
-  std::vector<Head> heads;
-  absl::Status too_long;  // With the wrong delimiter, a quote may seem never to close.
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    absl::StatusOr<Head> head = PeekHead(input, delimiter, line);
-    if (head.ok()) {
-      heads.push_back(*std::move(head));
-    } else if (absl::IsInvalidArgument(head.status())) {
-      too_long = head.status();
-    } else {
-      return head.status();
+class HeadReader {
+ public:
+  HeadReader(const Input& input, const ReadOptions& options) : input_(input), options_(options) {}
+
+  absl::StatusOr<CsvDialect> Read() {
+    const CsvOptions& csv = options_.csv;
+    HEADRACE_ASSIGN_OR_RETURN(const std::string_view start, Look());
+    if (start.starts_with("\xef\xbb\xbf")) HEADRACE_RETURN_IF_ERROR(Skip(3));
+    HEADRACE_RETURN_IF_ERROR(SkipLines(csv.skip.value_or(0)));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<char> declared, TakeSepLine());
+    const std::optional<char> delimiter = csv.delimiter ? csv.delimiter : declared;
+    if (csv.header.value_or(options_.columns.empty())) HEADRACE_RETURN_IF_ERROR(SkipBlankLines());
+    HEADRACE_ASSIGN_OR_RETURN(const std::string_view rest, Look());
+    if (rest.empty()) return CsvDialect();
+
+    HEADRACE_ASSIGN_OR_RETURN(Head head, delimiter ? PeekHead(*delimiter) : ChooseDelimiter());
+    if (head.lines.empty()) {
+      if (csv.header.value_or(options_.columns.empty()))
+        return Refuse("there is no header, only blank lines");
+      head.lines.push_back(
+          {.fields = std::vector<std::string>(std::max<size_t>(1, options_.columns.size()))});
+    }
+    HEADRACE_RETURN_IF_ERROR(CheckFirstLine(head.lines[0]));
+    std::span<const CsvLine> lines = head.lines;
+    if (!csv.header && !csv.skip) {
+      HEADRACE_ASSIGN_OR_RETURN(const size_t titles, Placed(CountTitleLines(lines, head.width, options_)));
+      lines = lines.subspan(titles);
+      HEADRACE_RETURN_IF_ERROR(CheckFirstLine(lines[0]));
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const bool header,
+                              csv.header ? *csv.header : Placed(IsHeader(lines, options_)));
+    CsvDialect dialect{.syntax = head.syntax, .null = csv.null.value_or("")};
+    if (header) {
+      HEADRACE_RETURN_IF_ERROR(Skip(lines[0].begin));
+      dialect.header_line = line_;
+      if (!lines[0].well_quoted)
+        return Refuse("a quote in the header is never closed, or text follows its closing quote");
+      HEADRACE_RETURN_IF_ERROR(Skip(lines[0].end - lines[0].begin));
+    } else if (lines.size() < head.lines.size()) {
+      HEADRACE_RETURN_IF_ERROR(Skip(lines[0].begin));
+    }
+    dialect.first_line = line_;
+    ChooseColumns(lines, header, head.width, dialect);
+    return dialect;
+  }
+
+ private:
+  absl::Status Refuse(std::string_view why) const {
+    return absl::InvalidArgumentError(absl::StrCat(input_.file().name, " line ", line_, ": ", why));
+  }
+
+  template <typename T>
+  absl::StatusOr<T> Placed(absl::StatusOr<T> result) const {
+    if (!result.ok()) return Refuse(result.status().message());
+    return result;
+  }
+
+  // The next bytes, which never end in half of a CRLF.
+  absl::StatusOr<std::string_view> Look() const {
+    HEADRACE_ASSIGN_OR_RETURN(std::string_view text, input_.Named(input_.stream().Peek(kLookBytes)));
+    if (text.size() == kLookBytes && text.back() == '\r') text.remove_suffix(1);
+    return text;
+  }
+
+  absl::Status Skip(size_t bytes) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string_view skipped, input_.Named(input_.stream().Peek(bytes)));
+    line_ += CountLineEnds(skipped);
+    return input_.Named(input_.stream().Advance(bytes));
+  }
+
+  // Quotes mean nothing here.
+  absl::Status SkipLines(uint64_t count) {
+    for (const uint64_t first = line_; line_ - first < count;) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::string_view text, Look());
+      if (text.empty()) break;
+      const size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1);
+      HEADRACE_RETURN_IF_ERROR(Skip(end + 1 + text.substr(end).starts_with("\r\n")));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status SkipBlankLines() {
+    while (true) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::string_view text, Look());
+      const size_t blank = std::min(text.find_first_not_of("\r\n"), text.size());
+      if (blank == 0) return absl::OkStatus();
+      HEADRACE_RETURN_IF_ERROR(Skip(blank));
     }
   }
-  if (std::ranges::none_of(heads, &Head::splits)) {
-    HEADRACE_RETURN_IF_ERROR(too_long);
-    // One column, unless this line is a title and the table starts below it.
-    for (const Head& head : heads) {
-      const size_t split =
-          std::ranges::count_if(head.lines, [](const CsvLine& row) { return row.fields.size() > 1; });
-      if (head.delimiter == ',' || 2 * split < head.lines.size() || !head.lines[0].well_quoted) continue;
-      return Refuse(input, line,
-                    absl::StrCat("this line has no ", head.name(), " but most after it do; remove a title ",
-                                 "above the header, or for a single column pass -o delimiter=,"));
+
+  // Excel's way to name the delimiter.
+  absl::StatusOr<std::optional<char>> TakeSepLine() {
+    HEADRACE_ASSIGN_OR_RETURN(std::string_view text, Look());
+    text = text.substr(0, text.find_first_of("\r\n"));
+    if (absl::ConsumePrefix(&text, "\"") && !absl::ConsumeSuffix(&text, "\"")) return std::nullopt;
+    if (text.size() != 5 || !absl::StartsWithIgnoreCase(text, "sep=")) return std::nullopt;
+    const char delimiter = text[4];
+    if (delimiter != '\t' && (!absl::ascii_ispunct(delimiter) || delimiter == '"')) return std::nullopt;
+    HEADRACE_RETURN_IF_ERROR(SkipLines(1));
+    return delimiter;
+  }
+
+  absl::StatusOr<Head> PeekHead(char delimiter) const {
+    HEADRACE_ASSIGN_OR_RETURN(CsvText text,
+                              PeekRows(input_, {delimiter, delimiter != ' '}, kHeadBytes, line_));
+    // Spaces are padding, and not text, if the header has some and so do most rows.
+    Head padded = MakeHead(text);
+    size_t with = 0;
+    size_t without = 0;
+    for (const CsvLine& line : padded.lines) {
+      const size_t blank = std::ranges::count_if(line.fields, IsBlankField);
+      if (line.fields.size() != padded.width || blank + 1 >= padded.width) continue;
+      if (with == 0 && !line.has_padding) break;
+      ++(line.has_padding ? with : without);
     }
-    return heads[0];
+    if (padded.width > 1 && with > 0 && with >= 3 * without) return padded;
+    if (std::ranges::none_of(padded.lines, &CsvLine::has_padding)) {
+      padded.syntax.padded = false;
+      return padded;
+    }
+    HEADRACE_ASSIGN_OR_RETURN(text, PeekRows(input_, {delimiter}, kHeadBytes, line_));
+    return MakeHead(text);
   }
-  std::erase_if(heads, [](const Head& head) { return !head.splits(); });
-  if (std::ranges::any_of(heads, &Head::even)) {
-    std::erase_if(heads, [](const Head& head) { return !head.even(); });
+
+  absl::StatusOr<Head> ChooseDelimiter() const {
+    std::vector<Head> heads;
+    absl::Status too_long;  // With the wrong delimiter, a quote may seem never to close.
+    for (const char delimiter : {',', ';', '\t', '|'}) {
+      absl::StatusOr<Head> head = PeekHead(delimiter);
+      if (head.ok()) {
+        heads.push_back(*std::move(head));
+      } else if (absl::IsInvalidArgument(head.status())) {
+        too_long = head.status();
+      } else {
+        return head.status();
+      }
+    }
+    const auto splits = [](const Head& head) { return head.width > 1 && head.misfits < head.lines.size(); };
+    if (std::ranges::none_of(heads, splits)) {
+      HEADRACE_RETURN_IF_ERROR(too_long);
+      // One column. Its values may hold any delimiter that no line of the head has.
+      return *std::ranges::min_element(heads, {}, &Head::misfits);
+    }
+    std::erase_if(heads, std::not_fn(splits));
+    std::ranges::stable_sort(heads, {}, &Head::misfits);
+    if (heads.size() == 1 || heads[0].misfits < heads[1].misfits) return heads[0];
+    return Refuse(absl::StrCat("the delimiter could be ", heads[0].name(), " or ", heads[1].name(),
+                               "; say which with -o delimiter="));
   }
-  if (heads.size() == 1) return heads[0];
-  return Refuse(input, line,
-                absl::StrCat("the delimiter could be ", heads[0].name(), " or ", heads[1].name(),
-                             "; say which with -o delimiter="));
-}
 
-bool IsAmong(std::string_view name, const std::vector<std::string>& names) {
-  name = absl::StripAsciiWhitespace(name);
-  return std::ranges::any_of(names,
-                             [&](const std::string& other) { return absl::EqualsIgnoreCase(name, other); });
-}
+  absl::Status CheckFirstLine(const CsvLine& line) const {
+    const auto has_nul = [](const std::string& field) { return absl::StrContains(field, '\0'); };
+    if (std::ranges::any_of(line.fields, has_nul)) {
+      return Refuse("a NUL byte shows that this is not text in UTF-8, UTF-16 or Windows-1252");
+    }
+    if (line.fields.size() <= kMaxColumns) return absl::OkStatus();
+    return Refuse(absl::StrCat("there are more columns than the limit of ", kMaxColumns));
+  }
 
-// To take a row for the header loses it, and to take the header for a row invents one. So this errs towards
-// asking.
-absl::StatusOr<bool> HasHeader(const Input& input, const Head& head, const ReadOptions& options,
-                               uint64_t line) {
-  const std::vector<std::string>& first = head.lines[0].fields;
-  const auto in_doubt = [&](std::string_view why) {
-    return Refuse(input, line,
-                  absl::StrCat(why, "; pass -o header=true if this line names the columns, ",
-                               "or -o header=false if it is a row"));
-  };
-  if (!options.columns.empty()) {
-    const auto same = [](std::string_view a, std::string_view b) {
-      return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(a), b);
+  // Leaves out the fields that have neither a name nor, so far, a value.
+  void ChooseColumns(std::span<const CsvLine> lines, bool header, size_t usual_width,
+                     CsvDialect& dialect) const {
+    std::vector<std::string> names = lines[0].fields;
+    const std::span<const CsvLine> rows = lines.subspan(header);
+    const auto unused = [&](size_t field) {
+      return (!header || field >= names.size() || IsBlankField(names[field])) &&
+             std::ranges::all_of(rows, [&](const CsvLine& row) {
+               return row.fields.size() != dialect.width || field >= dialect.width ||
+                      IsBlankField(row.fields[field]);
+             });
     };
-    if (std::ranges::equal(first, options.columns, same)) return true;
-    if (std::ranges::any_of(first, LooksLikeValue)) return false;
-    if (std::ranges::any_of(first, [&](const std::string& name) { return IsAmong(name, options.columns); }) ||
-        (head.lines.size() > 1 && std::ranges::any_of(head.lines[1].fields, LooksLikeValue))) {
-      return in_doubt("this looks like a header, but with other names than --columns gives");
+    // The header and the rows may disagree on a delimiter at the end of the line.
+    dialect.width = rows.size() == 1 ? rows[0].fields.size() : usual_width;
+    const auto [narrow, wide] = std::minmax({names.size(), dialect.width});
+    for (size_t field = narrow; field < wide; ++field) {
+      if (!header || !unused(field) || wide > kMaxColumns) dialect.width = names.size();
     }
-    return false;
-  }
-  const std::vector<std::string> known =
-      options.table ? options.table->field_names() : std::vector<std::string>();
-  for (size_t i = 0; i < first.size(); ++i) {
-    if (LooksLikeValue(first[i]) && !IsAmong(first[i], known)) {
-      return in_doubt(Quoted(first[i]) + " looks like a value, not the name of a column");
-    }
-    // pandas and R leave the first column unnamed.
-    if (i > 0 && absl::StripAsciiWhitespace(first[i]).empty()) {
-      return in_doubt(absl::StrCat("column ", i + 1, " has no name, so this may be a title or a row"));
-    }
-  }
-  return true;
-}
+    names.resize(dialect.width);
 
-absl::Status CheckFirstLine(const Input& input, const Head& head, uint64_t line) {
-  const std::vector<std::string>& first = head.lines[0].fields;
-  if (std::ranges::any_of(first, [](const std::string& field) { return absl::StrContains(field, '\0'); })) {
-    return Refuse(input, line, "a NUL byte shows that this is not UTF-8 text; is it UTF-16, or not CSV?");
+    size_t wanted = options_.columns.size();
+    if (!header && wanted == 0) {
+      names.assign(dialect.width, "");
+      wanted = options_.table ? options_.table->num_fields() : dialect.width;
+    }
+    for (size_t field = 0; field < dialect.width; ++field) {
+      if (field >= std::max<size_t>(wanted, dialect.width == 1) && unused(field)) continue;
+      dialect.fields.push_back(field);
+      dialect.names.emplace_back(absl::StripAsciiWhitespace(names[field]));
+    }
+    if (!header && options_.columns.empty() && options_.table) {
+      dialect.names = options_.table->field_names();
+      // A row with more or fewer fields is then refused.
+      if (dialect.fields.size() != wanted) dialect.width = wanted;
+      dialect.fields.resize(wanted);
+      std::iota(dialect.fields.begin(), dialect.fields.end(), 0);
+    }
   }
-  if (absl::StartsWithIgnoreCase(first[0], "sep=") && first[0].size() <= 5) {
-    return Refuse(input, line, "Excel's \"sep=\" line is not understood; remove it");
-  }
-  if (first.size() > kMaxColumns) {
-    return Refuse(input, line, absl::StrCat("there are more columns than the limit of ", kMaxColumns));
-  }
-  return absl::OkStatus();
-}
+
+  const Input& input_;
+  const ReadOptions& options_;
+  uint64_t line_ = 1;
+};
 
 }  // namespace
 
-absl::StatusOr<CsvOptions> ParseCsvOptions(const std::map<std::string, std::string>& options) {
-  CsvOptions csv;
-  for (const auto& [name, value] : options) {
-    const auto refuse = [&](std::string_view wanted) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("option ", name, ": ", Quoted(value), " is not ", wanted));
-    };
-    if (name == "delimiter") {
-      const std::string_view text = value == "tab" || value == "\\t" ? "\t"sv : value;
-      if (text.size() != 1 || !absl::ascii_isascii(text[0]) || text.find_first_of("\"\r\n\0"sv) == 0) {
-        return refuse("\"tab\" or one ASCII character other than a quote or a line end");
-      }
-      csv.delimiter = text[0];
-    } else if (name == "header") {
-      if (!absl::SimpleAtob(value, &csv.header.emplace())) return refuse("true or false");
-    } else if (name == "null") {
-      csv.null = value;
-    } else {
-      return absl::InvalidArgumentError("there is no reader option " + Quoted(name) +
-                                        "; there are delimiter, header and null");
-    }
-  }
-  return csv;
-}
-
 absl::StatusOr<CsvDialect> ReadCsvHead(const Input& input, const ReadOptions& options) {
-  CsvDialect dialect{.null = options.csv.null.value_or("")};
-  uint64_t& line = dialect.first_line;
-  const bool may_have_header = options.csv.header.value_or(options.columns.empty());
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_text, SkipToText(input, may_have_header, line));
-  if (!has_text) return dialect;
-
-  std::optional<char> delimiter = options.csv.delimiter;
-  HEADRACE_ASSIGN_OR_RETURN(const Head head,
-                            delimiter ? PeekHead(input, *delimiter, line) : ChooseDelimiter(input, line));
-  HEADRACE_RETURN_IF_ERROR(CheckFirstLine(input, head, line));
-  dialect.delimiter = head.delimiter;
-  HEADRACE_ASSIGN_OR_RETURN(const bool header,
-                            options.csv.header ? *options.csv.header : HasHeader(input, head, options, line));
-
-  dialect.names.resize(head.width());
-  if (header) {
-    if (!head.lines[0].well_quoted) {
-      return Refuse(input, line, "a quote in the header is never closed, or text follows its closing quote");
-    }
-    for (size_t i = 0; i < head.width(); ++i) {
-      dialect.names[i] = absl::StripAsciiWhitespace(head.lines[0].fields[i]);
-    }
-    if (head.lines[0].end == 0) return Refuse(input, line, "there is no header, only blank lines");
-    HEADRACE_RETURN_IF_ERROR(Skip(input, head.lines[0].end, line));
-  } else if (options.table && options.columns.empty()) {
-    dialect.names = options.table->field_names();
-  }
-  for (size_t i = 0; i < dialect.names.size(); ++i) {
-    if (dialect.names[i].empty()) dialect.names[i] = absl::StrCat("column", i + 1);
-  }
-  return dialect;
+  return HeadReader(input, options).Read();
 }
 
 }  // namespace headrace::formats

@@ -58,7 +58,15 @@ std::optional<size_t> Unquote(char* field, size_t size) {
   return out - value;
 }
 
-bool OnlySpaces(std::string_view text) { return text.find_first_not_of(" \t") == std::string_view::npos; }
+bool IsEmptyRow(std::string_view row, char delimiter) {
+  return std::ranges::all_of(row,
+                             [=](char byte) { return byte == ' ' || byte == '\t' || byte == delimiter; });
+}
+
+void TrimPadding(const char* data, size_t& begin, size_t& end) {
+  while (begin < end && data[begin] == ' ') ++begin;
+  while (begin < end && data[end - 1] == ' ') --end;
+}
 
 bool IsUtf8(std::string_view text) {
   arrow::util::InitializeUTF8();
@@ -71,19 +79,24 @@ std::string Count(size_t count, std::string_view noun) {
 
 }  // namespace
 
-CsvRows::CsvRows(CsvText& text, size_t columns)
+CsvRows::CsvRows(CsvText& text, size_t columns, size_t max_faults)
     : text_(text),
       columns_(columns),
       // A row takes a line, and a byte for each column. One more may be begun and found too short.
       capacity_(std::min<size_t>(text.line_ends, text.size / columns) + 2),
       fields_(std::make_unique_for_overwrite<TextField[]>(capacity_ * columns)) {
-  Split(text);
-  if (!text.ascii && !IsUtf8({text.data, text.size})) CheckEncoding();
+  text.syntax.padded ? Split<true>(text, max_faults) : Split<false>(text, max_faults);
+  if (text.ascii || IsUtf8({text.data, text.size})) return;
+  for (size_t column = 0; column < columns; ++column) {
+    Refuse(column, std::not_fn(IsUtf8),
+           "is not UTF-8 (name the encoding with -o encoding=, or convert the file with iconv)");
+  }
 }
 
-void CsvRows::Split(CsvText& text) {
+template <bool kPadded>
+void CsvRows::Split(CsvText& text, size_t max_faults) {
   char* const data = text.data;
-  const char delimiter = text.delimiter;
+  const char delimiter = text.syntax.delimiter;
   const size_t columns = columns_;
   const size_t capacity = capacity_;
   FieldEnds ends(text);
@@ -92,62 +105,99 @@ void CsvRows::Split(CsvText& text) {
   size_t column = 0;
   TextField* row = fields_.get();
   for (size_t end = 0; ends.Next(end);) {
-    TextField field{static_cast<uint32_t>(begin), static_cast<uint32_t>(end - begin), 0};
+    size_t last = end;
+    if (kPadded) TrimPadding(data, begin, last);
+    TextField field{static_cast<uint32_t>(begin), static_cast<uint32_t>(last - begin), 0};
+    bool well_quoted = true;
     if (data[begin] == '"') {
-      const std::optional<size_t> size = Unquote(data + begin, end - begin);
-      if (!size) {
-        fault_ = {LineOf(begin), column,
-                  Quoted({data + begin, end - begin}) +
-                      " goes on after its closing quote (inside quotes, a quote is written twice)"};
-        break;
-      }
-      field = {static_cast<uint32_t>(begin + 1), static_cast<uint32_t>(*size), 1};
+      const std::optional<size_t> size = Unquote(data + begin, last - begin);
+      well_quoted = size.has_value();
+      field = {static_cast<uint32_t>(begin + 1), static_cast<uint32_t>(size.value_or(0)), 1};
     }
     row[column++ * capacity] = field;
     const bool row_ends = data[end] != delimiter;
-    if (!row_ends && column < columns) {
+    if (!row_ends && column < columns && well_quoted) [[likely]] {
       begin = end + 1;
       continue;
     }
-    if (row_ends && column == columns) {
-      ++row;
-    } else if (!row_ends || column > 1 || !OnlySpaces({data + row_begin, end - row_begin})) {
+    if (row_ends && column == columns && well_quoted) [[likely]] {
+      row += (row->size > 0 && data[row_begin] > ' ') || columns == 1 ||
+             !IsEmptyRow({data + row_begin, end - row_begin}, delimiter);
+    } else {
+      CsvFault fault{.offset = row_begin, .row_begin = row_begin};
+      if (!well_quoted) {
+        fault = {begin, column - 1, std::string(data + begin, last - begin), "", row_begin};
+        fault.what = Quoted(fault.value) +
+                     " goes on after its closing quote (inside quotes, a quote is written twice)";
+      }
       while (data[end] == delimiter && ends.Next(end)) ++column;
-      fault_ = {LineOf(row_begin), std::nullopt,
-                absl::StrCat("the row has ", Count(column + (data[end] == delimiter), "field"), ", not ",
-                             columns, " (the delimiter is ", Quoted({&text.delimiter, 1}), ")")};
-      break;
+      fault.row_end = end;
+      const std::string_view whole(data + row_begin, end - row_begin);
+      const bool open = data[end] == delimiter;  // The row's last quote is never closed.
+      fault.fatal = open || CountLineEnds(whole) > 0;
+      if (well_quoted) {
+        fault.what = absl::StrCat("the row has ", Count(column + open, "field"), ", not ", columns,
+                                  " (the delimiter is ", Quoted({&text.syntax.delimiter, 1}), ")");
+      }
+      if (open || columns == 1 || !IsEmptyRow(whole, delimiter)) {
+        faults_.push_back(std::move(fault));
+        if (faults_.back().fatal || faults_.size() > max_faults) {
+          row_begin = text.size;
+          break;
+        }
+      }
     }
     row_begin = begin = AfterLineEnd(data, end);
     column = 0;
   }
   rows_ = row - fields_.get();
-  if (!fault_ && row_begin < text.size) {
-    fault_ = {LineOf(begin), column,
-              "the quote before " + Quoted({data + begin + 1, text.size - begin - 1}, 40) +
-                  " is never closed; is the file cut short?"};
-  }
+  if (row_begin >= text.size) return;
+  while (data[begin] == ' ') ++begin;
+  faults_.push_back({.offset = begin,
+                     .column = column,
+                     .what = "the quote before " + Quoted({data + begin + 1, text.size - begin - 1}, 40) +
+                             " is never closed; is the file cut short?",
+                     .row_begin = row_begin,
+                     .row_end = text.size,
+                     .fatal = true});
 }
 
-void CsvRows::CheckEncoding() {
+void CsvRows::Refuse(size_t column, const std::function<bool(std::string_view)>& is_bad,
+                     std::string_view why) {
+  size_t kept = 0;
   for (size_t row = 0; row < rows_; ++row) {
-    for (size_t column = 0; column < columns_; ++column) {
-      const TextField& field = fields_[column * capacity_ + row];
-      const std::string_view value(text_.data + field.begin, field.size);
-      if (IsUtf8(value)) continue;
-      rows_ = row;
-      fault_ = {LineOf(field.begin), column, Quoted(value) + " is not UTF-8 (convert the file with iconv)"};
-      return;
+    const TextField field = fields_[column * capacity_ + row];
+    const std::string_view value(text_.data + field.begin, field.size);
+    if (is_bad(value)) {
+      const auto [begin, end] = Extent(row);
+      faults_.push_back(
+          {field.begin, column, std::string(value), absl::StrCat(Quoted(value), " ", why), begin, end});
+      continue;
     }
+    for (size_t i = 0; kept < row && i < columns_; ++i)
+      fields_[i * capacity_ + kept] = fields_[i * capacity_ + row];
+    ++kept;
   }
+  rows_ = kept;
 }
 
-TextColumn CsvRows::Column(size_t index, std::string_view null) const {
-  return {.text = text_.data, .fields = {&fields_[index * capacity_], rows_}, .null = null};
+TextColumn CsvRows::Column(size_t index, std::string_view null, const TextStyle* style) const {
+  return {.text = text_.data, .fields = {&fields_[index * capacity_], rows_}, .null = null, .style = style};
 }
 
-uint64_t CsvRows::LineOf(size_t offset) const {
-  return text_.first_line + CountLineEnds({text_.data, offset});
+std::pair<size_t, size_t> CsvRows::Extent(size_t row) const {
+  size_t begin = fields_[row].begin;
+  while (begin > 0 && text_.data[begin - 1] != '\n' && text_.data[begin - 1] != '\r') --begin;
+  size_t end = fields_[(columns_ - 1) * capacity_ + row].begin;
+  while ((text_.field_ends[end / 64] >> end % 64 & 1) == 0) ++end;
+  return {begin, end};
+}
+
+uint64_t CsvRows::LineOf(size_t offset) {
+  if (offset < counted_) counted_lines_ = counted_ = 0;
+  counted_lines_ += CountLineEnds({text_.data + counted_, offset - counted_});
+  counted_ = offset;
+  return text_.first_line + counted_lines_;
 }
 
 std::vector<CsvLine> FirstLines(const CsvText& text, size_t count, size_t max_fields) {
@@ -156,7 +206,11 @@ std::vector<CsvLine> FirstLines(const CsvText& text, size_t count, size_t max_fi
   CsvLine line;
   size_t begin = 0;
   for (size_t end = 0; lines.size() < count && ends.Next(end);) {
-    std::string field(text.data + begin, end - begin);
+    size_t first = begin;
+    size_t last = end;
+    if (text.syntax.padded) TrimPadding(text.data, first, last);
+    line.has_padding |= last - first < end - begin;
+    std::string field(text.data + first, last - first);
     if (field.starts_with('"')) {
       const std::optional<size_t> size = Unquote(field.data(), field.size());
       if (size) field = field.substr(1, *size);
@@ -164,9 +218,10 @@ std::vector<CsvLine> FirstLines(const CsvText& text, size_t count, size_t max_fi
     }
     if (line.fields.size() < max_fields) line.fields.push_back(std::move(field));
     begin = AfterLineEnd(text.data, end);
-    if (text.data[end] == text.delimiter) continue;
+    if (text.data[end] == text.syntax.delimiter) continue;
     line.end = std::min(begin, text.size);
-    if (line.fields.size() > 1 || !OnlySpaces({text.data + line.begin, end - line.begin})) {
+    if (line.fields.size() == max_fields ||
+        !IsEmptyRow({text.data + line.begin, end - line.begin}, text.syntax.delimiter)) {
       lines.push_back(std::move(line));
     }
     line = {.begin = begin};

@@ -33,18 +33,26 @@ Scan FindFieldEnds(CsvText& text) {
   text.field_ends.resize(words);
   uint64_t* const field_ends = text.field_ends.data();
   const char* const data = text.data;
-  const char delimiter = text.delimiter;
+  const char delimiter = text.syntax.delimiter;
+  const bool padded = text.syntax.padded;
   uint64_t line_count = 0;
   bool ascii = true;
   size_t rows_end = 0;
   // What the last byte of the word before was.
   uint64_t was_quoted = 0;  // All bits or none.
   uint64_t was_boundary = 1;
+  uint64_t was_separator = 1;  // Or a space that follows one.
   uint64_t was_return = 0;
   for (size_t word = 0; word < words; ++word) {
     const ByteMarks bytes(data + word * kWordBytes);
     Marks marks{bytes.Equal('"'), bytes.Equal(delimiter), bytes.Equal('\n'), bytes.Equal('\r')};
-    const uint64_t separators = marks.delimiters | marks.feeds | marks.returns;
+    uint64_t separators = marks.delimiters | marks.feeds | marks.returns;
+    if (padded) {
+      // Adding the first bit of a run of spaces carries through all of it.
+      const uint64_t spaces = bytes.Equal(' ');
+      separators |= spaces & ~(spaces + (spaces & (separators << 1 | was_separator)));
+      was_separator = separators >> 63;
+    }
     uint64_t quoted = was_quoted;
     while (marks.quotes != 0) {
       // A quote may open after a separator, or after a closing quote, which is how one is doubled. Past the
@@ -80,10 +88,10 @@ void CutAt(CsvText& text, size_t size) {
 
 }  // namespace
 
-absl::StatusOr<CsvText> TakeRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line) {
+absl::StatusOr<CsvText> TakeRows(const Input& input, CsvSyntax syntax, size_t bytes, uint64_t first_line) {
   SequentialStream& stream = input.stream();
   for (bytes = std::min(bytes, kMaxRowBytes);; bytes = std::min(2 * bytes, kMaxRowBytes)) {
-    CsvText text{.delimiter = delimiter, .first_line = first_line};
+    CsvText text{.syntax = syntax, .first_line = first_line};
     HEADRACE_ASSIGN_OR_RETURN(text.buffer, input.Named(arrow::AllocateBuffer(bytes + 1 + 2 * kTextPadding)));
     text.data = text.buffer->mutable_data_as<char>();
     // One byte more shows whether a CR at the end is half of a CRLF.
@@ -119,8 +127,8 @@ absl::StatusOr<CsvText> TakeRows(const Input& input, char delimiter, size_t byte
   }
 }
 
-absl::StatusOr<CsvText> PeekRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line) {
-  HEADRACE_ASSIGN_OR_RETURN(CsvText text, TakeRows(input, delimiter, bytes, first_line));
+absl::StatusOr<CsvText> PeekRows(const Input& input, CsvSyntax syntax, size_t bytes, uint64_t first_line) {
+  HEADRACE_ASSIGN_OR_RETURN(CsvText text, TakeRows(input, syntax, bytes, first_line));
   input.stream().Unread({text.data, text.size});
   return text;
 }

@@ -18,6 +18,11 @@ namespace headrace::formats {
 
 inline constexpr size_t kMaxRowBytes = size_t{16} << 20;
 
+struct CsvSyntax {
+  char delimiter = ',';
+  bool padded = false;  // Spaces around a field, and so before its quote, are no part of it.
+};
+
 struct CsvText {
   std::shared_ptr<arrow::Buffer> buffer;
   char* data = nullptr;  // Followed by at least kTextPadding readable bytes.
@@ -25,17 +30,17 @@ struct CsvText {
   // A bit for each byte that ends a field: a delimiter, or the first byte of a line end, outside quotes. A
   // last row without a line end is given one at `size`, unless its quote is still open.
   std::vector<uint64_t> field_ends;
-  char delimiter = ',';
+  CsvSyntax syntax;
   bool ascii = false;       // If true, it need not be checked for UTF-8.
   uint64_t first_line = 1;  // In its file.
   uint64_t line_ends = 0;   // Quoted ones too.
 };
 
 // Takes as many whole rows as fit in `bytes`, or more bytes if one row needs them.
-absl::StatusOr<CsvText> TakeRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line);
+absl::StatusOr<CsvText> TakeRows(const Input& input, CsvSyntax syntax, size_t bytes, uint64_t first_line);
 
 // The same, but the rows stay unread.
-absl::StatusOr<CsvText> PeekRows(const Input& input, char delimiter, size_t bytes, uint64_t first_line);
+absl::StatusOr<CsvText> PeekRows(const Input& input, CsvSyntax syntax, size_t bytes, uint64_t first_line);
 
 uint64_t CountLineEnds(std::string_view text);
 

@@ -18,6 +18,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "formats/text_encoding.h"
 
 namespace headrace::formats {
 namespace {
@@ -151,6 +152,14 @@ absl::StatusOr<Input> Input::Open(const SourceFile& file, std::stop_token stop) 
   }
   return input;
 }
+
+void Input::DecodeText(Encoding encoding) {
+  auto decoding = std::make_shared<DecodingStream>(std::move(plain_), encoding);
+  decoding_ = decoding.get();
+  plain_ = std::move(decoding);
+}
+
+Encoding Input::encoding() const { return decoding_->encoding(); }
 
 absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Input::Seekable() const {
   return Named(file_.regular && plain_ == stored_ ? arrow::io::ReadableFile::Open(file_.path)

@@ -12,6 +12,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
 
+#include "formats/read_options.h"
 #include "formats/source_files.h"
 
 namespace headrace::formats {
@@ -45,6 +46,8 @@ class SequentialStream : public arrow::io::InputStream {
   bool came_short_ = false;
 };
 
+class DecodingStream;
+
 class Input {
  public:
   // `stop` ends a wait for a pipe.
@@ -52,6 +55,11 @@ class Input {
 
   const SourceFile& file() const { return file_; }
   SequentialStream& stream() const { return *plain_; }
+
+  // Makes stream() give UTF-8, before anything is read.
+  void DecodeText(Encoding encoding);
+  // After that: what the text has shown itself to be so far.
+  Encoding encoding() const;
 
   // How much of the file, as it is stored, has been read.
   uint64_t stored_position() const { return *stored_->Tell(); }
@@ -71,7 +79,8 @@ class Input {
  private:
   SourceFile file_;
   std::shared_ptr<SequentialStream> stored_;
-  std::shared_ptr<SequentialStream> plain_;  // The same object, unless the file is compressed.
+  std::shared_ptr<SequentialStream> plain_;  // The same object, unless the file is compressed or text.
+  const DecodingStream* decoding_ = nullptr;
 };
 
 }  // namespace headrace::formats

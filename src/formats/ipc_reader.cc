@@ -22,23 +22,25 @@ arrow::ipc::IpcReadOptions IpcOptions() {
 
 class BatchBlock : public Block {
  public:
-  BatchBlock(std::string place, std::shared_ptr<arrow::RecordBatch> batch, uint64_t stored_bytes,
-             std::shared_ptr<const Layout> layout)
-      : place_(std::move(place)),
+  // Adds its rows to `rows_so_far`.
+  BatchBlock(std::string file, std::shared_ptr<arrow::RecordBatch> batch, uint64_t& rows_so_far,
+             uint64_t stored_bytes, std::shared_ptr<const Layout> layout)
+      : file_(std::move(file)),
         batch_(std::move(batch)),
+        rows_before_(std::exchange(rows_so_far, rows_so_far + batch_->num_rows())),
         stored_bytes_(stored_bytes),
         layout_(std::move(layout)) {}
 
-  absl::Status Decode(const Emit& emit) override {
-    const auto batch = FromArrow(Arrange(*batch_, *layout_));
-    return batch.ok() ? emit(**batch, stored_bytes_) : Annotate(batch.status(), place_);
+  absl::Status Decode(const Emit& emit, std::vector<RejectedRow>& rejected) override {
+    return EmitTypedRows(file_, *batch_, rows_before_, stored_bytes_, *layout_, emit, rejected);
   }
 
   size_t memory_bytes() const override { return arrow::util::TotalBufferSize(*batch_); }
 
  private:
-  const std::string place_;
+  const std::string file_;
   const std::shared_ptr<arrow::RecordBatch> batch_;
+  const uint64_t rows_before_;
   const uint64_t stored_bytes_;
   const std::shared_ptr<const Layout> layout_;
 };
@@ -48,15 +50,16 @@ class IpcFileReader : public FileReader {
   IpcFileReader(Input input, std::shared_ptr<arrow::ipc::RecordBatchFileReader> batches)
       : input_(std::move(input)), batches_(std::move(batches)) {}
 
+  Format format() const override { return Format::kArrow; }
   arrow::FieldVector columns() const override { return batches_->schema()->fields(); }
 
   absl::StatusOr<std::unique_ptr<Block>> Next(const std::shared_ptr<const Layout>& layout) override {
     if (next_ == batches_->num_record_batches()) return nullptr;
-    std::string place = absl::StrCat(input_.file().name, " batch ", next_ + 1);
+    const std::string place = absl::StrCat(input_.file().name, " batch ", next_ + 1);
     auto batch = FromArrow(batches_->ReadRecordBatch(next_++));
     if (!batch.ok()) return Annotate(batch.status(), place);
     const uint64_t size = input_.file().regular ? input_.file().size : input_.stored_position();
-    return std::make_unique<BatchBlock>(std::move(place), *std::move(batch),
+    return std::make_unique<BatchBlock>(input_.file().name, *std::move(batch), rows_,
                                         size / batches_->num_record_batches(), layout);
   }
 
@@ -64,6 +67,7 @@ class IpcFileReader : public FileReader {
   const Input input_;
   const std::shared_ptr<arrow::ipc::RecordBatchFileReader> batches_;
   int next_ = 0;
+  uint64_t rows_ = 0;
 };
 
 // Streams may follow one another, as `cat` joins them, and each must end with its marker. The format would
@@ -81,16 +85,18 @@ class IpcStreamReader : public FileReader {
     return absl::InvalidArgumentError(input_.file().name + " holds a second stream with other columns");
   }
 
+  Format format() const override { return Format::kArrow; }
   arrow::FieldVector columns() const override { return schema_->fields(); }
 
   absl::StatusOr<std::unique_ptr<Block>> Next(const std::shared_ptr<const Layout>& layout) override {
-    std::string place = absl::StrCat(input_.file().name, " batch ", ++count_);
+    const std::string place = absl::StrCat(input_.file().name, " batch ", ++count_);
     while (true) {
       auto batch = FromArrow(batches_->Next());
       if (!batch.ok()) return Annotate(batch.status(), place);
       if (*batch) {
         const uint64_t before = std::exchange(reported_, input_.stored_position());
-        return std::make_unique<BatchBlock>(std::move(place), *std::move(batch), reported_ - before, layout);
+        return std::make_unique<BatchBlock>(input_.file().name, *std::move(batch), rows_, reported_ - before,
+                                            layout);
       }
       if (input_.stream().came_short()) {
         return absl::DataLossError(input_.file().name + " is cut short: it has no end-of-stream marker");
@@ -106,6 +112,7 @@ class IpcStreamReader : public FileReader {
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<arrow::RecordBatchReader> batches_;
   uint64_t count_ = 0;
+  uint64_t rows_ = 0;
   uint64_t reported_ = 0;
 };
 

@@ -128,6 +128,9 @@ absl::StatusOr<std::shared_ptr<arrow::ArrayData>> JsonColumn::Build(const char* 
   }
   array->buffers.push_back(arrow::Buffer::FromVector(offsets));
   if (shape == Shape::kMap) {
+    // Arrow allows no NULL key even in a row that is about to be left out.
+    array->child_data[0]->buffers[0] = nullptr;
+    array->child_data[0]->null_count = 0;
     auto entries = arrow::ArrayData::Make(field->type()->field(0)->type(), offsets.back(), {nullptr},
                                           std::move(array->child_data), 0);
     array->child_data = {std::move(entries)};

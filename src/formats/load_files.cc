@@ -1,17 +1,16 @@
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
 
-#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "formats/block_pump.h"
+#include "formats/file_scan.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
@@ -20,33 +19,8 @@ namespace headrace {
 namespace formats {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-// A block and what it is parsed into take about this many times its size.
-constexpr size_t kBlockExpansion = 4;
-constexpr size_t kMinBlockBytes = size_t{64} << 10;
 // A sink that fails every load as if it had restarted must not be sent the files for ever.
 constexpr int kMaxStreams = 10;
-constexpr absl::Duration kAbortPatience = absl::Seconds(30);
-
-absl::Status Stopped() { return absl::CancelledError("the load was stopped; nothing was loaded"); }
-
-absl::StatusOr<ReadOptions> ToReadOptions(const FileOptions& options) {
-  ReadOptions read{.columns = options.columns};
-  if (options.format == "csv") read.format = Format::kCsv;
-  if (options.format == "parquet") read.format = Format::kParquet;
-  if (options.format == "arrow") read.format = Format::kArrow;
-  if (!read.format && !options.format.empty()) {
-    return RefusedError("there is no format " + Quoted(options.format) +
-                        "; there are csv, parquet and arrow");
-  }
-  if (options.threads < 0 || options.threads > kMaxThreads) {
-    return RefusedError(
-        absl::StrCat("there can be at most ", kMaxThreads, " threads, not ", options.threads));
-  }
-  if (std::ranges::count(options.columns, "") > 0) return RefusedError("a name among the columns is empty");
-  HEADRACE_ASSIGN_OR_RETURN(read.csv, ParseCsvOptions(options.reader_options));
-  return read;
-}
 
 // Waits for the callback of a client's call, or for `stop`. A result that comes after that is dropped.
 template <typename T, typename Call>
@@ -63,7 +37,7 @@ absl::StatusOr<T> Await(const std::stop_token& stop, Call call) {
     slot->filled.notify_all();
   });
   std::unique_lock lock(slot->mutex);
-  if (!slot->filled.wait(lock, stop, [&] { return slot->result.has_value(); })) return Stopped();
+  if (!slot->filled.wait(lock, stop, [&] { return slot->result.has_value(); })) return LoadStopped();
   return *std::move(slot->result);
 }
 
@@ -75,51 +49,31 @@ void Pause(absl::Duration time, const std::stop_token& stop) {
 
 class FileLoad {
  public:
-  FileLoad(Client& client, std::vector<SourceFile> files, LoadSpec spec, ReadOptions read,
-           const FileOptions& options)
-      : client_(client),
-        files_(std::move(files)),
-        spec_(std::move(spec)),
-        read_(std::move(read)),
-        options_(options) {
-    const size_t blocks = options.memory_bytes / kBlockExpansion;
-    threads_ =
-        std::clamp<size_t>(blocks / kMinBlockBytes, 1, options.threads > 0 ? options.threads : CoreCount());
-    read_.block_bytes = std::clamp(blocks / threads_, kMinBlockBytes, read_.block_bytes);
-  }
+  FileLoad(Client& client, FileScan& scan, LoadSpec spec, const FileOptions& options)
+      : client_(client), scan_(scan), spec_(std::move(spec)), options_(options) {}
 
   absl::StatusOr<Receipt> Run() {
-    const bool rereadable = TotalSize(files_).has_value();
     int announced = -1;  // Attempts that get no stream are one outage, and announced once.
     absl::Duration pause = absl::Milliseconds(20);
     while (true) {
       absl::StatusOr<Receipt> result = Attempt();
+      if (result.ok()) return result;
       const absl::Status& error = result.status();
-      if (result.ok() || IsUnknownOutcome(error)) return result;
-      if (options_.stop.stop_requested()) return Stopped();
-
-      if (IsWrongGuess(error) && guesses_.empty()) {
-        if (!rereadable) {
-          return RefusedError(
-              absl::StrCat(error.message(), ", the type that the first rows suggested. A pipe ",
-                           "cannot be read again: create the table first, or load from a file"));
-        }
-        if (options_.on_restart) options_.on_restart(error);
-        const absl::Status surveyed = SurveyAll();
-        if (!surveyed.ok()) return options_.stop.stop_requested() ? Stopped() : surveyed;
-        last_progress_ = absl::Now();
+      if (IsUnknownOutcome(error)) unknown_ = error;
+      if (options_.stop.stop_requested()) return Failure(LoadStopped());
+      if (IsWrongGuess(error)) {
+        if (const absl::Status revised = scan_.Revise(error); !revised.ok()) return Failure(revised);
+        last_progress_ = absl::GetCurrentTimeNanos();
         continue;
       }
-      // The server may hear of an attempt's abort only after the next attempt has asked for the label.
-      const bool own_label = streams_ > 0 && absl::IsAlreadyExists(error);
-      if (own_label && absl::Now() < last_progress_ + kAbortPatience) {
-        Pause(pause, options_.stop);
-        continue;
+      // The first two promise that nothing was committed. The label is in use while a commit is under way.
+      const bool may_pass = absl::IsUnavailable(error) || absl::IsAborted(error) || IsUnknownOutcome(error) ||
+                            (absl::IsAlreadyExists(error) && !unknown_.ok());
+      if (!may_pass || !TotalSize(scan_.files()) || streams_ == kMaxStreams ||
+          absl::Now() + pause >= absl::FromUnixNanos(last_progress_) + options_.retry_for ||
+          (IsUnknownOutcome(error) && absl::IsUnimplemented(CheckStoresLabels()))) {
+        return Failure(error);
       }
-      // Both codes promise that nothing was committed.
-      if (!rereadable || !(absl::IsUnavailable(error) || absl::IsAborted(error))) return result;
-      if (streams_ == kMaxStreams || absl::Now() + pause >= last_progress_ + options_.retry_for)
-        return result;
       if (std::exchange(announced, streams_) != streams_ && options_.on_restart) options_.on_restart(error);
       Pause(pause, options_.stop);
       pause = std::min(2 * pause, absl::Seconds(1));
@@ -127,6 +81,15 @@ class FileLoad {
   }
 
  private:
+  // That a later attempt failed does not show that an earlier one has not committed.
+  absl::Status Failure(const absl::Status& error) const { return unknown_.ok() ? error : unknown_; }
+
+  // Asks for a label that is new, since for ours the server may answer from its own memory.
+  absl::Status CheckStoresLabels() {
+    const auto lookup = [&](auto done) { client_.Lookup(spec_.table, RandomId(), std::move(done)); };
+    return Await<LoadState>(options_.stop, lookup).status();
+  }
+
   // Null if there is no table, or if the sink does not tell its columns.
   absl::StatusOr<std::shared_ptr<arrow::Schema>> DescribeTable() {
     const absl::StatusOr<TableSchema> table =
@@ -138,77 +101,55 @@ class FileLoad {
   }
 
   absl::StatusOr<Receipt> Attempt() {
-    HEADRACE_ASSIGN_OR_RETURN(read_.table, DescribeTable());
-    HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source,
-                              Source::Open(files_, read_, guesses_, options_.stop));
+    // Without stored labels, a second attempt could load the rows twice.
+    if (!unknown_.ok()) HEADRACE_RETURN_IF_ERROR(CheckStoresLabels());
+    HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Schema> table, DescribeTable());
+    HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, scan_.Open(std::move(table)));
     HEADRACE_RETURN_IF_ERROR(SetSchema(spec_, *source->schema()));
     const auto open = [&](auto done) { client_.OpenStream(spec_, std::move(done)); };
     HEADRACE_ASSIGN_OR_RETURN(const auto stream, Await<std::unique_ptr<Stream>>(options_.stop, open));
     ++streams_;
-    if (std::optional<Receipt> first = stream->duplicate()) return *std::move(first);
-    const std::stop_callback abort(options_.stop, [&] { stream->Abort(Stopped()); });
-    HEADRACE_RETURN_IF_ERROR(Send(*source, *stream));
-    return stream->Commit();
+    std::optional<Receipt> receipt = stream->duplicate();
+    if (!receipt) {
+      const std::stop_callback abort(options_.stop, [&] { stream->Abort(LoadStopped()); });
+      HEADRACE_RETURN_IF_ERROR(Send(*source, *stream));
+      bad_rows_ = scan_.bad_rows();
+      HEADRACE_ASSIGN_OR_RETURN(receipt, stream->Commit());
+    }
+    // After an unknown outcome, the commit that the label shows is this call's own.
+    if (!unknown_.ok()) receipt->duplicate = false;
+    receipt->bad_rows = bad_rows_;
+    return *std::move(receipt);
   }
 
   absl::Status Send(Source& source, Stream& stream) {
     // They outlive the threads: dropping one mid-batch would fail the stream before the first bad row is
     // known.
-    std::vector<std::unique_ptr<Producer>> producers(threads_);
+    std::vector<std::unique_ptr<Producer>> producers(scan_.threads());
     for (std::unique_ptr<Producer>& producer : producers) producer = stream.NewProducer();
-    const bool ordered = spec_.order == Order::kParallel;
-    std::mutex progress_mutex;
-    FileProgress progress{.total_bytes = TotalSize(files_)};
-
-    const auto send = [&](const BlockTask& task) {
-      Producer& producer = *producers[task.thread];
-      if (ordered) HEADRACE_RETURN_IF_ERROR(producer.BeginBatch(task.index, task.watermark));
-      HEADRACE_RETURN_IF_ERROR(
-          task.block->Decode([&](const arrow::RecordBatch& batch, uint64_t stored_bytes) {
-            HEADRACE_RETURN_IF_ERROR(Append(producer, batch));
-            const std::lock_guard lock(progress_mutex);
-            last_progress_ = absl::Now();
-            progress.rows += batch.num_rows();
-            progress.bytes += stored_bytes;
-            if (options_.on_progress) options_.on_progress(progress);
-            return absl::OkStatus();
-          }));
-      return ordered ? producer.EndBatch(task.watermark) : absl::OkStatus();
+    FileScan::Output output{.on_failure = [&](const absl::Status& error) { stream.Abort(error); }};
+    output.rows = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
+      HEADRACE_RETURN_IF_ERROR(Append(*producers[task.thread], batch));
+      last_progress_ = absl::GetCurrentTimeNanos();
+      return absl::OkStatus();
     };
-    HEADRACE_RETURN_IF_ERROR(
-        PumpBlocks(source, {.threads = threads_,
-                            .memory_bytes = options_.memory_bytes,
-                            .work = send,
-                            .on_failure = [&](const absl::Status& error) { stream.Abort(error); }}));
-    progress.bytes = progress.total_bytes.value_or(progress.bytes);
-    if (options_.on_progress) options_.on_progress(progress);
-    return options_.stop.stop_requested() ? Stopped() : absl::OkStatus();
-  }
-
-  // Looks at every value, so that one more attempt is enough however many columns were guessed wrong.
-  absl::Status SurveyAll() {
-    HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source,
-                              Source::Open(files_, read_, {}, options_.stop));
-    guesses_.resize(source->schema()->num_fields());
-    std::vector<std::vector<TypeGuess>> by_thread(threads_, guesses_);
-    const auto survey = [&](const BlockTask& task) { return task.block->Survey(by_thread[task.thread]); };
-    HEADRACE_RETURN_IF_ERROR(
-        PumpBlocks(*source, {.threads = threads_, .memory_bytes = options_.memory_bytes, .work = survey}));
-    for (const std::vector<TypeGuess>& guesses : by_thread) {
-      for (size_t i = 0; i < guesses.size(); ++i) guesses_[i].Add(guesses[i]);
+    if (spec_.order == Order::kParallel) {
+      output.begin = [&](const BlockTask& task) {
+        return producers[task.thread]->BeginBatch(task.index, task.watermark);
+      };
+      output.end = [&](const BlockTask& task) { return producers[task.thread]->EndBatch(task.watermark); };
     }
-    return absl::OkStatus();
+    return scan_.Read(source, output);
   }
 
   Client& client_;
-  const std::vector<SourceFile> files_;
+  FileScan& scan_;
   LoadSpec spec_;
-  ReadOptions read_;
   const FileOptions& options_;
-  int threads_ = 1;
-  absl::Time last_progress_ = absl::Now();
-  int streams_ = 0;                 // Opened so far.
-  std::vector<TypeGuess> guesses_;  // From all the rows. Empty until the first rows have proved too few.
+  std::atomic<int64_t> last_progress_ = absl::GetCurrentTimeNanos();
+  int streams_ = 0;        // Opened so far.
+  uint64_t bad_rows_ = 0;  // Of the last attempt that read every row.
+  absl::Status unknown_;   // Set once an attempt may have committed.
 };
 
 }  // namespace
@@ -227,7 +168,9 @@ absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>
       HEADRACE_ASSIGN_OR_RETURN(spec.fingerprint, formats::Fingerprint(files));
     }
     if (spec.order != Order::kUnordered) spec.order = Order::kParallel;
-    return formats::FileLoad(client, std::move(files), std::move(spec), std::move(read), options).Run();
+    read.on_new_column = spec.on_new_column;
+    formats::FileScan scan(std::move(files), std::move(read), options);
+    return formats::FileLoad(client, scan, std::move(spec), options).Run();
   });
 }
 

@@ -46,8 +46,9 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(const 
 
 class RowGroupBlock : public Block {
  public:
-  RowGroupBlock(std::shared_ptr<const ParquetFile> file, int index, std::shared_ptr<const Layout> layout)
-      : file_(std::move(file)), index_(index), layout_(std::move(layout)) {
+  RowGroupBlock(std::shared_ptr<const ParquetFile> file, int index, uint64_t rows_before,
+                std::shared_ptr<const Layout> layout)
+      : file_(std::move(file)), index_(index), rows_before_(rows_before), layout_(std::move(layout)) {
     // Writers aim at 1 MiB for a page, and for a dictionary.
     constexpr int64_t kColumnBytes = 3 << 20;
     const auto group = file_->metadata->RowGroup(index_);
@@ -59,7 +60,7 @@ class RowGroupBlock : public Block {
     }
   }
 
-  absl::Status Decode(const Emit& emit) override {
+  absl::Status Decode(const Emit& emit, std::vector<RejectedRow>& rejected) override {
     HEADRACE_ASSIGN_OR_RETURN(const auto reader, Placed(NewArrowReader(*file_)));
     // The footer does not tell how large dictionary-encoded values are, so each batch sizes the next.
     int64_t batch_rows = 32;
@@ -69,10 +70,11 @@ class RowGroupBlock : public Block {
                                  static_cast<double>(std::max<int64_t>(1, file_->metadata->num_rows()));
     int64_t rows = 0;
     while (true) {
-      HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::RecordBatch> batch, Placed(batches->Next()));
+      HEADRACE_ASSIGN_OR_RETURN(const auto batch, Placed(batches->Next()));
       if (!batch) break;
-      HEADRACE_ASSIGN_OR_RETURN(batch, Placed(Arrange(*batch, *layout_)));
-      HEADRACE_RETURN_IF_ERROR(emit(*batch, static_cast<uint64_t>(bytes_per_row * batch->num_rows())));
+      const auto stored_bytes = static_cast<uint64_t>(bytes_per_row * batch->num_rows());
+      HEADRACE_RETURN_IF_ERROR(
+          EmitTypedRows(file_->name, *batch, rows_before_ + rows, stored_bytes, *layout_, emit, rejected));
       rows += batch->num_rows();
       const int64_t fitting =
           batch->num_rows() * file_->batch_bytes / (1 + arrow::util::TotalBufferSize(*batch));
@@ -96,6 +98,7 @@ class RowGroupBlock : public Block {
 
   const std::shared_ptr<const ParquetFile> file_;
   const int index_;
+  const uint64_t rows_before_;
   const std::shared_ptr<const Layout> layout_;
   int64_t rows_ = 0;
   size_t memory_bytes_ = 0;
@@ -106,12 +109,14 @@ class ParquetReader : public FileReader {
   ParquetReader(ParquetFile file, arrow::FieldVector columns)
       : file_(std::make_shared<ParquetFile>(std::move(file))), columns_(std::move(columns)) {}
 
+  Format format() const override { return Format::kParquet; }
   arrow::FieldVector columns() const override { return columns_; }
 
   absl::StatusOr<std::unique_ptr<Block>> Next(const std::shared_ptr<const Layout>& layout) override {
     if (next_ == file_->metadata->num_row_groups()) return nullptr;
     try {
-      return std::make_unique<RowGroupBlock>(file_, next_++, layout);
+      const uint64_t before = std::exchange(rows_, rows_ + file_->metadata->RowGroup(next_)->num_rows());
+      return std::make_unique<RowGroupBlock>(file_, next_++, before, layout);
     } catch (const parquet::ParquetException& error) {
       return absl::DataLossError(absl::StrCat(file_->name, ": ", error.what()));
     }
@@ -121,6 +126,7 @@ class ParquetReader : public FileReader {
   const std::shared_ptr<const ParquetFile> file_;
   const arrow::FieldVector columns_;
   int next_ = 0;
+  uint64_t rows_ = 0;  // In the row groups so far.
 };
 
 }  // namespace

@@ -5,36 +5,38 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "formats/csv_dialect.h"
 #include "formats/input.h"
+#include "formats/read_options.h"
 #include "formats/type_guess.h"
+
+namespace headrace {
+class Conversion;
+}
 
 namespace headrace::formats {
 
-inline constexpr size_t kMaxColumns = 10'000;
-
-enum class Format { kCsv, kParquet, kArrow };
-
-struct ReadOptions {
-  std::optional<Format> format;
-  std::vector<std::string> columns;
-  CsvOptions csv;
-  size_t block_bytes = size_t{512} << 10;  // Of text in a block, or of columns in a decoded batch.
-  std::shared_ptr<arrow::Schema> table;    // Null if there is none yet.
-};
+struct BadRow;
 
 // How the columns of one file become those of the load.
 struct Layout {
   std::shared_ptr<arrow::Schema> schema;
-  std::vector<size_t> file_columns;  // For each field of `schema`.
-  bool guessed = false;              // The types come from the data, so no value may lose anything in them.
+  std::vector<size_t> file_columns;  // For each field of `schema`. JSON has none.
+  uint64_t max_bad_rows = 0;
+
+  // For text.
+  std::vector<TextStyle> styles;  // For each field of `schema`; for JSON, one for all.
+  bool guessed = false;           // The types come from the data.
+  bool provisional = false;       // They, or the styles, could change after a look at all the rows.
+  bool skip_unknown_keys = false;
+
+  // For the other formats, if the file's types are not the load's: from the columns in the load's order.
+  std::shared_ptr<const Conversion> conversion;
 };
 
 // Consecutive rows of a file. It is used once, on any thread, and may outlive its reader.
@@ -45,11 +47,12 @@ class Block {
 
   virtual ~Block() = default;
 
-  // Emits the rows in order, or fails at the first bad one.
-  virtual absl::Status Decode(const Emit& emit) = 0;
+  // Emits the good rows in order, and lists the others. Fails at the first past the layout's limit, which is
+  // then the last in the list.
+  virtual absl::Status Decode(const Emit& emit, std::vector<RejectedRow>& rejected) = 0;
 
-  // In place of Decode, for formats without types: narrows the guess for each column of the load.
-  virtual absl::Status Survey(std::vector<TypeGuess>& /*guesses*/) { return absl::OkStatus(); }
+  // In place of Decode, for text: adds its values to `rows`, and passes over bad rows.
+  virtual absl::Status Survey(TypeGuess& /*rows*/) { return absl::OkStatus(); }
 
   // About the most that it holds until it is decoded.
   virtual size_t memory_bytes() const = 0;
@@ -60,15 +63,18 @@ class FileReader {
  public:
   virtual ~FileReader() = default;
 
-  // In the file's order.
+  virtual Format format() const = 0;
+  // The format and what was told of its dialect so far, for people.
+  virtual std::string Describe() const { return std::string(NameOf(format())); }
+  // In the file's order. Those of CSV are all strings, and JSON has none.
   virtual arrow::FieldVector columns() const = 0;
-  // If not, the columns are text, which Decode parses into the layout's types.
-  virtual bool typed() const { return true; }
+  virtual char delimiter() const { return ','; }
 
   // Null at the end.
   virtual absl::StatusOr<std::unique_ptr<Block>> Next(const std::shared_ptr<const Layout>& layout) = 0;
 
-  // For formats without types: a copy of about the next `bytes`, which it reduces by what it took.
+  // For text, before Next: a copy of about the first `bytes`, which it reduces by what it took, or to zero if
+  // more follows.
   virtual absl::StatusOr<std::unique_ptr<Block>> Sample(const std::shared_ptr<const Layout>& /*layout*/,
                                                         size_t& /*bytes*/) {
     return nullptr;
@@ -80,12 +86,31 @@ absl::StatusOr<std::unique_ptr<FileReader>> OpenReader(const SourceFile& file, c
                                                        std::stop_token stop);
 
 absl::StatusOr<std::unique_ptr<FileReader>> OpenCsv(Input input, const ReadOptions& options);
+absl::StatusOr<std::unique_ptr<FileReader>> OpenJson(Input input, const ReadOptions& options);
 absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const Input& input, const ReadOptions& options);
 absl::StatusOr<std::unique_ptr<FileReader>> OpenIpcFile(Input input);
 absl::StatusOr<std::unique_ptr<FileReader>> OpenIpcStream(Input input);
 
-// A typed file's batch, validated, with the load's columns.
+// Such as `a.csv line 7, column "n": "x" is not a BIGINT`. `unit` is "line" or "row".
+std::string DescribeRejected(const RejectedRow& row, std::string_view unit);
+
+// The common end of Decode for text. `bad_rows` are in order, and have their lines. A value that shows a
+// provisional layout to be wrong gives a WrongGuessError.
+absl::Status RejectTextRows(const std::string& file, std::vector<BadRow> bad_rows, const Layout& layout,
+                            std::vector<RejectedRow>& rejected);
+
+// The type with a name of its own for each field of each struct, as FitNames gives them.
+std::shared_ptr<arrow::DataType> WithFieldNames(const std::shared_ptr<arrow::DataType>& type);
+
+// A batch of Parquet or Arrow IPC, validated, with the layout's columns. If the layout has a conversion, that
+// is still to be applied.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> Arrange(const arrow::RecordBatch& batch,
                                                            const Layout& layout);
+
+// The common end of Decode for the other formats: validates a batch of the file, which `rows_before` precede,
+// and emits it with the load's columns and types.
+absl::Status EmitTypedRows(const std::string& file, const arrow::RecordBatch& batch, uint64_t rows_before,
+                           uint64_t stored_bytes, const Layout& layout, const Block::Emit& emit,
+                           std::vector<RejectedRow>& rejected);
 
 }  // namespace headrace::formats

@@ -26,6 +26,9 @@ struct TextField {
 
 enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
 
+// A value for TextStyle::decimal: a point, and only such separators as cannot be taken for a decimal mark.
+inline constexpr char kOpenDecimalMark = '?';
+
 // How a column's values are spelled. By default, only in ways that cannot be misread.
 struct TextStyle {
   // For a type that was guessed from the data: refuses what the type would not give back, such as leading

@@ -58,7 +58,7 @@ bool KeepsDigits(std::string_view text, double value) {
 // Takes one thousands separator, and returns a byte that stands for its kind, or zero.
 char TakeSeparator(std::string_view& text, char decimal) {
   const char mark = text[0];
-  if (mark == (decimal == ',' ? '.' : ',') || mark == ' ' || mark == '\'') {
+  if ((mark == '.' && decimal == ',') || (mark == ',' && decimal == '.') || mark == ' ' || mark == '\'') {
     text.remove_prefix(1);
     return mark;
   }
@@ -99,7 +99,7 @@ std::string_view PlainNumber(std::string_view text, char decimal, bool exact, Nu
   if (exact && text.empty() && (separator == ' ' || (separator == '.' && groups == 3))) return {};
   for (const char byte : text) {
     if (byte == '.' && decimal == ',') return {};
-    *out++ = byte == decimal ? '.' : byte;
+    *out++ = byte == ',' && decimal == ',' ? '.' : byte;
   }
   return {buffer.data(), out};
 }

@@ -24,7 +24,8 @@ using arrow::Type;
 bool CanParse(const arrow::DataType& type) {
   switch (type.id()) {
     case Type::MAP:
-      return CanParse(*type.field(0)->type());
+      // Its keys are those of a JSON object.
+      return type.field(0)->type()->field(0)->type()->num_fields() == 0 && CanParse(*type.field(0)->type());
     case Type::LIST:
     case Type::STRUCT:
       return std::ranges::all_of(type.fields(), [](const auto& field) { return CanParse(*field->type()); });

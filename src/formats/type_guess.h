@@ -1,35 +1,69 @@
-// Choosing the types of a new table's columns from text.
+// Choosing the types of a new table's columns, and the spelling of any table's values, from text.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "formats/text_field.h"
+#include "formats/spelling.h"
 
 namespace headrace::formats {
 
-// The types that hold every value seen so far without loss. The order of the values does not matter.
+struct JsonSample;
+
+// The types that hold every value seen so far without loss. The guess for rows has a member for each column.
+// The style of the columns that it is given holds what the user said.
 class TypeGuess {
  public:
-  absl::Status Add(const TextColumn& column);
-  void Add(const TypeGuess& other);
+  // CSV. With the type of a table's column in `known`, only the spelling is looked at.
+  absl::Status Add(const TextColumn& column, const arrow::DataType* known, const PlaceOf& place);
+  // JSON, whose values point into `text`. `place` gives a value's file and line.
+  absl::Status Add(const JsonSample& sample, const char* text, const TextStyle& style, const PlaceOf& place,
+                   const std::string& name = "");
+  // Of later rows.
+  void AddRows(const TypeGuess& later);
 
-  // The narrowest of them; the string type if there is none, or if there were only NULLs.
-  std::shared_ptr<arrow::DataType> type() const;
+  // Names match whatever the case. The first adds a member that is missing.
+  TypeGuess& Member(const std::string& name);
+  const TypeGuess* FindMember(const std::string& name) const;
+  const std::vector<TypeGuess>& members() const { return members_; }
+  const std::string& name() const { return name_; }
+
+  // The narrowest type for values in `style`; the string type if there is none, or if there were only NULLs.
+  std::shared_ptr<arrow::DataType> Type(const TextStyle& style, int depth = 0) const;
+
+  // Of the values, at any depth, that are to be numbers or dates: in `known`, or if that is null, by the
+  // guess.
+  Evidence Numbers(const arrow::DataType* known) const;
+  Evidence Dates(const arrow::DataType* known) const;
 
  private:
+  // Returns how many guesses this one then holds.
+  size_t Merge(const TypeGuess& later, size_t max_members);
+  absl::Status RuleOut(const TextColumn& column);
+  bool MayBe(uint32_t candidates) const { return (~ruled_out_ & candidates) != 0; }
+
+  std::string name_;
   uint32_t ruled_out_ = 0;  // A bit for each candidate.
   bool has_values_ = false;
+  uint8_t json_kinds_ = 0;
+  bool irregular_ = false;  // Only JSON can hold its values.
+  Evidence numbers_;
+  Evidence dates_;
+  std::vector<TypeGuess> members_;
+  std::map<std::string, size_t> by_name_;
+  std::vector<TypeGuess> elements_;  // One at most.
 };
 
-// Whether the text is a number, a date or a time, and so hardly a column's name.
-bool LooksLikeValue(std::string_view text);
-
-// The error for a value that a guessed type cannot hold: a better guess would cure it.
+// The error for a value that a look at all the rows might make sense of.
 absl::Status WrongGuessError(std::string_view message);
 bool IsWrongGuess(const absl::Status& status);
 

@@ -39,6 +39,8 @@ def orders():
 def save(table, path, form):
     if form == "csv":
         pyarrow.csv.write_csv(table, path)
+    elif form == "jsonl":
+        path.write_text("".join(json.dumps(row, default=str) + "\n" for row in table.to_pylist()))
     elif form == "parquet":
         pq.write_table(table, path, row_group_size=7000)
     else:
@@ -52,15 +54,15 @@ def scan(headrace, table="t"):
     return pq.read_table(pa.BufferReader(subprocess.check_output(command, cwd=headrace.folder)))
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet", "ipc-file", "ipc-stream"])
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "ipc-file", "ipc-stream"])
 def test_a_file_scans_back_in_source_order(headrace, where, orders, form):
     receipt = headrace.load(save(orders, headrace.folder / "orders", form), "--threads", 4, *where)
-    assert receipt.keys() == {"label", "rows", "bytes", "snapshot", "duplicate"}
+    assert receipt.keys() == {"label", "rows", "bytes", "snapshot", "bad_rows", "duplicate"}
     assert (receipt["rows"], receipt["duplicate"]) == (orders.num_rows, False)
     assert scan(headrace) == orders
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet", "ipc-file", "ipc-stream"])
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "ipc-file", "ipc-stream"])
 def test_standard_input_may_be_compressed(headrace, orders, form):
     plain = save(orders, headrace.folder / "orders", form).read_bytes()
     headrace.load("-", stdin=gzip.compress(plain, 1))
@@ -156,6 +158,10 @@ def test_no_server_is_one_message(headrace):
         ([*TO_LAKE, "--server", "127.0.0.1:0"], "either --lake"),
         ([*TO_LAKE, "-o", "quote=x"], 'no reader option "quote"'),
         ([*TO_LAKE, "-o", "delimiter=ab"], '"ab" is not'),
+        ([*TO_LAKE, "-o", "date_format=%d/%m"], "a day, a month and a year"),
+        ([*TO_LAKE, "-o", "timezone=Mars/Olympus"], "is not a zone"),
+        ([*TO_LAKE, "--rejects", "a.csv"], "among the files to load"),
+        ([*TO_LAKE, "--max-bad-rows", "some"], "--max-bad-rows"),
         ([*TO_LAKE, "--format", "xml"], 'no format "xml"'),
         ([*TO_LAKE, "--memory", "lots"], "--memory"),
         ([*TO_LAKE, "--threads", "0"], "--threads"),
@@ -204,16 +210,42 @@ def test_parquet_samples_load_as_pyarrow_reads_them(headrace, shared):
         assert repr(scan(headrace, f"t{number}").to_pylist()) == repr(expected.to_pylist()), sample.name
 
 
-def test_arrow_samples_load_or_are_refused_by_column(headrace, shared):
-    loaded = 0
+def plain(value):
+    """Takes out what differs between equal values: map entries as tuples, a NaN, the name of a zone."""
+    if isinstance(value, dict):
+        return [plain(member) for member in value.values()]
+    if isinstance(value, list | tuple):
+        return [plain(element) for element in value]
+    return "nan" if value != value else value
+
+
+def ticks(column):
+    """Times as numbers, since Python's own cannot hold them all."""
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.date32()).cast(pa.int32())
+    elif pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
+        scale = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[column.type.unit]
+        numbers = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64()).to_pylist()
+        return [number and number * scale for number in numbers]
+    return plain(column.to_pylist())
+
+
+def test_arrow_samples_load_as_pyarrow_reads_them_or_are_refused_by_type(headrace, shared):
+    refused = {}
     for sample in sorted((shared / "data/arrow-ipc").glob("*.stream")):
-        result = headrace.run("load", sample, "--table", sample.stem, "--lake", "lake", "--json", code=None)
-        if result.returncode == 0:
-            assert json.loads(result.stdout)["rows"] == pa.ipc.open_stream(sample).read_all().num_rows
-            loaded += 1
-        else:
-            assert result.returncode == 1 and "column" in result.stderr, (sample.name, result.stderr)
-    assert loaded >= 20
+        result = headrace.run("load", sample, "--table", sample.stem, "--lake", "lake", code=None)
+        if result.returncode != 0:
+            refused[sample.stem.removeprefix("generated_")] = result.stderr
+            continue
+        loaded, expected = scan(headrace, sample.stem), pa.ipc.open_stream(sample).read_all()
+        if "duplicate_fieldnames" in sample.name:  # Python's dictionaries cannot hold its struct.
+            assert loaded.flatten().column_names == ["ints", "ints_2", "struct.column1", "struct.column2"]
+            loaded, expected = loaded.flatten(), expected.flatten()
+        assert list(map(ticks, loaded.columns)) == list(map(ticks, expected.columns)), sample.name
+    types = {"datetime": "TIME", "decimal256": "decimal256(39, 5)", "union": "sparse_union"}
+    types |= dict.fromkeys(["duration", "interval", "interval_mdn"], "INTERVAL")
+    assert refused.keys() <= types.keys()
+    assert all(types[name] in message and "column" in message for name, message in refused.items())
 
 
 def test_the_demo_runs():

@@ -62,6 +62,7 @@ Sample RandomCsv(std::mt19937& random, int columns, char delimiter) {
     sample.text += line_end;
     if (columns > 1 && random() % 10 == 0) sample.text += line_end;
     sample.rows.emplace_back();
+    const size_t start = sample.text.size();
     for (int i = 0; i < columns; ++i) {
       std::string value;
       for (size_t count = random() % 5; count > 0; --count) value += pieces[random() % std::size(pieces)];
@@ -70,6 +71,10 @@ Sample RandomCsv(std::mt19937& random, int columns, char delimiter) {
       sample.text.append(i > 0, delimiter);
       sample.text += quote ? '"' + absl::StrReplaceAll(value, {{"\"", "\"\""}}) + '"' : value;
       sample.rows.back().push_back(value.empty() && !quote ? kNull : value);
+    }
+    if (columns > 1 &&
+        sample.text.find_first_not_of(std::string(" \t") + delimiter, start) == std::string::npos) {
+      sample.rows.pop_back();
     }
   }
   if (random() % 2 == 0 || sample.text.ends_with(line_end)) sample.text += line_end;
@@ -82,6 +87,7 @@ TEST_F(Csv, GivesTheSameRowsForEveryBlockSizeAndThreadCount) {
     const int columns = 1 + random() % 4;
     ReadOptions options = TextTable(columns);
     options.csv.delimiter = ",;\t"[random() % 3];
+    options.csv.header = true;
     const Sample sample = RandomCsv(random, columns, *options.csv.delimiter);
     for (const size_t block_bytes : {1U, 7U, 63U, 64U, 65U, 1 + seed, 100 + 3 * seed, 1U << 16}) {
       options.block_bytes = block_bytes;
@@ -126,7 +132,8 @@ TEST_F(Csv, NamesTheFirstBadValueWhateverTheThreadCount) {
                     i >= 1000 ? 30 : 28, "\n");
   }
   ReadOptions options{
-      .table = arrow::schema({arrow::field("DAY", arrow::date32()), arrow::field("n", arrow::int32())})};
+      .table = arrow::schema({arrow::field("DAY", arrow::date32()), arrow::field("n", arrow::int32()),
+                              arrow::field("note", arrow::utf8())})};
   for (const int threads : {1, 2, 8}) {
     for (const size_t block_bytes : {40, 1000, 1 << 20}) {
       options.block_bytes = block_bytes;
@@ -149,10 +156,38 @@ TEST_F(Csv, RefusesMalformedRowsByLine) {
                "line 3, column \"a\": \"\" is NULL, but the column is NOT NULL");
 }
 
+TEST_F(Csv, LeavesOutBadRowsInOrderUpToTheLimit) {
+  const std::string text = "n,s\n1,é\nx,\"a \"\"b\"\"\nc\"\n2\n3,\"a\"b\n4,\xff\n5,ok\n6,a,b";
+  ReadOptions options{
+      .table = arrow::schema({arrow::field("n", arrow::int8()), arrow::field("s", arrow::utf8())})};
+  for (const size_t block_bytes : {1, 20, 1000}) {
+    options.block_bytes = block_bytes;
+    options.max_bad_rows = 5;
+    ASSERT_OK_AND_ASSIGN(const Content content, ReadCsv(text, options, 4));
+    EXPECT_EQ(content.rows(), (Rows{{"1", "é"}, {"5", "ok"}}));
+    Rows bad;
+    for (const RejectedRow& row : content.rejected)
+      bad.push_back({absl::StrCat(row.line), row.column, row.text});
+    EXPECT_EQ(bad, (Rows{{"3", "n", "x,\"a \"\"b\"\"\nc\""},
+                         {"5", "", "2"},
+                         {"6", "s", "3,\"a\"b"},
+                         {"7", "s", "4,\xff"},
+                         {"9", "", "6,a,b"}}));
+    options.max_bad_rows = 1;
+    EXPECT_ERROR(ReadCsv(text, options, 4),
+                 "line 5: the row has 1 field, not 2 (the delimiter is \",\"); that is more bad rows than "
+                 "the limit of 1");
+    options.max_bad_rows = 100;
+    for (const char* swallowing : {"n,s\n1,\"a\n2,b\n", "n,s\n1,\"a\n2,b\n3,\"c\"\n4,d\n"}) {
+      EXPECT_ERROR(ReadCsv(swallowing, options), "it may hide other rows");
+    }
+  }
+}
+
 TEST_F(Csv, RefusesWhatIsPastItsLimits) {
   EXPECT_ERROR(ReadCsv("a,b\n1,2\n3,\"" + std::string(kMaxRowBytes, 'x')),
                "line 3: the row is longer than the limit of 16 MiB; is a quote never closed?");
-  EXPECT_ERROR(ReadCsv(std::string(kMaxColumns, ',') + "\n"), "more columns than the limit of 10000");
+  EXPECT_ERROR(ReadCsv(std::string(kMaxColumns, ',') + "x\n"), "more columns than the limit of 10000");
 }
 
 TEST_F(Csv, PicksTheDelimiterOnlyWhenItIsPlain) {
@@ -165,21 +200,6 @@ TEST_F(Csv, PicksTheDelimiterOnlyWhenItIsPlain) {
   EXPECT_EQ(RowsIn("a;b,c\n1;x,y\n", {.csv = {.delimiter = ';'}}), rows);
 }
 
-TEST_F(Csv, AsksWhenTheFirstLineMayNotBeTheHeader) {
-  EXPECT_ERROR(ReadCsv("1,x\n2,y\n"), "\"1\" looks like a value");
-  EXPECT_ERROR(ReadCsv("Report,,\na,b,c\n"), "column 2 has no name");
-  EXPECT_ERROR(ReadCsv("Report\na;b\n1;2\n"), "remove a title");
-  EXPECT_ERROR(ReadCsv("sep=;\na;b\n"), "\"sep=\"");
-  EXPECT_ERROR(ReadCsv("a,b\n1,x\n", {.columns = {"n", "s"}}), "this looks like a header");
-  EXPECT_ERROR(ReadCsv("a,A\n1,2\n"), "two columns named \"A\"");
-
-  const Rows rows = {{"1", "x"}};
-  EXPECT_EQ(RowsIn("1,x\n", {.csv = {.header = false}}), rows);
-  EXPECT_EQ(RowsIn("1,x\n", {.columns = {"n", "s"}}), rows);
-  EXPECT_EQ(RowsIn("N,S\n1,x\n", {.columns = {"n", "s"}}), rows);
-  EXPECT_EQ(RowsIn("2025,2026\n1,x\n", {.csv = {.header = true}}), rows);
-}
-
 TEST_F(Csv, GuessesTheNarrowestTypeThatLosesNothing) {
   EXPECT_EQ(TypeOf("0\n-9223372036854775808\n\n\"7\""), "int64");
   EXPECT_EQ(TypeOf("1\n1.50\n-2e-7\nNaN\n0.30000000000000004\n0.10000000000000001"), "double");
@@ -189,11 +209,28 @@ TEST_F(Csv, GuessesTheNarrowestTypeThatLosesNothing) {
   EXPECT_EQ(TypeOf("2024-02-29\n2024-02-29T01:02:03.456"), "timestamp[us]");
   EXPECT_EQ(TypeOf("2024-02-29 01:02:03.123456789"), "timestamp[ns]");
   EXPECT_EQ(TypeOf("2024-02-29 01:02:03Z\n2024-02-29 01:02+05:30"), "timestamp[us, tz=UTC]");
-  for (const std::string lines :
-       {"1\n00501", "01.5", "+4412345", "12345678901234567890", "10000000000000000000",
-        "9007199254740993\n0.5", "99999999999999.99", "0.12345678901234567890123", "1e999", "1\nn/a",
-        "1\ntrue", "12:30", "03/04/2025", "2023-02-29", "2024-02-29 01:02:03\n2024-02-29 01:02:03Z", "0x10",
-        "-", ".", ""}) {
+  for (const std::string lines : {"1\n00501",
+                                  "01.5",
+                                  "+4412345",
+                                  "12345678901234567890",
+                                  "10000000000000000000",
+                                  "9007199254740993\n0.5",
+                                  "99999999999999.99",
+                                  "0.12345678901234567890123",
+                                  "1e999",
+                                  "1\nn/a",
+                                  "1\ntrue",
+                                  "12:30",
+                                  "03/04/25",
+                                  "192.168.100.200",
+                                  "555 123 456",
+                                  "NA",
+                                  "2023-02-29",
+                                  "2024-02-29 01:02:03\n2024-02-29 01:02:03Z",
+                                  "0x10",
+                                  "-",
+                                  ".",
+                                  ""}) {
     EXPECT_EQ(TypeOf(lines), "string") << lines;
   }
 }

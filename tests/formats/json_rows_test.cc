@@ -155,6 +155,45 @@ TEST(JsonSplitter, FindsTheSameRowsWhereverTheBytesAreCut) {
   for (size_t piece = 1; piece < body.size(); ++piece) ASSERT_EQ(split(piece), whole) << piece;
 }
 
+class JsonFiles : public FilesTest {
+ protected:
+  // The columns, then the rows.
+  Lines Read(std::string_view text, const ReadOptions& options = {}) const {
+    const absl::StatusOr<Content> content = ReadFiles({Write("data", text)}, options);
+    if (!content.ok()) return {MessageOf(content.status())};
+    Lines lines = content->json();
+    lines.insert(lines.begin(), SqlTypeName(*arrow::struct_(content->schema->fields())));
+    return lines;
+  }
+};
+
+TEST_F(JsonFiles, GetTypesThatLoseNothing) {
+  EXPECT_EQ(
+      Read(R"({"n":1,"big":18446744073709551616,"code":"007","day":"24.12.2025","mixed":1,"e":{}}
+{"mixed":"1","n":1.5,"o":{"l":[1,null],"t":"2026-01-01T00:00:00Z"},"N2":0.12345678901234567890,"none":null})"),
+      (Lines{
+          "STRUCT(n DOUBLE, big DECIMAL(38,0), code VARCHAR, day DATE, mixed JSON, e JSON, "
+          "o STRUCT(l BIGINT[], t TIMESTAMPTZ), N2 JSON, none VARCHAR)",
+          R"(1.0|18446744073709551616|"007"|"2025-12-24"|1|{}|null|null|null)",
+          R"(1.5|null|null|null|"1"|null|{"l":[1,null],"t":"2026-01-01 00:00:00+00"}|0.12345678901234567890|null)"}));
+  EXPECT_THAT(Read(R"({"o":{"d":"03/04/2025"}})")[0],
+              testing::HasSubstr(R"(line 1, column "o.d": "03/04/2025" may have)"));
+  EXPECT_THAT(Read("[1,2]")[0], testing::HasSubstr("line 1: the row \"1\" is not a JSON object"));
+}
+
+TEST_F(JsonFiles, TakeLateKeysAndTypesInTheOrderOfTheRows) {
+  std::string text;
+  for (int i = 0; i < 30'000; ++i)
+    absl::StrAppend(&text, R"({"n":)", i, R"(,"ids":{"k)", i < 29'000 ? 0 : i, R"(":1},"s":null})", "\n");
+  text += R"({"z":true,"s":2})" + std::string(5000, '\n') + R"({"a":[],"n":0.5})";
+  for (const size_t block_bytes : {3000, 1 << 19}) {
+    const Lines lines = Read(text, {.block_bytes = block_bytes});
+    ASSERT_EQ(lines.size(), 30'003);
+    EXPECT_EQ(lines[0], "STRUCT(n DOUBLE, ids JSON, s BIGINT, z BOOLEAN, a VARCHAR[])");
+    EXPECT_EQ(lines[30'000], R"(29999.0|{"k29999":1}|null|null|null)");
+  }
+}
+
 TEST(TextRows, LeaveOutBadRowsOrMakeTheirValuesNull) {
   const std::string text = "1x[1,2][1,\"y\"]" + std::string(kTextPadding, '\0');
   const TextField numbers[] = {{0, 1, 0}, {1, 1, 0}, {0, 1, 0}};

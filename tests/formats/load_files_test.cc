@@ -1,3 +1,4 @@
+#include <atomic>
 #include <mutex>
 
 #include <absl/strings/str_cat.h>
@@ -88,6 +89,74 @@ TEST_F(LoadFilesTest, DoesNotStartAgainWithoutTimeToRetry) {
   outages_ = 1;
   options_.retry_for = absl::ZeroDuration();
   EXPECT_ERROR(Load(Numbers(0, kRows)), "gone");
+}
+
+// Its first commit ends as the test says, and is answered "unknown".
+class DoubtfulSink : public Sink {
+ public:
+  DoubtfulSink(bool labels, bool first_commits, absl::Status later)
+      : labels_(labels), first_commits_(first_commits), later_(std::move(later)) {}
+
+  Capabilities capabilities() const override { return {.labels = labels_}; }
+
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext&, const Waker&) override {
+    return std::make_unique<DoubtfulInsert>(*this);
+  }
+
+  absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
+    if (!labels_) return Sink::Lookup(table, label);
+    return LoadState{.phase = commits > 0 ? LoadState::Phase::kVisible : LoadState::Phase::kAbsent,
+                     .receipt = {.rows = 3}};
+  }
+
+  std::atomic<int> attempts = 0;
+  std::atomic<int> commits = 0;
+
+ private:
+  struct NullWriter : Writer {
+    absl::Status Write(Batch&, const Waker&) override { return absl::OkStatus(); }
+  };
+  struct DoubtfulInsert : Insert {
+    explicit DoubtfulInsert(DoubtfulSink& owner) : sink(owner) {}
+    absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<NullWriter>(); }
+    absl::Status Commit(std::span<PendingLoad>, const Waker&) override {
+      const bool first = sink.attempts++ == 0;
+      sink.commits += first ? sink.first_commits_ : sink.later_.ok();
+      return first ? UnknownOutcomeError("no answer from the disk") : sink.later_;
+    }
+    DoubtfulSink& sink;
+  };
+
+  const bool labels_;
+  const bool first_commits_;
+  const absl::Status later_;
+};
+
+TEST_F(LoadFilesTest, RetriesAnUnknownOutcomeOnlyIfTheSinkStoresLabels) {
+  struct Case {
+    bool labels;
+    bool first_commits;
+    absl::Status later;
+    Outcome outcome;
+    int attempts;
+    int commits;
+  };
+  options_.max_bad_rows = 1;
+  for (const Case& test :
+       {Case{true, true, {}, Outcome::kCommitted, 1, 1}, Case{true, false, {}, Outcome::kCommitted, 2, 1},
+        Case{true, false, RefusedError("no"), Outcome::kUnknown, 2, 0},
+        Case{false, true, {}, Outcome::kUnknown, 1, 1}}) {
+    const auto sink = std::make_shared<DoubtfulSink>(test.labels, test.first_commits, test.later);
+    client_.reset();
+    ASSERT_OK_AND_ASSIGN(server_, Server::Start(sink, {.listen = ""}));
+    ASSERT_OK_AND_ASSIGN(client_,
+                         Client::Connect({.connector = [this] { return server_->ConnectLocally(); }}));
+    const absl::StatusOr<Receipt> receipt = Load(Numbers(0, 3) + "short\n");
+    EXPECT_EQ(OutcomeOf(receipt), test.outcome) << receipt.status();
+    EXPECT_EQ(sink->attempts, test.attempts);
+    EXPECT_EQ(sink->commits, test.commits);
+    EXPECT_TRUE(!receipt.ok() || (receipt->rows == 3 && receipt->bad_rows == 1));
+  }
 }
 
 TEST_F(LoadFilesTest, StopsWhenAsked) {

@@ -10,7 +10,8 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "formats/block_pump.h"
+#include "columnar/value_text.h"
+#include "formats/file_scan.h"
 
 namespace headrace::formats {
 
@@ -36,24 +37,44 @@ std::string ColumnsOf(const arrow::Schema& schema) {
   return text;
 }
 
+std::vector<std::string> Content::json() const {
+  std::vector<std::string> lines;
+  for (const auto& batch : batches) {
+    for (int64_t row = 0; row < batch->num_rows(); ++row) {
+      std::string& line = lines.emplace_back();
+      for (const auto& column : batch->columns()) AppendJson(*column, row, line += line.empty() ? "" : "|");
+    }
+  }
+  return lines;
+}
+
 absl::StatusOr<Content> ReadFiles(const std::vector<std::string>& paths, const ReadOptions& options,
                                   int threads) {
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<SourceFile> files, ListFiles(paths));
-  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(files, options, {}, {}));
-  std::mutex mutex;
-  std::multimap<uint64_t, std::shared_ptr<arrow::RecordBatch>> batches;
-  const auto keep = [&](const BlockTask& task) {
-    return task.block->Decode([&](const arrow::RecordBatch& batch, uint64_t) {
+  Content content;
+  FileOptions file_options{.threads = threads};
+  file_options.on_bad_row = [&](const RejectedRow& row) {
+    content.rejected.push_back(row);
+    return absl::OkStatus();
+  };
+  FileScan scan(files, options, file_options);
+  while (true) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, scan.Open(options.table));
+    content = {.schema = source->schema()};
+    std::mutex mutex;
+    std::multimap<uint64_t, std::shared_ptr<arrow::RecordBatch>> batches;
+    const auto keep = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
       EXPECT_EQ(batch.ValidateFull().ToString(), "OK");
       const std::lock_guard lock(mutex);
       batches.emplace(task.index, batch.Slice(0));
       return absl::OkStatus();
-    });
-  };
-  HEADRACE_RETURN_IF_ERROR(PumpBlocks(*source, {.threads = threads, .work = keep}));
-  Content content{.schema = source->schema()};
-  for (const auto& [index, batch] : batches) content.batches.push_back(batch);
-  return content;
+    };
+    const absl::Status read = scan.Read(*source, {.rows = keep});
+    HEADRACE_RETURN_IF_ERROR(IsWrongGuess(read) ? scan.Revise(read) : read);
+    if (!read.ok()) continue;
+    for (const auto& [index, batch] : batches) content.batches.push_back(batch);
+    return content;
+  }
 }
 
 FilesTest::FilesTest() : folder_(std::filesystem::temp_directory_path() / ("headrace-test-" + RandomId())) {

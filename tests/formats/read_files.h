@@ -26,7 +26,10 @@ std::string ColumnsOf(const arrow::Schema& schema);
 struct Content {
   std::shared_ptr<arrow::Schema> schema;
   arrow::RecordBatchVector batches;
+  std::vector<RejectedRow> rejected;
 
+  // Each row as its values in JSON, with bars between.
+  std::vector<std::string> json() const;
   Rows rows() const { return RowsOf(batches); }
   std::string columns() const { return ColumnsOf(*schema); }
 };

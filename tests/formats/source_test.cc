@@ -1,5 +1,7 @@
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <bit>
 #include <fstream>
 #include <thread>
 
@@ -91,6 +93,39 @@ TEST_F(Sources, JoinedStreamsAreReadToTheEnd) {
   }
 }
 
+TEST_F(Sources, ArrowInTheOtherByteOrderIsTurnedRound) {
+  const Content swapped = *ReadCsv("n\n72057594037927936\n");
+  const auto other =
+      std::endian::native == std::endian::little ? arrow::Endianness::Big : arrow::Endianness::Little;
+  const auto schema = swapped.schema->WithEndianness(other);
+  const Content content{schema, {arrow::RecordBatch::Make(schema, 1, swapped.batches[0]->columns())}};
+  for (const bool file : {false, true}) {
+    ASSERT_OK_AND_ASSIGN(const Content read, ReadFiles({Write("other", AsIpc(content, file))}));
+    EXPECT_EQ(read.rows(), (Rows{{"1"}}));
+  }
+}
+
+TEST_F(Sources, TypedRowsThatWouldLoseSomethingAreBadRows) {
+  ReadOptions options{
+      .max_bad_rows = 2000,
+      .table = arrow::schema({arrow::field("s", arrow::utf8()), arrow::field("N", arrow::uint8())})};
+  Rows kept = content_.rows();
+  std::erase_if(kept, [](const auto& row) { return std::stoi(row[0]) > 255; });
+  for (const std::string& bytes : {AsParquet(content_), AsIpc(content_, false)}) {
+    options.max_bad_rows = 2000 - 256;
+    ASSERT_OK_AND_ASSIGN(const Content read, ReadFiles({Write("data", bytes)}, options));
+    EXPECT_EQ(read.rows(), kept);
+    ASSERT_EQ(read.rejected.size(), options.max_bad_rows);
+    EXPECT_EQ(read.rejected[0].text, R"({"N":1919,"s":"s1"})");
+    EXPECT_TRUE(std::ranges::all_of(read.rejected, [](const RejectedRow& row) {
+      return row.value == std::to_string((row.line - 1) * 7919 % 2000);
+    }));
+    options.max_bad_rows = 0;
+    EXPECT_ERROR(ReadFiles({Write("data", bytes)}, options),
+                 "data row 2, column \"N\": \"1919\" cannot be stored exactly");
+  }
+}
+
 TEST_F(Sources, AFolderIsItsFilesInNameOrderWithColumnsMatchedByName) {
   Write("d/c.csv", "B;a\nz;3.5");
   Write("d/b.csv", "a,b\n1,x");
@@ -113,14 +148,13 @@ TEST_F(Sources, FilesThatDoNotAgreeAreRefusedByName) {
   EXPECT_ERROR(ReadFiles({first, Write("more", "n,s,t\n1,x,y\n")}), "more has the column \"t\"");
   EXPECT_ERROR(ReadFiles({first, parquet}), "first is CSV but");
   EXPECT_ERROR(ReadFiles({parquet, Write("real", AsParquet(*ReadCsv("n,s\n1.5,x\n")))}),
-               "\"n\" is double in");
+               "real row 1, column \"n\": \"1.5\" cannot be stored exactly as BIGINT");
   EXPECT_ERROR(ReadFiles({first, folder_ / "missing"}), "missing: No such file");
 }
 
 TEST_F(Sources, OtherFormatsAreRefusedByName) {
-  EXPECT_ERROR(ReadCsv("{\"a\": 1, \"b\": 2}\n"), "is JSON");
   EXPECT_ERROR(ReadCsv("PK\3\4"), "is a ZIP archive");
-  EXPECT_ERROR(ReadCsv("\xff\xfez"), "is UTF-16");
+  EXPECT_ERROR(ReadCsv("\xff\xfez"), "half a UTF-16 character");
   EXPECT_ERROR(ReadCsv("\n"), "is empty");
   EXPECT_ERROR(ReadFiles({Write("text.parquet", csv_)}), "Parquet magic bytes not found");
   EXPECT_OK(ReadCsv("PAR1,PAR2\n1,2\n"));
@@ -128,7 +162,7 @@ TEST_F(Sources, OtherFormatsAreRefusedByName) {
 
 TEST_F(Sources, AFileThatChangesWhileItIsReadIsRefused) {
   const std::vector<SourceFile> files = *ListFiles({Write("log", csv_)});
-  ASSERT_OK_AND_ASSIGN(const auto source, Source::Open(files, {}, {}, {}));
+  ASSERT_OK_AND_ASSIGN(const auto source, Source::Open(files, {}, {}));
   std::ofstream(files[0].path, std::ios::app) << "5,half a ro";
   EXPECT_ERROR(PumpBlocks(*source, {.work = [](const BlockTask&) { return absl::OkStatus(); }}),
                "log changed during the load");
@@ -143,7 +177,7 @@ TEST_F(Sources, AStopEndsTheWaitForAPipe) {
     writer.open(pipe);  // Returns once the source has opened it.
     stop.request_stop();
   });
-  EXPECT_ERROR(Source::Open(*ListFiles({pipe}), {}, {}, stop.get_token()), "stopped");
+  EXPECT_ERROR(Source::Open(*ListFiles({pipe}), {}, stop.get_token()), "stopped");
 }
 
 TEST_F(Sources, AFingerprintFollowsContentAndOrderButNotNames) {

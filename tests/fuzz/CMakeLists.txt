@@ -17,5 +17,6 @@ if(NOT HEADRACE_CORE_ONLY)
 
   headrace_fuzz_targets(columnar_test SOURCES arrow_chunks.cc LINK headrace::columnar)
   headrace_fuzz_targets(formats_test SOURCES stream_load.cc ../http/read_body.cc LINK headrace::formats headrace::http)
+  headrace_fuzz_targets(formats_test SOURCES text_files.cc LINK headrace::formats)
 endif()
 headrace_fuzz_targets(core_test SOURCES frames.cc LINK headrace::server headrace::wire)

@@ -1,0 +1,55 @@
+#include "cli/rejects_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "cli/row_output.h"
+
+namespace headrace::cli {
+
+absl::StatusOr<std::unique_ptr<RejectsFile>> RejectsFile::Open(const std::string& path) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + Printable(path));
+  return std::unique_ptr<RejectsFile>(new RejectsFile(path, fd));
+}
+
+RejectsFile::~RejectsFile() { close(fd_); }
+
+absl::Status RejectsFile::Begin() {
+  if (begun_) return absl::OkStatus();
+  // A pipe or a terminal cannot be emptied.
+  if (ftruncate(fd_, 0) != 0 && errno != EINVAL)
+    return absl::ErrnoToStatus(errno, "cannot empty " + Printable(path_));
+  HEADRACE_RETURN_IF_ERROR(Write("file,line,column,value,cause,text\n"));
+  begun_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status RejectsFile::Add(const RejectedRow& row) {
+  HEADRACE_RETURN_IF_ERROR(Begin());
+  std::string text;
+  for (const std::string& field :
+       {row.file, absl::StrCat(row.line), row.column, row.value, row.cause, row.text}) {
+    if (!field.empty()) AppendCsvField(field, text);
+    text += ',';
+  }
+  text.back() = '\n';
+  return Write(isatty(fd_) != 0 ? ForTerminal(text) : text);
+}
+
+absl::Status RejectsFile::Write(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(fd_, text.data(), text.size());
+    if (written < 0 && errno != EINTR) return absl::ErrnoToStatus(errno, "cannot write " + Printable(path_));
+    if (written > 0) text.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::cli

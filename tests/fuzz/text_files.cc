@@ -1,0 +1,124 @@
+// The detector and the parsers of CSV and JSON.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
+#include <arrow/extension/json.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "columnar/json_syntax.h"
+#include "columnar/value_text.h"
+#include "formats/json_rows.h"
+#include "formats/source.h"
+#include "fuzz/fuzz.h"
+
+namespace headrace::test {
+namespace {
+
+void AppendValidRows(const arrow::RecordBatch& batch, std::string& out) {
+  Require(batch.ValidateFull().ok(), "a batch is valid");
+  for (int64_t row = 0; row < batch.num_rows(); ++row) {
+    for (const auto& column : batch.columns()) AppendJson(*column, row, out += '|');
+  }
+}
+
+std::shared_ptr<arrow::Schema> ManyTypes() {
+  const auto inner =
+      arrow::struct_({arrow::field("x", arrow::decimal128(9, 2)), arrow::field("y", arrow::binary())});
+  return arrow::schema({arrow::field("id", arrow::int32(), false), arrow::field("name", arrow::utf8()),
+                        arrow::field("price", arrow::float64()), arrow::field("day", arrow::date32()),
+                        arrow::field("at", arrow::timestamp(arrow::TimeUnit::NANO, "UTC")),
+                        arrow::field("span", arrow::month_day_nano_interval()),
+                        arrow::field("l", arrow::list(inner)),
+                        arrow::field("m", arrow::map(arrow::int8(), arrow::extension::json()))});
+}
+
+// The rows and the bad rows, or that the file is refused.
+std::string ReadInBlocks(const std::string& path, const formats::ReadOptions& options) {
+  const auto files = *formats::ListFiles({path});
+  const auto source = formats::Source::Open(files, options, {});
+  if (!source.ok() || !(*source)->Settle(nullptr).ok()) return "refused";
+  std::string rows;
+  std::vector<RejectedRow> rejected;
+  const auto keep = [&](const arrow::RecordBatch& batch, uint64_t) {
+    AppendValidRows(batch, rows);
+    return absl::OkStatus();
+  };
+  for (auto block = (*source)->Next(); !block.ok() || *block; block = (*source)->Next()) {
+    if (!block.ok() || !(*block)->Decode(keep, rejected).ok()) return "refused";
+  }
+  for (const RejectedRow& row : rejected) absl::StrAppend(&rows, "\n", row.line, row.cause, row.text);
+  return rows;
+}
+
+void FuzzTextFile(std::string_view input) {
+  // These go to Arrow's parsers, and the compressed ones can be any size.
+  for (const std::string_view magic :
+       {"PAR1", "ARROW1", "\xff\xff\xff\xff", "\x1f\x8b", "\x28\xb5", "\x50\x2a"}) {
+    if (input.starts_with(magic)) return;
+  }
+  const int fd = memfd_create("fuzz", MFD_CLOEXEC);
+  const absl::Cleanup close_file = [fd] { close(fd); };
+  Require(write(fd, input.data(), input.size()) == std::ssize(input), "the file can be written");
+  const std::string path = absl::StrCat("/proc/self/fd/", fd);
+  formats::ReadOptions options{.max_bad_rows = formats::kAnyNumber,
+                               .table = input.size() % 2 == 0 ? ManyTypes() : nullptr};
+  const std::string whole = ReadInBlocks(path, options);
+  options.block_bytes = 1 + input.size() % 97;
+  Require(ReadInBlocks(path, options) == whole, "the size of blocks does not change the result");
+}
+
+void FuzzJsonRows(std::string_view input) {
+  const formats::JsonOptions by_name{.skip_unknown_keys = true, .policy = {.strict = input.size() % 2 == 0}};
+  const formats::JsonOptions by_path{
+      .paths = {"$.id", "$", "$.l[0].x", "$.day", "$.at", "$.span", "$.l", "$.m"},
+      .root = input.size() % 2 == 0 ? "$.data" : ""};
+  for (const formats::JsonOptions& options : {by_name, by_path}) {
+    const absl::StatusOr<formats::ParsedRows> parsed =
+        (*formats::JsonRows::Make(ManyTypes(), options))->Parse(input);
+    if (!parsed.ok()) continue;
+    std::string rows;
+    AppendValidRows(*parsed->batch, rows);
+    if (!options.root.empty()) continue;
+    formats::JsonSplitter splitter;
+    splitter.Add(input);
+    const formats::JsonText text = *splitter.Take(/*at_end=*/true);
+    Require(parsed->batch->num_rows() + parsed->bad_rows.size() == text.rows.size(),
+            "each row is loaded or bad");
+    std::vector<bool> bad(text.rows.size());
+    for (const formats::BadRow& row : parsed->bad_rows) bad[row.row] = true;
+    for (size_t i = 0; i < bad.size(); ++i) {
+      const std::string_view row = text.Text(text.rows[i]);
+      Require(bad[i] || IsJson(row) || row.find("NaN") < row.size() || row.find("Infinity") < row.size(),
+              "a row that is loaded is JSON");
+    }
+  }
+}
+
+std::vector<std::string> JsonSamples() {
+  const std::string row = R"({"id":1,"name":"a\"\u00e9\ud83d\ude00","price":-1.5e3,"day":"25/12/2026",)"
+                          R"("at":"2026-12-25T09:30:00.25+01:00","span":"1 year 2 days 03:04:05",)"
+                          R"("l":[{"x":1.25,"y":"\\xFF"},null],"m":{"1":[true,{"k":null}]}})";
+  return {row + "\n" + row + "\n{\"id\":2,\"other\":[[]]}\n", "[\n " + row + ",\n {\n  \"id\": 2\n }\n]",
+          "{\"data\":[" + row + ",{\"id\":3}]}"};
+}
+
+std::vector<std::string> TextFileSamples() {
+  std::vector<std::string> samples = JsonSamples();
+  samples.insert(
+      samples.end(),
+      {"id,name,price,day\r\n1,\"a,\"\"b\"\"\r\n\",1.5,2026-12-25\r\n2,é,,\"Dec 25, 2026\"\r\n",
+       "\xef\xbb\xbfsep=;\nTitle;;\n;;\nID;Price;Day;\n1;1.234,5;25.12.2026;\n2;NULL;01.02.2026;\n",
+       "id | at | span | l\n1 | 12/25/2026 9:30:00 PM GMT | 2 mons -01:00:00 | \"[{\"\"x\"\": 1}]\"\n",
+       "1\tcaf\xe9\t7\r2\t\\N\t8\r", std::string("\xff\xfei\0d\0\n\0\x31\0\n\0", 12)});
+  return samples;
+}
+
+const RegisterFuzzTarget kTextFile("text_file", FuzzTextFile, TextFileSamples, 4000);
+const RegisterFuzzTarget kJsonRows("json_rows", FuzzJsonRows, JsonSamples, 10'000);
+
+}  // namespace
+}  // namespace headrace::test
