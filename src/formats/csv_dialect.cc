@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "formats/csv_header.h"
 #include "formats/csv_rows.h"
+#include "formats/spelling.h"
 
 namespace headrace::formats {
 namespace {
@@ -52,6 +53,17 @@ Head MakeHead(const CsvText& text) {
   }
   head.misfits = head.lines.size() - counts[head.width];
   return head;
+}
+
+// The fields that hold `mark` and are neither numbers nor dates.
+size_t CountTextsWith(const Head& head, char mark) {
+  size_t count = 0;
+  for (const CsvLine& line : head.lines) {
+    count += std::ranges::count_if(line.fields, [=](const std::string& field) {
+      return absl::StrContains(field, mark) && KindOfValue(field) == ValueKind::kText;
+    });
+  }
+  return count;
 }
 
 class HeadReader {
@@ -200,6 +212,11 @@ class HeadReader {
     std::erase_if(heads, std::not_fn(splits));
     std::ranges::stable_sort(heads, {}, &Head::misfits);
     if (heads.size() == 1 || heads[0].misfits < heads[1].misfits) return heads[0];
+    // The wrong one leaves the right one inside its fields, as in 1,5;2,5.
+    const size_t first = CountTextsWith(heads[0], heads[1].syntax.delimiter);
+    const size_t second = CountTextsWith(heads[1], heads[0].syntax.delimiter);
+    const bool only_two = heads.size() == 2 || heads[1].misfits < heads[2].misfits;
+    if (only_two && (2 * first < second || 2 * second < first)) return heads[second < first];
     return Refuse(absl::StrCat("the delimiter could be ", heads[0].name(), " or ", heads[1].name(),
                                "; say which with -o delimiter="));
   }

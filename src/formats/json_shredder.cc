@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "columnar/json_syntax.h"
+#include "formats/json_tokens.h"
 
 namespace headrace::formats {
 namespace {
@@ -15,34 +16,6 @@ namespace ondemand = simdjson::ondemand;
 using Shape = JsonColumn::Shape;
 
 static_assert(simdjson::SIMDJSON_PADDING <= kTextPadding);
-
-std::string_view TrimToken(std::string_view token) {
-  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
-  return token;
-}
-
-// With NaN and the infinities, which Python writes.
-bool IsNumberToken(std::string_view token) {
-  size_t at = token[0] == '-';
-  const auto digits = [&] {
-    const size_t first = at;
-    while (at < token.size() && static_cast<unsigned char>(token[at] - '0') < 10) ++at;
-    return at - first;
-  };
-  const auto take = [&](char one, char other) {
-    const bool found = at < token.size() && (token[at] == one || token[at] == other);
-    at += found;
-    return found;
-  };
-  const size_t whole = digits();
-  if (whole == 0) return token == "NaN" || token.substr(at) == "Infinity";
-  if ((whole > 1 && token[at - whole] == '0') || (take('.', '.') && digits() == 0)) return false;
-  if (take('e', 'E')) {
-    take('+', '-');
-    if (digits() == 0) return false;
-  }
-  return at == token.size();
-}
 
 }  // namespace
 
@@ -219,6 +192,8 @@ class JsonShredder::Walker {
   [[gnu::always_inline]] bool Token(std::string_view token, TextField& field, uint8_t& kind) {
     if (token.empty()) return Check(simdjson::TAPE_ERROR);
     if (token[0] == '"') {
+      // simdjson would take it for a key, and pass over the rest of its object unchecked.
+      if (IsBeforeColon(token)) return Check(simdjson::TAPE_ERROR);
       kind = kJsonString;
       std::string_view value = token.substr(1, token.size() - 2);
       field = At(value, true);

@@ -196,6 +196,7 @@ TEST_F(Csv, PicksTheDelimiterOnlyWhenItIsPlain) {
   EXPECT_EQ(RowsIn("a\tb\n1\tx,y\n"), rows);
   EXPECT_EQ(RowsIn("\"a\"|\"b,c\"\n1|x,y\n"), rows);
   EXPECT_EQ(RowsIn("a;b, in words\n1;x\n"), (Rows{{"1", "x"}}));
+  EXPECT_EQ(RowsIn("1,5;2,5\n3,5;4,5\n"), (Rows{{"1.5", "2.5"}, {"3.5", "4.5"}}));
   EXPECT_ERROR(ReadCsv("a;b,c\n1;x,y\n"), "the delimiter could be \",\" or \";\"");
   EXPECT_EQ(RowsIn("a;b,c\n1;x,y\n", {.csv = {.delimiter = ';'}}), rows);
 }

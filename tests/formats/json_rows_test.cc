@@ -90,6 +90,8 @@ TEST(JsonRows, GoesOnPastEachBadLineAndLosesNoGoodOne) {
                           R"({"name":"a"b})",
                           "{\"name\":\"\xff\"}",
                           "{\"name\":\"\t\"}",
+                          R"({"name":"a":"b"})",
+                          R"({"name":"a" : {}})",
                           "{1:2}",
                           "12",
                           "junk"}) {

@@ -68,7 +68,7 @@ void FuzzTextFile(std::string_view input) {
                                .table = input.size() % 2 == 0 ? ManyTypes() : nullptr};
   const std::string whole = ReadInBlocks(path, options);
   options.block_bytes = 1 + input.size() % 97;
-  Require(ReadInBlocks(path, options) == whole, "the size of blocks does not change the result");
+  Require(ReadInBlocks(path, options) == whole, absl::StrCat("the size of blocks changes nothing: ", input));
 }
 
 void FuzzJsonRows(std::string_view input) {
@@ -93,7 +93,7 @@ void FuzzJsonRows(std::string_view input) {
     for (size_t i = 0; i < bad.size(); ++i) {
       const std::string_view row = text.Text(text.rows[i]);
       Require(bad[i] || IsJson(row) || row.find("NaN") < row.size() || row.find("Infinity") < row.size(),
-              "a row that is loaded is JSON");
+              absl::StrCat("a row that is loaded is JSON: ", row));
     }
   }
 }
