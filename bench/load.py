@@ -1,8 +1,9 @@
 """Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB's COPY of each to Parquet.
 
-Both use every core, guess the column types, keep the rows in order and write snappy. Our time is that of the
-whole process, including syncing the files and committing; DuckDB's is that of its statement alone, which
-syncs nothing. A ratio is DuckDB's time over ours in the same round, so higher is better.
+Both use every core, keep the rows in order and write snappy. Both guess the column types, except that DuckDB
+is given those of the JSON. Our time is that of the whole process, including syncing the files and committing;
+DuckDB's is that of its statement alone, which syncs nothing.
+A ratio is DuckDB's time over ours in the same round, so higher is better.
 """
 
 import argparse
@@ -38,6 +39,10 @@ ROWS = """
             'paid on delivery', NULL][(1 + hash(i, 5) % 8)::BIGINT] AS note
     FROM range($rows) AS numbers(i)
 """
+
+# Left to guess, DuckDB would keep the timestamps in JSON as text, and the two results could not be compared.
+JSON_TYPES = """{id: 'BIGINT', customer: 'BIGINT', amount: 'DOUBLE', placed: 'TIMESTAMP', country: 'VARCHAR',
+                 session: 'VARCHAR', note: 'VARCHAR'}"""
 
 
 @dataclass
@@ -82,12 +87,13 @@ def time_load(source: Path, *destination: str) -> float:
 
 def run_duckdb(source: Path, out: Path) -> Run:
     target = out / "orders.parquet"
+    rows = (
+        f"read_json({literal(source)}, columns={JSON_TYPES})" if source.suffix == ".json" else literal(source)
+    )
     with connect() as database:
         start, cpu = time.perf_counter(), time.process_time()
         # Not as bound parameters, with which DuckDB takes about half as long again.
-        database.execute(
-            f"COPY (FROM {literal(source)}) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)"
-        )
+        database.execute(f"COPY (FROM {rows}) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)")
         return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
 
 

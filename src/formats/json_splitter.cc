@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "formats/byte_marks.h"
+#include "formats/json_tokens.h"
 
 namespace headrace::formats {
 namespace {
@@ -79,8 +80,6 @@ size_t ScalarEnd(std::string_view text) {
   }
   return kNowhere;
 }
-
-bool IsJsonSpace(char byte) { return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t'; }
 
 }  // namespace
 

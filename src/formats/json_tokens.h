@@ -6,8 +6,12 @@
 
 namespace headrace::formats {
 
+inline bool IsJsonSpace(char byte) {
+  return byte <= ' ' && (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t');
+}
+
 inline std::string_view TrimToken(std::string_view token) {
-  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
+  while (!token.empty() && IsJsonSpace(token.back())) token.remove_suffix(1);
   return token;
 }
 
@@ -37,7 +41,7 @@ inline bool IsNumberToken(std::string_view token) {
 // `token` lies in an object or an array, so something other than white space follows it.
 inline bool IsBeforeColon(std::string_view token) {
   const char* next = token.data() + token.size();
-  while (*next == ' ' || *next == '\n' || *next == '\r' || *next == '\t') ++next;
+  while (IsJsonSpace(*next)) ++next;
   return *next == ':';
 }
 

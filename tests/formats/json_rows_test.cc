@@ -92,6 +92,7 @@ TEST(JsonRows, GoesOnPastEachBadLineAndLosesNoGoodOne) {
                           "{\"name\":\"\t\"}",
                           R"({"name":"a":"b"})",
                           R"({"name":"a" : {}})",
+                          "{\"id\":2\v}",
                           "{1:2}",
                           "12",
                           "junk"}) {
