@@ -1,7 +1,7 @@
 // Arrow record batches as chunks.
 //
 // A chunk holds the Arrow IPC messages of one record batch, after those of its dictionaries, so that each can
-// be decoded alone. Neither side copies column data. Every function here is thread-safe.
+// be decoded alone. Neither side copies column data, beyond 2 KiB. Every function here is thread-safe.
 #pragma once
 
 #include <cstddef>

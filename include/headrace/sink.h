@@ -124,7 +124,7 @@ class Insert {
 
 // What the server gives a sink to begin a load with. Copy what must outlive the call.
 struct InsertContext {
-  // If several small loads are merged, what they have in common: no label, fingerprint or position.
+  // For small loads that can merge, even one, what they have in common: no label, fingerprint or position.
   LoadSpec spec;
   // The sink's part of the server's memory, shared by all its inserts. See Capabilities::memory_share.
   std::shared_ptr<Budget> budget;

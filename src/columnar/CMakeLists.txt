@@ -12,6 +12,7 @@ headrace_library(columnar
     chunk_layout.cc
     decoder.cc
     encoder.cc
+    tiny_encoder.cc
     validate.cc
   PUBLIC headrace::client Arrow::arrow_shared)
 

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/chunk_layout.h"
+#include "columnar/tiny_encoder.h"
 #include "headrace/columnar.h"
 
 namespace headrace {
@@ -50,6 +51,7 @@ void AppendNumber(std::string& out, T value) {
 }
 
 absl::StatusOr<Chunk> EncodeWhole(const arrow::RecordBatch& batch) {
+  if (std::optional<Chunk> tiny = columnar::EncodeIfTiny(batch)) return *std::move(tiny);
   auto encoded = std::make_shared<Encoded>();
   HEADRACE_ASSIGN_OR_RETURN(encoded->messages, FromArrow(MessagesOf(batch)));
   encoded->headers.resize(encoded->messages.size());

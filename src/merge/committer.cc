@@ -59,7 +59,8 @@ absl::Status Committer::Begin(std::span<Request> requests, const Waker& waker) {
   LoadSpec& spec = context_.spec;
   spec = requests.front().spec;
   spec.order = Order::kSerial;
-  if (requests.size() > 1) {
+  // Even for one load, so that the sink can tell it from a stream and keep what it works out for the next.
+  if (requests.size() > 1 || (capabilities_.merged_commits && !spec.replace)) {
     spec.label = spec.fingerprint = "";
     spec.position.reset();
   }

@@ -191,6 +191,24 @@ TEST(ChunkEncoding, CopiesNoColumnDataInEitherDirection) {
   EXPECT_EQ(text(decoded), joined.ranges[0].data() + joined.ranges[0].find("the word number 0"));
 }
 
+TEST(ChunkEncoding, TinyBatchesAreOneRangeThatArrowReadsBack) {
+  for (const int rows : {1, 8, 9, 40}) {
+    arrow::BooleanBuilder flags;
+    arrow::Int16Builder numbers;
+    for (int row = 0; row < rows; ++row) {
+      ASSERT_TRUE(flags.Append(row % 3 == 0).ok());
+      ASSERT_TRUE((row % 4 == 1 ? numbers.AppendNull() : numbers.Append(static_cast<int16_t>(row))).ok());
+    }
+    const BatchPtr batch = arrow::RecordBatch::Make(
+        arrow::schema({{"a", arrow::boolean()}, {"b", arrow::utf8()}, {"c", arrow::int16()}}), rows,
+        {*flags.Finish(), Words<arrow::StringBuilder>(rows)->column(0), *numbers.Finish()});
+    ASSERT_OK_AND_ASSIGN(const auto chunks, EncodeChunks(*batch, SIZE_MAX));
+    ASSERT_EQ(chunks.at(0).ranges.size(), 1);
+    ASSERT_OK_AND_ASSIGN(const BatchPtr decoded, DecoderFor(*batch).Decode(chunks[0]));
+    EXPECT_TRUE(decoded->Equals(*batch)) << decoded->ToString();
+  }
+}
+
 TEST(ChunkDecoding, RefusesACompressedBodyWithoutInflatingIt) {
   const BatchPtr batch = Words<arrow::StringBuilder>(1000);
   auto options = arrow::ipc::IpcWriteOptions::Defaults();

@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <map>
+#include <mutex>
 
+#include <absl/base/thread_annotations.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
@@ -19,6 +22,34 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kSweepInterval = std::chrono::minutes(1);
+
+// Answers to Describe, which HTTP asks before every small load. Any change to a table, by any program, gives
+// the lake a new schema version. Thread-safe.
+class Descriptions {
+ public:
+  bool Find(const std::string& table, int64_t schema_version, std::string& schema) {
+    const std::lock_guard lock(mutex_);
+    const auto found = schemas_.find({table, schema_version});
+    if (found != schemas_.end()) schema = found->second;
+    return found != schemas_.end();
+  }
+
+  void Keep(const std::string& table, int64_t schema_version, const std::string& schema) {
+    constexpr size_t kMaxBytes = size_t{1} << 20;
+    const std::lock_guard lock(mutex_);
+    if (bytes_ > kMaxBytes) {
+      schemas_.clear();
+      bytes_ = 0;
+    }
+    schemas_[{table, schema_version}] = schema;
+    bytes_ += table.size() + schema.size();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<std::string, int64_t>, std::string> schemas_ ABSL_GUARDED_BY(mutex_);
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+};
 
 class LakeSink final : public Sink {
  public:
@@ -45,9 +76,12 @@ class LakeSink final : public Sink {
     HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
     TableSchema result = {.format = std::string(kArrowFormat)};
     HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
+      if (descriptions_.Find(table, next.schema_version(), result.schema)) return absl::OkStatus();
       HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
       HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(found.columns, FieldUse::kPublic));
       HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
+      descriptions_.Keep(table, next.schema_version(), result.schema);
       return absl::OkStatus();
     }));
     return result;
@@ -106,6 +140,7 @@ class LakeSink final : public Sink {
 
   const std::shared_ptr<Store> store_;
   const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
+  Descriptions descriptions_;
   std::atomic<Clock::time_point> next_sweep_ = Clock::time_point::min();
 };
 
