@@ -94,7 +94,7 @@ struct LoadState {
   Receipt receipt;  // From kPrepared on.
   std::string fingerprint;
   absl::Time expires = absl::InfiniteFuture();  // When a prepared load is given up.
-  absl::Status failure;  // With kAbsent: why the label's last load failed, if the server still remembers.
+  absl::Status failure;  // Why the last load with this label failed, if the server still remembers.
 };
 
 // A table's columns, so that a client can cast before it sends.

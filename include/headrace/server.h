@@ -34,6 +34,8 @@ struct Access {
   std::map<std::string, std::string> tokens;
   // Asked before each load and each question about a table; an error refuses it. `user` is empty where there
   // are no credentials. It runs on the socket threads, so it must be quick and must not call the server.
+  // `table` is as the client spelled it, and a sink may have many spellings of one table (the lake takes t, T
+  // and main.t), so list the names that are allowed, never those that are not.
   std::function<absl::Status(const std::string& user, const std::string& table)> authorize;
   // Lets the server listen beyond loopback with neither tokens nor client certificates.
   bool allow_anonymous = false;

@@ -163,8 +163,11 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
     }
   }
   PullQuestions(link, writer);
-  while (small_loads_.HasOutput(link) && writer.queued_bytes() < kPullBytes / 2)
+  // On top of what is queued, which a stream may keep above any fixed mark.
+  for (const size_t limit = writer.queued_bytes() + kPullBytes / 2;
+       small_loads_.HasOutput(link) && writer.queued_bytes() < limit;) {
     small_loads_.Pull(link, writer);
+  }
   while (!turns_.empty() && writer.queued_bytes() < kPullBytes) {
     const std::shared_ptr<Sender> sender = std::move(turns_.front());
     turns_.pop_front();

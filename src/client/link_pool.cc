@@ -163,7 +163,9 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
   const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
   const bool alone =
       !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);
-  if (!passing || (!ever_ready_ && alone)) GiveUp(cause);
+  // A handshake that fails is no reason to end loads that other connections are carrying.
+  const bool fatal = !passing && (was_ready || !AnyIs(Slot::State::kReady));
+  if (fatal || (!ever_ready_ && alone)) GiveUp(cause);
 
   LoopOf(index).PostAfter(
       slot.backoff, [this, index] { owner_.Exclusively([&] { slots_[index].state = Slot::State::kDown; }); });

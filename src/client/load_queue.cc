@@ -64,8 +64,7 @@ void LoadQueue::OnLoaded(uint64_t id, const pb::Ended& ended) {
   if (!ended.has_receipt()) {
     const absl::Status error = wire::FromWire(ended.error());
     // This server's failure says nothing of what the one before it did.
-    const bool settled = !message.in_doubt() || absl::IsInvalidArgument(error);
-    return settled ? Finish(load, error) : Fail(load, error);
+    return message.in_doubt() ? Fail(load, error) : Finish(load, error);
   }
   Receipt receipt = wire::FromWire(ended.receipt());
   if (message.in_doubt() && receipt.rows == message.rows() && receipt.bytes == message.bytes()) {

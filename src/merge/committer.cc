@@ -17,9 +17,9 @@ Committer::Committer(Sink& sink, const Capabilities& capabilities, InsertContext
                      std::span<Request> requests)
     : sink_(sink), capabilities_(capabilities), context_(std::move(context)), todo_{requests} {}
 
-Committer::Progress Committer::Step(const Waker& waker) {
+Committer::Progress Committer::Step(const Reservation& reservation, const Waker& waker) {
   const std::span<Request> requests = todo_.back();
-  const absl::Status status = Run(requests, waker);
+  const absl::Status status = Run(requests, reservation, waker);
   if (IsBlocked(status)) return {.blocked = true};
   todo_.pop_back();
   // What Begin refuses, it would refuse of each.
@@ -38,7 +38,7 @@ Committer::Progress Committer::Step(const Waker& waker) {
   return {.committed = status.ok(), .settled = requests};
 }
 
-absl::Status Committer::Run(std::span<Request> requests, const Waker& waker) {
+absl::Status Committer::Run(std::span<Request> requests, const Reservation& reservation, const Waker& waker) {
   const auto stopped = [&] {
     return commit_asked_ ? UnknownOutcomeError(
                                "the server stopped while the sink was committing, so the outcome is unknown")
@@ -47,7 +47,7 @@ absl::Status Committer::Run(std::span<Request> requests, const Waker& waker) {
   if (context_.stop.stop_requested()) return stopped();
   absl::Status written = CatchExceptions("the sink", [&] {
     if (stage_ == Stage::kBegin) HEADRACE_RETURN_IF_ERROR(Begin(requests, waker));
-    return stage_ == Stage::kWrite ? Write(waker) : absl::OkStatus();
+    return stage_ == Stage::kWrite ? Write(reservation, waker) : absl::OkStatus();
   });
   if (IsBlocked(written)) return written;
   // Nothing was committed, whatever the sink's error claims.
@@ -92,7 +92,7 @@ absl::Status Committer::Begin(std::span<Request> requests, const Waker& waker) {
   return absl::OkStatus();
 }
 
-absl::Status Committer::Write(const Waker& waker) {
+absl::Status Committer::Write(const Reservation& reservation, const Waker& waker) {
   if (writer_ == nullptr) {
     auto writer = insert_->NewWriter();
     if (IsBlocked(writer.status()))
@@ -100,6 +100,7 @@ absl::Status Committer::Write(const Waker& waker) {
     HEADRACE_ASSIGN_OR_RETURN(writer_, std::move(writer));
     if (writer_ == nullptr) return absl::InternalError("the sink's NewWriter returned no writer");
   }
+  batch_.reservation = reservation;
   HEADRACE_RETURN_IF_ERROR(writer_->Write(batch_, waker));
   batch_ = {};
   const absl::Status closed = writer_->Close();

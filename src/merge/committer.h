@@ -30,15 +30,16 @@ class Committer {
 
   bool done() const { return todo_.empty(); }
 
-  // Goes on with the next transaction until it has ended, or the sink is blocked.
-  Progress Step(const Waker& waker);
+  // Goes on with the next transaction until it has ended, or the sink is blocked. Its batch carries
+  // `reservation`.
+  Progress Step(const Reservation& reservation, const Waker& waker);
 
  private:
   enum class Stage { kBegin, kWrite, kCommit };
 
-  absl::Status Run(std::span<Request> requests, const Waker& waker);
+  absl::Status Run(std::span<Request> requests, const Reservation& reservation, const Waker& waker);
   absl::Status Begin(std::span<Request> requests, const Waker& waker);
-  absl::Status Write(const Waker& waker);
+  absl::Status Write(const Reservation& reservation, const Waker& waker);
   absl::Status Commit(const Waker& waker);
   void End(const absl::Status& outcome);
   void GiveReceipts(std::span<Request> requests);

@@ -133,7 +133,8 @@ absl::Status Load::CallCommit(PendingLoad& load, std::optional<pb::Ended>& store
     committed_ = result.ok();
     return result.ok() ? load.status : result;
   });
-  if ((returned && !IsUnknownOutcome(status)) || !engine_.capabilities.labels) return status;
+  if (returned && !IsUnknownOutcome(status)) return status;
+  if (!engine_.capabilities.labels) return UnknownOutcomeError(MessageOf(status));
   // It may have committed first, and its label would show that.
   auto found = FindStored(*engine_.sink, context_.spec.table, context_.spec.label, context_.spec.fingerprint);
   if (!found.ok()) return UnknownOutcomeError(MessageOf(status));

@@ -13,6 +13,21 @@
 
 namespace headrace::server {
 
+// The charges of requests that are settled while the sink still holds their batch.
+struct Merger::Kept {
+  explicit Kept(Merger& owner) : merger(owner), mailbox(owner.engine_.mailbox) {}
+  Kept(const Kept&) = delete;
+  Kept& operator=(const Kept&) = delete;
+
+  ~Kept() {
+    if (charge > 0) mailbox->Post([&owner = merger, bytes = charge] { owner.Release(bytes); });
+  }
+
+  Merger& merger;
+  const std::shared_ptr<Mailbox> mailbox;
+  size_t charge = 0;
+};
+
 size_t Merger::max_load_bytes() const {
   const MemoryPlan& plan = engine_.ledger.plan();
   return std::min({wire::kMaxSmallLoadBytes, plan.max_message_bytes, plan.credit_bytes / 4});
@@ -26,8 +41,11 @@ absl::StatusOr<size_t> Merger::Reserve(const LoadSpec& spec, size_t chunk_bytes)
     return RefusedError("with its schema and metadata, the load is over the limit of " +
                         ByteSize(ledger.plan().credit_bytes / 2) + " that the server's memory allows");
   }
-  // All small loads together have the share of one stream.
-  if (charge > ledger.free_credit() || (used_ > 0 && used_ + charge > ledger.share())) {
+  // All small loads together have the share of one stream, and a table whose sink is stuck only half of that.
+  const auto fits = [&](size_t held, size_t room) { return held == 0 || held + charge <= room; };
+  const auto table = tables_.find(spec.table);
+  if (charge > ledger.free_credit() || !fits(used_, ledger.share()) ||
+      (table != tables_.end() && !fits(table->second->charged, ledger.share() / 2))) {
     ++engine_.stats.busy_answers;
     return absl::ResourceExhaustedError("busy, retry: the server's memory for small loads is full");
   }
@@ -65,6 +83,7 @@ std::optional<absl::StatusOr<Receipt>> Merger::Submit(merge::Request request) {
       mailbox->Post([this, weak] { Wake(weak.lock()); });
     };
   }
+  table->charged += request.charge;
   const bool alone = !merge::CanMerge(engine_.capabilities, request.spec);
   table->pipes.Add(std::move(request), alone, wire::SteadyNow());
   if (fresh) Enqueue(table);
@@ -115,13 +134,14 @@ void Merger::Run(const std::shared_ptr<Table>& table, Lock& lock) {
   std::optional<merge::Committer>& committer = table->committer;
   while (true) {
     if (!committer) {
+      table->kept = std::make_shared<Kept>(*this);
       committer.emplace(*engine_.sink, engine_.capabilities,
                         InsertContext{.budget = engine_.sink_budget, .stop = stop_.get_token()},
                         table->pipes.Front().requests);
     }
     table->woken = false;
     lock.unlock();
-    const merge::Committer::Progress progress = committer->Step(table->waker);
+    const merge::Committer::Progress progress = committer->Step(table->kept, table->waker);
     lock.lock();
     engine_.stats.merged_commits += progress.committed ? 1 : 0;
     engine_.stats.merge_splits += progress.split ? 1 : 0;
@@ -140,7 +160,12 @@ void Merger::Settle(Table& table, std::span<merge::Request> requests, Lock& lock
   for (merge::Request& request : requests) {
     table.pipes.Forget(request);
     request.chunk = {};
-    Release(request.charge);
+    table.charged -= request.charge;
+    if (table.kept.use_count() > 1) {
+      table.kept->charge += request.charge;
+    } else {
+      Release(request.charge);
+    }
     engine_.failures.Note(table.name, request.spec.label, request.result.status());
     if (request.result.ok()) {
       stats.loads_committed += request.result->duplicate ? 0 : 1;
@@ -168,6 +193,7 @@ void Merger::Settle(Table& table, std::span<merge::Request> requests, Lock& lock
 
 bool Merger::FinishPipe(const std::shared_ptr<Table>& table) {
   table->committer.reset();
+  table->kept.reset();
   table->pipes.Pop();
   for (auto& waiters = table->waiters; !waiters.empty() && table->pipes.IsDone(waiters.front().first);) {
     const std::function<void()> then = std::move(waiters.front().second);

@@ -40,11 +40,15 @@ class Merger {
   void Halt();
 
  private:
+  struct Kept;
+
   // Exists while it has pipes.
   struct Table {
     std::string name;
     merge::Pipes pipes;
     std::deque<std::pair<uint64_t, std::function<void()>>> waiters;  // Each for a pipe.
+    size_t charged = 0;
+    std::shared_ptr<Kept> kept;  // The reservation of the oldest pipe's batches.
     bool parked = false;
     bool woken = false;
     Waker waker;

@@ -29,7 +29,9 @@ absl::Status Fill(Sink& sink, const pb::Request& request, const LoadState& unsto
       const bool known = unstored.phase != LoadState::Phase::kAbsent || !unstored.failure.ok();
       if (!state.ok() && !(known && absl::IsUnimplemented(state.status()))) return state.status();
       const bool stored = state.ok() && state->phase != LoadState::Phase::kAbsent;
-      *response.add_loads() = wire::ToWire(stored ? *state : unstored);
+      LoadState answer = stored ? *state : unstored;
+      answer.failure = unstored.failure;
+      *response.add_loads() = wire::ToWire(answer);
       return absl::OkStatus();
     }
     case pb::Request::READ_POSITION: {

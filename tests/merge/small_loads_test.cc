@@ -230,6 +230,43 @@ TEST_F(SmallLoads, AStopFailsWhatWaitsAndCallsAnOpenCommitUnknown) {
   EXPECT_EQ(sink->RowsIn("t"), Iota(0));
 }
 
+TEST_F(SmallLoads, ATableWhoseSinkIsStuckLeavesRoomForOthers) {
+  server_options.memory_bytes = 256 << 10;
+  HoldFirstCommit();
+  for (uint64_t row = 1; row < 200; ++row) Send(row);
+  while (server->stats().busy_answers == 0) std::this_thread::yield();
+  {
+    const std::lock_guard lock(mutex);
+    holding = false;
+  }
+  EXPECT_OK(NewClient()->Load({.table = "other"}, Numbers(0, 1)));
+  Release();
+  AwaitAnswers();
+  EXPECT_EQ(sink->RowsIn("t"), Iota(200));
+}
+
+TEST_F(SmallLoads, ABatchThatTheSinkKeepsStaysInTheBudget) {
+  Batch kept;
+  const auto keep = [&](const LoadSpec&, Batch& batch) {
+    kept = std::move(batch);
+    return absl::OkStatus();
+  };
+  ASSERT_OK_AND_ASSIGN(server, Server::Start(MakeSink(keep), server_options));
+  ASSERT_OK(NewClient()->Load({.table = "t"}, Numbers(0, 1000)));
+  EXPECT_GE(server->stats().memory_used, 8000);
+  kept = {};
+  while (server->stats().memory_used > 0) std::this_thread::yield();
+}
+
+TEST_F(SmallLoads, AnAsyncLoadOfOtherDataUnderAUsedLabelIsNotTakenForLoaded) {
+  sink->declared.merged_commits = false;
+  Send(0, {.table = "t", .label = "day", .fingerprint = "a"});
+  Send(1, {.table = "t", .label = "day", .fingerprint = "b"}, {.mode = Mode::kAsync});
+  Send(1);
+  AwaitAnswers();
+  EXPECT_ERROR(client->Lookup("t", "day")->failure, "different data");
+}
+
 TEST_F(SmallLoads, AHostSubmitsThemWithoutASocket) {
   StartServer();
   const Chunk first = Numbers(0, 2);

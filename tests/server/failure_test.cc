@@ -90,6 +90,15 @@ TEST_F(Failures, ACommitThatThrowsAfterItTookEffectIsSettledByItsLabel) {
   ExpectServerWorks();
 }
 
+TEST_F(Failures, WithoutLabelsACommitThatThrowsMakesTheOutcomeUnknown) {
+  sink->declared.labels = false;
+  sink->hook = [](Call call, const InsertContext&, const Waker&) {
+    if (call == Call::kAfterCommit) throw std::runtime_error("too late");
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(OutcomeOf(Open(Order::kSerial)->Commit()), Outcome::kUnknown);
+}
+
 TEST_F(Failures, BlockedCallsAreRepeatedWhenTheirWakerFires) {
   // Every other call is blocked, and woken from inside the call or from another thread.
   std::atomic<int> calls = 0;
