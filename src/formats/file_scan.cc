@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<Source>> FileScan::Open(std::shared_ptr<arrow::Sc
   if (!table != !read_.table) all_rows_.reset();
   read_.table = std::move(table);
   HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Source> source, Source::Open(files_, read_, options_.stop));
-  const absl::Status settled = source->Settle(all_rows_ ? &*all_rows_ : nullptr);
+  absl::Status settled = source->Settle(all_rows_ ? &*all_rows_ : nullptr);
   if (settled.ok()) return source;
   if (!IsWrongGuess(settled)) return settled;
   if (!TotalSize(files_)) return RefusedError(settled.message());

@@ -136,7 +136,7 @@ class ShreddingRows : public JsonRows {
       splitter.Add(found_[0]);
       HEADRACE_ASSIGN_OR_RETURN(const JsonText inner, splitter.Take(/*at_end=*/true));
       const char* const start = found_[0].data();
-      const uint64_t line = outer.line + std::count(text.Text(outer).data(), start, '\n');
+      const uint64_t line = outer.line + std::count(text.bytes.c_str() + outer.begin, start, '\n');
       for (JsonText::Row row : inner.rows) {
         row.begin += start - text.bytes.data();
         row.line += line - 1;

@@ -9,18 +9,21 @@ import pytest
 
 TO_LAKE = ("--table", "t", "--lake", "lake")
 
-EVERY_TYPE = """b BOOLEAN, i TINYINT, u UBIGINT, f FLOAT, d DOUBLE, n DECIMAL(38,3), s VARCHAR, x BLOB, id UUID,
-    j JSON, day DATE, t TIME, ns TIMESTAMP_NS, tz TIMESTAMPTZ, span INTERVAL, l DOUBLE[],
+EVERY_TYPE = """b BOOLEAN, i TINYINT, u UBIGINT, f FLOAT, d DOUBLE, n DECIMAL(38,3), s VARCHAR, x BLOB,
+    id UUID, j JSON, day DATE, t TIME, ns TIMESTAMP_NS, tz TIMESTAMPTZ, span INTERVAL, l DOUBLE[],
     o STRUCT(a VARCHAR, w TIMESTAMP, x BLOB), m MAP(INTEGER, VARCHAR[])"""
 
 EVERY_VALUE = r"""
-{"b": true, "i": -128, "u": 18446744073709551615, "f": 0.1, "d": 1.234, "s": " a;\"b\"\r\n", "x": "\\x00\\x5C",
+{"b": true, "i": -128, "u": 18446744073709551615, "f": 0.1, "d": 1.234, "s": " a;\"b\"\r\n",
+ "x": "\\x00\\x5C",
  "n": -12345678901234567890123456789012345.678, "id": "123e4567-e89b-12d3-a456-426614174000",
- "j": {"k": [1, "x"]}, "day": "0044-03-15 (BC)", "t": "23:59:59.999999", "ns": "1969-12-31 23:59:59.000000001",
+ "j": {"k": [1, "x"]}, "day": "0044-03-15 (BC)", "t": "23:59:59.999999",
+ "ns": "1969-12-31 23:59:59.000000001",
  "tz": "2026-06-01 12:00:00+05:30", "span": "1 year 2 months 3 days 100:05:06.5", "l": [1.5, null, NaN],
  "o": {"a": "", "w": "12345-01-01 00:00:00", "x": "\\xFF"}, "m": {"1": ["x", null], "2": null}}
 {}
-{"s": "", "x": "", "j": "text", "l": [], "o": {}, "m": {}, "d": -Infinity, "day": "infinity", "span": "00:00:00"}
+{"s": "", "x": "", "j": "text", "l": [], "o": {}, "m": {}, "d": -Infinity, "day": "infinity",
+ "span": "00:00:00"}
 {"s": "\\N"} {"s": "NULL", "d": 1e300, "f": NaN} {"s": " "}
 """
 
