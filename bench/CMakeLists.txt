@@ -10,3 +10,5 @@ pkg_check_modules(headrace_libpq REQUIRED IMPORTED_TARGET libpq)
 headrace_program(bench_merge
   SOURCES merge/http_client.cc merge/main.cc merge/native_client.cc merge/postgres_client.cc
   LINK headrace::columnar PkgConfig::headrace_libpq)
+
+headrace_program(bench_compact_commits SOURCES compact_commits.cc LINK headrace::lake)

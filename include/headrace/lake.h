@@ -4,11 +4,15 @@
 // `main` unless one is given. A part that holds a dot goes in double quotes, as in SQL.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -30,9 +34,31 @@ struct LakeOptions {
   absl::Duration label_retention = absl::Hours(7 * 24);
 };
 
-// DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level and
-// parquet_row_group_size.
+// DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
+// parquet_row_group_size, data_inlining_row_limit and sort_on_insert.
 using TableOptions = std::map<std::string, std::string>;
+
+struct SortKey {
+  std::string column;  // One without children.
+  bool descending = false;
+  bool nulls_first = false;
+};
+using SortOrder = std::vector<SortKey>;
+
+// How a table arranges its rows in files.
+struct TableLayout {
+  SortOrder sorted_by;  // Empty: in the order in which they were loaded.
+};
+
+// Changes that are made together, in this order. Only top-level columns can change.
+struct TableChange {
+  std::vector<std::string> drop_columns;
+  std::vector<std::pair<std::string, std::string>> rename_columns;  // The old name, and the new.
+  arrow::FieldVector widen_columns;    // To a wider integer of the same signedness, or from FLOAT to DOUBLE.
+  arrow::FieldVector add_columns;      // They are NULL in the rows that are there.
+  std::optional<SortOrder> sorted_by;  // Unset keeps the order, and empty removes it.
+  TableOptions options;
+};
 
 struct ColumnInfo {
   std::string name;
@@ -44,14 +70,89 @@ struct ColumnInfo {
 struct TableInfo {
   std::string name;  // In the form that finds the table again.
   std::vector<ColumnInfo> columns;
-  TableOptions options;  // Those in force, whether set on the table, its schema or the lake.
+  TableOptions options;   // Those in force, whether set on the table, its schema or the lake.
+  std::string sorted_by;  // As SQL. Empty if it has no sort order.
   int64_t snapshot = 0;
+  uint64_t inlined_rows = 0;
   uint64_t files = 0;
   uint64_t file_bytes = 0;
+  uint64_t smallest_file_bytes = 0;
+  uint64_t largest_file_bytes = 0;
+  // The next three are zero unless the table has a sort order that can be evaluated.
+  uint64_t unsorted_files = 0;     // Not known to be in that order.
+  uint64_t overlapping_files = 0;  // Whose range of the first sort column meets that of another sorted run.
+  uint64_t overlap_depth = 0;      // The most runs that one value of that column may be in. One is ideal.
+};
+
+// Keeps the rows whose column compares so with the value. NULL never does, and NaN is above every number.
+struct ScanFilter {
+  enum class Op { kEqual, kNotEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual };
+  std::string column;  // One without children.
+  Op op = Op::kEqual;
+  std::string value;  // As text, which must be exactly a value of the column's type.
+};
+
+// What a filter's use of statistics has saved.
+struct ScanReport {
+  uint64_t files = 0;
+  uint64_t files_skipped = 0;
+  uint64_t row_groups = 0;  // Of the files that have been opened so far.
+  uint64_t row_groups_skipped = 0;
 };
 
 struct ScanOptions {
-  std::optional<int64_t> snapshot;  // Unset: the newest.
+  std::optional<int64_t> snapshot;   // Unset: the newest.
+  std::vector<std::string> columns;  // Empty: all.
+  std::optional<ScanFilter> where;
+  std::optional<uint64_t> limit;
+  std::shared_ptr<ScanReport> report;  // If set, the reader's calls add to it.
+};
+
+struct RewriteOptions {
+  // For the rows that are being sorted. What does not fit goes to files in the lake's folder.
+  size_t memory_bytes = size_t{1} << 30;
+  int threads = 0;       // Zero: one for each core.
+  std::stop_token stop;  // Ends the call with Cancelled. What it has committed by then stays.
+};
+
+struct RewriteResult {
+  uint64_t rows_flushed = 0;
+  uint64_t files_replaced = 0;
+  uint64_t files_presorted = 0;  // Those of them that were merged without being sorted again.
+  uint64_t files_written = 0;
+  uint64_t bytes_written = 0;
+  uint64_t bytes_spilled = 0;
+};
+
+struct SnapshotInfo {
+  int64_t id = 0;
+  absl::Time time;
+  std::string changes;  // In DuckLake's words, such as inserted_into_table:1.
+};
+
+struct ExpireOptions {
+  // The lake stays readable as it was at any moment this long ago or later. By default that is for ever.
+  absl::Duration retain = absl::InfiniteDuration();
+  // How long a file stays after the last snapshot has stopped listing it. A reader that takes longer may
+  // fail.
+  absl::Duration file_grace = absl::Hours(1);
+};
+
+struct ExpireResult {
+  uint64_t snapshots = 0;
+  uint64_t files_deleted = 0;
+  uint64_t files_waiting = 0;  // For their grace to pass.
+};
+
+struct UpkeepOptions {
+  size_t memory_bytes = size_t{256} << 20;  // As RewriteOptions, for flushes and compactions together.
+  // A table is flushed once it has this many inlined rows, or has had some for this long.
+  uint64_t flush_rows = 32768;
+  absl::Duration flush_after = absl::Minutes(1);
+  ExpireOptions expire;
+  absl::Duration interval = absl::Seconds(1);  // Between looks at the lake.
+  // What failed is tried again after a minute. May run on two threads at once.
+  std::function<void(const absl::Status&)> on_error;
 };
 
 // Thread-safe, and any number of processes may use one lake at once. Calls block on the disk. One that names
@@ -70,7 +171,12 @@ class Lake {
   // Creates the table, and its schema if need be. A field that is not nullable becomes NOT NULL.
   // AlreadyExists if the name is taken.
   absl::Status CreateTable(const std::string& table, const arrow::Schema& columns,
-                           const TableOptions& options = {});
+                           const TableOptions& options = {}, const TableLayout& layout = {});
+
+  // One transaction, which makes no snapshot if it changes neither columns nor order. Files are not
+  // rewritten. A change of columns is refused while the table has a prepared load, and fails the loads that
+  // are running.
+  absl::Status AlterTable(const std::string& table, const TableChange& change);
 
   // Forgets the table's labels and positions too. Earlier snapshots keep its rows. Refused while the table
   // has a prepared load.
@@ -86,14 +192,38 @@ class Lake {
   absl::StatusOr<std::vector<std::string>> TablesOfLabels(const std::string& schema,
                                                           const std::vector<std::string>& labels) const;
 
-  // Streams the rows of one snapshot in the order in which they were loaded; later commits do not show. One
-  // thread at a time may use the reader. Unimplemented, naming the feature, if another program has stored the
-  // table in a way that this version cannot read.
+  // Streams the rows of one snapshot; later commits do not show. They come in the order in which they were
+  // loaded, or file by file if the table then had a sort order. One thread at a time may use the reader.
+  // Unimplemented, naming the feature, if another program has stored the table in a way that we cannot read.
   absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Scan(const std::string& table,
                                                                  const ScanOptions& options = {}) const;
 
   // The number of rows that Scan would return.
   absl::StatusOr<uint64_t> Count(const std::string& table, const ScanOptions& options = {}) const;
+
+  // Moves the table's inlined rows to files, in its sort order. Like Compact, it runs beside loads, and
+  // changes no row and no row id of any snapshot.
+  absl::StatusOr<RewriteResult> Flush(const std::string& table, const RewriteOptions& options = {});
+
+  // Flushes, and then rewrites the files that are small, out of order, overlapping or much deleted from, so
+  // that a second call finds nothing to do. Unimplemented if the sort order is an expression.
+  absl::StatusOr<RewriteResult> Compact(const std::string& table, const RewriteOptions& options = {});
+
+  // The newest `limit`, oldest first.
+  absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(uint64_t limit) const;
+
+  // Removes old snapshots, and deletes the files that no snapshot has listed for a while. Labels stay.
+  absl::StatusOr<ExpireResult> Expire(const ExpireOptions& options);
+
+  // Compares the catalog with the footer of every file that it lists. Returns a line for each fault.
+  absl::StatusOr<std::vector<std::string>> Check() const;
+
+  // Flushes, compacts and expires as the need arises, on this thread and one more, until `stop` is requested.
+  // A host that takes small loads should run it, or else call those three itself.
+  void RunUpkeep(const UpkeepOptions& options, std::stop_token stop);
+
+  // The statement with which DuckDB opens this lake.
+  std::string AttachStatement() const;
 
  private:
   explicit Lake(std::shared_ptr<lake::Store> store);
@@ -102,5 +232,11 @@ class Lake {
 
 // Reads SQL column definitions, such as `id BIGINT NOT NULL, tags VARCHAR[]`, for Lake::CreateTable.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& definitions);
+
+// Reads such as `day DESC, name NULLS FIRST`. The defaults are ASC and NULLS LAST.
+absl::StatusOr<SortOrder> ParseSortOrder(const std::string& keys);
+
+// Reads COLUMN OP VALUE, such as `total >= 10.5` or `"first name" = 'Ann'`.
+absl::StatusOr<ScanFilter> ParseFilter(const std::string& condition);
 
 }  // namespace headrace

@@ -16,6 +16,8 @@ headrace_program(headrace
     status_command.cc
     table_command.cc
     text_table.cc
+    upkeep.cc
+    upkeep_commands.cc
     values.cc
   LINK
     CLI11::CLI11

@@ -20,6 +20,7 @@ struct Option {
   // beforehand is its default, which the help shows. See cli/values.h for numbers, sizes and times.
   std::variant<bool*, std::string*, std::optional<std::string>*, std::vector<std::string>*> target;
   bool required = false;
+  int most_words = 1;  // That a vector takes each time the option is given.
 };
 
 struct Command {
@@ -50,5 +51,6 @@ Command ServeCommand();
 Command StatusCommand();
 Command ScanCommand();
 Command TableCommand();
+std::vector<Command> UpkeepCommands();
 
 }  // namespace headrace::cli

@@ -38,6 +38,7 @@ struct LoadArguments {
   Destination destination;
   std::optional<std::string> label;
   bool replace = false;
+  std::string on_new_column = "fail";
   bool unordered = false;
   bool json = false;
   bool dry_run = false;
@@ -83,6 +84,13 @@ absl::StatusOr<Compression> ParseCompression(const std::string& name) {
   if (name == "lz4") return Compression::kLz4;
   if (name == "zstd") return Compression::kZstd;
   return WrongCall("--compression: " + Quoted(name) + " is not none, lz4 or zstd");
+}
+
+absl::StatusOr<OnNewColumn> ParseOnNewColumn(const std::string& name) {
+  if (name == "fail") return OnNewColumn::kFail;
+  if (name == "ignore") return OnNewColumn::kIgnore;
+  if (name == "add") return OnNewColumn::kAdd;
+  return WrongCall("--on-new-column: " + Quoted(name) + " is not fail, ignore or add");
 }
 
 absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl::Duration time) {
@@ -189,6 +197,7 @@ absl::Status Load(const LoadArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(FileOptions options, ToFileOptions(arguments));
   if (arguments.label) HEADRACE_RETURN_IF_ERROR(CheckLabel(*arguments.label));
   if (arguments.dry_run && arguments.json) return WrongCall("--dry-run has no receipt for --json to print");
+  HEADRACE_ASSIGN_OR_RETURN(const OnNewColumn on_new_column, ParseOnNewColumn(arguments.on_new_column));
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
@@ -215,7 +224,8 @@ absl::Status Load(const LoadArguments& arguments) {
                 {.table = arguments.table,
                  .order = arguments.unordered ? Order::kUnordered : Order::kParallel,
                  .label = arguments.label.value_or(""),
-                 .replace = arguments.replace},
+                 .replace = arguments.replace,
+                 .on_new_column = on_new_column},
                 options);
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
@@ -241,6 +251,8 @@ Command LoadCommand() {
           {"--label", "LABEL", "Load at most once under this name, so that a retry is safe",
            &arguments->label},
           {"--replace", "", "Replace the table's rows instead of adding to them", &arguments->replace},
+          {"--on-new-column", "WHAT", "For a column that the table lacks: fail, ignore or add",
+           &arguments->on_new_column},
           {"--format", "FORMAT", "csv, json, parquet or arrow (default: told from the content)",
            &arguments->format},
           {"--columns", "A,B,...", "Names for the files' columns, in the files' order", &arguments->columns},

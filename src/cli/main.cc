@@ -30,6 +30,7 @@ Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
   program.subcommands.push_back(StatusCommand());
   program.subcommands.push_back(ScanCommand());
   program.subcommands.push_back(TableCommand());
+  for (Command& command : UpkeepCommands()) program.subcommands.push_back(std::move(command));
   return program;
 }
 
@@ -50,6 +51,7 @@ void Declare(CLI::App& app, const Option& option) {
           if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
           // Else `-o a=b FILE` would take the file for a second value.
           if (option.name.starts_with('-')) added->allow_extra_args(false);
+          if (option.most_words > 1) added->type_size(1, option.most_words)->expected(1);
         }
       },
       option.target);

@@ -6,7 +6,10 @@
 #include <limits>
 #include <memory>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
@@ -15,6 +18,7 @@
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "headrace/lake.h"
+#include "lake/schema/table_name.h"
 
 namespace headrace::cli {
 namespace {
@@ -24,6 +28,9 @@ struct Arguments {
   std::string lake;
   std::optional<std::string> snapshot;
   std::string format = "table";
+  std::optional<std::string> columns;
+  std::vector<std::string> where;  // Its words.
+  std::optional<std::string> limit;
   bool count = false;
   bool for_spreadsheet = false;
 };
@@ -59,8 +66,27 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
   if (arguments.format == "csv") return WriteCsv(*rows, write_lines, arguments.for_spreadsheet);
   if (arguments.format == "jsonl") return WriteJsonLines(*rows, write_lines);
   if (arguments.format == "parquet") return WriteParquet(*rows, WriteToStdout);
+  // Counting goes through all the files, and printing only through the first.
+  if (options.report) *options.report = {};
   HEADRACE_ASSIGN_OR_RETURN(const uint64_t count, lake.Count(arguments.table, options));
-  return WriteTable(*rows, count, WriteToStdout);
+  const ScanReport counted = options.report ? *options.report : ScanReport();
+  HEADRACE_RETURN_IF_ERROR(WriteTable(*rows, count, WriteToStdout));
+  if (options.report) *options.report = counted;
+  return absl::OkStatus();
+}
+
+// Names between commas, each perhaps in double quotes.
+absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
+  std::vector<std::string> names;
+  do {
+    text = absl::StripLeadingAsciiWhitespace(text);
+    const std::optional<std::string> quoted = lake::TakeQuotedName(text);
+    const std::string_view part = text.substr(0, text.find(','));
+    text.remove_prefix(part.size());
+    names.push_back(quoted.value_or("").append(absl::StripAsciiWhitespace(part)));
+    if (names.back().empty()) return WrongCall("--columns takes names, separated by commas");
+  } while (absl::ConsumePrefix(&text, ","));
+  return names;
 }
 
 absl::Status Scan(const Arguments& arguments) {
@@ -77,9 +103,30 @@ absl::Status Scan(const Arguments& arguments) {
     HEADRACE_ASSIGN_OR_RETURN(options.snapshot, ParseInteger("--snapshot", *arguments.snapshot, 0,
                                                              std::numeric_limits<int64_t>::max()));
   }
+  if (arguments.limit) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        options.limit, ParseInteger("--limit", *arguments.limit, 0, std::numeric_limits<int64_t>::max()));
+  }
+  if (arguments.columns) {
+    HEADRACE_ASSIGN_OR_RETURN(options.columns, ParseNames(*arguments.columns));
+  }
+  if (!arguments.where.empty()) {
+    std::vector<std::string> words = arguments.where;
+    std::erase(words, "");  // The parser fills up to three.
+    if (words.size() != 1 && words.size() != 3) return WrongCall("--where takes one COLUMN OP VALUE");
+    const absl::StatusOr<ScanFilter> filter = ParseFilter(absl::StrJoin(words, " "));
+    if (!filter.ok()) return WrongCall("--where: " + MessageOf(filter.status()));
+    options.where = *filter;
+    options.report = std::make_shared<ScanReport>();
+  }
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
   std::signal(SIGPIPE, SIG_IGN);
   const absl::Status status = PrintRows(*lake, arguments, options);
+  if (const ScanReport* report = options.report.get(); report != nullptr && status.ok()) {
+    Say(absl::StrCat("skipped ", report->files_skipped, " of ", report->files, " files, and ",
+                     report->row_groups_skipped, " of ", report->row_groups,
+                     " row groups in the files that were opened"));
+  }
   return absl::IsCancelled(status) ? absl::OkStatus() : status;
 }
 
@@ -89,17 +136,23 @@ Command ScanCommand() {
   const auto arguments = std::make_shared<Arguments>();
   return {
       .name = "scan",
-      .summary = "Print a table's rows, in the order in which they were loaded",
-      .footer = R"(The format `table` shows the first 40 rows. The others print them all.
+      .summary = "Print a table's rows, now or at an earlier snapshot",
+      .footer = R"(Rows come in the order in which they were loaded, or file by file if the table is sorted.
+The format `table` shows the first 40 rows. The others print them all.
 In CSV, NULL is an empty field and the empty string is "". Lists, structs and maps are JSON.
 
 Examples:
   headrace scan orders --lake ./lake
   headrace scan orders --lake ./lake --count --snapshot 3
+  headrace scan orders --lake ./lake --columns id,total --where 'total >= 100' --limit 10
   headrace scan orders --lake ./lake --format parquet > orders.parquet)",
       .options = {{"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true},
                   {"--lake", "DIR", "The lake's folder", &arguments->lake, true},
                   {"--snapshot", "N", "Read the table as it was at this snapshot", &arguments->snapshot},
+                  {"--columns", "A,B,...", "Only these columns, in this order", &arguments->columns},
+                  {"--where", "COLUMN OP VALUE",
+                   "Only the rows that compare so, by = != < <= > or >=", &arguments->where, false, 3},
+                  {"--limit", "N", "At most this many rows", &arguments->limit},
                   {"--format", "FORMAT", "table, csv, jsonl or parquet", &arguments->format},
                   {"--for-spreadsheet", "", "In CSV, put ' before text that starts like a formula",
                    &arguments->for_spreadsheet},

@@ -12,6 +12,7 @@
 #include "cli/access.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
+#include "cli/upkeep.h"
 #include "cli/values.h"
 #include "headrace/http.h"
 #include "headrace/lake.h"
@@ -27,6 +28,7 @@ struct ServeArguments {
   std::string memory = "1GB";
   std::string grace = "5m";
   ServerAccessArguments access;
+  UpkeepArguments upkeep;
 };
 
 void Log(LogLevel level, std::string_view message) {
@@ -45,6 +47,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
   HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
+  HEADRACE_ASSIGN_OR_RETURN(const UpkeepOptions upkeep_options, arguments.upkeep.Read());
 
   HttpOptions http_options;
   if (arguments.http) {
@@ -66,6 +69,9 @@ absl::Status Serve(const ServeArguments& arguments) {
   }
   HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
   if (http) HEADRACE_RETURN_IF_ERROR(Print("http on " + http->address() + "\n"));
+  // Whoever started the server may have read the addresses and closed the pipe.
+  Print(lake->AttachStatement() + "\n").IgnoreError();
+  const Upkeep upkeep(lake, upkeep_options, Log);
   interrupt.Wait();
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
   const absl::Time deadline = absl::Now() + grace;
@@ -80,7 +86,8 @@ Command ServeCommand() {
   Command command{
       .name = "serve",
       .summary = "Accept loads from the network into a lake",
-      .footer = R"(Prints `listening on HOST:PORT`, and with --http `http on HOST:PORT`, once it is ready.
+      .footer = R"(Prints `listening on HOST:PORT`, and with --http `http on HOST:PORT`, once it is ready,
+and then the ATTACH statement for DuckDB. It flushes and compacts the lake by itself.
 Logs to stderr. On SIGTERM or Ctrl-C it refuses new loads and finishes the open ones.
 
 Example:
@@ -95,6 +102,7 @@ Example:
           },
       .run = [arguments] { return Serve(*arguments); },
   };
+  arguments->upkeep.Declare(command.options);
   arguments->access.Declare(command.options);
   return command;
 }

@@ -1,7 +1,9 @@
-// headrace table create | show | list | drop
+// headrace table create | alter | show | list | drop
 #include <memory>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -9,6 +11,7 @@
 #include "cli/text_table.h"
 #include "headrace/lake.h"
 #include "lake/schema/file_options.h"
+#include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
 
 namespace headrace::cli {
@@ -19,27 +22,84 @@ struct Arguments {
   std::string lake;
   std::string columns;
   std::vector<std::string> settings;
+  std::optional<std::string> sorted_by;
+  bool reset_sort = false;
+  std::vector<std::string> add;
+  std::vector<std::string> drop;
+  std::vector<std::string> rename;
+  std::vector<std::string> widen;
 };
 
-absl::Status Create(const Arguments& arguments) {
-  // All before the lake is opened, so that a mistake creates none.
-  const auto columns = ParseColumns(arguments.columns);
-  if (!columns.ok()) return WrongCall("--columns: " + MessageOf(columns.status()));
+absl::Status AsWrongCall(std::string_view option, const absl::Status& status) {
+  return status.ok() ? status : WrongCall(absl::StrCat(option, ": ", MessageOf(status)));
+}
+
+absl::StatusOr<TableOptions> ReadSettings(const Arguments& arguments) {
   TableOptions options;
   for (const std::string& setting : arguments.settings) {
     const size_t equals = setting.find('=');
     if (equals == std::string::npos) return WrongCall("--set takes NAME=VALUE, not " + Quoted(setting));
     options[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
-  if (const absl::Status status = lake::NormalizeOptions(options).status(); !status.ok()) {
-    return WrongCall("--set: " + MessageOf(status));
-  }
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--set", lake::NormalizeOptions(options).status()));
+  return options;
+}
+
+absl::StatusOr<SortOrder> ReadSortOrder(const Arguments& arguments) {
+  absl::StatusOr<SortOrder> order = arguments.sorted_by ? ParseSortOrder(*arguments.sorted_by) : SortOrder();
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--sorted-by", order.status()));
+  return order;
+}
+
+absl::StatusOr<arrow::FieldVector> ReadFields(std::string_view option,
+                                              const std::vector<std::string>& definitions) {
+  if (definitions.empty()) return arrow::FieldVector();
+  const auto columns = ParseColumns(absl::StrJoin(definitions, ", "));
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall(option, columns.status()));
+  return (*columns)->fields();
+}
+
+absl::Status Create(const Arguments& arguments) {
+  // All before the lake is opened, so that a mistake creates none.
+  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields("--columns", {arguments.columns}));
+  const arrow::Schema columns(fields);
+  HEADRACE_ASSIGN_OR_RETURN(const TableOptions options, ReadSettings(arguments));
+  HEADRACE_ASSIGN_OR_RETURN(const SortOrder order, ReadSortOrder(arguments));
+  HEADRACE_ASSIGN_OR_RETURN(const lake::Columns stored, lake::ColumnsFor(columns, true));
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--sorted-by", lake::ExpressionsFor(order, stored).status()));
   if (const auto name = lake::TableName::Parse(arguments.table); !name.ok())
     return WrongCall(MessageOf(name.status()));
 
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake, {.create_if_missing = true}));
-  HEADRACE_RETURN_IF_ERROR(lake->CreateTable(arguments.table, **columns, options));
+  HEADRACE_RETURN_IF_ERROR(lake->CreateTable(arguments.table, columns, options, {order}));
   Say("created table " + Quoted(arguments.table));
+  return absl::OkStatus();
+}
+
+absl::Status Alter(const Arguments& arguments) {
+  if (arguments.reset_sort && arguments.sorted_by)
+    return WrongCall("give either --sorted-by or --reset-sort");
+  TableChange change = {.drop_columns = arguments.drop};
+  for (const std::string& names : arguments.rename) {
+    std::string_view rest = names;
+    std::string from = lake::TakeQuotedName(rest).value_or("");
+    const size_t equals = rest.find('=');
+    if (equals == std::string_view::npos)
+      return WrongCall("--rename-column takes OLD=NEW, not " + Quoted(names));
+    change.rename_columns.emplace_back(from.append(rest.substr(0, equals)), rest.substr(equals + 1));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(change.widen_columns, ReadFields("--widen-column", arguments.widen));
+  HEADRACE_ASSIGN_OR_RETURN(change.add_columns, ReadFields("--add-column", arguments.add));
+  HEADRACE_ASSIGN_OR_RETURN(change.options, ReadSettings(arguments));
+  if (arguments.reset_sort || arguments.sorted_by) {
+    HEADRACE_ASSIGN_OR_RETURN(change.sorted_by, ReadSortOrder(arguments));
+  } else if (arguments.add.empty() && arguments.drop.empty() && arguments.rename.empty() &&
+             arguments.widen.empty() && arguments.settings.empty()) {
+    return WrongCall("say what to change (see `headrace table alter --help`)");
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_RETURN_IF_ERROR(lake->AlterTable(arguments.table, change));
+  Say("altered table " + Quoted(arguments.table));
   return absl::OkStatus();
 }
 
@@ -48,11 +108,23 @@ absl::Status Show(const Arguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const TableInfo info, lake->DescribeTable(arguments.table));
   const absl::StatusOr<uint64_t> rows = lake->Count(arguments.table, {.snapshot = info.snapshot});
   if (!absl::IsUnimplemented(rows.status())) HEADRACE_RETURN_IF_ERROR(rows.status());
-  TextTable facts = {
-      .rows = {{"table", info.name},
-               {"rows", rows.ok() ? absl::StrCat(*rows) : "unknown: " + MessageOf(rows.status())},
-               {"files", absl::StrCat(info.files, " (", ByteSize(info.file_bytes), ")")},
-               {"snapshot", absl::StrCat(info.snapshot)}}};
+  TextTable facts = {.rows = {
+                         {"table", info.name},
+                         {"rows", rows.ok() ? absl::StrCat(*rows) : "unknown: " + MessageOf(rows.status())},
+                         {"inlined rows", absl::StrCat(info.inlined_rows)},
+                         {"files", absl::StrCat(info.files, " (", ByteSize(info.file_bytes), ")")},
+                     }};
+  if (info.files > 1) {
+    facts.rows.push_back(
+        {"file sizes", ByteSize(info.smallest_file_bytes) + " to " + ByteSize(info.largest_file_bytes)});
+  }
+  if (!info.sorted_by.empty()) facts.rows.push_back({"sorted by", info.sorted_by});
+  if (info.overlap_depth > 0) {
+    facts.rows.push_back({"unsorted files", absl::StrCat(info.unsorted_files)});
+    facts.rows.push_back({"overlapping files", absl::StrCat(info.overlapping_files)});
+    facts.rows.push_back({"overlap depth", absl::StrCat(info.overlap_depth)});
+  }
+  facts.rows.push_back({"snapshot", absl::StrCat(info.snapshot)});
   for (const auto& [name, value] : info.options) facts.rows.push_back({name, value});
   TextTable columns = {.rows = {{"column", "type"}}, .header_rows = 1};
   for (const ColumnInfo& column : info.columns) {
@@ -82,6 +154,9 @@ Command TableCommand() {
   const auto arguments = std::make_shared<Arguments>();
   const Option table = {"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true};
   const Option lake = {"--lake", "DIR", "The lake's folder", &arguments->lake, true};
+  const Option set = {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings};
+  const Option sorted_by = {"--sorted-by", "SQL", "COLUMN [ASC|DESC] [NULLS FIRST|LAST], separated by commas",
+                            &arguments->sorted_by};
   const Command create = {
       .name = "create",
       .summary = "Create a table, and the lake if there is none",
@@ -96,6 +171,8 @@ Options for --set:
   parquet_compression         snappy (the default), zstd, gzip, brotli, lz4 or uncompressed
   parquet_compression_level   for zstd
   parquet_row_group_size      122880 rows by default
+  data_inlining_row_limit     500 rows by default; 0 always writes files
+  sort_on_insert              true by default; false leaves sorting to compaction
 
 Example:
   headrace table create orders --lake ./lake --set parquet_compression=zstd \
@@ -104,16 +181,39 @@ Example:
                   lake,
                   {"--columns", "SQL", "NAME TYPE [NOT NULL], separated by commas", &arguments->columns,
                    true},
-                  {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings}},
+                  sorted_by,
+                  set},
       .run = [arguments] { return Create(*arguments); },
+  };
+  const Command alter = {
+      .name = "alter",
+      .summary = "Change a table's columns, sort order or options",
+      .footer = R"(All the changes are one transaction, in the order above. No file is rewritten:
+`headrace compact` applies a new sort order to the rows that are there.
+
+Example:
+  headrace table alter orders --lake ./lake --rename-column total=amount \
+      --add-column 'note VARCHAR' --sorted-by 'customer, amount DESC')",
+      .options =
+          {table,
+           lake,
+           {"--drop-column", "NAME", "Drop a column; may be repeated, like the next three", &arguments->drop},
+           {"--rename-column", "OLD=NEW", "Rename a column", &arguments->rename},
+           {"--widen-column", "SQL", "NAME TYPE: a wider integer, or DOUBLE for a FLOAT", &arguments->widen},
+           {"--add-column", "SQL", "NAME TYPE: a column that is NULL in the rows so far", &arguments->add},
+           sorted_by,
+           {"--reset-sort", "", "Remove the sort order", &arguments->reset_sort},
+           set},
+      .run = [arguments] { return Alter(*arguments); },
   };
   return {
       .name = "table",
-      .summary = "Create, show, list or drop the tables of a lake",
+      .summary = "Create, alter, show, list or drop the tables of a lake",
       .subcommands =
           {create,
+           alter,
            {.name = "show",
-            .summary = "Show a table's columns, options and size",
+            .summary = "Show a table's columns, options, files and sort order",
             .options = {table, lake},
             .run = [arguments] { return Show(*arguments); }},
            {.name = "list",

@@ -1,5 +1,6 @@
 headrace_library(lake
   SOURCES
+    catalog/alter.cc
     catalog/catalog.cc
     catalog/files.cc
     catalog/format.cc
@@ -10,23 +11,45 @@ headrace_library(lake
     catalog/sqlite.cc
     catalog/table_stats.cc
     catalog/tables.cc
+    compact/compact.cc
+    compact/flush.cc
+    compact/policy.cc
+    compact/rewrite_commit.cc
+    compact/sorted_files.cc
     disk.cc
     label_search.cc
     lake.cc
     parquet/column_encoder.cc
+    parquet/delta.cc
     parquet/dictionary.cc
     parquet/extremes.cc
     parquet/file_schema.cc
     parquet/footer.cc
     parquet/shredder.cc
     read/duckdb_text.cc
+    read/file_rows.cc
+    read/filter.cc
     read/inlined_rows.cc
+    read/parquet_file.cc
+    read/row_order.cc
     read/scan.cc
+    read/table_state.cc
+    schema/bound.cc
     schema/column.cc
     schema/file_options.cc
     schema/parse_columns.cc
+    schema/sort_order.cc
     schema/table_name.cc
+    sort/blocks.cc
+    sort/gather.cc
+    sort/keys.cc
+    sort/merger.cc
+    sort/sorter.cc
+    sort/spilled_run.cc
     store.cc
+    upkeep/check.cc
+    upkeep/expire.cc
+    upkeep/schedule.cc
     write/commit.cc
     write/file_series.cc
     write/inline_rows.cc
@@ -35,6 +58,7 @@ headrace_library(lake
     write/pipeline.cc
     write/prepared.cc
     write/row_group.cc
+    write/sort_on_insert.cc
     write/staging.cc
     write/write_plan.cc
   PUBLIC headrace::columnar headrace::sink

@@ -119,6 +119,10 @@ absl::Status Remove(const std::string& path) {
   return error ? DiskError("remove", path, error.value()) : absl::OkStatus();
 }
 
+absl::Status RemoveFile(const std::string& path) {
+  return unlink(path.c_str()) == 0 || errno == ENOENT ? absl::OkStatus() : DiskError("remove", path);
+}
+
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;

@@ -56,6 +56,9 @@ absl::Status Rename(const std::string& from, const std::string& to);
 // A file, or a folder with all that it holds. Succeeds if it is not there.
 absl::Status Remove(const std::string& path);
 
+// The same, but fails for a folder.
+absl::Status RemoveFile(const std::string& path);
+
 // Empty if the folder is not there.
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
 

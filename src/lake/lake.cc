@@ -3,63 +3,27 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/data.h>
-#include <arrow/record_batch.h>
+#include <absl/strings/str_replace.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
-#include "base/text.h"
 #include "columnar/value_text.h"
-#include "lake/catalog/files.h"
+#include "lake/catalog/alter.h"
+#include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
-#include "lake/read/inlined_rows.h"
+#include "lake/compact/compact.h"
+#include "lake/compact/flush.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
-#include "lake/store.h"
+#include "lake/upkeep/check.h"
+#include "lake/upkeep/expire.h"
+#include "lake/upkeep/schedule.h"
 #include "lake/write/lake_sink.h"
 
 namespace headrace {
-namespace {
 
 using lake::Connection;
 using lake::TableName;
-
-// A table and its files at one snapshot.
-struct TableState {
-  int64_t snapshot = 0;
-  lake::Table table;
-  std::vector<lake::ListedFile> files;
-};
-
-absl::StatusOr<TableState> ReadState(lake::Store& store, const std::string& table,
-                                     std::optional<int64_t> snapshot, bool must_be_readable) {
-  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-  TableState state;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(state.snapshot, lake::ResolveSnapshot(db, snapshot));
-    HEADRACE_ASSIGN_OR_RETURN(state.table, lake::GetTable(db, name, snapshot));
-    HEADRACE_ASSIGN_OR_RETURN(state.files, lake::ListFiles(db, state.table, state.snapshot));
-    if (!must_be_readable) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(const auto inlined, lake::ListInlinedTables(db, state.table.id));
-    for (const lake::InlinedTable& part : inlined) {
-      HEADRACE_ASSIGN_OR_RETURN(const lake::Columns columns, part.ReadColumns(db));
-      HEADRACE_ASSIGN_OR_RETURN(
-          const lake::InlinedRows rows,
-          lake::ReadInlined(db, part, columns, state.snapshot, 0, INT64_MAX, INT64_MAX));
-      const auto* ids = rows.batch->column_data().at(columns.size())->GetValues<int64_t>(1);
-      for (int64_t start = 0, end = 1; end <= rows.batch->num_rows(); ++end) {
-        if (end < rows.batch->num_rows() && ids[end] == ids[end - 1] + 1) continue;
-        state.files.push_back({"", end - start, 0, ids[start], rows.batch->Slice(start, end - start)});
-        start = end;
-      }
-    }
-    std::ranges::sort(state.files, {}, &lake::ListedFile::first_row_id);
-    return lake::CheckReadable(db, state.table, state.snapshot);
-  }));
-  return state;
-}
-
-}  // namespace
 
 Lake::Lake(std::shared_ptr<lake::Store> store) : store_(std::move(store)) {}
 
@@ -72,13 +36,26 @@ absl::StatusOr<std::shared_ptr<Lake>> Lake::Open(const std::string& location, La
 std::shared_ptr<Sink> Lake::sink() const { return lake::MakeLakeSink(store_); }
 
 absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& columns,
-                               const TableOptions& options) {
+                               const TableOptions& options, const TableLayout& layout) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   HEADRACE_ASSIGN_OR_RETURN(const lake::Columns stored, lake::ColumnsFor(columns, true));
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions normal, lake::NormalizeOptions(options));
+  HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(layout.sorted_by, stored));
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
-    HEADRACE_RETURN_IF_ERROR(lake::CreateTable(db, snapshot, name, stored, normal).status());
+    HEADRACE_ASSIGN_OR_RETURN(const lake::Table created,
+                              lake::CreateTable(db, snapshot, name, stored, normal));
+    HEADRACE_RETURN_IF_ERROR(lake::StoreSortOrder(db, snapshot, created.id, sort));
+    return snapshot.Store(db).status();
+  });
+}
+
+absl::Status Lake::AlterTable(const std::string& table, const TableChange& change) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  return store_->catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
+    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
+    HEADRACE_RETURN_IF_ERROR(lake::AlterTable(db, snapshot, found, change));
     return snapshot.Store(db).status();
   });
 }
@@ -87,12 +64,7 @@ absl::Status Lake::DropTable(const std::string& table) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<LoadState> prepared, lake::ListPrepared(db, found.id));
-    if (!prepared.empty()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("table ", Quoted(name.ToString()), " has the prepared load ",
-                       Quoted(prepared[0].receipt.label), "; commit or abort that first"));
-    }
+    HEADRACE_RETURN_IF_ERROR(lake::CheckNothingPrepared(db, found));
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_RETURN_IF_ERROR(lake::DropTable(db, snapshot, found));
     HEADRACE_RETURN_IF_ERROR(lake::ForgetPositions(db, found.id));
@@ -113,33 +85,98 @@ absl::StatusOr<std::vector<std::string>> Lake::ListTables() const {
 }
 
 absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
-  HEADRACE_ASSIGN_OR_RETURN(const TableState state, ReadState(*store_, table, std::nullopt, false));
-  TableInfo info = {.name = state.table.name.ToString(),
-                    .options = state.table.options,
-                    .snapshot = state.snapshot,
-                    .files = state.files.size()};
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  lake::TableState state;
+  TableInfo info;
+  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(state, lake::TableState::Read(db, name, std::nullopt));
+    HEADRACE_ASSIGN_OR_RETURN(info.inlined_rows, lake::CountInlined(db, state.table.id, state.snapshot));
+    return absl::OkStatus();
+  }));
+  info.name = state.table.name.ToString();
+  info.options = state.table.options;
+  info.sorted_by = lake::SortAsSql(state.table.sort);
+  info.snapshot = state.snapshot;
   for (const lake::Column& column : state.table.columns) {
     const auto type = lake::ArrowTypeOf(column);
     info.columns.push_back({column.name, type.ok() ? SqlTypeName(**type) : column.type, column.nullable});
   }
-  for (const lake::ListedFile& file : state.files) info.file_bytes += file.bytes;
+  for (const lake::ListedFile& file : state.files) {
+    const auto bytes = static_cast<uint64_t>(file.bytes);
+    info.file_bytes += bytes;
+    info.smallest_file_bytes = info.files++ == 0 ? bytes : std::min(info.smallest_file_bytes, bytes);
+    info.largest_file_bytes = std::max(info.largest_file_bytes, bytes);
+  }
+  state.DescribeOverlap(info);
   return info;
 }
 
 absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Lake::Scan(const std::string& table,
                                                                      const ScanOptions& options) const {
-  HEADRACE_ASSIGN_OR_RETURN(TableState state, ReadState(*store_, table, options.snapshot, true));
-  for (lake::ListedFile& file : state.files) {
-    if (!file.path.starts_with('/')) file.path.insert(0, store_->data_path);
-  }
-  return lake::ScanFiles(state.table.columns, std::move(state.files));
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  return CatchExceptions("the lake", [&] { return lake::ScanTable(*store_, name, options); });
 }
 
 absl::StatusOr<uint64_t> Lake::Count(const std::string& table, const ScanOptions& options) const {
-  HEADRACE_ASSIGN_OR_RETURN(const TableState state, ReadState(*store_, table, options.snapshot, true));
-  uint64_t rows = 0;
-  for (const lake::ListedFile& file : state.files) rows += file.rows;
-  return rows;
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  return CatchExceptions("the lake", [&] { return lake::CountRows(*store_, name, options); });
+}
+
+absl::StatusOr<RewriteResult> Lake::Flush(const std::string& table, const RewriteOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  RewriteResult result;
+  HEADRACE_RETURN_IF_ERROR(lake::FlushTable(*store_, name, options, result));
+  return result;
+}
+
+absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const RewriteOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, lake::ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
+    return lake::CheckCompactable(db, found, snapshot);
+  }));
+  HEADRACE_ASSIGN_OR_RETURN(RewriteResult result, Flush(table, options));
+  HEADRACE_RETURN_IF_ERROR(lake::CompactTable(*store_, name, lake::Effort::kThorough, options, result));
+  return result;
+}
+
+absl::StatusOr<std::vector<SnapshotInfo>> Lake::ListSnapshots(uint64_t limit) const {
+  std::vector<SnapshotInfo> snapshots;
+  const lake::Cell most[] = {lake::Cell::Integer(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX)))};
+  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) {
+    return db.Each(
+        "SELECT snapshot_id, snapshot_time, changes_made FROM ducklake_snapshot "
+        "LEFT JOIN ducklake_snapshot_changes USING (snapshot_id) ORDER BY 1 DESC LIMIT ?",
+        most, [&](lake::Cells row) {
+          snapshots.push_back(
+              {row[0].integer, lake::ParseCatalogTime(row[1].bytes), std::string(row[2].bytes)});
+          return true;
+        });
+  }));
+  std::ranges::reverse(snapshots);
+  return snapshots;
+}
+
+absl::StatusOr<ExpireResult> Lake::Expire(const ExpireOptions& options) {
+  return CatchExceptions("the lake", [&] { return lake::ExpireLake(*store_, options, {}); });
+}
+
+absl::StatusOr<std::vector<std::string>> Lake::Check() const {
+  return CatchExceptions("the lake", [&] { return lake::CheckLakeFiles(*store_); });
+}
+
+void Lake::RunUpkeep(const UpkeepOptions& options, std::stop_token stop) {
+  const absl::Status status = CatchExceptions("starting the lake's upkeep", [&] {
+    lake::RunSchedule(*store_, options, stop);
+    return absl::OkStatus();
+  });
+  if (!status.ok() && options.on_error) options.on_error(status);
+}
+
+std::string Lake::AttachStatement() const {
+  return absl::StrCat("ATTACH 'ducklake:sqlite:", absl::StrReplaceAll(store_->catalog_path, {{"'", "''"}}),
+                      "' AS lake;");
 }
 
 }  // namespace headrace

@@ -68,8 +68,9 @@ absl::Status CheckLake(Connection& db, const std::string& data_path) {
 
 Store::Store(const std::string& folder, const LakeOptions& lake_options)
     : options(lake_options),
+      catalog_path(folder + kCatalogFile),
       data_path(folder + kDataFolder),
-      catalog([path = folder + kCatalogFile,
+      catalog([path = catalog_path,
                timeout = lake_options.busy_timeout] { return ConnectToSqlite(path, false, timeout); },
               data_path) {}
 

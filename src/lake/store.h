@@ -16,7 +16,13 @@ struct Store {
   // `folder` is absolute, and ends in "/".
   Store(const std::string& folder, const LakeOptions& lake_options);
 
+  // Of a path that the catalog gives relative to the data path.
+  std::string Absolute(const std::string& path) const {
+    return path.starts_with('/') ? path : data_path + path;
+  }
+
   const LakeOptions options;
+  const std::string catalog_path;
   const std::string data_path;  // Absolute, and ends in "/".
   Catalog catalog;
   LabelLog labels;

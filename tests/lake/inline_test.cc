@@ -103,7 +103,8 @@ TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
 TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire) {
   const auto store = lake::Store::Open(folder, {}).value();
   lake::LabelLog logs[] = {lake::LabelLog(150), lake::LabelLog(150)};
-  std::mt19937 random(1);
+  lake::LabelLog seldom;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<std::string> names;
   const auto append = [&](absl::Time expires, bool commits) {
     const size_t before = names.size();
@@ -121,6 +122,10 @@ TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire
     const std::vector<std::string_view> labels(names.begin(), names.end());
     ASSERT_OK(store->catalog.Read([&](lake::Connection& db) {
       lake::LabelLog fresh;
+      // One that looks only now and then misses whole rounds.
+      if (step % 40 == 0) {
+        EXPECT_EQ(seldom.Find(db, 1, labels).value().size(), names.size());
+      }
       const auto found = (step % 3 == 2 ? fresh : logs[step % 3]).Find(db, 1, labels).value();
       EXPECT_EQ(found.size(), names.size());
       EXPECT_EQ(found.rbegin()->second.receipt.rows, names.size() - 1);

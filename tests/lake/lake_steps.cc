@@ -2,11 +2,15 @@
 //
 // The arguments are the lake and then commands, each of which opens the lake anew:
 //   load,LABEL,FIRST_ID     3,000 rows
+//   inline,LABEL,FIRST_ID   10 rows; or with `replace` in place of the earlier ones
 //   prepare,LABEL,FIRST_ID
 //   commit,LABEL...
+//   flush | compact | expire
+//   check                   prints the count and the sum of the ids at each snapshot
 #include <cstdio>
 #include <numeric>
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/record_batch.h>
@@ -18,30 +22,53 @@
 namespace headrace {
 namespace {
 
+absl::Status CheckAndPrint(const Lake& lake) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> faults, lake.Check());
+  if (!faults.empty()) return absl::DataLossError(faults[0]);
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<SnapshotInfo> snapshots, lake.ListSnapshots(100));
+  for (const SnapshotInfo& snapshot : snapshots) {
+    if (snapshot.id == 0) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const auto reader, lake.Scan("t", {.snapshot = snapshot.id}));
+    int64_t rows = 0;
+    int64_t sum = 0;
+    while (const auto batch = reader->Next().ValueOrDie()) {
+      const int64_t* ids = batch->column_data(0)->GetValues<int64_t>(1);
+      rows += batch->num_rows();
+      sum = std::accumulate(ids, ids + batch->num_rows(), sum);
+    }
+    std::printf("%s\n", absl::StrCat(snapshot.id, " ", rows, " ", sum).c_str());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Run(const std::string& folder, const std::vector<std::string>& words) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(folder, {.create_if_missing = true}));
   const std::shared_ptr<Sink> sink = lake->sink();
   if (words[0] == "commit") return sink->CommitPrepared("t", {words.begin() + 1, words.end()}).status();
+  if (words[0] == "flush") return lake->Flush("t", {.threads = 1}).status();
+  if (words[0] == "compact") return lake->Compact("t", {.threads = 1}).status();
+  if (words[0] == "expire") return lake->Expire({absl::ZeroDuration(), absl::ZeroDuration()}).status();
+  if (words[0] == "check") return CheckAndPrint(*lake);
 
-  constexpr int64_t kRows = 3000;
-  std::vector<int64_t> ids(kRows);
+  const int64_t count = words[0] == "inline" || words[0] == "replace" ? 10 : 3000;
+  std::vector<int64_t> ids(count);
   std::iota(ids.begin(), ids.end(), std::stoll(words.at(2)));
   const auto rows =
-      arrow::RecordBatch::Make(arrow::schema({{"id", arrow::int64()}}), kRows,
-                               {std::make_shared<arrow::Int64Array>(kRows, arrow::Buffer::Wrap(ids))});
-  InsertContext context = {.spec = {.table = "t", .label = words[1]}};
+      arrow::RecordBatch::Make(arrow::schema({{"id", arrow::int64()}}), count,
+                               {std::make_shared<arrow::Int64Array>(count, arrow::Buffer::Wrap(ids))});
+  InsertContext context = {.spec = {.table = "t", .label = words[1], .replace = words[0] == "replace"}};
   HEADRACE_RETURN_IF_ERROR(SetSchema(context.spec, *rows->schema()));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks, EncodeChunks(*rows, size_t{1} << 20));
   std::string bytes;
   for (const std::string_view range : chunks.at(0).ranges) bytes += range;
-  Batch batch = {.rows = kRows, .chunks = {Chunk::FromString(kRows, bytes)}};
+  Batch batch = {.rows = chunks[0].rows, .chunks = {Chunk::FromString(chunks[0].rows, bytes)}};
 
   HEADRACE_ASSIGN_OR_RETURN(const auto insert, sink->Begin(context, nullptr));
   HEADRACE_ASSIGN_OR_RETURN(auto writer, insert->NewWriter());
   HEADRACE_RETURN_IF_ERROR(writer->Write(batch, nullptr));
   HEADRACE_RETURN_IF_ERROR(writer->Close());
   writer.reset();
-  PendingLoad load = {.receipt = {.label = words[1], .rows = kRows}};
+  PendingLoad load = {.receipt = {.label = words[1], .rows = chunks[0].rows}};
   absl::Status status = words[0] == "prepare" ? insert->Prepare(load, absl::InfiniteFuture(), nullptr)
                                               : insert->Commit({&load, 1}, nullptr);
   if (!status.ok()) insert->Abort(status);

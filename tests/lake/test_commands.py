@@ -1,8 +1,9 @@
-"""`headrace scan` and `headrace table`."""
+"""The commands that work on a lake."""
 
 import json
 import random
 import struct
+import time
 
 import pytest
 
@@ -35,6 +36,11 @@ def test_a_table_is_created_shown_listed_and_dropped(headrace):
         (("table", "drop", "t"), 1, "there is no lake"),
         (("scan", "t", "--format", "xml"), 2, "--format must be"),
         (("scan", "t", "--snapshot", "x"), 2, "--snapshot"),
+        (("scan", "t", "--where", "a ~ 1"), 2, "--where: expected =, !="),
+        (("compact",), 1, "there is no lake"),
+        (("expire", "--retain", "week"), 2, "--retain"),
+        (("table", "alter", "t"), 2, "say what to change"),
+        (("table", "create", "t", "--columns", "a INT", "--sorted-by", "b"), 2, 'cannot sort by "b"'),
         (("table", "create", "t", "--columns", "a NUMBER"), 2, '"NUMBER" is not a type'),
         (("table", "create", "t", "--columns", "a INT", "--set", "size=1"), 2, 'no option "size"'),
         (("table", "create", "t", "--columns", "a INT", "--set", "parquet_compression=zip"), 2, "must be"),
@@ -83,3 +89,62 @@ def test_a_closed_pipe_is_quiet_and_a_failed_write_is_not(headrace):
         scan = headrace.start("scan", "t", *LAKE, "--format", "csv", stdout=full)
     assert scan.wait() == 1
     assert b"cannot write to standard output" in scan.stderr.read()
+
+
+def test_a_filter_says_what_it_skipped_and_show_tells_the_overlap(headrace):
+    headrace.run(
+        "table",
+        "create",
+        "t",
+        *LAKE,
+        "--columns",
+        "n INT, s VARCHAR",
+        "--sorted-by",
+        "n",
+        "--set",
+        "data_inlining_row_limit=0",
+    )
+    for rows in ("5,a\n1,b\n", "3,c\n7,d\n", "9,e\n"):
+        headrace.load(headrace.write("in.csv", "n,s\n" + rows))
+    for where in (["n>=7"], ["n", ">=", "7"]):
+        result = headrace.run("scan", "t", *LAKE, "--where", *where, "--columns", "s", "--format", "csv")
+        assert result.stdout == "s\nd\ne\n" and "skipped 1 of 3 files" in result.stderr
+    assert (
+        "skipped 2 of 3 files, and 0 of 1 row" in headrace.run("scan", "t", *LAKE, "--where", "n < 2").stderr
+    )
+    shown = [line.split() for line in headrace.run("table", "show", "t", *LAKE).stdout.splitlines()]
+    for line in ("sorted by n ASC NULLS LAST", "overlapping files 2", "overlap depth 2", "unsorted files 0"):
+        assert line.split() in shown
+    assert "replaced 3 files (3 already in order)" in headrace.run("compact", *LAKE).stderr
+    assert headrace.run("snapshots", *LAKE).stdout.split()[-3::2] == ["5", "merge_adjacent:1"]
+
+
+def test_check_finds_a_missing_a_cut_and_a_miscounted_file(headrace, oracle):
+    headrace.run("table", "create", "t", *LAKE, "--columns", "n INT", "--set", "data_inlining_row_limit=0")
+    for _ in range(4):
+        headrace.load(headrace.write("in.csv", "n\n1\n"))
+    files = [
+        oracle.folder / "data/main/t" / name
+        for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")
+    ]
+    files[0].unlink()
+    files[1].write_bytes(files[1].read_bytes()[:50])
+    oracle.catalog("UPDATE ducklake_data_file SET record_count = 2 WHERE data_file_id = 2")
+    faults = headrace.run("check", *LAKE, code=1).stdout.splitlines()
+    for fault, file, what in zip(
+        faults, files[:3], ["is missing", "has 50 bytes", "has 1 rows"], strict=True
+    ):
+        assert f"{file.name} {what}" in fault
+    assert files[0].name in headrace.fails("compact", "t", *LAKE)
+
+
+def test_serve_says_how_to_attach_and_flushes_and_expires_by_itself(headrace, oracle):
+    server = headrace.serve("--flush-after", "0", "--retain", "0")
+    catalog = oracle.folder.resolve() / "catalog.sqlite"
+    assert server.stdout.readline().decode() == f"ATTACH 'ducklake:sqlite:{catalog}' AS lake;\n"
+    headrace.load(headrace.write("in.csv", "n\n1\n2\n"), "--server", server.address)
+    give_up = time.monotonic() + 120
+    while oracle.catalog("SELECT changes_made FROM ducklake_snapshot_changes") != [("inline_flush:1",)]:
+        assert time.monotonic() < give_up
+        time.sleep(0.05)
+    assert headrace.rows() == [["1"], ["2"]]

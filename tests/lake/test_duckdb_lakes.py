@@ -1,4 +1,4 @@
-"""Lakes that DuckDB wrote are read right or refused by name, and stay right when we add to them."""
+"""Lakes that DuckDB wrote are read right, and stay right when we add to them."""
 
 import contextlib
 import csv
@@ -7,6 +7,8 @@ import shutil
 import sqlite3
 
 import pytest
+
+LAKE = ("--lake", "lake")
 
 
 @pytest.fixture
@@ -21,49 +23,75 @@ def copy_lake(shared, headrace):
     return copy
 
 
-@pytest.mark.parametrize(
-    ("name", "features"),
-    [
-        ("append", set()),
-        ("schema", set()),
-        ("types", {"inlined rows"}),
-        ("sorted", {"partial files"}),
-        ("buckets", {"delete files"}),
-        ("deletes", {"delete files", "rewritten file"}),
-        ("inlined", {"inlined rows", "partial files", "delete files", "rewritten file"}),
-    ],
-)
-def test_every_snapshot_is_read_right_or_refused_by_name(headrace, copy_lake, name, features):
-    read = 0
-    source = copy_lake(name)
-    before = (headrace.folder / "lake/catalog.sqlite").read_bytes()
+# We print nested values as JSON, and DuckDB in a way of its own.
+NESTED = [
+    ["[1,null,3]", """{"a":1,"b":"x, 'y'"}""", '{"k":1.5}', '[{"tags":["NULL",null,""],"day":"2026-01-02"}]'],
+    ["[]", '{"a":null,"b":null}', "{}", "[]"],
+    ["", "", "", ""],
+]
+
+
+def assert_reads_as_duckdb_did(headrace, oracle, source):
     for path in sorted((source / "expected").iterdir()):
         table, snapshot, _ = path.name.split(".")
         table = 'sales.Odd "name", really' if table == "odd" else table
-        result = headrace.run(
-            "scan", table, "--lake", "lake", "--snapshot", snapshot, "--format", "csv", code=None
-        )
-        if table == "nested":
-            continue
-        if result.returncode != 0:
-            assert any(feature in result.stderr for feature in features), result.stderr
-            continue
+        text = headrace.run("scan", table, *LAKE, "--snapshot", snapshot, "--format", "csv").stdout
+        ours = [row or [""] for row in csv.reader(io.StringIO(text, newline=""))]
         expected = [row[1:] for row in csv.reader(io.StringIO(path.read_text(), newline=""))]
-        assert [row or [""] for row in csv.reader(io.StringIO(result.stdout, newline=""))] == expected, path
-        read += 1
-    assert read > 0
+        if table == "nested":
+            expected[1:] = NESTED * (len(expected) // 3)
+        in_force = f"{snapshot} BETWEEN begin_snapshot AND coalesce(end_snapshot - 1, {snapshot})"
+        if oracle.catalog(f"SELECT 1 FROM ducklake_sort_info WHERE {in_force}"):
+            ours[1:], expected[1:] = sorted(ours[1:]), sorted(expected[1:])
+        assert ours == expected, path
+
+
+@pytest.mark.parametrize("name", ["append", "schema", "types", "sorted", "buckets", "deletes", "inlined"])
+def test_every_snapshot_is_read_right_and_reading_writes_nothing(headrace, oracle, copy_lake, name):
+    source = copy_lake(name)
+    before = (headrace.folder / "lake/catalog.sqlite").read_bytes()
+    assert_reads_as_duckdb_did(headrace, oracle, source)
+    assert headrace.run("check", *LAKE).stdout == "ok\n"
     assert (headrace.folder / "lake/catalog.sqlite").read_bytes() == before
 
 
-def test_duckdbs_parquet_files_give_duckdbs_text_for_every_type(headrace, oracle, copy_lake):
-    source = copy_lake("types")
-    oracle.catalog("DELETE FROM ducklake_inlined_data_tables")
-    expected = list(csv.reader(io.StringIO((source / "expected/scalars.7.csv").read_text(), newline="")))
-    assert headrace.rows("scalars") == [row[1:] for row in expected[4:]]
-    assert headrace.rows("nested")[0] == [
-        "[1,null,3]", """{"a":1,"b":"x, 'y'"}""", '{"k":1.5}',
-        '[{"tags":["NULL",null,""],"day":"2026-01-02"}]',
-    ]  # fmt: skip
+@pytest.mark.parametrize(
+    ("name", "table", "column"),
+    [
+        ("append", "events", "id"),
+        ("schema", "renamed", "id"),
+        ("types", "scalars", "i32"),
+        ("sorted", "t", "id"),
+        ("deletes", "t", "id"),
+        ("inlined", "t", "id"),
+    ],
+)
+def test_every_snapshot_stays_right_after_loads_a_flush_and_a_compaction(
+    headrace, oracle, copy_lake, name, table, column
+):
+    def by_row_id():
+        lake = oracle.module.Lake(oracle.folder)
+        source = lake.rows(lake.find(table, lake.snapshots[-1]), lake.snapshots[-1])
+        return lake.duck.execute(
+            f"SELECT COLUMNS(*)::VARCHAR FROM {source} ORDER BY {source}.rowid"
+        ).fetchall()
+
+    source = copy_lake(name)
+    had = len(headrace.rows(table))
+    headrace.run("table", "alter", table, *LAKE, "--set", "data_inlining_row_limit=2")
+    for rows in ("-5\n", "4\n-7\n3\n", "2\n"):
+        headrace.load(headrace.write("in.csv", f"{column}\n{rows}"), table=table)
+    before = by_row_id()
+    headrace.run("flush", *LAKE)
+    if name == "sorted":
+        assert 'sorted by the expression "(id % 3)"' in headrace.fails("compact", table, *LAKE)
+        assert "(id % 3) ASC" in headrace.run("table", "show", table, *LAKE).stdout
+    headrace.run("table", "alter", table, *LAKE, "--sorted-by", f"{column} DESC")
+    headrace.run("compact", *LAKE)
+    assert_reads_as_duckdb_did(headrace, oracle, source)
+    headrace.run("expire", *LAKE, "--retain", "0", "--keep-files", "0")
+    assert by_row_id() == before and len(before) == had + 5
+    assert oracle.problems() == []
 
 
 def test_a_load_follows_renames_and_defaults(headrace, oracle, copy_lake):
@@ -86,12 +114,27 @@ def test_a_load_widens_duckdbs_bounds_and_replace_ends_inlined_rows(headrace, or
     assert oracle.query("FROM rows", "scalars", replaced - 1).num_rows == 7
 
 
-@pytest.mark.parametrize(("name", "feature"), [("sorted", "a sort order"), ("buckets", "partitioning")])
-def test_a_table_with_a_layout_that_we_do_not_write_is_refused(headrace, copy_lake, name, feature):
-    copy_lake(name)
-    assert feature in headrace.fails(
-        "load", headrace.write("in.csv", "id\n1\n"), "--table", "t", "--lake", "lake"
-    )
+def test_a_partitioned_table_is_not_written(headrace, copy_lake):
+    copy_lake("buckets")
+    load = ("load", headrace.write("in.csv", "id\n1\n"), "--table", "t")
+    for command in (load, ("compact", "t"), ("table", "alter", "t", "--sorted-by", "id")):
+        assert 'partitioning by "bucket(4)"' in headrace.fails(*command, *LAKE)
+
+
+def test_duckdbs_text_for_rare_inlined_values_is_read_or_named(headrace, oracle, copy_lake):
+    copy_lake("types")
+    values = [
+        "0044-03-15 (BC)",
+        "-infinity",
+        "12000-01-01 00:00:00.25",
+        "-1 year -2 months 3 days -100:00:00.5",
+    ]
+    oracle.catalog("UPDATE ducklake_column SET column_type = 'interval' WHERE column_name = 'text'")
+    oracle.catalog(f"UPDATE ducklake_inlined_data_1_1 SET (day, ts, ts_ms, text) = {tuple(values)}")
+    scan = ("scan", "scalars", *LAKE, "--snapshot", "3", "--columns", "day,ts,ts_ms,text", "--format", "csv")
+    assert headrace.run(*scan).stdout.splitlines()[1] == ",".join(values)
+    oracle.catalog("UPDATE ducklake_inlined_data_1_1 SET day = '2026-02-30'")
+    assert '"2026-02-30" is not a DATE' in headrace.fails(*scan)
 
 
 def test_a_type_that_arrow_lacks_is_refused_by_name(headrace, oracle, copy_lake):

@@ -1,4 +1,4 @@
-"""A load is whole or absent after kill -9 or a full disk at any step, and a retry adds it once."""
+"""A load is whole or absent after kill -9 or a full disk at any step, and upkeep changes no row."""
 
 import itertools
 import os
@@ -85,3 +85,55 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, kind, scena
         if number % 8 == 0:
             assert oracle.problems() == []
     assert codes == ({-9} if kind == "kill" else {0, 1, 3})
+
+
+def states_in(result):
+    """The count and the sum of the ids, by snapshot."""
+    return {
+        int(at): (int(rows), int(total)) for at, rows, total in map(str.split, result.stdout.splitlines())
+    }
+
+
+HISTORY = [
+    LOAD_A,
+    ("inline", "b", "3000"),
+    ("replace", "c", "4000"),
+    ("load", "d", "5000"),
+    ("inline", "e", "9000"),
+]
+CHORES = {
+    "inlined load": (HISTORY, ("inline", "f", "9010")),
+    "flush": (HISTORY, ("flush",)),
+    "merge": ([LOAD_A, ("load", "b", str(ROWS))], ("compact",)),
+    "rewrite": ([*HISTORY, ("flush",)], ("compact",)),
+    "expiry": ([*HISTORY, ("compact",)], ("expire",)),
+}
+
+
+@pytest.mark.parametrize("kind", ["kill", "full"])
+@pytest.mark.parametrize("chore", CHORES)
+def test_a_fault_at_any_step_of_upkeep_changes_no_snapshot(headrace, oracle, kind, chore):
+    before, broken = CHORES[chore]
+    lake, start = oracle.folder, headrace.folder / "start"
+    headrace.run(
+        "table", "create", "t", "--lake", "start", "--columns", "id BIGINT", "--sorted-by", "id DESC"
+    )
+    had = states_in(step(start, *before, ("check",)))
+    shutil.copytree(start, lake)
+    wanted = had | states_in(step(lake, broken, ("check",)))
+    for number in itertools.count(1):
+        shutil.rmtree(lake)
+        shutil.copytree(start, lake)
+        result = step(lake, broken, fault=(kind, number))
+        if "fault" not in result.stderr:
+            break
+        lines = step(lake, ("check",), broken, ("expire",), ("check",))
+        *found, (_, *last) = (tuple(map(int, line.split())) for line in lines.stdout.splitlines())
+        assert all(wanted[at] == (rows, total) for at, rows, total in found), number
+        newest = {0: [max(wanted)], 1: [max(had)]}.get(result.returncode, [max(had), max(wanted)])
+        assert found[-1][0] in newest and tuple(last) == wanted[max(wanted)], (number, result.stderr)
+        listed = oracle.catalog(
+            "SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file"
+        )
+        assert {(path.name,) for path in (lake / "data").rglob("*") if path.is_file()} == set(listed), number
+    assert number > 5

@@ -87,6 +87,45 @@ def test_every_reader_sees_the_rows_that_were_loaded(headrace, oracle, distinct,
     assert file.read().cast(table.schema).equals(table[:5000])
     assert file.metadata.row_group(0).column(0).compression.lower().startswith(codec)
 
+    if null_share == 0.3:
+        headrace.run("table", "alter", "t", "--lake", "lake", "--sorted-by", "c21, c0 DESC")
+        headrace.run("compact", "t", "--lake", "lake")
+        assert oracle.query("FROM rows").cast(table.schema).equals(table)
+        assert oracle.problems() == []
+
+
+def test_every_type_is_inlined_sorted_and_filtered_as_duckdb_does(headrace, oracle):
+    rng = random.Random(1)
+    kinds = [kind for kind in KINDS if not pa.types.is_nested(kind)]
+    columns = [[value(kind, rng, 0.2) for _ in range(40)] for kind in kinds]
+    for reals in columns[9:11]:
+        reals[:5] = [math.nan, -0.0, 0.0, math.inf, -math.inf]
+    names = [f"c{i}" for i in range(len(kinds))]
+    table = pa.table([*map(pa.array, columns, kinds), pa.array(range(40))], [*names, "n"])
+    load(headrace, table)
+    assert not list(oracle.folder.rglob("*.parquet"))
+    for ours, loaded in zip(scan(headrace).cast(table.schema), table, strict=True):
+        assert ours.to_string(window=40) == loaded.to_string(
+            window=40
+        )  # As text, in which NaN equals itself.
+    assert oracle.problems() == []
+    duck = oracle.module.Lake(oracle.folder).duck
+    duck.from_arrow(table).create("loaded")
+    seen = oracle.query("FROM rows").cast(table.schema)
+    assert duck.from_arrow(seen).except_(duck.table("loaded")).count("*").fetchall() == [(0,)]
+    headrace.run("table", "alter", "t", "--lake", "lake", "--set", "parquet_row_group_size=4")
+    for name in names:
+        order = f"{name} {rng.choice(['ASC', 'DESC'])} NULLS {rng.choice(['FIRST', 'LAST'])}"
+        headrace.run("table", "alter", "t", "--lake", "lake", "--sorted-by", order)
+        headrace.run("compact", "--lake", "lake")
+        (text,) = duck.sql(f"SELECT {name}::VARCHAR FROM loaded WHERE n > 4 AND {name} NOTNULL").fetchone()
+        where = f"{name} {rng.choice(['<', '<=', '>', '>=', '!='])} '{text}'"
+        ours = headrace.run(
+            "scan", "t", "--lake", "lake", "--where", where, "--columns", "n", "--format", "csv"
+        )
+        theirs = duck.sql(f"SELECT n FROM loaded WHERE {where} ORDER BY {order}, n").fetchall()
+        assert [(int(n),) for n in ours.stdout.split()[1:]] == theirs, (order, where)
+
 
 def test_arrows_other_layouts_become_plain_columns(headrace, oracle):
     words = ["a long enough string", None, "", "b"]

@@ -1,102 +1,177 @@
 #include "lake/catalog/files.h"
 
+#include <algorithm>
+
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/inlined.h"
 #include "lake/catalog/table_stats.h"
 
 namespace headrace::lake {
 namespace {
 
-// The quoted names of the SQL tables that hold the table's inlined rows.
-absl::StatusOr<std::vector<std::string>> InlinedTables(Connection& db, const Table& table) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT table_name FROM ducklake_inlined_data_tables WHERE table_id = ?", {table.id}));
-  std::vector<std::string> names;
-  for (const Row& row : rows) names.push_back(SqlIdentifier(row[0].text()));
-  return names;
+std::optional<int64_t> OptionalInteger(const Value& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.integer());
+}
+
+// Calls `use` with each row whose first value is the id of one of the files, and with that file.
+template <typename Use>
+absl::Status MatchFiles(const absl::StatusOr<Rows>& rows, std::vector<ListedFile>& files, Use use) {
+  HEADRACE_RETURN_IF_ERROR(rows.status());
+  for (const Row& row : *rows) {
+    const auto file = std::ranges::lower_bound(files, row[0].integer(), {}, &ListedFile::id);
+    if (file != files.end() && file->id == row[0].integer()) use(row, *file);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
+absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const DataFile& file,
+                            const FilePlacement& placement, const RowLayout& layout) {
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
+      "file_format, record_count, file_size_bytes, footer_size, row_id_start, partial_max) "
+      "VALUES (?, ?, ?, ?, 1, 'parquet', ?, ?, ?, ?, ?)",
+      {id, table_id, placement.begin_snapshot, file.name, file.rows, file.bytes, file.footer_bytes,
+       placement.row_id_start, placement.partial_max}));
+  for (const ColumnStats& column : file.columns) {
+    if (column.column_id == kRowIdField || column.column_id == kSnapshotField) continue;
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO ducklake_file_column_stats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+               {id, table_id, column.column_id, column.bytes, column.values, column.nulls, column.min,
+                column.max, column.has_nan}));
+  }
+  return db.Run("INSERT INTO headrace_file VALUES (?, ?, ?, ?, ?)",
+                {id, layout.first_row_id, layout.last_row_id, layout.sorted_by, layout.run_id});
+}
+
 absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
                          const std::vector<DataFile>& files) {
-  if (files.empty()) return absl::OkStatus();
-  snapshot.Note(absl::StrCat("inserted_into_table:", table.id));
+  std::optional<int64_t> run_id;
   for (const DataFile& file : files) {
+    snapshot.Note(absl::StrCat("inserted_into_table:", table.id));
     HEADRACE_ASSIGN_OR_RETURN(const int64_t row_id,
                               AddToTableStats(db, table, file.rows, file.bytes, file.columns));
     const int64_t id = snapshot.TakeFileId();
-    HEADRACE_RETURN_IF_ERROR(db.Run(
-        "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
-        "file_format, record_count, file_size_bytes, footer_size, row_id_start) "
-        "VALUES (?, ?, ?, ?, 1, 'parquet', ?, ?, ?, ?)",
-        {id, table.id, snapshot.id(), file.name, file.rows, file.bytes, file.footer_bytes, row_id}));
-    for (const ColumnStats& column : file.columns) {
-      HEADRACE_RETURN_IF_ERROR(
-          db.Run("INSERT INTO ducklake_file_column_stats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                 {id, table.id, column.column_id, column.bytes, column.values, column.nulls, column.min,
-                  column.max, column.has_nan}));
-    }
+    run_id = run_id.value_or(id);
+    HEADRACE_RETURN_IF_ERROR(InsertDataFile(db, id, table.id, file, {snapshot.id(), std::nullopt, row_id},
+                                            {row_id, row_id + file.rows - 1, file.sorted_by, *run_id}));
   }
   return absl::OkStatus();
+}
+
+absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path) {
+  return db.Run(
+      "INSERT INTO ducklake_files_scheduled_for_deletion VALUES (?, ?, ?, ?)",
+      {id, path, !path.starts_with('/') && !absl::StrContains(path, "://"), CatalogTime(absl::Now())});
+}
+
+absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path) {
+  for (const std::string_view table :
+       {"ducklake_data_file", "ducklake_file_column_stats", "ducklake_file_variant_stats",
+        "ducklake_file_partition_value", "headrace_file"}) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("DELETE FROM ", table, " WHERE data_file_id = ?"), {id}));
+  }
+  return ScheduleDeletion(db, id, path);
 }
 
 // As after DuckDB's own DELETE, the table's statistics stay as they are: older snapshots are read by them
 // too.
 absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& table) {
-  const auto end_rows = [&](const std::string& from, const std::string& condition) {
-    return db.Any(absl::StrCat("UPDATE ", from,
-                               " SET end_snapshot = ?1 WHERE end_snapshot IS NULL AND begin_snapshot < ?1",
-                               condition, " RETURNING 1"),
-                  {snapshot.id()});
+  const auto end_rows = [&](const std::string& from, const std::string& condition) -> absl::StatusOr<bool> {
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        absl::StrCat("UPDATE ", from,
+                     " SET end_snapshot = ?1 WHERE end_snapshot IS NULL AND begin_snapshot < ?1", condition),
+        {snapshot.id()}));
+    return db.changes() > 0;
   };
   for (const char* files : {"ducklake_data_file", "ducklake_delete_file"}) {
     HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(files, absl::StrCat(" AND table_id = ", table.id)));
     if (any) snapshot.Note(absl::StrCat("deleted_from_table:", table.id));
   }
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> inlined, InlinedTables(db, table));
-  for (const std::string& name : inlined) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(name, ""));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
+  for (const InlinedTable& part : inlined) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(part.sql_name, ""));
     if (any) snapshot.Note(absl::StrCat("inlined_delete:", table.id));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT path, path_is_relative, record_count, file_size_bytes, "
-                                     "row_id_start FROM ducklake_data_file "
-                                     "WHERE " HEADRACE_LIVE " AND table_id = ?2 ORDER BY row_id_start",
-                                     {snapshot, table.id}));
+  const auto live = [&](std::string_view select) {
+    return db.Query(absl::StrCat(select, " WHERE " HEADRACE_LIVE " AND table_id = ?2 ORDER BY 1"),
+                    {snapshot, table.id});
+  };
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows, live("SELECT data_file_id, path, path_is_relative, record_count, file_size_bytes, "
+                            "begin_snapshot, partial_max, row_id_start FROM ducklake_data_file"));
   std::vector<ListedFile> files;
-  for (const Row& row : rows)
-    files.push_back(
-        {JoinPath(table.folder, row[0], row[1]), row[2].integer(), row[3].integer(), row[4].integer()});
+  for (const Row& row : rows) {
+    files.push_back({row[0].integer(),
+                     JoinPath(table.folder, row[1], row[2]),
+                     row[3].integer(),
+                     row[4].integer(),
+                     {row[5].integer(), OptionalInteger(row[6]), OptionalInteger(row[7])}});
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (has_own) {
+    HEADRACE_RETURN_IF_ERROR(MatchFiles(
+        live("SELECT data_file_id, first_row_id, last_row_id, sorted_by, run_id FROM ducklake_data_file "
+             "JOIN headrace_file USING (data_file_id)"),
+        files, [](const Row& row, ListedFile& file) {
+          file.layout = {row[1].integer(), row[2].integer(), row[3].text(), row[4].integer()};
+        }));
+  }
+  absl::Status twice;
+  HEADRACE_RETURN_IF_ERROR(MatchFiles(
+      live("SELECT data_file_id, delete_file_id, path, path_is_relative, delete_count FROM "
+           "ducklake_delete_file"),
+      files, [&](const Row& row, ListedFile& file) {
+        if (file.has_deletes())
+          twice = absl::DataLossError(Printable(file.path) + " has two delete files at once");
+        file.deletes = {row[1].integer(), JoinPath(table.folder, row[2], row[3]), row[4].integer()};
+      }));
+  HEADRACE_RETURN_IF_ERROR(twice);
+  const std::string inlined = absl::StrCat("ducklake_inlined_delete_", table.id);
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(inlined));
+  if (has_inlined) {
+    HEADRACE_RETURN_IF_ERROR(MatchFiles(
+        db.Query("SELECT file_id, row_id FROM " + inlined + " WHERE begin_snapshot <= ? ORDER BY 1, 2",
+                 {snapshot}),
+        files, [](const Row& row, ListedFile& file) { file.deletes.inlined.push_back(row[1].integer()); }));
+  }
   return files;
+}
+
+absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id,
+                           std::vector<ListedFile>& files) {
+  return MatchFiles(
+      db.Query(
+          "SELECT data_file_id, coalesce(value_count, -1), coalesce(null_count, -1), min_value, max_value, "
+          "contains_nan FROM ducklake_file_column_stats WHERE table_id = ? AND column_id = ?",
+          {table.id, column_id}),
+      files, [&](const Row& row, ListedFile& file) {
+        file.stats = {
+            column_id, 0, row[1].integer(), row[2].integer(), row[3].optional_text(), row[4].optional_text()};
+        if (row[5].is_integer()) file.stats->has_nan = row[5].integer() != 0;
+      });
 }
 
 absl::Status CheckReadable(Connection& db, const Table& table, int64_t snapshot) {
   const std::string live = absl::StrCat(" WHERE " HEADRACE_LIVE " AND table_id = ", table.id);
   const std::string files = "ducklake_data_file" + live;
-  std::vector<std::pair<std::string_view, std::string>> features = {
-      {"delete files",
-       "ducklake_delete_file" + live + " AND data_file_id IN (SELECT data_file_id FROM " + files + ")"},
+  const std::pair<std::string_view, std::string> features[] = {
       {"encrypted files", files + " AND encryption_key IS NOT NULL"},
       {"files with a name mapping", files + " AND mapping_id IS NOT NULL"},
-      {"partial files, which also hold rows of later snapshots", files + " AND partial_max > ?1"},
-      {"rewritten files, which carry their own row ids", files + " AND row_id_start IS NULL"},
-      {"files that are not Parquet", files + " AND lower(file_format) <> 'parquet'"}};
-  const std::string deletes = absl::StrCat("ducklake_inlined_delete_", table.id);
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_deletes, db.HasTable(deletes));
-  if (has_deletes) {
-    features.emplace_back(
-        "inlined deletes",
-        deletes + " WHERE begin_snapshot <= ?1 AND file_id IN (SELECT data_file_id FROM " + files + ")");
-  }
+      {"files that are not Parquet", files + " AND lower(file_format) <> 'parquet'"},
+      {"delete files that are not Parquet",
+       "ducklake_delete_file" + live + " AND lower(format) <> 'parquet'"}};
   for (const auto& [feature, source] : features) {
     HEADRACE_ASSIGN_OR_RETURN(const bool used, db.Any("SELECT 1 FROM " + source + " LIMIT 1", {snapshot}));
     if (used) {
@@ -110,6 +185,7 @@ absl::Status CheckReadable(Connection& db, const Table& table, int64_t snapshot)
 absl::StatusOr<std::set<std::string>> KnownFileNames(Connection& db, const std::string& prefix) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows, db.Query("SELECT path FROM ducklake_data_file WHERE path LIKE ?1 UNION ALL "
+                                "SELECT path FROM ducklake_delete_file WHERE path LIKE ?1 UNION ALL "
                                 "SELECT path FROM ducklake_files_scheduled_for_deletion WHERE path LIKE ?1",
                                 {"%" + prefix + "%"}));
   std::set<std::string> names;

@@ -18,13 +18,13 @@ constexpr char kOwnVersion[] = "1";
 
 // Columns are integers, text if they end in `$`, or blobs if in `#`. A `*` puts the column in the primary
 // key.
-struct TableLayout {
+struct SqlLayout {
   std::string_view name;
   std::string_view columns;
 };
 
 // DuckDB inserts by position, so these must stay exactly as the DuckLake specification lists them.
-constexpr TableLayout kDuckLakeTables[] = {
+constexpr SqlLayout kDuckLakeTables[] = {
     {"metadata", "key$ value$ scope$ scope_id"},
     {"snapshot", "*snapshot_id snapshot_time$ schema_version next_catalog_id next_file_id"},
     {"snapshot_changes", "*snapshot_id changes_made$ author$ commit_message$ commit_extra_info$"},
@@ -71,7 +71,7 @@ constexpr TableLayout kDuckLakeTables[] = {
 };
 
 // Times are microseconds since 1970.
-constexpr TableLayout kOwnTables[] = {
+constexpr SqlLayout kOwnTables[] = {
     {"metadata", "*key$ value$"},
     {"label_log", "*id table_id snapshot_id expires indexed_id round_end round_cursor labels#"},
     {"label_index", "*hash *log_id"},
@@ -93,10 +93,11 @@ constexpr std::string_view kIndexes[] = {
     "headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id)",
     "headrace_table_stats_by_column ON ducklake_table_column_stats (table_id, column_id)",
     "headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id)",
+    "headrace_scheduled_files_by_id ON ducklake_files_scheduled_for_deletion (data_file_id)",
     "headrace_delete_files_by_table ON ducklake_delete_file (table_id)",
 };
 
-absl::Status Create(Connection& db, std::string_view prefix, const TableLayout& table) {
+absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& table) {
   std::vector<std::string> parts;
   std::vector<std::string> key;
   for (std::string_view column : absl::StrSplit(table.columns, ' ')) {
@@ -123,7 +124,7 @@ absl::StatusOr<std::string> Setting(Connection& db, const char* key) {
 }  // namespace
 
 absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
-  for (const TableLayout& table : kDuckLakeTables) HEADRACE_RETURN_IF_ERROR(Create(db, "ducklake_", table));
+  for (const SqlLayout& table : kDuckLakeTables) HEADRACE_RETURN_IF_ERROR(Create(db, "ducklake_", table));
   HEADRACE_RETURN_IF_ERROR(
       db.Run("INSERT INTO ducklake_metadata (key, value) VALUES ('version', ?), ('created_by', ?), "
              "('data_path', ?), ('encrypted', 'false')",
@@ -167,7 +168,7 @@ absl::Status PrepareForWriting(Connection& db, const std::string& data_path) {
   }
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (has_own) return absl::OkStatus();
-  for (const TableLayout& table : kOwnTables) HEADRACE_RETURN_IF_ERROR(Create(db, "headrace_", table));
+  for (const SqlLayout& table : kOwnTables) HEADRACE_RETURN_IF_ERROR(Create(db, "headrace_", table));
   for (const std::string_view index : kIndexes) {
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE INDEX IF NOT EXISTS ", index)));
   }

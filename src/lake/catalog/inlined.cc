@@ -63,6 +63,18 @@ absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int6
   return tables;
 }
 
+absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> tables, ListInlinedTables(db, table_id));
+  int64_t total = 0;
+  for (const InlinedTable& table : tables) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const int64_t rows,
+        db.Number("SELECT count(*) FROM " + table.sql_name + " WHERE " HEADRACE_LIVE, {snapshot}));
+    total += rows;
+  }
+  return total;
+}
+
 bool CanInline(const Columns& columns) {
   // The last two would hide SQLite's own row numbers, by which DuckDB and a flush go through the rows.
   return FitsSqlTable(columns) && std::ranges::all_of(columns, [](const Column& column) {

@@ -24,6 +24,8 @@ struct InlinedTable {
 // Oldest first.
 absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int64_t table_id);
 
+absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot);
+
 // Whether we inline rows of such a table.
 bool CanInline(const Columns& columns);
 

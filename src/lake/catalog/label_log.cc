@@ -16,6 +16,7 @@ namespace headrace::lake {
 namespace {
 
 constexpr size_t kFewestIndexedAtOnce = 64;
+constexpr size_t kFilteredForEachLabel = 16;
 
 // Never negative. It is stored, so it must not change between releases.
 int64_t HashOfLabel(int64_t table_id, std::string_view label) {
@@ -45,6 +46,29 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
   packed.remove_prefix(numbers[0] + numbers[1]);
   return true;
 }
+
+// A Bloom filter, which spares most new labels the search. It only fills up: past some ten million labels it
+// spares fewer and fewer.
+class HashFilter {
+ public:
+  void Add(int64_t hash) {
+    if (words_.empty()) words_.resize(size_t{1} << kWordBits);
+    words_[WordOf(hash)] |= BitsOf(hash);
+  }
+  bool MayHave(int64_t hash) const { return !words_.empty() && (~words_[WordOf(hash)] & BitsOf(hash)) == 0; }
+
+ private:
+  static constexpr int kWordBits = 20;
+
+  static size_t WordOf(int64_t hash) { return hash >> (63 - kWordBits); }
+  static uint64_t BitsOf(int64_t hash) {
+    uint64_t bits = 0;
+    for (int shift = 0; shift < 24; shift += 6) bits |= uint64_t{1} << (hash >> shift & 63);
+    return bits;
+  }
+
+  std::vector<uint64_t> words_;
+};
 
 // What the newest row of the log says. The index has the labels of all rows up to `indexed`, and of those up
 // to `round_end` the ones whose hash is at most `cursor`.
@@ -98,19 +122,56 @@ struct LabelLog::Tail {
       places.swap(kept);
     }
     after = progress.indexed;
-    through = std::max(through, after);
+    if (through < after) {  // Some labels have reached the index without passing by here.
+      through = after;
+      filtered = -1;
+    }
     if (through >= progress.newest) return progress;
     const Cell from[] = {Cell::Integer(through)};
     HEADRACE_RETURN_IF_ERROR(
         db.Each("SELECT id, table_id, labels FROM headrace_label_log WHERE id > ?", from, [&](Cells row) {
           LabelEntry entry;
           for (std::string_view rest = row[2].bytes; TakeEntry(rest, entry);) {
-            places.emplace(HashOfLabel(row[1].integer, entry.label), row[0].integer);
+            const int64_t hash = HashOfLabel(row[1].integer, entry.label);
+            places.emplace(hash, row[0].integer);
+            filter.Add(hash);
           }
           return true;
         }));
     through = progress.newest;
     return progress;
+  }
+
+  // Adds the next `count` hashes of the index to the filter.
+  absl::Status FilterSome(Connection& db, size_t count) {
+    constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
+    if (filtered == kAll) return absl::OkStatus();
+    const Cell from[] = {Cell::Integer(filtered)};
+    int64_t reached = kAll;
+    HEADRACE_RETURN_IF_ERROR(
+        db.Each("SELECT hash FROM headrace_label_index WHERE hash > ? ORDER BY hash", from, [&](Cells row) {
+          filter.Add(row[0].integer);
+          if (count-- > 0) return true;
+          reached = row[0].integer;
+          return false;
+        }));
+    filtered = reached;
+    return absl::OkStatus();
+  }
+
+  // The rows of the log that have a label with this hash, and perhaps some that are gone.
+  absl::StatusOr<std::vector<int64_t>> RowsWith(Connection& db, int64_t hash) const {
+    std::vector<int64_t> rows;
+    if (hash <= filtered && !filter.MayHave(hash)) return rows;
+    for (auto it = places.lower_bound({hash, 0}); it != places.end() && it->first == hash; ++it)
+      rows.push_back(it->second);
+    const Cell key[] = {Cell::Integer(hash)};
+    HEADRACE_RETURN_IF_ERROR(
+        db.Each("SELECT log_id FROM headrace_label_index WHERE hash = ?", key, [&](Cells row) {
+          rows.push_back(row[0].integer);
+          return true;
+        }));
+    return rows;
   }
 
   absl::Status IndexSome(Connection& db, size_t count, int64_t oldest, IndexProgress& progress) const {
@@ -135,6 +196,8 @@ struct LabelLog::Tail {
   absl::btree_set<std::pair<int64_t, int64_t>> places;  // A hash, and the row of the log that has its label.
   int64_t after = 0;                                    // The rows that `places` covers.
   int64_t through = 0;
+  HashFilter filter;  // Has all of `places`, and the index up to the hash `filtered`.
+  int64_t filtered = -1;
 };
 
 LabelLog::LabelLog(size_t round_size) : tail_(std::make_unique<Tail>()) { tail_->round_size = round_size; }
@@ -143,23 +206,12 @@ LabelLog::~LabelLog() = default;
 absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64_t table_id,
                                                            std::span<const std::string_view> labels) {
   const std::lock_guard lock(tail_->mutex);
-  HEADRACE_ASSIGN_OR_RETURN(const IndexProgress progress, tail_->CatchUp(db));
+  HEADRACE_RETURN_IF_ERROR(tail_->CatchUp(db).status());
+  HEADRACE_RETURN_IF_ERROR(tail_->FilterSome(db, kFilteredForEachLabel * labels.size()));
   std::map<size_t, LoadState> found;
-  std::vector<int64_t> candidates;
   for (size_t i = 0; i < labels.size(); ++i) {
-    const int64_t hash = HashOfLabel(table_id, labels[i]);
-    candidates.clear();
-    for (auto it = tail_->places.lower_bound({hash, 0}); it != tail_->places.end() && it->first == hash;
-         ++it) {
-      candidates.push_back(it->second);
-    }
-    if (const Cell key[] = {Cell::Integer(hash)}; progress.indexed > 0) {
-      HEADRACE_RETURN_IF_ERROR(
-          db.Each("SELECT log_id FROM headrace_label_index WHERE hash = ?", key, [&](Cells row) {
-            candidates.push_back(row[0].integer);
-            return true;
-          }));
-    }
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> candidates,
+                              tail_->RowsWith(db, HashOfLabel(table_id, labels[i])));
     for (const int64_t id : candidates) {
       const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
                             Cell::Integer(absl::ToUnixMicros(absl::Now()))};

@@ -10,6 +10,15 @@
 
 namespace headrace::lake {
 
+std::string CatalogTime(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%E6S+00", time, absl::UTCTimeZone());
+}
+
+absl::Time ParseCatalogTime(std::string_view text) {
+  absl::Time time;
+  return absl::ParseTime("%Y-%m-%d %H:%M:%E*S%Ez", text, &time, nullptr) ? time : absl::InfiniteFuture();
+}
+
 absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted) {
   HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
   if (!wanted) return next.id() - 1;
@@ -46,7 +55,7 @@ void NewSnapshot::Note(const std::string& change) {
 
 absl::StatusOr<int64_t> NewSnapshot::Store(Connection& db) const {
   if (changes_.empty()) return id_ - 1;
-  const std::string now = absl::FormatTime("%Y-%m-%d %H:%M:%E6S+00", absl::Now(), absl::UTCTimeZone());
+  const std::string now = CatalogTime(absl::Now());
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_snapshot VALUES (?, ?, ?, ?, ?)",
                                   {id_, now, schema_version_, next_catalog_id_, next_file_id_}));
   HEADRACE_RETURN_IF_ERROR(

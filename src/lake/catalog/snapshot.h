@@ -13,6 +13,10 @@
 
 namespace headrace::lake {
 
+// A time as the catalog spells it. Text that is no time counts as the infinite future, and so is never old.
+std::string CatalogTime(absl::Time time);
+absl::Time ParseCatalogTime(std::string_view text);
+
 // `wanted` if it exists, or the newest if it is unset.
 absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted = std::nullopt);
 

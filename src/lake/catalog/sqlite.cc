@@ -90,7 +90,8 @@ class SqliteConnection final : public Connection {
     // catalog that another program made ever changes here; if that is refused, the old mode is still correct.
     if (write && !std::exchange(has_written_, true)) {
       Run("PRAGMA journal_mode = WAL").IgnoreError();
-      Run("PRAGMA cache_size = -24576").IgnoreError();  // KiB. Holds the index of a million labels.
+      // KiB. No more, since many commits walk through all of it.
+      Run("PRAGMA cache_size = -4096").IgnoreError();
     }
     return Run(write ? "BEGIN IMMEDIATE" : "BEGIN");
   }

@@ -1,62 +1,23 @@
 #include "lake/catalog/table_stats.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
-
-#include <absl/numeric/int128.h>
-#include <absl/strings/numbers.h>
-#include <arrow/type.h>
-#include <arrow/util/decimal.h>
-#include <arrow/util/value_parsing.h>
 
 #include "base/status.h"
 #include "columnar/value_text.h"
 #include "lake/catalog/inlined.h"
+#include "lake/schema/bound.h"
 
 namespace headrace::lake {
 namespace {
 
-using arrow::Type;
 using Text = std::optional<std::string>;
-using Comparable = std::variant<absl::int128, double, std::string>;
-
-std::optional<Comparable> Parse(const arrow::DataType& type, const std::string& text) {
-  if (type.id() == Type::BOOL && (text == "false" || text == "true"))
-    return absl::int128(text == "true" ? 1 : 0);
-  if (type.id() == Type::BOOL || arrow::is_integer(type.id())) {
-    absl::int128 number;
-    return absl::SimpleAtoi(text, &number) ? std::optional<Comparable>(number) : std::nullopt;
-  }
-  if (arrow::is_floating(type.id())) {
-    double number = 0;
-    return absl::SimpleAtod(text, &number) && !std::isnan(number) ? std::optional<Comparable>(number)
-                                                                  : std::nullopt;
-  }
-  if (type.id() == Type::DECIMAL128) {
-    arrow::Decimal128 number;
-    int digits = 0;
-    int scale = 0;
-    if (!arrow::Decimal128::FromString(text, &number, &digits, &scale).ok() || std::abs(scale) > 38)
-      return std::nullopt;
-    const auto scaled = number.Rescale(scale, static_cast<const arrow::DecimalType&>(type).scale());
-    if (!scaled.ok()) return std::nullopt;
-    return absl::MakeInt128(scaled->high_bits(), scaled->low_bits());
-  }
-  if (type.id() == Type::DATE32 || type.id() == Type::TIMESTAMP) {
-    const auto unit = type.id() == Type::DATE32 ? arrow::TimeUnit::SECOND
-                                                : static_cast<const arrow::TimestampType&>(type).unit();
-    int64_t ticks = 0;
-    if (!arrow::internal::ParseTimestampISO8601(text.data(), text.size(), unit, &ticks)) return std::nullopt;
-    return absl::int128(ticks);
-  }
-  return text;  // Times of day and UUIDs sort as their text does.
-}
 
 Text Outer(const arrow::DataType& type, const Text& old_text, const Text& new_text, bool is_max) {
   if (!old_text || !new_text) return std::nullopt;
-  const std::optional<Comparable> old_value = Parse(type, *old_text);
-  const std::optional<Comparable> new_value = Parse(type, *new_text);
+  if (old_text == new_text) return old_text;
+  const std::optional<Bound> old_value = ParseBound(type, *old_text);
+  const std::optional<Bound> new_value = ParseBound(type, *new_text);
   if (!old_value || !new_value) return std::nullopt;
   return (is_max ? *old_value > *new_value : *old_value < *new_value) ? old_text : new_text;
 }

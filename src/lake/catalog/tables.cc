@@ -51,17 +51,19 @@ absl::StatusOr<Columns> TakeChildren(ColumnsByParent& all, std::optional<int64_t
   return columns;
 }
 
-absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
-                           const Value& parent) {
-  for (const Column& column : columns) {
-    HEADRACE_RETURN_IF_ERROR(
-        db.Run("INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, NULL, 'NULL', ?6, ?7, ?8, "
-               "'duckdb')",
-               {column.id, snapshot, table_id, column.name, column.type, column.nullable, parent,
-                column.children.empty() ? "literal" : ""}));
-    HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot, table_id, column.children, column.id));
+absl::StatusOr<SortExpressions> ReadSortExpressions(Connection& db, int64_t table_id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT expression, dialect, upper(sort_direction), upper(null_order) FROM ducklake_sort_info i "
+          "JOIN ducklake_sort_expression USING (sort_id) WHERE " HEADRACE_LIVE
+          " AND i.table_id = ?2 ORDER BY sort_key_index",
+          {snapshot, table_id}));
+  SortExpressions sort;
+  for (const Row& row : rows) {
+    sort.push_back({row[0].text(), row[1].text(), row[2].text() == "DESC", row[3].text() == "NULLS_FIRST"});
   }
-  return absl::OkStatus();
+  return sort;
 }
 
 std::string NewUuid() {
@@ -104,6 +106,40 @@ absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t sn
   return TakeChildren(all, std::nullopt, 1);
 }
 
+absl::StatusOr<int64_t> LastColumnId(Connection& db, int64_t table_id) {
+  return db.Number("SELECT max(column_id) FROM ducklake_column WHERE table_id = ?", {table_id});
+}
+
+absl::StatusOr<int64_t> LastColumnChange(Connection& db, int64_t table_id) {
+  return db.Number(
+      "SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_column WHERE table_id = ?",
+      {table_id});
+}
+
+absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
+                           const Value& parent) {
+  for (const Column& column : columns) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, NULL, 'NULL', ?6, ?7, ?8, "
+               "'duckdb')",
+               {column.id, snapshot, table_id, column.name, column.type, column.nullable, parent,
+                column.children.empty() ? "literal" : ""}));
+    HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot, table_id, column.children, column.id));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::map<int64_t, std::string>> AllTableFolders(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows, db.Query("SELECT table_id, s.path, s.path_is_relative, t.path, t.path_is_relative "
+                                "FROM ducklake_table t JOIN ducklake_schema s USING (schema_id)",
+                                {}));
+  std::map<int64_t, std::string> folders;
+  for (const Row& row : rows)
+    folders[row[0].integer()] = JoinPath(JoinPath("", row[1], row[2]), row[3], row[4]);
+  return folders;
+}
+
 absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot, int64_t table_id) {
   const int64_t version = snapshot.ChangeSchema();
   HEADRACE_RETURN_IF_ERROR(
@@ -128,6 +164,7 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
                  .folder = JoinPath(JoinPath("", schema[2], schema[3]), row[2], row[3])};
   HEADRACE_ASSIGN_OR_RETURN(table.columns, ReadColumns(db, table.id, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(table.options, ReadOptions(db, schema[0], table.id));
+  HEADRACE_ASSIGN_OR_RETURN(table.sort, ReadSortExpressions(db, table.id, snapshot));
   return table;
 }
 
@@ -163,24 +200,16 @@ absl::Status CheckNotEncrypted(const TableOptions& options) {
 absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot) {
   HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
   const auto refuse = [&](std::string_view what) {
-    return absl::UnimplementedError(
-        absl::StrCat("table ", Quoted(table.name.ToString()), " has ", what, ", which loads do not support"));
+    return absl::UnimplementedError(absl::StrCat("table ", Quoted(table.name.ToString()), " has ", what,
+                                                 ", which Headrace cannot write"));
   };
-  constexpr std::pair<std::string_view, std::string_view> kFeatures[] = {
-      {"partitioning",
-       "SELECT 1 FROM ducklake_partition_info i JOIN ducklake_partition_column USING (partition_id) "
-       "WHERE " HEADRACE_LIVE " AND i.table_id = ?2"},
-      {"a sort order",
-       "SELECT 1 FROM ducklake_sort_info i JOIN ducklake_sort_expression USING (sort_id) "
-       "WHERE " HEADRACE_LIVE " AND i.table_id = ?2"}};
-  for (const auto& [feature, sql] : kFeatures) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool used, db.Any(sql, {snapshot, table.id}));
-    if (used) return refuse(feature);
-  }
-  // In a copied lake, such a folder would be the original's.
-  const std::string rooted = "/" + table.folder;
-  if (rooted.starts_with("//") || !rooted.ends_with('/') || absl::StrContains(rooted, "/../") ||
-      absl::StrContains(rooted, "://")) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows transforms,
+                            db.Query("SELECT transform FROM ducklake_partition_info i JOIN "
+                                     "ducklake_partition_column USING (partition_id) "
+                                     "WHERE " HEADRACE_LIVE " AND i.table_id = ?2",
+                                     {snapshot, table.id}));
+  if (!transforms.empty()) return refuse("partitioning by " + Quoted(transforms[0][0].text()));
+  if (!IsInsideLake(table.folder) || !(table.folder.empty() || table.folder.ends_with('/'))) {
     return refuse(absl::StrCat("a folder outside the lake's own (", Quoted(table.folder), ")"));
   }
   return absl::OkStatus();
@@ -244,6 +273,10 @@ absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table
                {snapshot.id(), table.id}));
   }
   return absl::OkStatus();
+}
+
+bool IsInsideLake(const std::string& path) {
+  return !path.starts_with('/') && !absl::StrContains("/" + path, "/../") && !absl::StrContains(path, "://");
 }
 
 std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative) {

@@ -10,6 +10,7 @@
 #include "lake/catalog/connection.h"
 #include "lake/catalog/snapshot.h"
 #include "lake/schema/column.h"
+#include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
 
 namespace headrace::lake {
@@ -22,6 +23,7 @@ struct Table {
       folder;  // Ends in "/", unless it is empty. Relative to the data path, unless it starts with "/".
   Columns columns;
   TableOptions options;
+  SortExpressions sort;
 };
 
 absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot);
@@ -31,6 +33,16 @@ absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,
                                std::optional<int64_t> snapshot = std::nullopt);
 
 absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot);
+
+// The id of the last column that the table has ever had, and the last snapshot that changed its columns.
+absl::StatusOr<int64_t> LastColumnId(Connection& db, int64_t table_id);
+absl::StatusOr<int64_t> LastColumnChange(Connection& db, int64_t table_id);
+
+absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
+                           const Value& parent = {});
+
+// Table::folder by id, for dropped tables too.
+absl::StatusOr<std::map<int64_t, std::string>> AllTableFolders(Connection& db);
 
 // Records that the table's columns have a new version in this snapshot, and returns it.
 absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot, int64_t table_id);
@@ -52,6 +64,9 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
                                   const Columns& columns, const TableOptions& options);
 
 absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table);
+
+// Whether a path from JoinPath lies inside the data path. In a copied lake, any other may be the original's.
+bool IsInsideLake(const std::string& path);
 
 // A path of the catalog, below the folder `base`.
 std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative);

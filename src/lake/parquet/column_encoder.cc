@@ -9,6 +9,7 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "headrace/load.h"
+#include "lake/parquet/delta.h"
 #include "lake/parquet/run_length.h"
 
 namespace headrace::lake {
@@ -127,14 +128,18 @@ absl::Status ColumnEncoder::WritePlainPage(const Leaf& leaf) {
   summary_.values += shreds_.value_count;
   summary_.extremes.Add(leaf.storage, shreds_.values);
   StartPageWithLevels(leaf);
-  if (leaf.storage == Storage::kBoolean) {
+  const bool deltas = deltas_ && leaf.storage == Storage::kInt64 && shreds_.value_count > 0;
+  if (deltas) {
+    AppendDeltas(shreds_.values.view(), page_);
+    ++summary_.delta_pages;
+  } else if (leaf.storage == Storage::kBoolean) {
     AppendPacked(Unsigned(shreds_.values.view()), 1, page_);
   } else {
     page_.Append(shreds_.values.view());
   }
   const auto levels = static_cast<int64_t>(shreds_.definitions.size());
   shreds_.Clear();
-  return WritePage(PageKind::kPlain, page_.view(), levels);
+  return WritePage(deltas ? PageKind::kDeltas : PageKind::kPlain, page_.view(), levels);
 }
 
 void ColumnEncoder::StartPageWithLevels(const Leaf& leaf) {
@@ -159,7 +164,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
 
   // parquet.thrift: a PageHeader with a DataPageHeader (field 5) or a DictionaryPageHeader (field 7).
   constexpr int kDataPage = 0, kDictionaryPage = 2;
-  constexpr int kPlain = 0, kRle = 3, kRleDictionary = 8;
+  constexpr int kPlain = 0, kRle = 3, kDeltaBinaryPacked = 5, kRleDictionary = 8;
   header_.Truncate(0);
   if (kind == PageKind::kDictionary) {
     AppendThriftFields({kDictionaryPage, size, std::ssize(body)}, header_);
@@ -168,7 +173,10 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
   } else {
     AppendThriftFields({kDataPage, size, std::ssize(body)}, header_);
     *header_.Extend(1) = 0x2c;
-    AppendThriftFields({count, kind == PageKind::kCoded ? kRleDictionary : kPlain, kRle, kRle}, header_);
+    const int encoding = kind == PageKind::kCoded    ? kRleDictionary
+                         : kind == PageKind::kDeltas ? kDeltaBinaryPacked
+                                                     : kPlain;
+    AppendThriftFields({count, encoding, kRle, kRle}, header_);
     summary_.levels += count;
     ++summary_.data_pages;
   }

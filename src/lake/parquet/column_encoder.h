@@ -47,6 +47,7 @@ struct ChunkSummary {
   int64_t uncompressed_bytes = 0;
   int64_t dictionary_bytes = 0;  // Of its first page, if that is a dictionary.
   int32_t data_pages = 0;
+  int32_t delta_pages = 0;  // Among those.
   Extremes extremes;
 };
 
@@ -56,8 +57,10 @@ using BlockOutput = std::function<absl::Status(std::string)>;
 // For one thread. Holds about a page and a slice, a few times over.
 class ColumnEncoder {
  public:
-  // `codec` is null for no compression.
-  ColumnEncoder(arrow::util::Codec* codec, BlockOutput output) : codec_(codec), output_(std::move(output)) {}
+  // `codec` is null for no compression. With `deltas`, 64-bit integers that have no dictionary are stored as
+  // differences, which is smaller and quicker than compressing them.
+  ColumnEncoder(arrow::util::Codec* codec, BlockOutput output, bool deltas = false)
+      : codec_(codec), output_(std::move(output)), deltas_(deltas) {}
 
   absl::StatusOr<ChunkSummary> Encode(const Leaf& leaf, const ColumnSource& source);
 
@@ -78,11 +81,12 @@ class ColumnEncoder {
   absl::StatusOr<bool> TryDictionary(const Leaf& leaf, const ColumnSource& source);
   absl::Status WritePlainPage(const Leaf& leaf);
   void StartPageWithLevels(const Leaf& leaf);
-  enum class PageKind { kDictionary, kCoded, kPlain };
+  enum class PageKind { kDictionary, kCoded, kPlain, kDeltas };
   absl::Status WritePage(PageKind kind, std::string_view body, int64_t count);
 
   arrow::util::Codec* codec_;
   BlockOutput output_;
+  bool deltas_;
   ChunkSummary summary_;
   Shreds shreds_;
   Dictionary dictionary_;

@@ -46,11 +46,14 @@ absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, arrow::Compre
       const bool coded = chunk.dictionary_bytes > 0;
       std::map<Encoding::type, int32_t> dictionary_pages;
       if (coded) dictionary_pages[Encoding::PLAIN] = 1;
+      std::map<Encoding::type, int32_t> data_pages = {
+          {coded ? Encoding::RLE_DICTIONARY : Encoding::PLAIN, chunk.data_pages - chunk.delta_pages},
+          {Encoding::DELTA_BINARY_PACKED, chunk.delta_pages}};
+      std::erase_if(data_pages, [](const auto& pages) { return pages.second == 0; });
       parquet::ColumnChunkMetaDataBuilder* column = builder->NextColumnChunk();
       column->SetStatistics(EncodeStatistics(schema.leaves[i], chunk, *column->descr()));
       column->Finish(chunk.levels, coded ? offset : 0, -1, offset + chunk.dictionary_bytes, chunk.bytes,
-                     chunk.uncompressed_bytes, coded, false, dictionary_pages,
-                     {{coded ? Encoding::RLE_DICTIONARY : Encoding::PLAIN, chunk.data_pages}});
+                     chunk.uncompressed_bytes, coded, false, dictionary_pages, data_pages);
       offset += chunk.bytes;
       uncompressed_bytes += chunk.uncompressed_bytes;
     }

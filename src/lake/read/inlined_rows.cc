@@ -53,8 +53,7 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
                                         int64_t max_bytes) {
   Columns all = columns;
-  all.insert(all.end(),
-             {RowIdColumn(), SnapshotColumn(), {.id = 0, .name = "end_snapshot", .type = "int64"}});
+  all.insert(all.end(), {RowIdColumn(), SnapshotColumn(), EndSnapshotColumn()});
   HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(all, FieldUse::kReading));
   std::vector<StoredCells> stored(all.size());
   for (size_t i = 0; i < all.size(); ++i)

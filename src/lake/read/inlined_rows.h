@@ -13,6 +13,8 @@
 
 namespace headrace::lake {
 
+inline Column EndSnapshotColumn() { return {.id = 0, .name = "end_snapshot", .type = "int64"}; }
+
 struct InlinedRows {
   // `columns` with their field ids, then the row id, the snapshot that added the row, and the one that ended
   // it.

@@ -2,155 +2,216 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-#include <arrow/array/array_base.h>
-#include <arrow/io/file.h>
+#include <arrow/array/data.h>
 #include <arrow/record_batch.h>
-#include <parquet/arrow/reader.h>
-#include <parquet/metadata.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/arrow_status.h"
-#include "columnar/conversion.h"
+#include "lake/read/inlined_rows.h"
+#include "lake/read/parquet_file.h"
+#include "lake/read/row_order.h"
+#include "lake/read/table_state.h"
 
 namespace headrace::lake {
 namespace {
 
-constexpr int64_t kBatchBytes = int64_t{4} << 20;
-constexpr int64_t kMaxBatchRows = 16384;
+// For files whose rows must be brought back into the order of loading.
+constexpr size_t kScanMemoryBytes = size_t{256} << 20;
+constexpr int64_t kInlinedBatchRows = 16384;
 
-// The same buffers under a type that differs only in the names and metadata of its fields.
-std::shared_ptr<arrow::ArrayData> Retyped(const arrow::ArrayData& data, const TypePtr& type) {
-  std::shared_ptr<arrow::ArrayData> result = data.Copy();
-  result->type = type;
-  for (int i = 0; i < type->num_fields(); ++i) {
-    result->child_data[i] = Retyped(*data.child_data[i], type->field(i)->type());
+// All that a scan needs from the catalog, which a later flush or compaction then cannot take away.
+struct ScanInputs {
+  TableState state;
+  std::optional<Filter> filter;
+  std::vector<BatchPtr> inlined;
+  int64_t inlined_count = 0;  // In place of the rows, if those were not asked for.
+};
+
+absl::Status ReadAllInlined(Connection& db, ScanInputs& inputs) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts,
+                            ListInlinedTables(db, inputs.state.table.id));
+  for (const InlinedTable& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool any,
+                              db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " HEADRACE_LIVE " LIMIT 1",
+                                     {inputs.state.snapshot}));
+    if (!any) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    for (InlinedRows rows;; inputs.inlined.push_back(rows.batch)) {
+      HEADRACE_ASSIGN_OR_RETURN(rows, ReadInlined(db, part, columns, inputs.state.snapshot, rows.last_place,
+                                                  kInlinedBatchRows, 4 << 20));
+      if (rows.batch->num_rows() == 0) break;
+    }
   }
-  return result;
+  return absl::OkStatus();
 }
 
-class FileScan final : public arrow::RecordBatchReader {
+absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, const ScanOptions& options,
+                                          bool needs_rows) {
+  ScanInputs inputs;
+  TableState& state = inputs.state;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, options.snapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckReadable(db, state.table, state.snapshot));
+    // After a compaction, this makes the whole table come in its sort order.
+    std::vector<size_t> order;
+    if (!state.sort.empty() &&
+        std::ranges::all_of(state.files, [&](const auto& file) { return state.IsInOrder(file); })) {
+      for (const auto& group : state.OverlappingGroups())
+        order.insert(order.end(), group.begin(), group.end());
+    }
+    if (options.where) {
+      HEADRACE_ASSIGN_OR_RETURN(inputs.filter, Filter::Make(*options.where, state.table.columns));
+      for (ListedFile& file : state.files) file.stats.reset();
+      HEADRACE_RETURN_IF_ERROR(ReadFileStats(db, state.table, inputs.filter->column_id(), state.files));
+    }
+    if (!order.empty()) {
+      std::vector<ListedFile> by_id = std::exchange(state.files, {});
+      for (const size_t i : order) state.files.push_back(std::move(by_id[i]));
+    }
+    if (needs_rows) return ReadAllInlined(db, inputs);
+    HEADRACE_ASSIGN_OR_RETURN(inputs.inlined_count, CountInlined(db, state.table.id, state.snapshot));
+    return absl::OkStatus();
+  }));
+  state.Locate(store);
+  const size_t listed = state.files.size();
+  std::erase_if(state.files, [&](const ListedFile& file) {
+    return inputs.filter && file.stats && !inputs.filter->MayMatch(*file.stats);
+  });
+  if (options.report) {
+    options.report->files += listed;
+    options.report->files_skipped += listed - state.files.size();
+  }
+  return inputs;
+}
+
+// `columns`, and after them what else the scan needs.
+absl::StatusOr<std::shared_ptr<ReadPlan>> PlanScan(const ScanInputs& inputs, Columns columns,
+                                                   bool with_row_ids, const ScanOptions& options) {
+  const Columns& all = inputs.state.table.columns;
+  if (inputs.filter && IndexOfId(columns, inputs.filter->column_id()) < 0) {
+    columns.push_back(all[IndexOfId(all, inputs.filter->column_id())]);
+  }
+  if (with_row_ids) columns.push_back(RowIdColumn());
+  HEADRACE_ASSIGN_OR_RETURN(auto plan, ReadPlan::Make(std::move(columns), inputs.state.snapshot,
+                                                      SortLimits::For(kScanMemoryBytes, 1).batch_bytes));
+  plan->filter = inputs.filter;
+  plan->report = options.report;
+  return plan;
+}
+
+BatchSource InlinedSource(const std::shared_ptr<const ReadPlan>& plan, BatchPtr stored, int64_t offset,
+                          int64_t count) {
+  return [plan, stored = std::move(stored), offset, count]() mutable -> absl::StatusOr<BatchPtr> {
+    if (!stored) return nullptr;
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows,
+                              FitInlined(*plan, std::exchange(stored, nullptr), offset, count));
+    return rows->num_rows() > 0 ? rows : nullptr;
+  };
+}
+
+BatchSource InFileOrder(const std::shared_ptr<const ReadPlan>& plan, const ScanInputs& inputs) {
+  std::vector<BatchSource> sources;
+  for (const ListedFile& file : inputs.state.files) sources.push_back(ReadFile(plan, file));
+  for (const BatchPtr& stored : inputs.inlined)
+    sources.push_back(InlinedSource(plan, stored, 0, stored->num_rows()));
+  return Concatenated(std::move(sources));
+}
+
+absl::StatusOr<BatchSource> InLoadOrder(const std::shared_ptr<const ReadPlan>& plan, ScanInputs& inputs) {
+  std::vector<RowIdRange> ranges;
+  for (ListedFile& file : inputs.state.files) {
+    HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
+    if (file.rows > 0) ranges.push_back(RowIdRange::Of(plan, file));
+  }
+  // Cut at each gap in the row ids, where a file may belong.
+  for (const BatchPtr& stored : inputs.inlined) {
+    const auto* ids =
+        stored->column_data()[stored->num_columns() - kInlinedBookkeeping]->GetValues<int64_t>(1);
+    for (int64_t start = 0, end = 1; end <= stored->num_rows(); ++end) {
+      if (end < stored->num_rows() && ids[end] == ids[end - 1] + 1) continue;
+      ranges.push_back({{InlinedSource(plan, stored, start, end - start), true}, ids[start], ids[end - 1]});
+      start = end;
+    }
+  }
+  return InRowIdOrder(*plan, std::move(ranges), SortLimits::For(kScanMemoryBytes, 1));
+}
+
+class TableReader final : public arrow::RecordBatchReader {
  public:
-  FileScan(std::shared_ptr<arrow::Schema> schema, std::shared_ptr<arrow::Schema> with_ids,
-           std::vector<ListedFile> files)
-      : schema_(std::move(schema)), with_ids_(std::move(with_ids)), files_(std::move(files)) {}
+  TableReader(std::shared_ptr<arrow::Schema> schema, BatchSource rows, uint64_t limit)
+      : schema_(std::move(schema)), rows_(std::move(rows)), wanted_(limit) {}
 
   std::shared_ptr<arrow::Schema> schema() const override { return schema_; }
 
-  arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
+  arrow::Status ReadNext(BatchPtr* batch) override {
     batch->reset();
-    while (error_.ok() && !*batch && index_ < files_.size()) {
-      error_ = CatchExceptions("the Parquet reader", [&] { return Step(*batch); });
-    }
+    if (error_.ok() && wanted_ > 0)
+      error_ = CatchExceptions("the lake's reader", [&] { return Read(*batch); });
     if (error_.ok()) return arrow::Status::OK();
-    const auto code =
-        absl::IsUnimplemented(error_) ? arrow::StatusCode::NotImplemented : arrow::StatusCode::IOError;
-    return {code, absl::StrCat("cannot read ", Printable(files_[index_].path), ": ", MessageOf(error_))};
+    return {absl::IsUnimplemented(error_) ? arrow::StatusCode::NotImplemented : arrow::StatusCode::IOError,
+            MessageOf(error_)};
   }
 
  private:
-  // Reads a batch, or moves on to the next row group or file.
-  absl::Status Step(std::shared_ptr<arrow::RecordBatch>& batch) {
-    if (const auto stored = files_[index_].inlined) {
-      HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*stored->schema(), *with_ids_,
-                                                              {.match_by_id = true, .ignore_extra = true}));
-      HEADRACE_RETURN_IF_ERROR(Convert(stored, batch));
-      ++index_;
-      return absl::OkStatus();
-    }
-    if (!file_) return OpenFile();
-    if (!group_) return next_group_ < file_->num_row_groups() ? OpenGroup() : CloseFile();
-    HEADRACE_ASSIGN_OR_RETURN(const auto stored, FromArrow(group_->Next()));
-    if (!stored) {
-      group_.reset();
-      return absl::OkStatus();
-    }
-    return Convert(stored, batch);
-  }
-
-  absl::Status Convert(const std::shared_ptr<arrow::RecordBatch>& stored,
-                       std::shared_ptr<arrow::RecordBatch>& batch) {
-    arrow::ArrayDataVector columns;
-    for (int i = 0; i < schema_->num_fields(); ++i) {
-      HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column,
-                                conversion_.Apply(*stored, i, 0, stored->num_rows(), rows_read_));
-      columns.push_back(Retyped(*column->data(), schema_->field(i)->type()));
-    }
-    rows_read_ += stored->num_rows();
-    batch = arrow::RecordBatch::Make(schema_, stored->num_rows(), std::move(columns));
-    return absl::OkStatus();
-  }
-
-  absl::Status OpenFile() {
-    HEADRACE_ASSIGN_OR_RETURN(const auto input,
-                              FromArrow(arrow::io::ReadableFile::Open(files_[index_].path)));
-    parquet::ReaderProperties properties;
-    properties.enable_buffered_stream();
-    parquet::ArrowReaderProperties arrow_properties;
-    arrow_properties.set_pre_buffer(false);
-    arrow_properties.set_arrow_extensions_enabled(true);
-    parquet::arrow::FileReaderBuilder builder;
-    HEADRACE_RETURN_IF_ERROR(FromArrow(builder.Open(input, properties)));
-    HEADRACE_ASSIGN_OR_RETURN(file_, FromArrow(builder.properties(arrow_properties)->Build()));
-
-    const parquet::schema::GroupNode& root = *file_->parquet_reader()->metadata()->schema()->group_node();
-    for (int i = 0; i < root.field_count(); ++i) {
-      if (root.field(i)->field_id() == kRowIdField) {
-        return absl::UnimplementedError(
-            "it is a rewritten file, which carries its own row ids; DuckDB can read it");
-      }
-    }
-    std::shared_ptr<arrow::Schema> stored;
-    HEADRACE_RETURN_IF_ERROR(FromArrow(file_->GetSchema(&stored)));
-    HEADRACE_ASSIGN_OR_RETURN(
-        conversion_, Conversion::Make(*stored, *with_ids_, {.match_by_id = true, .ignore_extra = true}));
-    next_group_ = 0;
-    rows_read_ = 0;
-    return absl::OkStatus();
-  }
-
-  absl::Status OpenGroup() {
-    const auto group = file_->parquet_reader()->metadata()->RowGroup(next_group_);
-    const int64_t row_bytes =
-        std::max<int64_t>(group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1),
-                          int64_t{8} * group->num_columns());
-    file_->set_batch_size(
-        std::clamp<int64_t>(kBatchBytes / std::max<int64_t>(row_bytes, 1), 1, kMaxBatchRows));
-    HEADRACE_ASSIGN_OR_RETURN(group_, FromArrow(file_->GetRecordBatchReader({next_group_++})));
-    return absl::OkStatus();
-  }
-
-  absl::Status CloseFile() {
-    if (rows_read_ != files_[index_].rows) {
-      return absl::DataLossError(
-          absl::StrCat("it has ", rows_read_, " rows, and the catalog says ", files_[index_].rows));
-    }
-    file_.reset();
-    ++index_;
+  absl::Status Read(BatchPtr& batch) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, rows_());
+    if (!rows) return absl::OkStatus();
+    batch = Relabelled(schema_, rows->num_rows(), rows->column_data());
+    if (std::cmp_greater(batch->num_rows(), wanted_)) batch = batch->Slice(0, static_cast<int64_t>(wanted_));
+    wanted_ -= batch->num_rows();
     return absl::OkStatus();
   }
 
   const std::shared_ptr<arrow::Schema> schema_;
-  const std::shared_ptr<arrow::Schema> with_ids_;
-  const std::vector<ListedFile> files_;
-  size_t index_ = 0;
+  BatchSource rows_;
+  uint64_t wanted_;
   absl::Status error_;
-
-  std::unique_ptr<parquet::arrow::FileReader> file_;
-  std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `file_`.
-  Conversion conversion_;
-  int next_group_ = 0;
-  int64_t rows_read_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanFiles(const Columns& columns,
-                                                                    std::vector<ListedFile> files) {
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store, const TableName& name,
+                                                                    const ScanOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(ScanInputs inputs, ReadScanInputs(store, name, options, true));
+  const Table& table = inputs.state.table;
+  Columns columns = options.columns.empty() ? table.columns : Columns();
+  for (const std::string& wanted : options.columns) {
+    HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(table.columns, wanted));
+    if (IndexOf(columns, wanted) >= 0)
+      return RefusedError("column " + Quoted(wanted) + " is asked for twice");
+    columns.push_back(table.columns[index]);
+  }
   HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
-  HEADRACE_ASSIGN_OR_RETURN(auto with_ids, ArrowSchemaOf(columns, FieldUse::kReading));
-  return std::make_shared<FileScan>(std::move(schema), std::move(with_ids), std::move(files));
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan,
+                            PlanScan(inputs, std::move(columns), table.sort.empty(), options));
+  HEADRACE_ASSIGN_OR_RETURN(BatchSource rows,
+                            table.sort.empty() ? InLoadOrder(plan, inputs) : InFileOrder(plan, inputs));
+  return std::make_shared<TableReader>(std::move(schema), std::move(rows),
+                                       options.limit.value_or(UINT64_MAX));
+}
+
+absl::StatusOr<uint64_t> CountRows(Store& store, const TableName& name, const ScanOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(ScanInputs inputs,
+                            ReadScanInputs(store, name, options, options.where.has_value()));
+  uint64_t count = inputs.inlined_count;
+  std::vector<ListedFile> to_read;
+  for (ListedFile& file : inputs.state.files) {
+    if (options.where || file.placement.partial_max > inputs.state.snapshot) {
+      to_read.push_back(std::move(file));
+    } else {
+      HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> deleted, ReadDeletes(file, inputs.state.snapshot));
+      count += file.rows - deleted.size();
+    }
+  }
+  inputs.state.files = std::move(to_read);
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan, PlanScan(inputs, {}, false, options));
+  const uint64_t limit = options.limit.value_or(UINT64_MAX);
+  for (const BatchSource rows = InFileOrder(plan, inputs); count < limit;) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, rows());
+    if (!batch) break;
+    count += batch->num_rows();
+  }
+  return std::min(count, limit);
 }
 
 }  // namespace headrace::lake

@@ -1,19 +1,18 @@
-// Reading a table's files, one after the other.
+// Lake::Scan and Lake::Count.
 #pragma once
 
 #include <memory>
-#include <vector>
 
-#include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "lake/catalog/files.h"
-#include "lake/schema/column.h"
+#include "lake/schema/table_name.h"
+#include "lake/store.h"
 
 namespace headrace::lake {
 
-// Matches by field id. The paths are absolute, and each is opened when its turn comes.
-absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanFiles(const Columns& columns,
-                                                                    std::vector<ListedFile> files);
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store, const TableName& name,
+                                                                    const ScanOptions& options);
+
+absl::StatusOr<uint64_t> CountRows(Store& store, const TableName& name, const ScanOptions& options);
 
 }  // namespace headrace::lake

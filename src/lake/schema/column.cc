@@ -4,6 +4,7 @@
 #include <set>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -104,7 +105,7 @@ absl::StatusOr<Columns> ColumnsForFields(const arrow::FieldVector& fields, int d
     }
     if (++last_id > kMaxColumns) {
       return RefusedError(
-          absl::StrCat("a table may have at most ", kMaxColumns, " columns, with nested ones"));
+          absl::StrCat("a table may have at most ", kMaxColumns, " columns, with nested and dropped ones"));
     }
     Column& column = columns.emplace_back(Column{.id = last_id, .name = field->name()});
     const TypePtr type = DecodedType(field->type());
@@ -166,12 +167,34 @@ absl::StatusOr<arrow::FieldVector> FieldsOf(const Columns& columns, FieldUse use
 
 }  // namespace
 
-absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null) {
-  int64_t last_id = 0;
+absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id) {
   HEADRACE_ASSIGN_OR_RETURN(Columns columns, ColumnsForFields(schema.fields(), 1, last_id));
   for (int i = 0; keep_not_null && i < schema.num_fields(); ++i)
     columns[i].nullable = schema.field(i)->nullable();
   return columns;
+}
+
+int IndexOf(const Columns& columns, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      columns, [&](const Column& column) { return absl::EqualsIgnoreCase(column.name, name); });
+  return found == columns.end() ? -1 : static_cast<int>(found - columns.begin());
+}
+
+int IndexOfId(const Columns& columns, int64_t id) {
+  const auto found = std::ranges::find(columns, id, &Column::id);
+  return found == columns.end() ? -1 : static_cast<int>(found - columns.begin());
+}
+
+absl::StatusOr<int> FindColumn(const Columns& columns, std::string_view name) {
+  const int index = IndexOf(columns, name);
+  if (index < 0) return RefusedError("the table has no column " + Quoted(name));
+  return index;
+}
+
+int CountLeaves(const Columns& columns) {
+  int leaves = 0;
+  for (const Column& column : columns) leaves += column.children.empty() ? 1 : CountLeaves(column.children);
+  return leaves;
 }
 
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ArrowSchemaOf(const Columns& columns, FieldUse use) {

@@ -40,8 +40,16 @@ inline Column SnapshotColumn() {
   return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
 }
 
-// The columns that can hold the schema's, numbered from 1. Refuses a type that DuckLake lacks.
-absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null);
+// The columns that can hold the schema's, numbered after `last_id`. Refuses a type that DuckLake lacks.
+absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id = 0);
+
+// The place of the column with this name, whatever its case, or with this id; or -1.
+int IndexOf(const Columns& columns, std::string_view name);
+int IndexOfId(const Columns& columns, int64_t id);
+// The same, but refuses a name that is not there.
+absl::StatusOr<int> FindColumn(const Columns& columns, std::string_view name);
+
+int CountLeaves(const Columns& columns);
 
 // What the fields of ArrowSchemaOf carry for a Conversion.
 enum class FieldUse {

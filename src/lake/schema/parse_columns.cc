@@ -1,8 +1,9 @@
-// Reads SQL column definitions.
+// Reads the pieces of SQL that users write: column definitions, sort orders and filters.
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>
 
@@ -37,14 +38,48 @@ class Parser {
     return fields;
   }
 
+  absl::StatusOr<SortOrder> ReadSortOrder() {
+    SortOrder order;
+    do {
+      HEADRACE_ASSIGN_OR_RETURN(std::string name, ReadName());
+      SortKey& key = order.emplace_back(SortKey{std::move(name)});
+      key.descending = !TakeWords({"asc"}) && TakeWords({"desc"});
+      key.nulls_first = !TakeWords({"nulls", "last"}) && TakeWords({"nulls", "first"});
+    } while (TakeMark(","));
+    if (!rest_.empty()) return Expected("ASC, DESC, NULLS FIRST, NULLS LAST or a comma");
+    return order;
+  }
+
+  absl::StatusOr<ScanFilter> ReadFilter() {
+    using enum ScanFilter::Op;
+    constexpr std::pair<std::string_view, ScanFilter::Op> kOps[] = {
+        {"==", kEqual},       {"=", kEqual}, {"!=", kNotEqual},       {"<>", kNotEqual},
+        {"<=", kLessOrEqual}, {"<", kLess},  {">=", kGreaterOrEqual}, {">", kGreater}};
+    HEADRACE_ASSIGN_OR_RETURN(std::string name, ReadName());
+    const auto* op = std::ranges::find_if(kOps, [&](const auto& known) { return TakeMark(known.first); });
+    if (op == std::end(kOps)) return Expected("=, !=, <, <=, > or >=");
+    const std::string_view value = rest_ = absl::StripAsciiWhitespace(rest_);
+    if (value.empty()) return Expected("a value");
+    const bool quoted = value.size() >= 2 && value.front() == '\'' && value.back() == '\'';
+    return ScanFilter{
+        std::move(name), op->second,
+        quoted ? absl::StrReplaceAll(value.substr(1, value.size() - 2), {{"''", "'"}}) : std::string(value)};
+  }
+
  private:
+  absl::StatusOr<std::string> ReadName() {
+    SkipSpace();
+    std::optional<std::string> name = lake::TakeQuotedName(rest_);
+    if (!name) name = TakeWord();
+    if (name->empty()) return Expected("a name");
+    return *std::move(name);
+  }
+
   absl::StatusOr<arrow::FieldVector> ReadFields(int depth) {
     arrow::FieldVector fields;
     do {
-      SkipSpace();
-      std::optional<std::string> name = lake::TakeQuotedName(rest_);
-      if (!name) name = TakeWord();
-      if (name->empty()) return Expected("a name");
+      const absl::StatusOr<std::string> name = ReadName();
+      if (!name.ok()) return name.status();
       absl::StatusOr<TypePtr> type = ReadType(depth);
       if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(*name)) : type.status();
       const bool not_null = depth == 1 && TakeWords({"not", "null"});
@@ -155,6 +190,12 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& d
   std::shared_ptr<arrow::Schema> schema = arrow::schema(std::move(fields));
   HEADRACE_RETURN_IF_ERROR(lake::ColumnsFor(*schema, true).status());
   return schema;
+}
+
+absl::StatusOr<SortOrder> ParseSortOrder(const std::string& keys) { return Parser(keys).ReadSortOrder(); }
+
+absl::StatusOr<ScanFilter> ParseFilter(const std::string& condition) {
+  return Parser(condition).ReadFilter();
 }
 
 }  // namespace headrace

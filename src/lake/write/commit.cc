@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "lake/catalog/alter.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
@@ -23,6 +24,17 @@ std::string FirstDifference(const Columns& before, const Columns& now) {
   const auto [was, is] = std::ranges::mismatch(
       before, now, [](const Column& a, const Column& b) { return SignatureOf(a) == SignatureOf(b); });
   return Quoted(was != before.end() ? was->name : is->name);
+}
+
+// Leaves alone a table that has changed, perhaps because another load has added the same columns.
+absl::Status AddNewColumns(Connection& db, NewSnapshot& snapshot, const WritePlan& plan, Table& table) {
+  const auto first_new = plan.columns.end() - static_cast<ptrdiff_t>(plan.new_columns);
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
+  if (plan.table_id != table.id || last_id >= first_new->id ||
+      SignatureOf(table.columns) != SignatureOf(Columns(plan.columns.begin(), first_new))) {
+    return absl::OkStatus();
+  }
+  return AddColumns(db, snapshot, table, Columns(first_new, plan.columns.end()));
 }
 
 // Refuses a table that is not the one which the load's files were written for.
@@ -123,6 +135,7 @@ class Ending {
 
   absl::StatusOr<std::shared_ptr<const Binding>> Bind(Connection& db, NewSnapshot& snapshot,
                                                       std::optional<Table> table) const {
+    if (table && plan_.new_columns > 0) HEADRACE_RETURN_IF_ERROR(AddNewColumns(db, snapshot, plan_, *table));
     HEADRACE_RETURN_IF_ERROR(CheckBinding(plan_, table));
     if (!table) {
       HEADRACE_ASSIGN_OR_RETURN(table, CreateTable(db, snapshot, plan_.name, plan_.columns, {}));

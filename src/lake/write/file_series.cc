@@ -1,8 +1,24 @@
 #include "lake/write/file_series.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 
 namespace headrace::lake {
+namespace {
+
+// A column chunk takes about 1 KiB while its footer is built. Even a small budget gets files of a fair size.
+constexpr size_t kBudgetPerChunk = 16384;
+constexpr size_t kMinChunksPerFile = 4096;
+
+}  // namespace
+
+FileSeries::FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging,
+                       size_t memory_bytes)
+    : schema_(schema),
+      options_(options),
+      staging_(staging),
+      max_chunks_(std::max(kMinChunksPerFile, memory_bytes / kBudgetPerChunk)) {}
 
 absl::Status FileSeries::Append(std::string_view bytes) {
   if (!file_.is_open()) {
@@ -17,8 +33,8 @@ absl::Status FileSeries::EndRowGroup(RowGroupSummary group) {
   groups_.push_back(std::move(group));
   // Stop if one more row group would end further from the target than this one does.
   const int64_t average = file_.size() / std::ssize(groups_);
-  const bool full = file_.size() + average / 2 >= plan_.options.target_file_bytes ||
-                    groups_.size() * plan_.schema.leaves.size() >= max_chunks_;
+  const bool full = file_.size() + average / 2 >= options_.target_file_bytes ||
+                    groups_.size() * schema_.leaves.size() >= max_chunks_;
   return full ? EndFile() : absl::OkStatus();
 }
 
@@ -29,13 +45,12 @@ absl::StatusOr<std::vector<DataFile>> FileSeries::Finish() {
 
 absl::Status FileSeries::EndFile() {
   DataFile& file = files_.back();
-  HEADRACE_ASSIGN_OR_RETURN(const std::string footer,
-                            EncodeFooter(plan_.schema, plan_.options.compression, groups_));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string footer, EncodeFooter(schema_, options_.compression, groups_));
   file.footer_bytes = std::ssize(footer) - kTrailerBytes;
   HEADRACE_RETURN_IF_ERROR(file_.Append(footer));
   HEADRACE_RETURN_IF_ERROR(file_.Sync());
   file.bytes = file_.size();
-  file.columns = StatsOf(plan_.schema, groups_);
+  file.columns = StatsOf(schema_, groups_);
   groups_.clear();
   file_ = {};
   return absl::OkStatus();

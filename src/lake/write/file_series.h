@@ -1,21 +1,20 @@
-// A load's Parquet files, each near the target size.
+// The Parquet files of a load or a rewrite, each near the target size.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
 #include "lake/parquet/footer.h"
+#include "lake/schema/file_options.h"
 #include "lake/write/staging.h"
-#include "lake/write/write_plan.h"
 
 namespace headrace::lake {
 
-// Takes row groups in source order. One thread at a time may use it.
+// Takes row groups in order. One thread at a time may use it.
 class FileSeries {
  public:
-  // A file also ends at `max_chunks` column chunks, since its footer is built in memory.
-  FileSeries(const WritePlan& plan, Staging& staging, size_t max_chunks)
-      : plan_(plan), staging_(staging), max_chunks_(max_chunks) {}
+  // With little memory a file of many columns ends early, since its footer is built there.
+  FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging, size_t memory_bytes);
 
   // The next bytes of the current row group.
   absl::Status Append(std::string_view bytes);
@@ -27,7 +26,8 @@ class FileSeries {
  private:
   absl::Status EndFile();
 
-  const WritePlan& plan_;
+  const FileSchema& schema_;
+  const FileOptions& options_;
   Staging& staging_;
   const size_t max_chunks_;
   std::vector<DataFile> files_;  // The last is still being written if `file_` is open.

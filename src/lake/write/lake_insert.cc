@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "lake/write/commit.h"
 #include "lake/write/pipeline.h"
+#include "lake/write/sort_on_insert.h"
 
 namespace headrace::lake {
 namespace {
@@ -170,6 +171,9 @@ class LakeInsert final : public Insert {
     if (!pipeline_) HEADRACE_RETURN_IF_ERROR(StartFiles());
     HEADRACE_ASSIGN_OR_RETURN(loaded.files, pipeline_->Finish(rows));
     pipeline_.reset();
+    if (!plan_->sort.empty() && rows > 0) {
+      HEADRACE_ASSIGN_OR_RETURN(loaded.files, SortLoadedFiles(*plan_, context_, *staging_, loaded.files));
+    }
     loaded.staging = &*staging_;
     return EndLoads(*store_, *plan_, loaded, loads, expires);
   }

@@ -58,6 +58,7 @@ class LakeSink final : public Sink {
   Capabilities capabilities() const override {
     return {.labels = true,
             .replace = true,
+            .add_columns = true,
             .positions = true,
             .prepare = true,
             .merged_commits = true,

@@ -14,9 +14,6 @@ constexpr int64_t kMaxGroupWeight = int64_t{128} << 20;
 constexpr int64_t kMaxPieceWeight = int64_t{2} << 20;
 // For a host that calls the sink without a budget of its own.
 constexpr size_t kDefaultBudget = size_t{256} << 20;
-// A column chunk takes about 1 KiB while its footer is built. Even a small budget gets files of a fair size.
-constexpr size_t kBudgetPerChunk = 16384;
-constexpr size_t kMinChunksPerFile = 4096;
 
 // Each writer has a row group and its output, and one more row group is filling. Beyond a few writers, it is
 // better that some wait than that every row group shrinks.
@@ -33,7 +30,7 @@ Pipeline::Pipeline(const WritePlan& plan, Staging& staging, const InsertContext&
       budget_(context.budget ? context.budget : std::make_shared<Budget>(kDefaultBudget)),
       stop_(context.stop),
       max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan.options)),
-      files_(plan, staging, std::max(kMinChunksPerFile, budget_->capacity() / kBudgetPerChunk)),
+      files_(plan.schema, plan.options, staging, budget_->capacity()),
       next_ordinal_(first_ordinal) {}
 
 absl::Status Pipeline::Write(Batch& batch, const Waker& waker) {

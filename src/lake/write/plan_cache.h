@@ -32,7 +32,8 @@ class PlanCache {
   void Keep(const LoadSpec& spec, std::shared_ptr<const WritePlan> plan) {
     const std::lock_guard lock(mutex_);
     if (plans_.size() == kMaxPlans) plans_.clear();
-    if (plan->table_id && plan->inline_rows > 0 && spec.schema.size() <= kMaxSchemaBytes) {
+    if (plan->table_id && plan->new_columns == 0 && plan->inline_rows > 0 &&
+        spec.schema.size() <= kMaxSchemaBytes) {
       plans_[Key(KeyOf(spec))] = std::move(plan);
     } else {
       plans_.erase(Key(KeyOf(spec)));

@@ -52,7 +52,9 @@ absl::Status SettleMovedFiles(Store& store, const std::string& id, bool prepared
 
 Staging::Staging(const Store& store) : store_(store), id_(RandomId()) {}
 
-absl::StatusOr<Handle> Staging::CreateFile(std::string& name) {
+std::string Staging::PathOf(const std::string& name) const { return StagedPath(store_, id_, name); }
+
+absl::StatusOr<std::string> Staging::Folder() {
   if (!lock_.is_open()) {
     // Or a sweep could take the new folder for a dead load's, before it is locked.
     HEADRACE_ASSIGN_OR_RETURN(const Handle hold, HoldOffSweeps(store_));
@@ -60,6 +62,11 @@ absl::StatusOr<Handle> Staging::CreateFile(std::string& name) {
     HEADRACE_ASSIGN_OR_RETURN(lock_, Handle::OpenFolder(FolderOf(store_, id_)));
     HEADRACE_RETURN_IF_ERROR(lock_.Lock(Handle::Mode::kExclusive));
   }
+  return FolderOf(store_, id_);
+}
+
+absl::StatusOr<Handle> Staging::CreateFile(std::string& name) {
+  HEADRACE_RETURN_IF_ERROR(Folder().status());
   name = absl::StrFormat("%s%05d.parquet", NamePrefix(id_), names_.size());
   names_.push_back(name);
   return Handle::CreateFile(StagedPath(store_, id_, name));

@@ -28,6 +28,11 @@ class Staging {
   // Sets `name` to what the file will be called in its table's folder.
   absl::StatusOr<Handle> CreateFile(std::string& name);
 
+  std::string PathOf(const std::string& name) const;
+
+  // Creates the folder if it is not yet there.
+  absl::StatusOr<std::string> Folder();
+
   // Call before a transaction that may name the files. `durable` is for a prepared load, whose files stay
   // here.
   absl::Status NoteTableFolder(const std::string& table_folder, bool durable);
@@ -42,7 +47,7 @@ class Staging {
  private:
   const Store& store_;
   const std::string id_;
-  Handle lock_;  // Open from the first file on.
+  Handle lock_;  // Open once the folder is there.
   std::vector<std::string> names_;
   std::optional<std::string> table_folder_;
 };

@@ -56,6 +56,17 @@ absl::Status AddPieces(const WritePlan& plan, Piece piece, int64_t max_weight, s
   return AddPieces(plan, std::move(rest), max_weight, pieces);
 }
 
+absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
+  arrow::FieldVector fields = source.fields();
+  std::erase_if(fields, [&](const auto& field) { return IndexOf(plan.columns, field->name()) >= 0; });
+  if (fields.empty()) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, *plan.table_id));
+  HEADRACE_ASSIGN_OR_RETURN(const Columns added, ColumnsFor(arrow::Schema(fields), false, last_id));
+  plan.columns.insert(plan.columns.end(), added.begin(), added.end());
+  plan.new_columns = added.size();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Piece Piece::SplitAfter(int64_t rows) {
@@ -82,6 +93,8 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       plan.table_id = table->id;
       plan.columns = table->columns;
       options = table->options;
+      plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
+      if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
       return CheckWritable(db, *table, snapshot);
     }
     if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
@@ -108,6 +121,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
     return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
   HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.columns));
   HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+  if (!plan.options.sort_on_insert) plan.sort.clear();
   plan.inline_rows = CanInline(plan.columns) ? plan.options.inlining_row_limit : 0;
   return plan;
 }

@@ -52,6 +52,8 @@ struct WritePlan {
   TableName name;
   std::optional<int64_t> table_id;  // Unset if the load is to create the table.
   Columns columns;
+  size_t new_columns = 0;  // The last of those, which the load is to add to the table.
+  SortColumns sort;        // What its files are to be sorted by.
   ChunkDecoder decoder;
   Conversion conversion;
   FileSchema schema;

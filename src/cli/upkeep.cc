@@ -1,0 +1,57 @@
+#include "cli/upkeep.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "cli/values.h"
+
+namespace headrace::cli {
+
+absl::StatusOr<absl::Duration> ParseAge(std::string_view option, std::string_view text) {
+  absl::Duration age;
+  if (uint32_t days = 0; text.ends_with('d') && absl::SimpleAtoi(text.substr(0, text.size() - 1), &days)) {
+    return absl::Hours(24) * days;
+  }
+  if (absl::ParseDuration(text, &age) && age >= absl::ZeroDuration()) return age;
+  return WrongCall(absl::StrCat(option, ": ", Quoted(text), " is not a time such as 0, 10m, 1h30m or 7d"));
+}
+
+void UpkeepArguments::Declare(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {{"--retain", "TIME", "Expire snapshots older than this (default: keep all)", &retain},
+       {"--keep-files", "TIME", "How long a file that is no longer listed stays for its readers",
+        &keep_files},
+       {"--flush-after", "TIME", "The longest that rows stay inlined in the catalog", &flush_after},
+       {"--upkeep-memory", "SIZE", "Memory for flushes and compactions, on top of --memory", &memory}});
+}
+
+absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
+  UpkeepOptions options;
+  if (retain) {
+    HEADRACE_ASSIGN_OR_RETURN(options.expire.retain, ParseAge("--retain", *retain));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(options.expire.file_grace, ParseAge("--keep-files", keep_files));
+  HEADRACE_ASSIGN_OR_RETURN(options.flush_after, ParseAge("--flush-after", flush_after));
+  HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--upkeep-memory", memory, 16 << 20));
+  return options;
+}
+
+Upkeep::Upkeep(std::shared_ptr<Lake> lake, UpkeepOptions options,
+               std::function<void(LogLevel, std::string_view)> log) {
+  options.on_error = [log = std::move(log)](const absl::Status& error) {
+    log(LogLevel::kWarning, MessageOf(error));
+  };
+  thread_ = StartThread("hr-flush", [lake = std::move(lake), options = std::move(options),
+                                     stop = stop_.get_token()] { lake->RunUpkeep(options, stop); });
+}
+
+Upkeep::~Upkeep() {
+  stop_.request_stop();
+  thread_.join();
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,44 @@
+// The lake's upkeep, as `headrace serve` runs it.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "cli/command.h"
+#include "headrace/lake.h"
+
+namespace headrace::cli {
+
+// As ParseTime, but it also takes 0, and days such as "7d".
+absl::StatusOr<absl::Duration> ParseAge(std::string_view option, std::string_view text);
+
+struct UpkeepArguments {
+  void Declare(std::vector<Option>& options);
+  absl::StatusOr<UpkeepOptions> Read() const;
+
+  std::optional<std::string> retain;
+  std::string keep_files = "1h";
+  std::string flush_after = "1m";
+  std::string memory = "256MB";
+};
+
+// Runs it in the background for as long as this object lives.
+class Upkeep {
+ public:
+  Upkeep(std::shared_ptr<Lake> lake, UpkeepOptions options,
+         std::function<void(LogLevel, std::string_view)> log);
+  ~Upkeep();
+  Upkeep(const Upkeep&) = delete;
+  Upkeep& operator=(const Upkeep&) = delete;
+
+ private:
+  std::stop_source stop_;
+  std::thread thread_;
+};
+
+}  // namespace headrace::cli

@@ -1,0 +1,24 @@
+// Choosing the files that a compaction rewrites. No disk and no catalog.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lake/read/table_state.h"
+
+namespace headrace::lake {
+
+enum class Effort {
+  // Leaves the table in order, without overlaps and small files, however much it takes to rewrite.
+  kThorough,
+  // Waits for several files of about one size, so that a row which arrives in a trickle is rewritten only a
+  // few
+  // times on its way to a file of the target size.
+  kTiered,
+};
+
+// Each job is some places in `state.files`, to be merged with each other. The files have their layouts.
+std::vector<std::vector<size_t>> PlanCompaction(const TableState& state, int64_t target_file_bytes,
+                                                Effort effort);
+
+}  // namespace headrace::lake

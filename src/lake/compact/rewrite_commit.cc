@@ -1,0 +1,88 @@
+#include "lake/compact/rewrite_commit.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int kRewriteAttempts = 5;
+
+// The lowest and the highest value of one of DuckLake's own columns, if the file has it.
+std::optional<std::pair<int64_t, int64_t>> RangeOfField(const DataFile& file, int64_t field_id) {
+  const auto stats = std::ranges::find(file.columns, field_id, &ColumnStats::column_id);
+  if (stats == file.columns.end()) return std::nullopt;
+  return std::pair<int64_t, int64_t>(std::stoll(stats->min.value()), std::stoll(stats->max.value()));
+}
+
+}  // namespace
+
+absl::Status Overtaken() {
+  return absl::AbortedError("another writer kept changing the rows that were being rewritten; try again");
+}
+
+absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
+                           const std::vector<DataFile>& files,
+                           const std::function<absl::Status(Connection&, NewSnapshot&)>& body) {
+  HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(table.folder, /*durable=*/false));
+  absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, snapshot.id()));
+    if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
+      return Overtaken();
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, snapshot.id()));
+    HEADRACE_RETURN_IF_ERROR(body(db, snapshot));
+    HEADRACE_RETURN_IF_ERROR(snapshot.Store(db).status());
+    return PublishFiles(store, staging.id(), table.folder, files);
+  });
+  if (IsUnknownOutcome(status)) {
+    staging.Leave();
+    SweepStaging(store).IgnoreError();
+  } else if (status.ok()) {
+    staging.Finish();
+  } else {
+    staging.Discard();
+  }
+  return status;
+}
+
+absl::StatusOr<int64_t> ListRewritten(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                      const std::vector<DataFile>& files, int64_t begin_snapshot,
+                                      int64_t first_row_id) {
+  std::optional<int64_t> run_id;
+  int64_t bytes = 0;
+  for (const DataFile& file : files) {
+    const int64_t id = snapshot.TakeFileId();
+    run_id = run_id.value_or(id);
+    const auto [low, high] =
+        RangeOfField(file, kRowIdField).value_or(std::pair(first_row_id, first_row_id + file.rows - 1));
+    FilePlacement placement = {begin_snapshot};
+    if (const auto snapshots = RangeOfField(file, kSnapshotField))
+      placement = {snapshots->first, snapshots->second};
+    // Only where it is true: DuckDB merges files that seem to follow each other without keeping their row
+    // ids.
+    if (file.sorted_by.empty() && high - low + 1 == file.rows) placement.row_id_start = low;
+    HEADRACE_RETURN_IF_ERROR(
+        InsertDataFile(db, id, table.id, file, placement, {low, high, file.sorted_by, *run_id}));
+    first_row_id += file.rows;
+    bytes += file.bytes;
+  }
+  HEADRACE_RETURN_IF_ERROR(AddFileBytes(db, table, bytes));
+  return run_id.value_or(0);
+}
+
+absl::Status AddFileBytes(Connection& db, const Table& table, int64_t bytes) {
+  return db.Run(
+      "UPDATE ducklake_table_stats SET file_size_bytes = max(file_size_bytes + ?, 0) WHERE table_id = ?",
+      {bytes, table.id});
+}
+
+absl::Status RetryIfOvertaken(const std::function<absl::Status()>& work) {
+  for (int attempt = 1;; ++attempt) {
+    absl::Status status = CatchExceptions("the lake", work);
+    if (!absl::IsAborted(status) || attempt == kRewriteAttempts) return status;
+  }
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,33 @@
+// The catalog's part in a flush and a compaction.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "lake/catalog/files.h"
+#include "lake/write/staging.h"
+
+namespace headrace::lake {
+
+// What the rewrite was made from has changed. Nothing was committed, and planning again may help.
+absl::Status Overtaken();
+
+// Runs `body`, moves `files` to the table's folder, and commits. Whatever the result, `staging` is dealt
+// with.
+absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
+                           const std::vector<DataFile>& files,
+                           const std::function<absl::Status(Connection&, NewSnapshot&)>& body);
+
+// Lists files from one WriteSorted, and returns the id of the first. The others follow it. Files without the
+// snapshot column begin at `begin_snapshot`, and those without the row id column count from `first_row_id`.
+absl::StatusOr<int64_t> ListRewritten(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                      const std::vector<DataFile>& files, int64_t begin_snapshot,
+                                      int64_t first_row_id);
+
+absl::Status AddFileBytes(Connection& db, const Table& table, int64_t bytes);
+
+// Repeats `work` while it is Overtaken, a few times at most.
+absl::Status RetryIfOvertaken(const std::function<absl::Status()>& work);
+
+}  // namespace headrace::lake

@@ -1,0 +1,64 @@
+#include "lake/parquet/delta.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace headrace::lake {
+namespace {
+
+constexpr size_t kMiniblockValues = 32;
+constexpr size_t kMiniblocks = 4;
+constexpr size_t kDeltaBlockValues = kMiniblocks * kMiniblockValues;
+
+void AppendZigzag(int64_t value, Bytes& out) {
+  AppendVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), out);
+}
+
+// Returns the width in bits.
+int AppendMiniblock(const uint64_t* values, Bytes& out) {
+  uint64_t all = 0;
+  for (size_t i = 0; i < kMiniblockValues; ++i) all |= values[i];
+  const int width = std::bit_width(all);
+  char* next = out.Extend(kMiniblockValues * width / 8);
+  __uint128_t pending = 0;
+  int bits = 0;
+  for (size_t i = 0; i < kMiniblockValues; ++i) {
+    pending |= __uint128_t{values[i]} << bits;
+    Save(static_cast<uint64_t>(pending), next);  // Perhaps into the slack.
+    bits += width;
+    next += bits / 64 * 8;
+    pending = bits >= 64 ? pending >> 64 : pending;
+    bits %= 64;
+  }
+  Save(static_cast<uint64_t>(pending), next);
+  return width;
+}
+
+}  // namespace
+
+void AppendDeltas(std::string_view plain, Bytes& out) {
+  const size_t count = plain.size() / 8;
+  const auto value = [&](size_t i) { return Load<uint64_t>(plain.data() + 8 * i); };
+  for (const size_t number : {kDeltaBlockValues, kMiniblocks, count}) AppendVarint(number, out);
+  AppendZigzag(static_cast<int64_t>(value(0)), out);
+  for (size_t first = 1; first < count; first += kDeltaBlockValues) {
+    const size_t size = std::min(kDeltaBlockValues, count - first);
+    uint64_t deltas[kDeltaBlockValues] = {};  // They may wrap around.
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (size_t i = 0; i < size; ++i) {
+      deltas[i] = value(first + i) - value(first + i - 1);
+      least = std::min(least, static_cast<int64_t>(deltas[i]));
+    }
+    for (size_t i = 0; i < size; ++i) deltas[i] -= static_cast<uint64_t>(least);
+    AppendZigzag(least, out);
+    const size_t widths = out.size();
+    Save<uint32_t>(0, out.Extend(kMiniblocks));
+    for (size_t i = 0; i * kMiniblockValues < size; ++i) {
+      const int width = AppendMiniblock(deltas + i * kMiniblockValues, out);
+      out.data()[widths + i] = static_cast<char>(width);
+    }
+  }
+}
+
+}  // namespace headrace::lake

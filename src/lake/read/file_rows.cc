@@ -1,0 +1,232 @@
+#include "lake/read/file_rows.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
+#include <arrow/buffer.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/metadata.h>
+
+#include "base/status.h"
+#include "columnar/arrow_status.h"
+#include "columnar/conversion.h"
+#include "lake/read/parquet_file.h"
+
+namespace headrace::lake {
+namespace {
+
+// A dictionary hides how long rows are, so a file's first batch is small and shows it.
+constexpr int64_t kFirstBatchRows = 64;
+constexpr int64_t kMaxBatchRows = 65536;
+constexpr ConversionOptions kById = {.match_by_id = true, .ignore_extra = true};
+
+std::shared_ptr<arrow::ArrayData> Retyped(const arrow::ArrayData& data, const TypePtr& type) {
+  std::shared_ptr<arrow::ArrayData> result = data.Copy();
+  result->type = type;
+  for (int i = 0; i < type->num_fields(); ++i) {
+    result->child_data[i] = Retyped(*data.child_data[i], type->field(i)->type());
+  }
+  return result;
+}
+
+absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Sequence(int64_t first, int64_t step, int64_t count) {
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Buffer> buffer,
+                            FromArrow(arrow::AllocateBuffer(8 * count)));
+  auto* out = buffer->mutable_data_as<int64_t>();
+  for (int64_t i = 0; i < count; ++i) out[i] = first + step * i;
+  return arrow::ArrayData::Make(arrow::int64(), count, {nullptr, std::move(buffer)}, 0);
+}
+
+absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, std::vector<bool>& keep) {
+  if (plan.filter) {
+    HEADRACE_RETURN_IF_ERROR(
+        plan.filter->Apply(*rows, IndexOfId(plan.columns, plan.filter->column_id()), keep));
+  }
+  std::vector<Pick> picks;
+  for (uint32_t row = 0; row < keep.size(); ++row) {
+    if (keep[row]) picks.push_back({0, row});
+  }
+  return GatherRows({&rows, 1}, picks);
+}
+
+class FileRows {
+ public:
+  FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file)
+      : plan_(std::move(plan)), file_(std::move(file)) {}
+
+  absl::StatusOr<BatchPtr> Next() {
+    if (!deleted_) {
+      HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
+    }
+    BatchPtr batch;
+    while (!done_ && (!batch || batch->num_rows() == 0)) {
+      HEADRACE_RETURN_IF_ERROR(
+          CannotRead(file_.path, CatchExceptions("the Parquet reader", [&] { return Step(batch); })));
+    }
+    return done_ ? nullptr : batch;
+  }
+
+ private:
+  bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
+
+  // Reads a batch, or moves on.
+  absl::Status Step(BatchPtr& batch) {
+    if (!reader_) return Open();
+    if (!group_) return NextGroup();
+    reader_->set_batch_size(batch_rows_);
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored, FromArrow(group_->Next()));
+    if (!stored) {
+      group_.reset();
+      return absl::OkStatus();
+    }
+    HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*stored));
+    batch_rows_ =
+        std::clamp<int64_t>(plan_->batch_bytes * batch->num_rows() / (BytesOf(*batch) + 1), 1, kMaxBatchRows);
+    HEADRACE_ASSIGN_OR_RETURN(batch, Select(*stored, batch));
+    position_ += stored->num_rows();
+    return absl::OkStatus();
+  }
+
+  absl::Status Open() {
+    HEADRACE_ASSIGN_OR_RETURN(reader_, OpenParquet(file_.path));
+    metadata_ = reader_->parquet_reader()->metadata();
+    if (metadata_->num_rows() != file_.rows) return Miscounted(metadata_->num_rows());
+    std::set<int64_t> wanted;
+    for (const Column& column : plan_->columns) wanted.insert(column.id);
+    if (has_later_rows()) wanted.insert(kSnapshotField);
+    if (!file_.placement.partial_max) wanted.erase(kSnapshotField);
+    const parquet::SchemaDescriptor& schema = *metadata_->schema();
+    for (int i = 0; i < schema.num_columns(); ++i) {
+      const parquet::schema::Node& top = *schema.GetColumnRoot(i);
+      if (top.field_id() < 0) return absl::DataLossError("its column " + top.name() + " has no field id");
+      if (wanted.contains(top.field_id())) leaves_.push_back(i);
+      if (plan_->filter && plan_->filter->column_id() == top.field_id()) filter_leaf_ = i;
+    }
+    if (wanted.contains(kRowIdField) && !file_.placement.row_id_start &&
+        LeavesOfField(*reader_, kRowIdField).empty()) {
+      return absl::DataLossError("neither it nor the catalog has its row ids");
+    }
+    if (has_later_rows() && LeavesOfField(*reader_, kSnapshotField).empty()) {
+      return absl::DataLossError("it has rows of later snapshots, and does not say which");
+    }
+    if (plan_->report) plan_->report->row_groups += metadata_->num_row_groups();
+    return absl::OkStatus();
+  }
+
+  absl::Status NextGroup() {
+    if (next_group_ == metadata_->num_row_groups()) {
+      done_ = true;
+      reader_.reset();
+      metadata_.reset();
+      deleted_->clear();
+      return position_ == file_.rows ? absl::OkStatus() : Miscounted(position_);
+    }
+    const int index = next_group_++;
+    const auto group = metadata_->RowGroup(index);
+    if (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats)) {
+      position_ += group->num_rows();
+      if (plan_->report) ++plan_->report->row_groups_skipped;
+      return absl::OkStatus();
+    }
+    const int64_t row_bytes = group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1);
+    batch_rows_ = std::clamp<int64_t>(plan_->batch_bytes / std::max<int64_t>(row_bytes, 1), 1, batch_rows_);
+    reader_->set_batch_size(batch_rows_);
+    HEADRACE_ASSIGN_OR_RETURN(group_, FromArrow(reader_->GetRecordBatchReader({index}, leaves_)));
+    if (!conversion_) {
+      HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*group_->schema(), *plan_->schema, kById));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<BatchPtr> Convert(const arrow::RecordBatch& stored) const {
+    const int64_t rows = stored.num_rows();
+    arrow::ArrayDataVector columns;
+    for (int i = 0; i < std::ssize(plan_->columns); ++i) {
+      const int64_t id = conversion_->source_of(i) < 0 ? plan_->columns[i].id : 0;
+      if (id == kRowIdField) {
+        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(),
+                                  Sequence(*file_.placement.row_id_start + position_, 1, rows));
+      } else if (id == kSnapshotField) {
+        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.placement.begin_snapshot, 0, rows));
+      } else {
+        HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion_->Apply(stored, i, 0, rows, position_));
+        columns.push_back(column->data());
+      }
+    }
+    return Relabelled(plan_->schema, rows, columns);
+  }
+
+  absl::StatusOr<BatchPtr> Select(const arrow::RecordBatch& stored, const BatchPtr& rows) const {
+    const int64_t count = rows->num_rows();
+    auto gone = std::ranges::lower_bound(*deleted_, position_);
+    const auto gone_end = std::ranges::lower_bound(*deleted_, position_ + count);
+    if (gone == gone_end && !has_later_rows() && !plan_->filter) return rows;
+    std::vector<bool> keep(count, true);
+    for (; gone != gone_end; ++gone) keep[*gone - position_] = false;
+    if (has_later_rows()) {
+      const ArrayPtr added = stored.GetColumnByName(SnapshotColumn().name);
+      if (!added || added->type_id() != arrow::Type::INT64)
+        return absl::DataLossError("its snapshot column is malformed");
+      for (int64_t row = 0; row < count; ++row) {
+        if (added->data()->GetValues<int64_t>(1)[row] > plan_->snapshot) keep[row] = false;
+      }
+    }
+    return KeepRows(*plan_, rows, keep);
+  }
+
+  absl::Status Miscounted(int64_t rows) const {
+    return absl::DataLossError(absl::StrCat("it has ", rows, " rows, and the catalog says ", file_.rows));
+  }
+
+  const std::shared_ptr<const ReadPlan> plan_;
+  const ListedFile file_;
+  std::optional<std::vector<int64_t>> deleted_;
+  std::unique_ptr<parquet::arrow::FileReader> reader_;
+  std::shared_ptr<parquet::FileMetaData> metadata_;
+  std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `reader_`.
+  std::optional<Conversion> conversion_;
+  std::vector<int> leaves_;
+  int filter_leaf_ = -1;
+  int next_group_ = 0;
+  int64_t position_ = 0;
+  int64_t batch_rows_ = kFirstBatchRows;
+  bool done_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<ReadPlan>> ReadPlan::Make(Columns columns, int64_t snapshot,
+                                                         int64_t batch_bytes) {
+  HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(columns, FieldUse::kReading));
+  return std::make_shared<ReadPlan>(ReadPlan{std::move(columns), std::move(schema), snapshot, batch_bytes});
+}
+
+BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file) {
+  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file))] { return rows->Next(); };
+}
+
+absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored, int64_t offset,
+                                    int64_t count) {
+  HEADRACE_ASSIGN_OR_RETURN(const Conversion conversion,
+                            Conversion::Make(*stored->schema(), *plan.schema, kById));
+  arrow::ArrayDataVector columns;
+  for (int i = 0; i < plan.schema->num_fields(); ++i) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion.Apply(*stored, i, offset, count, offset));
+    columns.push_back(column->data());
+  }
+  std::vector<bool> keep(count, true);
+  return KeepRows(plan, Relabelled(plan.schema, count, columns), keep);
+}
+
+BatchPtr Relabelled(std::shared_ptr<arrow::Schema> schema, int64_t rows,
+                    const arrow::ArrayDataVector& columns) {
+  arrow::ArrayDataVector retyped;
+  for (int i = 0; i < schema->num_fields(); ++i)
+    retyped.push_back(Retyped(*columns[i], schema->field(i)->type()));
+  return arrow::RecordBatch::Make(std::move(schema), rows, std::move(retyped));
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,38 @@
+// The rows that a file, or the catalog, contributes to a snapshot.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lake/catalog/files.h"
+#include "lake/read/filter.h"
+#include "lake/sort/gather.h"
+
+namespace headrace::lake {
+
+struct ReadPlan {
+  // The columns may include RowIdColumn and SnapshotColumn, which every row then gets.
+  static absl::StatusOr<std::shared_ptr<ReadPlan>> Make(Columns columns, int64_t snapshot,
+                                                        int64_t batch_bytes);
+
+  Columns columns;
+  std::shared_ptr<arrow::Schema> schema;  // Of every batch.
+  int64_t snapshot = 0;
+  int64_t batch_bytes = 0;
+  std::optional<Filter> filter;        // On one of the columns.
+  std::shared_ptr<ScanReport> report;  // If set, only one thread at a time may read.
+};
+
+// Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The
+// paths are absolute. The file is open from the first batch to the last.
+BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file);
+
+// The same for `count` rows from `offset` of a batch from ReadInlined. The result shares no buffer with it.
+absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored, int64_t offset,
+                                    int64_t count);
+
+// The same buffers under a schema that differs only in the names and metadata of its fields.
+BatchPtr Relabelled(std::shared_ptr<arrow::Schema> schema, int64_t rows,
+                    const arrow::ArrayDataVector& columns);
+
+}  // namespace headrace::lake

@@ -1,0 +1,133 @@
+#include "lake/read/parquet_file.h"
+
+#include <algorithm>
+#include <limits>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/data.h>
+#include <arrow/io/file.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/metadata.h>
+#include <parquet/statistics.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+
+namespace headrace::lake {
+namespace {
+
+using parquet::arrow::FileReader;
+
+absl::Status WithParquet(const std::string& path, absl::FunctionRef<absl::Status(FileReader&)> use) {
+  return CannotRead(path, CatchExceptions("the Parquet reader", [&]() -> absl::Status {
+                      HEADRACE_ASSIGN_OR_RETURN(const auto file, OpenParquet(path));
+                      return use(*file);
+                    }));
+}
+
+absl::Status ReadPositions(FileReader& reader, const ListedFile& file, int64_t snapshot,
+                           std::vector<int64_t>& positions) {
+  const auto metadata = reader.parquet_reader()->metadata();
+  if (metadata->num_rows() != file.deletes.count) {
+    return absl::DataLossError(
+        absl::StrCat("it has ", metadata->num_rows(), " rows, and the catalog says ", file.deletes.count));
+  }
+  std::vector<int> columns = {1};
+  if (metadata->num_columns() == 3 && metadata->schema()->Column(2)->name() == SnapshotColumn().name)
+    columns.push_back(2);
+  for (int group = 0; group < metadata->num_row_groups(); ++group) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader({group}, columns)));
+    for (const auto& result : *batches) {
+      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
+      const arrow::ArrayDataVector& data = batch->column_data();
+      for (const auto& column : data) {
+        if (column->type->id() != arrow::Type::INT64 || column->GetNullCount() > 0)
+          return absl::DataLossError("it is not a delete file");
+      }
+      for (int64_t row = 0; row < batch->num_rows(); ++row) {
+        if (data.size() == 1 || data[1]->GetValues<int64_t>(1)[row] <= snapshot)
+          positions.push_back(data[0]->GetValues<int64_t>(1)[row]);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const std::string& path) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto input, FromArrow(arrow::io::ReadableFile::Open(path)));
+  parquet::ReaderProperties properties;
+  properties.enable_buffered_stream();
+  parquet::ArrowReaderProperties arrow_properties;
+  arrow_properties.set_pre_buffer(false);
+  arrow_properties.set_arrow_extensions_enabled(true);
+  parquet::arrow::FileReaderBuilder builder;
+  HEADRACE_RETURN_IF_ERROR(FromArrow(builder.Open(input, properties)));
+  return FromArrow(builder.properties(arrow_properties)->Build());
+}
+
+absl::Status CannotRead(const std::string& path, const absl::Status& cause) {
+  if (cause.ok()) return cause;
+  // Never InvalidArgument or NotFound, which would blame a load or its table.
+  return {absl::IsUnimplemented(cause) ? cause.code() : absl::StatusCode::kDataLoss,
+          absl::StrCat("cannot read ", Printable(path), ": ", MessageOf(cause))};
+}
+
+std::vector<int> LeavesOfField(FileReader& file, int64_t field_id) {
+  const parquet::SchemaDescriptor& schema = *file.parquet_reader()->metadata()->schema();
+  std::vector<int> leaves;
+  for (int i = 0; i < schema.num_columns(); ++i) {
+    if (schema.GetColumnRoot(i)->field_id() == field_id) leaves.push_back(i);
+  }
+  return leaves;
+}
+
+absl::Status ProbeLayout(ListedFile& file) {
+  if (file.layout) return absl::OkStatus();
+  return WithParquet(file.path, [&](FileReader& reader) {
+    const std::vector<int> leaves = LeavesOfField(reader, kRowIdField);
+    const int64_t start = file.placement.row_id_start.value_or(0);
+    RowLayout& layout = file.layout.emplace(RowLayout{start, start + file.rows - 1, "", file.id});
+    if (leaves.empty()) return absl::OkStatus();
+    constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
+    layout = {kHighest, 0, kUnknownOrder, file.id};
+    const auto metadata = reader.parquet_reader()->metadata();
+    for (int group = 0; group < metadata->num_row_groups(); ++group) {
+      const auto ids = std::dynamic_pointer_cast<parquet::Int64Statistics>(
+          metadata->RowGroup(group)->ColumnChunk(leaves[0])->statistics());
+      const bool known = ids && ids->HasMinMax();
+      layout.first_row_id = std::min(layout.first_row_id, known ? ids->min() : 0);
+      layout.last_row_id = std::max(layout.last_row_id, known ? ids->max() : kHighest);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t snapshot) {
+  std::vector<int64_t> positions = file.deletes.inlined;
+  if (!file.deletes.path.empty()) {
+    HEADRACE_RETURN_IF_ERROR(WithParquet(file.deletes.path, [&](FileReader& reader) {
+      return ReadPositions(reader, file, snapshot, positions);
+    }));
+  }
+  std::ranges::sort(positions);
+  positions.erase(std::unique(positions.begin(), positions.end()), positions.end());
+  if (!positions.empty() && (positions.front() < 0 || positions.back() >= file.rows)) {
+    return CannotRead(file.path, absl::DataLossError("a row that it does not have is deleted from it"));
+  }
+  return positions;
+}
+
+absl::StatusOr<int64_t> CountStoredRows(const std::string& path) {
+  int64_t rows = 0;
+  HEADRACE_RETURN_IF_ERROR(WithParquet(path, [&](FileReader& reader) {
+    rows = reader.parquet_reader()->metadata()->num_rows();
+    return absl::OkStatus();
+  }));
+  return rows;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,41 @@
+// A table's files at one snapshot, and how their key ranges lie to each other.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lake/catalog/files.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+struct TableState {
+  // An unset snapshot means the newest. The files of a sorted table have the stats of its first sort column.
+  static absl::StatusOr<TableState> Read(Connection& db, const TableName& name,
+                                         std::optional<int64_t> snapshot);
+
+  // Makes the files' paths absolute.
+  void Locate(const Store& store);
+
+  // Whether the file is known to be in the table's order: that of its sort, or else of its row ids.
+  bool IsInOrder(const ListedFile& file) const;
+  // Equal for files whose rows follow each other in that order.
+  int64_t RunOf(const ListedFile& file) const { return IsInOrder(file) ? file.layout->run_id : -1 - file.id; }
+
+  // Places in `files`, in groups of those whose ranges overlap, directly or through others. The groups come
+  // in the table's order. A range is that of the first sort column, or else of the row ids in each file's
+  // layout.
+  std::vector<std::vector<size_t>> OverlappingGroups() const;
+
+  // Sets the figures on order and overlap.
+  void DescribeOverlap(TableInfo& info) const;
+
+  int64_t snapshot = 0;
+  Table table;
+  SortColumns sort;  // Empty also if it cannot be evaluated.
+  std::string sort_signature;
+  std::vector<ListedFile> files;
+};
+
+}  // namespace headrace::lake

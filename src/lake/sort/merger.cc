@@ -1,0 +1,183 @@
+#include "lake/sort/merger.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <ranges>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/thread.h"
+
+namespace headrace::lake {
+namespace {
+
+// The first row from `begin` to `end` whose key is above `key`, or with `or_equal` not below it.
+uint32_t FirstAbove(const Keys& keys, uint32_t begin, uint32_t end, std::string_view key,
+                    bool or_equal = false) {
+  while (begin < end) {
+    const uint32_t middle = begin + (end - begin) / 2;
+    const int order = keys[middle].compare(key);
+    if (order > 0 || (or_equal && order == 0)) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
+  }
+  return begin;
+}
+
+std::string_view LastKeyOf(const Block& block) { return block.keys[block.keys.size() - 1]; }
+
+}  // namespace
+
+Merger::Merger(std::vector<KeyPart> key, const std::vector<std::shared_ptr<const Block>>& blocks,
+               std::vector<BatchSource> runs)
+    : key_(std::move(key)) {
+  for (const auto& block : blocks) parts_.push_back({block, 0, block->keys.size()});
+  for (BatchSource& run : runs) runs_.push_back({std::move(run)});
+}
+
+absl::Status Merger::ReadBlock(size_t run) {
+  HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, runs_[run].rest());
+  if (!rows) {
+    runs_.erase(runs_.begin() + static_cast<ptrdiff_t>(run));
+    return absl::OkStatus();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const auto block, Block::OfSorted(std::move(rows), key_));
+  const std::shared_ptr<const Block> before = std::exchange(runs_[run].last, block);
+  if (before && block->keys[0] < LastKeyOf(*before)) {
+    return absl::DataLossError("a file's rows are not in the order that the catalog says");
+  }
+  parts_.push_back({block, 0, block->keys.size()});
+  return absl::OkStatus();
+}
+
+bool Merger::Exceeds(const Ends& ends, int64_t max_rows, int64_t max_bytes) const {
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const int64_t count = ends[i] - parts_[i].begin;
+    rows += count;
+    bytes += count * parts_[i].block->bytes / parts_[i].end;
+  }
+  return rows > max_rows || bytes > max_bytes;
+}
+
+absl::StatusOr<Merger::Ends> Merger::Fill(int64_t max_rows, int64_t max_bytes) {
+  for (size_t run = runs_.size(); run-- > 0;) {
+    if (!runs_[run].last) HEADRACE_RETURN_IF_ERROR(ReadBlock(run));
+  }
+  while (true) {
+    const auto lowest =
+        std::ranges::min_element(runs_, {}, [](const Run& run) { return LastKeyOf(*run.last); });
+    Ends ends;
+    for (const BlockPart& part : parts_) {
+      ends.push_back(runs_.empty()
+                         ? part.end
+                         : FirstAbove(part.block->keys, part.begin, part.end, LastKeyOf(*lowest->last)));
+    }
+    if (runs_.empty() || Exceeds(ends, max_rows - 1, max_bytes)) return ends;
+    HEADRACE_RETURN_IF_ERROR(ReadBlock(lowest - runs_.begin()));
+  }
+}
+
+absl::StatusOr<std::vector<BlockPart>> Merger::Cut(int64_t max_rows, int64_t max_bytes) {
+  HEADRACE_ASSIGN_OR_RETURN(Ends chosen, Fill(max_rows, max_bytes));
+  if (Exceeds(chosen, max_rows, max_bytes)) {
+    // A binary search in all the parts at once. `low` is a cut that fits, and `chosen` one that does not.
+    Ends begins;
+    for (const BlockPart& part : parts_) begins.push_back(part.begin);
+    Ends low = begins;
+    Ends high = chosen;
+    Ends tried(parts_.size());
+    while (low != high) {
+      const size_t widest = std::ranges::max(std::views::iota(size_t{0}, parts_.size()), {},
+                                             [&](size_t i) { return high[i] - low[i]; });
+      const std::string_view pivot =
+          parts_[widest].block->keys[low[widest] + (high[widest] - low[widest]) / 2];
+      for (size_t i = 0; i < parts_.size(); ++i)
+        tried[i] = FirstAbove(parts_[i].block->keys, low[i], high[i], pivot);
+      if (!Exceeds(tried, max_rows, max_bytes)) {
+        low = tried;
+        continue;
+      }
+      chosen = tried;
+      for (size_t i = 0; i < parts_.size(); ++i)
+        high[i] = FirstAbove(parts_[i].block->keys, low[i], tried[i], pivot, true);
+    }
+    if (low != begins) chosen = low;  // Otherwise even the lowest key does not fit.
+  }
+  std::vector<BlockPart> cut;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    BlockPart& part = parts_[i];
+    if (chosen[i] > part.begin) cut.push_back({part.block, std::exchange(part.begin, chosen[i]), chosen[i]});
+  }
+  std::erase_if(parts_, [](const BlockPart& part) { return part.begin == part.end; });
+  return cut;
+}
+
+absl::StatusOr<BatchPtr> Merger::Next(int64_t max_rows, int64_t max_bytes) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<BlockPart> cut, Cut(max_rows, max_bytes));
+  if (cut.empty()) return nullptr;
+  const MergedParts merged(cut);
+  return GatherRows(merged.batches, merged.picks);
+}
+
+absl::Status Merger::Drain(int64_t max_rows, int64_t max_bytes, int threads, const std::stop_token& stop,
+                           const std::function<absl::StatusOr<InTurn>(const MergedParts&)>& make) {
+  std::mutex cutting;  // Guards this object, and `cuts`.
+  uint64_t cuts = 0;
+  std::mutex turns;  // Guards the next two.
+  uint64_t turn = 0;
+  absl::Status failure;
+  std::condition_variable turned;
+  const auto work = [&]() -> absl::Status {
+    while (!stop.stop_requested()) {
+      std::unique_lock cut_lock(cutting);
+      HEADRACE_ASSIGN_OR_RETURN(std::vector<BlockPart> cut, Cut(max_rows, max_bytes));
+      if (cut.empty()) return absl::OkStatus();
+      const uint64_t number = cuts++;
+      cut_lock.unlock();
+      HEADRACE_ASSIGN_OR_RETURN(const InTurn finish, make(MergedParts(cut)));
+      cut.clear();
+      std::unique_lock turn_lock(turns);
+      turned.wait(turn_lock, [&] { return turn == number || !failure.ok(); });
+      HEADRACE_RETURN_IF_ERROR(failure);
+      HEADRACE_RETURN_IF_ERROR(finish());
+      ++turn;
+      turned.notify_all();
+    }
+    return StoppedError();
+  };
+  return RunOnThreads(threads, [&] {
+    absl::Status status = CatchExceptions("the lake's merge", work);
+    const std::lock_guard lock(turns);
+    failure.Update(status);
+    turned.notify_all();
+    return status;
+  });
+}
+
+absl::Status RunOnThreads(int threads, const std::function<absl::Status()>& work) {
+  std::vector<absl::Status> results(threads);
+  std::vector<std::thread> others;
+  others.reserve(threads);
+  const auto start_others = [&] {
+    for (int i = 1; i < threads; ++i) {
+      others.push_back(StartThread(absl::StrCat("hr-sort-", i),
+                                   [&, i] { results[i] = CatchExceptions("the lake's sort", work); }));
+    }
+    return absl::OkStatus();
+  };
+  CatchExceptions("starting a thread", start_others).IgnoreError();  // Fewer threads do the same work.
+  absl::Status status = CatchExceptions("the lake's sort", work);
+  for (std::thread& thread : others) thread.join();
+  for (const absl::Status& result : results) status.Update(result);
+  return status;
+}
+
+absl::Status StoppedError() { return absl::CancelledError("stopped before it was done"); }
+
+}  // namespace headrace::lake

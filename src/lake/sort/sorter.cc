@@ -1,0 +1,196 @@
+#include "lake/sort/sorter.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "base/thread.h"
+#include "lake/sort/spilled_run.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kOneMiB = int64_t{1} << 20;
+constexpr int64_t kReaderBytesPerLeaf = 640 << 10;  // A page, compressed and not, and the decoder's buffers.
+constexpr size_t kMaxOpenRuns = 128;                // Each holds a file open.
+// Small enough that sorting a block stays in the processor's caches.
+constexpr int64_t kMaxBlockBytes = 8 * kOneMiB;
+constexpr int64_t kMaxSpilledBatchRows = 65536;
+
+class ExternalSort {
+ public:
+  explicit ExternalSort(const SortJob& job) : job_(job), limits_(job.limits) {}
+
+  absl::StatusOr<SortedRows> Run(std::vector<SortInput> inputs) {
+    const int64_t reader_bytes = job_.leaves * kReaderBytesPerLeaf + 2 * limits_.batch_bytes;
+    for (SortInput& input : inputs) {
+      if (input.sorted && input.bytes > reader_bytes) {
+        runs_.push_back({std::move(input.rows), reader_bytes, input.bytes});
+      } else {
+        unread_.push_back(std::move(input));
+      }
+    }
+    while (!unread_.empty()) {
+      HEADRACE_RETURN_IF_ERROR(RunOnThreads(limits_.threads, [this] { return ReadBlocks(); }));
+      if (unread_.empty() && FitsTogether(runs_.size())) break;
+      HEADRACE_RETURN_IF_ERROR(Spill(0));
+      if (spilled_runs_ >= 2 * kMaxOpenRuns) HEADRACE_RETURN_IF_ERROR(MergeSmallestRuns());
+    }
+    while (!FitsTogether(runs_.size())) HEADRACE_RETURN_IF_ERROR(MergeSmallestRuns());
+    return SortedRows{TakeMerger(runs_.size()), spilled_bytes_};
+  }
+
+ private:
+  struct OpenRun {
+    BatchSource rows;
+    int64_t memory = 0;  // While it is being read.
+    int64_t bytes = 0;
+    bool spilled = false;
+  };
+
+  // Whether the blocks and the first `count` runs can be merged at once.
+  bool FitsTogether(size_t count) const {
+    int64_t memory = block_bytes_;
+    for (size_t i = 0; i < count; ++i) memory += runs_[i].memory;
+    return count == 0 || (count <= 2 && blocks_.empty()) ||
+           (count <= kMaxOpenRuns && memory <= limits_.held_bytes);
+  }
+
+  // On each thread, until memory is full or all is read. An input is out of the queue while it is being read.
+  absl::Status ReadBlocks() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      returned_.wait(lock, [&] { return !unread_.empty() || reading_ == 0; });
+      if (unread_.empty() || failed_ || block_bytes_ >= limits_.held_bytes) return absl::OkStatus();
+      SortInput input = std::move(unread_.front());
+      unread_.pop_front();
+      ++reading_;
+      lock.unlock();
+      const bool sorted = input.sorted;
+      const auto batches = CatchExceptions("the lake's reader", [&] { return ReadSome(input); });
+      lock.lock();
+      if (input.rows) unread_.push_front(std::move(input));
+      --reading_;
+      failed_ |= !batches.ok();
+      returned_.notify_all();
+      lock.unlock();
+      HEADRACE_RETURN_IF_ERROR(batches.status());
+      absl::Status status = AddBlocks(*batches, sorted);
+      lock.lock();
+      failed_ |= !status.ok();
+      HEADRACE_RETURN_IF_ERROR(status);
+    }
+  }
+
+  // Leaves `input.rows` empty at its end.
+  absl::StatusOr<std::vector<BatchPtr>> ReadSome(SortInput& input) const {
+    std::vector<BatchPtr> batches;
+    for (int64_t bytes = 0; input.rows && bytes < std::min(limits_.cut_bytes, kMaxBlockBytes);) {
+      if (job_.stop.stop_requested()) return StoppedError();
+      HEADRACE_ASSIGN_OR_RETURN(BatchPtr batch, input.rows());
+      if (!batch) {
+        input.rows = nullptr;
+        break;
+      }
+      bytes += BytesOf(*batch);
+      batches.push_back(std::move(batch));
+    }
+    return batches;
+  }
+
+  absl::Status AddBlocks(const std::vector<BatchPtr>& batches, bool sorted) {
+    for (size_t i = 0; i < batches.size(); i += sorted ? 1 : batches.size()) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          auto block, sorted ? Block::OfSorted(batches[i], job_.key) : Block::Sort(batches, job_.key));
+      const std::lock_guard lock(mutex_);
+      block_bytes_ += block->bytes;
+      blocks_.push_back(std::move(block));
+    }
+    return absl::OkStatus();
+  }
+
+  // Takes the blocks, and the first `count` runs.
+  Merger TakeMerger(size_t count) {
+    std::vector<BatchSource> sources;
+    for (; count > 0; --count, runs_.pop_front()) {
+      spilled_runs_ -= runs_.front().spilled ? 1 : 0;
+      sources.push_back(std::move(runs_.front().rows));
+    }
+    block_bytes_ = 0;
+    return {job_.key, std::exchange(blocks_, {}), std::move(sources)};
+  }
+
+  absl::Status Spill(size_t count) {
+    if (count == 0 && blocks_.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const std::string folder, job_.spill_folder());
+    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<SpilledRun> run, SpilledRun::Create(folder));
+    const auto make = [&](const MergedParts& merged) -> absl::StatusOr<Merger::InTurn> {
+      HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, GatherRows(merged.batches, merged.picks));
+      return [&, rows] {
+        const int64_t step = std::max<int64_t>(rows->num_rows() * limits_.batch_bytes / BytesOf(*rows), 1);
+        for (int64_t row = 0; row < rows->num_rows(); row += step)
+          HEADRACE_RETURN_IF_ERROR(run->Append(*rows->Slice(row, step)));
+        return absl::OkStatus();
+      };
+    };
+    HEADRACE_RETURN_IF_ERROR(
+        TakeMerger(count).Drain(kMaxSpilledBatchRows, limits_.cut_bytes, limits_.threads, job_.stop, make));
+    spilled_bytes_ += run->bytes();
+    ++spilled_runs_;
+    // A batch with its keys, and what is left of the one before.
+    runs_.push_back({[run] { return run->Next(); }, 3 * std::max(run->largest_batch(), limits_.batch_bytes),
+                     run->bytes(), true});
+    return absl::OkStatus();
+  }
+
+  // Merges no more of them than it takes for the rest to fit.
+  absl::Status MergeSmallestRuns() {
+    std::ranges::sort(runs_, {}, &OpenRun::bytes);
+    int64_t excess = 3 * limits_.batch_bytes - limits_.held_bytes;
+    for (const OpenRun& run : runs_) excess += run.memory;
+    size_t count = 0;
+    while (count < runs_.size() && FitsTogether(count + 1) &&
+           (count < 2 || excess > 0 || runs_.size() - count >= kMaxOpenRuns)) {
+      excess -= runs_[count++].memory;
+    }
+    return Spill(count);
+  }
+
+  const SortJob& job_;
+  const SortLimits& limits_;
+  std::deque<OpenRun> runs_;
+  size_t spilled_runs_ = 0;
+  uint64_t spilled_bytes_ = 0;
+
+  std::mutex mutex_;  // Guards the rest while ReadBlocks runs.
+  std::condition_variable returned_;
+  std::deque<SortInput> unread_;
+  int reading_ = 0;
+  bool failed_ = false;
+  std::vector<std::shared_ptr<const Block>> blocks_;
+  int64_t block_bytes_ = 0;
+};
+
+}  // namespace
+
+SortLimits SortLimits::For(size_t memory_bytes, int threads) {
+  const auto memory = static_cast<int64_t>(std::clamp<size_t>(memory_bytes, kOneMiB, size_t{1} << 50));
+  const int64_t most_threads = std::max<int64_t>(memory / (32 * kOneMiB), 1);
+  SortLimits limits = {
+      .threads = static_cast<int>(std::min<int64_t>(threads > 0 ? threads : CoreCount(), most_threads)),
+      .held_bytes = memory / 4 * 3};
+  // A thread holds its rows, a copy of them in order, and that order.
+  limits.cut_bytes = std::min(memory / 4 / (3 * limits.threads), 128 * kOneMiB);
+  limits.batch_bytes = std::min(memory / 256, 4 * kOneMiB);
+  return limits;
+}
+
+absl::StatusOr<SortedRows> SortRows(const SortJob& job, std::vector<SortInput> inputs) {
+  return ExternalSort(job).Run(std::move(inputs));
+}
+
+}  // namespace headrace::lake

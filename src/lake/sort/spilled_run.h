@@ -1,0 +1,37 @@
+// A sorted run in a file without a name, which the system removes however the process ends.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+
+#include <arrow/io/type_fwd.h>
+
+#include "lake/sort/gather.h"
+
+namespace headrace::lake {
+
+// Written once, and then read once. One thread at a time may use it.
+class SpilledRun {
+ public:
+  static absl::StatusOr<std::shared_ptr<SpilledRun>> Create(const std::string& folder);
+
+  absl::Status Append(const arrow::RecordBatch& rows);
+  // As BatchSource.
+  absl::StatusOr<BatchPtr> Next();
+
+  int64_t bytes() const { return bytes_; }
+  int64_t largest_batch() const { return largest_batch_; }
+
+ private:
+  std::string folder_;
+  std::shared_ptr<arrow::io::OutputStream> out_;
+  std::shared_ptr<arrow::io::InputStream> in_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::deque<int64_t> sizes_;  // Of the batches that are still to be read.
+  int64_t bytes_ = 0;
+  int64_t largest_batch_ = 0;
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,118 @@
+#include "lake/upkeep/check.h"
+
+#include <fstream>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "lake/disk.h"
+#include "lake/parquet/footer.h"
+#include "lake/read/inlined_rows.h"
+#include "lake/read/parquet_file.h"
+#include "lake/read/table_state.h"
+
+namespace headrace::lake {
+namespace {
+
+struct ClaimedFile {
+  std::string path;
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  Value footer_bytes;
+  bool encrypted = false;
+};
+
+absl::Status CheckOneFile(const ClaimedFile& file) {
+  const auto differs = [&](int64_t actual, std::string_view what, int64_t claimed) {
+    return absl::DataLossError(
+        absl::StrCat(Printable(file.path), " has ", actual, " ", what, ", and the catalog says ", claimed));
+  };
+  std::ifstream in(file.path, std::ios::binary | std::ios::ate);
+  if (!in)
+    return absl::DataLossError(Printable(file.path) +
+                               (Exists(file.path) ? " cannot be opened" : " is missing"));
+  if (const int64_t size = in.tellg(); size != file.bytes) return differs(size, "bytes", file.bytes);
+  if (file.encrypted) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t rows, CountStoredRows(file.path));
+  if (rows != file.rows) return differs(rows, "rows", file.rows);
+  char trailer[kTrailerBytes] = {};
+  in.seekg(-kTrailerBytes, std::ios::end).read(trailer, kTrailerBytes);
+  const int64_t footer = Load<uint32_t>(trailer);
+  if (file.footer_bytes.is_null() || footer == file.footer_bytes.integer()) return absl::OkStatus();
+  return differs(footer, "bytes of footer", file.footer_bytes.integer());
+}
+
+absl::StatusOr<std::vector<ClaimedFile>> ListClaimedFiles(Connection& db, const Store& store) {
+  HEADRACE_ASSIGN_OR_RETURN(auto folders, AllTableFolders(db));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT table_id, path, path_is_relative, record_count, "
+                                     "file_size_bytes, footer_size, encryption_key "
+                                     "FROM ducklake_data_file UNION ALL "
+                                     "SELECT table_id, path, path_is_relative, delete_count, "
+                                     "file_size_bytes, footer_size, encryption_key "
+                                     "FROM ducklake_delete_file WHERE lower(format) = 'parquet'",
+                                     {}));
+  std::vector<ClaimedFile> files;
+  for (const Row& row : rows) {
+    files.push_back({store.Absolute(JoinPath(folders[row[0].integer()], row[1], row[2])), row[3].integer(),
+                     row[4].integer(), row[5], !row[6].is_null()});
+  }
+  return files;
+}
+
+// That its inlined rows can be read, and that no row id is still to be given out.
+absl::Status CheckTableRows(Connection& db, const TableName& name) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableState state, TableState::Read(db, name, std::nullopt));
+  int64_t highest = -1;
+  for (const ListedFile& file : state.files)
+    highest = std::max(highest, file.layout ? file.layout->last_row_id : -1);
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, state.table.id));
+  for (const InlinedTable& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t last,
+                              db.Number("SELECT coalesce(max(row_id), -1) FROM " + part.sql_name));
+    if (last < 0) continue;
+    highest = std::max(highest, last);
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    for (InlinedRows rows; !rows.batch || rows.batch->num_rows() > 0;) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          rows, ReadInlined(db, part, columns, std::nullopt, rows.last_place, 16384, 4 << 20));
+    }
+  }
+  HEADRACE_ASSIGN_OR_RETURN(
+      const int64_t next,
+      db.Number("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {state.table.id}));
+  if (highest < next) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("it has the row id ", highest, ", and its next row would get ", next));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store) {
+  std::vector<std::string> faults;
+  std::vector<ClaimedFile> files;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows damage, db.Query("PRAGMA quick_check", {}));
+    for (const Row& row : damage) {
+      if (row[0].text() != "ok") faults.push_back("the catalog is damaged: " + Printable(row[0].text()));
+    }
+    if (!faults.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(files, ListClaimedFiles(db, store));
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<TableName> names, ListTables(db, snapshot));
+    for (const TableName& name : names) {
+      const absl::Status status = CheckTableRows(db, name);
+      if (!status.ok() && !absl::IsUnimplemented(status))
+        faults.push_back("table " + Quoted(name.ToString()) + ": " + MessageOf(status));
+    }
+    return absl::OkStatus();
+  }));
+  for (const ClaimedFile& file : files) {
+    if (const absl::Status status = CheckOneFile(file); !status.ok()) faults.push_back(MessageOf(status));
+  }
+  return faults;
+}
+
+}  // namespace headrace::lake

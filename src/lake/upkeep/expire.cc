@@ -1,0 +1,167 @@
+#include "lake/upkeep/expire.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/inlined.h"
+#include "lake/write/staging.h"
+
+namespace headrace::lake {
+namespace {
+
+// For each transaction, since commits wait for it.
+constexpr int64_t kSnapshotsAtOnce = 5000;
+constexpr size_t kFilesAtOnce = 500;
+
+// Removes snapshots from the oldest on, each only if the next one was there at `cutoff`. Returns how many.
+absl::StatusOr<int64_t> RemoveOldSnapshots(Connection& db, absl::Time cutoff) {
+  int64_t oldest_kept = 0;
+  const Cell limit[] = {Cell::Integer(kSnapshotsAtOnce)};
+  HEADRACE_RETURN_IF_ERROR(db.Each(
+      "SELECT snapshot_id, snapshot_time FROM ducklake_snapshot ORDER BY 1 LIMIT ?", limit, [&](Cells row) {
+        if (ParseCatalogTime(row[1].bytes) > cutoff) return false;
+        oldest_kept = row[0].integer;
+        return true;
+      }));
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("DELETE FROM ducklake_snapshot_changes WHERE snapshot_id < ?", {oldest_kept}));
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_snapshot WHERE snapshot_id < ?", {oldest_kept}));
+  return db.changes();
+}
+
+// Schedules files that had ended by `oldest`. Returns whether there may be more.
+absl::StatusOr<bool> ScheduleEndedFiles(Connection& db, int64_t oldest) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto folders, AllTableFolders(db));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows files,
+                            db.Query("SELECT delete_file_id, table_id, path, path_is_relative, 0 FROM "
+                                     "ducklake_delete_file WHERE end_snapshot <= ?1 "
+                                     "OR data_file_id IN (SELECT data_file_id FROM ducklake_data_file WHERE "
+                                     "end_snapshot <= ?1) UNION ALL "
+                                     "SELECT data_file_id, table_id, path, path_is_relative, 1 FROM "
+                                     "ducklake_data_file WHERE end_snapshot <= ?1 "
+                                     "ORDER BY 5 LIMIT ?2",
+                                     {oldest, kFilesAtOnce}));
+  std::set<int64_t> tables;
+  for (const Row& row : files) {
+    const auto folder = folders.find(row[1].integer());
+    if (folder == folders.end())
+      return absl::DataLossError("the catalog lists a file without its table: " + row[2].text());
+    tables.insert(folder->first);
+    const std::string path = JoinPath(folder->second, row[2], row[3]);
+    if (row[4].integer() != 0) {
+      HEADRACE_RETURN_IF_ERROR(ForgetDataFile(db, row[0].integer(), path));
+    } else {
+      HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_delete_file WHERE delete_file_id = ?", {row[0]}));
+      HEADRACE_RETURN_IF_ERROR(ScheduleDeletion(db, row[0].integer(), path));
+    }
+  }
+  for (const int64_t table_id : tables) {
+    const std::string deletes = absl::StrCat("ducklake_inlined_delete_", table_id);
+    HEADRACE_ASSIGN_OR_RETURN(const bool has_deletes, db.HasTable(deletes));
+    if (!has_deletes) continue;
+    HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM " + deletes +
+                                    " WHERE file_id NOT IN (SELECT data_file_id FROM ducklake_data_file)"));
+  }
+  return files.size() == kFilesAtOnce;
+}
+
+absl::Status ForgetDroppedTable(Connection& db, int64_t id) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, id));
+  for (const InlinedTable& part : inlined)
+    HEADRACE_RETURN_IF_ERROR(db.Run("DROP TABLE IF EXISTS " + part.sql_name));
+  HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("DROP TABLE IF EXISTS ducklake_inlined_delete_", id)));
+  for (const std::string_view part :
+       {"table", "column", "column_tag", "table_stats", "table_column_stats", "partition_info",
+        "partition_column", "sort_info", "sort_expression", "schema_versions", "inlined_data_tables"}) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run(absl::StrCat("DELETE FROM ducklake_", part, " WHERE table_id = ?"), {id}));
+  }
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_tag WHERE object_id = ?", {id}));
+  return db.Run("DELETE FROM ducklake_metadata WHERE scope = 'table' AND scope_id = ?", {id});
+}
+
+// Old columns and schema versions stay, because inlined rows are read by them. Returns whether there may be
+// more.
+absl::StatusOr<bool> ForgetWhatHasEnded(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest,
+                            db.Number("SELECT min(snapshot_id) FROM ducklake_snapshot"));
+  HEADRACE_ASSIGN_OR_RETURN(const bool more, ScheduleEndedFiles(db, oldest));
+  if (more) return true;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows tables,
+      db.Query("SELECT table_id, max(coalesce(end_snapshot, ?1 + 1)) <= ?1 AND table_id NOT IN "
+               "(SELECT table_id FROM ducklake_data_file) FROM ducklake_table GROUP BY table_id",
+               {oldest}));
+  for (const Row& table : tables) {
+    if (table[1].integer() != 0) HEADRACE_RETURN_IF_ERROR(ForgetDroppedTable(db, table[0].integer()));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined,
+                              ListInlinedTables(db, table[0].integer()));
+    for (const InlinedTable& part : inlined) {
+      HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM " + part.sql_name + " WHERE end_snapshot <= ?", {oldest}));
+    }
+  }
+  return false;
+}
+
+// A file goes before its row, so that a crash between the two strands nothing.
+absl::Status DeleteScheduledFiles(Store& store, absl::Time cutoff, const std::stop_token& stop,
+                                  ExpireResult& result) {
+  Rows due;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) {
+    return db.Each(
+        "SELECT data_file_id, path, path_is_relative, schedule_start FROM "
+        "ducklake_files_scheduled_for_deletion",
+        {}, [&](Cells row) {
+          const std::string path(row[1].bytes);
+          if (row[2].integer == 0 || !IsInsideLake(path)) return true;
+          if (ParseCatalogTime(row[3].bytes) <= cutoff) {
+            due.push_back({row[0].integer, path});
+          } else {
+            ++result.files_waiting;
+          }
+          return true;
+        });
+  }));
+  for (std::span<const Row> rest = due; !rest.empty() && !stop.stop_requested();) {
+    const std::span<const Row> some = rest.first(std::min(rest.size(), kFilesAtOnce));
+    for (const Row& file : some) HEADRACE_RETURN_IF_ERROR(RemoveFile(store.Absolute(file[1].text())));
+    HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) {
+      for (const Row& file : some) {
+        HEADRACE_RETURN_IF_ERROR(
+            db.Run("DELETE FROM ducklake_files_scheduled_for_deletion WHERE data_file_id = ? AND path = ?",
+                   {file[0], file[1]}));
+      }
+      return absl::OkStatus();
+    }));
+    result.files_deleted += some.size();
+    rest = rest.subspan(some.size());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& options,
+                                        const std::stop_token& stop) {
+  if (options.retain < absl::ZeroDuration() || options.file_grace < absl::ZeroDuration()) {
+    return absl::InvalidArgumentError("neither snapshots nor files can be kept for a negative time");
+  }
+  ExpireResult result;
+  const absl::Time cutoff = absl::Now() - options.retain;
+  for (bool more = true; more && !stop.stop_requested();) {
+    HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const int64_t removed, RemoveOldSnapshots(db, cutoff));
+      result.snapshots += removed;
+      if (removed == kSnapshotsAtOnce - 1) return absl::OkStatus();
+      HEADRACE_ASSIGN_OR_RETURN(more, ForgetWhatHasEnded(db));
+      return absl::OkStatus();
+    }));
+  }
+  HEADRACE_RETURN_IF_ERROR(DeleteScheduledFiles(store, absl::Now() - options.file_grace, stop, result));
+  HEADRACE_RETURN_IF_ERROR(SweepStaging(store));
+  return result;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,14 @@
+// Removing old snapshots, and the files that only they needed.
+#pragma once
+
+#include <stop_token>
+
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+// As Lake::Expire, in short transactions. After `stop` it leaves the rest for the next call.
+absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& options,
+                                        const std::stop_token& stop);
+
+}  // namespace headrace::lake

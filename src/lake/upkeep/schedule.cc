@@ -1,0 +1,170 @@
+#include "lake/upkeep/schedule.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "lake/catalog/inlined.h"
+#include "lake/compact/compact.h"
+#include "lake/compact/flush.h"
+#include "lake/upkeep/expire.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr absl::Duration kPauseAfterError = absl::Minutes(1);
+constexpr absl::Duration kLongestExpiryInterval = absl::Minutes(1);
+
+// One thread's chores.
+class Chores {
+ public:
+  Chores(Store& store, const UpkeepOptions& options, std::stop_token stop)
+      : store_(store), options_(options), stop_(std::move(stop)) {}
+
+  // Calls `round` until the stop, and pauses unless it says that there is more to do.
+  void Repeat(bool (Chores::*round)()) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    while (!stop_.stop_requested()) {
+      bool busy = false;
+      Try("upkeep", [&] {
+        busy = (this->*round)();
+        return absl::OkStatus();
+      });
+      const absl::Duration pause = std::clamp(options_.interval, absl::Milliseconds(1), absl::Hours(24));
+      std::unique_lock lock(mutex);
+      if (!busy) never.wait_for(lock, stop_, absl::ToChronoNanoseconds(pause), [] { return false; });
+    }
+  }
+
+  bool FlushWhatIsDue() {
+    std::vector<TableName> due;
+    Try("looking for inlined rows",
+        [&] { return store_.catalog.Read([&](Connection& db) { return FindFlushes(db, due); }); });
+    for (const TableName& name : due) {
+      RewriteResult result;
+      Try("flushing table " + Quoted(name.ToString()),
+          [&] { return FlushTable(store_, name, {options_.memory_bytes / 4, 1, stop_}, result); });
+      if (result.rows_flushed > 0) inlined_since_.erase(name.ToString());
+    }
+    return false;
+  }
+
+  bool CompactAndExpire() {
+    std::vector<std::pair<TableName, std::string>> tables;
+    Try("looking for files",
+        [&] { return store_.catalog.Read([&](Connection& db) { return FindChangedTables(db, tables); }); });
+    // Half the cores, so that loads keep the rest.
+    const RewriteOptions rewrite = {options_.memory_bytes / 4 * 3, std::max(CoreCount() / 2, 1), stop_};
+    bool busy = false;
+    for (const auto& [name, mark] : tables) {
+      Try("compacting table " + Quoted(name.ToString()), [&] {
+        RewriteResult result;
+        absl::Status status = CompactTable(store_, name, Effort::kTiered, rewrite, result);
+        busy |= result.files_replaced > 0;
+        if (absl::IsUnimplemented(status) || (status.ok() && result.files_replaced == 0))
+          settled_[name.ToString()] = mark;
+        return status;
+      });
+    }
+    if (absl::Now() >= next_expiry_) {
+      Try("expiring snapshots", [&] { return ExpireLake(store_, options_.expire, stop_).status(); });
+      next_expiry_ = absl::Now() + std::min({kLongestExpiryInterval, options_.expire.retain / 2,
+                                             options_.expire.file_grace / 2});
+    }
+    return busy;
+  }
+
+ private:
+  void Try(const std::string& what, const std::function<absl::Status()>& chore) {
+    const auto paused = paused_until_.find(what);
+    if (stop_.stop_requested() || (paused != paused_until_.end() && absl::Now() < paused->second)) return;
+    const absl::Status status = CatchExceptions("the lake", chore);
+    // A table may be dropped, or be rewritten by another process, at any time.
+    if (status.ok() || stop_.stop_requested() || absl::IsNotFound(status) || absl::IsAborted(status)) return;
+    paused_until_[what] = absl::Now() + kPauseAfterError;
+    CatchExceptions("the callback", [&] {
+      if (options_.on_error) options_.on_error(Annotate(status, what));
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+
+  // Each has the table's id, its schema's name, its own, and then `more`.
+  static absl::StatusOr<Rows> LiveTables(Connection& db, const std::string& more) {
+    return db.Query("SELECT table_id, schema_name, table_name" + more +
+                        " FROM ducklake_table t JOIN ducklake_schema s "
+                        "USING (schema_id) WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
+                    {});
+  }
+
+  absl::Status FindFlushes(Connection& db, std::vector<TableName>& due) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows tables, LiveTables(db, ""));
+    std::map<std::string, absl::Time> since;
+    for (const Row& row : tables) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts,
+                                ListInlinedTables(db, row[0].integer()));
+      uint64_t rows = 0;
+      for (const InlinedTable& part : parts) {
+        HEADRACE_ASSIGN_OR_RETURN(const int64_t count, db.Number("SELECT count(*) FROM " + part.sql_name));
+        rows += count;
+      }
+      if (rows == 0) continue;
+      const TableName name = {row[1].text(), row[2].text()};
+      const absl::Time first_seen = since[name.ToString()] =
+          inlined_since_.try_emplace(name.ToString(), absl::Now()).first->second;
+      if (rows >= options_.flush_rows || absl::Now() - first_seen >= options_.flush_after)
+        due.push_back(name);
+    }
+    inlined_since_.swap(since);
+    return absl::OkStatus();
+  }
+
+  // Those whose files, deletes or sort order have changed since nothing was found to do, each with a mark of
+  // that.
+  absl::Status FindChangedTables(Connection& db, std::vector<std::pair<TableName, std::string>>& changed) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows tables,
+        LiveTables(db,
+                   ", (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = t.table_id)"
+                   ", (SELECT max(delete_file_id) FROM ducklake_delete_file WHERE table_id = t.table_id)"
+                   ", (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE "
+                   "table_id = t.table_id)"));
+    std::map<std::string, std::string> settled;
+    for (const Row& row : tables) {
+      const TableName name = {row[1].text(), row[2].text()};
+      const std::string mark = row[3].text() + " " + row[4].text() + " " + row[5].text();
+      if (row[3].is_null() || settled_[name.ToString()] == mark) {
+        settled[name.ToString()] = mark;
+      } else {
+        changed.emplace_back(name, mark);
+      }
+    }
+    settled_.swap(settled);
+    return absl::OkStatus();
+  }
+
+  Store& store_;
+  const UpkeepOptions& options_;
+  const std::stop_token stop_;
+  std::map<std::string, absl::Time> paused_until_;   // By chore.
+  std::map<std::string, absl::Time> inlined_since_;  // By table.
+  std::map<std::string, std::string> settled_;
+  absl::Time next_expiry_ = absl::InfinitePast();
+};
+
+}  // namespace
+
+void RunSchedule(Store& store, const UpkeepOptions& options, const std::stop_token& stop) {
+  std::thread compactor =
+      StartThread("hr-compact", [&] { Chores(store, options, stop).Repeat(&Chores::CompactAndExpire); });
+  Chores(store, options, stop).Repeat(&Chores::FlushWhatIsDue);
+  compactor.join();
+}
+
+}  // namespace headrace::lake
