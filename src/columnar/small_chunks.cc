@@ -63,12 +63,12 @@ struct GrowingColumn {
   std::vector<int32_t> offsets;
 };
 
-// Null `bits` are all set. Returns how many are not.
-int64_t AppendBits(const char* bits, int64_t count, int64_t at, std::vector<uint8_t>& out) {
+// Empty `bits` are all set. Returns how many are not.
+int64_t AppendBits(std::string_view bits, int64_t count, int64_t at, std::vector<uint8_t>& out) {
   int64_t unset = 0;
   for (int64_t i = 0; i < count; ++i, ++at) {
     if (at % 8 == 0) out.push_back(0);
-    const int bit = bits == nullptr ? 1 : bits[i / 8] >> i % 8 & 1;
+    const int bit = bits.empty() ? 1 : bits[i / 8] >> i % 8 & 1;
     out.back() |= bit << at % 8;
     unset += 1 - bit;
   }
@@ -125,7 +125,7 @@ bool AppendChunk(const Chunk& chunk, uint64_t signature, int64_t rows_before,
     const std::string_view validity = next_buffer();
     const std::string_view values = next_buffer();
     if (in.At<int64_t>(node) != rows || (nulls != 0 && 8 * std::ssize(validity) < rows)) return false;
-    if (AppendBits(nulls == 0 ? nullptr : validity.data(), rows, rows_before, column.validity) != nulls) {
+    if (AppendBits(nulls == 0 ? std::string_view() : validity, rows, rows_before, column.validity) != nulls) {
       return false;
     }
     column.nulls += nulls;
@@ -134,7 +134,7 @@ bool AppendChunk(const Chunk& chunk, uint64_t signature, int64_t rows_before,
       if (!AppendStrings(values, next_buffer(), rows, column)) return false;
     } else if (column.width == GrowingColumn::kBits) {
       if (8 * std::ssize(values) < rows) return false;
-      AppendBits(values.data(), rows, rows_before, column.values);
+      AppendBits(values, rows, rows_before, column.values);
     } else {
       if (std::ssize(values) < rows * column.width) return false;
       column.values.insert(column.values.end(), values.begin(), values.begin() + rows * column.width);

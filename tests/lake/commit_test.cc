@@ -65,6 +65,7 @@ TEST_F(LakeCommit, FailsIfItsTableWasDroppedOrChangedMeanwhile) {
 TEST_F(LakeCommit, ManyMayRaceToCreateTheLakeAndTheTable) {
   const fs::path shared = folder / "inner";
   std::vector<std::jthread> loaders;
+  loaders.reserve(8);
   for (int i = 0; i < 8; ++i) {
     loaders.emplace_back([&, i] {
       ASSERT_OK_AND_ASSIGN(const auto own, Lake::Open(shared, {.create_if_missing = true}));

@@ -86,6 +86,7 @@ absl::Status HandLoad::WriteInParallel(std::vector<Batch> all, int threads) {
   std::atomic<size_t> next = 0;
   std::vector<absl::Status> results(threads);
   std::vector<std::jthread> tasks;
+  tasks.reserve(threads);
   for (absl::Status& result : results) {
     tasks.emplace_back([&, writer = writers.emplace_back(insert->NewWriter().value()).get()] {
       for (size_t i = next++; i < all.size() && result.ok(); i = next++)

@@ -24,7 +24,7 @@ bool FitsSqlTable(const Columns& columns) {
 absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table) {
   // A new version even if the columns are old, since readers cache the list of these tables by it.
   HEADRACE_ASSIGN_OR_RETURN(const int64_t version, NoteSchemaVersion(db, snapshot, table.id));
-  const std::string name = absl::StrCat("ducklake_inlined_data_", table.id, "_", version);
+  std::string name = absl::StrCat("ducklake_inlined_data_", table.id, "_", version);
   std::string sql =
       absl::StrCat("CREATE TABLE ", name, " (row_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT");
   for (const Column& column : table.columns) {

@@ -74,10 +74,12 @@ class CompactionJob {
   std::vector<SortInput> Inputs(const std::shared_ptr<const ReadPlan>& plan) const {
     if (state_.sort.empty()) {
       std::vector<RowIdRange> ranges;
+      ranges.reserve(files_.size());
       for (const ListedFile* file : files_) ranges.push_back(RowIdRange::Of(plan, *file));
       return ChainByRowId(std::move(ranges));
     }
     std::vector<SortInput> inputs;
+    inputs.reserve(files_.size());
     for (const ListedFile* file : files_)
       inputs.push_back({ReadFile(plan, *file), state_.IsInOrder(*file), DecodedBytes(*plan, *file)});
     return inputs;

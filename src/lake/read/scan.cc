@@ -111,6 +111,7 @@ BatchSource InlinedSource(const std::shared_ptr<const ReadPlan>& plan, BatchPtr 
 
 BatchSource InFileOrder(const std::shared_ptr<const ReadPlan>& plan, const ScanInputs& inputs) {
   std::vector<BatchSource> sources;
+  sources.reserve(inputs.state.files.size() + inputs.inlined.size());
   for (const ListedFile& file : inputs.state.files) sources.push_back(ReadFile(plan, file));
   for (const BatchPtr& stored : inputs.inlined)
     sources.push_back(InlinedSource(plan, stored, 0, stored->num_rows()));

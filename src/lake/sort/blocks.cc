@@ -55,6 +55,7 @@ class RowOrderer {
 
   std::vector<Pick> Merge() {
     std::vector<size_t> ends;
+    ends.reserve(ranges_.size());
     for (const KeyRange& range : ranges_)
       ends.push_back((ends.empty() ? 0 : ends.back()) + range.end - range.begin);
     for (; ends.size() > 1; std::swap(in_, out_)) {

@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
   std::vector<Receipt> receipts;
   std::vector<StagedLoad> loads;
   HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
-  const absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
+  absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
     for (const std::string& label : labels) {
