@@ -124,6 +124,7 @@ class CsvBodyReader final : public RowReader {
       std::vector<formats::TextColumn> columns(shape_->sources.size());
       for (size_t i = 0; i < columns.size(); ++i) {
         columns[i] = {
+            // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the fields give the sizes.
             values.data(), {&block.fields[i * block.capacity], block.rows.size()}, kCsvNull, &style_};
       }
       HEADRACE_ASSIGN_OR_RETURN(parsed,
