@@ -123,9 +123,11 @@ class CsvBodyReader final : public RowReader {
     if (!block.rows.empty()) {
       std::vector<formats::TextColumn> columns(shape_->sources.size());
       for (size_t i = 0; i < columns.size(); ++i) {
-        columns[i] = {
-            // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the fields give the sizes.
-            values.data(), {&block.fields[i * block.capacity], block.rows.size()}, kCsvNull, &style_};
+        columns[i] = {// NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the fields give the sizes.
+                      values.data(),
+                      {&block.fields[i * block.capacity], block.rows.size()},
+                      kCsvNull,
+                      &style_};
       }
       HEADRACE_ASSIGN_OR_RETURN(parsed,
                                 formats::ParseRows(columns, shape_->schema, {.strict = options_.strict}));
