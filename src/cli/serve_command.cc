@@ -47,12 +47,15 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
   HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
-  HEADRACE_ASSIGN_OR_RETURN(const UpkeepOptions upkeep_options, arguments.upkeep.Read());
+  HEADRACE_ASSIGN_OR_RETURN(UpkeepOptions upkeep_options, arguments.upkeep.Read());
 
+  const size_t quarter = options.memory_bytes / 4;
+  upkeep_options.memory_bytes = quarter;
+  options.memory_bytes -= quarter;
   HttpOptions http_options;
   if (arguments.http) {
     http_options.listen = *arguments.http;
-    http_options.memory_bytes = std::max<size_t>(options.memory_bytes / 4, 16 << 20);
+    http_options.memory_bytes = std::max<size_t>(quarter, 16 << 20);
     options.memory_bytes -= http_options.memory_bytes;
   }
 
@@ -97,7 +100,8 @@ Example:
               {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake, true},
               {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
               {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
-              {"--memory", "SIZE", "The most memory to hold rows in, over all loads", &arguments->memory},
+              {"--memory", "SIZE", "The most memory to hold rows in, for loads and upkeep",
+               &arguments->memory},
               {"--grace", "TIME", "How long open loads may go on after a signal", &arguments->grace},
           },
       .run = [arguments] { return Serve(*arguments); },

@@ -25,8 +25,7 @@ void UpkeepArguments::Declare(std::vector<Option>& options) {
       {{"--retain", "TIME", "Expire snapshots older than this (default: keep all)", &retain},
        {"--keep-files", "TIME", "How long a file that is no longer listed stays for its readers",
         &keep_files},
-       {"--flush-after", "TIME", "The longest that rows stay inlined in the catalog", &flush_after},
-       {"--upkeep-memory", "SIZE", "Memory for flushes and compactions, on top of --memory", &memory}});
+       {"--flush-after", "TIME", "The longest that rows stay inlined in the catalog", &flush_after}});
 }
 
 absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
@@ -36,7 +35,6 @@ absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
   }
   HEADRACE_ASSIGN_OR_RETURN(options.expire.file_grace, ParseAge("--keep-files", keep_files));
   HEADRACE_ASSIGN_OR_RETURN(options.flush_after, ParseAge("--flush-after", flush_after));
-  HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--upkeep-memory", memory, 16 << 20));
   return options;
 }
 

@@ -24,7 +24,6 @@ struct UpkeepArguments {
   std::optional<std::string> retain;
   std::string keep_files = "1h";
   std::string flush_after = "1m";
-  std::string memory = "256MB";
 };
 
 // Runs it in the background for as long as this object lives.

@@ -60,6 +60,10 @@ class TransactionRequest {
     if (verb_ == Verb::kBegin) co_return co_await Begin();
     if (const std::shared_ptr<Transaction> open = service_.transactions.Find(db_, label_)) {
       HEADRACE_CO_RETURN_IF_ERROR(UseTable(open->table->name()));
+      if (open->user != exchange_.user) {
+        co_return denial_ =
+            absl::PermissionDeniedError("another user began the transaction " + Quoted(label_));
+      }
       const absl::StatusOr<Reservation> turn = co_await fiber_.Reserve(open->turn, 1, deadline_);
       if (!turn.ok() && verb_ == Verb::kLoad) open->missed_load = true;
       HEADRACE_CO_RETURN_IF_ERROR(turn.status());
@@ -76,6 +80,7 @@ class TransactionRequest {
                                  co_await service_.labels.Take(fiber_, db_, label_, name, deadline_));
     HEADRACE_CO_ASSIGN_OR_RETURN(open->table, co_await service_.tables.Describe(fiber_, name, deadline_));
     report_.id = service_.next_id++;
+    open->user = exchange_.user;
     open->db = db_;
     open->label = label_;
     open->deadline = deadline_;

@@ -16,6 +16,7 @@ namespace headrace::http {
 
 struct Transaction {
   // These do not change.
+  std::string user;
   std::string db;
   std::string label;
   TablePtr table;

@@ -61,3 +61,17 @@ def test_tls_with_a_client_certificate(unstarted, headrace):
     options = ("--cacert", server, "--cert", client[0], "--key", client[1], "-T", "-")
     assert json.loads(http.curl(LOAD, *options, stdin=body))["Status"] == "Success"
     assert headrace.run("scan", "t", "--lake", "lake", "--count").stdout == "600000\n"
+
+
+def test_only_its_user_can_touch_an_open_transaction(unstarted, headrace):
+    unstarted.create()
+    http = unstarted.start("--auth-file", headrace.write("users", "ann:a\nbob:b\n"))
+    http.session.auth = ("ann", "a")
+    http.transact("begin", "hers")
+    http.transact("load", "hers", "1\tann")
+    for verb in ("prepare", "commit", "rollback"):
+        url = f"{http.url}/api/transaction/{verb}"
+        response = http.session.post(url, headers={"db": "main", "label": "hers"}, auth=("bob", "b"))
+        assert response.status_code == 403
+    assert http.transact("commit", "hers")["Status"] == "OK"
+    assert headrace.rows() == [["1", "ann"]]
