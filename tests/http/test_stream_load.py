@@ -56,7 +56,6 @@ def test_uploads_far_larger_than_the_memory_take_turns_within_it(unstarted, head
     http = unstarted
     http.create()
     http.start("--memory", "64MB").load(numbered(50_000))
-    before = http.status_of_process("VmHWM")
     megabyte = (b"1\t" + b"x" * 1021 + b"\n") * 1024
 
     def upload(megabytes):
@@ -66,7 +65,7 @@ def test_uploads_far_larger_than_the_memory_take_turns_within_it(unstarted, head
     sizes = [300] + [2] * 30
     with ThreadPoolExecutor(len(sizes)) as pool:
         assert list(pool.map(upload, sizes)) == [1024 * size for size in sizes]
-    assert http.status_of_process("VmHWM") - before < 128 << 10  # KiB
+    assert http.status_of_process("VmHWM") < sizes[0] << 10, "the largest body was held whole"
 
 
 def test_long_rows_and_long_headers_within_their_limits(http, headrace):

@@ -91,6 +91,22 @@ TEST_F(LakeMerged, WhatCannotBeLeftOutRefusesTheWholeCommit) {
   EXPECT_EQ(Files().size(), 1);
 }
 
+TEST_F(LakeMerged, ACommitThatStoresNoLoadLeavesTheTableAlterable) {
+  ASSERT_OK(Create("id BIGINT, text VARCHAR"));
+  const PositionMove stale{.name = "p", .expected = "1", .value = "2"};
+  ASSERT_OK_AND_ASSIGN(const auto loads,
+                       Commit({{Numbered(0, 1), "a", "", stale}, {Numbered(1, 1), "b", "", stale}}));
+  EXPECT_FALSE(loads[0].status.ok() || loads[1].status.ok());
+  EXPECT_OK(lake->AlterTable("t", {.drop_columns = {"text"}}));
+}
+
+TEST_F(LakeMerged, FloatsThatAreFlushedAfterTheyWereWidenedKeepTrueBounds) {
+  ASSERT_OK(Commit({{RowsOf({field("x", arrow::float32())}, "[[0.1]]"), "a"}}));
+  ASSERT_OK(lake->AlterTable("t", {.widen_columns = {field("x", arrow::float64())}}));
+  ASSERT_OK(lake->Flush("t", {}));
+  EXPECT_EQ(Sql("SELECT max_value FROM ducklake_file_column_stats"), "0.10000000149011612");
+}
+
 TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
   for (const char* label : {"a", "b", "c"}) ASSERT_OK(Commit({{Numbered(0, 1, 0), label}}));
   ASSERT_OK_AND_ASSIGN(lake, Lake::Open(folder));

@@ -52,7 +52,7 @@ def test_a_mistake_is_named_and_creates_no_lake(headrace, arguments, code, messa
 
 
 def test_each_format_keeps_null_and_odd_text_apart(headrace):
-    text = 'n,s\n1,""\n,\n3,"a,""b""\n\x1b[2J雪"\n'
+    text = 'n,s\n1,""\n"",\n3,"a,""b""\n\x1b[2J雪"\n'
     headrace.load(headrace.write("in.csv", text))
     assert headrace.run("scan", "t", *LAKE, "--format", "csv").stdout == text
     lines = headrace.run("scan", "t", *LAKE, "--format", "jsonl").stdout.splitlines()

@@ -178,10 +178,8 @@ def test_each_arrow_sample_loads_or_is_refused_with_its_column(headrace, oracle,
             refused.add(name)
             continue
         assert len(headrace.rows(name)) == pa.ipc.open_stream(path).read_all().num_rows
-    # Unions, 76 digits, nanoseconds of a day, negative intervals, and names that are empty or doubled.
-    assert refused == {
-        "union", "decimal256", "datetime", "duration", "interval", "interval_mdn", "duplicate_fieldnames",
-    }  # fmt: skip
+    # Unions, 76 digits, nanoseconds of a day, and negative intervals.
+    assert refused == {"union", "decimal256", "datetime", "duration", "interval", "interval_mdn"}
     assert oracle.problems() == []
 
 

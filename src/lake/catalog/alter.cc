@@ -32,15 +32,6 @@ bool IsWidening(const arrow::DataType& from, const arrow::DataType& to) {
          from.bit_width() < to.bit_width();
 }
 
-// The shortest text of a FLOAT is another number as a DOUBLE, and may then no longer be a bound.
-Value RespellAsDouble(const Value& bound) {
-  float number = 0;
-  if (!absl::SimpleAtof(bound.text(), &number)) return {};
-  std::string text;
-  AppendReal(double{number}, text);
-  return text;
-}
-
 class Alteration {
  public:
   Alteration(Connection& db, NewSnapshot& snapshot, const Table& table)
@@ -206,6 +197,14 @@ class Alteration {
 };
 
 }  // namespace
+
+Value RespellAsDouble(const Value& bound) {
+  float number = 0;
+  if (!absl::SimpleAtof(bound.text(), &number)) return {};
+  std::string text;
+  AppendReal(double{number}, text);
+  return text;
+}
 
 absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& table,
                         const TableChange& change) {

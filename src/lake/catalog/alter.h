@@ -15,6 +15,9 @@ absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, con
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,
                             const SortExpressions& sort);
 
+// The shortest text of a FLOAT is another number as a DOUBLE, and may then no longer be a bound.
+Value RespellAsDouble(const Value& bound);
+
 // FailedPrecondition while the table has a prepared load.
 absl::Status CheckNothingPrepared(Connection& db, const Table& table);
 

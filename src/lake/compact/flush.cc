@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "lake/catalog/alter.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/compact/sorted_files.h"
 #include "lake/read/inlined_rows.h"
@@ -107,6 +108,21 @@ absl::Status RemoveFlushedRows(Connection& db, const FlushSlice& slice) {
   return db.changes() == slice.rows.batch->num_rows() ? absl::OkStatus() : Overtaken();
 }
 
+// Rows are flushed in the types that they were inlined with, and their bounds are read in today's.
+void WidenBounds(const FlushSlice& slice, DataFile& file) {
+  const auto has = [](const Columns& columns, int64_t id, std::string_view type) {
+    return std::ranges::any_of(columns,
+                               [&](const Column& column) { return column.id == id && column.type == type; });
+  };
+  for (ColumnStats& stats : file.columns) {
+    if (!has(slice.columns, stats.column_id, "float32") ||
+        !has(slice.table.columns, stats.column_id, "float64"))
+      continue;
+    stats.min = RespellAsDouble(stats.min).optional_text();
+    stats.max = RespellAsDouble(stats.max).optional_text();
+  }
+}
+
 absl::Status FlushOneSlice(Store& store, const FlushSlice& slice, const RewriteOptions& options,
                            RewriteResult& result) {
   const Table& table = slice.table;
@@ -121,8 +137,8 @@ absl::Status FlushOneSlice(Store& store, const FlushSlice& slice, const RewriteO
   HEADRACE_ASSIGN_OR_RETURN(const auto sorted,
                             Block::Sort({&slice.rows.batch, 1}, KeyFor(write.columns, write.sort)));
   Staging staging(store);
-  HEADRACE_ASSIGN_OR_RETURN(const SortedFiles data,
-                            WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
+  for (DataFile& file : data.files) WidenBounds(slice, file);
 
   std::vector<DataFile> all = data.files;
   std::vector<FlushedDeletes> deletes;

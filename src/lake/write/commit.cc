@@ -102,7 +102,11 @@ class Ending {
       HEADRACE_RETURN_IF_ERROR(
           rows_.staging->NoteTableFolder(table.folder, /*durable=*/expires_.has_value()));
     }
-    if (!stored_any()) return snapshot.Store(db).status();
+    if (!stored_any()) {
+      // Bind may have made a table for inlined rows, whose schema version needs its snapshot.
+      if (snapshot.schema_version() != version) snapshot.Note("inlined_insert:" + std::to_string(table.id));
+      return snapshot.Store(db).status();
+    }
     return expires_ ? Prepare(db, snapshot, table) : MakeVisible(db, snapshot, *binding);
   }
 
