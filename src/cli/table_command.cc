@@ -17,7 +17,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct TableArguments {
   std::string table;
   std::string lake;
   std::string columns;
@@ -34,7 +34,7 @@ absl::Status AsWrongCall(std::string_view option, const absl::Status& status) {
   return status.ok() ? status : WrongCall(absl::StrCat(option, ": ", MessageOf(status)));
 }
 
-absl::StatusOr<TableOptions> ReadSettings(const Arguments& arguments) {
+absl::StatusOr<TableOptions> ReadSettings(const TableArguments& arguments) {
   TableOptions options;
   for (const std::string& setting : arguments.settings) {
     const size_t equals = setting.find('=');
@@ -45,7 +45,7 @@ absl::StatusOr<TableOptions> ReadSettings(const Arguments& arguments) {
   return options;
 }
 
-absl::StatusOr<SortOrder> ReadSortOrder(const Arguments& arguments) {
+absl::StatusOr<SortOrder> ReadSortOrder(const TableArguments& arguments) {
   absl::StatusOr<SortOrder> order = arguments.sorted_by ? ParseSortOrder(*arguments.sorted_by) : SortOrder();
   HEADRACE_RETURN_IF_ERROR(AsWrongCall("--sorted-by", order.status()));
   return order;
@@ -59,7 +59,7 @@ absl::StatusOr<arrow::FieldVector> ReadFields(std::string_view option,
   return (*columns)->fields();
 }
 
-absl::Status Create(const Arguments& arguments) {
+absl::Status Create(const TableArguments& arguments) {
   // All before the lake is opened, so that a mistake creates none.
   HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields("--columns", {arguments.columns}));
   const arrow::Schema columns(fields);
@@ -76,7 +76,7 @@ absl::Status Create(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-absl::Status Alter(const Arguments& arguments) {
+absl::Status Alter(const TableArguments& arguments) {
   if (arguments.reset_sort && arguments.sorted_by)
     return WrongCall("give either --sorted-by or --reset-sort");
   TableChange change = {.drop_columns = arguments.drop};
@@ -103,7 +103,7 @@ absl::Status Alter(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
-absl::Status Show(const Arguments& arguments) {
+absl::Status Show(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
   HEADRACE_ASSIGN_OR_RETURN(const TableInfo info, lake->DescribeTable(arguments.table));
   const absl::StatusOr<uint64_t> rows = lake->Count(arguments.table, {.snapshot = info.snapshot});
@@ -133,7 +133,7 @@ absl::Status Show(const Arguments& arguments) {
   return Print(facts.Render() + "\n" + columns.Render());
 }
 
-absl::Status List(const Arguments& arguments) {
+absl::Status List(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, lake->ListTables());
   std::string text;
@@ -141,7 +141,7 @@ absl::Status List(const Arguments& arguments) {
   return Print(text);
 }
 
-absl::Status Drop(const Arguments& arguments) {
+absl::Status Drop(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
   HEADRACE_RETURN_IF_ERROR(lake->DropTable(arguments.table));
   Say("dropped table " + Quoted(arguments.table));
@@ -151,7 +151,7 @@ absl::Status Drop(const Arguments& arguments) {
 }  // namespace
 
 Command TableCommand() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<TableArguments>();
   const Option table = {"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true};
   const Option lake = {"--lake", "DIR", "The lake's folder", &arguments->lake, true};
   const Option set = {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings};

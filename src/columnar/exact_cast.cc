@@ -32,6 +32,7 @@ constexpr int kMaxDigits = arrow::Decimal128Type::kMaxPrecision;
 enum class Family { kNumber, kInstant, kTime, kInterval, kText, kBytes, kUuid, kOther };
 
 const arrow::DataType& StorageOf(const arrow::DataType& type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): types are never temporaries.
   if (type.id() != Type::EXTENSION) return type;
   return *static_cast<const arrow::ExtensionType&>(type).storage_type();
 }
@@ -242,7 +243,7 @@ Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
     }
     return arrow::ExtensionType::WrapArray(to, storage);
   }
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr array, Simplify(input));
+  ARROW_ASSIGN_OR_RAISE(ArrayPtr array, Simplify(input));
   if (array->type()->Equals(*to)) return array;
   const Family source = FamilyOf(*array->type());
   const Family target = FamilyOf(*to);

@@ -46,8 +46,10 @@ bool Fails(int descriptor, bool is_write) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a statement.
 #define CALL_UNLESS(fails, name, ...) \
   return (fails) ? -1 : reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
 
 extern "C" {
 

@@ -51,7 +51,7 @@ TEST_F(LakeOrder, ManyWritersGiveSourceOrderInFilesNearTheTargetSize) {
 
 TEST_F(LakeOrder, BatchesInAnyOrderAreReleasedAtOnceAndLandInOneFile) {
   std::vector<Batch> batches = RandomBatches(0, 20'000, 500, 8);
-  std::ranges::shuffle(batches, std::mt19937(1));
+  std::ranges::shuffle(batches, std::mt19937(1));  // NOLINT(bugprone-random-generator-seed)
   Budget server(1 << 20);
   ASSERT_OK_AND_ASSIGN(HandLoad load, BeginWithBudget(*sink, std::make_shared<Budget>(64 << 20)));
   for (Batch& batch : batches) {
@@ -119,6 +119,7 @@ TEST_F(LakeMemory, EveryChunkThatIsHeldIsCounted) {
 TEST_F(LakeMemory, ManyLoadsFinishOnABudgetOfAFewBatches) {
   const auto budget = std::make_shared<Budget>(256 << 10);
   std::vector<std::jthread> loaders;
+  loaders.reserve(12);
   for (int i = 0; i < 12; ++i) {
     loaders.emplace_back([&, i] {
       ASSERT_OK_AND_ASSIGN(HandLoad load, BeginWithBudget(*sink, budget, "t" + std::to_string(i)));
