@@ -9,6 +9,10 @@
 
 namespace headrace {
 
+bool IsPrintableLabel(std::string_view label) {
+  return !label.empty() && label.size() <= kMaxLabelBytes && Printable(label) == label;
+}
+
 std::string NewLabel() {
   return absl::StrFormat("%012x", absl::ToUnixMillis(absl::Now())) + RandomId().substr(12);
 }

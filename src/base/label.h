@@ -1,11 +1,19 @@
 // Labels, as both halves make them and speak of them.
 #pragma once
 
+#include <cstddef>
 #include <string>
+#include <string_view>
 
 #include <absl/status/status.h>
 
 namespace headrace {
+
+inline constexpr size_t kMaxLabelBytes = 256;
+
+// Whether it is 1 to kMaxLabelBytes of printable UTF-8, as a label must be that a front end gives back as
+// text.
+bool IsPrintableLabel(std::string_view label);
 
 // 32 hexadecimal digits that begin with the time, so that a sink's index of labels grows at its end.
 std::string NewLabel();

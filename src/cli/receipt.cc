@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include "base/label.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/progress_bar.h"
@@ -21,8 +22,7 @@ std::string JsonMembers(const Receipt& receipt) {
 }
 
 absl::Status CheckLabel(std::string_view label) {
-  constexpr size_t kMaxLabelBytes = 256;
-  if (!label.empty() && label.size() <= kMaxLabelBytes && Printable(label) == label) return absl::OkStatus();
+  if (IsPrintableLabel(label)) return absl::OkStatus();
   return WrongCall(
       absl::StrCat("--label: ", Quoted(label), " is not 1 to ", kMaxLabelBytes, " bytes of printable UTF-8"));
 }

@@ -53,7 +53,7 @@ void LoadQueue::Pull(int link, wire::FrameWriter& writer) {
   load.session = server.session();
   message.set_round(round_);
   message.set_oldest(loads_.begin()->first);
-  writer.Add(load.frame, load.payload->size > 0 ? load.payload : nullptr);
+  writer.Add(load.frame, load.payload);
 }
 
 void LoadQueue::OnLoaded(uint64_t id, const pb::Ended& ended) {

@@ -13,6 +13,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
+#include "base/label.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -22,7 +23,6 @@ namespace {
 using Value = std::string_view;
 using Mode = MergeOptions::Mode;
 
-constexpr size_t kMaxLabelBytes = 256;
 constexpr int64_t kMaxSeconds = 259'200;
 
 // Options, with those that only count in combination.
@@ -330,7 +330,7 @@ absl::StatusOr<LoadOptions> LoadOptions::Parse(const Request& request) {
 }
 
 absl::Status CheckLabel(std::string_view label) {
-  if (label.empty() || label.size() > kMaxLabelBytes || Printable(label) != label) {
+  if (!IsPrintableLabel(label)) {
     return RefusedError(absl::StrCat("a label is 1 to ", kMaxLabelBytes, " bytes of printable UTF-8, and ",
                                      Quoted(label), " is not"));
   }

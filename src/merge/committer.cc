@@ -4,6 +4,7 @@
 
 #include "base/label.h"
 #include "base/status.h"
+#include "sink/calls.h"
 #include "sink/labels.h"
 
 namespace headrace::merge {
@@ -40,9 +41,7 @@ Committer::Progress Committer::Step(const Reservation& reservation, const Waker&
 
 absl::Status Committer::Run(std::span<Request> requests, const Reservation& reservation, const Waker& waker) {
   const auto stopped = [&] {
-    return commit_asked_ ? UnknownOutcomeError(
-                               "the server stopped while the sink was committing, so the outcome is unknown")
-                         : absl::UnavailableError("the server is stopping");
+    return commit_asked_ ? sink::StoppedWhileCommitting() : absl::UnavailableError("the server is stopping");
   };
   if (context_.stop.stop_requested()) return stopped();
   absl::Status written = CatchExceptions("the sink", [&] {
@@ -69,8 +68,7 @@ absl::Status Committer::Begin(std::span<Request> requests, const Waker& waker) {
                               sink::FindLabel(sink_, spec.table, spec.label, spec.fingerprint));
     if (stored) return sink::LabelInUse(spec.table, spec.label);  // AfterFailure makes that its first result.
   }
-  HEADRACE_ASSIGN_OR_RETURN(insert_, sink_.Begin(context_, waker));
-  if (insert_ == nullptr) return absl::InternalError("the sink's Begin returned no insert");
+  HEADRACE_ASSIGN_OR_RETURN(insert_, sink::CheckedBegin(sink_, context_, waker));
 
   loads_.clear();
   for (const Request& request : requests) {
@@ -94,11 +92,7 @@ absl::Status Committer::Begin(std::span<Request> requests, const Waker& waker) {
 
 absl::Status Committer::Write(const Reservation& reservation, const Waker& waker) {
   if (writer_ == nullptr) {
-    auto writer = insert_->NewWriter();
-    if (IsBlocked(writer.status()))
-      return absl::InternalError("the sink's NewWriter must not answer Blocked()");
-    HEADRACE_ASSIGN_OR_RETURN(writer_, std::move(writer));
-    if (writer_ == nullptr) return absl::InternalError("the sink's NewWriter returned no writer");
+    HEADRACE_ASSIGN_OR_RETURN(writer_, sink::CheckedNewWriter(*insert_));
   }
   batch_.reservation = reservation;
   HEADRACE_RETURN_IF_ERROR(writer_->Write(batch_, waker));

@@ -10,6 +10,7 @@
 #include "server/engine.h"
 #include "server/session.h"
 #include "server/sink_calls.h"
+#include "sink/calls.h"
 
 namespace headrace::server {
 
@@ -79,8 +80,7 @@ void Load::Step() {
   } else if (phase_ == Phase::kCommitting && control_idle) {
     Run(control_, [this](Lock& lock) { RunCommit(lock); });
   } else if (phase_ == Phase::kCommitting && halted_ && control_.state == Caller::State::kParked) {
-    failure_ =
-        UnknownOutcomeError("the server stopped while the sink was committing, so the outcome is unknown");
+    failure_ = sink::StoppedWhileCommitting();
     Conclude(EndedWith(failure_));
   }
   if (phase_ == Phase::kEnding && jobs_ == 0) {
@@ -104,8 +104,7 @@ void Load::RunBegin(Lock& lock) {
                                   FindStored(*engine_.sink, spec.table, spec.label, spec.fingerprint));
         if (stored) return absl::OkStatus();
       }
-      HEADRACE_ASSIGN_OR_RETURN(insert_, engine_.sink->Begin(context_, control_.waker));
-      if (insert_ == nullptr) return absl::InternalError("the sink's Begin returned no insert");
+      HEADRACE_ASSIGN_OR_RETURN(insert_, sink::CheckedBegin(*engine_.sink, context_, control_.waker));
       concurrency = insert_->concurrency();
       return absl::OkStatus();
     });

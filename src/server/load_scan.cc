@@ -7,6 +7,7 @@
 #include "server/load.h"
 #include "server/session.h"
 #include "server/sink_calls.h"
+#include "sink/calls.h"
 
 namespace headrace::server {
 
@@ -118,11 +119,8 @@ bool Load::ClaimFor(Task& task) {
 absl::Status Load::WriteBatch(Task& task) {
   if (task.writer == nullptr) {
     const std::lock_guard lock(new_writer_mutex_);
-    auto writer = CatchExceptions("the sink's NewWriter", [&] { return insert_->NewWriter(); });
-    if (IsBlocked(writer.status()))
-      return absl::InternalError("the sink's NewWriter must not answer Blocked()");
+    auto writer = CatchExceptions("the sink's NewWriter", [&] { return sink::CheckedNewWriter(*insert_); });
     HEADRACE_ASSIGN_OR_RETURN(task.writer, std::move(writer));
-    if (task.writer == nullptr) return absl::InternalError("the sink's NewWriter returned no writer");
   }
   return CatchExceptions("the sink's Write", [&] { return task.writer->Write(*task.batch, task.waker); });
 }

@@ -1,0 +1,34 @@
+// What streams and small loads both hold a sink to. These calls may block, and may throw what the sink
+// throws.
+#pragma once
+
+#include <memory>
+
+#include "headrace/sink.h"
+
+namespace headrace::sink {
+
+// Sink::Begin, which may answer Blocked() but not null.
+inline absl::StatusOr<std::unique_ptr<Insert>> CheckedBegin(Sink& sink, const InsertContext& context,
+                                                            const Waker& waker) {
+  auto insert = sink.Begin(context, waker);
+  if (insert.ok() && *insert == nullptr) return absl::InternalError("the sink's Begin returned no insert");
+  return insert;
+}
+
+// Insert::NewWriter, which may answer neither.
+inline absl::StatusOr<std::unique_ptr<Writer>> CheckedNewWriter(Insert& insert) {
+  auto writer = insert.NewWriter();
+  if (IsBlocked(writer.status()))
+    return absl::InternalError("the sink's NewWriter must not answer Blocked()");
+  if (writer.ok() && *writer == nullptr)
+    return absl::InternalError("the sink's NewWriter returned no writer");
+  return writer;
+}
+
+// How a load ends whose Commit is still blocked when the server stops.
+inline absl::Status StoppedWhileCommitting() {
+  return UnknownOutcomeError("the server stopped while the sink was committing, so the outcome is unknown");
+}
+
+}  // namespace headrace::sink
