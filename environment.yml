@@ -28,15 +28,26 @@ dependencies:
   - simdjson
   - croaring
   - cli11
+  - libpq
+  # ADBC and Python
+  - libadbc-driver-manager=1.10
+  - python=3.12
+  - nanobind
+  - scikit-build-core
+  - pip
   # Tests, lint and benchmark peers
   - gtest
   - gmock
   - libarrow-flight=23
-  - python=3.12
   - pyarrow=23
   - python-duckdb=1.5.1
+  - libduckdb=1.5.1
+  - libadbc-driver-sqlite
+  - libadbc-driver-postgresql
   - postgresql
-  - libpq
+  - seaweedfs
+  - pandas
+  - polars
   - curl
   - requests
   - pytest
