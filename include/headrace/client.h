@@ -37,7 +37,9 @@ struct ClientTls {
 };
 
 struct ClientOptions {
-  std::string address = "127.0.0.1:7420";  // HOST:PORT, or [IPv6]:PORT.
+  // HOST:PORT, or [IPv6]:PORT. Servers that share one sink may be listed with commas: the client keeps to
+  // one, and moves to another when it is gone.
+  std::string address = "127.0.0.1:7420";
   // If set, called in place of dialling `address`. Returns a connected stream socket, which the client then
   // owns. Server::ConnectLocally fits here.
   std::function<absl::StatusOr<int>()> connector;

@@ -53,6 +53,9 @@ struct LoadSpec {
   bool replace = false;  // The load's rows replace the table's, atomically.
   OnNewColumn on_new_column = OnNewColumn::kFail;
   std::optional<PositionMove> position;
+  // How long the answer waits for a sink that shows rows only some time after their commit. Past it, the load
+  // succeeds with Receipt::visible false.
+  absl::Duration visible_timeout = absl::Minutes(1);
   Metadata metadata;  // At most 1 MiB.
 };
 
@@ -77,6 +80,7 @@ struct Receipt {
   std::optional<int64_t> snapshot;  // The version that made the rows visible, if the sink has versions.
   bool duplicate = false;           // The label had committed before; this is the receipt of that commit.
   bool durable = true;              // False only in the answer to MergeOptions::Mode::kAsync.
+  bool visible = true;              // False if it has committed, but readers do not see it yet.
   uint64_t bad_rows = 0;            // Left out by the reader, in this call. The sink does not store it.
   Metadata metadata;
 };

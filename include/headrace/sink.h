@@ -79,9 +79,9 @@ class Writer {
 
 // A load's part in a commit.
 struct PendingLoad {
-  // The server has set label, rows and bytes. The sink may add snapshot and metadata. If the label turns out
-  // to have committed before, the sink stores none of its rows and puts the first receipt here, as a
-  // duplicate.
+  // The server has set label, rows and bytes. The sink may add snapshot and metadata, or clear `visible` and
+  // answer Sink::WhenVisible. If the label turns out to have committed before, the sink stores none of its
+  // rows and puts the first receipt here, as a duplicate.
   Receipt receipt;
   uint64_t first_row = 0;  // Where its rows start among those of the insert.
   std::string fingerprint;
@@ -166,6 +166,12 @@ class Sink {
 
   // kAbsent if there is no such label or no such table.
   virtual absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label);
+
+  // For a sink that publishes in the background, and so gives receipts that are not yet `visible`. Calls
+  // `done` at most once, on any thread, with the load's receipt when readers see it. It must not wait for
+  // that. An error only ends the wait: the load has committed.
+  virtual void WhenVisible(const std::string& table, const std::string& label,
+                           std::function<void(absl::StatusOr<Receipt>)> done);
 
   // Unset if the position was never stored.
   virtual absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table,

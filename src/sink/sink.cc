@@ -53,6 +53,11 @@ absl::StatusOr<TableSchema> Sink::Describe(const std::string&) { return Lacks("d
 
 absl::StatusOr<LoadState> Sink::Lookup(const std::string&, const std::string&) { return Lacks("labels"); }
 
+void Sink::WhenVisible(const std::string&, const std::string&,
+                       std::function<void(absl::StatusOr<Receipt>)> done) {
+  done(Lacks("waiting until a load is visible"));
+}
+
 absl::StatusOr<std::optional<std::string>> Sink::ReadPosition(const std::string&, const std::string&) {
   return Lacks("positions");
 }

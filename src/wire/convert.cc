@@ -85,6 +85,7 @@ pb::Open ToWire(const LoadSpec& spec) {
     position.set_expected(spec.position->expected.value_or(""));
     position.set_value(spec.position->value);
   }
+  open.set_visible_timeout_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spec.visible_timeout)));
   ToWire(spec.metadata, *open.mutable_metadata());
   return open;
 }
@@ -93,20 +94,22 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
   if (!pb::Open::Order_IsValid(open.order()) || !pb::Open::OnNewColumn_IsValid(open.on_new_column())) {
     return RefusedError("the load asks for an order or an on_new_column that this server does not know");
   }
-  LoadSpec spec{.table = open.table(),
-                .format = open.format(),
-                .schema = open.schema(),
-                .order = open.order() == pb::Open::PARALLEL    ? Order::kParallel
-                         : open.order() == pb::Open::UNORDERED ? Order::kUnordered
-                                                               : Order::kSerial,
-                .label = open.label(),
-                .fingerprint = open.fingerprint(),
-                .create_if_missing = open.create_if_missing(),
-                .replace = open.replace(),
-                .on_new_column = open.on_new_column() == pb::Open::ADD      ? OnNewColumn::kAdd
-                                 : open.on_new_column() == pb::Open::IGNORE ? OnNewColumn::kIgnore
-                                                                            : OnNewColumn::kFail,
-                .metadata = FromWire(open.metadata())};
+  LoadSpec spec{
+      .table = open.table(),
+      .format = open.format(),
+      .schema = open.schema(),
+      .order = open.order() == pb::Open::PARALLEL    ? Order::kParallel
+               : open.order() == pb::Open::UNORDERED ? Order::kUnordered
+                                                     : Order::kSerial,
+      .label = open.label(),
+      .fingerprint = open.fingerprint(),
+      .create_if_missing = open.create_if_missing(),
+      .replace = open.replace(),
+      .on_new_column = open.on_new_column() == pb::Open::ADD      ? OnNewColumn::kAdd
+                       : open.on_new_column() == pb::Open::IGNORE ? OnNewColumn::kIgnore
+                                                                  : OnNewColumn::kFail,
+      .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
+      .metadata = FromWire(open.metadata())};
   if (open.has_position()) {
     spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
     if (open.position().expects_value()) spec.position->expected = open.position().expected();
@@ -125,6 +128,7 @@ pb::Receipt ToWire(const Receipt& receipt) {
   wire.set_snapshot(receipt.snapshot.value_or(0));
   wire.set_duplicate(receipt.duplicate);
   wire.set_not_durable(!receipt.durable);
+  wire.set_not_visible(!receipt.visible);
   ToWire(receipt.metadata, *wire.mutable_metadata());
   return wire;
 }
@@ -136,6 +140,7 @@ Receipt FromWire(const pb::Receipt& receipt) {
           .snapshot = receipt.has_snapshot() ? std::optional(receipt.snapshot()) : std::nullopt,
           .duplicate = receipt.duplicate(),
           .durable = !receipt.not_durable(),
+          .visible = !receipt.not_visible(),
           .metadata = FromWire(receipt.metadata())};
 }
 
