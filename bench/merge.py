@@ -1,26 +1,22 @@
 """Times one-row loads into `headrace serve` against one-row inserts into PostgreSQL.
 
 Each client waits for its answer, and each answer means that the row is synced to disk. Both servers keep
-their data in the same folder, and take turns. A ratio is our rate over the peer's in the same round, so
+their data on the same disk, and take turns. A ratio is our rate over the peer's in the same round, so
 higher is better. Each figure is the median of the rounds.
 """
 
 import argparse
 import json
 import os
-import pwd
-import re
-import signal
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+from loopback import output, postgres
 
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE, note VARCHAR"
 RUNS = [
@@ -44,90 +40,6 @@ RATIOS = {
 IDS_PER_RUN = 10**9
 
 Result = dict[str, float]
-
-
-def output(*command: str | Path, **more: Any) -> str:  # noqa: ANN401
-    done = subprocess.run(command, capture_output=True, text=True, **more)
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} failed: {done.stderr}")
-    return str(done.stdout).strip()
-
-
-def copy_postgres(into: Path) -> Path:
-    """Copies the installation to where another user can run it, and returns its folder of programs."""
-    programs, modules, shared = map(
-        Path, output("pg_config", "--bindir", "--pkglibdir", "--sharedir").splitlines()
-    )
-    prefix = programs.parent
-    files = [programs / "initdb", programs / "postgres", modules / "plpgsql.so", modules / "dict_snowball.so"]
-    libraries = {Path(os.path.normpath(name)) for name in re.findall(r"=> (\S+)", output("ldd", *files))}
-    files += [library for library in libraries if library.is_relative_to(prefix)]
-    for pattern in (
-        "*.sql",
-        "*.bki",
-        "sql_features.txt",
-        "*.sample",
-        "timezonesets/*",
-        "tsearch_data/*",
-        "extension/plpgsql*",
-    ):
-        files += shared.glob(pattern)
-    # The programs have their prefix compiled in. Slashes pad the new one to the same length.
-    new_prefix = bytes(into).rjust(len(bytes(prefix)), b"/")
-    if len(new_prefix) > len(bytes(prefix)):
-        sys.exit(
-            f"cannot move PostgreSQL from {prefix} to the longer path {into}; run as another user than root"
-        )
-    for file in files:
-        copy = into / file.relative_to(prefix)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(file.read_bytes().replace(bytes(prefix), new_prefix))
-        copy.chmod(0o755)
-        for folder in copy.relative_to(into).parents:
-            (into / folder).chmod(0o755)
-    return into / programs.name
-
-
-def sql(address: str, statement: str) -> str:
-    return output("psql", "-XAtc", statement, f"postgresql://bench@{address}/postgres")
-
-
-@contextmanager
-def postgres(scratch: Path, spare: Path) -> Iterator[str]:
-    """Yields the address of a new server with the default settings, whose table has no index to keep up."""
-    data = scratch / "postgres"
-    data.mkdir()
-    programs = Path(output("pg_config", "--bindir"))
-    launch: dict[str, Any] = {"cwd": data, "env": {"TZ": "GMT"}}
-    if os.geteuid() == 0:  # PostgreSQL will not run as root, and root's own folders are closed to others.
-        nobody = pwd.getpwnam("nobody")
-        scratch.chmod(0o711)
-        os.chown(data, nobody.pw_uid, nobody.pw_gid)
-        programs = copy_postgres(spare)
-        launch |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-    output(
-        programs / "initdb", "-D", data, "-U", "bench", "-A", "trust", "-E", "UTF8", "--locale=C", **launch
-    )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    command: list[str | Path] = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", ""]
-    log = scratch / "postgres.log"
-    with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **launch) as server:
-        try:
-            while (
-                subprocess.run(["pg_isready", "-q", "-h", "127.0.0.1", "-p", port, "-U", "bench"]).returncode
-                != 0
-            ):
-                if server.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.05)
-            address = f"127.0.0.1:{port}"
-            if {sql(address, f"SHOW {setting}") for setting in ("fsync", "synchronous_commit")} != {"on"}:
-                sys.exit("PostgreSQL does not sync its commits")
-            sql(address, f"CREATE TABLE events ({COLUMNS.replace('DOUBLE', 'DOUBLE PRECISION')})")
-            yield address
-        finally:
-            server.send_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -164,14 +76,14 @@ def count_rows(lake: Path) -> str:
 
 def compare(scratch: Path, rounds: int, seconds: float) -> None:
     results: dict[tuple[str, int], list[Result]] = {run: [] for run in RUNS}
-    with (
-        tempfile.TemporaryDirectory(prefix="pg", dir="/tmp") as spare,
-        postgres(scratch, Path(spare)) as peer,
-        headrace(scratch / "lake") as (native, http),
-    ):
-        print(f"PostgreSQL {sql(peer, 'SHOW server_version')}, {len(os.sched_getaffinity(0))} cores")
+    with postgres() as peer, headrace(scratch / "lake") as (native, http):
+        if {peer.sql(f"SHOW {setting}") for setting in ("fsync", "synchronous_commit")} != {"on"}:
+            sys.exit("PostgreSQL does not sync its commits")
+        # It has no index to keep up.
+        peer.sql(f"CREATE TABLE events ({COLUMNS.replace('DOUBLE', 'DOUBLE PRECISION')})")
+        print(f"PostgreSQL {peer.sql('SHOW server_version')}, {len(os.sched_getaffinity(0))} cores")
         addresses = {
-            "postgres": peer,
+            "postgres": peer.address,
             "native": native,
             "unmerged": native,
             "shared": native,
@@ -183,7 +95,7 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
             results[kind, clients].append(result)
         theirs = [result for run in RUNS if run[0] == "postgres" for result in results[run]]
         ours = [result for run in RUNS if run[0] != "postgres" for result in results[run]]
-        check_count("PostgreSQL", sql(peer, "SELECT count(*) FROM events"), theirs)
+        check_count("PostgreSQL", peer.sql("SELECT count(*) FROM events"), theirs)
         check_count("the lake", count_rows(scratch / "lake"), ours)
 
     for (kind, clients), each in results.items():

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import loopback
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -87,6 +88,13 @@ def headrace(tmp_path):
 def where(request, headrace):
     """The options that send a load to the lake: directly, and through a real server."""
     return ("--lake", "lake") if request.param == "lake" else ("--server", headrace.serve().address)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One real server for all tests. Each takes its own `new_database()`."""
+    with loopback.postgres("fsync=off") as server:
+        yield server
 
 
 @pytest.fixture

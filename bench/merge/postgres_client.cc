@@ -10,7 +10,7 @@
 namespace headrace::bench {
 
 Sender ConnectPostgres(const std::string& address) {
-  const std::string uri = "postgresql://bench@" + address + "/postgres?sslmode=disable&gssencmode=disable";
+  const std::string uri = "postgresql://tester@" + address + "/postgres?sslmode=disable&gssencmode=disable";
   const std::shared_ptr<PGconn> connection(PQconnectdb(uri.c_str()), PQfinish);
   const auto check = [connection](PGresult* result) {
     if (PQresultStatus(result) != PGRES_COMMAND_OK) Die(PQerrorMessage(connection.get()));

@@ -1,4 +1,5 @@
-// The built-in store: a DuckLake 1.0 lake, which is a folder of Parquet files and a SQL catalog.
+// The built-in store: a DuckLake 1.0 lake, which is Parquet files and a SQL catalog. The files are in a
+// folder or on S3, and the catalog in SQLite or PostgreSQL.
 //
 // A table's name is TABLE or SCHEMA.TABLE, and matches whatever the case of its ASCII letters. The schema is
 // `main` unless one is given. A part that holds a dot goes in double quotes, as in SQL.
@@ -32,6 +33,14 @@ struct LakeOptions {
   absl::Duration busy_timeout = absl::Seconds(60);
   // How long a label that commits through this object is remembered. A retry after that loads its rows again.
   absl::Duration label_retention = absl::Hours(7 * 24);
+  // Where a lake that is created keeps its files: a folder, or s3://BUCKET/PREFIX. Only a PostgreSQL catalog
+  // needs it; a SQLite one has data/ beside it by default. The catalog remembers it, and refuses another.
+  std::string data_path;
+  // Such as http://127.0.0.1:8333. Empty: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or else AWS itself. The
+  // region and the credentials come from the usual AWS variables and files.
+  std::string s3_endpoint;
+  // Others take over the work of a process that has been silent for this long. From 100 ms to a day.
+  absl::Duration lease_time = absl::Seconds(30);
 };
 
 // DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
@@ -109,7 +118,8 @@ struct ScanOptions {
 };
 
 struct RewriteOptions {
-  // For the rows that are being sorted. What does not fit goes to files in the lake's folder.
+  // For the rows that are being sorted. What does not fit goes to files in the lake's data folder, or in
+  // the temporary folder if its data is on S3.
   size_t memory_bytes = size_t{1} << 30;
   int threads = 0;       // Zero: one for each core.
   std::stop_token stop;  // Ends the call with Cancelled. What it has committed by then stays.
@@ -159,7 +169,8 @@ struct UpkeepOptions {
 // a table returns NotFound if there is none. Sinks and readers stay valid after the Lake is gone.
 class Lake {
  public:
-  // `location` is the lake's folder. NotFound if it holds no lake and none may be created.
+  // `location` is the lake's folder, or a postgresql:// URI as libpq reads it. NotFound if it holds no lake
+  // and none may be created.
   static absl::StatusOr<std::shared_ptr<Lake>> Open(const std::string& location, LakeOptions options = {});
 
   Lake(const Lake&) = delete;
