@@ -33,6 +33,10 @@ struct LakeOptions {
   absl::Duration busy_timeout = absl::Seconds(60);
   // How long a label that commits through this object is remembered. A retry after that loads its rows again.
   absl::Duration label_retention = absl::Hours(7 * 24);
+  // For tables with a primary key: half caches their indexes, and half holds the rows being published.
+  size_t key_memory_bytes = size_t{256} << 20;
+  // Commits to such a table wait while this many of its earlier ones are not yet visible.
+  int max_waiting_versions = 64;
   // Where a lake that is created keeps its files: a folder, or s3://BUCKET/PREFIX. Only a PostgreSQL catalog
   // needs it; a SQLite one has data/ beside it by default. The catalog remembers it, and refuses another.
   std::string data_path;
@@ -44,7 +48,8 @@ struct LakeOptions {
 };
 
 // DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
-// parquet_row_group_size, data_inlining_row_limit and sort_on_insert.
+// parquet_row_group_size, data_inlining_row_limit and sort_on_insert. For a table with a primary key, also
+// async_publish and deleted_key_retention.
 using TableOptions = std::map<std::string, std::string>;
 
 struct SortKey {
@@ -56,7 +61,12 @@ using SortOrder = std::vector<SortKey>;
 
 // How a table arranges its rows in files.
 struct TableLayout {
-  SortOrder sorted_by;  // Empty: in the order in which they were loaded.
+  SortOrder sorted_by;  // Empty: by the key if there is one, or else in the order of loading.
+  // The columns of the primary key, which become NOT NULL. Every load into a table that has one is an upsert,
+  // and a row whose column `__op` is 1 or "delete" deletes its key. The rest needs a key. None can change.
+  std::vector<std::string> key;
+  int buckets = 1;       // The table's tablets, from 1 to 256. The first key column's hash chooses one.
+  std::string sequence;  // Of two rows with one key, the larger value here wins. Empty: the later row does.
 };
 
 // Changes that are made together, in this order. Only top-level columns can change.
@@ -91,6 +101,24 @@ struct TableInfo {
   uint64_t unsorted_files = 0;     // Not known to be in that order.
   uint64_t overlapping_files = 0;  // Whose range of the first sort column meets that of another sorted run.
   uint64_t overlap_depth = 0;      // The most runs that one value of that column may be in. One is ideal.
+  // As in TableLayout. Empty and zero without a primary key.
+  std::vector<std::string> key;
+  int buckets = 0;
+  std::string sequence;
+  uint64_t waiting_versions = 0;  // Commits that readers do not see yet.
+};
+
+// What one Lake object has done for tables with a primary key, since it was opened.
+struct PublishStats {
+  uint64_t versions_published = 0;
+  uint64_t publishes = 0;         // Transactions that made one or more versions visible.
+  uint64_t failures = 0;          // Attempts that failed. Each is retried.
+  uint64_t conflicts = 0;         // Attempts that were redone, because another writer changed the table.
+  uint64_t writer_waits = 0;      // Times that a commit met LakeOptions::max_waiting_versions.
+  uint64_t waiting_versions = 0;  // Now, in the tables that it is publishing.
+  uint64_t index_memory_bytes = 0;
+  uint64_t index_bytes_read = 0;  // From stored indexes.
+  uint64_t rows_indexed = 0;      // Whose keys were read from data files.
 };
 
 // Keeps the rows whose column compares so with the value. NULL never does, and NaN is above every number.
@@ -211,6 +239,13 @@ class Lake {
 
   // The number of rows that Scan would return.
   absl::StatusOr<uint64_t> Count(const std::string& table, const ScanOptions& options = {}) const;
+
+  // Makes visible what has committed to a table with a primary key; to all of them if `table` is empty.
+  // Loads do that in the background for as long as the Lake or a sink lives, and RunUpkeep does it for
+  // processes that have died. Call it before an exit that should leave nothing waiting.
+  absl::Status Publish(const std::string& table = "");
+
+  PublishStats publish_stats() const;
 
   // Moves the table's inlined rows to files, in its sort order. Like Compact, it runs beside loads, and
   // changes no row and no row id of any snapshot.
