@@ -14,6 +14,7 @@ endfunction()
 headrace_test(core_test
   SOURCES
     client/resume_test.cc
+    client/servers_test.cc
     client/stamper_test.cc
     client/stream_test.cc
     merge/pipes_test.cc
@@ -23,6 +24,7 @@ headrace_test(core_test
     server/failure_test.cc
     server/memory_test.cc
     server/reassembly_test.cc
+    server/visibility_test.cc
     simulation/host.cc
     simulation/simulation_test.cc
     simulation/world.cc

@@ -2,6 +2,10 @@
 
 #include <utility>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
 #include "base/label.h"
 #include "base/status.h"
 #include "client/engine.h"
@@ -13,6 +17,8 @@ namespace {
 
 using absl::StatusOr;
 using client::WaitForCallback;
+
+constexpr size_t kMaxAddresses = 256;
 
 absl::Status Check(const ClientOptions& options) {
   const auto wrong = [](const char* rule) {
@@ -28,18 +34,29 @@ absl::Status Check(const ClientOptions& options) {
   return absl::OkStatus();
 }
 
-StatusOr<client::LinkPool::Route> RouteOf(const ClientOptions& options) {
-  client::LinkPool::Route route;
-  if (!options.connector) {
-    HEADRACE_ASSIGN_OR_RETURN(route.address, wire::Address::Parse(options.address));
+StatusOr<std::vector<client::LinkPool::Route>> RoutesOf(const ClientOptions& options) {
+  std::vector<client::LinkPool::Route> routes;
+  if (options.connector) {
+    routes.emplace_back();
+  } else {
+    for (const auto address : absl::StrSplit(options.address, ',')) {
+      if (routes.size() == kMaxAddresses) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("the list of addresses is over the limit of ", kMaxAddresses));
+      }
+      HEADRACE_ASSIGN_OR_RETURN(routes.emplace_back().address,
+                                wire::Address::Parse(std::string(absl::StripAsciiWhitespace(address))));
+    }
   }
-  if (const auto& tls = options.tls) {
+  const std::optional<ClientTls>& tls = options.tls;
+  if (!tls) return routes;
+  for (client::LinkPool::Route& route : routes) {
     HEADRACE_ASSIGN_OR_RETURN(
         route.tls,
         wire::TlsContext::ForClient({tls->certificate_file, tls->key_file, tls->ca_file},
                                     tls->server_name.empty() ? route.address.host : tls->server_name));
   }
-  return route;
+  return routes;
 }
 
 // All of a small load but its callback.
@@ -108,9 +125,9 @@ Client::~Client() { Close(); }
 
 StatusOr<std::unique_ptr<Client>> Client::Create(ClientOptions options) {
   HEADRACE_RETURN_IF_ERROR(Check(options));
-  HEADRACE_ASSIGN_OR_RETURN(const client::LinkPool::Route route, RouteOf(options));
+  HEADRACE_ASSIGN_OR_RETURN(const auto routes, RoutesOf(options));
   return CatchExceptions("starting the client", [&]() -> StatusOr<std::unique_ptr<Client>> {
-    return std::unique_ptr<Client>(new Client(std::make_shared<client::Engine>(std::move(options), route)));
+    return std::unique_ptr<Client>(new Client(std::make_shared<client::Engine>(std::move(options), routes)));
   });
 }
 

@@ -20,8 +20,8 @@ absl::Status Closed() { return absl::CancelledError("the client was closed"); }
 
 }  // namespace
 
-Engine::Engine(ClientOptions options, LinkPool::Route route)
-    : commons_(std::move(options)), links_(commons_.options, std::move(route), *this) {
+Engine::Engine(ClientOptions options, std::vector<LinkPool::Route> routes)
+    : commons_(std::move(options)), links_(commons_.options, std::move(routes), *this) {
   Exclusively([&] { ScheduleTick(); });
 }
 

@@ -22,7 +22,7 @@ class Engine final : private LinkPool::Owner {
  public:
   using OnResponse = std::function<void(absl::StatusOr<pb::Response>)>;
 
-  Engine(ClientOptions options, LinkPool::Route route);
+  Engine(ClientOptions options, std::vector<LinkPool::Route> routes);
 
   const ClientOptions& options() const { return commons_.options; }
 
@@ -65,6 +65,7 @@ class Engine final : private LinkPool::Owner {
 
   void Exclusively(const std::function<void()>& step) override;
   bool NeedsServer() const override;
+  bool HasStreams() const override { return !senders_.empty(); }
   bool HasOutput(int link) const override;
   void Pull(int link, wire::FrameWriter& writer) override;
   void OnWelcome(int link, const pb::Welcome& welcome) override;

@@ -8,6 +8,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -20,6 +21,7 @@ namespace {
 
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(5);
 constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
+constexpr absl::Duration kListPatience = absl::Seconds(5);
 
 }  // namespace
 
@@ -51,9 +53,10 @@ class LinkPool::Link final : public wire::Channel {
   const int index_;
 };
 
-LinkPool::LinkPool(const ClientOptions& options, Route route, Owner& owner)
+LinkPool::LinkPool(const ClientOptions& options, std::vector<Route> routes, Owner& owner)
     : options_(options),
-      route_(std::move(route)),
+      routes_(std::move(routes)),
+      choice_(routes_.size(), RandomNumber() >> 1),
       owner_(owner),
       client_id_(RandomId()),
       slots_(options.connections) {
@@ -86,15 +89,22 @@ void LinkPool::Kick() {
   }
 }
 
+absl::Duration LinkPool::DialPatience() const {
+  if (routes_.size() == 1) return options_.connect_timeout;
+  // A frozen server must leave time for the others.
+  return std::min(options_.connect_timeout / (std::ssize(routes_) + 1), kListPatience);
+}
+
 void LinkPool::Dial(int index) {
   slots_[index].state = Slot::State::kDialling;
+  slots_[index].route = choice_.next();
   auto done = [this, index](const absl::StatusOr<int>& fd) {
     owner_.Exclusively([&] { OnDialled(index, fd); });
   };
   if (options_.connector) {
     LoopOf(index).Post([this, done] { done(CatchExceptions("the connector", options_.connector)); });
   } else {
-    LoopOf(index).Dial(route_.address, options_.connect_timeout, done);
+    LoopOf(index).Dial(routes_[choice_.next()].address, DialPatience(), done);
   }
 }
 
@@ -112,7 +122,7 @@ void LinkPool::OnDialled(int index, const absl::StatusOr<int>& fd) {
   hello.set_client_id(client_id_);
   hello.set_token(options_.token);
   slot.link = std::make_shared<Link>(*this, index);
-  slot.link->Start(*fd, route_.tls);
+  slot.link->Start(*fd, routes_[slot.route].tls);
 }
 
 absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
@@ -126,6 +136,13 @@ absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
   if (welcome.version() != wire::kVersion || welcome.max_message_bytes() < 1024 || welcome.lease_ms() == 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("the server's handshake is not that of wire version ", wire::kVersion));
+  }
+  const ServerChoice::Verdict verdict =
+      choice_.OnWelcome(slot.route, welcome.server(), AnyIs(Slot::State::kReady), owner_.HasStreams());
+  if (verdict != ServerChoice::Verdict::kKeep) {
+    slot.turned_down = true;
+    if (verdict == ServerChoice::Verdict::kSearch) slot.backoff = absl::ZeroDuration();
+    return absl::UnavailableError("another server has answered in its place");
   }
   slot.state = Slot::State::kReady;
   slot.backoff = absl::ZeroDuration();
@@ -160,12 +177,17 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
     owner_.OnLinkLost(index);
   }
 
+  if (!std::exchange(slot.turned_down, false) && !was_ready && !AnyIs(Slot::State::kReady)) {
+    choice_.OnFailure(slot.route);
+    if (!choice_.tried_all()) slot.backoff = absl::ZeroDuration();
+  }
+
   const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
   const bool alone =
       !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);
   // A handshake that fails is no reason to end loads that other connections are carrying.
   const bool fatal = !passing && (was_ready || !AnyIs(Slot::State::kReady));
-  if (fatal || (!ever_ready_ && alone)) GiveUp(cause);
+  if (fatal || (!ever_ready_ && alone && choice_.tried_all())) GiveUp(cause);
 
   LoopOf(index).PostAfter(
       slot.backoff, [this, index] { owner_.Exclusively([&] { slots_[index].state = Slot::State::kDown; }); });
@@ -174,7 +196,10 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
 
 void LinkPool::GiveUp(const absl::Status& cause) {
   down_since_ = absl::InfiniteFuture();
-  const std::string server = options_.connector ? "the server" : "the server at " + route_.address.ToString();
+  const std::string server = options_.connector    ? "the server"
+                             : routes_.size() == 1 ? "the server at " + routes_[0].address.ToString()
+                                                   : (ever_ready_ ? "every server of " : "any server of ") +
+                                                         Printable(options_.address);
   // Whatever went wrong, it was not the load's data.
   const absl::StatusCode code =
       absl::IsInvalidArgument(cause) ? absl::StatusCode::kFailedPrecondition : cause.code();
@@ -189,7 +214,7 @@ void LinkPool::Tick(absl::Time now, const std::vector<uint64_t>& streams) {
   for (Slot& slot : slots_) {
     if (slot.link == nullptr) continue;
     const bool ready = slot.state == Slot::State::kReady;
-    const absl::Duration patience = ready ? lease_ / 2 + tick_period() : options_.connect_timeout;
+    const absl::Duration patience = ready ? lease_ / 2 + tick_period() : DialPatience();
     if (now - slot.link->last_heard() > patience) {
       slot.link->Close(absl::UnavailableError("no answer for " + absl::FormatDuration(patience)));
     } else if (ready && beat && slot.own_frames.empty()) {

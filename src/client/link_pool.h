@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/server_choice.h"
 #include "headrace/client.h"
 #include "wire/address.h"
 #include "wire/event_loop.h"
@@ -23,6 +24,8 @@ class LinkPool {
 
     // Whether lost connections should be dialled again now.
     virtual bool NeedsServer() const = 0;
+    // Whether a move to another server would cost a stream.
+    virtual bool HasStreams() const = 0;
     virtual bool HasOutput(int link) const = 0;
     virtual void Pull(int link, wire::FrameWriter& writer) = 0;
     virtual void OnWelcome(int link, const pb::Welcome& welcome) = 0;
@@ -37,7 +40,8 @@ class LinkPool {
     std::shared_ptr<const wire::TlsContext> tls;  // May be null.
   };
 
-  LinkPool(const ClientOptions& options, Route route, Owner& owner);
+  // `routes` is not empty.
+  LinkPool(const ClientOptions& options, std::vector<Route> routes, Owner& owner);
   ~LinkPool();
 
   // Dials what is missing, and has an idle connection pull if the owner has output.
@@ -59,8 +63,10 @@ class LinkPool {
   struct Slot {
     enum class State { kDown, kDialling, kGreeting, kReady, kBackingOff };
     State state = State::kDown;
+    size_t route = 0;
     std::shared_ptr<Link> link;
-    bool idle = false;  // Its last pull left nothing behind.
+    bool turned_down = false;  // It has reached the wrong server.
+    bool idle = false;         // Its last pull left nothing behind.
     bool was_ready = false;
     std::vector<pb::Frame> own_frames;  // Hello and heartbeats.
     absl::Duration backoff;
@@ -68,6 +74,8 @@ class LinkPool {
 
   wire::EventLoop& LoopOf(int index) { return *loops_[index % loops_.size()]; }
   bool AnyIs(Slot::State state) const;
+  // How long one address may take to connect, and to greet.
+  absl::Duration DialPatience() const;
   void Dial(int index);
   void OnDialled(int index, const absl::StatusOr<int>& fd);
   absl::Status OnFrame(int index, const pb::Frame& frame);
@@ -76,7 +84,8 @@ class LinkPool {
   void GiveUp(const absl::Status& cause);
 
   const ClientOptions& options_;
-  const Route route_;
+  const std::vector<Route> routes_;
+  ServerChoice choice_;
   Owner& owner_;
   const std::string client_id_;
   std::vector<std::unique_ptr<wire::EventLoop>> loops_;

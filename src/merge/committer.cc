@@ -140,6 +140,7 @@ void Committer::GiveReceipts(std::span<Request> requests) {
                                .rows = request.chunk.rows,
                                .bytes = request.chunk.rows == 0 ? 0 : request.chunk.size(),
                                .snapshot = load.receipt.snapshot,
+                               .visible = load.receipt.visible,
                                .metadata = load.receipt.metadata};
     } else {
       request.result = std::move(load.receipt);

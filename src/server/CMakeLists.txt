@@ -17,5 +17,6 @@ headrace_library(server
     sink_calls.cc
     spill_file.cc
     task_pool.cc
+    visibility.cc
   PUBLIC headrace::sink
   PRIVATE headrace::merge headrace::wire OpenSSL::Crypto)

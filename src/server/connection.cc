@@ -25,11 +25,15 @@ Connection::Connection(Engine& engine, wire::EventLoop& loop, bool local)
     : Channel(loop), engine_(engine), local_(local), accepted_(wire::SteadyNow()) {}
 
 void Connection::Send(pb::Frame frame) {
+  Queue(std::move(frame));
+  Wake();
+}
+
+void Connection::Queue(pb::Frame frame) {
   // Past the limit nothing more is kept, and the next read or write closes the connection.
   if (closed_ || unread_bytes_ > kMaxUnreadBytes) return;
   unread_bytes_ += sizeof frame + frame.ByteSizeLong();
   outgoing_.push_back(std::move(frame));
-  Wake();
 }
 
 void Connection::SendAck(uint64_t stream) {
@@ -37,7 +41,28 @@ void Connection::SendAck(uint64_t stream) {
   Wake();
 }
 
-absl::Status Connection::AnswerLater(const pb::Frame& question, std::function<pb::Frame()> answer) {
+void Connection::SendWhenVisible(const std::string& table, pb::Frame frame) {
+  std::vector<pb::Receipt*> hidden;
+  const auto answer = std::make_shared<pb::Frame>(std::move(frame));
+  if (answer->has_response()) {
+    for (pb::Receipt& receipt : *answer->mutable_response()->mutable_receipts()) {
+      if (receipt.not_visible()) hidden.push_back(&receipt);
+    }
+  } else if (AwaitsVisibility(answer->ended())) {
+    hidden.push_back(answer->mutable_ended()->mutable_receipt());
+  }
+  if (hidden.empty()) return Send(std::move(*answer));
+  // They have committed together, and so become visible together.
+  engine_.visibility.Await(table, hidden.back()->label(), LoadSpec().visible_timeout,
+                           [this, self = shared_from_this(), answer, hidden](const auto& visible) {
+                             for (pb::Receipt* receipt : hidden) MarkVisible(*receipt, visible);
+                             const std::lock_guard lock(engine_.mutex);
+                             Send(std::move(*answer));
+                           });
+}
+
+absl::Status Connection::AnswerLater(const pb::Frame& question, const std::string& table,
+                                     std::function<pb::Frame()> answer) {
   const size_t weight = wire::WeightOfRequest(question.ByteSizeLong());
   // Twice what a client allows itself, which leaves room for requests that it has given up on.
   if (questions_weight_ + weight > 2 * wire::kMaxRequestWeight) {
@@ -45,11 +70,11 @@ absl::Status Connection::AnswerLater(const pb::Frame& question, std::function<pb
                                   " of requests are waiting on one connection");
   }
   questions_weight_ += weight;
-  engine_.RunRequest([this, self = shared_from_this(), weight, answer = std::move(answer)] {
-    const pb::Frame frame = answer();
+  engine_.RunRequest([this, self = shared_from_this(), weight, table, answer = std::move(answer)] {
+    pb::Frame frame = answer();
     const std::lock_guard lock(engine_.mutex);
     questions_weight_ -= weight;
-    Send(frame);
+    SendWhenVisible(table, std::move(frame));
   });
   return absl::OkStatus();
 }
@@ -87,7 +112,7 @@ absl::Status Connection::Greet(const pb::Frame& frame) {
     engine_.stats.access_refusals += known.ok() ? 0 : 1;
     HEADRACE_ASSIGN_OR_RETURN(user, std::move(known));
   }
-  session_ = &engine_.SessionOf(user, hello.client_id());
+  HEADRACE_ASSIGN_OR_RETURN(session_, engine_.SessionOf(user, hello.client_id()));
   pb::Frame reply;
   pb::Welcome& welcome = *reply.mutable_welcome();
   welcome.set_version(wire::kVersion);
@@ -95,6 +120,7 @@ absl::Status Connection::Greet(const pb::Frame& frame) {
   welcome.set_lease_ms(absl::ToInt64Milliseconds(engine_.options.lease));
   welcome.set_max_load_bytes(engine_.merger.max_load_bytes());
   welcome.set_session(session_->id());
+  welcome.set_server(engine_.id);
   Send(reply);
   session_->Attach(*this);
   return absl::OkStatus();

@@ -23,10 +23,13 @@ class Connection final : public wire::Channel {
   Connection(Engine& engine, wire::EventLoop& loop, bool local);
 
   void Send(pb::Frame frame);
+  // The same, but the caller must follow it with Wake or WriteHere.
+  void Queue(pb::Frame frame);
   // Sends the stream's credit and loan as they will be when the socket has room.
   void SendAck(uint64_t stream);
   // Runs `answer` on the task pool, without the lock, and sends what it returns.
-  absl::Status AnswerLater(const pb::Frame& question, std::function<pb::Frame()> answer);
+  absl::Status AnswerLater(const pb::Frame& question, const std::string& table,
+                           std::function<pb::Frame()> answer);
 
   // Closes the connection if its client has been silent, or slow to greet.
   void Expire(absl::Time now);
@@ -39,6 +42,7 @@ class Connection final : public wire::Channel {
   void Pull(wire::FrameWriter& writer) override;
   void OnClosing(const absl::Status& cause, wire::FrameWriter& writer) override;
 
+  void SendWhenVisible(const std::string& table, pb::Frame frame);
   absl::Status Greet(const pb::Frame& frame);
   bool Admit(const pb::Frame& frame, size_t payload_bytes);
   absl::StatusOr<std::vector<Chunk>> Unpack(const pb::Data& data);

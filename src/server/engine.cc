@@ -7,6 +7,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/connection.h"
@@ -44,7 +45,8 @@ void Mailbox::Close() {
 
 Engine::Engine(std::shared_ptr<Sink> target, Capabilities declared, ServerOptions checked,
                const MemoryPlan& plan, Gate guard)
-    : sink(std::move(target)),
+    : id(RandomNumber()),
+      sink(std::move(target)),
       capabilities(declared),
       options(std::move(checked)),
       gate(std::move(guard)),
@@ -99,7 +101,7 @@ void Engine::After(absl::Duration delay, std::function<void()> work) {
 }
 
 void Engine::RequestStop(std::stop_source source) {
-  loops_.front()->Post([source = std::move(source)]() mutable { source.request_stop(); });
+  PostUnlocked([source = std::move(source)]() mutable { source.request_stop(); });
 }
 
 void Engine::Log(LogLevel level, std::string_view message) const { wire::Log(options.log, level, message); }
@@ -124,8 +126,10 @@ void Engine::OnClosed(Connection& connection) {
   changed_.notify_all();
 }
 
-Session& Engine::SessionOf(const std::optional<std::string>& user, const std::string& client_id) {
-  return sessions_.try_emplace({user, client_id}, *this, user).first->second;
+absl::StatusOr<Session*> Engine::SessionOf(const std::optional<std::string>& user,
+                                           const std::string& client_id) {
+  if (stopping_ && !sessions_.contains({user, client_id})) return Stopping();
+  return &sessions_.try_emplace({user, client_id}, *this, user).first->second;
 }
 
 LoadState Engine::StateOf(const std::string& table, const std::string& label) const {
@@ -246,6 +250,7 @@ absl::Status Engine::Stop(absl::Duration grace) {
   WaitFor(changed_, lock, grace, [&] { return Idle() || closed_; });
   for (const auto& [key, load] : std::map(loads_)) load->Halt(Stopping());
   if (!merger.idle()) merger.Halt();
+  visibility.Halt();
   const bool idle = WaitFor(changed_, lock, kHaltTime, [&] { return Idle(); });
   if (!std::exchange(closed_, true) && !loops_.empty()) loops_.front()->StopListening();
   for (const auto& [key, connection] : connections_) connection->Close(Stopping());

@@ -21,6 +21,7 @@
 #include "server/session.h"
 #include "server/task_pool.h"
 #include "server/turnstile.h"
+#include "server/visibility.h"
 #include "wire/event_loop.h"
 
 namespace headrace::server {
@@ -54,9 +55,12 @@ class Engine {
   // Runs `work` with the lock held, on a socket thread.
   void Post(std::function<void()> work);
   void After(absl::Duration delay, std::function<void()> work);
+  // The same without the lock.
+  void PostUnlocked(std::function<void()> work) { loops_.front()->Post(std::move(work)); }
 
   // These need the lock.
-  Session& SessionOf(const std::optional<std::string>& user, const std::string& client_id);
+  // Fails for a new client once the server is stopping, so that it can turn to another.
+  absl::StatusOr<Session*> SessionOf(const std::optional<std::string>& user, const std::string& client_id);
   void OnClosed(Connection& connection);
   // Whether the load may start. Ends an earlier stream with its label whose client is gone.
   absl::Status ClaimLabel(const LoadSpec& spec);
@@ -78,6 +82,7 @@ class Engine {
   void RequestStop(std::stop_source source);
   void Log(LogLevel level, std::string_view message) const;
 
+  const uint64_t id;
   const std::shared_ptr<Sink> sink;
   const Capabilities capabilities;
   const ServerOptions options;
@@ -92,6 +97,7 @@ class Engine {
   ServerStats stats;
   Turnstile inserts{capabilities.max_open_inserts};
   Merger merger{*this};
+  Visibility visibility{*this};
   Failures failures;
 
  private:
@@ -99,7 +105,7 @@ class Engine {
 
   wire::EventLoop::Task Locked(std::function<void()> work);
   void Tick();
-  bool Idle() const { return loads_.empty() && merger.idle() && requests_ == 0; }
+  bool Idle() const { return loads_.empty() && merger.idle() && visibility.idle() && requests_ == 0; }
 
   std::vector<std::unique_ptr<wire::EventLoop>> loops_;
   size_t next_loop_ = 0;

@@ -190,7 +190,16 @@ void Load::Conclude(const pb::Ended& ended) {
   if (intake_) intake_->Close();
   if (!failure_.ok()) engine_.RequestStop(stop_);
   engine_.OnConcluded(*this, ended);
-  std::exchange(session_, nullptr)->OnConcluded(id_, ended);
+  // The session keeps this load, and so stays, until it is told.
+  Session* const session = std::exchange(session_, nullptr);
+  if (!AwaitsVisibility(ended)) return session->OnConcluded(id_, ended);
+  engine_.visibility.Await(
+      spec().table, spec().label, spec().visible_timeout,
+      [&engine = engine_, session, id = id_, answer = ended](const auto& visible) mutable {
+        MarkVisible(*answer.mutable_receipt(), visible);
+        const std::lock_guard lock(engine.mutex);
+        session->OnConcluded(id, answer);
+      });
 }
 
 void Load::RunEnd(Lock& lock) {

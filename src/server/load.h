@@ -96,7 +96,7 @@ class Load : public std::enable_shared_from_this<Load> {
   void RunSpill(Intake::SpillJob& job, Lock& lock);
 
   Engine& engine_;
-  Session* session_;  // Null once the client has its answer.
+  Session* session_;  // Null once the outcome is known.
   const uint64_t id_;
   std::stop_source stop_;
   const InsertContext context_;

@@ -13,6 +13,16 @@
 #include "wire/payload.h"
 
 namespace headrace::server {
+namespace {
+
+pb::Frame LoadedFrame(uint64_t id, const pb::Ended& ended) {
+  pb::Frame frame;
+  frame.set_stream(id);
+  *frame.mutable_loaded() = ended;
+  return frame;
+}
+
+}  // namespace
 
 absl::StatusOr<std::optional<merge::Request>> LoadWindow::Admit(Connection& from, const pb::Frame& frame,
                                                                 size_t payload_bytes) {
@@ -33,7 +43,7 @@ absl::StatusOr<std::optional<merge::Request>> LoadWindow::Admit(Connection& from
   }
   if (const auto known = loads_.find(id); known != loads_.end()) {
     ++engine_.stats.messages_duplicated;
-    if (known->second) Send(id, *known->second);
+    if (known->second) from.Send(LoadedFrame(id, *known->second));
     return std::nullopt;
   }
 
@@ -78,27 +88,30 @@ void LoadWindow::Accept(const pb::Frame& frame, merge::Request request, const ab
   engine_.stats.bytes_received += frame.load().bytes();
   // The session, and so this, stays while a load is unanswered.
   request.done = [this, id](const absl::StatusOr<Receipt>& result) {
-    const std::lock_guard lock(engine_.mutex);
+    std::unique_lock lock(engine_.mutex);
     --unanswered_;
-    Answer(id, result);
+    if (!Record(id, result)) return;
+    if (unanswered_ > 0 || !engine_.merger.drained()) return connection_->Wake();
+    // This thread has nothing else to commit, and waking another would take longer than the write.
+    const std::shared_ptr<wire::Channel> connection = connection_->shared_from_this();
+    lock.unlock();
+    connection->WriteHere();
   };
   const auto answer = engine_.merger.Submit(std::move(request));
   answer ? Answer(id, *answer) : static_cast<void>(++unanswered_);
 }
 
-void LoadWindow::Answer(uint64_t id, const absl::StatusOr<Receipt>& result) {
+bool LoadWindow::Record(uint64_t id, const absl::StatusOr<Receipt>& result) {
   last_active_ = wire::SteadyNow();
   const auto load = loads_.find(id);
-  if (load == loads_.end()) return;  // The client has given up on it.
-  Send(id, load->second.emplace(EndedWith(result)));
+  if (load == loads_.end()) return false;  // The client has given up on it.
+  const pb::Ended& ended = load->second.emplace(EndedWith(result));
+  if (connection_ != nullptr) connection_->Queue(LoadedFrame(id, ended));
+  return connection_ != nullptr;
 }
 
-void LoadWindow::Send(uint64_t id, const pb::Ended& ended) {
-  if (connection_ == nullptr) return;
-  pb::Frame frame;
-  frame.set_stream(id);
-  *frame.mutable_loaded() = ended;
-  connection_->Send(std::move(frame));
+void LoadWindow::Answer(uint64_t id, const absl::StatusOr<Receipt>& result) {
+  if (Record(id, result)) connection_->Wake();
 }
 
 void LoadWindow::Detach(const Connection& connection) {

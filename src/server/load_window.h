@@ -33,8 +33,9 @@ class LoadWindow {
 
  private:
   absl::StatusOr<merge::Request> Charge(const pb::SmallLoad& load);
+  // Keeps the answer. Returns whether it is also queued on `connection_`, which must then write.
+  bool Record(uint64_t id, const absl::StatusOr<Receipt>& result);
   void Answer(uint64_t id, const absl::StatusOr<Receipt>& result);
-  void Send(uint64_t id, const pb::Ended& ended);
 
   Engine& engine_;
   Session& session_;

@@ -155,6 +155,16 @@ void Merger::Run(const std::shared_ptr<Table>& table, Lock& lock) {
   }
 }
 
+void Merger::AnswerWhenVisible(merge::Request& request) {
+  const LoadSpec& spec = request.spec;
+  engine_.visibility.Await(
+      spec.table, spec.label, spec.visible_timeout,
+      [done = std::exchange(request.done, nullptr), receipt = *request.result](const auto& visible) mutable {
+        MarkVisible(receipt, visible);
+        done(std::move(receipt));
+      });
+}
+
 void Merger::Settle(Table& table, std::span<merge::Request> requests, Lock& lock) {
   ServerStats& stats = engine_.stats;
   for (merge::Request& request : requests) {
@@ -169,6 +179,7 @@ void Merger::Settle(Table& table, std::span<merge::Request> requests, Lock& lock
     engine_.failures.Note(table.name, request.spec.label, request.result.status());
     if (request.result.ok()) {
       stats.loads_committed += request.result->duplicate ? 0 : 1;
+      if (!request.result->visible && request.done) AnswerWhenVisible(request);
       continue;
     }
     ++stats.loads_failed;

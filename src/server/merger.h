@@ -36,6 +36,8 @@ class Merger {
   void AfterAnswered(const std::string& table, std::function<void()> then);
 
   bool idle() const { return tables_.empty(); }
+  // Whether every request that has come is settled.
+  bool drained() const { return used_ == 0; }
   // Fails whatever the sink has not been asked to commit.
   void Halt();
 
@@ -60,6 +62,7 @@ class Merger {
   void Wake(const std::shared_ptr<Table>& table);
   void Post(const std::shared_ptr<Table>& table);
   void Run(const std::shared_ptr<Table>& table, Lock& lock);
+  void AnswerWhenVisible(merge::Request& request);
   void Settle(Table& table, std::span<merge::Request> requests, Lock& lock);
   // Returns whether to go on with the next pipe in the same job.
   bool FinishPipe(const std::shared_ptr<Table>& table);

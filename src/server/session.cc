@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/label.h"
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "server/connection.h"
@@ -27,7 +28,7 @@ pb::Frame EndedFrame(uint64_t id, pb::Ended ended) {
 }  // namespace
 
 Session::Session(Engine& engine, std::optional<std::string> user)
-    : engine_(engine), user_(std::move(user)), id_(std::stoull(RandomId().substr(0, 16), nullptr, 16) | 1) {}
+    : engine_(engine), user_(std::move(user)), id_(RandomNumber()) {}
 
 absl::Status Session::Authorize(const std::string& table) const {
   absl::Status verdict = user_ ? engine_.gate.Authorize(*user_, table) : absl::OkStatus();
@@ -146,25 +147,28 @@ absl::Status Session::Ask(Connection& from, const pb::Frame& frame) {
   const absl::Status allowed = Authorize(request.table());
   const LoadState unstored =
       request.names().empty() ? LoadState() : engine_.StateOf(request.table(), request.names(0));
-  return from.AnswerLater(frame, [&engine = engine_, id = frame.stream(), request, allowed, unstored] {
-    pb::Frame reply;
-    reply.set_stream(id);
-    if (allowed.ok()) {
-      *reply.mutable_response() = server::Answer(*engine.sink, request, unstored);
-    } else {
-      *reply.mutable_response()->mutable_error() = wire::ToWire(allowed);
-    }
-    return reply;
-  });
+  return from.AnswerLater(frame, request.table(),
+                          [&engine = engine_, id = frame.stream(), request, allowed, unstored] {
+                            pb::Frame reply;
+                            reply.set_stream(id);
+                            if (allowed.ok()) {
+                              *reply.mutable_response() = server::Answer(*engine.sink, request, unstored);
+                            } else {
+                              *reply.mutable_response()->mutable_error() = wire::ToWire(allowed);
+                            }
+                            return reply;
+                          });
 }
 
 absl::Status Session::SettleForgotten(Connection& from, const pb::Frame& frame) {
   const pb::Finalize& finalize = frame.finalize();
   const absl::Status allowed = Authorize(finalize.table());
-  return from.AnswerLater(frame, [&engine = engine_, id = frame.stream(), finalize, allowed] {
-    return EndedFrame(id, allowed.ok() ? server::SettleForgotten(*engine.sink, engine.capabilities, finalize)
-                                       : EndedWith(UnknownOutcomeOf(finalize.label(), allowed)));
-  });
+  return from.AnswerLater(
+      frame, finalize.table(), [&engine = engine_, id = frame.stream(), finalize, allowed] {
+        return EndedFrame(id, allowed.ok()
+                                  ? server::SettleForgotten(*engine.sink, engine.capabilities, finalize)
+                                  : EndedWith(UnknownOutcomeOf(finalize.label(), allowed)));
+      });
 }
 
 void Session::Open(uint64_t id, const pb::Open& open) {

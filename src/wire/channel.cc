@@ -35,6 +35,7 @@ Channel::Channel(EventLoop& loop) : loop_(loop), last_heard_(absl::ToUnixNanos(S
 
 EventLoop::Task Channel::Then(void (Channel::*step)()) {
   return [self = shared_from_this(), step] {
+    const std::lock_guard lock(self->mutex_);
     if (self->socket_ != nullptr) (self.get()->*step)();
   };
 }
@@ -42,7 +43,9 @@ EventLoop::Task Channel::Then(void (Channel::*step)()) {
 void Channel::Start(int fd, std::shared_ptr<const TlsContext> tls) {
   loop_.Post(
       [this, self = shared_from_this(), tls = std::move(tls), unadopted = std::make_shared<Unadopted>(fd)] {
+        const std::lock_guard lock(mutex_);
         if (closed_) return;
+        plain_ = tls == nullptr;
         auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
         if (socket.ok() && tls != nullptr) socket = tls->Wrap(loop_, *std::move(socket));
         if (!socket.ok()) return Finish(socket.status());
@@ -55,8 +58,18 @@ void Channel::Wake() {
   if (!write_due_.exchange(true)) loop_.Post(Then(&Channel::Write));
 }
 
+void Channel::WriteHere() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || !plain_ || socket_ == nullptr || writer_.queued_bytes() > 0) return Wake();
+  Pull(writer_);
+  // The loop meets an error again, and deals with it.
+  if (writer_.queued_bytes() > 0) writer_.Written(socket_->Write(writer_.Next()).value_or(0));
+  if (writer_.queued_bytes() > 0) Wake();
+}
+
 void Channel::Close(const absl::Status& cause) {
   loop_.Post([this, self = shared_from_this(), cause] {
+    const std::lock_guard lock(mutex_);
     if (socket_ != nullptr) Pull(writer_);
     Finish(cause);
   });
@@ -104,15 +117,17 @@ void Channel::Write() {
     if (*bytes < offered) {
       write_due_ = true;
       awaiting_room_ = true;
-      return socket_->WhenWritable([this, write = Then(&Channel::Write)] {
-        awaiting_room_ = false;
-        write();
-      });
+      return socket_->WhenWritable(Then(&Channel::OnRoom));
     }
     turn += *bytes;
   }
   write_due_ = true;
   loop_.Post(Then(&Channel::Write));
+}
+
+void Channel::OnRoom() {
+  awaiting_room_ = false;
+  Write();
 }
 
 void Channel::Finish(const absl::Status& cause) {

@@ -42,7 +42,7 @@ class Resume : public RelayedRig {
 TEST_F(Resume, ACutAtEveryByteOfALoadLosesAndDoublesNothing) {
   client_options.connections = 1;
   constexpr size_t kHandshakeUp = 66;
-  constexpr size_t kHandshakeDown = 51;
+  constexpr size_t kHandshakeDown = 60;
   uint64_t loads = 0;
   for (const bool up : {true, false}) {
     // Until the cut comes after the last byte.
