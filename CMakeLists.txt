@@ -3,6 +3,7 @@ project(Headrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(HEADRACE_CORE_ONLY "Build only the layers that need no Arrow" OFF)
 option(HEADRACE_DEVELOPER "Build tests, examples and benchmarks, with warnings as errors" OFF)
+option(HEADRACE_PYTHON "Build the Python package" ${HEADRACE_DEVELOPER})
 set(HEADRACE_SANITIZE "" CACHE STRING "Value for -fsanitize=")
 
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -22,6 +23,9 @@ if(NOT HEADRACE_CORE_ONLY)
   add_subdirectory(src/http)
   add_subdirectory(src/lake)
   add_subdirectory(src/cli)
+  if(HEADRACE_PYTHON)
+    add_subdirectory(python)
+  endif()
 endif()
 
 if(HEADRACE_DEVELOPER)

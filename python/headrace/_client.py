@@ -1,0 +1,299 @@
+"""Sending: whole loads, streams, small loads and questions."""
+
+import io
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from headrace import _native
+from headrace._errors import NotFoundError, RefusedError, committing
+from headrace._lake import Lake
+from headrace._resource import Resource
+from headrace._rows import ArrowData, Columns, Rows, batches_of, is_arrow
+from headrace._stream import Stream
+from headrace._values import (
+    AllOptions,
+    Duration,
+    FileOptions,
+    LoadOptions,
+    LoadState,
+    Path,
+    Preview,
+    Receipt,
+    RejectedRow,
+    Tls,
+    check_keywords,
+    choice,
+    load_spec,
+    load_state,
+    path_text,
+    settings,
+    tls_entries,
+)
+
+if TYPE_CHECKING:
+    import pyarrow
+
+type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path]
+
+READER_OPTIONS = ("delimiter", "header", "skip", "null", "decimal", "date_format", "timezone", "encoding")
+
+
+def _is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _pieces(data: object) -> tuple[Any, Iterator[Any]]:
+    """The first table or path of `data`, and the rest."""
+    if is_arrow(data) or _is_path(data):
+        return data, iter(())
+    if isinstance(data, Iterable) and not isinstance(data, Mapping | bytes | io.IOBase):
+        rest = iter(data)
+        for first in rest:
+            return first, rest
+        raise RefusedError("there is nothing to load: no path, and no table to take the columns from")
+    raise TypeError(f"expected Arrow data or paths, not {type(data).__name__}")
+
+
+class _Files:
+    """Paths, and how to read them."""
+
+    def __init__(self, paths: Iterable[Path], options: Mapping[str, Any]) -> None:
+        self.rejects: list[RejectedRow] | None = options.get("rejects")
+        if not isinstance(self.rejects, list | None):
+            raise TypeError(f"rejects must be a list, not {type(self.rejects).__name__}")
+        self.entries = {
+            **({} if self.rejects is None else {"max_bad_rows": 2**64 - 1}),
+            **{name: value for name, value in options.items() if value is not None},
+            "paths": [path_text(path) for path in paths],
+            "reader": settings({name: options.get(name) for name in READER_OPTIONS}),
+        }
+        for path in self.entries["paths"]:
+            if path != "-" and "://" not in path:
+                os.stat(path)
+
+    @contextmanager
+    def reading(self) -> Iterator[list[Any] | None]:
+        rejected: list[Any] = []
+        try:
+            yield None if self.rejects is None else rejected
+        except RefusedError as error:
+            if "-o " in str(error):
+                error.add_note('In Python, -o NAME=VALUE is the keyword argument NAME="VALUE".')
+            raise
+        finally:
+            if self.rejects is not None:
+                self.rejects.extend(map(RejectedRow._make, rejected))
+
+
+class Client(Resource):
+    """Connections to a server, or to a lake that this process then serves to itself. Thread-safe.
+
+    `server` is HOST:PORT, or several with commas. `memory` bounds, in bytes, the rows that are under way.
+    `timeout` is how long a call waits without progress.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        lake: Path | Lake | None = None,
+        token: str | None = None,
+        tls: Tls | None = None,
+        compression: Literal["lz4", "zstd"] | None = None,
+        memory: int | None = None,
+        timeout: Duration = timedelta(minutes=10),
+        connect_timeout: Duration = timedelta(seconds=30),
+    ) -> None:
+        if (server is None) == (lake is None):
+            raise TypeError("give either server or lake")
+        options = {
+            "server": server,
+            "token": token,
+            "compression": choice("compression", compression, (None, "lz4", "zstd")),
+            "timeout": timeout,
+            "connect_timeout": connect_timeout,
+            **tls_entries(tls),
+        }
+        if not isinstance(memory, int | None):
+            raise TypeError(f"memory must be a number of bytes, not {type(memory).__name__}")
+        if memory is not None and memory < 32 << 20:
+            raise RefusedError("memory counts bytes, and must be at least 32 MiB")
+        self._local = None
+        if lake is None:
+            share = None if memory is None else memory // 2
+        elif token or tls:
+            raise TypeError("token and tls are for a server, not a lake")
+        else:
+            # The two halves are a socket pair apart, so most goes to where Parquet is written.
+            share = (memory or 1 << 30) // 8
+            lake = lake if isinstance(lake, Lake) else Lake(lake, create=True)
+            self._local = _native.serve(lake._handle, {"listen": "", "memory": 6 * share})
+        self._for_files = {"memory": share, "retry_for": timeout if lake is None else 0}
+        self._native = _native.connect({**options, "memory": share}, self._local)
+        self._closing = threading.Lock()
+        super().__init__()
+
+    @property
+    def _handle(self) -> _native.Client:
+        self._check_process()
+        return self._native
+
+    def load(self, data: Data, table: str, **options: Unpack[AllOptions]) -> Receipt:
+        """Loads a table, a file, or an iterable of either, in order and as one transaction."""
+        return _plan_load(data, table, options)(self)
+
+    def insert(
+        self,
+        data: ArrowData,
+        table: str,
+        *,
+        merge: Literal["sync", "async", "off"] = "sync",
+        **options: Unpack[LoadOptions],
+    ) -> Receipt:
+        """A small load, of at most 1 MiB, that shares a transaction with those that arrive meanwhile.
+
+        With `merge="async"` it is answered before it is durable, and with "off" it has its own transaction.
+        """
+        spec = load_spec(table, options)
+        mode = choice("merge", merge, ("sync", "async", "off"))
+        batches = batches_of(data)
+        with committing(spec["label"]):
+            return Receipt(*self._handle.insert(batches, spec, mode))
+
+    def stream(
+        self,
+        table: str,
+        columns: Columns,
+        *,
+        order: Literal["serial", "parallel", "unordered"] = "serial",
+        **options: Unpack[LoadOptions],
+    ) -> Stream:
+        """Opens a load with these columns: an Arrow schema, or SQL such as "id BIGINT, name VARCHAR"."""
+        return self._open(columns, load_spec(table, options, order))
+
+    def schema(self, table: str) -> "pyarrow.Schema":
+        """The table's columns."""
+        return self._describe(table).schema
+
+    def lookup(self, table: str, label: str) -> LoadState:
+        return load_state(self._handle.lookup(table, label))
+
+    def position(self, table: str, name: str) -> str | None:
+        """The value to which a load has last moved this position."""
+        return self._handle.position(table, name)
+
+    def commit_prepared(self, table: str, labels: Sequence[str]) -> list[Receipt]:
+        """Commits up to 10,000 prepared loads atomically, in this order. Safe to repeat."""
+        with committing(labels[0] if labels else ""):
+            return [Receipt(*fields) for fields in self._handle.commit_prepared(table, labels)]
+
+    def abort_prepared(self, table: str, label: str) -> None:
+        """Succeeds if there is no such load, and fails if it has committed."""
+        self._handle.abort_prepared(table, label)
+
+    def list_prepared(self, table: str) -> list[LoadState]:
+        return [load_state(fields) for fields in self._handle.list_prepared(table)]
+
+    def close(self) -> None:
+        """Aborts the open streams, and fails the calls that wait."""
+        if self._process != os.getpid():
+            return
+        with self._closing:
+            self._native.close()
+            local, self._local = self._local, None
+        if local is not None:
+            local.stop(timedelta(minutes=1))  # For small loads that were answered before their commit.
+
+    def _open(self, columns: object, spec: dict[str, Any]) -> Stream:
+        return Stream(self._handle.open(columns, spec), spec["label"], self)
+
+    def _describe(self, table: str) -> Rows:
+        columns = self._handle.describe(table)
+        return Rows(lambda: columns)
+
+
+def _plan_load(data: Data, table: str, options: Mapping[str, Any]) -> Callable[[Client], Receipt]:
+    """Checks what it can before there is a client, so that a mistake leaves no new lake behind."""
+    check_keywords(options, AllOptions)
+    for_files = {name: value for name, value in options.items() if name in FileOptions.__annotations__}
+    spec = load_spec(table, {name: value for name, value in options.items() if name not in for_files})
+    first, rest = _pieces(data)
+
+    if _is_path(first):
+        files = _Files(itertools.chain([first], rest), for_files)
+
+        def load_files(client: Client) -> Receipt:
+            with committing(spec["label"]), files.reading() as rejected:
+                return Receipt(*client._handle.load_files(files.entries | client._for_files, spec, rejected))
+
+        return load_files
+
+    for name in for_files:
+        raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
+    batches = batches_of(first)
+
+    def load_tables(client: Client) -> Receipt:
+        with client._open(batches, spec) as stream:
+            if not stream.duplicate:
+                with stream.producer() as producer:
+                    # An iterator may use its buffers again for the next table.
+                    producer._append(batches, copy=first is not data)
+                    for piece in rest:
+                        producer.append(piece)
+            return stream.commit()
+
+    return load_tables
+
+
+def load(
+    data: Data,
+    table: str,
+    *,
+    lake: Path | Lake | None = None,
+    server: str | None = None,
+    token: str | None = None,
+    tls: Tls | None = None,
+    **options: Unpack[AllOptions],
+) -> Receipt:
+    """Loads `data` into `table` of a lake or a server, in order and as one transaction.
+
+    `data` is anything with `__arrow_c_stream__`, the path of a file or folder, or an iterable of either. A
+    missing lake or table is created. A `label` commits at most once, so that a retry is safe.
+    """
+    run = _plan_load(data, table, options)
+    with Client(server, lake=lake, token=token, tls=tls) as client:
+        return run(client)
+
+
+def preview(
+    paths: Path | Iterable[Path],
+    table: str | None = None,
+    *,
+    lake: Path | Lake | None = None,
+    server: str | None = None,
+    token: str | None = None,
+    tls: Tls | None = None,
+    **options: Unpack[FileOptions],
+) -> Preview:
+    """Reads the files as `load` would, for `table` if it is given and exists, and loads nothing."""
+    check_keywords(options, FileOptions)
+    first, rest = _pieces(paths)
+    files = _Files(itertools.chain([first], rest), options)
+    columns = None
+    if table is not None:
+        try:
+            opened = lake if isinstance(lake, Lake | None) else Lake(lake)
+            with Client(server, lake=opened, token=token, tls=tls) as client:
+                columns = client._describe(table)
+        except NotFoundError:
+            pass
+    elif lake or server:
+        raise TypeError("with a lake or a server, give the table too")
+    with files.reading() as rejected:
+        described, rows, bad_rows, first_rows = _native.preview(files.entries, columns, rejected)
+    return Preview(described, rows, bad_rows, Rows(first_rows))

@@ -1,0 +1,51 @@
+"""The exceptions. Each tells what became of the load."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """The base of all of Headrace's exceptions."""
+
+
+class RefusedError(Error, ValueError):
+    """Nothing was loaded, and the same call would fail again: its data or arguments are to blame."""
+
+
+class FailedError(Error):
+    """Nothing was loaded, for a reason other than the data."""
+
+
+class NotFoundError(FailedError, LookupError):
+    """There is no such lake, table, snapshot or prepared load."""
+
+
+class AlreadyExistsError(FailedError):
+    """The table exists, or a running load has the label."""
+
+
+class AccessError(FailedError):
+    """The server did not accept the credentials, or does not allow the call."""
+
+
+class UnavailableError(FailedError):
+    """The server could not be reached, stopped, or did not answer in time."""
+
+
+class OutcomeUnknownError(Error):
+    """The load may have committed. Look up `label`, or load again with it."""
+
+    label: str | None = None
+
+
+@contextmanager
+def committing(label: str) -> Iterator[None]:
+    """Gives the label to the exceptions that leave open whether its load has committed."""
+    try:
+        yield
+    except OutcomeUnknownError as error:
+        error.label = label
+        raise
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"The load is whole or absent; its label {label!r} tells which.")
+        raise

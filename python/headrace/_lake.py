@@ -1,0 +1,225 @@
+"""The lake: tables, scans and upkeep."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from headrace import _native
+from headrace._resource import OfProcess
+from headrace._rows import Columns, Rows
+from headrace._values import Duration, Path, path_text, settings
+
+type TableOptions = Mapping[str, str | int | bool]
+
+
+class Column(NamedTuple):
+    name: str
+    type: str  # As SQL spells it.
+    nullable: bool
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    """A table at the newest snapshot."""
+
+    name: str
+    columns: list[Column]
+    options: Mapping[str, str]
+    sorted_by: str  # As SQL, or empty.
+    key: list[str]  # This and the next two are empty or zero without a primary key.
+    buckets: int
+    sequence: str
+    snapshot: int
+    inlined_rows: int
+    files: int
+    file_bytes: int
+    waiting_versions: int  # Commits that readers do not see yet.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: int
+    time: datetime
+    changes: str
+
+
+@dataclass(frozen=True)
+class RewriteResult:
+    rows_flushed: int
+    files_replaced: int
+    files_written: int
+    bytes_written: int
+
+
+@dataclass(frozen=True)
+class ExpireResult:
+    snapshots: int
+    files_deleted: int
+    files_waiting: int  # For `keep_files` to pass.
+
+
+def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
+    return [names] if isinstance(names, str) else names
+
+
+class Lake(OfProcess):
+    """A DuckLake lake, in a folder or at a postgresql:// URI. Thread-safe, and processes may share it.
+
+    `data_path`, a folder or s3://BUCKET/PREFIX, is where a lake that is created keeps its files.
+    """
+
+    def __init__(
+        self,
+        location: Path,
+        *,
+        create: bool = False,
+        data_path: Path | None = None,
+        s3_endpoint: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._native = _native.open_lake(
+            {
+                "location": path_text(location),
+                "create": create,
+                "data_path": None if data_path is None else path_text(data_path),
+                "s3_endpoint": s3_endpoint,
+            }
+        )
+
+    @property
+    def _handle(self) -> _native.Lake:
+        self._check_process()
+        return self._native
+
+    @property
+    def attach_statement(self) -> str:
+        """The SQL with which DuckDB opens this lake."""
+        return self._handle.attach_statement()
+
+    def tables(self) -> list[str]:
+        return self._handle.tables()
+
+    def describe(self, table: str) -> TableInfo:
+        name, columns, rest = self._handle.describe({"table": table})
+        return TableInfo(name, [Column(*column) for column in columns], *rest)
+
+    def create_table(
+        self,
+        table: str,
+        columns: Columns,
+        *,
+        key: str | Sequence[str] | None = None,
+        buckets: int = 1,
+        sequence: str | None = None,
+        sorted_by: str | None = None,
+        options: TableOptions | None = None,
+    ) -> None:
+        """`columns` is an Arrow schema or SQL, and `sorted_by` is SQL such as "day DESC, name".
+
+        With a `key`, every load is an upsert, in which the row with the larger `sequence` column wins.
+        """
+        self._handle.create_table(
+            {
+                "table": table,
+                "columns": columns,
+                "key": _names(key),
+                "buckets": buckets,
+                "sequence": sequence,
+                "sorted_by": sorted_by,
+                "options": settings(options),
+            }
+        )
+
+    def alter_table(
+        self,
+        table: str,
+        *,
+        drop: str | Sequence[str] | None = None,
+        rename: Mapping[str, str] | None = None,
+        widen: Columns | None = None,
+        add: Columns | None = None,
+        sorted_by: str | None = None,
+        options: TableOptions | None = None,
+    ) -> None:
+        """Makes these changes in this order, as one transaction. An empty `sorted_by` removes the order."""
+        self._handle.alter_table(
+            {
+                "table": table,
+                "drop": _names(drop),
+                "old_names": (rename or {}).keys(),
+                "new_names": (rename or {}).values(),
+                "widen": widen,
+                "add": add,
+                "sorted_by": sorted_by,
+                "options": settings(options),
+            }
+        )
+
+    def drop_table(self, table: str) -> None:
+        self._handle.drop_table({"table": table})
+
+    def scan(
+        self,
+        table: str,
+        *,
+        snapshot: int | None = None,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
+        limit: int | None = None,
+    ) -> Rows:
+        """The rows of one snapshot, by default the newest now. Each read starts again from the first.
+
+        `where` is one comparison, such as "total >= 10.5".
+        """
+        options = {
+            "table": table,
+            "snapshot": self.snapshots(1)[0].id if snapshot is None else snapshot,
+            "columns": None if columns is None else list(_names(columns) or ()),
+            "where": where,
+            "limit": limit,
+        }
+        return Rows(lambda: self._handle.scan(options))
+
+    def count(self, table: str, *, snapshot: int | None = None, where: str | None = None) -> int:
+        return self._handle.count({"table": table, "snapshot": snapshot, "where": where})
+
+    def flush(self, table: str, *, memory: int | None = None, threads: int | None = None) -> RewriteResult:
+        """Moves the rows of small loads from the catalog to files."""
+        return RewriteResult(*self._handle.rewrite({"table": table, "memory": memory, "threads": threads}))
+
+    def compact(self, table: str, *, memory: int | None = None, threads: int | None = None) -> RewriteResult:
+        """Flushes, merges small files, and applies the sort order."""
+        options = {"table": table, "memory": memory, "threads": threads, "compact": True}
+        return RewriteResult(*self._handle.rewrite(options))
+
+    def snapshots(self, limit: int = 1000) -> list[Snapshot]:
+        """The newest `limit`, oldest first."""
+        return [
+            Snapshot(number, datetime.fromtimestamp(time, UTC), changes)
+            for number, time, changes in self._handle.snapshots({"limit": limit})
+        ]
+
+    def expire(
+        self, *, retain: Duration | None = None, keep_files: Duration = timedelta(hours=1)
+    ) -> ExpireResult:
+        """Removes snapshots older than `retain`, and deletes files that none has listed for `keep_files`."""
+        return ExpireResult(*self._handle.expire({"retain": retain, "keep_files": keep_files}))
+
+    def check(self) -> list[str]:
+        """A line for each file that is missing, cut short or miscounted."""
+        return self._handle.check()
+
+
+def scan(
+    table: str,
+    *,
+    lake: Path | Lake,
+    snapshot: int | None = None,
+    columns: Sequence[str] | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+) -> Rows:
+    """A table of a lake as an Arrow stream; see `Lake.scan`."""
+    opened = lake if isinstance(lake, Lake) else Lake(lake)
+    return opened.scan(table, snapshot=snapshot, columns=columns, where=where, limit=limit)

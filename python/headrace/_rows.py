@@ -1,0 +1,76 @@
+"""Arrow data, on its way in and on its way out. Only iterating and `schema` need pyarrow."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from headrace import _native
+from headrace._errors import FailedError
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+class HasArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class HasArrowArray(Protocol):
+    def __arrow_c_array__(self) -> object: ...
+
+
+class HasArrowSchema(Protocol):
+    def __arrow_c_schema__(self) -> object: ...
+
+
+type ArrowData = HasArrowStream | HasArrowArray
+type Columns = str | HasArrowSchema  # Text is SQL, such as "id BIGINT, tags VARCHAR[]".
+
+
+def is_arrow(data: object) -> bool:
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+
+
+def batches_of(data: object) -> _native.Batches:
+    if not is_arrow(data):
+        raise TypeError(
+            f"expected a table with __arrow_c_stream__ (pyarrow, pandas, Polars, DuckDB), "
+            f"not {type(data).__name__}"
+        )
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        # Left to pandas, whether the index is a column would depend on whether rows were filtered out.
+        frame: Any = data
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        data = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    return _native.import_batches(data)
+
+
+class Rows:
+    """An Arrow stream, for `pyarrow.table`, `polars.DataFrame`, `pandas.DataFrame.from_arrow`, a DuckDB query
+    or `headrace.load`. Iterating gives pyarrow's record batches."""
+
+    def __init__(self, open_batches: Callable[[], _native.Batches]) -> None:
+        self._open = open_batches
+        self._columns = open_batches()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._open().__arrow_c_stream__()
+
+    def __arrow_c_schema__(self) -> object:
+        return self._columns.__arrow_c_schema__()
+
+    @property
+    def schema(self) -> "pyarrow.Schema":
+        import pyarrow
+
+        return pyarrow.schema(self._columns)
+
+    def __iter__(self) -> Iterator["pyarrow.RecordBatch"]:
+        import pyarrow
+
+        reader = pyarrow.RecordBatchReader.from_stream(self)
+        try:
+            yield from reader
+        except (OSError, pyarrow.ArrowException) as error:
+            raise FailedError(str(error)) from None

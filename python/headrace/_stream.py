@@ -1,0 +1,141 @@
+"""A load that is fed piece by piece."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from headrace import _native
+from headrace._errors import Error, FailedError, RefusedError, committing
+from headrace._rows import ArrowData, batches_of
+from headrace._values import Duration, Receipt
+
+
+class Stream:
+    """One load, from `Client.stream`. Thread-safe.
+
+    A `with` block commits if it ends without an exception, unless the stream was prepared or aborted in it.
+    Otherwise only `commit` does: a stream that is dropped aborts.
+    """
+
+    label: str
+    receipt: Receipt | None  # Once it has been committed or prepared.
+    duplicate: bool  # The label had been used. Appends are then dropped, so the source need not be read.
+
+    def __init__(self, native: _native.Stream, label: str, client: object) -> None:
+        self._native = native
+        self._client = client  # Keeps it open.
+        self._lock = threading.Lock()
+        self._producers = 0
+        self._ended = False
+        self.label = label
+        first = native.duplicate()
+        self.duplicate = first is not None
+        self.receipt = None if first is None else Receipt(*first)
+
+    def producer(self) -> "Producer":
+        """For one thread at a time. A serial stream has one producer at a time."""
+        with self._lock:
+            self._producers += 1
+        return Producer(self, self._native.producer())
+
+    def append(self, data: ArrowData) -> None:
+        """Appends through a producer of its own. Not for a parallel stream."""
+        with self.producer() as producer:
+            producer.append(data)
+
+    def commit(self) -> Receipt:
+        """Returns once the rows are durable. Calling it again gives the same result."""
+        return self._finish(None)
+
+    def prepare(self, keep_for: Duration = timedelta(hours=24)) -> Receipt:
+        """Makes the rows durable, but invisible until `Client.commit_prepared`."""
+        if keep_for is None:
+            raise TypeError("keep_for must be a number of seconds or a timedelta")
+        return self._finish(keep_for)
+
+    def abort(self) -> None:
+        """Gives the load up, and wakes the calls that wait for it."""
+        self._ended = True
+        self._native.abort("the load was aborted")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is not None:
+            self._fail(error)
+        elif not self._ended:
+            self.commit()
+
+    def _fail(self, error: BaseException) -> None:
+        cause = str(error) if isinstance(error, Error) else repr(error)
+        self._native.abort(f"the load was aborted: {cause}")
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        """Whatever goes wrong fails the stream, so that it cannot commit with a piece missing."""
+        try:
+            yield
+        except BaseException as error:
+            self._fail(error)
+            raise
+
+    def _finish(self, keep_for: Duration | None) -> Receipt:
+        self._ended = True
+        with self._failing(), committing(self.label):
+            if self._producers:
+                raise RefusedError("a producer is still open, and may have more to append; close it first")
+            self.receipt = Receipt(*self._native.finish(keep_for))
+        return self.receipt
+
+
+class Producer:
+    """Appends to a stream, from `Stream.producer`. An exception in its `with` block fails the load."""
+
+    def __init__(self, stream: Stream, native: _native.Producer) -> None:
+        self._stream = stream
+        self._native = native
+        self._closed = False
+
+    def append(self, data: ArrowData) -> None:
+        """Copies the rows, and waits only while the client's memory is full. Columns match the stream's by
+        name, and are cast to its types if that loses nothing."""
+        self._append(data, copy=True)
+
+    @contextmanager
+    def batch(self, index: int, *, watermark: int = 0) -> Iterator[None]:
+        """In a parallel stream: what is appended within lands after all batches with a lower index.
+
+        Where indexes have gaps, give as `watermark` the lowest that any producer may still begin.
+        """
+        with self._stream._failing():
+            self._native.begin_batch(index, watermark)
+            yield
+            self._native.end_batch()
+
+    def close(self) -> None:
+        self._native.close()
+        with self._stream._lock:
+            self._stream._producers -= not self._closed
+            self._closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is not None:
+            self._stream._fail(error)
+        self.close()
+
+    def _append(self, data: object, copy: bool) -> None:
+        with self._stream._failing():
+            try:
+                self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy)
+            except FailedError as error:
+                # Arrow's C interface turns what a source in Python raises into text.
+                if "Python exception" in str(error) and "\nKeyboardInterrupt\n" in f"{error}\n":
+                    raise KeyboardInterrupt from None
+                raise

@@ -1,0 +1,324 @@
+// The sending half: clients, streams, producers and files.
+#include "headrace/client.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "base/text.h"
+#include "bindings.h"
+#include "columnar/arrow_status.h"
+#include "columnar/conversion.h"
+#include "headrace/columnar.h"
+#include "headrace/files.h"
+
+namespace headrace::python {
+namespace {
+
+using absl::StatusOr;
+using SchemaPtr = std::shared_ptr<arrow::Schema>;
+using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
+
+constexpr size_t kMaxInsertBytes = size_t{1} << 20;
+
+struct ClientHandle {
+  std::shared_ptr<Client> client;
+};
+
+struct StreamHandle {
+  std::shared_ptr<Stream> stream;
+  SchemaPtr schema;
+};
+
+struct ProducerHandle {
+  // A copy, since another thread may close this one meanwhile.
+  std::shared_ptr<Producer> Open() const {
+    if (!producer) throw Failure(RefusedError("the producer is closed"));
+    return producer;
+  }
+
+  std::shared_ptr<Producer> producer;
+  SchemaPtr schema;
+  uint64_t rows = 0;
+};
+
+ClientHandle Connect(const nb::dict& given, nb::handle local_server) {
+  ClientOptions options{.compression = static_cast<Compression>(Get<int>(given, "compression")),
+                        .log = QueuedLog()};
+  Read(given, "server", options.address);
+  Read(given, "token", options.token);
+  Read(given, "memory", options.memory_bytes);
+  Read(given, "timeout", options.timeout);
+  Read(given, "connect_timeout", options.connect_timeout);
+  if (Get<bool>(given, "tls")) {
+    options.tls = {Get<std::string>(given, "ca_file"), Get<std::string>(given, "server_name"),
+                   Get<std::string>(given, "certificate_file"), Get<std::string>(given, "key_file")};
+  }
+  if (!local_server.is_none()) options.connector = LocalConnector(local_server);
+  return {Own(Abandonable([options] { return Client::Connect(options); }))};
+}
+
+LoadSpec SpecFrom(const nb::dict& given) {
+  LoadSpec spec{.order = static_cast<Order>(Get<int>(given, "order")),
+                .on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"))};
+  Read(given, "table", spec.table);
+  Read(given, "label", spec.label);
+  Read(given, "fingerprint", spec.fingerprint);
+  Read(given, "create", spec.create_if_missing);
+  Read(given, "replace", spec.replace);
+  Read(given, "visible_timeout", spec.visible_timeout);
+  Read(given, "metadata", spec.metadata);
+  if (given.contains("position.name")) {
+    spec.position = {As<std::string>("position.name", given["position.name"]),
+                     Get<std::optional<std::string>>(given, "position.expected"),
+                     As<std::string>("position.value", given["position.value"])};
+  }
+  return spec;
+}
+
+BatchPtr NextBatch(arrow::RecordBatchReader& reader) {
+  AttendIfDue();
+  StatusOr<BatchPtr> batch = FromArrow(reader.Next());
+  if (!batch.ok()) throw Failure(absl::InternalError("reading the data: " + MessageOf(batch.status())));
+  return *std::move(batch);
+}
+
+// Puts the columns in the order of the stream's, and casts those whose types differ, without loss.
+BatchPtr Fit(const arrow::RecordBatch& batch, const SchemaPtr& schema, uint64_t rows_before) {
+  for (const auto& field : batch.schema()->fields()) {
+    if (schema->GetFieldIndex(field->name()) < 0 || batch.schema()->GetFieldIndex(field->name()) < 0) {
+      throw Failure(RefusedError("the data has a column " + Quoted(field->name()) + " beyond the stream's"));
+    }
+  }
+  arrow::ArrayVector columns;
+  for (const auto& field : schema->fields()) {
+    const int source = batch.schema()->GetFieldIndex(field->name());
+    if (source < 0)
+      throw Failure(RefusedError("the data lacks the stream's column " + Quoted(field->name())));
+    columns.push_back(batch.column(source));
+    if (columns.back()->type()->Equals(*field->type())) continue;
+    const BatchPtr alone = Unwrap(FromArrow(batch.SelectColumns({source})));
+    const Conversion conversion = Unwrap(Conversion::Make(*alone->schema(), arrow::Schema({field}), {}));
+    columns.back() = Unwrap(conversion.Apply(*alone, 0, 0, batch.num_rows(), rows_before));
+  }
+  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
+}
+
+Chunk CopyOf(const Chunk& chunk) {
+  std::string bytes;
+  bytes.reserve(chunk.size());
+  for (const std::string_view range : chunk.ranges) bytes += range;
+  return Chunk::FromString(chunk.rows, std::move(bytes));
+}
+
+// Without `copy`, the data must stay unchanged until the stream has ended.
+void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy) {
+  const std::shared_ptr<Producer> producer = handle.Open();
+  uint64_t rows = handle.rows;
+  {
+    const Unlocked unlocked;
+    const bool fits = data.reader->schema()->Equals(*handle.schema);
+    while (BatchPtr batch = NextBatch(*data.reader)) {
+      if (!fits) batch = Fit(*batch, handle.schema, rows);
+      rows += batch->num_rows();
+      for (Chunk& chunk : Unwrap(EncodeChunks(*batch, producer->max_chunk_bytes()))) {
+        const Chunk sent = copy ? CopyOf(chunk) : std::move(chunk);
+        Repeat([&](const Waker& waker) { return producer->TryAppend(sent, waker); });
+      }
+    }
+  }
+  handle.rows = rows;
+}
+
+Chunk OneChunk(arrow::RecordBatchReader& reader) {
+  const auto check = [](bool fits) {
+    if (!fits) throw Failure(RefusedError("insert takes at most 1 MiB of Arrow data; for more, call load"));
+  };
+  const auto encode = [&](const arrow::RecordBatch& batch) {
+    std::vector<Chunk> chunks = Unwrap(EncodeChunks(batch, kMaxInsertBytes));
+    check(chunks.size() <= 1);
+    return chunks.empty() ? Chunk() : std::move(chunks[0]);
+  };
+  arrow::RecordBatchVector batches;
+  Chunk chunk;
+  size_t bytes = 0;
+  while (BatchPtr batch = NextBatch(reader)) {
+    chunk = encode(*batch);
+    bytes += chunk.size();
+    check(bytes <= 16 * kMaxInsertBytes);  // Tiny batches shrink as they are joined.
+    batches.push_back(std::move(batch));
+  }
+  if (batches.size() > 1) chunk = encode(*Unwrap(FromArrow(arrow::ConcatenateRecordBatches(batches))));
+  return CopyOf(chunk);
+}
+
+nb::object InsertBatches(const ClientHandle& self, const Batches& data, const nb::dict& given, int mode) {
+  LoadSpec spec = SpecFrom(given);
+  Unwrap(SetSchema(spec, *data.reader->schema()));
+  return ToPython(Await<StatusOr<Receipt>>([&](auto done) {
+    Chunk chunk = OneChunk(*data.reader);
+    self.client->Load(std::move(spec), std::move(chunk), {static_cast<MergeOptions::Mode>(mode)}, done);
+  }));
+}
+
+StreamHandle OpenStream(const ClientHandle& self, nb::handle columns, const nb::dict& given) {
+  LoadSpec spec = SpecFrom(given);
+  SchemaPtr schema = SchemaFrom(columns);
+  Unwrap(SetSchema(spec, *schema));
+  auto stream = Await<StatusOr<std::unique_ptr<Stream>>>(
+      [&](auto done) { self.client->OpenStream(std::move(spec), done); });
+  return {Own(std::move(stream)), std::move(schema)};
+}
+
+nb::object FinishStream(const StreamHandle& self, nb::handle keep_for) {
+  const auto keep = keep_for.is_none() ? absl::ZeroDuration() : As<absl::Duration>("keep_for", keep_for);
+  const bool prepare = !keep_for.is_none();
+  Attend();  // Ctrl-C may also have cut the source short.
+  return ToPython(Repeat([&](const Waker& waker) {
+    return prepare ? self.stream->TryPrepare(keep, waker) : self.stream->TryCommit(waker);
+  }));
+}
+
+// Runs `read` with the options for files. Even if that fails, it adds the bad rows to `rejects`, if any.
+template <typename Reading>
+auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
+  FileOptions options;
+  const auto paths = Get<std::vector<std::string>>(given, "paths");
+  Read(given, "format", options.format);
+  Read(given, "columns", options.columns);
+  Read(given, "reader", options.reader_options);
+  Read(given, "max_bad_rows", options.max_bad_rows);
+  Read(given, "threads", options.threads);
+  Read(given, "memory", options.memory_bytes);
+  Read(given, "retry_for", options.retry_for);
+  std::vector<RejectedRow> rejected;
+  options.on_restart = [&](const absl::Status& cause) {
+    rejected.clear();
+    QueuedLog().callback(LogLevel::kInfo, "starting the load again: " + MessageOf(cause));
+  };
+  if (!rejects.is_none()) {
+    options.on_bad_row = [&](const RejectedRow& row) {
+      rejected.push_back(row);
+      return absl::OkStatus();
+    };
+  }
+  decltype(read(paths, options)) result;
+  Interruptible([&](const Interruption& interruption) {
+    options.stop = interruption.stop;
+    options.on_progress = [&](const FileProgress& progress) {
+      // Ctrl-C also ends whatever writes to a pipe, and that end must not commit as if it were the data's.
+      if (!progress.total_bytes) interruption.catch_up();
+    };
+    result = read(paths, options);
+    return absl::OkStatus();
+  });
+  for (const RejectedRow& row : rejected) {
+    rejects.attr("append")(Tuple(row.file, row.line, row.column, row.value, row.cause, row.text));
+  }
+  return Unwrap(std::move(result));
+}
+
+nb::object LoadPaths(const ClientHandle& self, const nb::dict& files, const nb::dict& given,
+                     nb::handle rejects) {
+  const LoadSpec spec = SpecFrom(given);
+  return ToPython(ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) {
+    return LoadFiles(*self.client, paths, spec, options);
+  }));
+}
+
+nb::object PreviewPaths(const nb::dict& files, nb::handle columns, nb::handle rejects) {
+  const SchemaPtr table = columns.is_none() ? nullptr : SchemaFrom(columns);
+  FilePreview preview = ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) {
+    return PreviewFiles(paths, table, options);
+  });
+  const BatchPtr first =
+      Unwrap(FromArrow(preview.first_rows.empty() ? arrow::RecordBatch::MakeEmpty(preview.schema)
+                                                  : arrow::ConcatenateRecordBatches(preview.first_rows)));
+  const auto open = [first] { return Batches(first->schema(), {first}); };
+  return nb::make_tuple(ToPython(preview.format), preview.rows, preview.bad_rows, nb::cpp_function(open));
+}
+
+// Binds one of the questions that take a table and one more argument.
+template <typename Result, typename Argument>
+auto Question(void (Client::*ask)(const std::string&, const Argument&, Client::Callback<Result>),
+              const char* name) {
+  return [ask, name](const ClientHandle& self, nb::handle table, nb::handle argument) {
+    const auto table_name = As<std::string>("table", table);
+    const auto value = As<Argument>(name, argument);
+    const auto start = [&](auto done) { (*self.client.*ask)(table_name, value, done); };
+    if constexpr (std::is_same_v<Result, absl::Status>) {
+      Await<Result>(start);
+    } else {
+      return ToPython(Await<Result>(start));
+    }
+  };
+}
+
+Batches DescribeColumns(const ClientHandle& self, nb::handle table) {
+  const auto name = As<std::string>("table", table);
+  const auto found = Await<StatusOr<TableSchema>>([&](auto done) { self.client->Describe(name, done); });
+  return {Unwrap(ChunkDecoder::Make({.format = found.format, .schema = found.schema})).schema(), {}};
+}
+
+nb::object ListPrepared(const ClientHandle& self, nb::handle table) {
+  const auto name = As<std::string>("table", table);
+  return ToPython(
+      Await<StatusOr<std::vector<LoadState>>>([&](auto done) { self.client->ListPrepared(name, done); }));
+}
+
+}  // namespace
+
+void BindClient(nb::module_& module) {
+  using WithoutGil = nb::call_guard<Unlocked>;
+  const auto any = nb::arg().none();
+  nb::class_<ProducerHandle>(module, "Producer")
+      .def("append", AppendBatches)
+      .def("begin_batch",
+           [](const ProducerHandle& self, nb::handle index, nb::handle watermark) {
+             const auto number = As<uint64_t>("index", index);
+             const auto lowest = As<uint64_t>("watermark", watermark);
+             Run([&, producer = self.Open()] { return producer->BeginBatch(number, lowest); });
+           })
+      .def("end_batch",
+           [](const ProducerHandle& self) { Run([producer = self.Open()] { return producer->EndBatch(); }); })
+      .def("close", [](ProducerHandle& self) { self.producer.reset(); });
+
+  nb::class_<StreamHandle>(module, "Stream")
+      .def("duplicate",
+           [](const StreamHandle& self) {
+             return ToPython(Run([&] { return StatusOr<std::optional<Receipt>>(self.stream->duplicate()); }));
+           })
+      .def(
+          "producer",
+          [](const StreamHandle& self) {
+            return ProducerHandle{Own(self.stream->NewProducer()), self.schema};
+          },
+          WithoutGil())
+      .def("finish", FinishStream, any)
+      .def("abort", [](const StreamHandle& self, nb::handle cause) {
+        const absl::Status status = absl::CancelledError(As<std::string>("cause", cause));
+        const Unlocked unlocked;
+        self.stream->Abort(status);
+      });
+
+  nb::class_<ClientHandle>(module, "Client")
+      .def("open", OpenStream, any, any)
+      .def("insert", InsertBatches)
+      .def("load_files", LoadPaths, any, any, any)
+      .def("describe", DescribeColumns)
+      .def("lookup", Question<StatusOr<LoadState>, std::string>(&Client::Lookup, "label"))
+      .def("position",
+           Question<StatusOr<std::optional<std::string>>, std::string>(&Client::ReadPosition, "name"))
+      .def("commit_prepared", Question<StatusOr<std::vector<Receipt>>, std::vector<std::string>>(
+                                  &Client::CommitPrepared, "labels"))
+      .def("abort_prepared", Question<absl::Status, std::string>(&Client::AbortPrepared, "label"))
+      .def("list_prepared", ListPrepared)
+      .def("close", [](const ClientHandle& self) { self.client->Close(); }, WithoutGil());
+  module.def("connect", Connect, any, any);
+  module.def("preview", PreviewPaths, any, any, any);
+}
+
+}  // namespace headrace::python

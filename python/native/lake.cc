@@ -1,0 +1,147 @@
+// The lake: its tables, scans and upkeep.
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "bindings.h"
+
+namespace headrace::python {
+namespace {
+
+std::string TableOf(const nb::dict& given) { return As<std::string>("table", given["table"]); }
+
+LakeHandle OpenLake(const nb::dict& given) {
+  const auto location = Get<std::string>(given, "location");
+  LakeOptions options;
+  Read(given, "create", options.create_if_missing);
+  Read(given, "data_path", options.data_path);
+  Read(given, "s3_endpoint", options.s3_endpoint);
+  return {Own(Run([&] { return Lake::Open(location, options); }))};
+}
+
+std::optional<SortOrder> SortOrderOf(const nb::dict& given) {
+  const auto keys = Get<std::optional<std::string>>(given, "sorted_by");
+  if (!keys) return std::nullopt;
+  return keys->empty() ? SortOrder() : Unwrap(ParseSortOrder(*keys));
+}
+
+arrow::FieldVector FieldsOf(const nb::dict& given, const char* name) {
+  const nb::object columns = given[name];
+  return columns.is_none() ? arrow::FieldVector() : SchemaFrom(columns)->fields();
+}
+
+void CreateTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const auto columns = SchemaFrom(given["columns"]);
+  const auto options = Get<TableOptions>(given, "options");
+  TableLayout layout{.sorted_by = SortOrderOf(given).value_or(SortOrder())};
+  Read(given, "key", layout.key);
+  Read(given, "buckets", layout.buckets);
+  Read(given, "sequence", layout.sequence);
+  Run([&] { return self.lake->CreateTable(table, *columns, options, layout); });
+}
+
+void AlterTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  TableChange change{.widen_columns = FieldsOf(given, "widen"),
+                     .add_columns = FieldsOf(given, "add"),
+                     .sorted_by = SortOrderOf(given)};
+  Read(given, "drop", change.drop_columns);
+  Read(given, "options", change.options);
+  const auto new_names = Get<std::vector<std::string>>(given, "new_names");
+  for (const std::string& name : Get<std::vector<std::string>>(given, "old_names")) {
+    change.rename_columns.emplace_back(name, new_names.at(change.rename_columns.size()));
+  }
+  Run([&] { return self.lake->AlterTable(table, change); });
+}
+
+nb::object DescribeTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const TableInfo info = Run([&] { return self.lake->DescribeTable(table); });
+  nb::list columns;
+  for (const ColumnInfo& column : info.columns)
+    columns.append(Tuple(column.name, column.type, column.nullable));
+  return nb::make_tuple(
+      ToPython(info.name), columns,
+      Tuple(info.options, info.sorted_by, info.key, info.buckets, info.sequence, info.snapshot,
+            info.inlined_rows, info.files, info.file_bytes, info.waiting_versions));
+}
+
+ScanOptions ScanOptionsOf(const nb::dict& given) {
+  ScanOptions options;
+  Read(given, "snapshot", options.snapshot);
+  Read(given, "columns", options.columns);
+  Read(given, "limit", options.limit);
+  const auto where = Get<std::optional<std::string>>(given, "where");
+  if (where) options.where = Unwrap(ParseFilter(*where));
+  return options;
+}
+
+Batches ScanTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const ScanOptions options = ScanOptionsOf(given);
+  return Batches(Run([&] { return self.lake->Scan(table, options); }));
+}
+
+uint64_t CountRows(const LakeHandle& self, const nb::dict& given) {
+  return Abandonable([lake = self.lake, table = TableOf(given), options = ScanOptionsOf(given)] {
+    return lake->Count(table, options);
+  });
+}
+
+nb::object RewriteTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const bool compact = Get<bool>(given, "compact");
+  RewriteOptions options;
+  Read(given, "memory", options.memory_bytes);
+  Read(given, "threads", options.threads);
+  const RewriteResult result = Interruptible([&](const Interruption& interruption) {
+    options.stop = interruption.stop;
+    return compact ? self.lake->Compact(table, options) : self.lake->Flush(table, options);
+  });
+  return Tuple(result.rows_flushed, result.files_replaced, result.files_written, result.bytes_written);
+}
+
+nb::object ListSnapshots(const LakeHandle& self, const nb::dict& given) {
+  const auto limit = As<uint32_t>("limit", given["limit"]);
+  nb::list snapshots;
+  for (const SnapshotInfo& snapshot : Run([&] { return self.lake->ListSnapshots(limit); })) {
+    snapshots.append(Tuple(snapshot.id, snapshot.time, snapshot.changes));
+  }
+  return snapshots;
+}
+
+nb::object ExpireSnapshots(const LakeHandle& self, const nb::dict& given) {
+  ExpireOptions options;
+  Read(given, "retain", options.retain);
+  Read(given, "keep_files", options.file_grace);
+  const ExpireResult result = Run([&] { return self.lake->Expire(options); });
+  return Tuple(result.snapshots, result.files_deleted, result.files_waiting);
+}
+
+}  // namespace
+
+void BindLake(nb::module_& module) {
+  nb::class_<LakeHandle>(module, "Lake")
+      .def("create_table", CreateTable)
+      .def("alter_table", AlterTable)
+      .def("drop_table",
+           [](const LakeHandle& self, const nb::dict& given) {
+             Run([&, table = TableOf(given)] { return self.lake->DropTable(table); });
+           })
+      .def("tables",
+           [](const LakeHandle& self) { return ToPython(Run([&] { return self.lake->ListTables(); })); })
+      .def("describe", DescribeTable)
+      .def("scan", ScanTable)
+      .def("count", CountRows)
+      .def("rewrite", RewriteTable)
+      .def("snapshots", ListSnapshots)
+      .def("expire", ExpireSnapshots)
+      .def("check",
+           [](const LakeHandle& self) {
+             return ToPython(Abandonable([lake = self.lake] { return lake->Check(); }));
+           })
+      .def("attach_statement", [](const LakeHandle& self) { return ToPython(self.lake->AttachStatement()); });
+  module.def("open_lake", OpenLake);
+}
+
+}  // namespace headrace::python

@@ -1,0 +1,231 @@
+"""`headrace.load` of tables and files, and reading them back."""
+
+import gzip
+import os
+from datetime import date
+
+import duckdb
+import headrace as hr
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = pa.table({"n": range(5000), "text": [None if n % 7 == 0 else f"row é{n}" for n in range(5000)]})
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+def read(lake, table="t", **options):
+    return pa.table(lake.scan(table, **options)).to_pydict()
+
+
+SOURCES = {
+    "table": lambda: ROWS,
+    "batch": lambda: ROWS.to_batches()[0],
+    "reader": lambda: ROWS.to_reader(max_chunksize=100),
+    "pandas": lambda: ROWS.to_pandas(),
+    "polars": lambda: pl.from_arrow(ROWS),
+    "duckdb": lambda: duckdb.connect(config=OFFLINE).from_arrow(ROWS),
+    "mixed": lambda: iter([ROWS[:9], pl.from_arrow(ROWS[9:50]), ROWS[50:].to_pandas()[["text", "n"]]]),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_kind_of_table_loads_in_order(source, lake, client):
+    receipt = client.load(SOURCES[source](), "t")
+    assert (receipt.rows, receipt.duplicate, receipt.durable, receipt.visible) == (5000, False, True, True)
+    assert receipt.snapshot == lake.snapshots()[-1].id
+    assert read(lake) == ROWS.to_pydict()
+
+
+def test_the_program_and_the_package_share_a_lake(headrace, tmp_path):
+    hr.load(pa.table({"n": [1]}), "t", lake=tmp_path / "lake")
+    hr.load(pa.table({"n": [2]}), "t", server=headrace.serve().address)
+    headrace.load(headrace.write("a.csv", "n\n3\n"))
+    assert headrace.rows() == [["1"], ["2"], ["3"]]
+    assert pa.table(hr.scan("t", lake=tmp_path / "lake"))["n"].to_pylist() == [1, 2, 3]
+
+
+def test_a_scan_is_one_snapshot_for_every_library(lake):
+    hr.load(ROWS, "t", lake=lake)
+    rows = lake.scan("t")
+    hr.load(ROWS, "t", lake=lake)
+    assert rows.schema.names == ["n", "text"]
+    assert pl.DataFrame(rows).to_dict(as_series=False) == ROWS.to_pydict()
+    assert pd.DataFrame.from_arrow(rows)["n"].tolist() == list(range(5000))
+    assert duckdb.connect(config=OFFLINE).sql("SELECT count(text) FROM rows").fetchone() == (4285,)
+    assert sum(batch.num_rows for batch in rows) == 5000
+    assert hr.load(rows, "copy", lake=lake).rows == 5000
+    assert read(lake, columns=["n"], where="n >= 4998", limit=3) == {"n": [4998, 4999, 4998]}
+
+
+def test_only_a_named_pandas_index_is_a_column(lake):
+    frame = pd.DataFrame({"n": range(6)})
+    hr.load(frame[frame.n.isin([0, 1, 4])], "filtered", lake=lake)
+    hr.load(frame.rename_axis("place"), "named", lake=lake)
+    assert read(lake, "filtered") == {"n": [0, 1, 4]}
+    assert read(lake, "named") == {"place": list(range(6)), "n": list(range(6))}
+
+
+def test_an_iterator_may_use_its_buffer_again(lake):
+    def tables(buffer):
+        for n in range(200):
+            buffer[:] = n
+            yield pa.table({"n": buffer})
+
+    hr.load(tables(np.zeros(10, int)), "t", lake=lake)
+    assert read(lake)["n"] == [n for n in range(200) for _ in range(10)]
+
+
+def test_a_label_loads_once_and_the_source_is_not_read_again(lake):
+    def unread():
+        raise AssertionError
+        yield
+
+    first = hr.load(ROWS, "t", lake=lake, label="once")
+    again = hr.load(pa.RecordBatchReader.from_batches(ROWS.schema, unread()), "t", lake=lake, label="once")
+    assert (again.duplicate, again.rows, again.snapshot) == (True, 5000, first.snapshot)
+    assert lake.count("t") == 5000
+
+
+def test_a_source_that_fails_loads_nothing(lake):
+    def failing():
+        yield ROWS.to_batches()[0]
+        raise ZeroDivisionError("the source broke")
+
+    with pytest.raises(ZeroDivisionError):
+        hr.load(failing(), "t", lake=lake, label="l")
+    with pytest.raises(hr.FailedError, match="the source broke"):
+        hr.load(pa.RecordBatchReader.from_batches(ROWS.schema, failing()), "t", lake=lake, label="l")
+    assert lake.tables() == []
+
+
+def test_options_of_a_load(lake):
+    one, wider = pa.table({"n": [1]}), pa.table({"n": [2], "more": ["x"]})
+    with pytest.raises(hr.NotFoundError):
+        hr.load(one, "t", lake=lake, create=False)
+    assert hr.load(one[:0], "t", lake=lake).rows == 0
+    hr.load(one, "t", lake=lake)
+    with pytest.raises(hr.RefusedError, match='no column "more"'):
+        hr.load(wider, "t", lake=lake)
+    hr.load(wider, "t", lake=lake, on_new_column="add", replace=True)
+    assert read(lake) == wider.to_pydict()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "error", "message"),
+    [
+        ({"n": [1]}, {}, TypeError, "not dict"),
+        ([(1, 2)], {}, TypeError, "not tuple"),
+        ([], {}, hr.RefusedError, "nothing to load"),
+        ("missing.csv", {}, FileNotFoundError, "missing.csv"),
+        (pa.array([1]), {}, hr.RefusedError, "struct"),
+        (ROWS, {"lable": "x"}, TypeError, "lable"),
+        (ROWS, {"label": ""}, hr.RefusedError, "label is empty"),
+        (ROWS, {"delimiter": ";"}, TypeError, "option for files"),
+        (ROWS, {"on_new_column": "keep"}, hr.RefusedError, "'fail', 'ignore', 'add'"),
+        (ROWS, {"server": "127.0.0.1:1"}, TypeError, "either server or lake"),
+    ],
+)
+def test_a_wrong_call_says_why_and_makes_no_lake(data, options, error, message, tmp_path):
+    with pytest.raises(error, match=message):
+        hr.load(data, "t", lake=tmp_path / "new", **options)
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_value_of_the_wrong_type_is_named(client):
+    with pytest.raises(TypeError, match="label must be text, not 7"):
+        client.load(ROWS, "t", label=7)
+    with pytest.raises(TypeError, match="replace must be True or False, not str"):
+        client.load(ROWS, "t", replace="no")
+
+
+def test_files_are_detected_as_by_the_program(lake, tmp_path):
+    odd_name = tmp_path / os.fsdecode(b"caf\xe9.csv.gz")
+    odd_name.write_bytes(gzip.compress("Name;Price;Day\r\nCafé;1.234,50;25.12.2026\r\n".encode("cp1252")))
+    pq.write_table(pa.table({"day": [date(2027, 1, 1)], "name": ["b"], "price": [2.0]}), tmp_path / "b")
+    preview = hr.preview(odd_name)
+    assert (preview.rows, preview.bad_rows) == (1, 0) and "1252" in preview.format
+    assert preview.first_rows.schema.types == [pa.string(), pa.float64(), pa.date32()]
+    hr.load(odd_name, "t", lake=lake, label="first")
+    hr.load([str(tmp_path / "b"), tmp_path / "b"], "t", lake=lake)
+    assert read(lake) == {
+        "Name": ["Café", "b", "b"],
+        "Price": [1234.5, 2, 2],
+        "Day": [date(2026, 12, 25), date(2027, 1, 1), date(2027, 1, 1)],
+    }
+    with pytest.raises(hr.RefusedError, match="different data"):
+        hr.load(tmp_path / "b", "t", lake=lake, label="first")
+
+
+def test_a_doubt_names_the_option_that_settles_it(client, lake, tmp_path):
+    (path := tmp_path / "a.txt").write_text("title\n03/04/2025|-\n")
+    options = {"skip": 1, "header": False, "delimiter": "|", "null": "-", "columns": ["day", "note"]}
+    with pytest.raises(hr.RefusedError, match="date_format") as refusal:
+        client.load(path, "t", **options)
+    assert "keyword argument" in refusal.value.__notes__[0]
+    client.load(path, "t", date_format="%d/%m/%Y", **options)
+    assert read(lake) == {"day": [date(2025, 4, 3)], "note": [None]}
+
+
+def test_bad_rows(client, lake, tmp_path):
+    lake.create_table("t", "n INTEGER")
+    (path := tmp_path / "a.csv").write_text("n\n1\nx\n2\n1.5\n")
+    with pytest.raises(hr.RefusedError, match='line 3, column "n": "x"'):
+        client.load(path, "t")
+    rejects = []
+    with pytest.raises(hr.RefusedError, match="limit of 1"):
+        client.load(path, "t", max_bad_rows=1, rejects=rejects)
+    assert [row.value for row in rejects] == ["x"]
+
+    assert hr.preview(path).bad_rows == 0
+    preview = hr.preview(path, "t", lake=lake, max_bad_rows=9)
+    assert (preview.bad_rows, pa.table(preview.first_rows).to_pydict()) == (2, {"n": [1, 2]})
+    assert lake.count("t") == 0
+
+    rejects = []
+    assert client.load(path, "t", rejects=rejects).bad_rows == 2
+    assert [row[:4] for row in rejects] == [(str(path), 3, "n", "x"), (str(path), 5, "n", "1.5")]
+    assert read(lake) == {"n": [1, 2]}
+
+
+def test_a_load_that_starts_again_rejects_each_row_once(lake, tmp_path):
+    (path := tmp_path / "a.csv").write_text("a,b\n1,2\n1,2,3\n" + "1,2\n" * 3_000_000 + "1,late\n")
+    rejects = []
+    assert hr.load(path, "t", lake=lake, rejects=rejects).rows == 3_000_002
+    assert [row.line for row in rejects] == [3]
+
+
+def test_tables_and_upkeep(lake, client):
+    lake.create_table("t", pa.schema([("n", pa.int32()), ("old", pa.string())]), sorted_by="n DESC")
+    with pytest.raises(hr.AlreadyExistsError):
+        lake.create_table("t", "n INTEGER")
+    options = {"sort_on_insert": False}
+    lake.alter_table("t", rename={"old": "new"}, widen="n BIGINT", add="x DATE", options=options)
+    lake.alter_table("t", drop="x")
+    for n in range(3):
+        client.insert(pa.table({"n": [n]}), "t")
+    info = lake.describe("t")
+    assert info.columns == [("n", "BIGINT", True), ("new", "VARCHAR", True)]
+    assert (info.inlined_rows, info.files, info.options["sort_on_insert"]) == (3, 0, "false")
+    assert client.schema("t").types == [pa.int64(), pa.string()]
+    assert lake.flush("t").rows_flushed == 3
+    client.load(pa.table({"n": range(3, 1000)}), "t")
+    assert lake.compact("t").files_replaced == 2
+    assert read(lake)["n"] == list(range(999, -1, -1))
+    assert lake.count("t", snapshot=info.snapshot, where="n > 0") == 2
+    assert lake.expire(retain=0, keep_files=0).files_deleted == 2
+    assert lake.check() == [] and "ducklake" in lake.attach_statement
+    lake.drop_table("t")
+    with pytest.raises(hr.NotFoundError, match='"t"'):
+        lake.scan("t")
+
+
+def test_a_missing_lake_is_made_only_for_a_load(tmp_path):
+    with pytest.raises(hr.NotFoundError):
+        hr.scan("t", lake=tmp_path / "typo")
+    (path := tmp_path / "a.csv").write_text("n\n")
+    assert hr.preview(path, "t", lake=tmp_path / "typo").rows == 0
+    assert not (tmp_path / "typo").exists()

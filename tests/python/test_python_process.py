@@ -1,0 +1,132 @@
+"""The package as a guest in its process: Ctrl-C, exit, fork and other libraries."""
+
+import signal
+import socket
+import subprocess
+import threading
+
+import headrace as hr
+import pyarrow as pa
+import pytest
+
+PATIENCE = 60
+ENDLESS = "import itertools, pyarrow as pa; rows = pa.record_batch({'n': range(100_000)})\n"
+
+
+def interrupt(process):
+    process.send_signal(signal.SIGINT)
+    process.wait(PATIENCE)
+    errors = process.stderr.read()
+    assert process.returncode == -signal.SIGINT and "KeyboardInterrupt" in errors, errors
+    return errors
+
+
+@pytest.mark.parametrize(
+    ("call", "reads_all"),
+    [
+        ("hr.load(itertools.repeat(rows), 't', server=sys.argv[1])", False),
+        ("hr.load(pa.Table.from_batches([rows] * 10_000), 't', server=sys.argv[1])", False),
+        ("hr.load(rows, 't', server=sys.argv[1], label='mine')", True),
+        ("hr.Client(sys.argv[1]).insert(rows[:1], 't', label='mine')", True),
+        (
+            "open('a.csv', 'w').write('n\\n1\\n'); hr.load('a.csv', 't', server=sys.argv[1], label='mine')",
+            True,
+        ),
+    ],
+)
+def test_ctrl_c_ends_a_call_that_waits_for_a_stuck_sink(script, call, reads_all):
+    stuck, release = threading.Event(), threading.Event()
+
+    def store(load):
+        list(load) if reads_all else next(iter(load))
+        stuck.set()
+        release.wait()
+
+    with hr.Server(store, "127.0.0.1:0", memory=16 << 20) as server:
+        try:
+            process = script(ENDLESS + call, server.address)
+            assert stuck.wait(PATIENCE)
+            errors = interrupt(process)
+        finally:
+            release.set()
+    assert not reads_all or "its label 'mine'" in errors
+
+
+def test_ctrl_c_ends_a_wait_for_a_silent_server(script):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        process = script(
+            "hr.Client(sys.argv[1], connect_timeout=600)", f"127.0.0.1:{silent.getsockname()[1]}"
+        )
+        with silent.accept()[0]:
+            interrupt(process)
+
+
+def test_ctrl_c_within_a_readers_generator_stays_ctrl_c(lake):
+    def batches():
+        yield pa.record_batch({"n": [1]})
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hr.load(pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches()), "t", lake=lake)
+    assert lake.tables() == []
+
+
+def test_ctrl_c_that_also_ends_a_pipe_commits_nothing(script, lake):
+    process = script("hr.load('-', 't', lake='lake')")
+    process.stdin.write("n\n" + "1\n" * 500_000)  # More than a pipe holds, so the load has begun.
+    process.stdin.flush()
+    process.send_signal(signal.SIGINT)
+    process.stdin.close()
+    assert process.wait(PATIENCE) == -signal.SIGINT
+    assert lake.tables() == []
+
+
+def test_an_exit_with_everything_open_is_clean_and_commits_nothing(script, lake):
+    process = script("""
+        import threading, numpy as np, pyarrow as pa
+        rows = pa.table({"n": np.arange(100_000)})
+        stream = hr.Client(lake="lake").stream("t", rows.schema)
+        stream.producer().append(rows)
+        reading = threading.Event()
+        server = hr.Server(lambda load: [reading.set() for _ in load], "127.0.0.1:0")
+        def busy(call):
+            while True:
+                try:
+                    call()
+                except hr.Error:
+                    pass
+        for call in (lambda: hr.load([rows] * 100, "t", server=server.address), hr.Lake("lake").tables):
+            threading.Thread(target=busy, args=[call], daemon=True).start()
+        reading.wait()
+    """)
+    assert process.communicate(timeout=PATIENCE) == ("", "") and process.returncode == 0
+    assert lake.tables() == []
+
+
+def test_files_need_no_other_package_and_a_fork_needs_its_own_client(script, lake):
+    process = script("""
+        import os, warnings
+        warnings.simplefilter("ignore")
+        with open("a.csv", "w") as file:
+            file.write("n\\n1\\n")
+        client = hr.Client(lake="other")
+        if os.fork() == 0:
+            try:
+                client.load("a.csv", "t")
+            except hr.FailedError as error:
+                print(error)
+            hr.load("a.csv", "t", lake="lake")
+        else:
+            assert os.wait()[1] == 0
+            client.load("a.csv", "t")
+            hr.load(hr.scan("t", lake="other"), "t", lake="lake")
+            assert "pyarrow" not in sys.modules
+    """)
+    output, errors = process.communicate(timeout=PATIENCE)
+    assert "before a fork" in output and (errors, process.returncode) == ("", 0)
+    assert lake.count("t") == 2
+
+
+def test_the_module_exports_none_of_the_library():
+    symbols = subprocess.check_output(["nm", "-DC", "--defined-only", hr._native.__file__], text=True)
+    assert "PyInit__native" in symbols and " headrace::" not in symbols
