@@ -1,6 +1,5 @@
 #include "base/label.h"
 
-#include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
 #include "base/status.h"
@@ -14,7 +13,10 @@ bool IsPrintableLabel(std::string_view label) {
 }
 
 std::string NewLabel() {
-  return absl::StrFormat("%012x", absl::ToUnixMillis(absl::Now())) + RandomId().substr(12);
+  std::string label = RandomId();
+  int64_t time = absl::ToUnixMillis(absl::Now());
+  for (int digit = 11; digit >= 0; --digit, time >>= 4) label[digit] = "0123456789abcdef"[time & 15];
+  return label;
 }
 
 absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& cause) {

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <random>
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 
 namespace headrace {
@@ -79,7 +80,7 @@ std::string RandomId() {
     std::random_device source;
     for (uint64_t& half : bits) half = uint64_t{source()} << 32 | source();
   }
-  return absl::StrFormat("%016x%016x", bits[0], bits[1]);
+  return absl::BytesToHexString({reinterpret_cast<const char*>(bits), sizeof bits});
 }
 
 }  // namespace headrace

@@ -9,31 +9,37 @@ namespace headrace::server {
 
 void TaskPool::Start(int threads) {
   for (int i = 0; i < threads; ++i) {
-    threads_.push_back(StartThread("hr-scan-" + std::to_string(i), [this] { Work(); }));
+    Worker& worker = workers_.emplace_back();
+    worker.thread = StartThread("hr-scan-" + std::to_string(i), [this, &worker] { Work(worker); });
   }
 }
-
-void TaskPool::NoteBacklog() { backlog_.store(jobs_.size() > idle_, std::memory_order_relaxed); }
 
 void TaskPool::Post(std::function<void()> job) {
-  {
-    const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) {
     jobs_.push_back(std::move(job));
-    NoteBacklog();
+    return backlog_.store(true, std::memory_order_relaxed);
   }
-  posted_.notify_one();
+  Worker& worker = *idle_.back();
+  idle_.pop_back();
+  worker.job = std::move(job);
+  lock.unlock();
+  worker.given.notify_one();
 }
 
-void TaskPool::Work() {
+void TaskPool::Work(Worker& worker) {
   std::unique_lock lock(mutex_);
   while (true) {
-    ++idle_;
-    posted_.wait(lock, [&] { return joining_ || !jobs_.empty(); });
-    --idle_;
-    if (jobs_.empty()) return;
-    std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    NoteBacklog();
+    if (!jobs_.empty()) {
+      worker.job = std::move(jobs_.front());
+      jobs_.pop_front();
+      backlog_.store(!jobs_.empty(), std::memory_order_relaxed);
+    } else {
+      idle_.push_back(&worker);
+      worker.given.wait(lock, [&] { return joining_ || worker.job; });
+      if (!worker.job) return static_cast<void>(std::erase(idle_, &worker));
+    }
+    std::function<void()> job = std::exchange(worker.job, nullptr);
     lock.unlock();
     job();
     job = nullptr;
@@ -46,9 +52,10 @@ void TaskPool::Join() {
     const std::lock_guard lock(mutex_);
     joining_ = true;
   }
-  posted_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
-  threads_.clear();
+  for (Worker& worker : workers_) worker.given.notify_one();
+  for (Worker& worker : workers_) {
+    if (worker.thread.joinable()) worker.thread.join();
+  }
 }
 
 }  // namespace headrace::server

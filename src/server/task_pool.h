@@ -28,16 +28,21 @@ class TaskPool {
   void Join();
 
  private:
-  void Work();
-  void NoteBacklog() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  struct Worker {
+    std::condition_variable given;
+    std::function<void()> job;  // Guarded by the pool's lock.
+    std::thread thread;
+  };
+
+  void Work(Worker& worker);
 
   std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);
-  size_t idle_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);  // Those that no thread was free for.
+  // The last to fall idle gets the next job, since its stack and its memory are still in the cache.
+  std::vector<Worker*> idle_ ABSL_GUARDED_BY(mutex_);
   bool joining_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> backlog_ = false;
-  std::vector<std::thread> threads_;
+  std::deque<Worker> workers_;
 };
 
 }  // namespace headrace::server

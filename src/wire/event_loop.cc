@@ -226,13 +226,18 @@ absl::StatusOr<std::unique_ptr<Transport>> Socket::Adopt(EventLoop& loop, int fd
 
 // Not through Asio, which passes on at most 64 buffers: an Arrow chunk has three for each column.
 absl::StatusOr<size_t> Socket::Write(std::span<const iovec> buffers) {
+  const int fd = asio_->descriptor.native_handle();
+  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  if (buffers.size() == 1) return Transferred(send(fd, buffers[0].iov_base, buffers[0].iov_len, kFlags));
   const msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
-  return Transferred(sendmsg(asio_->descriptor.native_handle(), &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+  return Transferred(sendmsg(fd, &message, kFlags));
 }
 
 absl::StatusOr<size_t> Socket::Read(std::span<const iovec> buffers) {
   msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
-  const ssize_t result = recvmsg(asio_->descriptor.native_handle(), &message, MSG_DONTWAIT);
+  const int fd = asio_->descriptor.native_handle();
+  const ssize_t result = buffers.size() == 1 ? recv(fd, buffers[0].iov_base, buffers[0].iov_len, MSG_DONTWAIT)
+                                             : recvmsg(fd, &message, MSG_DONTWAIT);
   if (result == 0) return absl::UnavailableError("the peer closed the connection");
   return Transferred(result);
 }

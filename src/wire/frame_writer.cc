@@ -12,26 +12,38 @@ namespace {
 // Large enough to make the system call cheap, small enough to stay in a core's own cache.
 constexpr size_t kStageBytes = size_t{256} << 10;
 constexpr size_t kMaxRanges = 1024;  // IOV_MAX
+// Up to here, a copy costs less than further ranges and a checksum in steps.
+constexpr size_t kMaxCopiedBytes = 1024;
 
 }  // namespace
 
 void FrameWriter::Add(const pb::Frame& frame, std::shared_ptr<const Payload> payload) {
+  const size_t control_bytes = frame.ByteSizeLong();
+  const size_t payload_bytes = payload == nullptr ? 0 : payload->size;
+  const size_t frame_bytes =
+      sizeof(FrameHeader) + control_bytes + (payload_bytes > 0 ? payload_bytes + sizeof(uint64_t) : 0);
+  const bool copied = payload_bytes <= kMaxCopiedBytes;
   Queued& queued = frames_.emplace_back();
-  queued.head.resize(sizeof(FrameHeader));
-  frame.AppendToString(&queued.head);
-  const std::string_view control = std::string_view(queued.head).substr(sizeof(FrameHeader));
-  queued.unwritten = queued.head.size();
+  queued.unwritten = frame_bytes;
+  queued_bytes_ += frame_bytes;
+  queued.head.resize(copied ? frame_bytes : sizeof(FrameHeader) + control_bytes);
 
-  FrameHeader header{.control_bytes = static_cast<uint32_t>(control.size()),
-                     .control_check = ChecksumOf(control)};
-  if (payload != nullptr && payload->size > 0) {
-    header.payload_bytes = static_cast<uint32_t>(payload->size);
-    queued.unwritten += payload->size + sizeof queued.trailer;
-    queued.payload = std::move(payload);
-  }
+  char* const control = queued.head.data() + sizeof(FrameHeader);
+  frame.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(control));
+  FrameHeader header{.control_bytes = static_cast<uint32_t>(control_bytes),
+                     .payload_bytes = static_cast<uint32_t>(payload_bytes),
+                     .control_check = ChecksumOf({control, control_bytes})};
   header.lengths_check = header.LengthsCheck();
   std::memcpy(queued.head.data(), &header, sizeof header);
-  queued_bytes_ += queued.unwritten;
+
+  if (!copied) {
+    queued.payload = std::move(payload);
+  } else if (payload_bytes > 0) {
+    char* end = control + control_bytes;
+    for (const std::string_view range : payload->ranges) end += range.copy(end, range.size());
+    const uint64_t trailer = ChecksumOf({control + control_bytes, payload_bytes});
+    std::memcpy(end, &trailer, sizeof trailer);
+  }
 }
 
 void FrameWriter::Stage(std::string_view bytes) {

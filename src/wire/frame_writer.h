@@ -17,7 +17,7 @@
 
 namespace headrace::wire {
 
-// Queues frames, and lays them out for vectored writes. Payloads are not copied.
+// Queues frames, and lays them out for vectored writes. Only tiny payloads are copied.
 class FrameWriter {
  public:
   void Add(const pb::Frame& frame, std::shared_ptr<const Payload> payload = nullptr);
@@ -30,7 +30,7 @@ class FrameWriter {
 
  private:
   struct Queued {
-    std::string head;  // Header and control message.
+    std::string head;  // Header and control message, or all of a small frame.
     std::shared_ptr<const Payload> payload;
     uint64_t trailer = 0;
     size_t unwritten = 0;

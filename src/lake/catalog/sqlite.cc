@@ -33,6 +33,8 @@ class SqliteConnection final : public Connection {
     if (sqlite3_open_v2(path_.c_str(), &db_, flags, nullptr) != SQLITE_OK) return Error();
     sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
                                                                    std::numeric_limits<int>::max())));
+    // A small commit changes a few bytes in each of six pages, and writes and syncs them whole.
+    if (create) HEADRACE_RETURN_IF_ERROR(Run("PRAGMA page_size = 1024"));
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA synchronous = FULL"));
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA secure_delete = OFF"));
     // The log grows while a reader keeps an old view, and should not stay that large.
