@@ -9,6 +9,9 @@ function(headrace_configure target)
                          -fno-semantic-interposition)
   if(HEADRACE_DEVELOPER)
     target_compile_options(${target} PRIVATE -Werror)
+  elseif(NOT HEADRACE_INSTALL AND NOT PROJECT_IS_TOP_LEVEL)
+    # A project that embeds this one builds only the layers that it links.
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 reports these falsely inside std::string and std::optional.
@@ -21,13 +24,20 @@ function(headrace_configure target)
   endif()
 endfunction()
 
-# headrace_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes the layer headrace::NAME.
+# headrace_library(NAME [SHARED] SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes the layer headrace::NAME.
 function(headrace_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(headrace_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(arg "SHARED" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  if(arg_SHARED)
+    add_library(headrace_${name} SHARED ${arg_SOURCES})
+  else()
+    add_library(headrace_${name} STATIC ${arg_SOURCES})
+  endif()
   add_library(headrace::${name} ALIAS headrace_${name})
   headrace_configure(headrace_${name})
+  # Users of the installed library need none of Boost's headers.
+  list(TRANSFORM arg_PRIVATE REPLACE "^Boost::headers$" "$<BUILD_INTERFACE:Boost::headers>")
   target_link_libraries(headrace_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  set_property(GLOBAL APPEND PROPERTY HEADRACE_LAYERS ${name})
 endfunction()
 
 # headrace_program(NAME SOURCES ... [LINK ...]) makes a program in the build's bin folder.
