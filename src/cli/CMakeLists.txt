@@ -2,6 +2,7 @@ headrace_program(headrace
   SOURCES
     access.cc
     command.cc
+    database.cc
     destination.cc
     interrupt.cc
     load_command.cc
@@ -21,6 +22,7 @@ headrace_program(headrace
     values.cc
   LINK
     CLI11::CLI11
+    headrace::adbc
     headrace::client
     headrace::formats
     headrace::http

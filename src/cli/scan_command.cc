@@ -17,8 +17,8 @@
 #include "cli/command.h"
 #include "cli/row_output.h"
 #include "cli/values.h"
+#include "columnar/names.h"
 #include "headrace/lake.h"
-#include "lake/schema/table_name.h"
 
 namespace headrace::cli {
 namespace {
@@ -80,7 +80,7 @@ absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
   std::vector<std::string> names;
   do {
     text = absl::StripLeadingAsciiWhitespace(text);
-    const std::optional<std::string> quoted = lake::TakeQuotedName(text);
+    const std::optional<std::string> quoted = TakeQuotedName(text);
     const std::string_view part = text.substr(0, text.find(','));
     text.remove_prefix(part.size());
     names.push_back(quoted.value_or("").append(absl::StripAsciiWhitespace(part)));

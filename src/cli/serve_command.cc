@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/access.h"
 #include "cli/command.h"
+#include "cli/database.h"
 #include "cli/interrupt.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"
@@ -23,6 +24,7 @@ namespace {
 
 struct ServeArguments {
   std::string lake;
+  DatabaseArguments database;
   std::string listen = ServerOptions().listen;
   std::optional<std::string> http;
   std::string memory = "1GB";
@@ -41,6 +43,9 @@ void Log(LogLevel level, std::string_view message) {
 }
 
 absl::Status Serve(const ServeArguments& arguments) {
+  const bool to_lake = !arguments.lake.empty();
+  if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
+  if (!to_lake && arguments.upkeep.retain) return WrongCall("--retain needs --lake");
   // To the library, an empty address means not to listen at all.
   if (arguments.listen.empty()) return WrongCall("--listen: \"\" is not HOST:PORT");
   ServerOptions options{.listen = arguments.listen, .log = {.callback = Log}};
@@ -51,7 +56,7 @@ absl::Status Serve(const ServeArguments& arguments) {
 
   const size_t quarter = options.memory_bytes / 4;
   upkeep_options.memory_bytes = quarter;
-  options.memory_bytes -= quarter;
+  if (to_lake) options.memory_bytes -= quarter;
   HttpOptions http_options;
   if (arguments.http) {
     http_options.listen = *arguments.http;
@@ -62,19 +67,28 @@ absl::Status Serve(const ServeArguments& arguments) {
   // Whoever reads the log may go away; the loads should not.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
-  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> lake,
-                            Lake::Open(arguments.lake, {.create_if_missing = true}));
-  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Start(lake->sink(), options));
+  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database, arguments.database.Open());
+  std::shared_ptr<Lake> lake;
+  if (to_lake) {
+    HEADRACE_ASSIGN_OR_RETURN(lake, Lake::Open(arguments.lake, {.create_if_missing = true}));
+    http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
+  } else {
+    http_options.find_labels = std::bind_front(&AdbcSink::TablesOfLabels, database);
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
+                            Server::Start(to_lake ? lake->sink() : database, options));
   std::unique_ptr<HttpServer> http;
   if (arguments.http) {
-    http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
     HEADRACE_ASSIGN_OR_RETURN(http, HttpServer::Start(*server, std::move(http_options)));
   }
   HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
   if (http) HEADRACE_RETURN_IF_ERROR(Print("http on " + http->address() + "\n"));
-  // Whoever started the server may have read the addresses and closed the pipe.
-  Print(lake->AttachStatement() + "\n").IgnoreError();
-  const Upkeep upkeep(lake, upkeep_options, Log);
+  std::optional<Upkeep> upkeep;
+  if (to_lake) {
+    // Whoever started the server may have read the addresses and closed the pipe.
+    Print(lake->AttachStatement() + "\n").IgnoreError();
+    upkeep.emplace(lake, upkeep_options, Log);
+  }
   interrupt.Wait();
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
   const absl::Time deadline = absl::Now() + grace;
@@ -88,16 +102,17 @@ Command ServeCommand() {
   const auto arguments = std::make_shared<ServeArguments>();
   Command command{
       .name = "serve",
-      .summary = "Accept loads from the network into a lake",
+      .summary = "Accept loads from the network into a lake or a database",
       .footer = R"(Prints `listening on HOST:PORT`, and with --http `http on HOST:PORT`, once it is ready,
-and then the ATTACH statement for DuckDB. It flushes and compacts the lake by itself.
+and for a lake the ATTACH statement for DuckDB. It flushes and compacts a lake by itself.
 Logs to stderr. On SIGTERM or Ctrl-C it refuses new loads and finishes the open ones.
 
-Example:
-  headrace serve --lake ./lake --listen 127.0.0.1:7420)",
+Examples:
+  headrace serve --lake ./lake --listen 127.0.0.1:7420
+  headrace serve --adbc postgresql --uri postgresql://loader@localhost/shop)",
       .options =
           {
-              {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake, true},
+              {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake},
               {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
               {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
               {"--memory", "SIZE", "The most memory to hold rows in, for loads and upkeep",
@@ -106,6 +121,7 @@ Example:
           },
       .run = [arguments] { return Serve(*arguments); },
   };
+  arguments->database.Declare(command.options);
   arguments->upkeep.Declare(command.options);
   arguments->access.Declare(command.options);
   return command;

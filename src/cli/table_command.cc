@@ -82,7 +82,7 @@ absl::Status Alter(const TableArguments& arguments) {
   TableChange change = {.drop_columns = arguments.drop};
   for (const std::string& names : arguments.rename) {
     std::string_view rest = names;
-    std::string from = lake::TakeQuotedName(rest).value_or("");
+    std::string from = TakeQuotedName(rest).value_or("");
     const size_t equals = rest.find('=');
     if (equals == std::string_view::npos)
       return WrongCall("--rename-column takes OLD=NEW, not " + Quoted(names));

@@ -6,6 +6,8 @@ headrace_library(columnar
     exact_cast.cc
     expanded_size.cc
     json_syntax.cc
+    names.cc
+    plain_type.cc
     scalar_text.cc
     small_chunks.cc
     value_text.cc

@@ -23,6 +23,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/plain_type.h"
 #include "columnar/value_text.h"
 #include "headrace/load.h"
 
@@ -76,6 +77,10 @@ absl::Status PlanType(const TypePtr& encoded, Step& step, ConversionOptions opti
     HEADRACE_RETURN_IF_ERROR(plan_child(*from->field(0)->type(), *to.field(0)->type(), 1));
   } else if (to.id() == Type::LIST && (arrow::is_list(from->id()) || arrow::is_list_view(from->id()))) {
     HEADRACE_RETURN_IF_ERROR(plan_child(*from, to, 0));
+  } else if (ExtensionName(to) == kJsonExtension && arrow::is_nested(from->id())) {
+    HEADRACE_ASSIGN_OR_RETURN(const TypePtr plain, PlainType(from));
+    step.children.push_back({.target = step.target->WithType(plain)});
+    return PlanType(encoded, step.children.back(), {});
   } else if (!CanCast(*from, to)) {
     return RefusedError(
         absl::StrCat(Printable(SqlTypeName(*from)), " cannot be stored as ", Printable(SqlTypeName(to))));
@@ -238,6 +243,11 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
   if (step.children.empty()) return CastExactly(array, to);
+  if (to->id() == Type::EXTENSION) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, Convert(step.children[0], encoded));
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr json, SpellEach(*plain, AppendJson));
+    return arrow::ExtensionType::WrapArray(to, json);
+  }
 
   std::vector<int32_t> offsets;
   HEADRACE_ASSIGN_OR_RETURN(ArrayPtr elements, FromArrow(Flatten(*array, offsets)));

@@ -26,7 +26,7 @@ struct ConversionOptions {
 };
 
 // Matches fields at every depth, fills in the missing ones, undoes dictionaries, run ends, views and large
-// offsets, and casts without loss. Immutable, and so thread-safe.
+// offsets, and casts without loss. A list, struct or map can become JSON. Immutable, and so thread-safe.
 class Conversion {
  public:
   // The error is a RefusedError that names the column.

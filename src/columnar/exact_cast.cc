@@ -76,11 +76,11 @@ Cast ArrowCast(const ArrayPtr& array, const TypePtr& to) {
   return arrow::compute::Cast(*array, to);
 }
 
-Cast ToText(const ArrayPtr& array) {
+Cast ToText(const arrow::Array& array, Speller spell = AppendText) {
   std::string text;
-  return MapRows<arrow::StringBuilder>(*array, arrow::utf8(), [&](int64_t row) {
+  return MapRows<arrow::StringBuilder>(array, arrow::utf8(), [&](int64_t row) {
     text.clear();
-    AppendText(*array, row, text);
+    spell(array, row, text);
     return std::optional<std::string_view>(text);
   });
 }
@@ -132,13 +132,13 @@ Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
   const auto is_wide = [](const TypePtr& type) { return arrow::is_decimal(type->id()); };
   const auto is_real = [](const TypePtr& type) { return arrow::is_floating(type->id()); };
   if (is_wide(from) && is_wide(to) && static_cast<const arrow::DecimalType&>(*from).scale() < 0) {
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(array));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     return FromText(text, to);
   }
   ArrayPtr result;
   if ((is_wide(from) && is_real(to)) || (is_real(from) && is_wide(to))) {
     // Through text, so that 0.1 is 0.1 in both directions.
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(array));
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     ARROW_ASSIGN_OR_RAISE(result, FromText(text, to));
   } else if (is_wide(to) && !is_wide(from)) {
     // Arrow wants room for the largest integer of the type, whatever the values are.
@@ -248,7 +248,7 @@ Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
   const Family source = FamilyOf(*array->type());
   const Family target = FamilyOf(*to);
   if (source == Family::kText) return FromText(array, to);
-  if (target == Family::kText && source != Family::kBytes) return ToText(array);
+  if (target == Family::kText && source != Family::kBytes) return ToText(*array);
   if (source == Family::kUuid) {
     return ArrowCast(static_cast<const arrow::ExtensionArray&>(*array).storage(), to);
   }
@@ -284,6 +284,10 @@ absl::StatusOr<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to) {
     return RefusedError(absl::StrCat(Quoted(value), " is not a valid ", SqlTypeName(*to)));
   }
   return RefusedError(absl::StrCat(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to)));
+}
+
+absl::StatusOr<ArrayPtr> SpellEach(const arrow::Array& array, Speller spell) {
+  return FromArrow(ToText(array, spell));
 }
 
 int64_t FirstRejectedRow(const arrow::Array& array, const std::function<bool(const ArrayPtr&)>& accepts) {

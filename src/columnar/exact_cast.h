@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
@@ -19,6 +20,10 @@ bool CanCast(const arrow::DataType& from, const arrow::DataType& to);
 // The error is a RefusedError that shows the first value that does not fit. A timestamp without a zone counts
 // as UTC.
 absl::StatusOr<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to);
+
+// Text made by `spell`, such as AppendText, of each value that is not NULL.
+using Speller = void (*)(const arrow::Array& array, int64_t row, std::string& out);
+absl::StatusOr<ArrayPtr> SpellEach(const arrow::Array& array, Speller spell);
 
 // The first row of `array` that `accepts` rejects, given that it rejects the whole.
 int64_t FirstRejectedRow(const arrow::Array& array, const std::function<bool(const ArrayPtr&)>& accepts);

@@ -1,1 +1,1 @@
-headrace_library(sink SOURCES budget.cc labels.cc pull.cc sink.cc PUBLIC headrace::base)
+headrace_library(sink SOURCES admission.cc budget.cc labels.cc pull.cc sink.cc PUBLIC headrace::base)

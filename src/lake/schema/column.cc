@@ -14,7 +14,6 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/key_value_metadata.h>
-#include <arrow/util/utf8.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -227,17 +226,6 @@ std::string SignatureOf(const Columns& columns) {
   std::string signature = "(";
   for (const Column& column : columns) absl::StrAppend(&signature, SignatureOf(column), ",");
   return signature + ")";
-}
-
-absl::Status CheckName(std::string_view what, std::string_view name) {
-  if (name.empty()) return RefusedError(absl::StrCat("a ", what, " needs a name"));
-  arrow::util::InitializeUTF8();
-  if (name.size() <= kMaxNameBytes && name.find('\0') == std::string_view::npos &&
-      arrow::util::ValidateUTF8(name)) {
-    return absl::OkStatus();
-  }
-  return RefusedError(absl::StrCat("the ", what, " name ", Quoted(name),
-                                   " must be UTF-8 without NUL, of at most ", kMaxNameBytes, " bytes"));
 }
 
 }  // namespace headrace::lake

@@ -11,11 +11,12 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
+#include "columnar/names.h"
+
 namespace headrace::lake {
 
 inline constexpr int kMaxColumns = 16384;  // Nested ones count too.
 inline constexpr int kMaxDepth = 32;
-inline constexpr size_t kMaxNameBytes = 1024;
 
 // A row of ducklake_column, with those below it.
 struct Column {
@@ -68,8 +69,5 @@ std::shared_ptr<arrow::DataType> LeafTypeNamed(std::string_view name);
 // Equal for two columns exactly when a file written for one fits the other.
 std::string SignatureOf(const Column& column);
 std::string SignatureOf(const Columns& columns);
-
-// Refuses a name that is empty, too long, not UTF-8, or holds a NUL. `what` is such as "column".
-absl::Status CheckName(std::string_view what, std::string_view name);
 
 }  // namespace headrace::lake

@@ -69,7 +69,7 @@ class Parser {
  private:
   absl::StatusOr<std::string> ReadName() {
     SkipSpace();
-    std::optional<std::string> name = lake::TakeQuotedName(rest_);
+    std::optional<std::string> name = headrace::TakeQuotedName(rest_);
     if (!name) name = TakeWord();
     if (name->empty()) return Expected("a name");
     return *std::move(name);

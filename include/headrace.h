@@ -1,0 +1,393 @@
+/* Headrace's C API: the client, and the server in push and pull form. Link with libheadrace.
+ *
+ * The C++ headers in headrace/ tell what each call and option of the same name means; this one adds what is
+ * particular to C.
+ *
+ * Errors. A call that can fail returns NULL, or an error that the caller frees. No exception leaves the
+ * library, and none may leave a callback.
+ *
+ * Memory. Arguments are copied during the call unless it says otherwise. Handles have their own free
+ * functions; every other result (an error, a receipt, a batch) is read-only, owns all that it points to, and
+ * goes to headrace_free. All of them accept NULL. Free a handle only when no other thread is using it.
+ *
+ * Growth. A struct that begins with `struct_size` gains fields at its end in later releases. Zero it, set
+ * `struct_size` to its sizeof, and set what you need: zero and NULL mean the default. Results grow too, so
+ * never allocate one.
+ *
+ * Waiting. A call that takes a waker blocks if that is NULL. Otherwise it returns HEADRACE_BLOCKED in place
+ * of waiting, having changed nothing.
+ *
+ * Arrow. The structs are those of the Arrow C Data and Stream interfaces. A library built with
+ * HEADRACE_CORE_ONLY answers HEADRACE_UNSUPPORTED to them, and leaves them to the caller. */
+#ifndef HEADRACE_H_
+#define HEADRACE_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+/* NOLINTBEGIN(readability-identifier-naming) */
+
+struct ArrowArray;
+struct ArrowArrayStream;
+struct ArrowSchema;
+
+/* Such as "0.1.0". Do not free it. */
+const char* headrace_version(void);
+
+void headrace_free(const void* result);
+
+/* Of a load, every code but the first two means that it was rolled back. Treat an unknown one as
+ * HEADRACE_FAILED. */
+typedef enum headrace_code {
+  HEADRACE_BLOCKED = 1,
+  HEADRACE_UNKNOWN_OUTCOME = 2, /* It may have committed. Ask for its label, or retry with that label. */
+  HEADRACE_REFUSED = 3,         /* The data or the call is to blame, and would fail again. */
+  HEADRACE_FAILED = 4,
+  HEADRACE_NOT_FOUND = 5,
+  HEADRACE_UNSUPPORTED = 6,
+  HEADRACE_CANCELLED = 7,
+  HEADRACE_TIMED_OUT = 8,
+  HEADRACE_UNAVAILABLE = 9,
+  HEADRACE_EXHAUSTED = 10, /* Of memory, or of another limit. */
+  HEADRACE_DENIED = 11
+} headrace_code;
+
+typedef struct headrace_error {
+  headrace_code code;
+  const char* message; /* Never empty. */
+} headrace_error;
+
+/* For a sink's callbacks to return. Never NULL. */
+headrace_error* headrace_error_new(headrace_code code, const char* message);
+
+typedef struct headrace_bytes {
+  const void* data;
+  size_t size;
+} headrace_bytes;
+
+typedef struct headrace_pair {
+  const char* key;
+  headrace_bytes value;
+} headrace_pair;
+
+/* After HEADRACE_BLOCKED, `wake` is called exactly once: when trying again may help, or at the latest when
+ * the client or server is gone. That may be on any thread, and before the blocked call has returned. It
+ * should only schedule work. */
+typedef struct headrace_waker {
+  void (*wake)(void* context);
+  void* context;
+} headrace_waker;
+
+/* `level` is 0 for debug, 1 for info, 2 for a warning and 3 for an error. Runs on the library's threads, and
+ * must not call back in. */
+typedef struct headrace_log {
+  void (*write)(void* context, int level, const char* message);
+  void* context;
+} headrace_log;
+
+/* ---- Loads ---- */
+
+typedef enum headrace_order {
+  HEADRACE_ORDER_SERIAL = 0,
+  HEADRACE_ORDER_PARALLEL = 1,
+  HEADRACE_ORDER_NONE = 2
+} headrace_order;
+
+typedef enum headrace_on_new_column {
+  HEADRACE_NEW_COLUMN_FAIL = 0,
+  HEADRACE_NEW_COLUMN_IGNORE = 1,
+  HEADRACE_NEW_COLUMN_ADD = 2
+} headrace_on_new_column;
+
+typedef enum headrace_merge {
+  HEADRACE_MERGE_SYNC = 0,
+  HEADRACE_MERGE_ASYNC = 1,
+  HEADRACE_MERGE_OFF = 2
+} headrace_merge;
+
+typedef struct headrace_load_spec {
+  size_t struct_size;
+  const char* table;
+  /* For Arrow rows: a struct type, which is only read. It takes the place of `format` and `schema`. */
+  const struct ArrowSchema* arrow_schema;
+  const char* format;
+  headrace_bytes schema;
+  const char* label;
+  const char* fingerprint;
+  headrace_order order;
+  headrace_on_new_column on_new_column;
+  headrace_merge merge; /* Of a small load. */
+  bool must_exist;      /* Do not create the table. */
+  bool replace;
+  /* With a name, the load moves that position from `position_expected`, whose data is NULL if none is stored,
+   * to `position_value`. */
+  const char* position_name;
+  headrace_bytes position_expected;
+  headrace_bytes position_value;
+  const headrace_pair* metadata;
+  size_t metadata_count;
+  int64_t visible_timeout_ms; /* Negative: do not wait for the rows to be visible. */
+  int64_t merge_interval_ms;
+} headrace_load_spec;
+
+typedef struct headrace_receipt {
+  size_t struct_size;
+  const char* label;
+  uint64_t rows;
+  uint64_t bytes;
+  int64_t snapshot;
+  bool has_snapshot;
+  bool duplicate;
+  bool durable;
+  bool visible;
+  const headrace_pair* metadata;
+  size_t metadata_count;
+} headrace_receipt;
+
+typedef enum headrace_phase {
+  HEADRACE_PHASE_ABSENT = 0,
+  HEADRACE_PHASE_RUNNING = 1,
+  HEADRACE_PHASE_PREPARED = 2,
+  HEADRACE_PHASE_COMMITTED = 3,
+  HEADRACE_PHASE_VISIBLE = 4
+} headrace_phase;
+
+typedef struct headrace_load_state {
+  headrace_phase phase;
+  const headrace_receipt* receipt; /* NULL before HEADRACE_PHASE_PREPARED. */
+  const char* fingerprint;
+  const headrace_error* failure; /* Why the last load with the label failed, or NULL. */
+} headrace_load_state;
+
+typedef struct headrace_table_schema {
+  const char* format;
+  headrace_bytes schema;
+  const struct ArrowSchema* arrow_schema; /* NULL in another format. Do not release it. */
+} headrace_table_schema;
+
+/* Some rows: either `arrow`, a struct array of the load's schema, or `rows` and `bytes`.
+ *
+ * A call that is given a chunk takes it, even if it fails, unless it returns HEADRACE_BLOCKED. It moves the
+ * array. It copies the bytes if `release` is NULL; otherwise they must stay unchanged until that is called,
+ * which may be on any thread. */
+typedef struct headrace_chunk {
+  struct ArrowArray* arrow;
+  uint64_t rows;
+  headrace_bytes bytes;
+  void (*release)(void* context);
+  void* context;
+} headrace_chunk;
+
+/* ---- Sending ---- */
+
+typedef struct headrace_client headrace_client;     /* Thread-safe. */
+typedef struct headrace_stream headrace_stream;     /* Thread-safe. It may outlive its client. */
+typedef struct headrace_producer headrace_producer; /* For one thread at a time. It may outlive its stream. */
+
+typedef enum headrace_compression {
+  HEADRACE_COMPRESSION_NONE = 0,
+  HEADRACE_COMPRESSION_LZ4 = 1,
+  HEADRACE_COMPRESSION_ZSTD = 2
+} headrace_compression;
+
+typedef struct headrace_client_options {
+  size_t struct_size;
+  const char* address;
+  const char* token;
+  bool tls; /* Any of the four below turns it on too. */
+  const char* tls_ca_file;
+  const char* tls_server_name;
+  const char* tls_certificate_file;
+  const char* tls_key_file;
+  int connections;
+  int io_threads;
+  headrace_compression compression;
+  size_t memory_bytes;
+  int64_t timeout_ms;
+  int64_t connect_timeout_ms;
+  headrace_log log;
+} headrace_client_options;
+
+headrace_error* headrace_client_connect(const headrace_client_options* options, headrace_client** client);
+/* Fails the calls that other threads are waiting in, and aborts the open streams. Freeing does that too. */
+void headrace_client_close(headrace_client* client);
+void headrace_client_free(headrace_client* client);
+
+/* One load of all that `source` has, in its order and with its schema. Releases `source`, even if it fails.
+ * Here and below, `receipt` may be NULL. */
+headrace_error* headrace_client_load_stream(headrace_client* client, const headrace_load_spec* spec,
+                                            struct ArrowArrayStream* source, headrace_receipt** receipt);
+
+/* A small load: one chunk of at most 1 MiB, which may share a transaction with others. */
+headrace_error* headrace_client_load(headrace_client* client, const headrace_load_spec* spec,
+                                     const headrace_chunk* chunk, headrace_receipt** receipt);
+/* The same without waiting. Unless this returns an error, `done` runs once, on any thread, and gets either an
+ * error or a receipt, which is its to free. It must not block. */
+headrace_error* headrace_client_load_async(headrace_client* client, const headrace_load_spec* spec,
+                                           const headrace_chunk* chunk,
+                                           void (*done)(void* context, headrace_error*, headrace_receipt*),
+                                           void* context);
+
+headrace_error* headrace_client_describe(headrace_client* client, const char* table,
+                                         headrace_table_schema** schema);
+headrace_error* headrace_client_lookup(headrace_client* client, const char* table, const char* label,
+                                       headrace_load_state** state);
+/* Gives NULL for a position that was never stored. */
+headrace_error* headrace_client_read_position(headrace_client* client, const char* table, const char* name,
+                                              headrace_bytes** value);
+/* `receipts` is NULL, or has room for `count`. */
+headrace_error* headrace_client_commit_prepared(headrace_client* client, const char* table,
+                                                const char* const* labels, size_t count,
+                                                headrace_receipt** receipts);
+headrace_error* headrace_client_abort_prepared(headrace_client* client, const char* table, const char* label);
+
+headrace_error* headrace_stream_open(headrace_client* client, const headrace_load_spec* spec,
+                                     headrace_stream** stream);
+/* Valid until the stream is freed. */
+const char* headrace_stream_label(const headrace_stream* stream);
+/* Whether the label had committed before, so that there is no need to read the source. */
+bool headrace_stream_is_duplicate(const headrace_stream* stream);
+headrace_error* headrace_stream_advance_watermark(headrace_stream* stream, uint64_t watermark);
+headrace_error* headrace_stream_commit(headrace_stream* stream, const headrace_waker* waker,
+                                       headrace_receipt** receipt);
+headrace_error* headrace_stream_prepare(headrace_stream* stream, int64_t keep_for_ms,
+                                        const headrace_waker* waker, headrace_receipt** receipt);
+/* `cause` may be NULL. */
+void headrace_stream_abort(headrace_stream* stream, const char* cause);
+/* Aborts, unless the load has ended. Never commits. */
+void headrace_stream_free(headrace_stream* stream);
+
+/* Any error of a producer but HEADRACE_BLOCKED fails the whole stream. */
+headrace_error* headrace_producer_new(headrace_stream* stream, headrace_producer** producer);
+headrace_error* headrace_producer_begin_batch(headrace_producer* producer, uint64_t index,
+                                              uint64_t watermark);
+headrace_error* headrace_producer_end_batch(headrace_producer* producer, uint64_t watermark);
+/* An Arrow array larger than headrace_producer_max_chunk_bytes is split, or refused if there is a waker. */
+headrace_error* headrace_producer_append(headrace_producer* producer, const headrace_chunk* chunk,
+                                         const headrace_waker* waker);
+size_t headrace_producer_max_chunk_bytes(const headrace_producer* producer);
+void headrace_producer_free(headrace_producer* producer);
+
+/* ---- Receiving ---- */
+
+typedef struct headrace_server headrace_server;     /* Thread-safe. */
+typedef struct headrace_incoming headrace_incoming; /* Thread-safe. It may outlive its server. */
+typedef struct headrace_reply headrace_reply;       /* Valid during the callback that is given it. */
+
+/* Consecutive rows of a load. Holding one holds the server's memory, so never wait for a later one meanwhile.
+ */
+typedef struct headrace_batch {
+  uint64_t ordinal;
+  uint64_t first_row;
+  uint64_t rows;
+  uint64_t bytes;
+  uint64_t first_index;
+  uint64_t last_index;
+  const headrace_chunk* chunks; /* As `rows` and `bytes`, whatever the format. */
+  size_t chunk_count;
+} headrace_batch;
+
+/* The batch of an Arrow load, validated. The stream and its arrays share the batch's bytes, and may outlive
+ * it; the server does not count them then. */
+headrace_error* headrace_batch_to_arrow(const headrace_batch* batch, struct ArrowArrayStream* stream);
+
+/* What a sink can do. */
+enum {
+  HEADRACE_SINK_LABELS = 1,    /* Needs `lookup`. Each small load is then a transaction of its own. */
+  HEADRACE_SINK_POSITIONS = 2, /* Needs `read_position`. */
+  HEADRACE_SINK_REPLACE = 4,
+  HEADRACE_SINK_ADD_COLUMNS = 8,
+  HEADRACE_SINK_PARALLEL =
+      16 /* `write` may run on several threads for one load, and places batches by ordinal. */
+};
+
+/* Callbacks run on the server's scan threads, for several loads at once. They may block, but must not wait
+ * for another load; limit `max_open_loads` instead. The library frees an error that they return. */
+typedef struct headrace_sink {
+  size_t struct_size;
+  void* context; /* Used until the server is freed. */
+  uint32_t capabilities;
+  int max_open_loads;
+
+  /* The push form has all four of these, and the pull form none. */
+  /* Begins a transaction, and sets `*load` to the host's own state. `spec` is valid until `end` returns. */
+  headrace_error* (*begin)(void* context, const headrace_load_spec* spec, void** load);
+  /* `batch` is valid during the call. */
+  headrace_error* (*write)(void* load, const headrace_batch* batch);
+  /* Makes the rows durable and visible, with the label and position of the spec. It may set the snapshot and
+   * metadata of `receipt`; or, if the label turns out to have committed before, store nothing and set
+   * `duplicate`, `rows` and `bytes`. What it points `receipt` at must last until `end`. */
+  headrace_error* (*commit)(void* load, headrace_receipt* receipt);
+  /* The last call for each load whose `begin` succeeded. If `cause` is not NULL, it rolls back. */
+  void (*end)(void* load, const headrace_error* cause);
+
+  /* Optional in both forms. Each answers with its function below, or with none if there is no such thing. */
+  headrace_error* (*describe)(void* context, const char* table, headrace_reply* reply);
+  headrace_error* (*lookup)(void* context, const char* table, const char* label, headrace_reply* reply);
+  headrace_error* (*read_position)(void* context, const char* table, const char* name, headrace_reply* reply);
+} headrace_sink;
+
+/* Reads only the `format`, `schema` and `arrow_schema` of `columns`. */
+headrace_error* headrace_reply_schema(headrace_reply* reply, const headrace_load_spec* columns);
+headrace_error* headrace_reply_committed(headrace_reply* reply, const headrace_receipt* receipt,
+                                         const char* fingerprint);
+headrace_error* headrace_reply_position(headrace_reply* reply, headrace_bytes value);
+
+typedef struct headrace_server_options {
+  size_t struct_size;
+  const char* listen;
+  const char* tls_certificate_file;
+  const char* tls_key_file;
+  const char* tls_client_ca_file;
+  const headrace_pair* tokens; /* Each user's. */
+  size_t token_count;
+  bool allow_anonymous;
+  int io_threads;
+  int scan_threads;
+  int tasks_per_load;
+  size_t memory_bytes;
+  const char* spill_folder;
+  int64_t lease_ms;
+  headrace_log log;
+} headrace_server_options;
+
+/* `sink` may be NULL, for the pull form with no capabilities. */
+headrace_error* headrace_server_start(const headrace_server_options* options, const headrace_sink* sink,
+                                      headrace_server** server);
+/* HOST:PORT as bound. Valid until the server is freed. */
+const char* headrace_server_address(const headrace_server* server);
+/* Lets open loads finish for up to `grace_ms`. Afterwards headrace_server_accept returns HEADRACE_CANCELLED.
+ */
+headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms);
+/* Stops without grace, and waits for the callbacks that are running. */
+void headrace_server_free(headrace_server* server);
+
+/* The pull form: takes the next load. */
+headrace_error* headrace_server_accept(headrace_server* server, const headrace_waker* waker,
+                                       headrace_incoming** load);
+/* Valid until the load is freed. */
+const headrace_load_spec* headrace_incoming_spec(const headrace_incoming* load);
+/* Gives the next batch; or NULL once all have come, and the host should commit. After an error it rolls back.
+ */
+headrace_error* headrace_incoming_pop(headrace_incoming* load, const headrace_waker* waker,
+                                      headrace_batch** batch);
+/* In place of popping: the rest of an Arrow load, as a stream that blocks. Commit only if it ends without
+ * error. */
+headrace_error* headrace_incoming_to_arrow(headrace_incoming* load, struct ArrowArrayStream* stream);
+/* Tells the client how the host's transaction ended: with `failure`, or else committed. `receipt` may be
+ * NULL, and means what it does for headrace_sink's `commit`. Both are only read. */
+headrace_error* headrace_incoming_finish(headrace_incoming* load, const headrace_error* failure,
+                                         const headrace_receipt* receipt);
+/* Fails the load unless it was finished. */
+void headrace_incoming_free(headrace_incoming* load);
+
+/* NOLINTEND(readability-identifier-naming) */
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* HEADRACE_H_ */

@@ -1,0 +1,15 @@
+headrace_library(adbc
+  SOURCES
+    adbc_insert.cc
+    adbc_sink.cc
+    connection.cc
+    database.cc
+    dialect.cc
+    duckdb.cc
+    load_plan.cc
+    postgres.cc
+    records.cc
+    sqlite.cc
+    store.cc
+    table_locks.cc
+  PUBLIC headrace::columnar headrace::sink AdbcDriverManager::adbc_driver_manager_shared)

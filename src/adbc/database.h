@@ -1,0 +1,54 @@
+// Finding a driver, and opening a database with it.
+#pragma once
+
+#include <arrow-adbc/adbc.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/adbc.h"
+
+namespace headrace::adbc {
+
+// What a driver says of a failed call.
+class DriverError {
+ public:
+  DriverError() = default;
+  ~DriverError() {
+    if (error_.release != nullptr) error_.release(&error_);
+  }
+  DriverError(const DriverError&) = delete;
+  DriverError& operator=(const DriverError&) = delete;
+
+  AdbcError* get() { return &error_; }
+  std::string_view sqlstate() const;
+  // On one line, without the driver's prefixes and its copy of the statement. Never empty.
+  std::string Message(AdbcStatusCode code) const;
+
+ private:
+  AdbcError error_{};
+};
+
+// Thread-safe.
+class Database {
+ public:
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const AdbcOptions& options);
+  ~Database();
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+
+  AdbcDatabase* get() { return &database_; }
+
+  // The error of a failed attempt to connect, which may quote the URI, without its password.
+  absl::Status CannotConnect(const DriverError& error, AdbcStatusCode code) const;
+
+ private:
+  Database() = default;
+
+  AdbcDatabase database_{};
+  std::vector<std::string> secrets_;
+};
+
+}  // namespace headrace::adbc

@@ -1,0 +1,100 @@
+// What differs between the databases.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "adbc/connection.h"
+#include "columnar/exact_cast.h"
+#include "columnar/names.h"
+
+namespace headrace::adbc {
+
+struct TableName {
+  std::string schema;
+  std::string table;
+  std::string sql;  // Qualified and quoted.
+  std::string key;  // The same for every spelling of one table.
+};
+
+struct Column {
+  std::string name;
+  TypePtr type;  // What values are cast to, without loss. Null if the column takes any type.
+  bool nullable = true;
+  bool has_default = false;
+  // Set if the driver cannot write the column's type: values then pass through a temporary table, from which
+  // the database casts them to this.
+  std::string cast;
+};
+
+struct Table {
+  TableName name;
+  std::vector<Column> columns;  // Empty if there is no such table.
+  bool staged = false;          // Its rows must pass through a temporary table, whatever their columns.
+};
+
+// Immutable, and so thread-safe.
+class Dialect {
+ public:
+  struct Traits {
+    Classifier classify;
+    size_t max_name_bytes = kMaxNameBytes;
+    bool one_writer = false;
+    // The driver ingests whole rows, so a load that leaves a column to its default is staged.
+    bool whole_rows = false;
+    std::string_view lock_rows;  // Ends a query for rows that the transaction will update.
+  };
+
+  explicit Dialect(Traits traits) : traits(traits) {}
+  virtual ~Dialect() = default;
+
+  // For each new connection.
+  virtual absl::Status SetUp(Connection& db, absl::Duration busy_timeout) const = 0;
+
+  virtual TableName Locate(const QualifiedName& name) const = 0;
+
+  virtual absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const = 0;
+
+  // Begins a transaction in which nobody else can change the table's columns.
+  virtual absl::Status Begin(Connection& db, const TableName& name, bool replace) const = 0;
+
+  // Called in a transaction that has changed nothing yet, before the table is created.
+  virtual absl::Status MakeSchema(Connection& db, const TableName& name) const = 0;
+
+  // How a new column declares a PlainType.
+  virtual std::string DeclaredType(const arrow::DataType& type) const = 0;
+
+  // Turns values of the column's type into those that the driver is given. The result's type depends on the
+  // column alone.
+  virtual absl::StatusOr<ArrayPtr> Encode(const Column& column, const ArrayPtr& values) const = 0;
+
+  // Inserts encoded rows in their order. `table` has just their columns.
+  virtual absl::Status Append(Connection& db, const Table& table,
+                              const arrow::RecordBatchVector& rows) const = 0;
+
+  const Traits traits;
+};
+
+// Each asks `db` what it needs to know of the database.
+absl::StatusOr<std::unique_ptr<Dialect>> MakeDuckDb(Connection& db);
+absl::StatusOr<std::unique_ptr<Dialect>> MakePostgres(Connection& db);
+absl::StatusOr<std::unique_ptr<Dialect>> MakeSqlite(Connection& db);
+
+// `text`, which has no NUL, in single quotes.
+std::string SqlLiteral(std::string_view text);
+
+// The quoted names, with commas.
+std::string ColumnList(const std::vector<Column>& columns);
+
+bool ContainsAny(std::string_view text, std::initializer_list<std::string_view> parts);
+
+// The type of `declared` if it reads such as NAME(10,2), for a decimal that Arrow can hold. Otherwise null.
+TypePtr DecimalOf(std::string_view declared);
+
+// Refuses an interval with a part of a microsecond, at any depth. The drivers would drop it.
+absl::Status CheckWholeMicroseconds(const arrow::Array& values);
+
+}  // namespace headrace::adbc

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <mutex>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <arrow/extension/json.h>
+#include <arrow/extension/uuid.h>
+#include <arrow/type.h>
+
+#include "adbc/dialect.h"
+#include "base/status.h"
+#include "columnar/plain_type.h"
+#include "columnar/value_text.h"
+
+namespace headrace::adbc {
+namespace {
+
+absl::StatusCode ClassifyDuckDb(std::string_view, std::string_view message) {
+  const std::string_view kind = message.substr(0, message.find(':'));
+  if (ContainsAny(kind,
+                  {"Constraint Error", "Conversion Error", "Out of Range Error", "Invalid Input Error"})) {
+    return absl::StatusCode::kInvalidArgument;
+  }
+  if (kind != "TransactionContext Error") return absl::StatusCode::kInternal;
+  if (absl::StrContains(message, "constraint violation")) return absl::StatusCode::kInvalidArgument;
+  return ContainsAny(message, {"Conflict", "conflict"}) ? absl::StatusCode::kAborted
+                                                        : absl::StatusCode::kInternal;
+}
+
+// Types that Arrow lacks, or that DuckDB exports as something which it does not read back.
+bool IsLoadedAsText(std::string_view declared) {
+  return declared == "BIT" || declared == "BIGNUM" || declared == "VARIANT" ||
+         declared == "TIME WITH TIME ZONE" || declared.starts_with("GEOMETRY") ||
+         declared.starts_with("UNION(");
+}
+
+class DuckDb final : public Dialect {
+ public:
+  explicit DuckDb(std::string catalog)
+      : Dialect({.classify = ClassifyDuckDb, .whole_rows = true}), catalog_(std::move(catalog)) {}
+
+  absl::Status SetUp(Connection&, absl::Duration) const override { return absl::OkStatus(); }
+
+  TableName Locate(const QualifiedName& name) const override {
+    const std::string schema = name.schema.value_or("main");
+    const std::string both = absl::StrCat(SqlIdentifier(schema), ".", SqlIdentifier(name.table));
+    return {schema, name.table, absl::StrCat(SqlIdentifier(catalog_), ".", both),
+            absl::AsciiStrToLower(both)};
+  }
+
+  absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const override {
+    // Not by selecting from it, since DuckDB takes the name of a missing table for that of a file.
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows alike,
+        db.Query(absl::StrCat("SELECT schema_name, table_name, index_count + check_constraint_count "
+                              "FROM duckdb_tables() WHERE database_name = ",
+                              SqlLiteral(catalog_), " AND lower(table_name) = lower(", SqlLiteral(name.table),
+                              ")")));
+    const auto found = std::ranges::find_if(alike, [&](const Row& row) {
+      return absl::EqualsIgnoreCase(*row[0], name.schema) && absl::EqualsIgnoreCase(*row[1], name.table);
+    });
+    Table table = {.name = name};
+    if (found == alike.end()) return table;
+    // The driver would not tell which constraint a row has broken; see Append.
+    table.staged = (*found)[2] != "0";
+
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("DESCRIBE " + name.sql));
+    const auto select = [](std::string* out, const Row& row) {
+      *out += IsLoadedAsText(*row[1]) ? "NULL::VARCHAR" : SqlIdentifier(*row[0]);
+    };
+    HEADRACE_ASSIGN_OR_RETURN(const auto exported,
+                              db.SchemaOf(absl::StrCat("SELECT ", absl::StrJoin(rows, ", ", select), " FROM ",
+                                                       name.sql, " LIMIT 0")));
+    for (const Row& row : rows) {
+      const std::string& declared = *row[1];
+      Column column = {.name = *row[0], .nullable = row[2] != "NO", .has_default = row[4].has_value()};
+      column.type = declared == "UUID" ? arrow::extension::uuid()
+                    : declared == "JSON"
+                        ? arrow::extension::json()
+                        : PlainType(exported->field(static_cast<int>(table.columns.size()))->type())
+                              .value_or(arrow::utf8());
+      if (absl::StrReplaceAll(declared, {{" WITH TIME ZONE", "TZ"}}) != SqlTypeName(*column.type)) {
+        column.cast = declared;
+      }
+      table.columns.push_back(std::move(column));
+    }
+    return table;
+  }
+
+  absl::Status Begin(Connection& db, const TableName&, bool) const override { return db.Run("BEGIN"); }
+
+  // In a transaction of its own, because two that create one schema would conflict.
+  absl::Status MakeSchema(Connection& db, const TableName& name) const override {
+    if (absl::EqualsIgnoreCase(name.schema, "main")) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
+    const std::lock_guard lock(schema_mutex_);
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE SCHEMA IF NOT EXISTS ", SqlIdentifier(catalog_), ".",
+                                                 SqlIdentifier(name.schema))));
+    return db.Run("BEGIN");
+  }
+
+  std::string DeclaredType(const arrow::DataType& type) const override {
+    // SqlTypeName leaves a field's name bare even if it is a keyword.
+    if (type.id() == arrow::Type::STRUCT) {
+      const auto spell = [this](std::string* out, const std::shared_ptr<arrow::Field>& field) {
+        absl::StrAppend(out, SqlIdentifier(field->name()), " ", DeclaredType(*field->type()));
+      };
+      return absl::StrCat("STRUCT(", absl::StrJoin(type.fields(), ", ", spell), ")");
+    }
+    if (type.id() == arrow::Type::MAP) {
+      const auto& map = static_cast<const arrow::MapType&>(type);
+      return absl::StrCat("MAP(", DeclaredType(*map.key_type()), ", ", DeclaredType(*map.item_type()), ")");
+    }
+    return type.id() == arrow::Type::LIST ? DeclaredType(*type.field(0)->type()) + "[]" : SqlTypeName(type);
+  }
+
+  absl::StatusOr<ArrayPtr> Encode(const Column&, const ArrayPtr& values) const override {
+    HEADRACE_RETURN_IF_ERROR(CheckWholeMicroseconds(*values));
+    return values;
+  }
+
+  absl::Status Append(Connection& db, const Table& table,
+                      const arrow::RecordBatchVector& rows) const override {
+    if (table.staged) {
+      HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, "headrace_stage"},
+                                          {ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED},
+                                          {ADBC_INGEST_OPTION_MODE, ADBC_INGEST_OPTION_MODE_CREATE}},
+                                         rows));
+      HEADRACE_RETURN_IF_ERROR(
+          db.Run(absl::StrCat("INSERT INTO ", table.name.sql, " (", ColumnList(table.columns),
+                              ") SELECT * FROM temp.main.headrace_stage")));
+      return db.Run("DROP TABLE temp.main.headrace_stage");
+    }
+    HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_CATALOG, catalog_},
+                                        {ADBC_INGEST_OPTION_TARGET_DB_SCHEMA, table.name.schema},
+                                        {ADBC_INGEST_OPTION_TARGET_TABLE, table.name.table}},
+                                       rows));
+    // The driver inserts the last rows in a destructor, and reports success even if that fails. The failure
+    // has then aborted the transaction, whose COMMIT would succeed too, and store nothing.
+    if (db.Run("SELECT 1").ok()) return absl::OkStatus();
+    return absl::InternalError(
+        "DuckDB could not store the rows, and does not say why; it may be out of memory or disk");
+  }
+
+ private:
+  const std::string catalog_;
+  mutable std::mutex schema_mutex_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Dialect>> MakeDuckDb(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows, db.Query("SELECT current_database(), current_setting('preserve_insertion_order')"));
+  if (rows.at(0)[1] != "true")
+    return RefusedError("DuckDB keeps rows in order only with preserve_insertion_order");
+  return std::make_unique<DuckDb>(*rows[0][0]);
+}
+
+}  // namespace headrace::adbc

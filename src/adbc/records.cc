@@ -1,0 +1,157 @@
+#include "adbc/records.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+
+namespace headrace::adbc {
+namespace {
+
+// Labels and positions may hold any bytes, which a text column may not, so some are stored as %XX. The result
+// is safe as a literal; not every driver has parameters for a query.
+std::string Stored(std::string_view bytes) {
+  std::string text = "'";
+  for (const char c : bytes) {
+    if (c < ' ' || c > '~' || c == '%' || c == '\'' || c == '\\') {
+      absl::StrAppendFormat(&text, "%%%02X", static_cast<unsigned char>(c));
+    } else {
+      text += c;
+    }
+  }
+  return text + "'";
+}
+
+std::string Restored(const std::optional<std::string>& stored) {
+  const std::string text = stored.value_or("");
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    std::string byte;
+    const bool escaped = text[i] == '%' && absl::HexStringToBytes(text.substr(i + 1, 2), &byte);
+    bytes += escaped ? byte : text.substr(i, 1);
+    if (escaped) i += 2;
+  }
+  return bytes;
+}
+
+std::string StoredList(const std::vector<std::string>& items) {
+  const auto spell = [](std::string* out, const std::string& item) { *out += Stored(item); };
+  return absl::StrCat("(", absl::StrJoin(items, ", ", spell), ")");
+}
+
+}  // namespace
+
+Records::Records(const Dialect& dialect)
+    : dialect_(dialect),
+      labels_(dialect.Locate({.table = "headrace_sink_label"})),
+      positions_(dialect.Locate({.table = "headrace_sink_position"})) {}
+
+absl::Status Records::CreateTables(Connection& db) const {
+  // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
+  const auto create = [&](const TableName& name, std::string_view columns) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(Table table, dialect_.Describe(db, name));
+    if (!table.columns.empty()) return absl::OkStatus();
+    const absl::Status created = db.Run(absl::StrCat("CREATE TABLE ", name.sql, " (", columns, ")"));
+    // Another server may have been quicker.
+    HEADRACE_ASSIGN_OR_RETURN(table, dialect_.Describe(db, name));
+    return table.columns.empty() ? Annotate(created, "creating " + name.table) : absl::OkStatus();
+  };
+  HEADRACE_RETURN_IF_ERROR(create(
+      labels_,
+      "label TEXT NOT NULL, table_key TEXT NOT NULL, table_name TEXT NOT NULL, fingerprint TEXT NOT NULL, "
+      "row_count BIGINT NOT NULL, byte_count BIGINT NOT NULL, committed_at BIGINT NOT NULL, "
+      "PRIMARY KEY (label, table_key)"));
+  return create(
+      positions_,
+      "table_key TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (table_key, name)");
+}
+
+absl::StatusOr<std::map<std::string, LoadState>> Records::FindLabels(
+    Connection& db, const TableName& table, const std::vector<std::string>& labels) const {
+  std::map<std::string, LoadState> found;
+  if (labels.empty()) return found;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(absl::StrCat("SELECT label, fingerprint, row_count, byte_count FROM ", labels_.sql,
+                            " WHERE label IN ", StoredList(labels), " AND table_key = ", Stored(table.key))));
+  for (const Row& row : rows) {
+    LoadState& state = found[Restored(row[0])];
+    state.phase = LoadState::Phase::kVisible;
+    state.receipt.label = Restored(row[0]);
+    state.fingerprint = Restored(row[1]);
+    if (!absl::SimpleAtoi(row[2].value_or(""), &state.receipt.rows) ||
+        !absl::SimpleAtoi(row[3].value_or(""), &state.receipt.bytes)) {
+      return absl::DataLossError("a row of " + labels_.table + " has a count that is not a number");
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<std::map<std::string, std::string>> Records::FindPositions(
+    Connection& db, const TableName& table, const std::vector<std::string>& names, bool for_update) const {
+  std::map<std::string, std::string> found;
+  if (names.empty()) return found;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(absl::StrCat("SELECT name, value FROM ", positions_.sql,
+                            " WHERE table_key = ", Stored(table.key), " AND name IN ", StoredList(names),
+                            for_update ? dialect_.traits.lock_rows : "")));
+  for (const Row& row : rows) found[Restored(row[0])] = Restored(row[1]);
+  return found;
+}
+
+absl::StatusOr<std::multimap<std::string, std::string>> Records::FindTables(
+    Connection& db, const std::vector<std::string>& labels) const {
+  std::multimap<std::string, std::string> found;
+  if (labels.empty()) return found;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query(absl::StrCat("SELECT label, table_name FROM ", labels_.sql,
+                                                  " WHERE label IN ", StoredList(labels))));
+  for (const Row& row : rows) found.emplace(Restored(row[0]), Restored(row[1]));
+  return found;
+}
+
+absl::Status Records::AddLabels(Connection& db, const TableName& table, const std::string& spelled,
+                                std::span<const PendingLoad* const> loads) const {
+  const std::string names = absl::StrCat(Stored(table.key), ", ", Stored(spelled));
+  const int64_t now = absl::ToUnixMicros(absl::Now());
+  std::string values;
+  for (const PendingLoad* load : loads) {
+    const Receipt& receipt = load->receipt;
+    if (receipt.label.empty()) continue;
+    absl::StrAppend(&values, values.empty() ? "(" : ", (", Stored(receipt.label), ", ", names, ", ",
+                    Stored(load->fingerprint), ", ", receipt.rows, ", ", receipt.bytes, ", ", now, ")");
+  }
+  if (values.empty()) return absl::OkStatus();
+  return db.Run(absl::StrCat(
+      "INSERT INTO ", labels_.sql,
+      " (label, table_key, table_name, fingerprint, row_count, byte_count, committed_at) VALUES ", values));
+}
+
+absl::Status Records::SetPosition(Connection& db, const TableName& table, const std::string& name,
+                                  const std::string& value, bool is_new) const {
+  // No upsert: of two loads that both found it unset, one must fail.
+  if (is_new) {
+    return db.Run(absl::StrCat("INSERT INTO ", positions_.sql, " (table_key, name, value) VALUES ",
+                               StoredList({table.key, name, value})));
+  }
+  return db.Run(absl::StrCat("UPDATE ", positions_.sql, " SET value = ", Stored(value),
+                             " WHERE table_key = ", Stored(table.key), " AND name = ", Stored(name)));
+}
+
+absl::Status Records::Forget(Connection& db, const TableName& table) const {
+  const std::string where = " WHERE table_key = " + Stored(table.key);
+  HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("DELETE FROM ", labels_.sql, where)));
+  return db.Run(absl::StrCat("DELETE FROM ", positions_.sql, where));
+}
+
+absl::Status Records::Expire(Connection& db, absl::Time before) const {
+  return db.Run(absl::StrCat("DELETE FROM ", labels_.sql, " WHERE committed_at < ",
+                             absl::ToUnixMicros(std::max(before, absl::UnixEpoch()))));
+}
+
+}  // namespace headrace::adbc

@@ -1,0 +1,46 @@
+// The two tables in which the sink keeps labels and positions.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "adbc/dialect.h"
+
+namespace headrace::adbc {
+
+// Immutable, and so thread-safe. Calls take part in the connection's transaction, if it has one.
+class Records {
+ public:
+  explicit Records(const Dialect& dialect);
+
+  absl::Status CreateTables(Connection& db) const;
+  bool Owns(const TableName& table) const { return table.key == labels_.key || table.key == positions_.key; }
+
+  // Each has entries only for what is stored.
+  absl::StatusOr<std::map<std::string, LoadState>> FindLabels(Connection& db, const TableName& table,
+                                                              const std::vector<std::string>& labels) const;
+  absl::StatusOr<std::map<std::string, std::string>> FindPositions(Connection& db, const TableName& table,
+                                                                   const std::vector<std::string>& names,
+                                                                   bool for_update) const;
+  // Pairs of a label, and a table that has it as its load spelled it.
+  absl::StatusOr<std::multimap<std::string, std::string>> FindTables(
+      Connection& db, const std::vector<std::string>& labels) const;
+
+  absl::Status AddLabels(Connection& db, const TableName& table, const std::string& spelled,
+                         std::span<const PendingLoad* const> loads) const;
+  absl::Status SetPosition(Connection& db, const TableName& table, const std::string& name,
+                           const std::string& value, bool is_new) const;
+
+  // Deletes what an earlier table of this name has left.
+  absl::Status Forget(Connection& db, const TableName& table) const;
+  absl::Status Expire(Connection& db, absl::Time before) const;
+
+ private:
+  const Dialect& dialect_;
+  const TableName labels_;
+  const TableName positions_;
+};
+
+}  // namespace headrace::adbc

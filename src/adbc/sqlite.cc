@@ -1,0 +1,133 @@
+// SQLite stores integers, reals, text and blobs. Any other type is checked as its column declares it, and
+// stored as text.
+#include <cmath>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_primitive.h>
+#include <arrow/extension/json.h>
+#include <arrow/extension/uuid.h>
+
+#include "adbc/dialect.h"
+#include "base/status.h"
+#include "columnar/arrow_status.h"
+#include "columnar/value_text.h"
+
+namespace headrace::adbc {
+namespace {
+
+absl::StatusCode ClassifySqlite(std::string_view, std::string_view message) {
+  if (message.ends_with("database is locked")) return absl::StatusCode::kDeadlineExceeded;
+  if (absl::StrContains(message, "constraint failed")) return absl::StatusCode::kInvalidArgument;
+  if (ContainsAny(message, {"disk I/O error", "disk is full", "is malformed", "out of memory",
+                            "readonly database", "unable to open"})) {
+    return absl::StatusCode::kInternal;
+  }
+  // Whatever else stops one row, such as a trigger's own message.
+  return absl::StrContains(message, "failed to execute: ") ? absl::StatusCode::kInvalidArgument
+                                                           : absl::StatusCode::kInternal;
+}
+
+// Null for a column that takes any type. The first lines are the names that DeclaredType gives, and the rest
+// follow SQLite's rules of affinity.
+TypePtr SqliteTypeOf(const std::string& declared) {
+  constexpr auto kMicro = arrow::TimeUnit::MICRO;
+  for (const TypePtr& type :
+       {arrow::boolean(), arrow::date32(), arrow::time64(kMicro), arrow::timestamp(kMicro),
+        arrow::timestamp(arrow::TimeUnit::NANO), arrow::timestamp(kMicro, "UTC"),
+        arrow::month_day_nano_interval(), arrow::extension::uuid(), arrow::extension::json()}) {
+    if (declared == SqlTypeName(*type)) return type;
+  }
+  if (declared == "DATETIME") return arrow::timestamp(kMicro);
+  if (declared == "JSON_TEXT") return arrow::extension::json();
+  if (declared.starts_with("DECIMAL") || declared.starts_with("NUMERIC")) return DecimalOf(declared);
+  if (absl::StrContains(declared, "INT")) return arrow::int64();
+  if (ContainsAny(declared, {"CHAR", "CLOB", "TEXT"})) return arrow::utf8();
+  if (absl::StrContains(declared, "BLOB")) return arrow::binary();
+  return ContainsAny(declared, {"REAL", "FLOA", "DOUB"}) ? arrow::float64() : nullptr;
+}
+
+class Sqlite final : public Dialect {
+ public:
+  Sqlite() : Dialect({.classify = ClassifySqlite, .one_writer = true}) {}
+
+  absl::Status SetUp(Connection& db, absl::Duration busy_timeout) const override {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run(absl::StrCat("PRAGMA busy_timeout = ", absl::ToInt64Milliseconds(busy_timeout))));
+    HEADRACE_RETURN_IF_ERROR(db.Run("PRAGMA synchronous = FULL"));
+    // In any other mode, a large load would lock out every reader, and so every question about a label.
+    HEADRACE_ASSIGN_OR_RETURN(const Rows mode, db.Query("PRAGMA journal_mode = WAL"));
+    if (mode.at(0)[0] == "wal") return absl::OkStatus();
+    return RefusedError("a SQLite database must be a file that can be put in WAL mode");
+  }
+
+  // SQLite has no schemas, so the name of one is part of the table's.
+  TableName Locate(const QualifiedName& name) const override {
+    const bool in_main = !name.schema || absl::EqualsIgnoreCase(*name.schema, "main");
+    const std::string table = in_main ? name.table : absl::StrCat(*name.schema, ".", name.table);
+    return {name.schema.value_or("main"), table, "main." + SqlIdentifier(table),
+            absl::AsciiStrToLower(table)};
+  }
+
+  absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const override {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows rows,
+        db.Query(absl::StrCat("SELECT name, upper(type), \"notnull\" AND NOT pk FROM pragma_table_info(",
+                              SqlLiteral(name.table), ", 'main') ORDER BY cid")));
+    Table table = {.name = name};
+    for (const Row& row : rows) {
+      table.columns.push_back(
+          {.name = *row[0], .type = SqliteTypeOf(row[1].value_or("")), .nullable = row[2] == "0"});
+    }
+    return table;
+  }
+
+  absl::Status Begin(Connection& db, const TableName&, bool) const override {
+    return db.Run("BEGIN IMMEDIATE");
+  }
+
+  absl::Status MakeSchema(Connection&, const TableName&) const override { return absl::OkStatus(); }
+
+  std::string DeclaredType(const arrow::DataType& type) const override {
+    if (arrow::is_integer(type.id())) return "INTEGER";
+    if (arrow::is_floating(type.id())) return "REAL";
+    if (type.id() == arrow::Type::STRING) return "TEXT";
+    // Without TEXT in the type's name, SQLite would turn what looks like a number into a rounded one.
+    if (type.id() == arrow::Type::DECIMAL128) return SqlTypeName(type).insert(sizeof "DECIMAL" - 1, "_TEXT");
+    if (type.num_fields() > 0 || ExtensionName(type) == kJsonExtension) return "JSON_TEXT";
+    const std::string name = SqlTypeName(type);
+    return name == "TIMESTAMP_S" || name == "TIMESTAMP_MS" ? "TIMESTAMP" : name;
+  }
+
+  absl::StatusOr<ArrayPtr> Encode(const Column&, const ArrayPtr& values) const override {
+    const arrow::Type::type id = values->type_id();
+    if (id == arrow::Type::BOOL || id == arrow::Type::BINARY) return values;
+    if (arrow::is_integer(id)) return CastExactly(values, arrow::int64());
+    if (arrow::is_floating(id)) {
+      HEADRACE_ASSIGN_OR_RETURN(ArrayPtr reals, CastExactly(values, arrow::float64()));
+      for (const std::optional<double> value : static_cast<const arrow::DoubleArray&>(*reals)) {
+        if (value && std::isnan(*value)) return RefusedError("SQLite cannot store NaN");
+      }
+      return reals;
+    }
+    if (id == arrow::Type::TIMESTAMP) {
+      // In UTC and without a zone, as SQLite's date functions have it.
+      const auto unit = static_cast<const arrow::TimestampType&>(*values->type()).unit();
+      HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, FromArrow(values->View(arrow::timestamp(unit))));
+      return SpellEach(*plain, AppendText);
+    }
+    return id == arrow::Type::STRING ? values : SpellEach(*values, AppendText);
+  }
+
+  absl::Status Append(Connection& db, const Table& table,
+                      const arrow::RecordBatchVector& rows) const override {
+    return db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, table.name.table}}, rows);
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Dialect>> MakeSqlite(Connection&) { return std::make_unique<Sqlite>(); }
+
+}  // namespace headrace::adbc

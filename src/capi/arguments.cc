@@ -1,0 +1,129 @@
+#include "capi/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace headrace::capi {
+namespace {
+
+class TakenBytes final : public TakenRows {
+ public:
+  explicit TakenBytes(const headrace_chunk& chunk) : chunk_(chunk) {}
+  ~TakenBytes() override {
+    if (chunk_.release != nullptr) chunk_.release(chunk_.context);
+  }
+
+  absl::StatusOr<std::vector<Chunk>> Encode(const ArrowSchemaPtr&, size_t) override {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string_view bytes, ViewOf(chunk_.bytes));
+    if (chunk_.release == nullptr) return std::vector{Chunk::FromString(chunk_.rows, std::string(bytes))};
+    return std::vector{Chunk{chunk_.rows, {bytes}, shared_from_this()}};
+  }
+
+  void GiveBack() override { chunk_.release = nullptr; }
+
+ private:
+  headrace_chunk chunk_;
+};
+
+absl::StatusOr<PositionMove> PositionOf(const headrace_load_spec& spec) {
+  PositionMove move = {.name = spec.position_name};
+  if (spec.position_expected.data != nullptr) {
+    HEADRACE_ASSIGN_OR_RETURN(move.expected, ViewOf(spec.position_expected));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(move.value, ViewOf(spec.position_value));
+  return move;
+}
+
+}  // namespace
+
+absl::Status CopyStruct(const char* name, const void* from, void* to, size_t size) {
+  constexpr size_t kMaxStructBytes = 4096;
+  const size_t given = *static_cast<const size_t*>(from);
+  if (given == 0 || given % sizeof given != 0 || given > kMaxStructBytes) {
+    return RefusedError(std::string("set the struct_size of a ") + name + " to its sizeof");
+  }
+  const char* const bytes = static_cast<const char*>(from);
+  if (given > size && std::any_of(bytes + size, bytes + given, [](char byte) { return byte != 0; })) {
+    return absl::UnimplementedError(std::string("a ") + name + " sets a field that Headrace " +
+                                    headrace_version() + " does not have");
+  }
+  std::memcpy(to, from, std::min(given, size));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string_view> ViewOf(headrace_bytes bytes) {
+  if (bytes.size == 0) return std::string_view("");
+  HEADRACE_RETURN_IF_ERROR(NotNull(bytes.data));
+  return std::string_view(static_cast<const char*>(bytes.data), bytes.size);
+}
+
+absl::StatusOr<Metadata> MetadataOf(const headrace_pair* pairs, size_t count) {
+  Metadata metadata;
+  if (count > 0) HEADRACE_RETURN_IF_ERROR(NotNull(pairs));
+  for (size_t i = 0; i < count; ++i) {
+    HEADRACE_RETURN_IF_ERROR(NotNull(pairs[i].key));
+    HEADRACE_ASSIGN_OR_RETURN(metadata[pairs[i].key], ViewOf(pairs[i].value));
+  }
+  return metadata;
+}
+
+LogOptions LogOf(headrace_log log) {
+  if (log.write == nullptr) return {};
+  return {.callback = [log](LogLevel level, std::string_view message) {
+    log.write(log.context, static_cast<int>(level), std::string(message).c_str());
+  }};
+}
+
+void Override(absl::Duration& option, int64_t milliseconds) {
+  if (milliseconds != 0) option = absl::Milliseconds(std::max<int64_t>(milliseconds, 0));
+}
+
+void Override(std::string& option, const char* value) {
+  if (value != nullptr) option = value;
+}
+
+absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec) {
+  HEADRACE_RETURN_IF_ERROR(NotNull(spec));
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_load_spec given, ReadStruct("headrace_load_spec", spec));
+  Request request = {.spec = {.table = TextOf(given.table),
+                              .format = TextOf(given.format),
+                              .label = TextOf(given.label),
+                              .fingerprint = TextOf(given.fingerprint),
+                              .create_if_missing = !given.must_exist,
+                              .replace = given.replace}};
+  LoadSpec& load = request.spec;
+  HEADRACE_ASSIGN_OR_RETURN(load.schema, ViewOf(given.schema));
+  if (given.arrow_schema != nullptr) {
+    HEADRACE_ASSIGN_OR_RETURN(request.arrow_schema, SetArrowSchema(load, *given.arrow_schema));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(
+      load.order, Choose("order", given.order, {Order::kSerial, Order::kParallel, Order::kUnordered}));
+  HEADRACE_ASSIGN_OR_RETURN(load.on_new_column,
+                            Choose("on_new_column", given.on_new_column,
+                                   {OnNewColumn::kFail, OnNewColumn::kIgnore, OnNewColumn::kAdd}));
+  if (given.position_name != nullptr) {
+    HEADRACE_ASSIGN_OR_RETURN(load.position, PositionOf(given));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(load.metadata, MetadataOf(given.metadata, given.metadata_count));
+  Override(load.visible_timeout, given.visible_timeout_ms);
+  using Mode = MergeOptions::Mode;
+  HEADRACE_ASSIGN_OR_RETURN(request.merge.mode,
+                            Choose("merge", given.merge, {Mode::kSync, Mode::kAsync, Mode::kOff}));
+  Override(request.merge.interval, given.merge_interval_ms);
+  return request;
+}
+
+absl::StatusOr<Receipt> ReadReceipt(const headrace_receipt* receipt) {
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_receipt given, ReadStruct("headrace_receipt", receipt));
+  Receipt result = {.rows = given.rows, .bytes = given.bytes, .duplicate = given.duplicate};
+  if (given.has_snapshot) result.snapshot = given.snapshot;
+  HEADRACE_ASSIGN_OR_RETURN(result.metadata, MetadataOf(given.metadata, given.metadata_count));
+  return result;
+}
+
+std::shared_ptr<TakenRows> TakeChunk(const headrace_chunk* chunk) {
+  if (chunk == nullptr) return nullptr;
+  return chunk->arrow != nullptr ? TakeArrowArray(*chunk->arrow) : std::make_shared<TakenBytes>(*chunk);
+}
+
+}  // namespace headrace::capi

@@ -1,0 +1,201 @@
+// headrace_client_*
+#include "capi/c_client.h"
+
+#include "capi/arguments.h"
+
+namespace headrace::capi {
+namespace {
+
+absl::StatusOr<ClientOptions> ReadClientOptions(const headrace_client_options* from) {
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_client_options given, ReadStruct("headrace_client_options", from));
+  ClientOptions options = {
+      .token = TextOf(given.token), .io_threads = given.io_threads, .log = LogOf(given.log)};
+  Override(options.address, given.address);
+  if (given.tls || given.tls_ca_file || given.tls_server_name || given.tls_certificate_file ||
+      given.tls_key_file) {
+    options.tls = {TextOf(given.tls_ca_file), TextOf(given.tls_server_name),
+                   TextOf(given.tls_certificate_file), TextOf(given.tls_key_file)};
+  }
+  Override(options.connections, given.connections);
+  Override(options.memory_bytes, given.memory_bytes);
+  Override(options.timeout, given.timeout_ms);
+  Override(options.connect_timeout, given.connect_timeout_ms);
+  HEADRACE_ASSIGN_OR_RETURN(
+      options.compression,
+      Choose("compression", given.compression, {Compression::kNone, Compression::kLz4, Compression::kZstd}));
+  return options;
+}
+
+struct SmallLoad {
+  Request request;
+  Chunk chunk;
+};
+
+absl::StatusOr<SmallLoad> ReadSmallLoad(const headrace_client* client, const headrace_load_spec* spec,
+                                        const headrace_chunk* chunk) {
+  const std::shared_ptr<TakenRows> rows = TakeChunk(chunk);
+  HEADRACE_RETURN_IF_ERROR(NotNull(client, chunk));
+  HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
+  // Not split: the client refuses what is too large, and names the limit.
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, rows->Encode(request.arrow_schema, size_t{1} << 40));
+  if (chunks.size() > 1)
+    return RefusedError("the Arrow array is too large for a small load; send it in a stream");
+  return SmallLoad{std::move(request), chunks.empty() ? Chunk() : std::move(chunks[0])};
+}
+
+struct SchemaResult : Result<headrace_table_schema> {
+  SchemaResult(TableSchema from, std::shared_ptr<const ArrowLoad> decoded)
+      : table(std::move(from)), arrow(std::move(decoded)) {
+    *get() = {table.format.c_str(), BytesOf(table.schema), arrow ? arrow->schema() : nullptr};
+  }
+  const TableSchema table;
+  const std::shared_ptr<const ArrowLoad> arrow;
+};
+
+struct StateResult : Result<headrace_load_state> {
+  explicit StateResult(const LoadState& state)
+      : receipt(state.receipt), fingerprint(state.fingerprint), failure(state.failure) {
+    static_assert(static_cast<int>(LoadState::Phase::kVisible) == HEADRACE_PHASE_VISIBLE);
+    *get() = {static_cast<headrace_phase>(state.phase),
+              state.phase >= LoadState::Phase::kPrepared ? receipt.get() : nullptr, fingerprint.c_str(),
+              state.failure.ok() ? nullptr : failure.get()};
+  }
+  ReceiptResult receipt;
+  const std::string fingerprint;
+  ErrorResult failure;
+};
+
+struct BytesResult : Result<headrace_bytes> {
+  explicit BytesResult(std::string from) : bytes(std::move(from)) { *get() = BytesOf(bytes); }
+  const std::string bytes;
+};
+
+}  // namespace
+
+extern "C" {
+
+headrace_error* headrace_client_connect(const headrace_client_options* options, headrace_client** client) {
+  return Guard([&]() -> absl::Status {
+    Clear(client);
+    HEADRACE_RETURN_IF_ERROR(NotNull(client));
+    HEADRACE_ASSIGN_OR_RETURN(ClientOptions given, ReadClientOptions(options));
+    HEADRACE_ASSIGN_OR_RETURN(auto connected, Client::Connect(std::move(given)));
+    *client = new headrace_client{std::move(connected)};
+    return absl::OkStatus();
+  });
+}
+
+void headrace_client_close(headrace_client* client) {
+  headrace_free(Guard([&] {
+    if (client != nullptr) client->client->Close();
+    return absl::OkStatus();
+  }));
+}
+
+void headrace_client_free(headrace_client* client) { delete client; }
+
+headrace_error* headrace_client_load_stream(headrace_client* client, const headrace_load_spec* spec,
+                                            ArrowArrayStream* source, headrace_receipt** receipt) {
+  return Guard([&]() -> absl::Status {
+    Clear(receipt);
+    HEADRACE_RETURN_IF_ERROR(NotNull(source));
+    const auto read_spec = [&]() -> absl::StatusOr<LoadSpec> {
+      HEADRACE_RETURN_IF_ERROR(NotNull(client));
+      HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
+      return std::move(request.spec);
+    };
+    return GiveReceipt(
+        LoadArrowStream(client != nullptr ? client->client.get() : nullptr, read_spec(), *source), receipt);
+  });
+}
+
+headrace_error* headrace_client_load(headrace_client* client, const headrace_load_spec* spec,
+                                     const headrace_chunk* chunk, headrace_receipt** receipt) {
+  return Guard([&]() -> absl::Status {
+    Clear(receipt);
+    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, chunk));
+    return GiveReceipt(
+        client->client->Load(std::move(load.request.spec), std::move(load.chunk), load.request.merge),
+        receipt);
+  });
+}
+
+headrace_error* headrace_client_load_async(headrace_client* client, const headrace_load_spec* spec,
+                                           const headrace_chunk* chunk,
+                                           void (*done)(void*, headrace_error*, headrace_receipt*),
+                                           void* context) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, chunk));
+    HEADRACE_RETURN_IF_ERROR(NotNull(done));
+    client->client->Load(std::move(load.request.spec), std::move(load.chunk), load.request.merge,
+                         [done, context](absl::StatusOr<Receipt> result) {
+                           headrace_receipt* receipt = nullptr;
+                           headrace_error* error =
+                               Guard([&] { return GiveReceipt(std::move(result), &receipt); });
+                           done(context, error, receipt);
+                         });
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_client_describe(headrace_client* client, const char* table,
+                                         headrace_table_schema** schema) {
+  return Guard([&]() -> absl::Status {
+    Clear(schema);
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, schema));
+    HEADRACE_ASSIGN_OR_RETURN(TableSchema found, client->client->Describe(table));
+    HEADRACE_ASSIGN_OR_RETURN(auto arrow, ArrowLoad::Make({.format = found.format, .schema = found.schema}));
+    *schema = Publish<SchemaResult>(std::move(found), std::move(arrow));
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_client_lookup(headrace_client* client, const char* table, const char* label,
+                                       headrace_load_state** state) {
+  return Guard([&]() -> absl::Status {
+    Clear(state);
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, label, state));
+    HEADRACE_ASSIGN_OR_RETURN(const LoadState found, client->client->Lookup(table, label));
+    *state = Publish<StateResult>(found);
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_client_read_position(headrace_client* client, const char* table, const char* name,
+                                              headrace_bytes** value) {
+  return Guard([&]() -> absl::Status {
+    Clear(value);
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, name, value));
+    HEADRACE_ASSIGN_OR_RETURN(std::optional<std::string> found, client->client->ReadPosition(table, name));
+    if (found) *value = Publish<BytesResult>(*std::move(found));
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_client_commit_prepared(headrace_client* client, const char* table,
+                                                const char* const* labels, size_t count,
+                                                headrace_receipt** receipts) {
+  return Guard([&]() -> absl::Status {
+    if (receipts != nullptr) std::fill_n(receipts, count, nullptr);
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, labels));
+    for (size_t i = 0; i < count; ++i) HEADRACE_RETURN_IF_ERROR(NotNull(labels[i]));
+    HEADRACE_ASSIGN_OR_RETURN(
+        std::vector<Receipt> all,
+        client->client->CommitPrepared(table, std::vector<std::string>(labels, labels + count)));
+    for (size_t i = 0; receipts != nullptr && i < std::min(count, all.size()); ++i) {
+      HEADRACE_RETURN_IF_ERROR(GiveReceipt(std::move(all[i]), &receipts[i]));
+    }
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_client_abort_prepared(headrace_client* client, const char* table,
+                                               const char* label) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, label));
+    return client->client->AbortPrepared(table, label);
+  });
+}
+
+}  // extern "C"
+}  // namespace headrace::capi

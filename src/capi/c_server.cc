@@ -1,0 +1,179 @@
+// headrace_server_* and headrace_incoming_*
+#include <mutex>
+
+#include <absl/base/thread_annotations.h>
+
+#include "capi/c_sink.h"
+#include "headrace/server.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct headrace_server {
+  std::shared_ptr<headrace::capi::HostSink> sink;
+  std::unique_ptr<headrace::Server> server;
+  std::mutex mutex;
+  bool stopped ABSL_GUARDED_BY(mutex) = false;
+  std::vector<std::weak_ptr<headrace::capi::Wake>> acceptors ABSL_GUARDED_BY(mutex);
+};
+
+struct headrace_incoming {
+  std::shared_ptr<headrace::Incoming> load;
+  headrace::capi::SpecView view;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace headrace::capi {
+namespace {
+
+absl::StatusOr<ServerOptions> ReadServerOptions(const headrace_server_options* from) {
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_server_options given, ReadStruct("headrace_server_options", from));
+  ServerOptions options = {.access = {.allow_anonymous = given.allow_anonymous},
+                           .io_threads = given.io_threads,
+                           .tasks_per_load = given.tasks_per_load,
+                           .scan_threads = given.scan_threads,
+                           .spill_folder = TextOf(given.spill_folder),
+                           .log = LogOf(given.log)};
+  Override(options.listen, given.listen);
+  if (given.tls_certificate_file || given.tls_key_file || given.tls_client_ca_file) {
+    options.access.tls = {TextOf(given.tls_certificate_file), TextOf(given.tls_key_file),
+                          TextOf(given.tls_client_ca_file)};
+  }
+  HEADRACE_ASSIGN_OR_RETURN(options.access.tokens, MetadataOf(given.tokens, given.token_count));
+  Override(options.memory_bytes, given.memory_bytes);
+  Override(options.lease, given.lease_ms);
+  return options;
+}
+
+absl::StatusOr<std::shared_ptr<Incoming>> AcceptOnce(headrace_server& server,
+                                                     const std::shared_ptr<Wake>& wake) {
+  {
+    const std::lock_guard lock(server.mutex);
+    if (server.stopped) return absl::CancelledError("the server has stopped");
+    std::erase_if(server.acceptors, [](const auto& acceptor) { return acceptor.expired(); });
+    server.acceptors.push_back(wake);
+  }
+  return server.sink->TryAccept(WakerOf(wake));
+}
+
+absl::StatusOr<std::optional<Batch>> PopBatch(Incoming& load, const headrace_waker* waker) {
+  return TryOrWait(waker, [&](const std::shared_ptr<Wake>& wake) { return load.TryPopBatch(WakerOf(wake)); });
+}
+
+}  // namespace
+
+extern "C" {
+
+headrace_error* headrace_server_start(const headrace_server_options* options, const headrace_sink* sink,
+                                      headrace_server** server) {
+  return Guard([&]() -> absl::Status {
+    Clear(server);
+    HEADRACE_RETURN_IF_ERROR(NotNull(server));
+    HEADRACE_ASSIGN_OR_RETURN(ServerOptions given, ReadServerOptions(options));
+    auto handle = std::make_unique<headrace_server>();
+    HEADRACE_ASSIGN_OR_RETURN(handle->sink, HostSink::Make(sink));
+    HEADRACE_ASSIGN_OR_RETURN(handle->server, Server::Start(handle->sink, std::move(given)));
+    *server = handle.release();
+    return absl::OkStatus();
+  });
+}
+
+const char* headrace_server_address(const headrace_server* server) {
+  return server != nullptr ? server->server->address().c_str() : "";
+}
+
+headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(server));
+    absl::Status status = server->server->Stop(absl::Milliseconds(std::max<int64_t>(grace_ms, 0)));
+    std::unique_lock lock(server->mutex);
+    server->stopped = true;
+    const auto acceptors = std::exchange(server->acceptors, {});
+    lock.unlock();
+    for (const auto& acceptor : acceptors) {
+      if (const auto wake = acceptor.lock()) wake->Fire();
+    }
+    return status;
+  });
+}
+
+void headrace_server_free(headrace_server* server) {
+  if (server != nullptr) headrace_free(headrace_server_stop(server, 0));
+  delete server;
+}
+
+headrace_error* headrace_server_accept(headrace_server* server, const headrace_waker* waker,
+                                       headrace_incoming** load) {
+  return Guard([&]() -> absl::Status {
+    Clear(load);
+    HEADRACE_RETURN_IF_ERROR(NotNull(server, load));
+    if (!server->sink->pulls())
+      return RefusedError("a server whose sink has a begin callback has no loads to accept");
+    while (true) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          std::shared_ptr<Incoming> incoming,
+          TryOrWait(waker, [&](const std::shared_ptr<Wake>& wake) { return AcceptOnce(*server, wake); }));
+      const LoadSpec& spec = incoming->context().spec;
+      if (auto arrow = ArrowLoad::Make(spec); arrow.ok()) {
+        *load = new headrace_incoming{incoming, SpecView(spec, *std::move(arrow))};
+        return absl::OkStatus();
+      } else {
+        incoming->Finish(arrow.status());  // A malformed schema is its client's error, and not the host's.
+      }
+    }
+  });
+}
+
+const headrace_load_spec* headrace_incoming_spec(const headrace_incoming* load) {
+  return load != nullptr ? &load->view.slot.value : nullptr;
+}
+
+headrace_error* headrace_incoming_pop(headrace_incoming* load, const headrace_waker* waker,
+                                      headrace_batch** batch) {
+  return Guard([&]() -> absl::Status {
+    Clear(batch);
+    HEADRACE_RETURN_IF_ERROR(NotNull(load, batch));
+    HEADRACE_ASSIGN_OR_RETURN(std::optional<Batch> next, PopBatch(*load->load, waker));
+    const absl::Status shown = CatchExceptions("Headrace", [&] {
+      if (next) *batch = Publish<BatchResult>(*std::move(next), load->view.arrow);
+      return absl::OkStatus();
+    });
+    if (!shown.ok()) load->load->Finish(shown);  // The load must not go on without this batch.
+    return shown;
+  });
+}
+
+headrace_error* headrace_incoming_to_arrow(headrace_incoming* load, ArrowArrayStream* stream) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(load, stream));
+    HEADRACE_RETURN_IF_ERROR(CheckIsArrow(load->view.arrow));
+    const std::shared_ptr<Incoming> incoming = load->load;
+    const auto next = [incoming]() -> absl::StatusOr<std::vector<Chunk>> {
+      HEADRACE_ASSIGN_OR_RETURN(std::optional<Batch> batch, PopBatch(*incoming, nullptr));
+      return batch ? std::move(batch->chunks) : std::vector<Chunk>();
+    };
+    return load->view.arrow->Export(
+        {next, [incoming](const absl::Status& cause) { incoming->Finish(cause); }}, *stream);
+  });
+}
+
+headrace_error* headrace_incoming_finish(headrace_incoming* load, const headrace_error* failure,
+                                         const headrace_receipt* receipt) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(load));
+    // The client must hear of a commit, whatever is wrong with its receipt.
+    const absl::StatusOr<Receipt> given = ReadReceipt(receipt);
+    Receipt told = given.value_or(Receipt());
+    told.label = load->view.spec.label;
+    load->load->Finish(FromError(failure), std::move(told));
+    return given.status();
+  });
+}
+
+void headrace_incoming_free(headrace_incoming* load) {
+  // An Arrow stream may still share it.
+  const headrace_error dropped = {HEADRACE_FAILED, "the host freed the load without finishing it"};
+  if (load != nullptr) headrace_free(headrace_incoming_finish(load, &dropped, nullptr));
+  delete load;
+}
+
+}  // extern "C"
+}  // namespace headrace::capi

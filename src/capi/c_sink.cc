@@ -1,0 +1,245 @@
+// The push form, headrace_batch_to_arrow and headrace_reply_*
+#include "capi/c_sink.h"
+
+#include "base/text.h"
+
+struct headrace_reply {  // NOLINT(readability-identifier-naming)
+  std::optional<headrace::TableSchema> schema;
+  headrace::LoadState state;
+  std::optional<std::string> position;
+  // Of an answer that could not be read. It must not pass for "no such label", even if the host ignores it.
+  absl::Status error;
+};
+
+namespace headrace::capi {
+namespace {
+
+class HostInsert final : public Insert {
+ public:
+  HostInsert(const headrace_sink& host, const LoadSpec& spec, std::shared_ptr<const ArrowLoad> arrow)
+      : host_(host), view_(spec, std::move(arrow)) {}
+  ~HostInsert() override { Abort(absl::AbortedError("the load was dropped")); }
+
+  absl::Status Begin() {
+    absl::Status status = TakeError(host_.begin(host_.context, view_.get(), &load_));
+    open_ = status.ok();
+    return status;
+  }
+
+  Concurrency concurrency() const override {
+    return (host_.capabilities & HEADRACE_SINK_PARALLEL) != 0 ? Concurrency::kParallelOrdered
+                                                              : Concurrency::kSerial;
+  }
+
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<HostWriter>(*this); }
+
+  absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
+    Receipt& receipt = loads.front().receipt;
+    ReceiptResult shown(receipt);
+    HEADRACE_RETURN_IF_ERROR(TakeError(host_.commit(load_, shown.get())));
+    open_ = false;
+    // It has committed, whatever is wrong with its receipt.
+    if (absl::StatusOr<Receipt> given = ReadReceipt(shown.get()); given.ok()) {
+      given->label = receipt.label;
+      receipt = *std::move(given);
+    }
+    host_.end(load_, nullptr);
+    return absl::OkStatus();
+  }
+
+  void Abort(const absl::Status& cause) override {
+    if (!std::exchange(open_, false)) return;
+    headrace_error* const error = ToError(cause.ok() ? absl::AbortedError("the load has ended") : cause);
+    host_.end(load_, error);
+    headrace_free(error);
+  }
+
+ private:
+  class HostWriter final : public Writer {
+   public:
+    explicit HostWriter(HostInsert& insert) : insert_(insert) {}
+    absl::Status Write(Batch& batch, const Waker&) override {
+      BatchResult shown(std::move(batch), insert_.view_.arrow);
+      return TakeError(insert_.host_.write(insert_.load_, shown.get()));
+    }
+
+   private:
+    HostInsert& insert_;
+  };
+
+  const headrace_sink host_;
+  SpecView view_;
+  void* load_ = nullptr;
+  bool open_ = false;
+};
+
+template <typename Callback, typename... Arguments>
+absl::StatusOr<headrace_reply> AskHost(Callback callback, Arguments... arguments) {
+  headrace_reply reply;
+  HEADRACE_RETURN_IF_ERROR(TakeError(callback(arguments..., &reply)));
+  HEADRACE_RETURN_IF_ERROR(reply.error);
+  return reply;
+}
+
+template <typename Fill>
+headrace_error* FillReply(headrace_reply* reply, Fill fill) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(reply));
+    return reply->error = CatchExceptions("Headrace", fill);
+  });
+}
+
+// A host would see only what precedes a NUL, and so take two names for one.
+absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (name.find('\0') != std::string_view::npos)
+      return RefusedError("this sink takes no NUL in " + Quoted(name));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+SpecView::SpecView(LoadSpec from, std::shared_ptr<const ArrowLoad> decoded)
+    : spec(std::move(from)), arrow(std::move(decoded)), metadata(PairsOf(spec.metadata)) {
+  const int64_t visible_ms = absl::ToInt64Milliseconds(spec.visible_timeout);
+  *get() = {.struct_size = sizeof(headrace_load_spec),
+            .table = spec.table.c_str(),
+            .arrow_schema = arrow ? arrow->schema() : nullptr,
+            .format = spec.format.c_str(),
+            .schema = BytesOf(spec.schema),
+            .label = spec.label.c_str(),
+            .fingerprint = spec.fingerprint.c_str(),
+            .order = spec.order == Order::kSerial     ? HEADRACE_ORDER_SERIAL
+                     : spec.order == Order::kParallel ? HEADRACE_ORDER_PARALLEL
+                                                      : HEADRACE_ORDER_NONE,
+            .on_new_column = static_cast<headrace_on_new_column>(spec.on_new_column),
+            .must_exist = !spec.create_if_missing,
+            .replace = spec.replace,
+            .metadata = metadata.data(),
+            .metadata_count = metadata.size(),
+            .visible_timeout_ms = visible_ms > 0 ? visible_ms : -1};
+  static_assert(static_cast<int>(OnNewColumn::kAdd) == HEADRACE_NEW_COLUMN_ADD);
+  if (const std::optional<PositionMove>& move = spec.position) {
+    get()->position_name = move->name.c_str();
+    if (move->expected) get()->position_expected = BytesOf(*move->expected);
+    get()->position_value = BytesOf(move->value);
+  }
+}
+
+BatchResult::BatchResult(Batch from, std::shared_ptr<const ArrowLoad> decoded)
+    : batch(std::move(from)), arrow(std::move(decoded)) {
+  for (const Chunk& chunk : batch.chunks) {
+    chunks.push_back({.rows = chunk.rows, .bytes = BytesOf(chunk.ranges.empty() ? "" : chunk.ranges[0])});
+  }
+  *get() = {batch.ordinal,     batch.first_row,  batch.rows,    batch.bytes,
+            batch.first_index, batch.last_index, chunks.data(), chunks.size()};
+}
+
+absl::Status CheckIsArrow(const std::shared_ptr<const ArrowLoad>& arrow) {
+  return arrow ? absl::OkStatus()
+               : RefusedError("the load is not in Arrow's format, or this build has no Arrow");
+}
+
+absl::StatusOr<std::shared_ptr<HostSink>> HostSink::Make(const headrace_sink* sink) {
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_sink host, ReadStruct("headrace_sink", sink));
+  if (host.begin || host.write || host.commit || host.end) {
+    if (!NotNull(host.begin, host.write, host.commit, host.end).ok()) {
+      return RefusedError("a headrace_sink has all of begin, write, commit and end, or none");
+    }
+  }
+  if (host.capabilities >= 2 * HEADRACE_SINK_PARALLEL) {
+    return absl::UnimplementedError("a headrace_sink has a capability that this release does not know");
+  }
+  auto result = std::make_shared<HostSink>(host);
+  const Capabilities can = result->capabilities();
+  if ((can.labels && !host.lookup) || (can.positions && !host.read_position)) {
+    return RefusedError("a headrace_sink needs lookup to store labels, and read_position to store positions");
+  }
+  return result;
+}
+
+Capabilities HostSink::capabilities() const {
+  const auto has = [&](uint32_t flag) { return (host_.capabilities & flag) != 0; };
+  return {.labels = has(HEADRACE_SINK_LABELS),
+          .replace = has(HEADRACE_SINK_REPLACE),
+          .add_columns = has(HEADRACE_SINK_ADD_COLUMNS),
+          .positions = has(HEADRACE_SINK_POSITIONS),
+          .max_open_inserts = host_.max_open_loads};
+}
+
+absl::StatusOr<std::unique_ptr<Insert>> HostSink::Begin(const InsertContext& context, const Waker& waker) {
+  const LoadSpec& spec = context.spec;
+  HEADRACE_RETURN_IF_ERROR(CheckNoNul({spec.table, spec.format, spec.label, spec.fingerprint}));
+  if (spec.position) HEADRACE_RETURN_IF_ERROR(CheckNoNul({spec.position->name}));
+  if (pulls()) return PullSink::Begin(context, waker);
+  HEADRACE_ASSIGN_OR_RETURN(auto arrow, ArrowLoad::Make(spec));
+  auto insert = std::make_unique<HostInsert>(host_, spec, std::move(arrow));
+  HEADRACE_RETURN_IF_ERROR(insert->Begin());
+  return insert;
+}
+
+absl::StatusOr<TableSchema> HostSink::Describe(const std::string& table) {
+  if (host_.describe == nullptr) return PullSink::Describe(table);
+  HEADRACE_RETURN_IF_ERROR(CheckNoNul({table}));
+  HEADRACE_ASSIGN_OR_RETURN(headrace_reply reply, AskHost(host_.describe, host_.context, table.c_str()));
+  if (!reply.schema) return absl::NotFoundError("there is no table " + Quoted(table));
+  return *std::move(reply.schema);
+}
+
+absl::StatusOr<LoadState> HostSink::Lookup(const std::string& table, const std::string& label) {
+  if (host_.lookup == nullptr) return PullSink::Lookup(table, label);
+  HEADRACE_RETURN_IF_ERROR(CheckNoNul({table, label}));
+  HEADRACE_ASSIGN_OR_RETURN(headrace_reply reply,
+                            AskHost(host_.lookup, host_.context, table.c_str(), label.c_str()));
+  reply.state.receipt.label = label;
+  return std::move(reply.state);
+}
+
+absl::StatusOr<std::optional<std::string>> HostSink::ReadPosition(const std::string& table,
+                                                                  const std::string& name) {
+  if (host_.read_position == nullptr) return PullSink::ReadPosition(table, name);
+  HEADRACE_RETURN_IF_ERROR(CheckNoNul({table, name}));
+  HEADRACE_ASSIGN_OR_RETURN(headrace_reply reply,
+                            AskHost(host_.read_position, host_.context, table.c_str(), name.c_str()));
+  return std::move(reply.position);
+}
+
+extern "C" {
+
+headrace_error* headrace_batch_to_arrow(const headrace_batch* batch, ArrowArrayStream* stream) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(batch, stream));
+    const auto& owner = static_cast<const BatchResult&>(*OwnerOf(batch));
+    HEADRACE_RETURN_IF_ERROR(CheckIsArrow(owner.arrow));
+    return owner.arrow->Export(
+        {.next = [chunks = owner.batch.chunks]() mutable { return std::exchange(chunks, {}); }}, *stream);
+  });
+}
+
+headrace_error* headrace_reply_schema(headrace_reply* reply, const headrace_load_spec* columns) {
+  return FillReply(reply, [&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const Request request, ReadRequest(columns));
+    reply->schema = {request.spec.format, request.spec.schema};
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_reply_committed(headrace_reply* reply, const headrace_receipt* receipt,
+                                         const char* fingerprint) {
+  return FillReply(reply, [&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(Receipt given, ReadReceipt(receipt));
+    reply->state = {LoadState::Phase::kVisible, std::move(given), TextOf(fingerprint)};
+    return absl::OkStatus();
+  });
+}
+
+headrace_error* headrace_reply_position(headrace_reply* reply, headrace_bytes value) {
+  return FillReply(reply, [&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(reply->position, ViewOf(value));
+    return absl::OkStatus();
+  });
+}
+
+}  // extern "C"
+}  // namespace headrace::capi

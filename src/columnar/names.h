@@ -1,0 +1,29 @@
+// The names that users give tables and columns.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+namespace headrace {
+
+inline constexpr size_t kMaxNameBytes = 1024;
+
+// Refuses a name that is empty, too long, not UTF-8, or holds a NUL. `what` is such as "column".
+absl::Status CheckName(std::string_view what, std::string_view name, size_t max_bytes = kMaxNameBytes);
+
+// Removes an identifier in double quotes from the front of `text`, if one is there.
+std::optional<std::string> TakeQuotedName(std::string_view& text);
+
+struct QualifiedName {
+  // Splits at the first dot outside double quotes. Text that does not split into two names is one name.
+  static absl::StatusOr<QualifiedName> Parse(std::string_view text);
+
+  std::optional<std::string> schema;
+  std::string table;
+};
+
+}  // namespace headrace

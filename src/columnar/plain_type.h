@@ -1,0 +1,12 @@
+// The type that a SQL database would keep an Arrow column in.
+#pragma once
+
+#include "columnar/exact_cast.h"
+
+namespace headrace {
+
+// A type that SqlTypeName has a name for and that a Conversion can target: without dictionaries, views or
+// large offsets, at any depth. The error is a RefusedError.
+absl::StatusOr<TypePtr> PlainType(const TypePtr& type);
+
+}  // namespace headrace

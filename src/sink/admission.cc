@@ -1,0 +1,50 @@
+#include "sink/admission.h"
+
+#include <utility>
+
+#include "base/label.h"
+#include "base/text.h"
+
+namespace headrace::sink {
+namespace {
+
+absl::StatusOr<Receipt> RepeatOf(const LoadState& first, const PendingLoad& load, bool preparing) {
+  if (!first.fingerprint.empty() && !load.fingerprint.empty() && first.fingerprint != load.fingerprint) {
+    return RefusedError("the label " + Quoted(load.receipt.label) +
+                        " was already used for different data; choose another label");
+  }
+  if (first.phase == LoadState::Phase::kPrepared && !preparing) return LabelIsPrepared(load.receipt.label);
+  Receipt receipt = first.receipt;
+  receipt.duplicate = true;
+  return receipt;
+}
+
+}  // namespace
+
+std::optional<absl::StatusOr<Receipt>> Admission::Admit(const PendingLoad& load, bool preparing) {
+  const std::string& label = load.receipt.label;
+  if (const auto first = labels.find(label); first != labels.end())
+    return RepeatOf(first->second, load, preparing);
+  if (const std::optional<PositionMove>& move = load.position) {
+    const auto found = positions.find(move->name);
+    const auto stored = found == positions.end() ? std::nullopt : std::optional(found->second);
+    if (stored != move->expected) {
+      const auto spell = [](const std::optional<std::string>& value) {
+        return value ? Quoted(*value) : "unset";
+      };
+      return absl::StatusOr<Receipt>(
+          RefusedError("the position " + Quoted(move->name) + " is " + spell(stored) + ", not " +
+                       spell(move->expected) + " as this load expects; read it again and go on from there"));
+    }
+    positions[move->name] = move->value;
+  }
+  if (!label.empty()) labels[label] = {LoadState::Phase::kVisible, load.receipt, load.fingerprint};
+  return std::nullopt;
+}
+
+void SetAnswer(PendingLoad& load, absl::StatusOr<Receipt> answer) {
+  load.status = answer.status();
+  if (answer.ok()) load.receipt = *std::move(answer);
+}
+
+}  // namespace headrace::sink

@@ -1,0 +1,4 @@
+headrace_library(testing
+  SOURCES conformance.cc memory_sink.cc trial.cc
+  PUBLIC headrace::sink
+  PRIVATE headrace::client headrace::server)

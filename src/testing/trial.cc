@@ -1,0 +1,178 @@
+#include "testing/trial.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <numeric>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "sink/calls.h"
+
+namespace headrace::conformance {
+namespace {
+
+constexpr size_t kMemoryBytes = size_t{4} << 20;
+constexpr int64_t kChunkRows = 500;
+
+// A sink may call it late, or twice.
+struct Signal {
+  void Set() {
+    if (!set.exchange(true)) promise.set_value();
+  }
+  std::atomic<bool> set = false;
+  std::promise<void> promise;
+};
+
+}  // namespace
+
+absl::Status Require(bool holds, std::string_view otherwise) {
+  return holds ? absl::OkStatus() : absl::FailedPreconditionError(std::string(otherwise));
+}
+
+absl::Status CompareNumbers(std::string_view when, const std::vector<int64_t>& found,
+                            const std::vector<Run>& runs) {
+  std::vector<int64_t> wanted;
+  for (const Run& run : runs) {
+    wanted.resize(wanted.size() + run.count);
+    std::iota(wanted.end() - run.count, wanted.end(), run.first);
+  }
+  if (found.size() != wanted.size()) {
+    return Require(
+        false, absl::StrCat(std::string(when), ", readers see ", found.size(), " rows, not ", wanted.size()));
+  }
+  const auto [is, should] = std::ranges::mismatch(found, wanted);
+  if (is == found.end()) return absl::OkStatus();
+  return Require(false, absl::StrCat(std::string(when), ", row ", is - found.begin() + 1, " is ", *is,
+                                     ", not ", *should));
+}
+
+absl::Status Trial::Start() {
+  if (subject_.create_table) HEADRACE_RETURN_IF_ERROR(subject_.create_table(table_));
+  HEADRACE_ASSIGN_OR_RETURN(server_, Server::Start(subject_.sink, {.listen = "",
+                                                                   .tasks_per_load = 4,
+                                                                   .memory_bytes = kMemoryBytes,
+                                                                   .batch_bytes = 16 << 10}));
+  HEADRACE_ASSIGN_OR_RETURN(client_,
+                            Client::Connect({.connector = [this] { return server_->ConnectLocally(); },
+                                             .memory_bytes = kMemoryBytes,
+                                             .timeout = subject_.patience}));
+  return absl::OkStatus();
+}
+
+LoadSpec Trial::Complete(LoadSpec spec) const {
+  if (spec.table.empty()) spec.table = table_;
+  spec.format = subject_.format;
+  spec.schema = subject_.schema;
+  return spec;
+}
+
+absl::StatusOr<Chunk> Trial::Encode(Run rows) const {
+  std::vector<int64_t> numbers(rows.count);
+  std::iota(numbers.begin(), numbers.end(), rows.first);
+  return CatchExceptions("encode", [&] { return subject_.encode(numbers); });
+}
+
+absl::Status Trial::Append(Producer& producer, Run rows) const {
+  for (int64_t done = 0; done < rows.count; done += kChunkRows) {
+    HEADRACE_ASSIGN_OR_RETURN(Chunk chunk,
+                              Encode({rows.first + done, std::min(kChunkRows, rows.count - done)}));
+    HEADRACE_RETURN_IF_ERROR(producer.Append(std::move(chunk)));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> Trial::Send(Run rows, const LoadSpec& spec) {
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, client_->OpenStream(Complete(spec)));
+  HEADRACE_RETURN_IF_ERROR(Append(*stream->NewProducer(), rows));
+  return stream;
+}
+
+absl::StatusOr<Receipt> Trial::Load(Run rows, const LoadSpec& spec) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, Send(rows, spec));
+  return stream->Commit();
+}
+
+absl::Status Trial::Persist(const std::function<absl::Status(const Waker&)>& call) const {
+  while (true) {
+    const auto woken = std::make_shared<Signal>();
+    const std::future<void> future = woken->promise.get_future();
+    absl::Status status = call([woken] { woken->Set(); });
+    if (!IsBlocked(status)) return status;
+    if (future.wait_for(absl::ToChronoSeconds(std::min(subject_.patience, absl::Hours(24)) +
+                                              absl::Seconds(1))) != std::future_status::ready) {
+      return absl::DeadlineExceededError("the sink kept a call waiting, and never woke it");
+    }
+  }
+}
+
+absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool replace) {
+  const double share = subject_.sink->capabilities().memory_share;
+  InsertContext context = {.spec = Complete({.replace = replace}),
+                           .budget = std::make_shared<Budget>(static_cast<size_t>(share * kMemoryBytes))};
+  if (parts.size() == 1) {
+    context.spec.label = parts[0].label;
+    context.spec.position = parts[0].position;
+  }
+  Written written;
+  HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(written.insert, sink::CheckedBegin(*subject_.sink, context, waker));
+    return absl::OkStatus();
+  }));
+  absl::Status status = WriteParts(parts, written);
+  if (status.ok()) return written;
+  written.insert->Abort(status);
+  return status;
+}
+
+absl::Status Trial::WriteParts(const std::vector<Part>& parts, Written& written) const {
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Writer> writer, sink::CheckedNewWriter(*written.insert));
+  uint64_t rows = 0;
+  for (const Part& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(const Chunk pieces, Encode(part.rows));
+    std::string bytes;
+    for (const std::string_view range : pieces.ranges) bytes += range;
+    Batch batch = {
+        .ordinal = written.loads.size(), .first_row = rows, .rows = pieces.rows, .bytes = bytes.size()};
+    PendingLoad& load = written.loads.emplace_back();
+    load.receipt = {.label = part.label, .rows = batch.rows, .bytes = batch.bytes};
+    load.first_row = std::exchange(rows, rows + batch.rows);
+    load.position = part.position;
+    batch.chunks.push_back(Chunk::FromString(batch.rows, std::move(bytes)));
+    HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) { return writer->Write(batch, waker); }));
+  }
+  return writer->Close();
+}
+
+absl::Status Trial::Commit(Written& written) {
+  const std::unique_ptr<Insert> insert = std::move(written.insert);
+  absl::Status status = Persist([&](const Waker& waker) { return insert->Commit(written.loads, waker); });
+  if (!status.ok()) {
+    insert->Abort(status);
+    return status;
+  }
+  for (const PendingLoad& load : written.loads) {
+    bool visible = !load.status.ok() || load.receipt.visible;
+    HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) {
+      if (std::exchange(visible, true)) return absl::OkStatus();
+      subject_.sink->WhenVisible(table_, load.receipt.label,
+                                 [waker](const absl::StatusOr<Receipt>&) { waker(); });
+      return Blocked();
+    }));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int64_t>> Trial::Read() const {
+  absl::StatusOr<std::vector<int64_t>> numbers = subject_.read(table_);
+  if (absl::IsNotFound(numbers.status())) return std::vector<int64_t>();
+  return numbers;
+}
+
+absl::Status Trial::Expect(std::string_view when, const std::vector<Run>& runs) const {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, Read());
+  return CompareNumbers(when, numbers, runs);
+}
+
+}  // namespace headrace::conformance

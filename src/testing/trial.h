@@ -1,0 +1,78 @@
+// What a conformance check works with: a table of its own, a server, and the calls that a server would make.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "headrace/client.h"
+#include "headrace/server.h"
+#include "headrace/testing.h"
+
+namespace headrace::conformance {
+
+// `count` numbers from `first` on.
+struct Run {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// FailedPrecondition with `otherwise` unless it holds.
+absl::Status Require(bool holds, std::string_view otherwise);
+
+// Refuses `found` unless it is the runs, one after the other. `when` begins the message.
+absl::Status CompareNumbers(std::string_view when, const std::vector<int64_t>& found,
+                            const std::vector<Run>& runs);
+
+class Trial {
+ public:
+  // A load that goes to the sink without a server, so that a check knows what the sink has been given.
+  struct Part {
+    Run rows;
+    std::string label;
+    std::optional<PositionMove> position;
+  };
+  struct Written {
+    std::unique_ptr<Insert> insert;
+    std::vector<PendingLoad> loads;
+  };
+
+  Trial(const SinkUnderTest& subject, std::string table) : subject_(subject), table_(std::move(table)) {}
+
+  // Creates the table if the subject does that, and starts a server with little memory.
+  absl::Status Start();
+
+  const SinkUnderTest& subject() const { return subject_; }
+  const std::string& table() const { return table_; }
+  Client& client() { return *client_; }
+
+  // Fills in the table, unless `spec` has one, and the format and schema.
+  LoadSpec Complete(LoadSpec spec) const;
+  absl::StatusOr<Chunk> Encode(Run rows) const;
+  absl::Status Append(Producer& producer, Run rows) const;
+
+  // Through the server: a stream that has had its rows, and one that has committed them.
+  absl::StatusOr<std::unique_ptr<Stream>> Send(Run rows, const LoadSpec& spec = {});
+  absl::StatusOr<Receipt> Load(Run rows, const LoadSpec& spec = {});
+
+  // Without the server: begins one insert for all the parts, writes them and closes the writer.
+  absl::StatusOr<Written> Write(const std::vector<Part>& parts, bool replace = false);
+  // Commits and waits until the rows are visible, or else aborts. Destroys the insert.
+  absl::Status Commit(Written& written);
+
+  absl::StatusOr<std::vector<int64_t>> Read() const;
+  absl::Status Expect(std::string_view when, const std::vector<Run>& runs) const;
+
+ private:
+  // Repeats `call` after each wake for as long as it answers Blocked().
+  absl::Status Persist(const std::function<absl::Status(const Waker&)>& call) const;
+  absl::Status WriteParts(const std::vector<Part>& parts, Written& written) const;
+
+  const SinkUnderTest& subject_;
+  const std::string table_;
+  std::unique_ptr<Server> server_;
+  std::unique_ptr<Client> client_;
+};
+
+}  // namespace headrace::conformance
