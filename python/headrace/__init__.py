@@ -1,6 +1,17 @@
 """Brings rows to a database in source order, exactly once and in bounded memory."""
 
-from headrace import _native
+try:
+    from headrace import _native
+except ImportError:
+    # The wheel has a C++ runtime for systems whose own is too old.
+    import ctypes as _ctypes
+    import os as _os
+
+    if not _os.path.exists(_runtime := _os.path.join(_os.path.dirname(__file__), "libstdc++.so.6")):
+        raise
+    _ctypes.CDLL(_runtime)
+    from headrace import _native
+
 from headrace._client import Client, load, preview
 from headrace._errors import (
     AccessError,

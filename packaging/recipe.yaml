@@ -1,0 +1,73 @@
+# The conda package: the program, the C and C++ libraries, and the Python package. `./dev package` builds it.
+package:
+  name: headrace
+  version: ${{ env.get("HEADRACE_VERSION") }}
+
+source:
+  path: ..
+
+build:
+  script:
+    env:
+      CCACHE_DIR: ${{ env.get("CCACHE_DIR", default="") }}
+    content: |
+      cmake -C packaging/settings.cmake -B build/conda -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release \
+        -DPython_EXECUTABLE="$PYTHON" -DHEADRACE_PYTHON_INSTALL_DIR="$SP_DIR"
+      cmake --build build/conda --parallel "$CPU_COUNT"
+      cmake --install build/conda
+      # So that pip knows that the package is there.
+      mkdir "$SP_DIR/headrace-$PKG_VERSION.dist-info"
+      printf 'Metadata-Version: 2.1\nName: headrace\nVersion: %s\n' "$PKG_VERSION" \
+        >"$SP_DIR/headrace-$PKG_VERSION.dist-info/METADATA"
+
+requirements:
+  build:
+    - ${{ compiler("c") }}
+    - ${{ compiler("cxx") }}
+    - ${{ stdlib("c") }}
+    - ccache
+    - cmake >=3.25
+    - ninja
+    - pkg-config
+  host:
+    - cli11
+    - croaring
+    - libabseil
+    - libadbc-driver-manager 1.10.*
+    - libarrow 23.*
+    - libarrow-compute 23.*
+    - libboost-devel
+    - libparquet 23.*
+    - libpq
+    - libprotobuf
+    - libsqlite
+    - lz4-c
+    - nanobind
+    - openssl
+    - python
+    - simdjson
+    - spdlog
+    - xxhash
+    - zlib
+    - zstd
+  run:
+    - python
+  ignore_run_exports:
+    from_package:
+      - libboost-devel  # Only its headers and its CMake package are used.
+
+tests:
+  - script:
+      - printf 'n\n1\n2\n' >a.csv
+      - headrace load a.csv --table t --lake lake
+      - python -c "import headrace; assert headrace.load(headrace.scan('t', lake='lake'), 't', lake='lake').rows == 2"
+      - test "$(headrace scan t --lake lake --count)" = 4
+  - package_contents:
+      include: [headrace/client.h]
+      lib: [headrace]
+      files: [lib/cmake/Headrace/HeadraceConfig.cmake, lib/pkgconfig/headrace.pc]
+
+about:
+  summary: Brings rows to a database in source order, exactly once and in bounded memory
+  license: Apache-2.0
+  license_file: LICENSE

@@ -1,0 +1,5 @@
+cxx_compiler_version: ["14"]
+c_compiler_version: ["14"]
+c_stdlib: [sysroot]
+c_stdlib_version: ["2.34"]
+python: ["3.12"]
