@@ -6,7 +6,6 @@ headrace_program(bench_wire
 
 headrace_program(bench_sleeping_head SOURCES sleeping_head.cc wire/workload.cc LINK headrace::columnar)
 
-pkg_check_modules(headrace_libpq REQUIRED IMPORTED_TARGET libpq)
 headrace_program(bench_merge
   SOURCES merge/http_client.cc merge/main.cc merge/native_client.cc merge/postgres_client.cc
   LINK headrace::columnar PkgConfig::headrace_libpq)

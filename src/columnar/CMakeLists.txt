@@ -8,6 +8,7 @@ headrace_library(columnar
     json_syntax.cc
     names.cc
     plain_type.cc
+    s3.cc
     scalar_text.cc
     small_chunks.cc
     value_text.cc

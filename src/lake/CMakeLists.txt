@@ -6,7 +6,11 @@ headrace_library(lake
     catalog/format.cc
     catalog/inlined.cc
     catalog/label_log.cc
+    catalog/leases.cc
     catalog/loads.cc
+    catalog/postgres.cc
+    catalog/postgres_address.cc
+    catalog/postgres_pipeline.cc
     catalog/snapshot.cc
     catalog/sqlite.cc
     catalog/table_stats.cc
@@ -46,6 +50,8 @@ headrace_library(lake
     sort/merger.cc
     sort/sorter.cc
     sort/spilled_run.cc
+    storage/local_storage.cc
+    storage/s3_storage.cc
     store.cc
     upkeep/check.cc
     upkeep/expire.cc
@@ -58,10 +64,11 @@ headrace_library(lake
     write/pipeline.cc
     write/prepared.cc
     write/row_group.cc
+    write/shared_staging.cc
     write/sort_on_insert.cc
     write/staging.cc
     write/write_plan.cc
   PUBLIC headrace::columnar headrace::sink
-  PRIVATE Parquet::parquet_shared PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash absl::btree)
+  PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash absl::btree)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES
   COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

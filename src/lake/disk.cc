@@ -33,6 +33,8 @@ absl::StatusOr<Handle> Handle::CreateFile(const std::string& path) {
   return Open(path, O_WRONLY | O_CREAT | O_EXCL);
 }
 
+absl::StatusOr<Handle> Handle::OpenFile(const std::string& path) { return Open(path, O_RDONLY); }
+
 absl::StatusOr<Handle> Handle::OpenFolder(const std::string& path) {
   return Open(path, O_RDONLY | O_DIRECTORY);
 }
@@ -88,6 +90,13 @@ bool Handle::TryLockExclusive() { return flock(descriptor_, LOCK_EX | LOCK_NB) =
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
+absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) == 0) return info.st_size;
+  if (errno == ENOENT) return std::nullopt;
+  return DiskError("find", path);
+}
+
 absl::Status MakeFolder(const std::string& path) {
   return mkdir(path.c_str(), 0777) == 0 || errno == EEXIST ? absl::OkStatus()
                                                            : DiskError("create the folder", path);
@@ -111,6 +120,12 @@ absl::Status SyncFolder(const std::string& path) {
 absl::Status Rename(const std::string& from, const std::string& to) {
   return std::rename(from.c_str(), to.c_str()) == 0 ? absl::OkStatus()
                                                     : DiskError("move", from + " to " + to);
+}
+
+absl::Status Link(const std::string& from, const std::string& to) {
+  if (link(from.c_str(), to.c_str()) == 0 || errno == EEXIST) return absl::OkStatus();
+  const int error = errno;
+  return DiskError("link", from + " as " + to, error);
 }
 
 absl::Status Remove(const std::string& path) {

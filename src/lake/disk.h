@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,7 @@ class Handle {
  public:
   // Fails if the file exists.
   static absl::StatusOr<Handle> CreateFile(const std::string& path);
+  static absl::StatusOr<Handle> OpenFile(const std::string& path);  // To sync it.
   static absl::StatusOr<Handle> OpenFolder(const std::string& path);
 
   Handle() = default;
@@ -45,6 +47,8 @@ class Handle {
 };
 
 bool Exists(const std::string& path);
+// Unset if it is not there.
+absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path);
 
 // Succeeds if it is there.
 absl::Status MakeFolder(const std::string& path);
@@ -52,6 +56,8 @@ absl::Status MakeFolder(const std::string& path);
 absl::Status MakeFolders(const std::string& path);
 absl::Status SyncFolder(const std::string& path);
 absl::Status Rename(const std::string& from, const std::string& to);
+// Gives a file a second name. Succeeds if that name is taken.
+absl::Status Link(const std::string& from, const std::string& to);
 
 // A file, or a folder with all that it holds. Succeeds if it is not there.
 absl::Status Remove(const std::string& path);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
@@ -174,9 +172,6 @@ void Lake::RunUpkeep(const UpkeepOptions& options, std::stop_token stop) {
   if (!status.ok() && options.on_error) options.on_error(status);
 }
 
-std::string Lake::AttachStatement() const {
-  return absl::StrCat("ATTACH 'ducklake:sqlite:", absl::StrReplaceAll(store_->catalog_path, {{"'", "''"}}),
-                      "' AS lake;");
-}
+std::string Lake::AttachStatement() const { return store_->attach_statement; }
 
 }  // namespace headrace

@@ -7,24 +7,43 @@
 #include "headrace/lake.h"
 #include "lake/catalog/catalog.h"
 #include "lake/catalog/label_log.h"
+#include "lake/catalog/leases.h"
+#include "lake/storage/storage.h"
 
 namespace headrace::lake {
+
+struct ListedFile;
+
+// What opening a lake finds out.
+struct Site {
+  Catalog::Connector connect;
+  std::unique_ptr<Connection> connection;
+  std::string attach_statement;
+  std::string data_path;
+  std::string lake_id;  // Set only if the lake is shared.
+  std::shared_ptr<const Storage> storage;
+};
 
 struct Store {
   static absl::StatusOr<std::shared_ptr<Store>> Open(const std::string& location, const LakeOptions& options);
 
-  // `folder` is absolute, and ends in "/".
-  Store(const std::string& folder, const LakeOptions& lake_options);
+  Store(Site site, const LakeOptions& lake_options);
 
   // Of a path that the catalog gives relative to the data path.
-  std::string Absolute(const std::string& path) const {
-    return path.starts_with('/') ? path : data_path + path;
-  }
+  std::string Absolute(const std::string& path) const;
+  // Makes a file readable: its paths absolute, and its storage known.
+  void Locate(ListedFile& file) const;
 
   const LakeOptions options;
-  const std::string catalog_path;
+  const std::string attach_statement;
   const std::string data_path;  // Absolute, and ends in "/".
+  // Whether its users may be on machines that share no locks on files: all but a SQLite lake with its own
+  // folder.
+  const bool is_shared;
+  const std::string staging_path;
+  const std::shared_ptr<const Storage> storage;
   Catalog catalog;
+  Leases leases;
   LabelLog labels;
 };
 

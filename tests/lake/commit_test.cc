@@ -20,7 +20,7 @@ using LakeFolder = LakeTest;
 TEST_F(LakeCommit, ALoadThatEndsWithoutCommitLeavesNoTableAndNoFile) {
   {
     ASSERT_OK_AND_ASSIGN(const HandLoad load, Start(Numbered(0, 130'000)));
-    EXPECT_EQ(Files(".staged").size(), 1);
+    EXPECT_EQ(Files(".staged").size(), OnS3() ? 0 : 1);  // An upload shows only once it is complete.
   }
   EXPECT_EQ(lake->ListTables().value().size(), 0);
   EXPECT_EQ(Files().size(), 0);
@@ -63,12 +63,12 @@ TEST_F(LakeCommit, FailsIfItsTableWasDroppedOrChangedMeanwhile) {
 }
 
 TEST_F(LakeCommit, ManyMayRaceToCreateTheLakeAndTheTable) {
-  const fs::path shared = folder / "inner";
+  ChooseNewLake();
   std::vector<std::jthread> loaders;
   loaders.reserve(8);
   for (int i = 0; i < 8; ++i) {
     loaders.emplace_back([&, i] {
-      ASSERT_OK_AND_ASSIGN(const auto own, Lake::Open(shared, {.create_if_missing = true}));
+      ASSERT_OK_AND_ASSIGN(const auto own, Reopen({.create_if_missing = true}));
       ASSERT_OK_AND_ASSIGN(HandLoad load,
                            HandLoad::Begin(*own->sink(), *Numbered(0, 0)->schema(), {{.table = "s.t"}}));
       ASSERT_OK(load.Write(*Numbered(100 * i, 100)));
@@ -76,7 +76,7 @@ TEST_F(LakeCommit, ManyMayRaceToCreateTheLakeAndTheTable) {
     });
   }
   loaders.clear();
-  ASSERT_OK_AND_ASSIGN(lake, Lake::Open(shared));
+  ASSERT_OK_AND_ASSIGN(lake, Reopen());
   std::vector<int64_t> ids = Ids("S.T");
   std::ranges::sort(ids);
   EXPECT_EQ(ids, Counting(0, 800));
@@ -121,7 +121,7 @@ TEST_F(LakeLabels, CommitOnceEvenWhenTwoLoadsRace) {
 
 TEST_F(LakeLabels, AreForgottenAfterTheirRetentionOrWithTheirTable) {
   ASSERT_OK(Load(Numbered(0, 1), {.label = "kept"}));
-  sink = Lake::Open(folder, {.label_retention = absl::ZeroDuration()}).value()->sink();
+  sink = Reopen({.label_retention = absl::ZeroDuration()}).value()->sink();
   ASSERT_OK(Load(Numbered(1, 1), {.label = "brief"}));
   EXPECT_EQ(sink->Lookup("t", "brief").value().phase, Phase::kAbsent);
   EXPECT_FALSE(Load(Numbered(2, 1), {.label = "brief"}).value().duplicate);
@@ -153,7 +153,7 @@ TEST_F(LakePrepared, StayInvisibleUntilOneCallCommitsThemInItsOrder) {
   EXPECT_EQ(lake->Count("t").value(), 0);
   EXPECT_EQ(Files(".parquet").size(), 0);
 
-  sink = Lake::Open(folder).value()->sink();
+  sink = Reopen().value()->sink();
   ASSERT_OK(Load(Numbered(0, 1), {.table = "sweeper"}));
   EXPECT_EQ(sink->ListPrepared("t").value().size(), 2);
   EXPECT_ERROR(sink->CommitPrepared("t", {"a", "missing"}),
@@ -195,23 +195,26 @@ TEST_F(LakePrepared, FreeTheirLabelsAndFilesWhenAbortedOrExpired) {
 }
 
 TEST_F(LakePrepared, SurviveACommitThatFailsAfterSomeFilesHaveMoved) {
+  if (OnS3()) GTEST_SKIP() << "it moves a file by hand";
   ASSERT_OK(Prepare(Numbered(0, 5), {.label = "a"}));
   const fs::path first = Files(".staged")[0];
   ASSERT_OK(Prepare(Numbered(5, 5), {.label = "b"}));
   const fs::path second = Files(".staged")[Files(".staged")[0] == first ? 1 : 0];
   fs::rename(second, folder / "aside");
-  EXPECT_ERROR(sink->CommitPrepared("t", {"a", "b"}), "cannot move");
-  EXPECT_EQ(Files(".parquet").size(), 0);
+  EXPECT_ERROR(sink->CommitPrepared("t", {"a", "b"}), OnPostgres() ? "cannot link" : "cannot move");
+  EXPECT_EQ(Files(".staged").size(), 1);
+  EXPECT_EQ(Files(".parquet").size(), OnPostgres() ? 1 : 0);  // Another server may be about to commit it.
   fs::rename(folder / "aside", second);
   ASSERT_OK(sink->CommitPrepared("t", {"a", "b"}));
   EXPECT_EQ(Ids(), Counting(0, 10));
 }
 
 TEST_F(LakeFolder, ASweepRemovesADeadLoadsFilesAndNotALiveOnes) {
+  if (OnPostgres() || OnS3()) GTEST_SKIP() << "LakeShared has this";
   ASSERT_OK_AND_ASSIGN(HandLoad live, Start(Numbered(0, 130'000)));
   fs::create_directory(folder / "data/.staging/dead");
   std::ofstream(folder / "data/.staging/dead/file.staged") << "x";
-  sink = Lake::Open(folder).value()->sink();
+  sink = Reopen().value()->sink();
   ASSERT_OK(Load(Numbered(0, 0), {.table = "other"}));
   EXPECT_EQ(Files(".staged").size(), 1);
   ASSERT_OK(live.Commit());
@@ -219,6 +222,7 @@ TEST_F(LakeFolder, ASweepRemovesADeadLoadsFilesAndNotALiveOnes) {
 }
 
 TEST_F(LakeFolder, ACopyUsesItsOwnData) {
+  if (OnPostgres() || OnS3()) GTEST_SKIP() << "only a folder can be copied";
   ASSERT_OK(Load(Numbered(0, 3)));
   const fs::path original = std::exchange(folder, folder.string() + "-copy");
   fs::copy(original, folder, fs::copy_options::recursive);
@@ -232,9 +236,10 @@ TEST_F(LakeFolder, ACopyUsesItsOwnData) {
 }
 
 TEST_F(LakeFolder, ThatIsNotALakeOfThisVersionIsRefused) {
+  if (OnPostgres() || OnS3()) GTEST_SKIP() << "LakeShared has this";
   EXPECT_ERROR(Lake::Open(folder / "none"), "there is no lake at");
   EXPECT_FALSE(fs::exists(folder / "none"));
-  Sql("UPDATE ducklake_metadata SET value = 's3://bucket/lake/' WHERE key = 'data_path'");
+  Sql("UPDATE ducklake_metadata SET value = '/elsewhere/' WHERE key = 'data_path'");
   EXPECT_ERROR(Lake::Open(folder), "is not its data_path");
   Sql("UPDATE headrace_metadata SET value = '2' WHERE key = 'version'");
   EXPECT_ERROR(Lake::Open(folder), "use a newer Headrace");
@@ -249,6 +254,7 @@ TEST_F(LakeFolder, AMissingOrCutFileIsAnErrorAndNotFewerRows) {
   ASSERT_OK(Load(Numbered(0, 100)));
   Sql("UPDATE ducklake_data_file SET record_count = 101");
   EXPECT_NE(Text().find("it has 100 rows, and the catalog says 101"), std::string::npos);
+  if (OnS3()) return;
   const fs::path file = Files()[0];
   fs::resize_file(file, 100);
   EXPECT_TRUE(Text().starts_with("cannot read " + file.string()));

@@ -38,7 +38,7 @@ class LakeUpkeep : public LakeTest {
 TEST_F(LakeUpkeep, ATableManyTimesTheMemoryIsSortedAndOldSnapshotsKeepTheirOrder) {
   ASSERT_OK(Create("id BIGINT, text VARCHAR", {{"target_file_size", "4MB"}}));
   const std::vector<int64_t> loaded = LoadShuffled(240'000, 6, 100);
-  ASSERT_OK(Lake::Open(folder).value()->AlterTable("t", {.sorted_by = SortOrder{{"ID"}}}));
+  ASSERT_OK(Reopen().value()->AlterTable("t", {.sorted_by = SortOrder{{"ID"}}}));
   EXPECT_EQ(lake->DescribeTable("t").value().unsorted_files, lake->DescribeTable("t").value().files);
   ASSERT_OK_AND_ASSIGN(const RewriteResult result, lake->Compact("t", {.memory_bytes = 1 << 20}));
   EXPECT_GT(result.bytes_spilled, 20 << 20);
@@ -149,9 +149,9 @@ TEST_F(LakeUpkeep, ExpiryKeepsTheFilesOfReadersAndOfLoadsThatHaveNotCommitted) {
 
 TEST_F(LakeUpkeep, ExpiryDeletesNothingOutsideTheLake) {
   ASSERT_OK(Load(Numbered(0, 5)));
-  Sql("INSERT INTO ducklake_files_scheduled_for_deletion VALUES (8, '../catalog.sqlite', 1, '2000-01-01 "
+  Sql("INSERT INTO ducklake_files_scheduled_for_deletion VALUES (8, '../catalog.sqlite', TRUE, '2000-01-01 "
       "00:00:00+00'), (9, '" +
-      Files()[0].string() + "', 0, '2000-01-01 00:00:00+00')");
+      Files()[0].string() + "', FALSE, '2000-01-01 00:00:00+00')");
   EXPECT_EQ(lake->Expire(kExpireAll).value().files_deleted, 0);
   EXPECT_EQ(Ids(), Counting(0, 5));
 }
@@ -163,9 +163,7 @@ TEST_F(LakeUpkeep, TwoSchedulesBesideLoadsLoseNoRowAndKeepTheFilesFew) {
                                  .expire = {absl::ZeroDuration()},
                                  .interval = absl::Milliseconds(1),
                                  .on_error = [](const absl::Status& error) { ADD_FAILURE() << error; }};
-  const auto keep_up = [&](const std::stop_token& stop) {
-    Lake::Open(folder).value()->RunUpkeep(options, stop);
-  };
+  const auto keep_up = [&](const std::stop_token& stop) { Reopen().value()->RunUpkeep(options, stop); };
   const std::jthread schedules[] = {std::jthread(keep_up), std::jthread(keep_up)};
   int64_t rows = 0;
   for (int i = 0; i < 120; ++i) {

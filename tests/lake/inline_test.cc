@@ -109,7 +109,7 @@ TEST_F(LakeMerged, FloatsThatAreFlushedAfterTheyWereWidenedKeepTrueBounds) {
 
 TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
   for (const char* label : {"a", "b", "c"}) ASSERT_OK(Commit({{Numbered(0, 1, 0), label}}));
-  ASSERT_OK_AND_ASSIGN(lake, Lake::Open(folder));
+  ASSERT_OK_AND_ASSIGN(lake, Reopen());
   ASSERT_OK(lake->DropTable("t"));
   ASSERT_OK(Create("extra DATE, text VARCHAR, id VARCHAR"));
   ASSERT_OK(Commit({{Numbered(7, 1, 0), "a"}}));
@@ -117,7 +117,7 @@ TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
 }
 
 TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire) {
-  const auto store = lake::Store::Open(folder, {}).value();
+  const auto store = lake::Store::Open(location, {}).value();
   lake::LabelLog logs[] = {lake::LabelLog(150), lake::LabelLog(150)};
   lake::LabelLog seldom;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)

@@ -9,17 +9,24 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
+#include <arrow/filesystem/filesystem.h>
 #include <arrow/json/from_string.h>
 #include <arrow/record_batch.h>
 
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/s3.h"
 #include "columnar/value_text.h"
 #include "headrace/columnar.h"
-#include "lake/catalog/connection.h"
+#include "lake/catalog/postgres_address.h"
 
 namespace headrace::test {
 namespace {
+
+std::string Setting(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value == nullptr ? "" : value;
+}
 
 absl::Status WriteWhenPossible(Writer& writer, Batch batch) {
   while (true) {
@@ -114,7 +121,8 @@ absl::StatusOr<Receipt> HandLoad::End(std::optional<absl::Time> expires) {
 
 void LakeTest::SetUp() {
   folder = std::filesystem::canonical(testing::TempDir()) / ("headrace-lake-" + RandomId());
-  ASSERT_OK_AND_ASSIGN(lake, Lake::Open(folder, {.create_if_missing = true}));
+  ChooseNewLake();
+  ASSERT_OK_AND_ASSIGN(lake, Reopen({.create_if_missing = true}));
   sink = lake->sink();
   // Most tests are about files, and should not need many rows for that.
   Sql("INSERT INTO ducklake_metadata VALUES ('data_inlining_row_limit', '0', NULL, NULL)");
@@ -122,7 +130,35 @@ void LakeTest::SetUp() {
 
 void LakeTest::AllowInlining() { Sql("DELETE FROM ducklake_metadata WHERE key = 'data_inlining_row_limit'"); }
 
-void LakeTest::TearDown() { std::filesystem::remove_all(folder); }
+void LakeTest::TearDown() {
+  sink.reset();
+  lake.reset();
+  std::filesystem::remove_all(folder);
+}
+
+bool LakeTest::OnPostgres() { return !Setting("HEADRACE_TEST_POSTGRES").empty(); }
+bool LakeTest::OnS3() { return !Setting("HEADRACE_TEST_S3").empty(); }
+
+void LakeTest::ChooseNewLake() {
+  const std::string name = "lake_" + RandomId();
+  if (!location.empty()) folder /= name;
+  location =
+      OnPostgres() ? Setting("HEADRACE_TEST_POSTGRES") + "?options=-csearch_path%3D" + name : folder.string();
+  data_path = OnS3() ? Setting("HEADRACE_TEST_S3") + "/" + name + "/" : (folder / "data/").string();
+  if (OnPostgres()) Sql("CREATE SCHEMA " + name);
+}
+
+absl::StatusOr<std::shared_ptr<Lake>> LakeTest::Reopen(LakeOptions options) const {
+  options.data_path = data_path;
+  return Lake::Open(location, options);
+}
+
+std::unique_ptr<lake::Connection> LakeTest::Connect() const {
+  return (OnPostgres() ? lake::ConnectToPostgres(lake::PostgresAddress::Parse(location).value(),
+                                                 {absl::Minutes(1), absl::Minutes(1)})
+                       : lake::ConnectToSqlite(folder / "catalog.sqlite", false, absl::Minutes(1)))
+      .value();
+}
 
 absl::Status LakeTest::Create(const std::string& columns, const TableOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const auto schema, ParseColumns(columns));
@@ -175,10 +211,7 @@ std::vector<int64_t> LakeTest::Ids(const std::string& table) {
 }
 
 std::string LakeTest::Sql(const std::string& statement) {
-  const lake::Rows rows = lake::ConnectToSqlite(folder / "catalog.sqlite", false, absl::Minutes(1))
-                              .value()
-                              ->Query(statement, {})
-                              .value();
+  const lake::Rows rows = Connect()->Query(statement, {}).value();
   std::string text;
   for (const lake::Row& row : rows) {
     for (const lake::Value& value : row) text += value.optional_text().value_or("NULL") + "|";
@@ -189,6 +222,16 @@ std::string LakeTest::Sql(const std::string& statement) {
 
 std::vector<std::filesystem::path> LakeTest::Files(const std::string& suffix) {
   std::vector<std::filesystem::path> files;
+  if (OnS3()) {
+    arrow::fs::FileSelector all;
+    all.base_dir = S3Key(data_path);
+    all.recursive = all.allow_not_found = true;
+    const arrow::fs::FileInfoVector infos = ConnectToS3("").value()->GetFileInfo(all).ValueOrDie();
+    for (const arrow::fs::FileInfo& info : infos) {
+      if (info.IsFile() && info.path().ends_with(suffix)) files.emplace_back("s3://" + info.path());
+    }
+    return files;
+  }
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder / "data")) {
     if (entry.is_regular_file() && entry.path().string().ends_with(suffix)) files.push_back(entry.path());
   }

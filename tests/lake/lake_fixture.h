@@ -1,4 +1,7 @@
 // A fresh lake for each test, and loads that drive its sink by hand.
+//
+// Its catalog is a schema in the database that HEADRACE_TEST_POSTGRES names, if that is set, and its files
+// are under HEADRACE_TEST_S3, if that is. test_shared_lakes.py starts the servers for that.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +13,7 @@
 #include <gtest/gtest.h>
 
 #include "headrace/lake.h"
+#include "lake/catalog/connection.h"
 #include "support/expect.h"
 
 namespace headrace::test {
@@ -53,6 +57,14 @@ class LakeTest : public testing::Test {
   void SetUp() override;
   void TearDown() override;
 
+  static bool OnPostgres();
+  static bool OnS3();
+  // Moves on to a place where there is no lake yet.
+  void ChooseNewLake();
+  // The same lake, as another process would have it.
+  absl::StatusOr<std::shared_ptr<Lake>> Reopen(LakeOptions options = {}) const;
+  std::unique_ptr<lake::Connection> Connect() const;
+
   void AllowInlining();
   absl::Status Create(const std::string& columns, const TableOptions& options = {});
   // Begins a load and writes the rows.
@@ -67,10 +79,12 @@ class LakeTest : public testing::Test {
   std::vector<int64_t> Ids(const std::string& table = "t");
   // The same as Text, for a statement on the catalog.
   std::string Sql(const std::string& statement);
-  // The files under data/ whose names end so.
+  // The files under the data path whose names end so.
   std::vector<std::filesystem::path> Files(const std::string& suffix = "");
 
   std::filesystem::path folder;
+  std::string location;
+  std::string data_path;
   std::shared_ptr<Lake> lake;
   std::shared_ptr<Sink> sink;
 };

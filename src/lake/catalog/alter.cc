@@ -154,15 +154,17 @@ class Alteration {
   }
 
   absl::Status RespellFloats(const Column& column) {
-    for (const std::string stats : {"ducklake_file_column_stats", "ducklake_table_column_stats"}) {
-      HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                                db_.Query("SELECT min_value, max_value, rowid FROM " + stats +
-                                              " WHERE table_id = ? AND column_id = ?",
-                                          {table_.id, column.id}));
+    const std::pair<std::string_view, std::string_view> tables[] = {
+        {"ducklake_file_column_stats", "data_file_id"}, {"ducklake_table_column_stats", "column_id"}};
+    for (const auto& [stats, key] : tables) {
+      constexpr std::string_view kWhere = " WHERE table_id = ? AND column_id = ?";
+      HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db_.Query(absl::StrCat("SELECT min_value, max_value, ", key,
+                                                                        " FROM ", stats, kWhere),
+                                                           {table_.id, column.id}));
       for (const Row& row : rows) {
-        HEADRACE_RETURN_IF_ERROR(
-            db_.Run("UPDATE " + stats + " SET min_value = ?, max_value = ? WHERE rowid = ?",
-                    {RespellAsDouble(row[0]), RespellAsDouble(row[1]), row[2]}));
+        HEADRACE_RETURN_IF_ERROR(db_.Run(
+            absl::StrCat("UPDATE ", stats, " SET min_value = ?, max_value = ?", kWhere, " AND ", key, " = ?"),
+            {RespellAsDouble(row[0]), RespellAsDouble(row[1]), table_.id, column.id, row[2]}));
       }
     }
     if (!column.initial_default) return absl::OkStatus();

@@ -1,45 +1,161 @@
 #include "lake/catalog/catalog.h"
 
+#include <algorithm>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
 #include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
 #include "lake/catalog/format.h"
 
 namespace headrace::lake {
+namespace {
+
+// With the writer and the leases, ten of the hundred connections that PostgreSQL allows by default.
+constexpr ptrdiff_t kPostgresReaders = 8;
+constexpr size_t kErrandThreads = 8;
+constexpr int kMostErrandRounds = 8;
+
+void PauseBeforeRetry(int retries) {
+  if (retries > 0)
+    absl::SleepFor(std::min(absl::Milliseconds(1 << std::min(retries, 8)), absl::Milliseconds(250)));
+}
+
+void RunErrands(const std::map<std::string, Catalog::Errand>& errands,
+                std::map<std::string, absl::Status>& outcomes) {
+  std::vector<std::pair<const Catalog::Errand*, absl::Status*>> work;
+  work.reserve(errands.size());
+  for (const auto& [key, errand] : errands) work.emplace_back(&errand, &outcomes[key]);
+  std::atomic<size_t> next = 0;
+  const auto run = [&] {
+    for (size_t i = next++; i < work.size(); i = next++)
+      *work[i].second = CatchExceptions("the lake", *work[i].first);
+  };
+  std::vector<std::thread> threads;
+  const absl::Cleanup join = [&] {
+    for (std::thread& thread : threads) thread.join();
+  };
+  while (threads.size() + 1 < std::min(work.size(), kErrandThreads))
+    threads.push_back(StartThread("hr-errand", run));
+  run();
+}
+
+}  // namespace
+
+Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, std::string data_path,
+                 Patience patience)
+    : connect_(std::move(connect)),
+      dialect_(first->dialect()),
+      data_path_(std::move(data_path)),
+      patience_(patience),
+      id_(std::stoll(RandomId().substr(0, 15), nullptr, 16) + 1),
+      readers_(dialect_ == Dialect::kPostgres ? kPostgresReaders : std::counting_semaphore<>::max()) {
+  idle_.push_back(std::move(first));
+}
 
 absl::Status Catalog::Read(const Body& body) {
-  std::unique_ptr<Connection> db;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-    db = std::move(idle_.back());
-    idle_.pop_back();
+  readers_.acquire();
+  const absl::Cleanup release = [this] { readers_.release(); };
+  while (true) {
+    std::unique_ptr<Connection> db;
+    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+      db = std::move(idle_.back());
+      idle_.pop_back();
+    }
+    const bool was_idle = db != nullptr;  // The database may have closed it since.
+    bool may_retry = false;
+    absl::Status status = Transact(db, false, body, may_retry);
+    if (const std::lock_guard lock(mutex_); db) idle_.push_back(std::move(db));
+    if (!may_retry || !was_idle) return status;
   }
-  absl::Status status = Transact(db, false, body);
-  if (const std::lock_guard lock(mutex_); db) idle_.push_back(std::move(db));
-  return status;
 }
 
 absl::Status Catalog::Write(const Body& body) {
+  const int64_t call = ++calls_;
+  absl::Time deadline = absl::Now() + patience_.busy;
+  Outcomes done;
+  for (int retries = 0, rounds = 0;;) {
+    Errands wanted;
+    bool may_retry = false;
+    absl::Status status = TryToWrite(body, call, done, wanted, may_retry);
+    if (!wanted.empty() && ++rounds <= kMostErrandRounds) {
+      RunErrands(wanted, done);
+      deadline = absl::Now() + patience_.busy;
+    } else if (may_retry && absl::Now() < deadline) {
+      PauseBeforeRetry(retries++);
+    } else {
+      return status;
+    }
+  }
+}
+
+void Catalog::NeedFirst(const std::string& key, Errand errand) { errands_.emplace(key, std::move(errand)); }
+
+absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Errands& wanted,
+                                 bool& may_retry) {
   const std::lock_guard turn(writing_);
-  absl::Status status = Transact(writer_, true, [&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const bool changed, db.OthersHaveWritten());
-    if (changed || !ready_for_writing_) HEADRACE_RETURN_IF_ERROR(PrepareForWriting(db, data_path_));
-    return body(db);
-  });
+  const absl::Time start = absl::Now();
+  const auto checked_body = [&](Connection& db) -> absl::Status {
+    // The question needs Headrace's tables on PostgreSQL.
+    HEADRACE_ASSIGN_OR_RETURN(const bool changed, ready_for_writing_ ? db.OthersHaveWritten() : true);
+    if (changed) HEADRACE_RETURN_IF_ERROR(PrepareForWriting(db, data_path_));
+    db.write_id = absl::StrCat(id_, "/", call);
+    errands_.clear();
+    HEADRACE_RETURN_IF_ERROR(body(db));
+    for (const auto& [key, errand] : errands_) {
+      if (done.contains(key)) HEADRACE_RETURN_IF_ERROR(done.at(key));
+    }
+    std::erase_if(errands_, [&](const auto& errand) { return done.contains(errand.first); });
+    wanted.swap(errands_);
+    if (!wanted.empty()) return absl::AbortedError("the files of the commit kept changing; try again");
+    return dialect_ == Dialect::kPostgres ? MarkCommit(db, id_, call, changed) : absl::OkStatus();
+  };
+  absl::Status status = Transact(writer_, true, checked_body, may_retry);
   ready_for_writing_ = status.ok();
+  if (IsUnknownOutcome(status) && dialect_ == Dialect::kPostgres) {
+    const std::optional<bool> committed = Settle(call);
+    may_retry = committed == false;
+    if (committed) status = *committed ? absl::OkStatus() : absl::UnavailableError(status.message());
+  }
+  // A process that was frozen in its transaction, and thrown out for it, does not go on as if it had not
+  // been.
+  if (absl::Now() - start > patience_.silence) may_retry = false;
   return status;
 }
 
-absl::Status Catalog::Transact(std::unique_ptr<Connection>& db, bool write, const Body& body) {
+std::optional<bool> Catalog::Settle(int64_t call) {
+  const absl::Time deadline = absl::Now() + patience_.busy;
+  for (int retries = 0; retries == 0 || absl::Now() < deadline; PauseBeforeRetry(retries++)) {
+    const absl::StatusOr<std::unique_ptr<Connection>> db = connect_();
+    // As the writer, and so only once the transaction in doubt has ended.
+    if (!db.ok() || !(*db)->Begin(true).ok()) continue;
+    const absl::StatusOr<int64_t> last = LastMarkedCommit(**db, id_);
+    (*db)->Rollback();
+    if (last.ok()) return *last == call;
+  }
+  return std::nullopt;
+}
+
+absl::Status Catalog::Transact(std::unique_ptr<Connection>& db, bool write, const Body& body,
+                               bool& may_retry) {
   if (!db) {
-    HEADRACE_ASSIGN_OR_RETURN(db, connect_());
+    absl::StatusOr<std::unique_ptr<Connection>> connected = connect_();
+    may_retry = dialect_ == Dialect::kPostgres && absl::IsUnavailable(connected.status());
+    HEADRACE_ASSIGN_OR_RETURN(db, std::move(connected));
   }
   absl::Status status = db->Begin(write);
   if (status.ok()) status = CatchExceptions("the lake", [&] { return body(*db); });
-  if (status.ok() && write) {
-    status = db->Commit();
-  } else {
-    db->Rollback();
-  }
+  if (status.ok() && write) status = db->Commit();
+  may_retry = !status.ok() && db->may_retry();
+  if (!status.ok() || !write) db->Rollback();
   // After a failure of the database itself, closing the connection is the sure way to end its transaction.
-  if (absl::IsInternal(status) || absl::IsResourceExhausted(status) || IsUnknownOutcome(status)) db.reset();
+  if (absl::IsInternal(status) || absl::IsResourceExhausted(status) || IsUnknownOutcome(status) ||
+      db->is_spent()) {
+    db.reset();
+  }
   return status;
 }
 

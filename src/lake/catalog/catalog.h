@@ -1,9 +1,12 @@
 // Transactions on a lake's catalog.
 #pragma once
 
+#include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <semaphore>
 #include <string>
 #include <vector>
 
@@ -18,28 +21,55 @@ class Catalog {
  public:
   using Connector = std::function<absl::StatusOr<std::unique_ptr<Connection>>()>;
   using Body = std::function<absl::Status(Connection&)>;
+  using Errand = std::function<absl::Status()>;
 
-  // `data_path` is where this copy of the lake keeps its files.
-  Catalog(Connector connect, std::string data_path)
-      : connect_(std::move(connect)), data_path_(std::move(data_path)) {}
+  // `data_path` is where this copy of the lake keeps its files. `first` is a connection from `connect`.
+  Catalog(Connector connect, std::unique_ptr<Connection> first, std::string data_path, Patience patience);
+
+  Dialect dialect() const { return dialect_; }
+  // Random and positive. It stands for this object in the catalog.
+  int64_t id() const { return id_; }
+
+  absl::StatusOr<std::unique_ptr<Connection>> Connect() const { return connect_(); }
 
   // Runs `body` on one state of the catalog. Headrace's own tables may be missing.
   absl::Status Read(const Body& body);
 
   // Runs `body` as the only writer, and commits unless it fails. Only an UnknownOutcomeError leaves open
-  // whether it did.
+  // whether it did. After a conflict, a lost connection or an errand, `body` runs again from its start.
   absl::Status Write(const Body& body);
 
+  // For the body of a Write: it may commit only once `errand` has succeeded, which is too slow to hold up
+  // other writers. The transaction rolls back, its errands run side by side, and it runs again. `key` tells
+  // that an errand is the same as in an earlier run.
+  void NeedFirst(const std::string& key, Errand errand);
+
  private:
+  using Errands = std::map<std::string, Errand>;
+  using Outcomes = std::map<std::string, absl::Status>;
+
+  // One run of a Write. If it leaves errands in `wanted`, it has rolled back for them.
+  absl::Status TryToWrite(const Body& body, int64_t call, const Outcomes& done, Errands& wanted,
+                          bool& may_retry);
+  // Asks the catalog what became of a commit whose answer was lost. Unset if it cannot be reached in time.
+  std::optional<bool> Settle(int64_t call);
   // Connects if `db` is null, and leaves it null if it should not be used again.
-  absl::Status Transact(std::unique_ptr<Connection>& db, bool write, const Body& body);
+  absl::Status Transact(std::unique_ptr<Connection>& db, bool write, const Body& body, bool& may_retry);
 
   const Connector connect_;
+  const Dialect dialect_;
   const std::string data_path_;
+  const Patience patience_;
+  const int64_t id_;
+  std::atomic<int64_t> calls_ = 0;
+
   std::mutex writing_;  // So that our own writers queue, instead of polling the database. Taken first.
   // All writes share one connection, whose cache of pages then stays valid from each to the next.
   std::unique_ptr<Connection> writer_ ABSL_GUARDED_BY(writing_);
   bool ready_for_writing_ ABSL_GUARDED_BY(writing_) = false;
+  Errands errands_ ABSL_GUARDED_BY(writing_);
+
+  std::counting_semaphore<> readers_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
 };

@@ -42,6 +42,7 @@ class Value {
   }
 
  private:
+  friend struct Cell;
   std::variant<std::monostate, int64_t, std::string> value_;
 };
 
@@ -54,6 +55,15 @@ struct Cell {
   static Cell Integer(int64_t number) { return {Kind::kInteger, number}; }
   static Cell Text(std::string_view text) { return {Kind::kText, 0, text}; }
   static Cell Blob(std::string_view bytes) { return {Kind::kBlob, 0, bytes}; }
+  static Cell Of(const Value& value) {
+    if (value.is_null()) return {};
+    return value.is_integer() ? Integer(value.integer()) : Text(std::get<std::string>(value.value_));
+  }
+
+  Value ToValue() const {
+    if (kind == Kind::kNull) return {};
+    return kind == Kind::kInteger ? Value(integer) : Value(std::string(bytes));
+  }
 
   Kind kind = Kind::kNull;
   int64_t integer = 0;
@@ -61,17 +71,27 @@ struct Cell {
 };
 using Cells = std::span<const Cell>;
 
-// One thread at a time may use it.
+enum class Dialect { kSqlite, kPostgres };
+
+struct Patience {
+  absl::Duration busy;     // With other writers, and with a database that cannot be reached.
+  absl::Duration silence;  // With a process that has a transaction open, and says nothing.
+};
+
+// One thread at a time may use it. Its SQL is what SQLite and PostgreSQL have in common. Booleans come and go
+// as 1 and 0, though their literals are TRUE and FALSE, and lower() of a column changes only ASCII letters.
 class Connection {
  public:
   virtual ~Connection() = default;
+
+  virtual Dialect dialect() const = 0;
 
   // Runs one statement. Its parameters are ?1, ?2 and so on, or each a plain ?.
   virtual absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) = 0;
   // The same without copies. Gives `visit` each row until it returns false; it must not use the connection.
   virtual absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) = 0;
   // The rows that the last statement inserted, updated or deleted.
-  virtual int64_t changes() const = 0;
+  virtual int64_t changes() = 0;
   virtual absl::StatusOr<bool> HasTable(const std::string& name) = 0;
   // Whether another connection may have committed since the last call.
   virtual absl::StatusOr<bool> OthersHaveWritten() = 0;
@@ -81,12 +101,23 @@ class Connection {
   // Durable once it succeeds. UnknownOutcomeError unless the database surely rolled back.
   virtual absl::Status Commit() = 0;
   virtual void Rollback() = 0;
+  // Whether the transaction that has just failed may well succeed if it starts again. A reader has then seen
+  // no row.
+  virtual bool may_retry() const { return false; }
+  // Whether the connection must not be used again.
+  virtual bool is_spent() const { return false; }
 
+  // Takes a lock, which goes with the connection or its process, and by which IsAlive answers in any process.
+  virtual absl::Status ShowLife(int64_t holder) = 0;
+  virtual absl::StatusOr<bool> IsAlive(int64_t holder) = 0;
+
+  // These two may return before the statement has run. Its error is then that of a later call, Commit at the
+  // latest.
   absl::Status Run(std::string_view sql, std::initializer_list<Value> parameters = {}) {
-    return Query(sql, parameters).status();
+    return Send(sql, parameters);
   }
 
-  absl::Status Execute(std::string_view sql, Cells parameters) {
+  virtual absl::Status Execute(std::string_view sql, Cells parameters) {
     return Each(sql, parameters, [](Cells) { return true; });
   }
 
@@ -102,10 +133,22 @@ class Connection {
     if (!rows.ok()) return rows.status();
     return !rows->empty();
   }
+
+  // Unique to a Catalog::Write, and the same each time that its body runs.
+  std::string write_id;
+
+ private:
+  virtual absl::Status Send(std::string_view sql, std::initializer_list<Value> parameters) {
+    return Query(sql, parameters).status();
+  }
 };
 
 // Without `create`, the file must exist.
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,
                                                             absl::Duration busy_timeout);
+
+struct PostgresAddress;
+absl::StatusOr<std::unique_ptr<Connection>> ConnectToPostgres(const PostgresAddress& address,
+                                                              Patience patience);
 
 }  // namespace headrace::lake

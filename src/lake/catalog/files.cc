@@ -37,7 +37,7 @@ absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const 
   HEADRACE_RETURN_IF_ERROR(db.Run(
       "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
       "file_format, record_count, file_size_bytes, footer_size, row_id_start, partial_max) "
-      "VALUES (?, ?, ?, ?, 1, 'parquet', ?, ?, ?, ?, ?)",
+      "VALUES (?, ?, ?, ?, TRUE, 'parquet', ?, ?, ?, ?, ?)",
       {id, table_id, placement.begin_snapshot, file.name, file.rows, file.bytes, file.footer_bytes,
        placement.row_id_start, placement.partial_max}));
   for (const ColumnStats& column : file.columns) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
+
+class Storage;
 
 // Gives the files' rows the table's next row ids, in this order.
 absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
@@ -69,6 +72,7 @@ struct ListedFile {
   std::optional<RowLayout> layout;
   ListedDeletes deletes;
   std::optional<ColumnStats> stats;  // Of the column that was asked for. A count is -1 if it is not known.
+  std::shared_ptr<const Storage> storage;  // Set by Store::Locate.
 };
 
 // By id.

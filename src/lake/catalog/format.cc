@@ -1,8 +1,12 @@
 #include "lake/catalog/format.h"
 
+#include <algorithm>
+
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -16,8 +20,17 @@ namespace {
 constexpr char kDuckLakeVersion[] = "1.0";
 constexpr char kOwnVersion[] = "1";
 
-// Columns are integers, text if they end in `$`, or blobs if in `#`. A `*` puts the column in the primary
-// key.
+// A column's last character may give its type. A `*` before it puts it in the primary key.
+struct SqlType {
+  std::string_view mark;
+  std::string_view sqlite;
+  std::string_view postgres;
+};
+constexpr SqlType kSqlTypes[] = {{"$", "VARCHAR", "VARCHAR"}, {"#", "BLOB", "BYTEA"},
+                                 {"%", "VARCHAR", "BYTEA"},  // Text that may hold any byte.
+                                 {"?", "BIGINT", "BOOLEAN"},  {"@", "VARCHAR", "TIMESTAMPTZ"},
+                                 {"~", "VARCHAR", "UUID"},    {"", "BIGINT", "BIGINT"}};
+
 struct SqlLayout {
   std::string_view name;
   std::string_view columns;
@@ -26,39 +39,39 @@ struct SqlLayout {
 // DuckDB inserts by position, so these must stay exactly as the DuckLake specification lists them.
 constexpr SqlLayout kDuckLakeTables[] = {
     {"metadata", "key$ value$ scope$ scope_id"},
-    {"snapshot", "*snapshot_id snapshot_time$ schema_version next_catalog_id next_file_id"},
+    {"snapshot", "*snapshot_id snapshot_time@ schema_version next_catalog_id next_file_id"},
     {"snapshot_changes", "*snapshot_id changes_made$ author$ commit_message$ commit_extra_info$"},
-    {"schema", "*schema_id schema_uuid$ begin_snapshot end_snapshot schema_name$ path$ path_is_relative"},
+    {"schema", "*schema_id schema_uuid~ begin_snapshot end_snapshot schema_name$ path$ path_is_relative?"},
     {"schema_versions", "begin_snapshot schema_version table_id"},
     {"table",
-     "table_id table_uuid$ begin_snapshot end_snapshot schema_id table_name$ path$ path_is_relative"},
+     "table_id table_uuid~ begin_snapshot end_snapshot schema_id table_name$ path$ path_is_relative?"},
     {"view",
-     "view_id view_uuid$ begin_snapshot end_snapshot schema_id view_name$ dialect$ sql$ column_aliases$"},
+     "view_id view_uuid~ begin_snapshot end_snapshot schema_id view_name$ dialect$ sql$ column_aliases$"},
     {"column",
      "column_id begin_snapshot end_snapshot table_id column_order column_name$ column_type$ initial_default$ "
-     "default_value$ nulls_allowed parent_column default_value_type$ default_value_dialect$"},
+     "default_value$ nulls_allowed? parent_column default_value_type$ default_value_dialect$"},
     {"tag", "object_id begin_snapshot end_snapshot key$ value$"},
     {"column_tag", "table_id column_id begin_snapshot end_snapshot key$ value$"},
     {"data_file",
-     "*data_file_id table_id begin_snapshot end_snapshot file_order path$ path_is_relative file_format$ "
+     "*data_file_id table_id begin_snapshot end_snapshot file_order path$ path_is_relative? file_format$ "
      "record_count file_size_bytes footer_size row_id_start partition_id encryption_key$ mapping_id "
      "partial_max"},
     {"delete_file",
-     "*delete_file_id table_id begin_snapshot end_snapshot data_file_id path$ path_is_relative format$ "
+     "*delete_file_id table_id begin_snapshot end_snapshot data_file_id path$ path_is_relative? format$ "
      "delete_count file_size_bytes footer_size encryption_key$ partial_max"},
-    {"files_scheduled_for_deletion", "data_file_id path$ path_is_relative schedule_start$"},
+    {"files_scheduled_for_deletion", "data_file_id path$ path_is_relative? schedule_start@"},
     {"inlined_data_tables", "table_id table_name$ schema_version"},
     {"column_mapping", "mapping_id table_id type$"},
-    {"name_mapping", "mapping_id column_id source_name$ target_field_id parent_column is_partition"},
+    {"name_mapping", "mapping_id column_id source_name$ target_field_id parent_column is_partition?"},
     {"table_stats", "table_id record_count next_row_id file_size_bytes"},
     {"table_column_stats",
-     "table_id column_id contains_null contains_nan min_value$ max_value$ extra_stats$"},
+     "table_id column_id contains_null? contains_nan? min_value$ max_value$ extra_stats$"},
     {"file_column_stats",
      "data_file_id table_id column_id column_size_bytes value_count null_count min_value$ max_value$ "
-     "contains_nan extra_stats$"},
+     "contains_nan? extra_stats$"},
     {"file_variant_stats",
      "data_file_id table_id column_id variant_path$ shredded_type$ column_size_bytes value_count null_count "
-     "min_value$ max_value$ contains_nan extra_stats$"},
+     "min_value$ max_value$ contains_nan? extra_stats$"},
     {"partition_info", "partition_id table_id begin_snapshot end_snapshot"},
     {"partition_column", "partition_id table_id partition_key_index column_id transform$"},
     {"file_partition_value", "data_file_id table_id partition_key_index partition_value$"},
@@ -73,13 +86,15 @@ constexpr SqlLayout kDuckLakeTables[] = {
 // Times are microseconds since 1970.
 constexpr SqlLayout kOwnTables[] = {
     {"metadata", "*key$ value$"},
+    {"lease", "*name$ holder epoch expires"},
+    {"writer", "*id last_commit marked"},
     {"label_log", "*id table_id snapshot_id expires indexed_id round_end round_cursor labels#"},
     {"label_index", "*hash *log_id"},
     {"file", "*data_file_id first_row_id last_row_id sorted_by$ run_id"},
-    {"position", "*table_id *name$ value$"},
+    {"position", "*table_id *name% value%"},
     {"prepared",
-     "*table_id *label$ fingerprint$ row_count byte_count expires staging_id$ table_columns$ replaces "
-     "position_name$ position_expected$ position_value$"},
+     "*table_id *label% fingerprint% row_count byte_count expires staging_id$ table_columns$ replaces "
+     "position_name% position_expected% position_value%"},
     {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size sorted_by$"},
     {"prepared_stats",
      "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
@@ -98,20 +113,22 @@ constexpr std::string_view kIndexes[] = {
 };
 
 absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& table) {
+  const bool is_sqlite = db.dialect() == Dialect::kSqlite;
   std::vector<std::string> parts;
   std::vector<std::string> key;
   for (std::string_view column : absl::StrSplit(table.columns, ' ')) {
     const bool in_key = absl::ConsumePrefix(&column, "*");
-    const bool is_text = absl::ConsumeSuffix(&column, "$");
-    const bool is_blob = absl::ConsumeSuffix(&column, "#");
+    const SqlType& type = *std::ranges::find_if(
+        kSqlTypes, [&](const SqlType& each) { return absl::ConsumeSuffix(&column, each.mark); });
     const std::string name = absl::StrCat("\"", column, "\"");
     // A key of one INTEGER is the table's own order, and so costs a commit no page of an index.
-    parts.push_back(name + (is_text ? " VARCHAR" : is_blob ? " BLOB" : in_key ? " INTEGER" : " BIGINT"));
+    const std::string_view in_sqlite = in_key && type.mark.empty() ? "INTEGER" : type.sqlite;
+    parts.push_back(absl::StrCat(name, " ", is_sqlite ? in_sqlite : type.postgres));
     if (in_key) key.push_back(name);
   }
   if (!key.empty()) parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(key, ", "), ")"));
   return db.Run(absl::StrCat("CREATE TABLE ", prefix, table.name, " (", absl::StrJoin(parts, ", "), ")",
-                             key.size() > 1 ? " WITHOUT ROWID" : ""));
+                             is_sqlite && key.size() > 1 ? " WITHOUT ROWID" : ""));
 }
 
 absl::StatusOr<std::string> Setting(Connection& db, const char* key) {
@@ -163,6 +180,11 @@ absl::Status PrepareForWriting(Connection& db, const std::string& data_path) {
   const absl::StatusOr<std::string> stored_path = CheckCatalog(db);
   if (!stored_path.ok()) return Annotate(stored_path.status(), "cannot write to the lake");
   if (*stored_path != data_path) {
+    // Only a SQLite lake moves with its folder.
+    if (db.dialect() != Dialect::kSqlite || absl::StrContains(*stored_path + data_path, "://")) {
+      return absl::FailedPreconditionError("the lake's data path has changed to " + Quoted(*stored_path) +
+                                           "; open it again");
+    }
     HEADRACE_RETURN_IF_ERROR(db.Run(
         "UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path' AND scope IS NULL", {data_path}));
   }
@@ -172,11 +194,29 @@ absl::Status PrepareForWriting(Connection& db, const std::string& data_path) {
   for (const std::string_view index : kIndexes) {
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE INDEX IF NOT EXISTS ", index)));
   }
-  return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', '')", {kOwnVersion});
+  return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', ''), ('epoch', '0')",
+                {kOwnVersion});
 }
 
 absl::Status WriteFence(Connection& db) {
   return db.Run("UPDATE headrace_metadata SET value = ? WHERE key = 'fence'", {RandomId()});
+}
+
+absl::Status MarkCommit(Connection& db, int64_t writer, int64_t number, bool tidy) {
+  const absl::Time now = absl::Now();
+  if (tidy) {
+    HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_writer WHERE marked < ?",
+                                    {absl::ToUnixMicros(now - absl::Hours(7 * 24))}));
+  }
+  return db.Run(
+      "INSERT INTO headrace_writer VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET last_commit = ?2, "
+      "marked = ?3",
+      {writer, number, absl::ToUnixMicros(now)});
+}
+
+absl::StatusOr<int64_t> LastMarkedCommit(Connection& db, int64_t writer) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  return has_own ? db.Number("SELECT last_commit FROM headrace_writer WHERE id = ?", {writer}) : 0;
 }
 
 }  // namespace headrace::lake

@@ -22,4 +22,9 @@ absl::Status PrepareForWriting(Connection& db, const std::string& data_path);
 // A write without meaning. Once it has committed, no earlier commit of unknown outcome can still take effect.
 absl::Status WriteFence(Connection& db);
 
+// Leaves a mark in the transaction, by which its writer can learn whether it committed. With `tidy`, it also
+// removes those of writers that have long been silent.
+absl::Status MarkCommit(Connection& db, int64_t writer, int64_t number, bool tidy);
+absl::StatusOr<int64_t> LastMarkedCommit(Connection& db, int64_t writer);
+
 }  // namespace headrace::lake

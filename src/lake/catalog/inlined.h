@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int6
 absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot);
 
 // Whether we inline rows of such a table.
-bool CanInline(const Columns& columns);
+bool CanInline(const Columns& columns, Dialect dialect);
 
 enum class InlinedForm { kInteger, kText, kBlob };
 InlinedForm InlinedFormOf(const Column& column);

@@ -146,10 +146,10 @@ struct LabelLog::Tail {
   absl::Status FilterSome(Connection& db, size_t count) {
     constexpr int64_t kAll = std::numeric_limits<int64_t>::max();
     if (filtered == kAll) return absl::OkStatus();
-    const Cell from[] = {Cell::Integer(filtered)};
+    const Cell from[] = {Cell::Integer(filtered), Cell::Integer(static_cast<int64_t>(count) + 1)};
     int64_t reached = kAll;
-    HEADRACE_RETURN_IF_ERROR(
-        db.Each("SELECT hash FROM headrace_label_index WHERE hash > ? ORDER BY hash", from, [&](Cells row) {
+    HEADRACE_RETURN_IF_ERROR(db.Each(
+        "SELECT hash FROM headrace_label_index WHERE hash > ? ORDER BY hash LIMIT ?", from, [&](Cells row) {
           filter.Add(row[0].integer);
           if (count-- > 0) return true;
           reached = row[0].integer;
@@ -184,7 +184,8 @@ struct LabelLog::Tail {
       progress.cursor = it->first;
       if (it->second > progress.round_end || it->second < oldest) continue;
       const Cell place[] = {Cell::Integer(it->first), Cell::Integer(it->second)};
-      HEADRACE_RETURN_IF_ERROR(db.Execute("INSERT OR IGNORE INTO headrace_label_index VALUES (?, ?)", place));
+      HEADRACE_RETURN_IF_ERROR(
+          db.Execute("INSERT INTO headrace_label_index VALUES (?, ?) ON CONFLICT DO NOTHING", place));
       ++done;
     }
     if (it == places.end()) progress = {progress.newest, progress.round_end, progress.round_end};

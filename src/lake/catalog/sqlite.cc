@@ -1,5 +1,7 @@
 // The catalog connection for SQLite.
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
@@ -13,6 +15,7 @@
 #include "base/text.h"
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
+#include "lake/disk.h"
 
 namespace headrace::lake {
 namespace {
@@ -26,6 +29,7 @@ class SqliteConnection final : public Connection {
   ~SqliteConnection() override {
     statements_.clear();
     sqlite3_close(db_);
+    if (folder_ >= 0) close(folder_);
   }
 
   absl::Status Open(bool create, absl::Duration busy_timeout) {
@@ -39,8 +43,11 @@ class SqliteConnection final : public Connection {
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA secure_delete = OFF"));
     // The log grows while a reader keeps an old view, and should not stay that large.
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA journal_size_limit = 67108864"));
-    return Run("PRAGMA trusted_schema = OFF");
+    HEADRACE_RETURN_IF_ERROR(Run("PRAGMA trusted_schema = OFF"));
+    return create ? absl::OkStatus() : SyncRecoveredLog();
   }
+
+  Dialect dialect() const override { return Dialect::kSqlite; }
 
   absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) override {
     HEADRACE_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepare(sql));
@@ -54,7 +61,7 @@ class SqliteConnection final : public Connection {
     while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
       Row& row = rows.emplace_back();
       row.reserve(sqlite3_column_count(statement));
-      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(ValueAt(statement, i));
+      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(CellAt(statement, i).ToValue());
     }
     if (result != SQLITE_DONE) return Error();
     return rows;
@@ -76,7 +83,7 @@ class SqliteConnection final : public Connection {
     return result == SQLITE_DONE ? absl::OkStatus() : Error();
   }
 
-  int64_t changes() const override { return sqlite3_changes64(db_); }
+  int64_t changes() override { return sqlite3_changes64(db_); }
 
   absl::StatusOr<bool> OthersHaveWritten() override {
     HEADRACE_ASSIGN_OR_RETURN(const int64_t version, Number("PRAGMA data_version"));
@@ -110,6 +117,13 @@ class SqliteConnection final : public Connection {
 
   void Rollback() override {
     if (sqlite3_get_autocommit(db_) == 0) Run("ROLLBACK").IgnoreError();
+  }
+
+  absl::Status ShowLife(int64_t holder) override { return LockByte(F_OFD_SETLK, F_RDLCK, holder).status(); }
+
+  absl::StatusOr<bool> IsAlive(int64_t holder) override {
+    HEADRACE_ASSIGN_OR_RETURN(const struct flock obstacle, LockByte(F_OFD_GETLK, F_WRLCK, holder));
+    return obstacle.l_type != F_UNLCK;
   }
 
  private:
@@ -155,10 +169,27 @@ class SqliteConnection final : public Connection {
     return type == SQLITE_BLOB ? Cell::Blob(bytes) : Cell::Text(bytes);
   }
 
-  static Value ValueAt(sqlite3_stmt* statement, int column) {
-    const Cell cell = CellAt(statement, column);
-    if (cell.kind == Cell::Kind::kNull) return {};
-    return cell.kind == Cell::Kind::kInteger ? Value(cell.integer) : Value(std::string(cell.bytes));
+  // A sign of life is a lock on one byte of the catalog's folder, which SQLite itself never locks.
+  absl::StatusOr<struct flock> LockByte(int command, int16_t type, int64_t byte) {
+    if (folder_ < 0) folder_ = open(Folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    if (folder_ >= 0 && fcntl(folder_, command, &lock) == 0) return lock;
+    return absl::InternalError(absl::StrCat("cannot lock the folder of ", Printable(path_), ": ",
+                                            std::generic_category().message(errno)));
+  }
+
+  std::string Folder() const { return path_.substr(0, path_.rfind('/') + 1) + "."; }
+
+  // SQLite recovers a commit whose process was killed between writing and syncing it, and does not sync it
+  // then. We would call a retry of that load a duplicate, and a power cut could still take its rows.
+  absl::Status SyncRecoveredLog() {
+    HEADRACE_RETURN_IF_ERROR(Run("PRAGMA schema_version"));  // The first read recovers.
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<int64_t> size, FileSize(path_ + "-wal"));
+    if (size.value_or(0) == 0) return absl::OkStatus();
+    // Closing a file drops the process's locks on it, but SQLite has none on this one.
+    HEADRACE_ASSIGN_OR_RETURN(Handle log, Handle::OpenFile(path_ + "-wal"));
+    HEADRACE_RETURN_IF_ERROR(log.Sync());
+    return SyncFolder(Folder());
   }
 
   absl::Status Error() {
@@ -176,6 +207,7 @@ class SqliteConnection final : public Connection {
 
   const std::string path_;
   sqlite3* db_ = nullptr;
+  int folder_ = -1;
   std::map<std::string, Statement, std::less<>> statements_;
   decltype(statements_)::iterator last_ = statements_.end();
   std::vector<Cell> row_;

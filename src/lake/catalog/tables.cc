@@ -1,11 +1,14 @@
 #include "lake/catalog/tables.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <map>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -66,8 +69,11 @@ absl::StatusOr<SortExpressions> ReadSortExpressions(Connection& db, int64_t tabl
   return sort;
 }
 
-std::string NewUuid() {
-  std::string digits = RandomId();
+// The same each time that a transaction runs, since a table's folder may be named by it.
+std::string NewUuid(const Connection& db, const std::string& name) {
+  const std::string seed = (db.write_id.empty() ? RandomId() : db.write_id) + "/" + name;
+  const XXH128_hash_t hash = XXH3_128bits(seed.data(), seed.size());
+  std::string digits = absl::StrFormat("%016x%016x", hash.high64, hash.low64);
   digits[12] = '4';  // The version and the variant of a random UUID.
   digits[16] = '8';
   std::string text;
@@ -217,10 +223,10 @@ absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot)
 
 absl::StatusOr<int64_t> CreateSchema(Connection& db, NewSnapshot& snapshot, const std::string& name) {
   const int64_t id = snapshot.TakeCatalogId();
-  const std::string uuid = NewUuid();
+  const std::string uuid = NewUuid(db, SqlIdentifier(name));
   snapshot.ChangeSchema();
   snapshot.Note("created_schema:" + SqlIdentifier(name));
-  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_schema VALUES (?, ?, ?, NULL, ?, ?, 1)",
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_schema VALUES (?, ?, ?, NULL, ?, ?, TRUE)",
                                   {id, uuid, snapshot.id(), name, FolderFor(name, uuid)}));
   return id;
 }
@@ -246,10 +252,10 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
   }
 
   const int64_t id = snapshot.TakeCatalogId();
-  const std::string uuid = NewUuid();
+  const std::string uuid = NewUuid(db, SqlIdentifier(name.schema) + SqlIdentifier(name.table) + ".");
   snapshot.Note(
       absl::StrCat("created_table:", SqlIdentifier(schema[1].text()), ".", SqlIdentifier(name.table)));
-  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_table VALUES (?, ?, ?, NULL, ?, ?, ?, 1)",
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_table VALUES (?, ?, ?, NULL, ?, ?, ?, TRUE)",
                                   {id, uuid, at, schema[0], name.table, FolderFor(name.table, uuid)}));
   HEADRACE_RETURN_IF_ERROR(NoteSchemaVersion(db, snapshot, id).status());
   HEADRACE_RETURN_IF_ERROR(InsertColumns(db, at, id, columns, {}));

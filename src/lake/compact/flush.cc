@@ -101,10 +101,10 @@ absl::StatusOr<std::optional<FlushedDeletes>> WriteFlushedDeletes(const SortedWr
 
 absl::Status RemoveFlushedRows(Connection& db, const FlushSlice& slice) {
   // SQLite uses the numbers of removed rows again, but only for rows of later snapshots.
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run(absl::StrCat("DELETE FROM ", slice.source.sql_name, " WHERE ", PlaceColumn(slice.columns),
-                          " <= ?2 AND begin_snapshot <= ?1 AND coalesce(end_snapshot, 0) <= ?1"),
-             {slice.snapshot, slice.rows.last_place}));
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      absl::StrCat("DELETE FROM ", slice.source.sql_name, " WHERE ", PlaceColumn(slice.columns, db.dialect()),
+                   " <= ?2 AND begin_snapshot <= ?1 AND coalesce(end_snapshot, 0) <= ?1"),
+      {slice.snapshot, slice.rows.last_place}));
   return db.changes() == slice.rows.batch->num_rows() ? absl::OkStatus() : Overtaken();
 }
 
@@ -163,7 +163,8 @@ absl::Status FlushOneSlice(Store& store, const FlushSlice& slice, const RewriteO
                                   ListRewritten(db, snapshot, table, data.files, 0, 0));
         for (const FlushedDeletes& d : deletes) {
           HEADRACE_RETURN_IF_ERROR(db.Run(
-              "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, 1, 'parquet', ?, ?, ?, NULL, ?)",
+              "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, TRUE, 'parquet', ?, ?, ?, NULL, "
+              "?)",
               {snapshot.TakeFileId(), table.id, d.first_snapshot,
                first_id + static_cast<int64_t>(d.data_file), d.file.name, d.file.rows, d.file.bytes,
                d.file.footer_bytes, d.last_snapshot > d.first_snapshot ? Value(d.last_snapshot) : Value()}));

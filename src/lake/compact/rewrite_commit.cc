@@ -25,13 +25,13 @@ absl::Status Overtaken() {
 absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
                            const std::vector<DataFile>& files,
                            const std::function<absl::Status(Connection&, NewSnapshot&)>& body) {
-  HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(table.folder, /*durable=*/false));
   absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, snapshot.id()));
     if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
       return Overtaken();
     HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, snapshot.id()));
+    HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(db, table.folder, /*durable=*/false));
     HEADRACE_RETURN_IF_ERROR(body(db, snapshot));
     HEADRACE_RETURN_IF_ERROR(snapshot.Store(db).status());
     return PublishFiles(store, staging.id(), table.folder, files);
@@ -74,7 +74,8 @@ absl::StatusOr<int64_t> ListRewritten(Connection& db, NewSnapshot& snapshot, con
 
 absl::Status AddFileBytes(Connection& db, const Table& table, int64_t bytes) {
   return db.Run(
-      "UPDATE ducklake_table_stats SET file_size_bytes = max(file_size_bytes + ?, 0) WHERE table_id = ?",
+      "UPDATE ducklake_table_stats SET file_size_bytes = CASE WHEN file_size_bytes + ?1 > 0 THEN "
+      "file_size_bytes + ?1 ELSE 0 END WHERE table_id = ?2",
       {bytes, table.id});
 }
 

@@ -98,7 +98,8 @@ std::optional<MonthDayNanos> ParseIntervalText(std::string_view text) {
   const std::vector<std::string_view> words = absl::StrSplit(text, ' ');
   for (size_t i = 0; i < words.size(); i += 2) {
     if (std::string_view clock = words[i]; i + 1 == words.size()) {
-      const bool negative = absl::ConsumePrefix(&clock, "-");
+      // PostgreSQL may write the plus, and "mon".
+      const bool negative = !absl::ConsumePrefix(&clock, "+") && absl::ConsumePrefix(&clock, "-");
       const std::optional<absl::int128> size = TakeClockNanos(clock);
       if (!size || !clock.empty() || *size > std::numeric_limits<int64_t>::max()) return std::nullopt;
       nanos = negative ? -*size : *size;
@@ -106,7 +107,8 @@ std::optional<MonthDayNanos> ParseIntervalText(std::string_view text) {
     }
     int32_t count = 0;
     const std::string_view unit = absl::StripSuffix(words[i + 1], "s");
-    if (!absl::SimpleAtoi(words[i], &count) || (unit != "year" && unit != "month" && unit != "day")) {
+    if (!absl::SimpleAtoi(words[i], &count) ||
+        (unit != "year" && unit != "month" && unit != "mon" && unit != "day")) {
       return std::nullopt;
     }
     (unit == "day" ? days : months) += int64_t{count} * (unit == "year" ? 12 : 1);

@@ -91,7 +91,7 @@ class FileRows {
   }
 
   absl::Status Open() {
-    HEADRACE_ASSIGN_OR_RETURN(reader_, OpenParquet(file_.path));
+    HEADRACE_ASSIGN_OR_RETURN(reader_, OpenParquet(file_.storage.get(), file_.path));
     metadata_ = reader_->parquet_reader()->metadata();
     if (metadata_->num_rows() != file_.rows) return Miscounted(metadata_->num_rows());
     std::set<int64_t> wanted;

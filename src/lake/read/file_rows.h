@@ -24,7 +24,7 @@ struct ReadPlan {
 };
 
 // Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The
-// paths are absolute. The file is open from the first batch to the last.
+// file must have been located, and is open from the first batch to the last.
 BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file);
 
 // The same for `count` rows from `offset` of a batch from ReadInlined. The result shares no buffer with it.

@@ -17,7 +17,7 @@
 namespace headrace::lake {
 namespace {
 
-// The cells of one column, as SQLite has them.
+// The cells of one column, as the catalog has them.
 struct StoredCells {
   arrow::Status Add(const Cell& cell) {
     if (cell.kind == Cell::Kind::kNull) return is_integer ? integers.AppendNull() : bytes.AppendNull();
@@ -41,7 +41,8 @@ struct StoredCells {
 
 }  // namespace
 
-std::string PlaceColumn(const Columns& columns) {
+std::string PlaceColumn(const Columns& columns, Dialect dialect) {
+  if (dialect == Dialect::kPostgres) return "row_id + 1";
   for (const char* name : {"_rowid_", "rowid"}) {
     const auto hides = [&](const Column& column) { return absl::EqualsIgnoreCase(column.name, name); };
     if (std::ranges::none_of(columns, hides)) return name;
@@ -67,12 +68,17 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   int64_t rows = 0;
   int64_t bytes = 0;
   absl::Status failure;
-  const std::string place = PlaceColumn(columns);
-  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place)};
+  const std::string place = PlaceColumn(columns, db.dialect());
+  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place),
+                             Cell::Integer(max_rows)};
+  const std::string_view limit =
+      db.dialect() == Dialect::kPostgres ? " FETCH FIRST (?3) ROWS WITH TIES" : " LIMIT ?3";
   HEADRACE_RETURN_IF_ERROR(
       db.Each(absl::StrCat("SELECT *, ", place, " FROM ", table.sql_name, " WHERE ", place, " > ?2",
-                           live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place),
+                           live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place, limit),
               parameters, [&](Cells row) {
+                // The versions of a row that was updated may share a place, and must not be parted.
+                if (bytes >= max_bytes && rows > 0 && row.back().integer != result.last_place) return false;
                 if (row.size() != all.size() + 1)
                   failure = damaged(0, "it lacks the columns of its schema version");
                 for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
@@ -82,7 +88,8 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
                     failure = damaged(i, added.message());
                 }
                 result.last_place = row.back().integer;
-                return failure.ok() && ++rows < max_rows && bytes < max_bytes;
+                ++rows;
+                return failure.ok();
               }));
   HEADRACE_RETURN_IF_ERROR(failure);
   arrow::ArrayVector arrays;

@@ -19,13 +19,14 @@ struct InlinedRows {
   // `columns` with their field ids, then the row id, the snapshot that added the row, and the one that ended
   // it.
   std::shared_ptr<arrow::RecordBatch> batch;
-  int64_t last_place = 0;  // SQLite's number for the last row.
+  int64_t last_place = 0;  // Of the last row.
 };
 
-// What to call SQLite's own row numbers in a table with these columns.
-std::string PlaceColumn(const Columns& columns);
+// The SQL for a row's place in a table with these columns: SQLite's own row number, or one made from its row
+// id.
+std::string PlaceColumn(const Columns& columns, Dialect dialect);
 
-// The next rows after `after_place`, in the order in which they were stored: up to `max_rows`, and about
+// The next rows after `after_place`, in the order of their places: about `max_rows`, and about
 // `max_bytes`. With `live_at`, only those of that snapshot. The batch is empty at the end.
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,

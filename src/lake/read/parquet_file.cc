@@ -5,7 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <arrow/array/data.h>
-#include <arrow/io/file.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
@@ -14,15 +14,20 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "lake/storage/storage.h"
 
 namespace headrace::lake {
 namespace {
 
 using parquet::arrow::FileReader;
 
-absl::Status WithParquet(const std::string& path, absl::FunctionRef<absl::Status(FileReader&)> use) {
+// For each column that is open. Every read of S3 is a request.
+constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
+
+absl::Status WithParquet(const Storage* storage, const std::string& path,
+                         absl::FunctionRef<absl::Status(FileReader&)> use) {
   return CannotRead(path, CatchExceptions("the Parquet reader", [&]() -> absl::Status {
-                      HEADRACE_ASSIGN_OR_RETURN(const auto file, OpenParquet(path));
+                      HEADRACE_ASSIGN_OR_RETURN(const auto file, OpenParquet(storage, path));
                       return use(*file);
                     }));
 }
@@ -57,10 +62,12 @@ absl::Status ReadPositions(FileReader& reader, const ListedFile& file, int64_t s
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const std::string& path) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto input, FromArrow(arrow::io::ReadableFile::Open(path)));
+absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const Storage* storage, const std::string& path) {
+  if (storage == nullptr) return absl::InternalError("the file has not been located");
+  HEADRACE_ASSIGN_OR_RETURN(const auto input, storage->Open(path));
   parquet::ReaderProperties properties;
   properties.enable_buffered_stream();
+  if (storage->is_remote()) properties.set_buffer_size(kRemoteReadBytes);
   parquet::ArrowReaderProperties arrow_properties;
   arrow_properties.set_pre_buffer(false);
   arrow_properties.set_arrow_extensions_enabled(true);
@@ -87,7 +94,7 @@ std::vector<int> LeavesOfField(FileReader& file, int64_t field_id) {
 
 absl::Status ProbeLayout(ListedFile& file) {
   if (file.layout) return absl::OkStatus();
-  return WithParquet(file.path, [&](FileReader& reader) {
+  return WithParquet(file.storage.get(), file.path, [&](FileReader& reader) {
     const std::vector<int> leaves = LeavesOfField(reader, kRowIdField);
     const int64_t start = file.placement.row_id_start.value_or(0);
     RowLayout& layout = file.layout.emplace(RowLayout{start, start + file.rows - 1, "", file.id});
@@ -109,7 +116,7 @@ absl::Status ProbeLayout(ListedFile& file) {
 absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t snapshot) {
   std::vector<int64_t> positions = file.deletes.inlined;
   if (!file.deletes.path.empty()) {
-    HEADRACE_RETURN_IF_ERROR(WithParquet(file.deletes.path, [&](FileReader& reader) {
+    HEADRACE_RETURN_IF_ERROR(WithParquet(file.storage.get(), file.deletes.path, [&](FileReader& reader) {
       return ReadPositions(reader, file, snapshot, positions);
     }));
   }
@@ -121,9 +128,9 @@ absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t
   return positions;
 }
 
-absl::StatusOr<int64_t> CountStoredRows(const std::string& path) {
+absl::StatusOr<int64_t> CountStoredRows(const Storage& storage, const std::string& path) {
   int64_t rows = 0;
-  HEADRACE_RETURN_IF_ERROR(WithParquet(path, [&](FileReader& reader) {
+  HEADRACE_RETURN_IF_ERROR(WithParquet(&storage, path, [&](FileReader& reader) {
     rows = reader.parquet_reader()->metadata()->num_rows();
     return absl::OkStatus();
   }));

@@ -78,10 +78,7 @@ absl::StatusOr<TableState> TableState::Read(Connection& db, const TableName& nam
 }
 
 void TableState::Locate(const Store& store) {
-  for (ListedFile& file : files) {
-    file.path = store.Absolute(file.path);
-    if (!file.deletes.path.empty()) file.deletes.path = store.Absolute(file.deletes.path);
-  }
+  for (ListedFile& file : files) store.Locate(file);
 }
 
 bool TableState::IsInOrder(const ListedFile& file) const {

@@ -15,7 +15,7 @@ struct TableState {
   static absl::StatusOr<TableState> Read(Connection& db, const TableName& name,
                                          std::optional<int64_t> snapshot);
 
-  // Makes the files' paths absolute.
+  // Makes the files readable.
   void Locate(const Store& store);
 
   // Whether the file is known to be in the table's order: that of its sort, or else of its row ids.

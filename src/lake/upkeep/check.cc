@@ -1,13 +1,12 @@
 #include "lake/upkeep/check.h"
 
-#include <fstream>
-
 #include <absl/strings/str_cat.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "lake/disk.h"
+#include "columnar/arrow_status.h"
 #include "lake/parquet/footer.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
@@ -24,21 +23,22 @@ struct ClaimedFile {
   bool encrypted = false;
 };
 
-absl::Status CheckOneFile(const ClaimedFile& file) {
+absl::Status CheckOneFile(const Storage& storage, const ClaimedFile& file) {
   const auto differs = [&](int64_t actual, std::string_view what, int64_t claimed) {
     return absl::DataLossError(
         absl::StrCat(Printable(file.path), " has ", actual, " ", what, ", and the catalog says ", claimed));
   };
-  std::ifstream in(file.path, std::ios::binary | std::ios::ate);
-  if (!in)
-    return absl::DataLossError(Printable(file.path) +
-                               (Exists(file.path) ? " cannot be opened" : " is missing"));
-  if (const int64_t size = in.tellg(); size != file.bytes) return differs(size, "bytes", file.bytes);
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<int64_t> size, storage.Size(file.path));
+  if (!size) return absl::DataLossError(Printable(file.path) + " is missing");
+  if (*size != file.bytes) return differs(*size, "bytes", file.bytes);
   if (file.encrypted) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t rows, CountStoredRows(file.path));
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t rows, CountStoredRows(storage, file.path));
   if (rows != file.rows) return differs(rows, "rows", file.rows);
+  const auto in = storage.Open(file.path);
   char trailer[kTrailerBytes] = {};
-  in.seekg(-kTrailerBytes, std::ios::end).read(trailer, kTrailerBytes);
+  HEADRACE_RETURN_IF_ERROR(CannotRead(
+      file.path, in.ok() ? FromArrow((*in)->ReadAt(*size - kTrailerBytes, kTrailerBytes, trailer).status())
+                         : in.status()));
   const int64_t footer = Load<uint32_t>(trailer);
   if (file.footer_bytes.is_null() || footer == file.footer_bytes.integer()) return absl::OkStatus();
   return differs(footer, "bytes of footer", file.footer_bytes.integer());
@@ -94,7 +94,8 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store) {
   std::vector<std::string> faults;
   std::vector<ClaimedFile> files;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows damage, db.Query("PRAGMA quick_check", {}));
+    HEADRACE_ASSIGN_OR_RETURN(const Rows damage,
+                              db.dialect() == Dialect::kSqlite ? db.Query("PRAGMA quick_check", {}) : Rows());
     for (const Row& row : damage) {
       if (row[0].text() != "ok") faults.push_back("the catalog is damaged: " + Printable(row[0].text()));
     }
@@ -110,7 +111,8 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store) {
     return absl::OkStatus();
   }));
   for (const ClaimedFile& file : files) {
-    if (const absl::Status status = CheckOneFile(file); !status.ok()) faults.push_back(MessageOf(status));
+    if (const absl::Status status = CheckOneFile(*store.storage, file); !status.ok())
+      faults.push_back(MessageOf(status));
   }
   return faults;
 }

@@ -25,6 +25,13 @@ absl::StatusOr<int64_t> RemoveOldSnapshots(Connection& db, absl::Time cutoff) {
         oldest_kept = row[0].integer;
         return true;
       }));
+  // Another program's inlined rows may have only a snapshot to tell which columns they were written for.
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "INSERT INTO ducklake_schema_versions SELECT min(snapshot_id), i.schema_version, i.table_id "
+      "FROM ducklake_inlined_data_tables i JOIN ducklake_snapshot s ON s.schema_version = i.schema_version "
+      "WHERE snapshot_id < ? AND NOT EXISTS (SELECT 1 FROM ducklake_schema_versions v "
+      "WHERE v.table_id = i.table_id AND v.schema_version = i.schema_version) GROUP BY 2, 3",
+      {oldest_kept}));
   HEADRACE_RETURN_IF_ERROR(
       db.Run("DELETE FROM ducklake_snapshot_changes WHERE snapshot_id < ?", {oldest_kept}));
   HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_snapshot WHERE snapshot_id < ?", {oldest_kept}));
@@ -91,9 +98,10 @@ absl::StatusOr<bool> ForgetWhatHasEnded(Connection& db) {
   if (more) return true;
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows tables,
-      db.Query("SELECT table_id, max(coalesce(end_snapshot, ?1 + 1)) <= ?1 AND table_id NOT IN "
-               "(SELECT table_id FROM ducklake_data_file) FROM ducklake_table GROUP BY table_id",
-               {oldest}));
+      db.Query(
+          "SELECT table_id, max(end_snapshot) <= ?1 AND count(end_snapshot) = count(*) AND table_id NOT IN "
+          "(SELECT table_id FROM ducklake_data_file) FROM ducklake_table GROUP BY table_id",
+          {oldest}));
   for (const Row& table : tables) {
     if (table[1].integer() != 0) HEADRACE_RETURN_IF_ERROR(ForgetDroppedTable(db, table[0].integer()));
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined,
@@ -126,7 +134,8 @@ absl::Status DeleteScheduledFiles(Store& store, absl::Time cutoff, const std::st
   }));
   for (std::span<const Row> rest = due; !rest.empty() && !stop.stop_requested();) {
     const std::span<const Row> some = rest.first(std::min(rest.size(), kFilesAtOnce));
-    for (const Row& file : some) HEADRACE_RETURN_IF_ERROR(RemoveFile(store.Absolute(file[1].text())));
+    for (const Row& file : some)
+      HEADRACE_RETURN_IF_ERROR(store.storage->RemoveFile(store.Absolute(file[1].text())));
     HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) {
       for (const Row& file : some) {
         HEADRACE_RETURN_IF_ERROR(
@@ -151,13 +160,15 @@ absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& optio
   ExpireResult result;
   const absl::Time cutoff = absl::Now() - options.retain;
   for (bool more = true; more && !stop.stop_requested();) {
+    int64_t removed = 0;
     HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
-      HEADRACE_ASSIGN_OR_RETURN(const int64_t removed, RemoveOldSnapshots(db, cutoff));
-      result.snapshots += removed;
+      more = true;
+      HEADRACE_ASSIGN_OR_RETURN(removed, RemoveOldSnapshots(db, cutoff));
       if (removed == kSnapshotsAtOnce - 1) return absl::OkStatus();
       HEADRACE_ASSIGN_OR_RETURN(more, ForgetWhatHasEnded(db));
       return absl::OkStatus();
     }));
+    result.snapshots += removed;
   }
   HEADRACE_RETURN_IF_ERROR(DeleteScheduledFiles(store, absl::Now() - options.file_grace, stop, result));
   HEADRACE_RETURN_IF_ERROR(SweepStaging(store));

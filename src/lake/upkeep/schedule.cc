@@ -49,8 +49,11 @@ class Chores {
         [&] { return store_.catalog.Read([&](Connection& db) { return FindFlushes(db, due); }); });
     for (const TableName& name : due) {
       RewriteResult result;
-      Try("flushing table " + Quoted(name.ToString()),
-          [&] { return FlushTable(store_, name, {options_.memory_bytes / 4, 1, stop_}, result); });
+      Try("flushing table " + Quoted(name.ToString()), [&] {
+        return UnderLease(LeaseOf(name), [&] {
+          return FlushTable(store_, name, {options_.memory_bytes / 4, 1, stop_}, result);
+        });
+      });
       if (result.rows_flushed > 0) inlined_since_.erase(name.ToString());
     }
     return false;
@@ -66,7 +69,8 @@ class Chores {
     for (const auto& [name, mark] : tables) {
       Try("compacting table " + Quoted(name.ToString()), [&] {
         RewriteResult result;
-        absl::Status status = CompactTable(store_, name, Effort::kTiered, rewrite, result);
+        absl::Status status = UnderLease(
+            LeaseOf(name), [&] { return CompactTable(store_, name, Effort::kTiered, rewrite, result); });
         busy |= result.files_replaced > 0;
         if (absl::IsUnimplemented(status) || (status.ok() && result.files_replaced == 0))
           settled_[name.ToString()] = mark;
@@ -74,7 +78,9 @@ class Chores {
       });
     }
     if (absl::Now() >= next_expiry_) {
-      Try("expiring snapshots", [&] { return ExpireLake(store_, options_.expire, stop_).status(); });
+      Try("expiring snapshots", [&] {
+        return UnderLease("expiry", [&] { return ExpireLake(store_, options_.expire, stop_).status(); });
+      });
       next_expiry_ = absl::Now() + std::min({kLongestExpiryInterval, options_.expire.retain / 2,
                                              options_.expire.file_grace / 2});
     }
@@ -82,6 +88,14 @@ class Chores {
   }
 
  private:
+  static std::string LeaseOf(const TableName& name) { return "upkeep/" + name.ToString(); }
+
+  // The lease only spares servers the same work. What a chore commits is checked in its transaction.
+  absl::Status UnderLease(const std::string& name, const std::function<absl::Status()>& chore) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lease> lease, store_.leases.TryAcquire(name));
+    return lease ? chore() : absl::AbortedError("another process is at it");
+  }
+
   void Try(const std::string& what, const std::function<absl::Status()>& chore) {
     const auto paused = paused_until_.find(what);
     if (stop_.stop_requested() || (paused != paused_until_.end() && absl::Now() < paused->second)) return;

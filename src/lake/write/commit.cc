@@ -77,6 +77,8 @@ class Ending {
   bool stored_any() const { return left_out_.size() < loads_.size(); }
 
   absl::Status Transact(Connection& db) {
+    left_out_.clear();
+    visible_at_.reset();
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     const int64_t version = snapshot.schema_version();
     std::shared_ptr<const Binding> binding = plan_.binding;
@@ -100,7 +102,7 @@ class Ending {
     }
     if (stored_any() && rows_.staging != nullptr) {
       HEADRACE_RETURN_IF_ERROR(
-          rows_.staging->NoteTableFolder(table.folder, /*durable=*/expires_.has_value()));
+          rows_.staging->NoteTableFolder(db, table.folder, /*durable=*/expires_.has_value()));
     }
     if (!stored_any()) {
       // Bind may have made a table for inlined rows, whose schema version needs its snapshot.

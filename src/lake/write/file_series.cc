@@ -21,25 +21,25 @@ FileSeries::FileSeries(const FileSchema& schema, const FileOptions& options, Sta
       max_chunks_(std::max(kMinChunksPerFile, memory_bytes / kBudgetPerChunk)) {}
 
 absl::Status FileSeries::Append(std::string_view bytes) {
-  if (!file_.is_open()) {
+  if (!file_) {
     HEADRACE_ASSIGN_OR_RETURN(file_, staging_.CreateFile(files_.emplace_back().name));
-    HEADRACE_RETURN_IF_ERROR(file_.Append(kParquetMagic));
+    HEADRACE_RETURN_IF_ERROR(file_->Append(kParquetMagic));
   }
-  return file_.Append(bytes);
+  return file_->Append(bytes);
 }
 
 absl::Status FileSeries::EndRowGroup(RowGroupSummary group) {
   files_.back().rows += group.rows;
   groups_.push_back(std::move(group));
   // Stop if one more row group would end further from the target than this one does.
-  const int64_t average = file_.size() / std::ssize(groups_);
-  const bool full = file_.size() + average / 2 >= options_.target_file_bytes ||
+  const int64_t average = file_->size() / std::ssize(groups_);
+  const bool full = file_->size() + average / 2 >= options_.target_file_bytes ||
                     groups_.size() * schema_.leaves.size() >= max_chunks_;
   return full ? EndFile() : absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<DataFile>> FileSeries::Finish() {
-  if (file_.is_open()) HEADRACE_RETURN_IF_ERROR(EndFile());
+  if (file_) HEADRACE_RETURN_IF_ERROR(EndFile());
   return std::exchange(files_, {});
 }
 
@@ -47,12 +47,12 @@ absl::Status FileSeries::EndFile() {
   DataFile& file = files_.back();
   HEADRACE_ASSIGN_OR_RETURN(const std::string footer, EncodeFooter(schema_, options_.compression, groups_));
   file.footer_bytes = std::ssize(footer) - kTrailerBytes;
-  HEADRACE_RETURN_IF_ERROR(file_.Append(footer));
-  HEADRACE_RETURN_IF_ERROR(file_.Sync());
-  file.bytes = file_.size();
+  HEADRACE_RETURN_IF_ERROR(file_->Append(footer));
+  HEADRACE_RETURN_IF_ERROR(file_->Finish());
+  file.bytes = file_->size();
   file.columns = StatsOf(schema_, groups_);
   groups_.clear();
-  file_ = {};
+  file_ = nullptr;
   return absl::OkStatus();
 }
 

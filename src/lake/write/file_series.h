@@ -30,8 +30,8 @@ class FileSeries {
   const FileOptions& options_;
   Staging& staging_;
   const size_t max_chunks_;
-  std::vector<DataFile> files_;  // The last is still being written if `file_` is open.
-  Handle file_;
+  std::vector<DataFile> files_;  // The last is still being written if `file_` is set.
+  std::unique_ptr<NewFile> file_;
   std::vector<RowGroupSummary> groups_;
 };
 

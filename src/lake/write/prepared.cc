@@ -48,6 +48,8 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
   std::vector<StagedLoad> loads;
   HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
   absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
+    receipts.clear();
+    loads.clear();
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
     for (const std::string& label : labels) {

@@ -34,14 +34,15 @@ absl::StatusOr<std::vector<DataFile>> SortLoadedFiles(const WritePlan& plan, con
   std::vector<SortInput> inputs;
   int64_t rows = 0;
   for (const DataFile& file : files) {
-    inputs.push_back({ReadFile(
-        read, {.path = staging.PathOf(file.name), .rows = file.rows, .placement = {.row_id_start = rows}})});
+    ListedFile staged = StagedFile(staging.store(), staging.id(), file);
+    staged.placement.row_id_start = rows;
+    inputs.push_back({ReadFile(read, std::move(staged))});
     rows += file.rows;
   }
   HEADRACE_ASSIGN_OR_RETURN(SortedFiles sorted, WriteSorted(write, std::move(inputs), staging));
   for (const DataFile& file : sorted.files) rows -= file.rows;
   if (rows != 0) return absl::InternalError("sorting the load changed the number of its rows");
-  for (const DataFile& file : files) HEADRACE_RETURN_IF_ERROR(Remove(staging.PathOf(file.name)));
+  for (const DataFile& file : files) HEADRACE_RETURN_IF_ERROR(staging.RemoveFile(file.name));
   return std::move(sorted.files);
 }
 

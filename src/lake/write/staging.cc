@@ -1,5 +1,6 @@
 #include "lake/write/staging.h"
 
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <set>
@@ -9,22 +10,15 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/loads.h"
+#include "lake/write/shared_staging.h"
 
 namespace headrace::lake {
 namespace {
 
-std::string Root(const Store& store) { return store.data_path + ".staging/"; }
-std::string FolderOf(const Store& store, const std::string& id) { return Root(store) + id + "/"; }
 std::string NotePath(const Store& store, const std::string& id) {
-  return FolderOf(store, id) + "table-folder";
-}
-std::string NamePrefix(const std::string& id) { return "ducklake-" + id + "-"; }
-
-std::string StagedPath(const Store& store, const std::string& id, const std::string& name) {
-  return FolderOf(store, id) + name.substr(0, name.rfind('.')) + ".staged";
+  return StagingFolder(store, id) + "table-folder";
 }
 
 // Deals with the files that an unlocked load has moved to its table's folder.
@@ -32,16 +26,8 @@ absl::Status SettleMovedFiles(Store& store, const std::string& id, bool prepared
   std::ifstream note(NotePath(store, id));
   const std::string relative(std::istreambuf_iterator<char>(note), {});
   const std::string folder = store.data_path + relative;
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<std::string> names, ListFolder(folder));
-  std::erase_if(names, [&](const std::string& name) { return !name.starts_with(NamePrefix(id)); });
-  if (names.empty()) return absl::OkStatus();
-  std::set<std::string> known;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(known, KnownFileNames(db, NamePrefix(id)));
-    return absl::OkStatus();
-  }));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, UnknownFiles(store, id, relative));
   for (const std::string& name : names) {
-    if (known.contains(name)) continue;
     HEADRACE_RETURN_IF_ERROR(prepared ? Rename(folder + name, StagedPath(store, id, name))
                                       : Remove(folder + name));
   }
@@ -50,59 +36,97 @@ absl::Status SettleMovedFiles(Store& store, const std::string& id, bool prepared
 
 }  // namespace
 
-Staging::Staging(const Store& store) : store_(store), id_(RandomId()) {}
+Staging::Staging(Store& store) : store_(store), id_(RandomId()) {}
 
-std::string Staging::PathOf(const std::string& name) const { return StagedPath(store_, id_, name); }
+absl::Status Staging::Claim() {
+  if (is_claimed()) return absl::OkStatus();
+  if (store_.is_shared) {
+    HEADRACE_ASSIGN_OR_RETURN(lease_, ClaimSharedStaging(store_, id_));
+    return absl::OkStatus();
+  }
+  // Or a sweep could take the new folder for a dead load's, before it is locked.
+  HEADRACE_ASSIGN_OR_RETURN(const Handle hold, HoldOffSweeps(store_));
+  HEADRACE_RETURN_IF_ERROR(MakeFolder(StagingFolder(store_, id_)));
+  HEADRACE_ASSIGN_OR_RETURN(lock_, Handle::OpenFolder(StagingFolder(store_, id_)));
+  return lock_.Lock(Handle::Mode::kExclusive);
+}
 
 absl::StatusOr<std::string> Staging::Folder() {
-  if (!lock_.is_open()) {
-    // Or a sweep could take the new folder for a dead load's, before it is locked.
-    HEADRACE_ASSIGN_OR_RETURN(const Handle hold, HoldOffSweeps(store_));
-    HEADRACE_RETURN_IF_ERROR(MakeFolder(FolderOf(store_, id_)));
-    HEADRACE_ASSIGN_OR_RETURN(lock_, Handle::OpenFolder(FolderOf(store_, id_)));
-    HEADRACE_RETURN_IF_ERROR(lock_.Lock(Handle::Mode::kExclusive));
+  if (store_.storage->is_remote()) {
+    std::error_code error;
+    const std::string folder = std::filesystem::temp_directory_path(error);
+    if (error) return absl::InternalError("there is no temporary folder (see TMPDIR): " + error.message());
+    return folder + "/";
   }
-  return FolderOf(store_, id_);
+  const std::lock_guard lock(mutex_);
+  HEADRACE_RETURN_IF_ERROR(Claim());
+  return StagingFolder(store_, id_);
 }
 
-absl::StatusOr<Handle> Staging::CreateFile(std::string& name) {
-  HEADRACE_RETURN_IF_ERROR(Folder().status());
-  name = absl::StrFormat("%s%05d.parquet", NamePrefix(id_), names_.size());
-  names_.push_back(name);
-  return Handle::CreateFile(StagedPath(store_, id_, name));
+absl::StatusOr<std::unique_ptr<NewFile>> Staging::CreateFile(std::string& name, std::string_view suffix) {
+  {
+    const std::lock_guard lock(mutex_);
+    HEADRACE_RETURN_IF_ERROR(Claim());
+    name = absl::StrFormat("%s%05d%s", NamePrefix(id_), names_.size(), suffix);
+    names_.push_back(name);
+  }
+  return store_.storage->Create(StagedPath(store_, id_, name));
 }
 
-absl::Status Staging::NoteTableFolder(const std::string& table_folder, bool durable) {
-  if (!lock_.is_open()) return absl::OkStatus();
+absl::Status Staging::RemoveFile(const std::string& name) const {
+  return store_.storage->RemoveFile(StagedPath(store_, id_, name));
+}
+
+absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_folder, bool durable) {
+  if (!is_claimed()) return absl::OkStatus();
   table_folder_ = table_folder;
+  if (lease_) {
+    HEADRACE_RETURN_IF_ERROR(lease_->Check(db));
+    return durable ? store_.storage->SyncFolder(StagingFolder(store_, id_)) : absl::OkStatus();
+  }
   HEADRACE_ASSIGN_OR_RETURN(Handle note, Handle::CreateFile(NotePath(store_, id_)));
   HEADRACE_RETURN_IF_ERROR(note.Append(table_folder));
   // Otherwise a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
   if (!durable) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(note.Sync());
   HEADRACE_RETURN_IF_ERROR(lock_.Sync());
-  return SyncFolder(Root(store_));
+  return SyncFolder(store_.staging_path);
 }
 
 void Staging::Discard() {
   bool removed = true;
-  for (size_t i = 0; lock_.is_open() && table_folder_ && i < names_.size(); ++i) {
-    removed &= Remove(store_.data_path + *table_folder_ + names_[i]).ok();
+  for (size_t i = 0; removed && is_claimed() && table_folder_ && i < names_.size(); ++i) {
+    removed = store_.storage->RemoveFile(store_.data_path + *table_folder_ + names_[i]).ok();
   }
   if (removed) Finish();
   Leave();
 }
 
 void Staging::Finish() {
-  if (lock_.is_open()) RemoveStaging(store_, id_);
+  if (is_claimed()) RemoveStaging(store_, id_);
   Leave();
 }
 
-void Staging::Leave() { lock_ = {}; }
+void Staging::Leave() {
+  lock_ = {};
+  lease_.reset();
+}
 
-absl::Status PublishFiles(const Store& store, const std::string& staging_id, const std::string& table_folder,
+std::string StagedPath(const Store& store, const std::string& staging_id, const std::string& name) {
+  return StagingFolder(store, staging_id) + name.substr(0, name.rfind('.')) + ".staged";
+}
+
+ListedFile StagedFile(const Store& store, const std::string& staging_id, const DataFile& file) {
+  return {.path = StagedPath(store, staging_id, file.name),
+          .rows = file.rows,
+          .bytes = file.bytes,
+          .storage = store.storage};
+}
+
+absl::Status PublishFiles(Store& store, const std::string& staging_id, const std::string& table_folder,
                           const std::vector<DataFile>& files) {
   if (files.empty()) return absl::OkStatus();
+  if (store.is_shared) return PublishSharedFiles(store, staging_id, table_folder, files);
   const std::string folder = store.data_path + table_folder;
   HEADRACE_RETURN_IF_ERROR(MakeFolders(folder));
   for (const DataFile& file : files) {
@@ -114,25 +138,28 @@ absl::Status PublishFiles(const Store& store, const std::string& staging_id, con
 }
 
 absl::StatusOr<Handle> HoldOffSweeps(const Store& store) {
-  HEADRACE_RETURN_IF_ERROR(MakeFolders(Root(store)));
-  HEADRACE_ASSIGN_OR_RETURN(Handle root, Handle::OpenFolder(Root(store)));
+  if (store.is_shared) return Handle();  // There a sweep leaves prepared loads alone.
+  HEADRACE_RETURN_IF_ERROR(MakeFolders(store.staging_path));
+  HEADRACE_ASSIGN_OR_RETURN(Handle root, Handle::OpenFolder(store.staging_path));
   HEADRACE_RETURN_IF_ERROR(root.Lock(Handle::Mode::kShared));
   return root;
 }
 
 void RemoveStaging(const Store& store, const std::string& staging_id) {
-  if (!staging_id.empty()) Remove(FolderOf(store, staging_id)).IgnoreError();  // A later sweep tries again.
+  // If it fails, a later sweep tries again.
+  if (!staging_id.empty()) store.storage->RemoveFolder(StagingFolder(store, staging_id)).IgnoreError();
 }
 
 absl::Status SweepStaging(Store& store) {
-  if (!Exists(Root(store))) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(Handle root, Handle::OpenFolder(Root(store)));
+  if (store.is_shared) return SweepSharedStaging(store);
+  if (!Exists(store.staging_path)) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(Handle root, Handle::OpenFolder(store.staging_path));
   if (!root.TryLockExclusive()) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, ListFolder(Root(store)));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, ListFolder(store.staging_path));
   std::vector<std::string> noted;
   std::set<std::string> prepared;
   for (const std::string& id : ids) {
-    absl::StatusOr<Handle> folder = Handle::OpenFolder(FolderOf(store, id));
+    absl::StatusOr<Handle> folder = Handle::OpenFolder(StagingFolder(store, id));
     if (!folder.ok() || !folder->TryLockExclusive()) continue;
     // A load without a note never began to commit. Those go first, and need no room on a full disk.
     if (Exists(NotePath(store, id))) {

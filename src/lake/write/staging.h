@@ -1,41 +1,48 @@
 // Where a load's files wait until it commits, and how those of a dead load are cleared away.
 //
-// Each load has a folder data/.staging/ID, which its process keeps locked. Its files lack the suffix .parquet
-// there, because DuckDB's cleanup deletes Parquet files that the catalog does not list. Inside the commit's
-// transaction they move to the table's folder. A note of that folder is written first, so that whoever finds
-// the staging folder unlocked can ask the catalog what became of the load, and finish or undo the move.
+// Each load has a folder under Store::staging_path. Its files lack the suffix .parquet there, because
+// DuckDB's cleanup deletes Parquet files that the catalog does not list. They get their place in the table's
+// folder just before the commit. A note of that folder is written first, so that whoever finds the load dead
+// can ask the catalog what became of it, and finish or undo the step.
+//
+// In a lake on one machine, a load lives while its process keeps the folder locked, and its files are
+// renamed. For a shared lake, see shared_staging.h.
 #pragma once
 
+#include <mutex>
 #include <string>
 #include <vector>
 
-#include "lake/catalog/data_file.h"
+#include "lake/catalog/files.h"
 #include "lake/disk.h"
 #include "lake/store.h"
 
 namespace headrace::lake {
 
-// One thread at a time may use it. Unless it is told to Leave, it takes its files with it.
+// Unless it is told to Leave, it takes its files with it. Folder, CreateFile and RemoveFile are thread-safe.
+// Only NoteTableFolder may be called inside a transaction.
 class Staging {
  public:
-  explicit Staging(const Store& store);
+  explicit Staging(Store& store);
   ~Staging() { Discard(); }
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
 
   const std::string& id() const { return id_; }
+  const Store& store() const { return store_; }
 
   // Sets `name` to what the file will be called in its table's folder.
-  absl::StatusOr<Handle> CreateFile(std::string& name);
+  absl::StatusOr<std::unique_ptr<NewFile>> CreateFile(std::string& name,
+                                                      std::string_view suffix = ".parquet");
+  absl::Status RemoveFile(const std::string& name) const;
 
-  std::string PathOf(const std::string& name) const;
-
-  // Creates the folder if it is not yet there.
+  // A local folder for scratch files that lose their names at once.
   absl::StatusOr<std::string> Folder();
 
-  // Call before a transaction that may name the files. `durable` is for a prepared load, whose files stay
-  // here.
-  absl::Status NoteTableFolder(const std::string& table_folder, bool durable);
+  // Call inside the transaction that names the files, before PublishFiles. Aborted if others may have taken
+  // the load for dead. `durable` is for a load whose files stay here after the transaction, such as a
+  // prepared one.
+  absl::Status NoteTableFolder(Connection& db, const std::string& table_folder, bool durable);
 
   // The load surely did not commit: removes its files, wherever they have got to.
   void Discard();
@@ -45,15 +52,26 @@ class Staging {
   void Leave();
 
  private:
-  const Store& store_;
+  // Makes the folder, unless it is there.
+  absl::Status Claim();
+  bool is_claimed() const { return lock_.is_open() || lease_; }
+
+  Store& store_;
   const std::string id_;
-  Handle lock_;  // Open once the folder is there.
+  std::mutex mutex_;  // For the thread-safe calls.
+  Handle lock_;
+  std::shared_ptr<Lease> lease_;  // In place of the lock, if the lake is shared.
   std::vector<std::string> names_;
   std::optional<std::string> table_folder_;
 };
 
-// Moves a load's files to their table's folder, durably. Those that are there already stay.
-absl::Status PublishFiles(const Store& store, const std::string& staging_id, const std::string& table_folder,
+// Where any process finds a file that is still staged.
+std::string StagedPath(const Store& store, const std::string& staging_id, const std::string& name);
+ListedFile StagedFile(const Store& store, const std::string& staging_id, const DataFile& file);
+
+// For the body of a Write: has a load's files in their table's folder, durably, by the time it commits. Those
+// that are there already stay.
+absl::Status PublishFiles(Store& store, const std::string& staging_id, const std::string& table_folder,
                           const std::vector<DataFile>& files);
 
 // Keeps SweepStaging away from all prepared loads while the handle lives. Take it before any transaction.
@@ -63,7 +81,7 @@ absl::StatusOr<Handle> HoldOffSweeps(const Store& store);
 void RemoveStaging(const Store& store, const std::string& staging_id);
 
 // Removes the files of loads that are neither running, prepared nor committed, and gives up prepared loads
-// that have expired. Does nothing while another thread or process is at work in the staging folder itself.
+// that have expired. May do nothing while another thread or process is at work in the staging folder itself.
 absl::Status SweepStaging(Store& store);
 
 }  // namespace headrace::lake

@@ -122,7 +122,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.columns));
   HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
   if (!plan.options.sort_on_insert) plan.sort.clear();
-  plan.inline_rows = CanInline(plan.columns) ? plan.options.inlining_row_limit : 0;
+  plan.inline_rows = CanInline(plan.columns, catalog.dialect()) ? plan.options.inlining_row_limit : 0;
   return plan;
 }
 

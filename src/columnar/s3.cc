@@ -1,0 +1,126 @@
+#include "columnar/s3.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <random>
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
+#include <arrow/filesystem/s3fs.h>
+#include <arrow/io/interfaces.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "columnar/arrow_status.h"
+
+namespace headrace {
+namespace {
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one.
+  return value == nullptr ? "" : value;
+}
+
+// Arrow's default gives up on throttling at once.
+class Backoff final : public arrow::fs::S3RetryStrategy {
+ public:
+  Backoff() {
+    if (!absl::SimpleAtoi(Variable("AWS_MAX_ATTEMPTS"), &attempts_)) attempts_ = kAttempts;
+  }
+
+  bool ShouldRetry(const AWSErrorDetail& error, int64_t retries) override {
+    return error.should_retry && retries + 1 < attempts_;
+  }
+
+  int64_t CalculateDelayBeforeNextRetry(const AWSErrorDetail&, int64_t retries) override {
+    const int64_t longest = std::min(kFirstMillis << std::min<int64_t>(retries, 20), kLongestMillis);
+    return longest / 2 + std::random_device()() % (longest / 2);
+  }
+
+ private:
+  static constexpr int64_t kAttempts = 14;
+  static constexpr int64_t kFirstMillis = 25;
+  static constexpr int64_t kLongestMillis = 6400;
+
+  int64_t attempts_ = 0;
+};
+
+arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view scheme,
+                                                               std::string_view host) {
+  static std::mutex mutex;  // Arrow leaves it to its callers to start it one at a time.
+  const std::lock_guard lock(mutex);
+  const bool starts = !arrow::fs::IsS3Initialized();
+  if (starts) {
+    arrow::fs::S3GlobalOptions global = arrow::fs::S3GlobalOptions::Defaults();
+    // Its log goes to stdout.
+    if (Variable("ARROW_S3_LOG_LEVEL").empty()) global.log_level = arrow::fs::S3LogLevel::Off;
+    const arrow::Status started = arrow::fs::InitializeS3(global);
+    if (!arrow::fs::IsS3Initialized()) return started;
+  }
+  arrow::fs::S3Options options = arrow::fs::S3Options::Defaults();
+  options.scheme = scheme;
+  options.endpoint_override = host;
+  options.region = Variable("AWS_REGION");
+  if (options.region.empty()) options.region = Variable("AWS_DEFAULT_REGION");
+  options.tls_ca_file_path = Variable("AWS_CA_BUNDLE");
+  options.connect_timeout = 5;
+  options.request_timeout = 60;       // Without a byte.
+  options.allow_delayed_open = true;  // So that a small file takes one request.
+  options.retry_strategy = std::make_shared<Backoff>();
+  auto s3 = arrow::fs::S3FileSystem::Make(options);
+  // Only now, so that it runs before the destructors of the statics that a first client makes.
+  if (starts) std::atexit([] { arrow::fs::EnsureS3Finalized().Warn(); });
+  return s3;
+}
+
+}  // namespace
+
+std::string S3Key(std::string_view path) {
+  return std::string(absl::StripSuffix(absl::StripPrefix(path, kS3Scheme), "/"));
+}
+
+absl::Status CheckS3Path(std::string_view path) {
+  const std::string key = S3Key(path);
+  const std::string bucket = key.substr(0, key.find('/'));
+  if (bucket.find_first_of(":@") != std::string::npos) {
+    return absl::InvalidArgumentError(
+        "an s3:// path names only a bucket and a key; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
+        "give the endpoint apart");
+  }
+  if (bucket.empty() || absl::StrContains(key + "/", "//")) {
+    return absl::InvalidArgumentError(Quoted(path) + " is not s3://BUCKET/KEY");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<arrow::fs::FileSystem>> ConnectToS3(const std::string& endpoint) {
+  std::string url = endpoint;
+  for (const char* name : {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) {
+    if (url.empty()) url = Variable(name);
+  }
+  std::string_view host = absl::StripSuffix(url, "/");
+  const bool plain = absl::ConsumePrefix(&host, "http://");
+  if (!url.empty() &&
+      (!(plain || absl::ConsumePrefix(&host, "https://")) || host.empty() || absl::StrContains(host, '@'))) {
+    return absl::InvalidArgumentError("the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
+  }
+  // The SDK's threads inherit this one's mask, and so leave signals to the host.
+  absl::StatusOr<std::shared_ptr<arrow::fs::S3FileSystem>> s3;
+  StartThread("hr-s3", [&] {
+    s3 = CatchExceptions("the S3 client", [&] { return FromArrow(MakeS3(plain ? "http" : "https", host)); });
+  }).join();
+  if (!s3.ok()) return absl::InternalError("cannot use S3: " + MessageOf(s3.status()));
+  return *std::move(s3);
+}
+
+arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> OpenS3File(arrow::fs::FileSystem& s3,
+                                                                       std::string_view path, int64_t size) {
+  arrow::fs::FileInfo info(S3Key(path), arrow::fs::FileType::File);
+  info.set_size(size);
+  return s3.OpenInputFile(info);
+}
+
+}  // namespace headrace

@@ -1,0 +1,156 @@
+#include "lake/catalog/leases.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
+
+namespace headrace::lake {
+namespace {
+
+// In microseconds since 1970.
+std::string DatabaseClock(const Connection& db) {
+  return db.dialect() == Dialect::kPostgres
+             ? "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
+             : "CAST((julianday('now') - 2440587.5) * 86400000000 AS BIGINT)";
+}
+
+}  // namespace
+
+Lease::~Lease() { leases_.Release(name_, epoch_); }
+
+absl::Status Lease::Check(Connection& db) const {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const bool held,
+      db.Any("SELECT 1 FROM headrace_lease WHERE name = ? AND epoch = ? AND expires > " + DatabaseClock(db),
+             {name_, epoch_}));
+  if (held) return absl::OkStatus();
+  return absl::AbortedError(
+      absl::StrCat("this process lost its lease on ", Quoted(name_),
+                   ", having been frozen or cut off from the catalog; nothing was committed"));
+}
+
+Leases::~Leases() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  stop_.notify_all();
+  if (renewer_.joinable()) renewer_.join();
+}
+
+absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& name) {
+  const std::lock_guard turn(acquiring_);
+  if (const std::lock_guard lock(mutex_); held_.contains(name)) {
+    if (std::shared_ptr<Lease> lease = held_[name].lock()) return lease;
+  }
+  if (!renewer_.joinable()) renewer_ = StartThread("hr-leases", [this] { KeepRenewing(); });
+  // The statement finds out whether the database has closed the connection, and with it our sign of life.
+  HEADRACE_RETURN_IF_ERROR(UseAside([](Connection& db) { return db.Query("SELECT 1", {}).status(); }));
+  int64_t epoch = 0;
+  const absl::Status status = catalog_.Write([&](Connection& db) -> absl::Status {
+    epoch = 0;
+    // One of ours that is being released.
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("DELETE FROM headrace_lease WHERE name = ? AND holder = ?", {name, catalog_.id()}));
+    HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> taken, EndLapsed(db, name));
+    if (!taken.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(
+        epoch, db.Number("UPDATE headrace_metadata SET value = CAST(CAST(value AS BIGINT) + 1 AS VARCHAR) "
+                         "WHERE key = 'epoch' RETURNING CAST(value AS BIGINT)"));
+    if (epoch == 0) return absl::DataLossError("the catalog has lost the epoch of its leases");
+    return db.Run("INSERT INTO headrace_lease VALUES (?, ?, ?, ? + " + DatabaseClock(db) + ")",
+                  {name, catalog_.id(), epoch, absl::ToInt64Microseconds(time_)});
+  });
+  if (IsUnknownOutcome(status)) {
+    const std::lock_guard lock(mutex_);
+    unreleased_.emplace_back(name, epoch);
+    return absl::UnavailableError(status.message());  // The work that wanted the lease has surely not begun.
+  }
+  HEADRACE_RETURN_IF_ERROR(status);
+  if (epoch == 0) return nullptr;
+  auto lease = std::make_shared<Lease>(*this, name, epoch);
+  const std::lock_guard lock(mutex_);
+  held_[name] = lease;
+  return lease;
+}
+
+absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db) const {
+  return EndLapsed(db, std::nullopt);
+}
+
+absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db,
+                                                        const std::optional<std::string>& name) const {
+  const std::string which = " FROM headrace_lease WHERE name = coalesce(?, name)";
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE" + which + " AND expires <= " + DatabaseClock(db), {name}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT name, holder" + which, {name}));
+  std::map<int64_t, bool> alive = {{catalog_.id(), true}};
+  std::set<std::string> names;
+  for (const Row& row : rows) {
+    const int64_t holder = row[1].integer();
+    if (!alive.contains(holder)) {
+      HEADRACE_ASSIGN_OR_RETURN(alive[holder], db.IsAlive(holder));
+    }
+    if (alive[holder]) {
+      names.insert(row[0].text());
+    } else {
+      HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_lease WHERE name = ?", {row[0]}));
+    }
+  }
+  return names;
+}
+
+void Leases::Release(const std::string& name, int64_t epoch) {
+  const absl::Status status = RunAside([&](Connection& db) {
+    return db
+        .Query("DELETE FROM headrace_lease WHERE name = ? AND holder = ? AND epoch = ?",
+               {name, catalog_.id(), epoch})
+        .status();
+  });
+  const std::lock_guard lock(mutex_);
+  if (const auto it = held_.find(name); it != held_.end() && it->second.expired()) held_.erase(it);
+  if (!status.ok()) unreleased_.emplace_back(name, epoch);
+}
+
+void Leases::KeepRenewing() {
+  std::unique_lock lock(mutex_);
+  while (!stop_.wait_for(lock, absl::ToChronoMicroseconds(time_ / 4), [this] { return stopping_; })) {
+    const bool holds_any = !held_.empty();
+    const auto unreleased = std::exchange(unreleased_, {});
+    lock.unlock();
+    if (holds_any) {
+      RunAside([this](Connection& db) {  // If it fails there are two more tries.
+        const std::string now = DatabaseClock(db);
+        return db
+            .Query(absl::StrCat("UPDATE headrace_lease SET expires = ? + ", now,
+                                " WHERE holder = ? AND expires > ", now),
+                   {absl::ToInt64Microseconds(time_), catalog_.id()})
+            .status();
+      })
+          .IgnoreError();
+    }
+    for (const auto& [name, epoch] : unreleased) Release(name, epoch);
+    lock.lock();
+  }
+}
+
+absl::Status Leases::RunAside(const std::function<absl::Status(Connection&)>& statement) {
+  if (catalog_.dialect() == Dialect::kSqlite) return catalog_.Write(statement);
+  return UseAside(statement);
+}
+
+absl::Status Leases::UseAside(const std::function<absl::Status(Connection&)>& use) {
+  const std::lock_guard lock(aside_mutex_);
+  if (aside_) {
+    absl::Status status = use(*aside_);
+    if (!aside_->is_spent()) return status;
+    aside_.reset();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> db, catalog_.Connect());
+  HEADRACE_RETURN_IF_ERROR(db->ShowLife(catalog_.id()));
+  aside_ = std::move(db);
+  return use(*aside_);
+}
+
+}  // namespace headrace::lake

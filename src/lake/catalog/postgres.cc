@@ -1,0 +1,216 @@
+// The catalog connection for PostgreSQL.
+//
+// Headrace's writers take turns by an advisory lock. DuckDB's take none: whoever stores a snapshot's id
+// second breaks its primary key, and starts again.
+#include <algorithm>
+#include <limits>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "headrace/load.h"
+#include "lake/catalog/connection.h"
+#include "lake/catalog/postgres_pipeline.h"
+
+// The two keys of the writers' lock: "hdrc", and the schema that holds the lake.
+#define HEADRACE_LOCK_CLASS "1751413347"
+#define HEADRACE_LAKE_SCHEMA "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+
+namespace headrace::lake {
+namespace {
+
+constexpr char kLockTimeout[] = "55P03";
+
+std::string Millis(absl::Duration time) {
+  return absl::StrCat(
+      std::clamp<int64_t>(absl::ToInt64Milliseconds(time), 1, std::numeric_limits<int>::max()));
+}
+
+class PostgresConnection final : public Connection {
+ public:
+  PostgresConnection(std::unique_ptr<PostgresPipeline> pipeline, Patience patience)
+      : pipeline_(std::move(pipeline)), patience_(patience) {}
+
+  absl::Status SetUp() {
+    const std::pair<const char*, std::string> settings[] = {
+        // How values are spelled.
+        {"TimeZone", "UTC"},
+        {"DateStyle", "ISO"},
+        {"IntervalStyle", "postgres"},
+        {"extra_float_digits", "3"},
+        {"bytea_output", "hex"},
+        // Each statement is planned once, perhaps while its tables are still tiny.
+        {"plan_cache_mode", "force_generic_plan"},
+        {"enable_seqscan", "off"},
+        {"jit", "off"},
+        // For the statements outside Begin.
+        {"default_transaction_isolation", "read committed"},
+        {"idle_session_timeout", "0"},
+        {"idle_in_transaction_session_timeout", Millis(patience_.silence)},
+        {"lock_timeout", Millis(std::min(patience_.busy, patience_.silence / 2))}};
+    for (const auto& [name, value] : settings) {
+      HEADRACE_RETURN_IF_ERROR(Send("SELECT set_config(?, ?, FALSE)", {name, value}));
+    }
+    // Any other value syncs at least as much as the administrator wants.
+    return Query(
+               "SELECT set_config('synchronous_commit', 'on', FALSE) "
+               "WHERE current_setting('synchronous_commit') = 'off'",
+               {})
+        .status();
+  }
+
+  Dialect dialect() const override { return Dialect::kPostgres; }
+
+  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) override {
+    Rows rows;
+    HEADRACE_RETURN_IF_ERROR(Each(sql, AsCells(parameters), [&](Cells cells) {
+      rows.emplace_back(cells.size());
+      std::ranges::transform(cells, rows.back().begin(), &Cell::ToValue);
+      return true;
+    }));
+    return rows;
+  }
+
+  absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) override {
+    HEADRACE_RETURN_IF_ERROR(Execute(sql, parameters));
+    return Note(pipeline_->Finish([&](Cells row) {
+      has_answered_ = true;
+      return visit(row);
+    }));
+  }
+
+  absl::Status Execute(std::string_view sql, Cells parameters) override {
+    HEADRACE_RETURN_IF_ERROR(failure_);
+    has_created_ |= sql.starts_with("CREATE");
+    return Note(pipeline_->Queue(sql, parameters));
+  }
+
+  int64_t changes() override {
+    return failure_.ok() && Note(pipeline_->Finish()).ok() ? pipeline_->changes() : 0;
+  }
+
+  absl::StatusOr<bool> HasTable(const std::string& name) override {
+    return Any("SELECT 1 FROM pg_class WHERE relname = ? AND relnamespace = " HEADRACE_LAKE_SCHEMA, {name});
+  }
+
+  // Only whether they have changed what PrepareForWriting checks.
+  absl::StatusOr<bool> OthersHaveWritten() override {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows now,
+        Query("SELECT value FROM ducklake_metadata WHERE key IN ('version', 'data_path') UNION ALL "
+              "SELECT value FROM headrace_metadata WHERE key = 'version'",
+              {}));
+    return std::exchange(versions_, now) != now;
+  }
+
+  absl::Status Begin(bool write) override {
+    in_transaction_ = true;
+    is_writer_ = write;
+    has_answered_ = has_created_ = false;
+    if (!write) return Send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", {});
+    // Each statement must see what the last holder of the lock committed, which a repeatable read would not.
+    HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED", {}));
+    return Send("SELECT pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS ", CAST(" HEADRACE_LAKE_SCHEMA
+                " AS INTEGER))",
+                {});
+  }
+
+  absl::Status Commit() override {
+    HEADRACE_RETURN_IF_ERROR(Send("COMMIT", {}));
+    const absl::Status status = Note(pipeline_->Finish());
+    if (pipeline_->is_lost()) return UnknownOutcomeError(status.message());
+    if (status.ok()) in_transaction_ = false;
+    return status;
+  }
+
+  void Rollback() override {
+    if (!in_transaction_) return;
+    // An error that has not been seen yet would make the server skip the ROLLBACK.
+    const bool failed = !pipeline_->Finish().ok() || !failure_.ok();
+    const bool waited_in_vain = failed && pipeline_->state() == kLockTimeout;
+    in_transaction_ = false;
+    failure_ = absl::OkStatus();
+    // Statements that were prepared for a table that is now gone may not fit the next of its name.
+    is_spent_ = has_created_ || !pipeline_->Queue("ROLLBACK", {}).ok();
+    pipeline_->Dispatch();
+    if (waited_in_vain && !is_spent_) EndFrozenWriter();
+  }
+
+  bool may_retry() const override {
+    return is_writer_ ? is_passing_ && !failure_.ok() : pipeline_->is_lost() && !has_answered_;
+  }
+  bool is_spent() const override { return is_spent_ || pipeline_->is_lost(); }
+
+  // Shared, since the server may not have noticed yet that the holder's last connection is gone.
+  absl::Status ShowLife(int64_t holder) override {
+    return Query("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder}).status();
+  }
+
+  absl::StatusOr<bool> IsAlive(int64_t holder) override {
+    return Any("SELECT 1 WHERE NOT pg_try_advisory_xact_lock(CAST(? AS BIGINT))", {holder});
+  }
+
+ private:
+  absl::Status Send(std::string_view sql, std::initializer_list<Value> parameters) override {
+    return Execute(sql, AsCells(parameters));
+  }
+
+  Cells AsCells(std::initializer_list<Value> values) {
+    cells_.resize(values.size());
+    std::ranges::transform(values, cells_.begin(), &Cell::Of);
+    return cells_;
+  }
+
+  // An error ends a transaction, so all its later calls return the first.
+  absl::Status Note(absl::Status status) {
+    if (status.ok() || !in_transaction_) return status;
+    const std::string& state = pipeline_->state();
+    // A taken key, a serialization failure or a deadlock.
+    const bool conflict =
+        absl::IsInternal(status) && (state == "23505" || state.starts_with("40") || state == kLockTimeout);
+    is_passing_ = conflict || pipeline_->is_lost();
+    if (conflict)
+      status = absl::UnavailableError(absl::StrCat(status.message(), " (other writers were in the way)"));
+    return failure_ = status;
+  }
+
+  // PostgreSQL itself ends a transaction that is idle, but not one whose client froze in the middle of a
+  // message.
+  void EndFrozenWriter() {
+    Query(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+        "WHERE locktype = 'advisory' AND granted AND datname = current_database() AND objsubid = 2 "
+        "AND classid = " HEADRACE_LOCK_CLASS " AND objid = " HEADRACE_LAKE_SCHEMA
+        " AND wait_event_type = 'Client' "
+        "AND state_change < clock_timestamp() - CAST(? AS INTERVAL)",
+        {Millis(patience_.silence) + " ms"})
+        .IgnoreError();  // A role may end only its own sessions.
+  }
+
+  const std::unique_ptr<PostgresPipeline> pipeline_;
+  const Patience patience_;
+  std::vector<Cell> cells_;
+  Rows versions_;
+  bool is_spent_ = false;
+
+  // Of the present transaction.
+  bool in_transaction_ = false;
+  bool is_writer_ = false;
+  bool has_answered_ = false;
+  bool has_created_ = false;
+  absl::Status failure_;
+  bool is_passing_ = false;  // The failure says nothing against the transaction itself.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Connection>> ConnectToPostgres(const PostgresAddress& address,
+                                                              Patience patience) {
+  HEADRACE_ASSIGN_OR_RETURN(auto pipeline,
+                            PostgresPipeline::Connect(address, patience.busy + patience.silence));
+  auto connection = std::make_unique<PostgresConnection>(std::move(pipeline), patience);
+  HEADRACE_RETURN_IF_ERROR(connection->SetUp());
+  return connection;
+}
+
+}  // namespace headrace::lake

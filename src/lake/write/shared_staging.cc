@@ -1,0 +1,121 @@
+#include "lake/write/shared_staging.h"
+
+#include <set>
+
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/loads.h"
+#include "lake/write/staging.h"
+
+namespace headrace::lake {
+namespace {
+
+// Each try to publish writes its own note, so that none is ever overwritten.
+constexpr std::string_view kNotePrefix = "table-folder-";
+constexpr int64_t kLongestNote = 4096;
+
+std::string LeaseName(const std::string& id) { return "staging/" + id; }
+
+absl::Status CopyToTable(const Store& store, const std::string& id, const std::string& table_folder,
+                         std::span<const DataFile> files) {
+  const Storage& storage = *store.storage;
+  const std::string note_path = StagingFolder(store, id).append(kNotePrefix) + RandomId();
+  HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Create(note_path));
+  HEADRACE_RETURN_IF_ERROR(note->Append(table_folder));
+  // In a folder, a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
+  if (storage.is_remote()) HEADRACE_RETURN_IF_ERROR(note->Finish());
+  const std::string folder = store.data_path + table_folder;
+  HEADRACE_RETURN_IF_ERROR(storage.MakeFolder(folder));
+  for (const DataFile& file : files) {
+    HEADRACE_RETURN_IF_ERROR(storage.Copy(StagedPath(store, id, file.name), folder + file.name));
+  }
+  return storage.SyncFolder(folder);
+}
+
+// The load can no longer commit, so the catalog has the last word on each of its files.
+absl::Status ClearAway(Store& store, const std::string& id) {
+  const Storage& storage = *store.storage;
+  const std::string folder = StagingFolder(store, id);
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, storage.List(folder));
+  std::set<std::string> table_folders;
+  for (const std::string& name : names) {
+    if (!name.starts_with(kNotePrefix)) {
+      // First, so that a frozen process that wakes has nothing left to copy.
+      HEADRACE_RETURN_IF_ERROR(storage.RemoveFile(folder + name));
+      continue;
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Open(folder + name));
+    HEADRACE_ASSIGN_OR_RETURN(const auto text, FromArrow(note->Read(kLongestNote)));
+    if (IsInsideLake(text->ToString())) table_folders.insert(text->ToString());
+  }
+  for (const std::string& table_folder : table_folders) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> unknown, UnknownFiles(store, id, table_folder));
+    for (const std::string& name : unknown) {
+      HEADRACE_RETURN_IF_ERROR(storage.RemoveFile(store.Absolute(table_folder + name)));
+    }
+  }
+  return storage.RemoveFolder(folder);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const std::string& id) {
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<Lease> lease, store.leases.TryAcquire(LeaseName(id)));
+  if (!lease) return absl::InternalError("another process has the id of this load");
+  HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(StagingFolder(store, id)));
+  return lease;
+}
+
+absl::Status PublishSharedFiles(Store& store, const std::string& id, const std::string& table_folder,
+                                const std::vector<DataFile>& files) {
+  if (!store.storage->is_remote()) return CopyToTable(store, id, table_folder, files);
+  for (const DataFile& file : files) {
+    store.catalog.NeedFirst(table_folder + file.name, [&store, id, table_folder, file = DataFile{file.name}] {
+      return CopyToTable(store, id, table_folder, {&file, 1});
+    });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SweepSharedStaging(Store& store) {
+  // Before the leases are read, since a load takes its lease before it has a folder.
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, store.storage->List(store.staging_path));
+  if (ids.empty()) return absl::OkStatus();
+  std::set<std::string> leases;
+  std::set<std::string> kept;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(leases, store.leases.EndLapsed(db));
+    HEADRACE_ASSIGN_OR_RETURN(kept, ExpirePrepared(db));
+    return WriteFence(db);
+  }));
+  absl::Status result;
+  for (const std::string& id : ids) {
+    if (leases.contains(LeaseName(id)) || kept.contains(id)) continue;
+    const absl::Status status = ClearAway(store, id);
+    // Another process may have been clearing away the same load.
+    if (!status.ok()) result.Update(ClearAway(store, id));
+  }
+  return result;
+}
+
+absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
+                                                      const std::string& table_folder) {
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<std::string> names,
+                            store.storage->List(store.data_path + table_folder));
+  std::erase_if(names, [&](const std::string& name) { return !name.starts_with(NamePrefix(id)); });
+  if (names.empty()) return names;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> known, KnownFileNames(db, NamePrefix(id)));
+    std::erase_if(names, [&](const std::string& name) { return known.contains(name); });
+    return absl::OkStatus();
+  }));
+  return names;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,34 @@
+// Staging in a lake whose users share only the catalog and the storage.
+//
+// A load lives while it holds a lease, which its commit checks. Its files are copied to the table's folder
+// (in a folder, linked) and stay staged as well, so any number of processes may try to commit a prepared load
+// at once. Nothing is taken back from a load that may still commit.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lake/catalog/data_file.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+inline std::string StagingFolder(const Store& store, const std::string& id) {
+  return store.staging_path + id + "/";
+}
+// What the names of a load's files start with.
+inline std::string NamePrefix(const std::string& id) { return "ducklake-" + id + "-"; }
+
+// Takes the lease of a new load, and then makes its folder.
+absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const std::string& id);
+
+// As PublishFiles and SweepStaging.
+absl::Status PublishSharedFiles(Store& store, const std::string& id, const std::string& table_folder,
+                                const std::vector<DataFile>& files);
+absl::Status SweepSharedStaging(Store& store);
+
+// The load's files in `table_folder` that the catalog does not know.
+absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
+                                                      const std::string& table_folder);
+
+}  // namespace headrace::lake
