@@ -1,17 +1,21 @@
 """Real servers on loopback, for the benchmarks and the tests."""
 
 import itertools
+import json
 import os
 import pwd
 import re
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +88,12 @@ class Postgres:
         self.sql(f"CREATE DATABASE {name}")
         return self.uri(name)
 
+    def new_schema(self) -> str:
+        """The same for an empty schema, which is quicker to make."""
+        name = f"schema{next(self.numbers)}"
+        self.sql(f"CREATE SCHEMA {name}")
+        return f"{self.uri()}?options=-csearch_path%3D{name}"
+
 
 @contextmanager
 def postgres(*settings: str) -> Iterator[Postgres]:
@@ -118,3 +128,132 @@ def postgres(*settings: str) -> Iterator[Postgres]:
                 yield running
             finally:
                 server.send_signal(signal.SIGINT)
+
+
+class S3:
+    """A running server, which has the bucket `lake` and takes only the key in `variables`."""
+
+    KEY = "tester"
+    SECRET = "not-a-secret"
+
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.endpoint = f"http://127.0.0.1:{port}"
+        self.variables = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ENDPOINT_URL_S3": self.endpoint,
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": self.KEY,
+            "AWS_SECRET_ACCESS_KEY": self.SECRET,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def request(self, method: str, path: str, body: bytes = b"") -> str:
+        """Returns the reply to a signed request, or an empty string if it failed."""
+        signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{self.KEY}:{self.SECRET}"]
+        command = [
+            "curl",
+            "-sf",
+            "--noproxy",
+            "*",
+            "-w",
+            " ",
+            "-X",
+            method,
+            *signed,
+            f"{self.endpoint}/{path}",
+        ]
+        done = subprocess.run(command + ["--data-binary", "@-"] * bool(body), input=body, capture_output=True)
+        return done.stdout.decode() if done.returncode == 0 else ""
+
+
+@contextmanager
+def s3() -> Iterator[S3]:
+    """Starts SeaweedFS in the temporary folder."""
+    with ExitStack() as listeners:
+        sockets = [listeners.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(8)]
+        ports = [each.getsockname()[1] for each in sockets]
+    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    running = S3(ports[0])
+    user = {
+        "name": S3.KEY,
+        "credentials": [{"accessKey": S3.KEY, "secretKey": S3.SECRET}],
+        "actions": ["Admin"],
+    }
+    with tempfile.TemporaryDirectory(prefix="headrace-s3-") as scratch:
+        Path(scratch, "users.json").write_text(json.dumps({"identities": [user]}))
+        command = [
+            "weed",
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.telemetry=false",
+        ]
+        command += ["-s3", "-s3.config=users.json", "-s3.port.iceberg=0", "-master.peers=none"]
+        command += [f"-s3.localSocket={scratch}/s3.sock", f"-filer.localSocket={scratch}/filer.sock"]
+        command += ["-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0"]
+        command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
+        log = Path(scratch, "log")
+        launch: dict[str, Any] = {"cwd": scratch, "env": {"PATH": os.environ["PATH"], "TMPDIR": scratch}}
+        with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out, **launch) as server:
+            try:
+                deadline = time.monotonic() + 60
+                for step in (("PUT", "lake"), ("PUT", "lake/ready", b"yes")):
+                    while not running.request(*step):
+                        if server.poll() is not None or time.monotonic() > deadline:
+                            sys.exit(log.read_text())
+                        time.sleep(0.1)
+                yield running
+            finally:
+                server.kill()
+                # It makes these whatever its options say.
+                for port in ports:
+                    for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                        leftover.unlink()
+
+
+@contextmanager
+def serving(server: socketserver.ThreadingTCPServer | ThreadingHTTPServer) -> Iterator[str]:
+    """Runs it in the background, and yields its address."""
+    server.daemon_threads = True
+    thread = threading.Thread(target=server.serve_forever, args=[0.01])
+    thread.start()
+    with server:
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+def tcp_proxy(
+    addresses: list[str], edit: Callable[[bytes, bool], bytes | None] = lambda data, _: data
+) -> AbstractContextManager[str]:
+    """Gives each connection to the next address that answers.
+
+    `edit(data, to_server)` returns the bytes to pass on, or None to cut the connection.
+    """
+    turns = itertools.count()
+
+    def relay(source: socket.socket, target: socket.socket, to_server: bool) -> None:
+        with suppress(OSError):
+            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while (data := source.recv(1 << 16)) and (edited := edit(data, to_server)) is not None:
+                target.sendall(edited)
+        for end in (source, target):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            first = next(turns) % len(addresses)
+            for address in addresses[first:] + addresses[:first]:
+                host, port = address.split(":")
+                with suppress(ConnectionRefusedError), socket.create_connection((host, int(port))) as server:
+                    back = threading.Thread(target=relay, args=[server, self.request, False], daemon=True)
+                    back.start()
+                    relay(self.request, server, True)
+                    return back.join()
+
+    return serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))

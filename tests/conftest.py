@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from pathlib import Path
 
 import loopback
+import postgres_catalog
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -22,13 +24,22 @@ class Headrace:
     def __init__(self, folder):
         self.folder = folder
         self.processes = []
+        self.catalog = None  # The URI, if it is in PostgreSQL.
+        self.data = "lake/data"
+
+    def command(self, arguments):
+        words = ["headrace", *map(str, arguments)]
+        if self.catalog and ("--lake", "lake") in itertools.pairwise(words):
+            at = words.index("--lake") + 1
+            words[at : at + 1] = [self.catalog, "--data", self.data]
+        return words
 
     def write(self, name, content):
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return name
 
     def run(self, *arguments, code=0, stdin=b""):
-        command = ["headrace", *map(str, arguments)]
+        command = self.command(arguments)
         result = subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, timeout=PATIENCE)
         result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
         assert code in (None, result.returncode), result.stderr
@@ -43,7 +54,7 @@ class Headrace:
 
     def start(self, *arguments, **streams):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        process = subprocess.Popen(["headrace", *map(str, arguments)], cwd=self.folder, **streams)
+        process = subprocess.Popen(self.command(arguments), cwd=self.folder, **streams)
         self.processes.append(process)
         return process
 
@@ -77,9 +88,22 @@ class Headrace:
             process.wait()
 
 
+def pytest_generate_tests(metafunc):
+    """A test's mark `catalogs` names those that it runs on. HEADRACE_TEST_CATALOG is for the rest."""
+    if mark := metafunc.definition.get_closest_marker("catalogs"):
+        metafunc.parametrize("catalog", mark.args)
+
+
 @pytest.fixture
-def headrace(tmp_path):
+def catalog():
+    return os.environ.get("HEADRACE_TEST_CATALOG", "sqlite")
+
+
+@pytest.fixture
+def headrace(tmp_path, catalog, request):
     program = Headrace(tmp_path)
+    if catalog == "postgres":
+        program.catalog = request.getfixturevalue("postgres").new_schema()
     yield program
     program.close()
 
@@ -97,6 +121,20 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def s3_server():
+    with loopback.s3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """One real server for all tests, at which the AWS variables point."""
+    for name, value in s3_server.variables.items():
+        monkeypatch.setenv(name, value)
+    return s3_server
+
+
 @pytest.fixture
 def shared():
     """Sample data and an independent DuckLake reader, which are kept outside the repository."""
@@ -110,6 +148,8 @@ def read_lake(shared, headrace):
     """Runs the independent reader on the lake."""
 
     def read(*arguments):
+        if headrace.catalog:
+            postgres_catalog.copy_to_sqlite(headrace.catalog, headrace.folder / "lake/catalog.sqlite")
         command = [sys.executable, shared / "ducklake/read_lake.py", "lake", *arguments]
         result = subprocess.run(
             command, cwd=headrace.folder, capture_output=True, text=True, timeout=PATIENCE

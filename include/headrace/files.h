@@ -54,6 +54,8 @@ struct FileOptions {
   size_t memory_bytes = size_t{256} << 20;
   // A load that has lost its server may start again until this long after it last sent a row. Zero: never.
   absl::Duration retry_for = absl::Minutes(10);
+  // For s3:// paths, as LakeOptions::s3_endpoint.
+  std::string s3_endpoint;
   // Aborts the load. If it was already committing, the outcome is unknown.
   std::stop_token stop;
 
@@ -69,7 +71,8 @@ struct FileOptions {
 absl::Status CheckFileOptions(const FileOptions& options);
 
 // Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, or a
-// folder, which stands for its files in name order. gzip and zstd are undone.
+// folder, which stands for its files in name order. Files and folders may be s3://BUCKET/KEY. gzip and zstd
+// are undone.
 //
 // Sets the format and schema of `spec`; keeps source order unless its order is kUnordered; and gives it a
 // fingerprint of the files if it has a label and no fingerprint. Text is parsed into the column types that

@@ -5,6 +5,7 @@ headrace_program(headrace
     database.cc
     destination.cc
     interrupt.cc
+    lake_location.cc
     load_command.cc
     main.cc
     parquet_output.cc

@@ -9,7 +9,9 @@
 namespace headrace::cli {
 
 void Destination::Declare(std::vector<Option>& options) {
-  options.push_back({"--lake", "DIR", "The lake in this folder, with no server between", &lake});
+  options.push_back(
+      {"--lake", "LAKE", "A lake's folder or postgresql:// URI, with no server between", &lake});
+  files.DeclareData(options);
   options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
   options.push_back(
       {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});
@@ -24,6 +26,8 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
   if (destination.lake && (destination.access.wants_tls() || !destination.access.token_file.empty())) {
     return WrongCall("TLS and tokens are for --server, not --lake");
   }
+  if (destination.server && !destination.files.data.empty())
+    return WrongCall("--data is for --lake, not --server");
   client.log.callback = [](LogLevel level, std::string_view message) {
     if (level >= LogLevel::kWarning) Say(message);
   };
@@ -40,7 +44,9 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
     first_try.connect_timeout = std::min(connection.timeout, absl::Seconds(15));
     HEADRACE_RETURN_IF_ERROR(Client::Connect(std::move(first_try)).status());
   } else {
-    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> opened, Lake::Open(*destination.lake, lake));
+    LakeLocation place = destination.files;
+    place.location = *destination.lake;
+    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> opened, place.Open(lake));
     server.listen = "";
     HEADRACE_ASSIGN_OR_RETURN(connection.local_server, Server::Start(opened->sink(), std::move(server)));
     client.connector = [local = connection.local_server.get()] { return local->ConnectLocally(); };

@@ -8,6 +8,7 @@
 
 #include "cli/access.h"
 #include "cli/command.h"
+#include "cli/lake_location.h"
 #include "headrace/client.h"
 #include "headrace/lake.h"
 #include "headrace/server.h"
@@ -17,6 +18,7 @@ namespace headrace::cli {
 // Every option that says where the server is and how to reach it.
 struct Destination {
   std::optional<std::string> lake;
+  LakeLocation files;  // Its location is unused.
   std::optional<std::string> server;
   std::string timeout = "10m";
   ClientAccessArguments access;

@@ -53,7 +53,7 @@ struct LoadArguments {
 };
 
 absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
-  FileOptions options{.format = arguments.format};
+  FileOptions options{.format = arguments.format, .s3_endpoint = arguments.destination.files.s3_endpoint};
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
   }
@@ -114,7 +114,7 @@ class Watcher {
   absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
     if (arguments.rejects) {
       HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
-      HEADRACE_ASSIGN_OR_RETURN(const auto files, formats::ListFiles(arguments.files));
+      HEADRACE_ASSIGN_OR_RETURN(const auto files, formats::ListFiles(arguments.files, options.s3_endpoint));
       std::error_code ignored;
       for (const formats::SourceFile& file : files) {
         if (!std::filesystem::equivalent(file.path == "-" ? "/dev/stdin" : file.path, *arguments.rejects,
@@ -209,7 +209,7 @@ absl::Status Load(const LoadArguments& arguments) {
   const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - 2 * share};
 
   // A mistyped file name should not leave a new, empty lake behind.
-  HEADRACE_RETURN_IF_ERROR(formats::ListFiles(arguments.files).status());
+  HEADRACE_RETURN_IF_ERROR(formats::ListFiles(arguments.files, options.s3_endpoint).status());
   Watcher watcher;
   HEADRACE_RETURN_IF_ERROR(watcher.Watch(arguments, options));
   if (arguments.dry_run) return DryRun(arguments, options, watcher);
@@ -241,7 +241,7 @@ absl::Status Load(const LoadArguments& arguments) {
 Command LoadCommand() {
   const auto arguments = std::make_shared<LoadArguments>();
   std::vector<Option> options = {
-      {"FILE", "", "Files or folders, loaded in this order; - is standard input", &arguments->files, true},
+      {"FILE", "", "Files, folders or s3:// paths, in order; - is standard input", &arguments->files, true},
       {"--table", "TABLE", "The table, created from the files if it is missing", &arguments->table, true},
   };
   arguments->destination.Declare(options);

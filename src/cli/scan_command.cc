@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/lake_location.h"
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "columnar/names.h"
@@ -25,7 +26,7 @@ namespace {
 
 struct Arguments {
   std::string table;
-  std::string lake;
+  LakeLocation lake;
   std::optional<std::string> snapshot;
   std::string format = "table";
   std::optional<std::string> columns;
@@ -119,7 +120,7 @@ absl::Status Scan(const Arguments& arguments) {
     options.where = *filter;
     options.report = std::make_shared<ScanReport>();
   }
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   std::signal(SIGPIPE, SIG_IGN);
   const absl::Status status = PrintRows(*lake, arguments, options);
   if (const ScanReport* report = options.report.get(); report != nullptr && status.ok()) {
@@ -134,7 +135,7 @@ absl::Status Scan(const Arguments& arguments) {
 
 Command ScanCommand() {
   const auto arguments = std::make_shared<Arguments>();
-  return {
+  Command command = {
       .name = "scan",
       .summary = "Print a table's rows, now or at an earlier snapshot",
       .footer = R"(Rows come in the order in which they were loaded, or file by file if the table is sorted.
@@ -147,7 +148,7 @@ Examples:
   headrace scan orders --lake ./lake --columns id,total --where 'total >= 100' --limit 10
   headrace scan orders --lake ./lake --format parquet > orders.parquet)",
       .options = {{"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true},
-                  {"--lake", "DIR", "The lake's folder", &arguments->lake, true},
+                  arguments->lake.Required(),
                   {"--snapshot", "N", "Read the table as it was at this snapshot", &arguments->snapshot},
                   {"--columns", "A,B,...", "Only these columns, in this order", &arguments->columns},
                   {"--where", "COLUMN OP VALUE",
@@ -159,6 +160,7 @@ Examples:
                   {"--count", "", "Print only the number of rows", &arguments->count}},
       .run = [arguments] { return Scan(*arguments); },
   };
+  return arguments->lake.WithData(std::move(command));
 }
 
 }  // namespace headrace::cli

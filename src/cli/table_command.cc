@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/lake_location.h"
 #include "cli/text_table.h"
 #include "headrace/lake.h"
 #include "lake/schema/file_options.h"
@@ -19,7 +20,7 @@ namespace {
 
 struct TableArguments {
   std::string table;
-  std::string lake;
+  LakeLocation lake;
   std::string columns;
   std::vector<std::string> settings;
   std::optional<std::string> sorted_by;
@@ -70,7 +71,7 @@ absl::Status Create(const TableArguments& arguments) {
   if (const auto name = lake::TableName::Parse(arguments.table); !name.ok())
     return WrongCall(MessageOf(name.status()));
 
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake, {.create_if_missing = true}));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open({.create_if_missing = true}));
   HEADRACE_RETURN_IF_ERROR(lake->CreateTable(arguments.table, columns, options, {order}));
   Say("created table " + Quoted(arguments.table));
   return absl::OkStatus();
@@ -97,14 +98,14 @@ absl::Status Alter(const TableArguments& arguments) {
              arguments.widen.empty() && arguments.settings.empty()) {
     return WrongCall("say what to change (see `headrace table alter --help`)");
   }
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_RETURN_IF_ERROR(lake->AlterTable(arguments.table, change));
   Say("altered table " + Quoted(arguments.table));
   return absl::OkStatus();
 }
 
 absl::Status Show(const TableArguments& arguments) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const TableInfo info, lake->DescribeTable(arguments.table));
   const absl::StatusOr<uint64_t> rows = lake->Count(arguments.table, {.snapshot = info.snapshot});
   if (!absl::IsUnimplemented(rows.status())) HEADRACE_RETURN_IF_ERROR(rows.status());
@@ -134,7 +135,7 @@ absl::Status Show(const TableArguments& arguments) {
 }
 
 absl::Status List(const TableArguments& arguments) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, lake->ListTables());
   std::string text;
   for (const std::string& name : names) absl::StrAppend(&text, Printable(name), "\n");
@@ -142,7 +143,7 @@ absl::Status List(const TableArguments& arguments) {
 }
 
 absl::Status Drop(const TableArguments& arguments) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_RETURN_IF_ERROR(lake->DropTable(arguments.table));
   Say("dropped table " + Quoted(arguments.table));
   return absl::OkStatus();
@@ -153,7 +154,7 @@ absl::Status Drop(const TableArguments& arguments) {
 Command TableCommand() {
   const auto arguments = std::make_shared<TableArguments>();
   const Option table = {"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true};
-  const Option lake = {"--lake", "DIR", "The lake's folder", &arguments->lake, true};
+  const Option lake = arguments->lake.Required();
   const Option set = {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings};
   const Option sorted_by = {"--sorted-by", "SQL", "COLUMN [ASC|DESC] [NULLS FIRST|LAST], separated by commas",
                             &arguments->sorted_by};
@@ -206,7 +207,7 @@ Example:
            set},
       .run = [arguments] { return Alter(*arguments); },
   };
-  return {
+  Command command = {
       .name = "table",
       .summary = "Create, alter, show, list or drop the tables of a lake",
       .subcommands =
@@ -226,6 +227,7 @@ Example:
             .options = {table, lake},
             .run = [arguments] { return Drop(*arguments); }}},
   };
+  return arguments->lake.WithData(std::move(command));
 }
 
 }  // namespace headrace::cli

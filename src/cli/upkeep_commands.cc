@@ -16,7 +16,7 @@ namespace {
 
 struct LakeArguments {
   std::optional<std::string> table;
-  std::string lake;
+  LakeLocation lake;
   std::string memory = "1GB";
   std::optional<std::string> threads;
   std::string limit = "1000";
@@ -51,7 +51,7 @@ absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
   }
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> tables,
                             arguments.table ? std::vector{*arguments.table} : lake->ListTables());
   const Interrupt interrupt;
@@ -73,7 +73,7 @@ absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
 absl::Status PrintSnapshots(const LakeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const int64_t limit,
                             ParseInteger("--limit", arguments.limit, 1, std::numeric_limits<int32_t>::max()));
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(std::vector<SnapshotInfo> snapshots, lake->ListSnapshots(limit + 1));
   if (std::ssize(snapshots) > limit) {
     snapshots.erase(snapshots.begin());
@@ -91,7 +91,7 @@ absl::Status PrintSnapshots(const LakeArguments& arguments) {
 absl::Status ExpireSnapshots(const LakeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const UpkeepOptions options,
                             (UpkeepArguments{arguments.retain, arguments.keep_files}.Read()));
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const ExpireResult result, lake->Expire(options.expire));
   Say(absl::StrCat(
       "expired ", Counted(result.snapshots, "snapshot"), arguments.retain ? "" : " (no --retain was given)",
@@ -102,7 +102,7 @@ absl::Status ExpireSnapshots(const LakeArguments& arguments) {
 }
 
 absl::Status CheckFiles(const LakeArguments& arguments) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(arguments.lake));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> faults, lake->Check());
   for (const std::string& fault : faults) HEADRACE_RETURN_IF_ERROR(Print(fault + "\n"));
   return faults.empty() ? Print("ok\n")
@@ -113,13 +113,13 @@ absl::Status CheckFiles(const LakeArguments& arguments) {
 
 std::vector<Command> UpkeepCommands() {
   const auto arguments = std::make_shared<LakeArguments>();
-  const Option lake = {"--lake", "DIR", "The lake's folder", &arguments->lake, true};
+  const Option lake = arguments->lake.Required();
   const std::vector<Option> rewriting = {
       {"TABLE", "", "The table, as NAME or SCHEMA.NAME (default: all)", &arguments->table},
       lake,
       {"--memory", "SIZE", "The most memory to sort in; the rest goes to disk", &arguments->memory},
       {"--threads", "N", "Threads that read, sort and write (default: one per core)", &arguments->threads}};
-  return {
+  std::vector<Command> commands = {
       {.name = "flush",
        .summary = "Move inlined rows from the catalog to Parquet files",
        .footer = "It runs beside loads, and changes no row of any snapshot.",
@@ -158,6 +158,8 @@ Examples:
        .options = {lake},
        .run = [arguments] { return CheckFiles(*arguments); }},
   };
+  for (Command& command : commands) arguments->lake.DeclareData(command.options);
+  return commands;
 }
 
 }  // namespace headrace::cli

@@ -9,6 +9,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/filesystem/type_fwd.h>
 #include <arrow/io/type_fwd.h>
+#include <arrow/type_fwd.h>
 
 namespace headrace {
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <deque>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -15,6 +16,7 @@
 #include <arrow/io/compressed.h>
 #include <arrow/io/file.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/future.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
@@ -49,6 +51,48 @@ class DescriptorStream : public SequentialStream {
   const std::stop_token stop_;
 };
 
+// Keeps a few requests ahead of its reader. They start small, since it may want only the file's first bytes.
+class ObjectStream : public SequentialStream {
+ public:
+  ObjectStream(std::shared_ptr<arrow::io::RandomAccessFile> file, int64_t size, std::stop_token stop)
+      : file_(std::move(file)), size_(size), stop_(std::move(stop)) {}
+
+ private:
+  static constexpr int64_t kFirstBytes = 64 << 10;
+  static constexpr int64_t kMostBytes = 4 << 20;
+  static constexpr size_t kRequests = 4;
+
+  arrow::Result<int64_t> ReadSome(int64_t size, char* out) override {
+    if (rest_.empty()) {
+      while (asked_ < size_ && requests_.size() < (piece_ ? kRequests : 1)) {
+        const int64_t length = std::min(std::clamp(4 * asked_, kFirstBytes, kMostBytes), size_ - asked_);
+        requests_.emplace_back(file_->ReadAsync(asked_, length), length);
+        asked_ += length;
+      }
+      if (requests_.empty()) return 0;
+      const auto& [request, length] = requests_.front();
+      while (!request.Wait(/*seconds=*/0.05)) {
+        if (stop_.stop_requested()) return arrow::Status::Cancelled("reading was stopped");
+      }
+      ARROW_ASSIGN_OR_RAISE(piece_, request.result());
+      if (piece_->size() != length) return arrow::Status::IOError("it is shorter than it was");
+      rest_ = std::string_view(*piece_);
+      requests_.pop_front();
+    }
+    const size_t count = rest_.copy(out, size);
+    rest_.remove_prefix(count);
+    return static_cast<int64_t>(count);
+  }
+
+  const std::shared_ptr<arrow::io::RandomAccessFile> file_;
+  const int64_t size_;
+  const std::stop_token stop_;
+  int64_t asked_ = 0;
+  std::deque<std::pair<arrow::Future<std::shared_ptr<arrow::Buffer>>, int64_t>> requests_;
+  std::shared_ptr<arrow::Buffer> piece_;
+  std::string_view rest_;  // Of that piece.
+};
+
 class InflatingStream : public SequentialStream {
  public:
   static arrow::Result<std::shared_ptr<SequentialStream>> Make(arrow::Compression::type type,
@@ -74,7 +118,7 @@ arrow::Compression::type CompressionOf(std::string_view start) {
   return arrow::Compression::UNCOMPRESSED;
 }
 
-arrow::Result<std::shared_ptr<arrow::io::ReadableFile>> CopyToTemporaryFile(SequentialStream& stream) {
+arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> CopyToTemporaryFile(SequentialStream& stream) {
   std::error_code no_folder;
   std::string path = std::filesystem::temp_directory_path(no_folder) / "headrace-XXXXXX";
   const int fd = no_folder ? -1 : mkostemp(path.data(), O_CLOEXEC);
@@ -139,13 +183,19 @@ void SequentialStream::Unread(std::string_view bytes) {
 }
 
 absl::StatusOr<Input> Input::Open(const SourceFile& file, std::stop_token stop) {
-  // Without O_NONBLOCK, opening a named pipe would wait for its writer beyond the reach of `stop`.
-  const int fd = file.path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                  : open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + file.name);
   Input input;
   input.file_ = file;
-  input.plain_ = input.stored_ = std::make_shared<DescriptorStream>(fd, file.regular, std::move(stop));
+  if (file.s3) {
+    HEADRACE_ASSIGN_OR_RETURN(auto object, input.Named(OpenAtAnyOffset(file)));
+    input.stored_ = std::make_shared<ObjectStream>(std::move(object), file.size, std::move(stop));
+  } else {
+    // Without O_NONBLOCK, opening a named pipe would wait for its writer beyond the reach of `stop`.
+    const int fd = file.path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + file.name);
+    input.stored_ = std::make_shared<DescriptorStream>(fd, file.regular, std::move(stop));
+  }
+  input.plain_ = input.stored_;
   HEADRACE_ASSIGN_OR_RETURN(const std::string_view start, input.Named(input.stored_->Peek(4)));
   if (const auto type = CompressionOf(start); type != arrow::Compression::UNCOMPRESSED) {
     HEADRACE_ASSIGN_OR_RETURN(input.plain_, input.Named(InflatingStream::Make(type, input.stored_)));
@@ -162,8 +212,7 @@ void Input::DecodeText(Encoding encoding) {
 Encoding Input::encoding() const { return decoding_->encoding(); }
 
 absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Input::Seekable() const {
-  return Named(file_.regular && plain_ == stored_ ? arrow::io::ReadableFile::Open(file_.path)
-                                                  : CopyToTemporaryFile(*plain_));
+  return Named(file_.regular && plain_ == stored_ ? OpenAtAnyOffset(file_) : CopyToTemporaryFile(*plain_));
 }
 
 absl::Status Input::Named(const arrow::Status& status) const {

@@ -161,7 +161,8 @@ absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>
                                   const FileOptions& options) {
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
     HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, formats::ToReadOptions(options));
-    HEADRACE_ASSIGN_OR_RETURN(std::vector<formats::SourceFile> files, formats::ListFiles(paths));
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<formats::SourceFile> files,
+                              formats::ListFiles(paths, options.s3_endpoint));
     if (spec.label.empty()) {
       spec.label = RandomId();
     } else if (spec.fingerprint.empty() && formats::TotalSize(files)) {

@@ -51,7 +51,8 @@ absl::StatusOr<FilePreview> PreviewFiles(const std::vector<std::string>& paths,
                                          std::shared_ptr<arrow::Schema> table, const FileOptions& options) {
   return CatchExceptions("reading files", [&]() -> absl::StatusOr<FilePreview> {
     HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, formats::ToReadOptions(options));
-    HEADRACE_ASSIGN_OR_RETURN(std::vector<formats::SourceFile> files, formats::ListFiles(paths));
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<formats::SourceFile> files,
+                              formats::ListFiles(paths, options.s3_endpoint));
     formats::FileScan scan(std::move(files), std::move(read), options);
     return formats::Preview(scan, table);
   });

@@ -4,11 +4,15 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
+#include <arrow/filesystem/type_fwd.h>
+#include <arrow/io/type_fwd.h>
+#include <arrow/type_fwd.h>
 
 namespace headrace::formats {
 
@@ -18,10 +22,15 @@ struct SourceFile {
   bool regular = false;  // It can be read again, and at any offset. The fields below need this.
   uint64_t size = 0;
   timespec modified{};
+  std::shared_ptr<arrow::fs::FileSystem> s3;  // Set if it is there.
 };
 
 // Replaces each folder by its files, and checks that every file can be read.
-absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths);
+absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths,
+                                                  const std::string& s3_endpoint = "");
+
+// For a regular file.
+arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> OpenAtAnyOffset(const SourceFile& file);
 
 // Unset unless every file is regular.
 std::optional<uint64_t> TotalSize(const std::vector<SourceFile>& files);

@@ -52,8 +52,8 @@ absl::StatusOr<std::string> NormalDataPath(const std::string& path) {
   return AbsoluteFolder(path);
 }
 
-absl::StatusOr<std::shared_ptr<const Storage>> StorageFor(const std::string& data_path,
-                                                          const LakeOptions& options) {
+absl::StatusOr<std::shared_ptr<const FileStore>> StorageFor(const std::string& data_path,
+                                                            const LakeOptions& options) {
   return IsOnS3(data_path) ? S3Storage(options.s3_endpoint) : LocalStorage();
 }
 

@@ -21,7 +21,7 @@ struct Site {
   std::string attach_statement;
   std::string data_path;
   std::string lake_id;  // Set only if the lake is shared.
-  std::shared_ptr<const Storage> storage;
+  std::shared_ptr<const FileStore> storage;
 };
 
 struct Store {
@@ -41,7 +41,7 @@ struct Store {
   // folder.
   const bool is_shared;
   const std::string staging_path;
-  const std::shared_ptr<const Storage> storage;
+  const std::shared_ptr<const FileStore> storage;
   Catalog catalog;
   Leases leases;
   LabelLog labels;

@@ -4,11 +4,13 @@ import contextlib
 import importlib.util
 import sqlite3
 
+import postgres_catalog
 import pytest
 
 
 class Oracle:
-    def __init__(self, module, folder):
+    def __init__(self, module, folder, uri):
+        self.uri = uri
         self.module = module
         self.folder = folder
 
@@ -24,13 +26,23 @@ class Oracle:
         return lake.duck.execute(select).to_arrow_table()
 
     def catalog(self, sql):
+        if self.uri:
+            return postgres_catalog.query(self.uri, sql)
         with contextlib.closing(sqlite3.connect(self.folder / "catalog.sqlite", autocommit=True)) as db:
             return db.execute(sql).fetchall()
 
 
 @pytest.fixture
-def oracle(shared, tmp_path):
+def oracle(shared, headrace):
     spec = importlib.util.spec_from_file_location("read_lake", shared / "ducklake/read_lake.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return Oracle(module, tmp_path / "lake")
+    if headrace.catalog:
+
+        class Copied(module.Lake):
+            def __init__(self, folder):
+                postgres_catalog.copy_to_sqlite(headrace.catalog, folder / "catalog.sqlite")
+                super().__init__(folder)
+
+        module.Lake = Copied
+    return Oracle(module, headrace.folder / "lake", headrace.catalog)

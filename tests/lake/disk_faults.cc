@@ -64,6 +64,7 @@ int fsync(int fd) { CALL_UNLESS(Fails(fd, false), fsync, fd); }
 int fdatasync(int fd) { CALL_UNLESS(Fails(fd, false), fdatasync, fd); }
 int mkdir(const char* path, mode_t mode) noexcept { CALL_UNLESS(Fails(path, true), mkdir, path, mode); }
 int rename(const char* from, const char* to) noexcept { CALL_UNLESS(Fails(to, true), rename, from, to); }
+int link(const char* from, const char* to) noexcept { CALL_UNLESS(Fails(to, true), link, from, to); }
 int unlink(const char* path) noexcept { CALL_UNLESS(Fails(path, false), unlink, path); }
 
 }  // extern "C"

@@ -46,6 +46,7 @@ def test_a_table_is_created_shown_listed_and_dropped(headrace):
         (("table", "create", "t", "--columns", "a INT", "--set", "parquet_compression=zip"), 2, "must be"),
     ],
 )
+@pytest.mark.catalogs("sqlite")
 def test_a_mistake_is_named_and_creates_no_lake(headrace, arguments, code, message):
     assert message in headrace.fails(*arguments, *LAKE, code=code)
     assert not (headrace.folder / "lake").exists()
@@ -125,7 +126,7 @@ def test_check_finds_a_missing_a_cut_and_a_miscounted_file(headrace, oracle):
         headrace.load(headrace.write("in.csv", "n\n1\n"))
     files = [
         oracle.folder / "data/main/t" / name
-        for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")
+        for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file ORDER BY data_file_id")
     ]
     files[0].unlink()
     files[1].write_bytes(files[1].read_bytes()[:50])
@@ -138,6 +139,7 @@ def test_check_finds_a_missing_a_cut_and_a_miscounted_file(headrace, oracle):
     assert files[0].name in headrace.fails("compact", "t", *LAKE)
 
 
+@pytest.mark.catalogs("sqlite")
 def test_serve_says_how_to_attach_and_flushes_and_expires_by_itself(headrace, oracle):
     server = headrace.serve("--flush-after", "0", "--retain", "0")
     catalog = oracle.folder.resolve() / "catalog.sqlite"

@@ -6,6 +6,7 @@ import io
 import shutil
 import sqlite3
 
+import postgres_catalog
 import pytest
 
 LAKE = ("--lake", "lake")
@@ -18,6 +19,10 @@ def copy_lake(shared, headrace):
         shutil.copytree(source / "data", headrace.folder / "lake/data", copy_function=shutil.copyfile)
         with contextlib.closing(sqlite3.connect(headrace.folder / "lake/catalog.sqlite")) as db:
             db.executescript("PRAGMA synchronous = OFF;" + (source / "catalog.sql").read_text())
+            if headrace.catalog:
+                data = f"{headrace.folder.resolve()}/lake/data/"
+                db.execute("UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path'", [data])
+                postgres_catalog.copy_from_sqlite(db, headrace.catalog)
         return source
 
     return copy
@@ -102,6 +107,7 @@ def test_a_load_follows_renames_and_defaults(headrace, oracle, copy_lake):
     assert oracle.problems() == []
 
 
+@pytest.mark.catalogs("sqlite", "postgres")
 def test_a_load_widens_duckdbs_bounds_and_replace_ends_inlined_rows(headrace, oracle, copy_lake):
     copy_lake("types")
     headrace.write("in.csv", "f32,d18,day,tstz,text\n7.5,123.5,2000-01-01,2030-01-01 00:00:00Z,zz\n")
@@ -121,6 +127,7 @@ def test_a_partitioned_table_is_not_written(headrace, copy_lake):
         assert 'partitioning by "bucket(4)"' in headrace.fails(*command, *LAKE)
 
 
+@pytest.mark.catalogs("sqlite")
 def test_duckdbs_text_for_rare_inlined_values_is_read_or_named(headrace, oracle, copy_lake):
     copy_lake("types")
     values = [

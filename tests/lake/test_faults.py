@@ -57,6 +57,7 @@ SCENARIOS = {
 
 @pytest.mark.parametrize("kind", ["kill", "full"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.catalogs("sqlite")
 def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, kind, scenario):
     before, broken, after = SCENARIOS[scenario]
     lake, start = oracle.folder, headrace.folder / "start"
@@ -112,6 +113,7 @@ CHORES = {
 
 @pytest.mark.parametrize("kind", ["kill", "full"])
 @pytest.mark.parametrize("chore", CHORES)
+@pytest.mark.catalogs("sqlite")
 def test_a_fault_at_any_step_of_upkeep_changes_no_snapshot(headrace, oracle, kind, chore):
     before, broken = CHORES[chore]
     lake, start = oracle.folder, headrace.folder / "start"

@@ -41,7 +41,7 @@ class Model:
 
     def note(self):
         for (snapshot,) in self.oracle.catalog(
-            "SELECT snapshot_id FROM ducklake_snapshot WHERE snapshot_id > 0"
+            "SELECT snapshot_id FROM ducklake_snapshot WHERE snapshot_id > 0 ORDER BY 1"
         ):
             rows = [{name: row.get(c) for c, (name, _) in self.columns.items()} for row in self.rows]
             self.snapshots.setdefault(snapshot, (rows, bool(self.sort)))

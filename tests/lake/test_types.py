@@ -94,6 +94,7 @@ def test_every_reader_sees_the_rows_that_were_loaded(headrace, oracle, distinct,
         assert oracle.problems() == []
 
 
+@pytest.mark.catalogs("sqlite", "postgres")
 def test_every_type_is_inlined_sorted_and_filtered_as_duckdb_does(headrace, oracle):
     rng = random.Random(1)
     kinds = [kind for kind in KINDS if not pa.types.is_nested(kind)]
@@ -161,7 +162,9 @@ def test_arrows_other_layouts_become_plain_columns(headrace, oracle):
         (pa.array([decimal.Decimal("12e2")] * 4, pa.decimal128(3, -2)), "decimal(5,0)", [1200] * 4),
     ]  # fmt: skip
     load(headrace, pa.table([case[0] for case in cases], [f"c{i}" for i in range(len(cases))]))
-    kinds = oracle.catalog("SELECT column_type FROM ducklake_column WHERE parent_column IS NULL")
+    kinds = oracle.catalog(
+        "SELECT column_type FROM ducklake_column WHERE parent_column IS NULL ORDER BY column_id"
+    )
     assert kinds == [(case[1],) for case in cases]
     assert [column.to_pylist() for column in oracle.query("FROM rows")] == [case[2] for case in cases]
     assert oracle.problems() == []
@@ -192,7 +195,7 @@ def test_bounds_hold_for_awkward_values(headrace, oracle):
         {"f": [math.nan, math.nan], "s": ["a", "b"], "i": [None, None], "d": [0, 0]},
     ]
     schema = pa.schema({"f": pa.float64(), "s": pa.string(), "i": pa.int64(), "d": pa.date32()})
-    stats = "SELECT min_value, max_value, contains_null, contains_nan FROM ducklake_table_column_stats"
+    stats = "SELECT min_value, max_value, contains_null, contains_nan FROM ducklake_table_column_stats ORDER BY column_id"
     headrace.run("table", "create", "other", "--lake", "lake", "--columns", "a INT")
     oracle.catalog("INSERT INTO ducklake_metadata VALUES ('data_inlining_row_limit', '0', NULL, NULL)")
     for number, columns in enumerate(loads):

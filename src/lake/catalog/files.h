@@ -12,7 +12,7 @@
 
 namespace headrace::lake {
 
-class Storage;
+class FileStore;
 
 // Gives the files' rows the table's next row ids, in this order.
 absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
@@ -72,7 +72,7 @@ struct ListedFile {
   std::optional<RowLayout> layout;
   ListedDeletes deletes;
   std::optional<ColumnStats> stats;  // Of the column that was asked for. A count is -1 if it is not known.
-  std::shared_ptr<const Storage> storage;  // Set by Store::Locate.
+  std::shared_ptr<const FileStore> storage;  // Set by Store::Locate.
 };
 
 // By id.

@@ -24,7 +24,7 @@ using parquet::arrow::FileReader;
 // For each column that is open. Every read of S3 is a request.
 constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
 
-absl::Status WithParquet(const Storage* storage, const std::string& path,
+absl::Status WithParquet(const FileStore* storage, const std::string& path,
                          absl::FunctionRef<absl::Status(FileReader&)> use) {
   return CannotRead(path, CatchExceptions("the Parquet reader", [&]() -> absl::Status {
                       HEADRACE_ASSIGN_OR_RETURN(const auto file, OpenParquet(storage, path));
@@ -62,7 +62,7 @@ absl::Status ReadPositions(FileReader& reader, const ListedFile& file, int64_t s
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const Storage* storage, const std::string& path) {
+absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const FileStore* storage, const std::string& path) {
   if (storage == nullptr) return absl::InternalError("the file has not been located");
   HEADRACE_ASSIGN_OR_RETURN(const auto input, storage->Open(path));
   parquet::ReaderProperties properties;
@@ -128,7 +128,7 @@ absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t
   return positions;
 }
 
-absl::StatusOr<int64_t> CountStoredRows(const Storage& storage, const std::string& path) {
+absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::string& path) {
   int64_t rows = 0;
   HEADRACE_RETURN_IF_ERROR(WithParquet(&storage, path, [&](FileReader& reader) {
     rows = reader.parquet_reader()->metadata()->num_rows();

@@ -15,7 +15,7 @@ class FileReader;
 namespace headrace::lake {
 
 // The reader's calls may throw. Unlike the others, this error lacks the path.
-absl::StatusOr<std::unique_ptr<parquet::arrow::FileReader>> OpenParquet(const Storage* storage,
+absl::StatusOr<std::unique_ptr<parquet::arrow::FileReader>> OpenParquet(const FileStore* storage,
                                                                         const std::string& path);
 absl::Status CannotRead(const std::string& path, const absl::Status& cause);
 
@@ -30,6 +30,6 @@ absl::Status ProbeLayout(ListedFile& file);
 absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t snapshot);
 
 // The rows that the footer counts.
-absl::StatusOr<int64_t> CountStoredRows(const Storage& storage, const std::string& path);
+absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::string& path);
 
 }  // namespace headrace::lake

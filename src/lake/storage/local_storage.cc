@@ -21,7 +21,7 @@ class NewLocalFile final : public NewFile {
   Handle handle_;
 };
 
-class Folders final : public Storage {
+class Folders final : public FileStore {
  public:
   bool is_remote() const override { return false; }
 
@@ -49,6 +49,6 @@ class Folders final : public Storage {
 
 }  // namespace
 
-std::shared_ptr<const Storage> LocalStorage() { return std::make_shared<Folders>(); }
+std::shared_ptr<const FileStore> LocalStorage() { return std::make_shared<Folders>(); }
 
 }  // namespace headrace::lake

@@ -69,7 +69,7 @@ class Upload final : public NewFile {
   int64_t size_ = 0;
 };
 
-class Buckets final : public Storage {
+class Buckets final : public FileStore {
  public:
   explicit Buckets(std::shared_ptr<arrow::fs::FileSystem> s3) : s3_(std::move(s3)) {}
 
@@ -134,7 +134,7 @@ class Buckets final : public Storage {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Storage>> S3Storage(const std::string& endpoint) {
+absl::StatusOr<std::shared_ptr<const FileStore>> S3Storage(const std::string& endpoint) {
   HEADRACE_ASSIGN_OR_RETURN(auto s3, ConnectToS3(endpoint));
   return std::make_shared<Buckets>(std::move(s3));
 }

@@ -26,9 +26,9 @@ class NewFile {
 
 // Thread-safe. Paths are absolute, and those of folders end in "/". Errors name the path, and are never
 // InvalidArgument or NotFound, which would blame a load or its table.
-class Storage {
+class FileStore {
  public:
-  virtual ~Storage() = default;
+  virtual ~FileStore() = default;
 
   // Whether each call waits for the network, and so has no place in a transaction.
   virtual bool is_remote() const = 0;
@@ -57,9 +57,9 @@ class Storage {
   virtual absl::Status SyncFolder(const std::string& folder) const = 0;
 };
 
-std::shared_ptr<const Storage> LocalStorage();
+std::shared_ptr<const FileStore> LocalStorage();
 
 // `endpoint` is as in LakeOptions.
-absl::StatusOr<std::shared_ptr<const Storage>> S3Storage(const std::string& endpoint);
+absl::StatusOr<std::shared_ptr<const FileStore>> S3Storage(const std::string& endpoint);
 
 }  // namespace headrace::lake

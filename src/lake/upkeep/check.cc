@@ -23,7 +23,7 @@ struct ClaimedFile {
   bool encrypted = false;
 };
 
-absl::Status CheckOneFile(const Storage& storage, const ClaimedFile& file) {
+absl::Status CheckOneFile(const FileStore& storage, const ClaimedFile& file) {
   const auto differs = [&](int64_t actual, std::string_view what, int64_t claimed) {
     return absl::DataLossError(
         absl::StrCat(Printable(file.path), " has ", actual, " ", what, ", and the catalog says ", claimed));

@@ -24,7 +24,7 @@ std::string LeaseName(const std::string& id) { return "staging/" + id; }
 
 absl::Status CopyToTable(const Store& store, const std::string& id, const std::string& table_folder,
                          std::span<const DataFile> files) {
-  const Storage& storage = *store.storage;
+  const FileStore& storage = *store.storage;
   const std::string note_path = StagingFolder(store, id).append(kNotePrefix) + RandomId();
   HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Create(note_path));
   HEADRACE_RETURN_IF_ERROR(note->Append(table_folder));
@@ -40,7 +40,7 @@ absl::Status CopyToTable(const Store& store, const std::string& id, const std::s
 
 // The load can no longer commit, so the catalog has the last word on each of its files.
 absl::Status ClearAway(Store& store, const std::string& id) {
-  const Storage& storage = *store.storage;
+  const FileStore& storage = *store.storage;
   const std::string folder = StagingFolder(store, id);
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, storage.List(folder));
   std::set<std::string> table_folders;

@@ -1,0 +1,28 @@
+#include "cli/lake_location.h"
+
+namespace headrace::cli {
+
+Option LakeLocation::Required() {
+  return {"--lake", "LAKE", "The lake's folder, or its catalog's postgresql:// URI", &location, true};
+}
+
+void LakeLocation::DeclareData(std::vector<Option>& options) {
+  options.push_back(
+      {"--data", "PATH", "Where a new lake keeps its files: a folder, or s3://BUCKET/PREFIX", &data});
+  options.push_back(
+      {"--s3-endpoint", "URL", "For s3:// paths (default: AWS_ENDPOINT_URL, or else AWS)", &s3_endpoint});
+}
+
+Command LakeLocation::WithData(Command command) {
+  if (command.run) DeclareData(command.options);
+  for (Command& subcommand : command.subcommands) subcommand = WithData(std::move(subcommand));
+  return command;
+}
+
+absl::StatusOr<std::shared_ptr<Lake>> LakeLocation::Open(LakeOptions options) const {
+  options.data_path = data;
+  options.s3_endpoint = s3_endpoint;
+  return Lake::Open(location, std::move(options));
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,28 @@
+// The options that say where a lake is.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "headrace/lake.h"
+
+namespace headrace::cli {
+
+struct LakeLocation {
+  // --lake, for a command that needs it.
+  Option Required();
+  // The options about the lake's files.
+  void DeclareData(std::vector<Option>& options);
+  // The same for a command, or for each of its subcommands.
+  Command WithData(Command command);
+
+  absl::StatusOr<std::shared_ptr<Lake>> Open(LakeOptions options = {}) const;
+
+  std::string location;
+  std::string data;
+  std::string s3_endpoint;
+};
+
+}  // namespace headrace::cli

@@ -1,0 +1,139 @@
+"""A lake whose catalog is in a real PostgreSQL."""
+
+import contextlib
+import itertools
+import threading
+
+import pytest
+from loopback import tcp_proxy
+from postgres_catalog import Session, query
+from scenes import counting, numbers, run_lake_test, wait_until
+
+pytestmark = pytest.mark.catalogs("postgres")
+LAKE = ("--lake", "lake")
+
+
+@contextlib.contextmanager
+def server_behind(headrace, postgres, edit, *arguments):
+    """A server that reaches the catalog through a proxy."""
+    direct = headrace.catalog
+    with tcp_proxy([postgres.address], edit) as address:
+        headrace.catalog = direct.replace(postgres.address, address)
+        server = headrace.serve(*arguments)
+        headrace.catalog = direct
+        yield server
+        server.kill()
+
+
+def test_the_lakes_own_tests_pass(postgres, catalog):
+    run_lake_test("*", HEADRACE_TEST_POSTGRES=postgres.new_database())
+
+
+def test_only_a_new_lake_needs_its_data_path_and_no_other_is_taken(headrace):
+    load = ("load", numbers(headrace, 0, 600), "--table", "t", "--lake", headrace.catalog)
+    assert "there is no lake in postgresql://tester@127.0.0.1" in headrace.fails("scan", "t", *LAKE)
+    assert "give its data path (--data)" in headrace.fails(*load)
+    assert 'cannot start with "gs"' in headrace.fails(*load, "--data", "gs://bucket")
+    headrace.run(*load, "--data", "files")
+    headrace.run(*load)
+    assert len(list(headrace.folder.glob("files/main/t/*.parquet"))) == 2
+    assert f"its files are in {headrace.folder.resolve()}/files/, not in" in headrace.fails(
+        *load, "--data", "x"
+    )
+    (headrace.folder / "files").rename(headrace.folder / "unmounted")
+    assert "files/, which is missing" in headrace.fails(*load)
+
+
+def test_a_password_is_never_shown(headrace, postgres):
+    for uri in (
+        f"postgresql://tester:s3cret@{postgres.address}/none",
+        f"postgresql://tester@{postgres.address}/postgres?password=s3cret",
+        f"postgresql://tester:s3cret%zz@{postgres.address}/postgres",
+        f"postgresql://tester:a@s3cret@{postgres.address}/postgres",
+        f"postgresql://127.0.0.1:s3cret/a@{postgres.address}/postgres",
+        f"postgress://tester:s3cret@{postgres.address}/postgres",
+        "host=127.0.0.1 password=s3cret",
+    ):
+        assert "s3cret" not in headrace.fails("table", "list", "--lake", uri)
+    schema = headrace.catalog.split("%3D")[1]
+    headrace.catalog = headrace.catalog.replace("tester@", "tester:s3cret@")
+    assert headrace.serve().stdout.readline().decode() == (
+        f"ATTACH 'ducklake:postgres:host=127.0.0.1 port={postgres.port} dbname=postgres user=tester' AS lake "
+        f"(METADATA_SCHEMA '{schema}');\n"
+    )
+
+
+@pytest.mark.parametrize("rows", [2, 600])
+def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headrace, postgres, rows):
+    left = [-1]
+
+    def cut_once(data, _):
+        left[0] -= 1
+        return None if left[0] == 0 else data
+
+    with server_behind(headrace, postgres, cut_once) as server:
+        for step in itertools.count():
+            # A load after a cut prepares its statements anew, which would only make more steps.
+            for turn, countdown in enumerate([-1, step + 1]):
+                left[0] = countdown
+                receipt = headrace.load(
+                    numbers(headrace, (2 * step + turn) * rows, rows), "--server", server.address
+                )
+                assert not receipt["duplicate"]
+            if left[0] > 0:
+                break
+        left[0] = -1
+    assert step > 20
+    assert headrace.rows() == counting(2 * (step + 1) * rows)
+    assert headrace.run("check", *LAKE).stdout == "ok\n"
+
+
+def test_a_commit_that_loses_its_snapshot_to_another_program_starts_again(headrace, oracle):
+    headrace.load(numbers(headrace, 0, 600))
+    with contextlib.closing(Session(headrace.catalog)) as duckdb:
+        # As DuckDB commits: without Headrace's lock.
+        duckdb.execute(
+            "BEGIN; INSERT INTO ducklake_snapshot SELECT 2, now(), schema_version, next_catalog_id, next_file_id "
+            "FROM ducklake_snapshot WHERE snapshot_id = 1; "
+            "INSERT INTO ducklake_snapshot_changes VALUES (2, 'altered_table:1')"
+        )
+        load = headrace.start("load", numbers(headrace, 600, 600), "--table", "t", *LAKE, "--json")
+        wait_until(lambda: query(headrace.catalog, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        duckdb.execute("COMMIT")
+    assert b'"snapshot":3' in load.communicate()[0].replace(b" ", b"")
+    assert headrace.rows() == counting(1200)
+    assert oracle.problems() == []
+
+
+@pytest.mark.parametrize("where", ["between messages", "inside a message"])
+def test_a_writer_that_freezes_in_its_transaction_is_thrown_out(headrace, postgres, where):
+    frozen, thaw = threading.Event(), threading.Event()
+
+    def freeze_at_commit(data, to_server):
+        if to_server and b"COMMIT\0" in data and not frozen.is_set():
+            frozen.set()
+            if where == "inside a message":
+                return data[:-5]  # Without the Sync, before which PostgreSQL does not count it as idle.
+        if frozen.is_set():
+            thaw.wait()
+        return data
+
+    headrace.load(numbers(headrace, 0, 1))
+    # Its first transaction is that of its upkeep.
+    with server_behind(headrace, postgres, freeze_at_commit, "--lease", "1s"):
+        assert frozen.wait(120)
+        healthy = headrace.serve("--lease", "1s")
+        headrace.load(numbers(headrace, 1, 1), "--server", healthy.address)
+        thaw.set()
+    assert headrace.rows() == counting(2)
+
+
+def test_a_server_goes_on_after_the_database_has_closed_its_connections(headrace, postgres):
+    headrace.catalog += "&application_name=dropped"
+    server = headrace.serve()
+    for first in (0, 600, 1200):
+        headrace.load(numbers(headrace, first, 600), "--server", server.address)
+        postgres.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'dropped'"
+        )
+    assert headrace.rows() == counting(1800)

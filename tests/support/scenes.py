@@ -1,0 +1,33 @@
+"""Steps that the tests of shared lakes have in common."""
+
+import os
+import subprocess
+import time
+
+
+def lines(first, count):
+    return "".join(f"{n}\n" for n in range(first, first + count))
+
+
+def numbers(headrace, first, count):
+    """Writes a file whose column `n` counts, and returns its name."""
+    return headrace.write("in.csv", "n\n" + lines(first, count))
+
+
+def counting(count):
+    """What `headrace.rows()` is once such files have been loaded in order."""
+    return [[str(n)] for n in range(count)]
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < give_up
+        time.sleep(0.01)
+    return result
+
+
+def run_lake_test(pattern, **settings):
+    command = ["lake_test", "--gtest_brief=1", f"--gtest_filter={pattern}"]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, timeout=1200)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
