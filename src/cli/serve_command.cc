@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/database.h"
 #include "cli/interrupt.h"
+#include "cli/lake_location.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"
 #include "headrace/http.h"
@@ -23,7 +24,8 @@ namespace headrace::cli {
 namespace {
 
 struct ServeArguments {
-  std::string lake;
+  LakeLocation lake;
+  std::string lease = "30s";
   DatabaseArguments database;
   std::string listen = ServerOptions().listen;
   std::optional<std::string> http;
@@ -43,7 +45,7 @@ void Log(LogLevel level, std::string_view message) {
 }
 
 absl::Status Serve(const ServeArguments& arguments) {
-  const bool to_lake = !arguments.lake.empty();
+  const bool to_lake = !arguments.lake.location.empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
   if (!to_lake && arguments.upkeep.retain) return WrongCall("--retain needs --lake");
   // To the library, an empty address means not to listen at all.
@@ -52,6 +54,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
   HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseTime("--grace", arguments.grace));
+  HEADRACE_ASSIGN_OR_RETURN(const absl::Duration lease, ParseTime("--lease", arguments.lease));
   HEADRACE_ASSIGN_OR_RETURN(UpkeepOptions upkeep_options, arguments.upkeep.Read());
 
   const size_t quarter = options.memory_bytes / 4;
@@ -70,7 +73,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database, arguments.database.Open());
   std::shared_ptr<Lake> lake;
   if (to_lake) {
-    HEADRACE_ASSIGN_OR_RETURN(lake, Lake::Open(arguments.lake, {.create_if_missing = true}));
+    HEADRACE_ASSIGN_OR_RETURN(lake, arguments.lake.Open({.create_if_missing = true, .lease_time = lease}));
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
   } else {
     http_options.find_labels = std::bind_front(&AdbcSink::TablesOfLabels, database);
@@ -109,10 +112,12 @@ Logs to stderr. On SIGTERM or Ctrl-C it refuses new loads and finishes the open 
 
 Examples:
   headrace serve --lake ./lake --listen 127.0.0.1:7420
+  headrace serve --lake postgresql://headrace@db1/lake --data s3://bucket/lake
   headrace serve --adbc postgresql --uri postgresql://loader@localhost/shop)",
       .options =
           {
-              {"--lake", "DIR", "The lake's folder, created if it is missing", &arguments->lake},
+              {"--lake", "LAKE", "The lake's folder or postgresql:// URI; created if missing",
+               &arguments->lake.location},
               {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
               {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
               {"--memory", "SIZE", "The most memory to hold rows in, for loads and upkeep",
@@ -121,6 +126,9 @@ Examples:
           },
       .run = [arguments] { return Serve(*arguments); },
   };
+  arguments->lake.DeclareData(command.options);
+  command.options.push_back(
+      {"--lease", "TIME", "How long other servers wait for this one if it falls silent", &arguments->lease});
   arguments->database.Declare(command.options);
   arguments->upkeep.Declare(command.options);
   arguments->access.Declare(command.options);

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/lake_location.h"
 #include "cli/text_table.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"

@@ -93,8 +93,8 @@ def test_a_commit_that_loses_its_snapshot_to_another_program_starts_again(headra
     with contextlib.closing(Session(headrace.catalog)) as duckdb:
         # As DuckDB commits: without Headrace's lock.
         duckdb.execute(
-            "BEGIN; INSERT INTO ducklake_snapshot SELECT 2, now(), schema_version, next_catalog_id, next_file_id "
-            "FROM ducklake_snapshot WHERE snapshot_id = 1; "
+            "BEGIN; INSERT INTO ducklake_snapshot SELECT 2, now(), schema_version, next_catalog_id, "
+            "next_file_id FROM ducklake_snapshot WHERE snapshot_id = 1; "
             "INSERT INTO ducklake_snapshot_changes VALUES (2, 'altered_table:1')"
         )
         load = headrace.start("load", numbers(headrace, 600, 600), "--table", "t", *LAKE, "--json")

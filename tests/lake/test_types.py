@@ -195,7 +195,8 @@ def test_bounds_hold_for_awkward_values(headrace, oracle):
         {"f": [math.nan, math.nan], "s": ["a", "b"], "i": [None, None], "d": [0, 0]},
     ]
     schema = pa.schema({"f": pa.float64(), "s": pa.string(), "i": pa.int64(), "d": pa.date32()})
-    stats = "SELECT min_value, max_value, contains_null, contains_nan FROM ducklake_table_column_stats ORDER BY column_id"
+    stats = "SELECT min_value, max_value, contains_null, contains_nan FROM ducklake_table_column_stats"
+    stats += " ORDER BY column_id"
     headrace.run("table", "create", "other", "--lake", "lake", "--columns", "a INT")
     oracle.catalog("INSERT INTO ducklake_metadata VALUES ('data_inlining_row_limit', '0', NULL, NULL)")
     for number, columns in enumerate(loads):

@@ -1,4 +1,4 @@
-"""A catalog in PostgreSQL, and copies between it and SQLite, which is all that the independent reader takes."""
+"""A catalog in PostgreSQL, and copies between it and SQLite, which the independent reader needs."""
 
 import contextlib
 import ctypes
@@ -19,7 +19,7 @@ READERS = {
     23: int,
 }
 
-# The types that DuckDB's extension uses in PostgreSQL: by the name of a catalog column, and for inlined values.
+# The types that DuckDB's extension uses in PostgreSQL, for its own columns and for inlined values.
 CATALOG_TYPES = (
     dict.fromkeys(
         ["path_is_relative", "nulls_allowed", "contains_null", "contains_nan", "is_partition"], "boolean"
@@ -29,8 +29,8 @@ CATALOG_TYPES = (
 )
 INLINED_TYPES = {
     "boolean": "boolean", "int8": "smallint", "int16": "smallint", "int32": "integer", "int64": "bigint",
-    "uint8": "integer", "uint16": "integer", "uint32": "bigint", "float32": "real", "float64": "double precision",
-    "time": "time without time zone", "interval": "interval", "uuid": "uuid",
+    "uint8": "integer", "uint16": "integer", "uint32": "bigint", "float32": "real",
+    "float64": "double precision", "time": "time without time zone", "interval": "interval", "uuid": "uuid",
     "varchar": "bytea", "json": "bytea", "blob": "bytea",
 }  # fmt: skip
 
@@ -75,9 +75,10 @@ def inlined_columns(execute, table):
     table_id, version = table.split("_")[-2:]
     return dict(
         execute(
-            "SELECT column_name, column_type FROM ducklake_column c JOIN ducklake_schema_versions v USING (table_id) "
-            f"WHERE table_id = {table_id} AND schema_version = {version} AND parent_column IS NULL AND "
-            "c.begin_snapshot <= v.begin_snapshot AND (end_snapshot IS NULL OR end_snapshot > v.begin_snapshot)"
+            "SELECT column_name, column_type FROM ducklake_column c JOIN ducklake_schema_versions v "
+            f"USING (table_id) WHERE table_id = {table_id} AND schema_version = {version} "
+            "AND parent_column IS NULL AND c.begin_snapshot <= v.begin_snapshot "
+            "AND (end_snapshot IS NULL OR end_snapshot > v.begin_snapshot)"
         )
     )
 
@@ -102,8 +103,8 @@ def copy_to_sqlite(uri, path):
         tables = {}
         for table, *column in source.execute(
             "SELECT relname, attname, format_type(atttypid, atttypmod) FROM pg_class JOIN pg_attribute "
-            "ON attrelid = pg_class.oid WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r' "
-            "AND relname LIKE 'ducklake%' AND attnum > 0 ORDER BY attnum"
+            "ON attrelid = pg_class.oid WHERE relnamespace = current_schema()::regnamespace "
+            "AND relkind = 'r' AND relname LIKE 'ducklake%' AND attnum > 0 ORDER BY attnum"
         ):
             tables.setdefault(table, []).append(column)
         for table, columns in tables.items():

@@ -34,7 +34,7 @@ class PostgresConnection final : public Connection {
   absl::Status SetUp() {
     const std::pair<const char*, std::string> settings[] = {
         // How values are spelled.
-        {"TimeZone", "UTC"},
+        {"TimeZone", "GMT"},  // The one zone that needs no files.
         {"DateStyle", "ISO"},
         {"IntervalStyle", "postgres"},
         {"extra_float_digits", "3"},
@@ -80,13 +80,13 @@ class PostgresConnection final : public Connection {
   }
 
   absl::Status Execute(std::string_view sql, Cells parameters) override {
-    HEADRACE_RETURN_IF_ERROR(failure_);
+    HEADRACE_RETURN_IF_ERROR(error_);
     has_created_ |= sql.starts_with("CREATE");
     return Note(pipeline_->Queue(sql, parameters));
   }
 
   int64_t changes() override {
-    return failure_.ok() && Note(pipeline_->Finish()).ok() ? pipeline_->changes() : 0;
+    return error_.ok() && Note(pipeline_->Finish()).ok() ? pipeline_->changes() : 0;
   }
 
   absl::StatusOr<bool> HasTable(const std::string& name) override {
@@ -126,10 +126,10 @@ class PostgresConnection final : public Connection {
   void Rollback() override {
     if (!in_transaction_) return;
     // An error that has not been seen yet would make the server skip the ROLLBACK.
-    const bool failed = !pipeline_->Finish().ok() || !failure_.ok();
+    const bool failed = !pipeline_->Finish().ok() || !error_.ok();
     const bool waited_in_vain = failed && pipeline_->state() == kLockTimeout;
     in_transaction_ = false;
-    failure_ = absl::OkStatus();
+    error_ = absl::OkStatus();
     // Statements that were prepared for a table that is now gone may not fit the next of its name.
     is_spent_ = has_created_ || !pipeline_->Queue("ROLLBACK", {}).ok();
     pipeline_->Dispatch();
@@ -137,7 +137,7 @@ class PostgresConnection final : public Connection {
   }
 
   bool may_retry() const override {
-    return is_writer_ ? is_passing_ && !failure_.ok() : pipeline_->is_lost() && !has_answered_;
+    return is_writer_ ? is_passing_ && !error_.ok() : pipeline_->is_lost() && !has_answered_;
   }
   bool is_spent() const override { return is_spent_ || pipeline_->is_lost(); }
 
@@ -171,7 +171,7 @@ class PostgresConnection final : public Connection {
     is_passing_ = conflict || pipeline_->is_lost();
     if (conflict)
       status = absl::UnavailableError(absl::StrCat(status.message(), " (other writers were in the way)"));
-    return failure_ = status;
+    return error_ = status;
   }
 
   // PostgreSQL itself ends a transaction that is idle, but not one whose client froze in the middle of a
@@ -198,7 +198,7 @@ class PostgresConnection final : public Connection {
   bool is_writer_ = false;
   bool has_answered_ = false;
   bool has_created_ = false;
-  absl::Status failure_;
+  absl::Status error_;
   bool is_passing_ = false;  // The failure says nothing against the transaction itself.
 };
 

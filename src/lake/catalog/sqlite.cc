@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
@@ -21,6 +22,17 @@ namespace headrace::lake {
 namespace {
 
 constexpr size_t kMaxCachedStatements = 512;
+
+// A SQLite that was built with ICU changes other letters too.
+void LowerAscii(sqlite3_context* context, int, sqlite3_value** arguments) {
+  const auto* text = reinterpret_cast<const char*>(sqlite3_value_text(arguments[0]));
+  if (text == nullptr) return;
+  const int size = sqlite3_value_bytes(arguments[0]);
+  char* lower = static_cast<char*>(sqlite3_malloc(size + 1));
+  if (lower == nullptr) return sqlite3_result_error_nomem(context);
+  std::transform(text, text + size, lower, absl::ascii_tolower);
+  sqlite3_result_text(context, lower, size, sqlite3_free);
+}
 
 class SqliteConnection final : public Connection {
  public:
@@ -39,6 +51,10 @@ class SqliteConnection final : public Connection {
                                                                    std::numeric_limits<int>::max())));
     // A small commit changes a few bytes in each of six pages, and writes and syncs them whole.
     if (create) HEADRACE_RETURN_IF_ERROR(Run("PRAGMA page_size = 1024"));
+    if (sqlite3_create_function(db_, "lower", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, nullptr, LowerAscii,
+                                nullptr, nullptr) != SQLITE_OK) {
+      return Error();
+    }
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA synchronous = FULL"));
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA secure_delete = OFF"));
     // The log grows while a reader keeps an old view, and should not stay that large.
