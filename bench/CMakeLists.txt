@@ -1,10 +1,16 @@
 find_package(ArrowFlight CONFIG REQUIRED)
 
-headrace_program(bench_wire
-  SOURCES wire/loopback.cc wire/main.cc wire/run_flight.cc wire/run_headrace.cc wire/run_socket.cc wire/workload.cc
-  LINK headrace::columnar headrace::server ArrowFlight::arrow_flight_shared)
+add_library(bench_workload STATIC wire/compare.cc wire/workload.cc)
+headrace_configure(bench_workload)
+target_link_libraries(bench_workload PUBLIC headrace::columnar)
 
-headrace_program(bench_sleeping_head SOURCES sleeping_head.cc wire/workload.cc LINK headrace::columnar)
+headrace_program(bench_wire
+  SOURCES wire/loopback.cc wire/main.cc wire/run_flight.cc wire/run_headrace.cc wire/run_socket.cc
+  LINK bench_workload headrace::server ArrowFlight::arrow_flight_shared)
+
+headrace_program(bench_sleeping_head SOURCES sleeping_head.cc LINK bench_workload)
+
+headrace_program(bench_embed SOURCES embed.cc LINK bench_workload headrace::adbc headrace::server)
 
 headrace_program(bench_merge
   SOURCES merge/http_client.cc merge/main.cc merge/native_client.cc merge/postgres_client.cc

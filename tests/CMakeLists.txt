@@ -13,6 +13,7 @@ endfunction()
 
 headrace_test(core_test
   SOURCES
+    capi/capi_test.cc
     client/resume_test.cc
     client/servers_test.cc
     client/stamper_test.cc
@@ -33,8 +34,9 @@ headrace_test(core_test
     support/raw_peer.cc
     support/relay.cc
     support/rig.cc
+    testing/conformance_test.cc
     wire/frame_test.cc
-  LINK headrace::client headrace::merge headrace::server headrace::wire OpenSSL::Crypto)
+  LINK headrace::capi headrace::client headrace::merge headrace::server headrace::testing headrace::wire OpenSSL::Crypto)
 if(HEADRACE_SANITIZE)
   target_compile_definitions(core_test PRIVATE HEADRACE_DEFAULT_SEEDS=200)
 else()
@@ -55,6 +57,9 @@ if(NOT HEADRACE_CORE_ONLY)
       http/http_server_test.cc
       http/row_reader_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)
+  headrace_test(embed_test
+    SOURCES adbc/adbc_test.cc capi/arrow_test.cc
+    LINK headrace::adbc headrace::capi headrace::lake headrace::server headrace::testing)
   add_subdirectory(lake)
 endif()
 add_subdirectory(fuzz)

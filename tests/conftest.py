@@ -58,10 +58,10 @@ class Headrace:
         self.processes.append(process)
         return process
 
-    def serve(self, *arguments, address="127.0.0.1:0"):
+    def serve(self, *arguments, address="127.0.0.1:0", sink=("--lake", "lake")):
         """Returns the server's process once it listens, with its `address`."""
         with open(self.folder / "serve.log", "ab") as log:
-            server = self.start("serve", "--lake", "lake", "--listen", address, *arguments, stderr=log)
+            server = self.start("serve", *sink, "--listen", address, *arguments, stderr=log)
         ready = server.stdout.readline().decode()
         assert ready.startswith("listening on 127.0.0.1:"), (self.folder / "serve.log").read_text()
         server.address = ready.split()[-1]

@@ -1,50 +1,12 @@
 // bench_wire [NAME...]: compares the transport with its peers. docs/performance.md has the method.
 #include <algorithm>
-#include <cstdio>
 #include <set>
 
+#include "compare.h"
 #include "contenders.h"
 
 namespace headrace::bench {
 namespace {
-
-constexpr int kRounds = 7;
-
-struct Contender {
-  std::string name;
-  std::function<Sample()> run;
-  std::vector<double> seconds;
-  std::vector<double> cpu_seconds;
-};
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-// The first contender is ours. Of the others, the one with the best median counts.
-void Compare(const std::string& name, uint64_t bytes, std::vector<Contender> contenders) {
-  for (Contender& contender : contenders) contender.run();  // To warm up.
-  for (int round = 0; round < kRounds; ++round) {
-    for (Contender& contender : contenders) {
-      const Sample sample = contender.run();
-      contender.seconds.push_back(sample.seconds);
-      contender.cpu_seconds.push_back(sample.cpu_seconds);
-    }
-  }
-  const double gigabytes = static_cast<double>(bytes) / 1e9;
-  for (const Contender& contender : contenders) {
-    std::printf("  %-34s %5.2f GB/s  %5.2f CPU s/GB\n", contender.name.c_str(),
-                gigabytes / Median(contender.seconds), Median(contender.cpu_seconds) / gigabytes);
-  }
-  const Contender& peer =
-      *std::ranges::min_element(contenders.begin() + 1, contenders.end(), {},
-                                [](const Contender& each) { return Median(each.seconds); });
-  std::vector<double> ratios(kRounds);
-  std::ranges::transform(peer.seconds, contenders.front().seconds, ratios.begin(), std::divides());
-  std::printf("ratio %s %.2f\n", name.c_str(), Median(ratios));
-  std::fflush(stdout);
-}
 
 template <typename Work>
 void CompareWith(const std::string& name, const Work& work, const std::string& peer,

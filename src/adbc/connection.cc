@@ -119,13 +119,12 @@ class Connection::Statement {
   AdbcStatement statement_{};
 };
 
-absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(Database& database, Classifier classify) {
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(AdbcDatabase& database, Classifier classify) {
   std::unique_ptr<Connection> connection(new Connection(classify));
   DriverError error;
   AdbcStatusCode code = AdbcConnectionNew(&connection->connection_, error.get());
-  if (code == ADBC_STATUS_OK)
-    code = AdbcConnectionInit(&connection->connection_, database.get(), error.get());
-  if (code != ADBC_STATUS_OK) return database.CannotConnect(error, code);
+  if (code == ADBC_STATUS_OK) code = AdbcConnectionInit(&connection->connection_, &database, error.get());
+  if (code != ADBC_STATUS_OK) return absl::UnavailableError(error.Message(code));
   return connection;
 }
 

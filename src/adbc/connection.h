@@ -27,8 +27,9 @@ using Classifier = absl::StatusCode (*)(std::string_view sqlstate, std::string_v
 // time may use it.
 class Connection {
  public:
-  // `database` must outlive it. Without `classify`, every error is Internal.
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(Database& database, Classifier classify = nullptr);
+  // `database` must outlive it. Without `classify`, every error is Internal. Its own error may quote the URI.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(AdbcDatabase& database,
+                                                          Classifier classify = nullptr);
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;

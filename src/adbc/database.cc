@@ -121,7 +121,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const AdbcOptions& opti
     code = AdbcDriverManagerDatabaseSetLoadFlags(database->get(), ADBC_LOAD_FLAG_DEFAULT, error.get());
   }
   if (code == ADBC_STATUS_OK) code = AdbcDatabaseInit(database->get(), error.get());
-  if (code != ADBC_STATUS_OK) return database->CannotConnect(error, code);
+  if (code != ADBC_STATUS_OK) return database->CannotConnect(error.Message(code));
   return database;
 }
 
@@ -130,12 +130,11 @@ Database::~Database() {
   if (database_.private_data != nullptr) AdbcDatabaseRelease(&database_, error.get());
 }
 
-absl::Status Database::CannotConnect(const DriverError& error, AdbcStatusCode code) const {
+absl::Status Database::CannotConnect(std::string_view message) const {
   std::vector<std::pair<std::string, std::string_view>> hidden;
   hidden.reserve(secrets_.size());
   for (const std::string& secret : secrets_) hidden.emplace_back(Printable(secret), "***");
-  return absl::UnavailableError("cannot open the database: " +
-                                absl::StrReplaceAll(error.Message(code), hidden));
+  return absl::UnavailableError("cannot open the database: " + absl::StrReplaceAll(message, hidden));
 }
 
 }  // namespace headrace::adbc

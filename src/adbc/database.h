@@ -42,7 +42,7 @@ class Database {
   AdbcDatabase* get() { return &database_; }
 
   // The error of a failed attempt to connect, which may quote the URI, without its password.
-  absl::Status CannotConnect(const DriverError& error, AdbcStatusCode code) const;
+  absl::Status CannotConnect(std::string_view message) const;
 
  private:
   Database() = default;

@@ -55,7 +55,7 @@ class DuckDb final : public Dialect {
     // Not by selecting from it, since DuckDB takes the name of a missing table for that of a file.
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows alike,
-        db.Query(absl::StrCat("SELECT schema_name, table_name, index_count + check_constraint_count "
+        db.Query(absl::StrCat("SELECT schema_name, table_name, index_count + check_constraint_count, sql "
                               "FROM duckdb_tables() WHERE database_name = ",
                               SqlLiteral(catalog_), " AND lower(table_name) = lower(", SqlLiteral(name.table),
                               ")")));
@@ -67,7 +67,10 @@ class DuckDb final : public Dialect {
     // The driver would not tell which constraint a row has broken; see Append.
     table.staged = (*found)[2] != "0";
 
-    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("DESCRIBE " + name.sql));
+    HEADRACE_ASSIGN_OR_RETURN(Rows rows, db.Query("DESCRIBE " + name.sql));
+    if (absl::StrContains((*found)[3].value_or(""), "GENERATED ALWAYS")) {
+      HEADRACE_RETURN_IF_ERROR(DropGenerated(db, *found, rows));
+    }
     const auto select = [](std::string* out, const Row& row) {
       *out += IsLoadedAsText(*row[1]) ? "NULL::VARCHAR" : SqlIdentifier(*row[0]);
     };
@@ -146,6 +149,19 @@ class DuckDb final : public Dialect {
   }
 
  private:
+  // A generated column takes no values. Only duckdb_columns() gives its expression as a default.
+  absl::Status DropGenerated(Connection& db, const Row& table, Rows& described) const {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows computed,
+        db.Query(absl::StrCat(
+            "SELECT column_name FROM duckdb_columns() WHERE column_default IS NOT NULL AND database_name = ",
+            SqlLiteral(catalog_), " AND schema_name = ", SqlLiteral(*table[0]),
+            " AND table_name = ", SqlLiteral(*table[1]))));
+    std::erase_if(described,
+                  [&](const Row& row) { return !row[4] && std::ranges::count(computed, Row{row[0]}) > 0; });
+    return absl::OkStatus();
+  }
+
   const std::string catalog_;
   mutable std::mutex schema_mutex_;
 };

@@ -13,8 +13,14 @@ namespace {
 
 constexpr int kMaxOpenLoads = 4096;
 
+absl::StatusOr<std::unique_ptr<Connection>> ConnectTo(Database& database, Classifier classify) {
+  auto db = Connection::Open(*database.get(), classify);
+  if (!db.ok()) return database.CannotConnect(db.status().message());
+  return db;
+}
+
 absl::StatusOr<std::unique_ptr<Dialect>> DialectOf(Database& database) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto db, Connection::Open(database));
+  HEADRACE_ASSIGN_OR_RETURN(const auto db, ConnectTo(database, nullptr));
   HEADRACE_ASSIGN_OR_RETURN(const std::string vendor, db->Vendor());
   const std::string name = absl::AsciiStrToLower(vendor);
   if (name == "duckdb") return MakeDuckDb(*db);
@@ -69,8 +75,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Store::Connect(const Work& first) {
     if (status.ok()) return db;
     if (!absl::IsUnavailable(status)) return status;
   }
-  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> db,
-                            Connection::Open(*database_, dialect_->traits.classify));
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> db, ConnectTo(*database_, dialect_->traits.classify));
   HEADRACE_RETURN_IF_ERROR(dialect_->SetUp(*db, busy_timeout_));
   HEADRACE_RETURN_IF_ERROR(first(*db));
   return db;

@@ -1,0 +1,245 @@
+// The built-in sinks, from C++. PostgreSQL is included if HEADRACE_TEST_ADBC_URI names an empty database,
+// which test_databases.py sees to.
+#include <cstdlib>
+#include <filesystem>
+#include <future>
+
+#include <arrow/array/array_primitive.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/record_batch.h>
+#include <gmock/gmock.h>
+
+#include "adbc/connection.h"
+#include "base/text.h"
+#include "headrace/client.h"
+#include "headrace/columnar.h"
+#include "headrace/lake.h"
+#include "headrace/server.h"
+#include "headrace/testing.h"
+#include "support/expect.h"
+
+namespace headrace::test {
+namespace {
+
+using testing::ElementsAre;
+using Numbers = std::vector<int64_t>;
+
+std::shared_ptr<arrow::Schema> OneColumn(const std::string& name = "id") {
+  return arrow::schema({{name, arrow::int64()}});
+}
+
+Chunk ChunkOfIds(std::span<const int64_t> numbers, const std::string& name = "id") {
+  arrow::Int64Builder ids;
+  EXPECT_TRUE(ids.AppendValues(numbers.data(), std::ssize(numbers)).ok());
+  return EncodeChunks(*arrow::RecordBatch::Make(OneColumn(name), std::ssize(numbers), {*ids.Finish()}),
+                      1 << 30)
+      ->at(0);
+}
+
+// Returns the checks that were skipped.
+std::vector<std::string> ExpectConforms(SinkUnderTest subject) {
+  subject.format = kArrowFormat;
+  subject.schema = *EncodeSchema(*OneColumn());
+  subject.encode = [](std::span<const int64_t> numbers) { return ChunkOfIds(numbers); };
+  std::vector<std::string> skipped;
+  for (const ConformanceResult& result : CheckConformance(subject)) {
+    EXPECT_OK(result.status) << result.check;
+    if (result.skipped) skipped.push_back(result.check);
+  }
+  return skipped;
+}
+
+struct ScratchFolder {
+  ScratchFolder() { std::filesystem::create_directory(path); }
+  ~ScratchFolder() { std::filesystem::remove_all(path); }
+  const std::filesystem::path path = std::filesystem::temp_directory_path() / ("headrace-test-" + RandomId());
+};
+
+TEST(LakeSink, Conforms) {
+  const ScratchFolder folder;
+  ASSERT_OK_AND_ASSIGN(const auto lake, Lake::Open(folder.path / "lake", {.create_if_missing = true}));
+  const auto read = [&](const std::string& table) -> absl::StatusOr<Numbers> {
+    HEADRACE_ASSIGN_OR_RETURN(const auto reader, lake->Scan(table));
+    Numbers numbers;
+    for (const auto& batch : reader->ToRecordBatches().ValueOrDie()) {
+      const int64_t* ids = batch->column_data(0)->GetValues<int64_t>(1);
+      numbers.insert(numbers.end(), ids, ids + batch->num_rows());
+    }
+    return numbers;
+  };
+  EXPECT_THAT(ExpectConforms({.sink = lake->sink(), .read = read}), ElementsAre());
+}
+
+class Adbc : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    options = {.driver = GetParam(), .uri = folder.path / "test.db"};
+    if (is_postgres()) {
+      const char* const uri = std::getenv("HEADRACE_TEST_ADBC_URI");
+      if (uri == nullptr) GTEST_SKIP() << "tests/adbc/test_databases.py runs this with a server";
+      options.uri = uri;
+    }
+    Open();
+    if (!is_postgres()) return;
+    ASSERT_OK(Sql("DROP SCHEMA public CASCADE"));
+    ASSERT_OK(Sql("CREATE SCHEMA public"));
+    Open();
+  }
+
+  void Open() {
+    client.reset();
+    server.reset();
+    sink.reset();
+    ASSERT_OK_AND_ASSIGN(sink, AdbcSink::Open(options));
+    ASSERT_OK_AND_ASSIGN(server, Server::Start(sink, {.listen = "127.0.0.1:0", .scan_threads = 2}));
+    ASSERT_OK_AND_ASSIGN(client,
+                         Client::Connect({.address = server->address(), .timeout = absl::Seconds(60)}));
+  }
+
+  bool is_postgres() const { return GetParam() == "postgresql"; }
+
+  absl::Status Sql(const std::string& statement) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto db, adbc::Connection::Open(*sink->database()));
+    return db->Run(statement);
+  }
+
+  absl::StatusOr<Numbers> Ids(const std::string& table = "t", const std::string& order = "id") {
+    HEADRACE_RETURN_IF_ERROR(sink->Describe(table).status());
+    HEADRACE_ASSIGN_OR_RETURN(const auto db, adbc::Connection::Open(*sink->database()));
+    HEADRACE_ASSIGN_OR_RETURN(const adbc::Rows rows,
+                              db->Query("SELECT id FROM " + table + " ORDER BY " + order));
+    Numbers numbers;
+    for (const adbc::Row& row : rows) numbers.push_back(std::stoll(row[0].value_or("-1")));
+    return numbers;
+  }
+
+  static LoadSpec Spec(LoadSpec spec = {}, const std::string& column = "id") {
+    if (spec.table.empty()) spec.table = "t";
+    EXPECT_OK(SetSchema(spec, *OneColumn(column)));
+    return spec;
+  }
+
+  absl::StatusOr<Receipt> Load(const Numbers& ids, const LoadSpec& spec = {}) {
+    return client->Load(Spec(spec), ChunkOfIds(ids));
+  }
+
+  std::future<absl::StatusOr<Receipt>> LoadLater(const Numbers& ids, const LoadSpec& spec,
+                                                 const std::string& column = "id") {
+    const auto done = std::make_shared<std::promise<absl::StatusOr<Receipt>>>();
+    client->Load(Spec(spec, column), ChunkOfIds(ids, column), {},
+                 [done](absl::StatusOr<Receipt> receipt) { done->set_value(std::move(receipt)); });
+    return done->get_future();
+  }
+
+  std::unique_ptr<Stream> Send(const Numbers& ids, const LoadSpec& spec = {}) {
+    auto stream = client->OpenStream(Spec(spec)).value();
+    EXPECT_OK(stream->NewProducer()->Append(ChunkOfIds(ids)));
+    return stream;
+  }
+
+  ScratchFolder folder;
+  AdbcOptions options;
+  std::shared_ptr<AdbcSink> sink;
+  std::unique_ptr<Server> server;
+  std::unique_ptr<Client> client;
+};
+
+TEST_P(Adbc, Conforms) {
+  // PostgreSQL puts a row wherever it fits, so only a sequence shows the order in which rows came.
+  const std::string order = is_postgres() ? "n" : "rowid";
+  SinkUnderTest subject = {.sink = sink, .read = [&](const std::string& table) { return Ids(table, order); }};
+  if (is_postgres()) {
+    subject.create_table = [&](const std::string& table) {
+      return Sql("CREATE TABLE " + table + " (n bigserial, id bigint)");
+    };
+  }
+  EXPECT_THAT(ExpectConforms(subject), ElementsAre("CommitsPreparedLoadsTogether"));
+}
+
+TEST_P(Adbc, RefusesPreparedLoadsByName) {
+  EXPECT_ERROR(Send({1})->Prepare(), "does not support prepared loads");
+  EXPECT_ERROR(Ids(), "there is no table");
+}
+
+TEST_P(Adbc, FailsOnlyTheMergedLoadThatBreaksAConstraint) {
+  ASSERT_OK(Sql("CREATE TABLE t (id BIGINT PRIMARY KEY CHECK (id <> 13))"));
+  std::vector<std::future<absl::StatusOr<Receipt>>> results;
+  for (const int64_t id : {1, 2, 13, 3, 2, 4, 5, 6}) results.push_back(LoadLater({id}, {}));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const absl::StatusOr<Receipt> result = results[i].get();
+    EXPECT_EQ(OutcomeOf(result), i == 2 || i == 4 ? Outcome::kRefused : Outcome::kCommitted)
+        << result.status();
+    if (!result.ok()) {
+      EXPECT_THAT(MessageOf(result.status()), testing::ContainsRegex("row 1: .*[Cc]onstraint"));
+    }
+  }
+  EXPECT_THAT(*Ids(), ElementsAre(1, 2, 3, 4, 5, 6));
+}
+
+// There are more of them than scan threads, which the first load still needs.
+TEST_P(Adbc, KeepsLoadsThatWaitForATableOffTheScanThreads) {
+  const auto creating = Send({1});
+  std::vector<std::future<absl::StatusOr<Receipt>>> waiting;
+  for (int64_t id = 2; id <= 5; ++id) {
+    waiting.push_back(std::async(std::launch::async, [this, id] { return Send({id})->Commit(); }));
+  }
+  while (server->stats().open_loads < 5) std::this_thread::yield();
+  EXPECT_OK(creating->Commit());
+  for (auto& load : waiting) EXPECT_OK(load.get());
+  EXPECT_THAT(*Ids(), ElementsAre(1, 2, 3, 4, 5));
+}
+
+TEST_P(Adbc, AddsAColumnOnceTheOpenLoadsHaveEnded) {
+  ASSERT_OK(Load({1}));
+  EXPECT_ERROR(LoadLater({7}, {}, "more").get(), "the table has no column \"more\"");
+  const auto open = Send({2});
+  auto adding = LoadLater({7}, {.on_new_column = OnNewColumn::kAdd}, "more");
+  EXPECT_OK(open->Commit());
+  EXPECT_OK(adding.get());
+  EXPECT_THAT(*Ids("t", "coalesce(more, 0), id"), ElementsAre(1, 2, -1));
+}
+
+// The server knows a running label only by one spelling of its table.
+TEST_P(Adbc, CommitsALabelOrAMoveOnceWhenTwoTransactionsRaceForIt) {
+  if (sink->capabilities().max_open_inserts == 1) GTEST_SKIP() << "it has one transaction at a time";
+  ASSERT_OK(Load({1}));
+  const auto first = Send({2}, {.label = "x", .position = PositionMove{"p", std::nullopt, "1"}});
+  const auto same_label = Send({3, 3}, {.table = "\"t\"", .label = "x"});
+  const auto same_move = Send({4}, {.position = PositionMove{"p", std::nullopt, "2"}});
+  EXPECT_OK(first->Commit());
+  ASSERT_OK_AND_ASSIGN(const Receipt repeated, same_label->Commit());
+  EXPECT_TRUE(repeated.duplicate && repeated.rows == 1);
+  EXPECT_ERROR(same_move->Commit(), "the position \"p\" is \"1\"");
+  EXPECT_THAT(*Ids(), ElementsAre(1, 2));
+}
+
+TEST_P(Adbc, ForgetsLabelsAndPositionsWithTheirTable) {
+  const LoadSpec spec = {.label = "x", .position = PositionMove{"p", std::nullopt, "1"}};
+  ASSERT_OK(Load({1}, spec));
+  EXPECT_THAT(*sink->TablesOfLabels("main", {"y", "x"}), ElementsAre("", "t"));
+  EXPECT_THAT(*sink->TablesOfLabels("other", {"x"}), ElementsAre(""));
+  ASSERT_OK(Sql("DROP TABLE t"));
+  EXPECT_EQ(*client->ReadPosition("t", "p"), std::nullopt);
+  EXPECT_THAT(*sink->TablesOfLabels("main", {"x"}), ElementsAre(""));
+  EXPECT_ERROR(Load({2}, {.create_if_missing = false}), "there is no table");
+  EXPECT_EQ(OutcomeOf(Load({2}, spec)), Outcome::kCommitted);
+  EXPECT_THAT(*Ids(), ElementsAre(2));
+}
+
+TEST_P(Adbc, KeepsALabelUntilItsRetentionHasPassed) {
+  ASSERT_OK(Load({1}, {.label = "old"}));
+  ASSERT_OK(Load({2}, {.label = "new"}));
+  ASSERT_OK(Sql(
+      "UPDATE headrace_sink_label SET committed_at = committed_at - 8 * 86400000000 WHERE label = 'old'"));
+  Open();
+  ASSERT_OK(Load({3}));
+  EXPECT_EQ(OutcomeOf(Load({4}, {.label = "new"})), Outcome::kDuplicate);
+  EXPECT_EQ(OutcomeOf(Load({5}, {.label = "old"})), Outcome::kCommitted);
+  EXPECT_ERROR(Load({6}, {.table = "headrace_sink_label"}), "is the sink's own");
+}
+
+INSTANTIATE_TEST_SUITE_P(, Adbc, testing::Values("duckdb", "sqlite", "postgresql"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace headrace::test
