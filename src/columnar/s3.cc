@@ -72,7 +72,7 @@ arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view 
   options.retry_strategy = std::make_shared<Backoff>();
   auto s3 = arrow::fs::S3FileSystem::Make(options);
   // Only now, so that it runs before the destructors of the statics that a first client makes.
-  if (starts) std::atexit([] { arrow::fs::EnsureS3Finalized().Warn(); });
+  if (starts) std::atexit([] { std::ignore = arrow::fs::EnsureS3Finalized(); });
   return s3;
 }
 

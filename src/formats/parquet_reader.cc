@@ -19,6 +19,7 @@ namespace headrace::formats {
 namespace {
 
 constexpr int64_t kReadBufferBytes = 64 << 10;
+constexpr int64_t kS3ReadBufferBytes = 1 << 20;  // Each read is a request.
 
 struct ParquetFile {
   std::string name;
@@ -26,13 +27,14 @@ struct ParquetFile {
   std::shared_ptr<parquet::FileMetaData> metadata;  // Null until the footer is read.
   uint64_t stored_bytes = 0;
   size_t batch_bytes = 0;
+  int64_t buffer_bytes = kReadBufferBytes;
 };
 
 // Arrow's reader is not thread-safe, so each block has its own, over the same footer.
 arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(const ParquetFile& file) {
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
-  pages.set_buffer_size(kReadBufferBytes);
+  pages.set_buffer_size(file.buffer_bytes);
   pages.set_page_checksum_verification(true);
   parquet::ArrowReaderProperties columns(/*use_threads=*/false);
   columns.set_pre_buffer(false);
@@ -56,7 +58,7 @@ class RowGroupBlock : public Block {
     memory_bytes_ = 2 * file_->batch_bytes;
     for (int i = 0; i < group->num_columns(); ++i) {
       const int64_t size = group->ColumnChunk(i)->total_uncompressed_size();
-      memory_bytes_ += kReadBufferBytes + std::clamp<int64_t>(size, 0, kColumnBytes);
+      memory_bytes_ += file_->buffer_bytes + std::clamp<int64_t>(size, 0, kColumnBytes);
     }
   }
 
@@ -133,6 +135,7 @@ class ParquetReader : public FileReader {
 
 absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const Input& input, const ReadOptions& options) {
   ParquetFile file{.name = input.file().name, .batch_bytes = options.block_bytes};
+  if (input.file().s3) file.buffer_bytes = kS3ReadBufferBytes;
   HEADRACE_ASSIGN_OR_RETURN(file.bytes, input.Seekable());
   file.stored_bytes = input.file().regular ? input.file().size : input.stored_position();
   HEADRACE_ASSIGN_OR_RETURN(const auto reader, input.Named(NewArrowReader(file)));

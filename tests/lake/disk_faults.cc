@@ -2,7 +2,7 @@
 //
 // FAULT_FOLDER is the folder, FAULT_STEP counts the changes from 1, and FAULT_KIND is "kill" for SIGKILL just
 // before that change, or "full" for ENOSPC from then on. It prints "fault" to stderr when the step is
-// reached.
+// reached. The kind "trace" breaks nothing, and prints each file that is synced.
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,6 +36,10 @@ bool Fails(int descriptor, bool is_write) {
   char path[4096];
   const ssize_t length = readlink(("/proc/self/fd/" + std::to_string(descriptor)).c_str(), path, sizeof path);
   if (length <= 0) return false;
+  if (const char* kind = std::getenv("FAULT_KIND"); kind != nullptr && std::string_view(kind) == "trace") {
+    if (!is_write) std::fprintf(stderr, "sync %.*s\n", static_cast<int>(length), path);
+    return false;
+  }
   // SQLite writes a page at a time, so only every few writes of a run to one file make a step.
   thread_local std::string last_path;
   thread_local int run = 0;

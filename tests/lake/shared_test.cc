@@ -75,19 +75,20 @@ TEST_F(LakeShared, ALeaseIsRenewed) {
 
 TEST_F(LakeShared, ALoadWhoseLeaseLapsedCommitsNothingAndASweepTakesOnlyItsFiles) {
   if (!OnPostgres() && !OnS3()) GTEST_SKIP() << "on one machine, a load holds a lock instead";
-  ASSERT_OK(Create("id BIGINT, text VARCHAR", {{"target_file_size", "1KB"}}));
+  ASSERT_OK(Create("id BIGINT, text VARCHAR", {{"target_file_size", "200KB"}}));
   ASSERT_OK_AND_ASSIGN(HandLoad frozen, Start(Numbered(0, 130'000), {.label = "a"}));
-  ASSERT_EQ(Files(".staged").size(), 1);
+  const size_t each = Files(".staged").size();
+  ASSERT_GT(each, 0);
   LetLeasesLapse();
   ASSERT_OK_AND_ASSIGN(HandLoad live, Start(Numbered(0, 130'000)));
   ASSERT_OK(Prepare(Numbered(130'000, 5), {.label = "b"}));
   ASSERT_OK(Reopen().value()->Expire({}));
-  EXPECT_EQ(Files().size(), 2);
-  EXPECT_ERROR(frozen.Commit(), OnS3() ? "lost its lease" : "cannot create");
+  EXPECT_EQ(Files().size(), each + 1);
+  EXPECT_ERROR(frozen.Commit(), "lost its lease");
   ASSERT_OK(live.Commit());
   ASSERT_OK(sink->CommitPrepared("t", {"b"}));
   EXPECT_EQ(Ids(), Counting(0, 130'005));
-  EXPECT_EQ(Files().size(), 3);
+  EXPECT_EQ(Files().size(), lake->DescribeTable("t").value().files);
   EXPECT_EQ(sink->Lookup("t", "a").value().phase, LoadState().phase);
 }
 

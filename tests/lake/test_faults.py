@@ -12,14 +12,14 @@ import pytest
 ROWS = 3000  # In each load of lake_steps.
 
 
-def step(lake, *commands, fault=None):
+def step(lake, *commands, fault=None, catalog=None):
     program = Path(shutil.which("lake_steps"))
     settings = {}
     if fault:
         settings = {"LD_PRELOAD": program.parent / "libdisk_faults.so", "FAULT_FOLDER": lake.resolve()}
         settings |= {"FAULT_KIND": fault[0], "FAULT_STEP": str(fault[1])}
     result = subprocess.run(
-        [program, lake.resolve(), *map(",".join, commands)],
+        [program, catalog or lake.resolve(), *map(",".join, commands)],
         env=os.environ | settings,
         capture_output=True,
         text=True,
@@ -31,7 +31,7 @@ def step(lake, *commands, fault=None):
 
 def loads_in(oracle):
     """How many whole loads the table has, once their rows have been found in order."""
-    if not (oracle.folder / "catalog.sqlite").exists():
+    if not oracle.uri and not (oracle.folder / "catalog.sqlite").exists():
         return 0
     files = oracle.catalog("SELECT path FROM ducklake_data_file ORDER BY row_id_start")
     ids = [
@@ -139,3 +139,39 @@ def test_a_fault_at_any_step_of_upkeep_changes_no_snapshot(headrace, oracle, kin
         )
         assert {(path.name,) for path in (lake / "data").rglob("*") if path.is_file()} == set(listed), number
     assert number > 5
+
+
+@pytest.mark.catalogs("sqlite")
+def test_a_commit_that_a_killed_process_left_in_the_log_is_synced_before_it_is_reported(headrace):
+    server = headrace.serve()
+    headrace.load(headrace.write("in.csv", "n\n1\n"), "--server", server.address, "--label", "a")
+    server.kill()
+    server.wait()
+    traced = {
+        "LD_PRELOAD": Path(shutil.which("lake_steps")).parent / "libdisk_faults.so",
+        "FAULT_KIND": "trace",
+    }
+    arguments = ("status", "--label", "a", "--table", "t", "--lake", "lake")
+    output, _ = headrace.start(*arguments, stderr=subprocess.STDOUT, env=os.environ | traced).communicate()
+    assert output.index(b"catalog.sqlite-wal") < output.index(b"visible")
+
+
+@pytest.mark.catalogs("postgres")
+@pytest.mark.parametrize("kind", ["kill", "full"])
+def test_a_fault_at_any_step_in_a_shared_folder_leaves_all_or_nothing(headrace, oracle, kind):
+    options = ["--set", "target_file_size=1KB", "--set", "parquet_row_group_size=1500"]
+    headrace.run("table", "create", "t", "--lake", "lake", "--columns", "id BIGINT", *options)
+    loads = 0
+    for number in itertools.count(1):
+        first, second = ((f"{number}.{i}", str((loads + i) * ROWS)) for i in range(2))
+        work = [("load", *first), ("prepare", *second), ("commit", second[0])]
+        result = step(oracle.folder, *work, fault=(kind, number), catalog=oracle.uri)
+        assert loads_in(oracle) - loads in ([2] if result.returncode == 0 else [0, 1, 2]), number
+        step(oracle.folder, *work, ("expire",), catalog=oracle.uri)
+        loads += 2
+        assert loads_in(oracle) == loads, number
+        listed = {name for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")}
+        assert {path.name for path in (oracle.folder / "data").rglob("*") if path.is_file()} == listed, number
+        if "fault" not in result.stderr:
+            break
+    assert number > 20 and oracle.problems() == []

@@ -70,7 +70,11 @@ absl::StatusOr<std::unique_ptr<NewFile>> Staging::CreateFile(std::string& name, 
     name = absl::StrFormat("%s%05d%s", NamePrefix(id_), names_.size(), suffix);
     names_.push_back(name);
   }
-  return store_.storage->Create(StagedPath(store_, id_, name));
+  absl::StatusOr<std::unique_ptr<NewFile>> file = store_.storage->Create(StagedPath(store_, id_, name));
+  if (file.ok() || !store_.is_shared) return file;
+  // If a sweep has taken the folder, that is the cause to report.
+  const absl::Status held = store_.catalog.Read([&](Connection& db) { return lease_->Check(db); });
+  return absl::IsAborted(held) ? held : file.status();
 }
 
 absl::Status Staging::RemoveFile(const std::string& name) const {
