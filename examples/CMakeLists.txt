@@ -16,6 +16,7 @@ headrace_program(send_lines SOURCES package/send_lines.cc LINK headrace::client)
 
 if(NOT HEADRACE_CORE_ONLY)
   # These need a server, so tests/examples runs them.
+  headrace_program(example_change_log SOURCES change_log.cc LINK headrace::columnar)
   headrace_program(example_consumer SOURCES consumer.cc LINK headrace::columnar)
   headrace_program(example_etl SOURCES etl.cc LINK headrace::columnar)
   headrace_program(example_send SOURCES send.c LINK headrace::capi)

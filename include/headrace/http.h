@@ -18,6 +18,13 @@ class Listener;
 
 class Server;
 
+// A figure for /metrics, which puts "headrace_" before its name. A counter's name ends in "_total".
+struct Metric {
+  std::string name;
+  uint64_t value = 0;
+  std::string help;
+};
+
 // Credentials, TLS, the log, max_connections and the spill folder and quota are those of the ServerOptions.
 struct HttpOptions {
   std::string listen = "127.0.0.1:8030";  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one.
@@ -41,6 +48,10 @@ struct HttpOptions {
   std::function<absl::StatusOr<std::vector<std::string>>(const std::string& db,
                                                          const std::vector<std::string>& labels)>
       find_labels;
+
+  // The sink's own figures, which follow the server's. May run on several threads at once, and must not
+  // block.
+  std::function<std::vector<Metric>()> more_metrics;
 };
 
 // Thread-safe.

@@ -46,9 +46,10 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
   } else {
     LakeLocation place = destination.files;
     place.location = *destination.lake;
-    HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lake> opened, place.Open(lake));
+    HEADRACE_ASSIGN_OR_RETURN(connection.lake, place.Open(lake));
     server.listen = "";
-    HEADRACE_ASSIGN_OR_RETURN(connection.local_server, Server::Start(opened->sink(), std::move(server)));
+    HEADRACE_ASSIGN_OR_RETURN(connection.local_server,
+                              Server::Start(connection.lake->sink(), std::move(server)));
     client.connector = [local = connection.local_server.get()] { return local->ConnectLocally(); };
   }
   HEADRACE_ASSIGN_OR_RETURN(connection.client, Client::Connect(std::move(client)));

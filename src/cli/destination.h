@@ -27,6 +27,7 @@ struct Destination {
 };
 
 struct Connection {
+  std::shared_ptr<Lake> lake;            // Null for a server.
   std::unique_ptr<Server> local_server;  // Only for a lake.
   std::unique_ptr<Client> client;        // Declared last, to be closed first.
   absl::Duration timeout;

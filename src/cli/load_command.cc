@@ -21,6 +21,7 @@
 #include "cli/receipt.h"
 #include "cli/rejects_file.h"
 #include "cli/row_output.h"
+#include "cli/upkeep.h"
 #include "cli/values.h"
 #include "columnar/arrow_status.h"
 #include "formats/source_files.h"
@@ -50,6 +51,7 @@ struct LoadArguments {
   std::optional<std::string> columns;
   std::vector<std::string> reader_options;
   std::string compression = "none";
+  std::string visible_timeout = "1m";
 };
 
 absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
@@ -96,7 +98,8 @@ absl::StatusOr<OnNewColumn> ParseOnNewColumn(const std::string& name) {
 absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl::Duration time) {
   if (arguments.json) {
     return Print(absl::StrCat("{", JsonMembers(receipt), R"(, "bad_rows": )", receipt.bad_rows,
-                              R"(, "duplicate": )", receipt.duplicate ? "true" : "false", "}\n"));
+                              R"(, "duplicate": )", receipt.duplicate ? "true" : "false", R"(, "visible": )",
+                              receipt.visible ? "true" : "false", "}\n"));
   }
   if (receipt.duplicate) {
     Say(absl::StrFormat("nothing added: the label %s is already in %s (%s)", Quoted(receipt.label),
@@ -105,6 +108,8 @@ absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl
     Say(absl::StrFormat("loaded %s: %s, in %.2f s", arguments.table, Summary(receipt),
                         absl::ToDoubleSeconds(time)));
   }
+  if (!receipt.visible)
+    Say("readers do not see it yet; `headrace status --label " + Printable(receipt.label) + "` tells when");
   return absl::OkStatus();
 }
 
@@ -198,6 +203,8 @@ absl::Status Load(const LoadArguments& arguments) {
   if (arguments.label) HEADRACE_RETURN_IF_ERROR(CheckLabel(*arguments.label));
   if (arguments.dry_run && arguments.json) return WrongCall("--dry-run has no receipt for --json to print");
   HEADRACE_ASSIGN_OR_RETURN(const OnNewColumn on_new_column, ParseOnNewColumn(arguments.on_new_column));
+  HEADRACE_ASSIGN_OR_RETURN(const absl::Duration visible_timeout,
+                            ParseAge("--visible-timeout", arguments.visible_timeout));
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
@@ -206,6 +213,7 @@ absl::Status Load(const LoadArguments& arguments) {
   const size_t share = arguments.destination.lake ? memory / 8 : memory / 2;
   options.memory_bytes = share;
   client.memory_bytes = std::min(share, client.memory_bytes);
+  // A publish starts only once those rows have been written, and then takes their place.
   const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - 2 * share};
 
   // A mistyped file name should not leave a new, empty lake behind.
@@ -214,7 +222,8 @@ absl::Status Load(const LoadArguments& arguments) {
   HEADRACE_RETURN_IF_ERROR(watcher.Watch(arguments, options));
   if (arguments.dry_run) return DryRun(arguments, options, watcher);
   HEADRACE_ASSIGN_OR_RETURN(const Connection connection,
-                            Connect(arguments.destination, client, server, {.create_if_missing = true}));
+                            Connect(arguments.destination, client, server,
+                                    {.create_if_missing = true, .key_memory_bytes = memory / 2}));
 
   Interrupt interrupt;
   watcher.StopWith(interrupt, options);
@@ -225,13 +234,20 @@ absl::Status Load(const LoadArguments& arguments) {
                  .order = arguments.unordered ? Order::kUnordered : Order::kParallel,
                  .label = arguments.label.value_or(""),
                  .replace = arguments.replace,
-                 .on_new_column = on_new_column},
+                 .on_new_column = on_new_column,
+                 .visible_timeout = visible_timeout},
                 options);
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
   // The rows are in. An exit code that said otherwise would have them loaded twice.
   if (const absl::Status printed = Report(arguments, *receipt, absl::Now() - start); !printed.ok()) {
     Say("the load succeeded, but " + MessageOf(printed));
+  }
+  // Without a server, nobody else would.
+  if (connection.lake && !receipt->visible) {
+    if (const absl::Status published = connection.lake->Publish(arguments.table); !published.ok())
+      Say("the load has committed, and the next load or flush will try again to publish it: " +
+          MessageOf(published));
   }
   return absl::OkStatus();
 }
@@ -266,6 +282,8 @@ Command LoadCommand() {
           {"--unordered", "", "Let rows land in any order", &arguments->unordered},
           {"--memory", "SIZE", "The most memory to hold rows in", &arguments->memory},
           {"--compression", "CODEC", "On the wire: none, lz4 or zstd", &arguments->compression},
+          {"--visible-timeout", "TIME", "With a primary key: how long to wait until readers see the commit",
+           &arguments->visible_timeout},
           {"--json", "", "Print the receipt as JSON", &arguments->json},
       });
   return {

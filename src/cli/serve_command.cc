@@ -44,6 +44,23 @@ void Log(LogLevel level, std::string_view message) {
   std::fprintf(stderr, "%s %s %s\n", time.c_str(), name, Printable(message).c_str());
 }
 
+std::vector<Metric> PublishMetrics(const std::shared_ptr<Lake>& lake) {
+  const PublishStats stats = lake->publish_stats();
+  return {
+      {"versions_published_total", stats.versions_published,
+       "Commits to tables with a primary key that became visible."},
+      {"publishes_total", stats.publishes, "Transactions that made those visible."},
+      {"publish_failures_total", stats.failures, "Publishes that failed, and are tried again."},
+      {"publish_conflicts_total", stats.conflicts,
+       "Publishes that were redone because their table had changed."},
+      {"publish_writer_waits_total", stats.writer_waits, "Times that a commit waited for earlier versions."},
+      {"versions_waiting", stats.waiting_versions, "Commits that readers do not see yet."},
+      {"key_index_memory_bytes", stats.index_memory_bytes, "Memory that caches the indexes of keys."},
+      {"key_index_read_bytes_total", stats.index_bytes_read, "Bytes read from stored indexes of keys."},
+      {"key_index_rows_total", stats.rows_indexed, "Rows whose keys were read from data files."},
+  };
+}
+
 absl::Status Serve(const ServeArguments& arguments) {
   const bool to_lake = !arguments.lake.location.empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
@@ -67,14 +84,21 @@ absl::Status Serve(const ServeArguments& arguments) {
     options.memory_bytes -= http_options.memory_bytes;
   }
 
+  // Only tables with a primary key use it, so a small server does not give up its own for that.
+  const size_t key_memory = std::max<size_t>(quarter / 2, 16 << 20);
+  if (to_lake && quarter / 2 >= key_memory) options.memory_bytes -= key_memory;
+
   // Whoever reads the log may go away; the loads should not.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
   HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database, arguments.database.Open());
   std::shared_ptr<Lake> lake;
   if (to_lake) {
-    HEADRACE_ASSIGN_OR_RETURN(lake, arguments.lake.Open({.create_if_missing = true, .lease_time = lease}));
+    HEADRACE_ASSIGN_OR_RETURN(
+        lake, arguments.lake.Open(
+                  {.create_if_missing = true, .key_memory_bytes = key_memory, .lease_time = lease}));
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
+    http_options.more_metrics = std::bind_front(PublishMetrics, lake);
   } else {
     http_options.find_labels = std::bind_front(&AdbcSink::TablesOfLabels, database);
   }
@@ -96,7 +120,11 @@ absl::Status Serve(const ServeArguments& arguments) {
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
   const absl::Time deadline = absl::Now() + grace;
   if (http) http->Stop(grace);
-  return server->Stop(std::max(deadline - absl::Now(), absl::ZeroDuration()));
+  absl::Status stopped = server->Stop(std::max(deadline - absl::Now(), absl::ZeroDuration()));
+  // Whatever this leaves has committed, and the next process publishes it.
+  if (const absl::Status published = lake ? lake->Publish() : absl::OkStatus(); !published.ok())
+    Log(LogLevel::kWarning, "publishing: " + MessageOf(published));
+  return stopped;
 }
 
 }  // namespace

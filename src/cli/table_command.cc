@@ -1,8 +1,10 @@
 // headrace table create | alter | show | list | drop
 #include <memory>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
@@ -10,8 +12,10 @@
 #include "cli/command.h"
 #include "cli/lake_location.h"
 #include "cli/text_table.h"
+#include "cli/values.h"
 #include "headrace/lake.h"
 #include "lake/schema/file_options.h"
+#include "lake/schema/primary_key.h"
 #include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
 
@@ -25,6 +29,9 @@ struct TableArguments {
   std::vector<std::string> settings;
   std::optional<std::string> sorted_by;
   bool reset_sort = false;
+  std::optional<std::string> key;
+  std::optional<std::string> buckets;
+  std::string sequence;
   std::vector<std::string> add;
   std::vector<std::string> drop;
   std::vector<std::string> rename;
@@ -60,19 +67,41 @@ absl::StatusOr<arrow::FieldVector> ReadFields(std::string_view option,
   return (*columns)->fields();
 }
 
+absl::StatusOr<TableLayout> ReadLayout(const TableArguments& arguments, lake::Columns columns) {
+  TableLayout layout = {.sequence = arguments.sequence};
+  HEADRACE_ASSIGN_OR_RETURN(layout.sorted_by, ReadSortOrder(arguments));
+  HEADRACE_RETURN_IF_ERROR(
+      AsWrongCall("--sorted-by", lake::ExpressionsFor(layout.sorted_by, columns).status()));
+  if (arguments.buckets) {
+    HEADRACE_ASSIGN_OR_RETURN(layout.buckets,
+                              ParseInteger("--buckets", *arguments.buckets, 1, lake::kMaxBuckets));
+  }
+  if (arguments.key) {
+    std::string_view rest = *arguments.key;
+    do {
+      rest = absl::StripLeadingAsciiWhitespace(rest);
+      const std::string quoted = TakeQuotedName(rest).value_or("");
+      const std::string_view bare = rest.substr(0, rest.find(','));
+      rest.remove_prefix(bare.size());
+      layout.key.push_back(absl::StrCat(quoted, absl::StripAsciiWhitespace(bare)));
+    } while (absl::ConsumePrefix(&rest, ","));
+  }
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--key", lake::PrimaryKey::For(layout, columns).status()));
+  return layout;
+}
+
 absl::Status Create(const TableArguments& arguments) {
   // All before the lake is opened, so that a mistake creates none.
   HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields("--columns", {arguments.columns}));
   const arrow::Schema columns(fields);
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions options, ReadSettings(arguments));
-  HEADRACE_ASSIGN_OR_RETURN(const SortOrder order, ReadSortOrder(arguments));
   HEADRACE_ASSIGN_OR_RETURN(const lake::Columns stored, lake::ColumnsFor(columns, true));
-  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--sorted-by", lake::ExpressionsFor(order, stored).status()));
+  HEADRACE_ASSIGN_OR_RETURN(const TableLayout layout, ReadLayout(arguments, stored));
   if (const auto name = lake::TableName::Parse(arguments.table); !name.ok())
     return WrongCall(MessageOf(name.status()));
 
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open({.create_if_missing = true}));
-  HEADRACE_RETURN_IF_ERROR(lake->CreateTable(arguments.table, columns, options, {order}));
+  HEADRACE_RETURN_IF_ERROR(lake->CreateTable(arguments.table, columns, options, layout));
   Say("created table " + Quoted(arguments.table));
   return absl::OkStatus();
 }
@@ -118,6 +147,12 @@ absl::Status Show(const TableArguments& arguments) {
   if (info.files > 1) {
     facts.rows.push_back(
         {"file sizes", ByteSize(info.smallest_file_bytes) + " to " + ByteSize(info.largest_file_bytes)});
+  }
+  if (!info.key.empty()) {
+    facts.rows.push_back({"primary key", absl::StrJoin(info.key, ", ")});
+    facts.rows.push_back({"buckets", absl::StrCat(info.buckets)});
+    if (!info.sequence.empty()) facts.rows.push_back({"sequence column", info.sequence});
+    facts.rows.push_back({"waiting versions", absl::StrCat(info.waiting_versions)});
   }
   if (!info.sorted_by.empty()) facts.rows.push_back({"sorted by", info.sorted_by});
   if (info.overlap_depth > 0) {
@@ -174,14 +209,24 @@ Options for --set:
   parquet_row_group_size      122880 rows by default
   data_inlining_row_limit     500 rows by default; 0 always writes files
   sort_on_insert              true by default; false leaves sorting to compaction
+  async_publish               with a key: true by default; false publishes inside each commit
+  deleted_key_retention       with a sequence column: how long a delete beats older rows; 7d by default
 
-Example:
+With --key, every load is an upsert, and a row whose __op column is 1 or "delete" deletes its key.
+
+Examples:
+  headrace table create users --lake ./lake --columns 'id BIGINT, name VARCHAR' --key id
   headrace table create orders --lake ./lake --set parquet_compression=zstd \
       --columns 'id BIGINT NOT NULL, "placed at" TIMESTAMP, tags VARCHAR[]')",
       .options = {table,
                   lake,
                   {"--columns", "SQL", "NAME TYPE [NOT NULL], separated by commas", &arguments->columns,
                    true},
+                  {"--key", "A,B,...", "The columns of the primary key", &arguments->key},
+                  {"--buckets", "N", "Tablets, which are published in parallel (default: 1)",
+                   &arguments->buckets},
+                  {"--sequence", "COLUMN", "Of two rows with one key, the larger value here wins",
+                   &arguments->sequence},
                   sorted_by,
                   set},
       .run = [arguments] { return Create(*arguments); },

@@ -1,21 +1,17 @@
 #include "cli/upkeep.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "cli/values.h"
+#include "lake/schema/file_options.h"
 
 namespace headrace::cli {
 
 absl::StatusOr<absl::Duration> ParseAge(std::string_view option, std::string_view text) {
-  absl::Duration age;
-  if (uint32_t days = 0; text.ends_with('d') && absl::SimpleAtoi(text.substr(0, text.size() - 1), &days)) {
-    return absl::Hours(24) * days;
-  }
-  if (absl::ParseDuration(text, &age) && age >= absl::ZeroDuration()) return age;
+  if (const std::optional<absl::Duration> age = lake::ReadAge(text)) return *age;
   return WrongCall(absl::StrCat(option, ": ", Quoted(text), " is not a time such as 0, 10m, 1h30m or 7d"));
 }
 

@@ -7,6 +7,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include "columnar/keyed_table.h"
+
 namespace headrace::formats {
 
 std::string LooseName(std::string_view name) {
@@ -40,7 +42,7 @@ std::vector<std::string> FitNames(std::vector<std::string> names, const std::vec
   for (std::string& name : names) {
     if (const auto found = exact.find(absl::AsciiStrToLower(name)); found != exact.end()) {
       name = found->second;
-    } else if (const std::string key = LooseName(name); loose.count(key) == 1) {
+    } else if (const std::string key = LooseName(name); loose.count(key) == 1 && !IsOperationColumn(name)) {
       name = loose.extract(key).mapped();
     }
   }

@@ -12,12 +12,17 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/conversion.h"
+#include "columnar/keyed_table.h"
 #include "formats/column_names.h"
 #include "formats/text_columns.h"
 #include "formats/text_layout.h"
 
 namespace headrace::formats {
 namespace {
+
+bool IsOperation(const ReadOptions& options, std::string_view column) {
+  return HasPrimaryKey(options.table.get()) && IsOperationColumn(column);
+}
 
 // Not tied to the size of blocks, so that threads and memory have no say in a table's types.
 constexpr size_t kSampleBytes = size_t{1} << 20;
@@ -71,6 +76,8 @@ absl::Status Source::Start() {
     for (size_t i = 0; options_.table && i < columns.size(); ++i) {
       const auto field = options_.table->GetFieldByName(columns[i]->name());
       if (field && IsCastTarget(field->type())) known.push_back(field);
+      if (IsOperation(options_, columns[i]->name()) && IsCastTarget(columns[i]->type()))
+        known.push_back(columns[i]);
     }
     if (known.size() == columns.size()) columns = std::move(known);
     layout_ = {.schema = arrow::schema(std::move(columns)), .max_bad_rows = options_.max_bad_rows};
@@ -93,7 +100,7 @@ absl::Status Source::Settle(const TypeGuess* all_rows) {
   }
   if (!options_.table || options_.on_new_column != OnNewColumn::kFail) return absl::OkStatus();
   for (const std::string& name : schema()->field_names()) {
-    if (options_.table->GetAllFieldIndices(name).empty()) {
+    if (options_.table->GetAllFieldIndices(name).empty() && !IsOperation(options_, name)) {
       return RefuseSource(first_name_, ": the table has no column ", Quoted(name));
     }
   }

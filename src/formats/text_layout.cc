@@ -6,6 +6,7 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
+#include "columnar/keyed_table.h"
 #include "formats/text_columns.h"
 
 namespace headrace::formats {
@@ -75,6 +76,8 @@ Layout SurveyLayout(Format format, const arrow::FieldVector& columns, const Read
     const auto known = options.table ? options.table->GetFieldByName(field->name()) : nullptr;
     if (known) field = known->WithType(ParsedType(known->type()));
   }
+  if (format == Format::kJson && HasPrimaryKey(options.table.get()))
+    fields.push_back(arrow::field(kOperationColumn, arrow::utf8()));
   if (format == Format::kCsv) {
     style.null_words = !options.csv.null;
     style.decimal = options.csv.decimal.value_or(kOpenDecimalMark);

@@ -8,12 +8,14 @@
 
 namespace headrace::http {
 
-LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema) {
+LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema,
+                 absl::Duration timeout) {
   return {.table = table.name(),
           .format = std::string(kArrowFormat),
           .schema = schema,
           .label = label,
-          .create_if_missing = false};
+          .create_if_missing = false,
+          .visible_timeout = std::min(timeout, LoadSpec().visible_timeout)};
 }
 
 Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,
@@ -30,8 +32,8 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
                                " and has let go of it; retry");
 }
 
-Feed::Feed(Service& service, TablePtr table, std::string label)
-    : service_(service), table_(std::move(table)), label_(std::move(label)) {}
+Feed::Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout)
+    : service_(service), table_(std::move(table)), label_(std::move(label)), timeout_(timeout) {}
 
 Feed::~Feed() = default;
 
@@ -43,7 +45,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   schema_ = schema;
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
   const auto open = [&](auto done) {
-    service_.client->OpenStream(SpecFor(*table_, label_, schema), std::move(done));
+    service_.client->OpenStream(SpecFor(*table_, label_, schema, timeout_), std::move(done));
   };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
   absl::StatusOr<Receipt> first = Receipt();

@@ -22,7 +22,7 @@ struct Service;
 // For one fiber at a time. Dropping it aborts the stream.
 class Feed {
  public:
-  Feed(Service& service, TablePtr table, std::string label);
+  Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout);
   ~Feed();
 
   bool opened() const { return stream_ != nullptr; }
@@ -43,12 +43,15 @@ class Feed {
   Service& service_;
   const TablePtr table_;
   const std::string label_;
+  const absl::Duration timeout_;
   std::string schema_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Producer> producer_;
 };
 
-LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema);
+// `timeout` is the request's, which also bounds its wait for visibility.
+LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema,
+                 absl::Duration timeout);
 
 // Turns the ways in which the server says that a label is taken into LabelTaken.
 Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,

@@ -16,6 +16,7 @@
 #include "base/label.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/keyed_table.h"
 
 namespace headrace::http {
 namespace {
@@ -98,6 +99,25 @@ absl::Status ReadByte(Value value, std::optional<char>& byte) {
   return absl::OkStatus();
 }
 
+// Takes what follows `__op=`.
+absl::Status TakeOperation(Value& value, Draft& draft) {
+  const size_t end = std::min(value.find(','), value.size());
+  Value word = absl::StripAsciiWhitespace(value.substr(0, end));
+  value.remove_prefix(end);
+  if (word.size() >= 2 && (word[0] == '\'' || word[0] == '"') && word.back() == word[0])
+    word = word.substr(1, word.size() - 2);
+  if (draft.all_deletes) return RefusedError("it sets __op twice");
+  draft.all_deletes = IsDeleteOperation(word);
+  if (draft.all_deletes) return absl::OkStatus();
+  return RefusedError("__op can be set to 'upsert' or 'delete', but not to " + Quoted(word));
+}
+
+absl::Status ReadHiddenColumn(Value value, Draft& draft) {
+  draft.hidden_column = value;
+  if (value.empty() || NamesOperation(value)) return absl::OkStatus();
+  return RefusedError("only __DORIS_DELETE_SIGN__ is supported, not " + Quoted(value));
+}
+
 absl::Status ReadColumns(Value value, Draft& draft) {
   if (value.empty()) return absl::OkStatus();
   do {
@@ -108,8 +128,9 @@ absl::Status ReadColumns(Value value, Draft& draft) {
     value.remove_prefix(end);
     if (quoted && !absl::ConsumePrefix(&value, "`")) return RefusedError("a backquote is never closed");
     value = absl::StripLeadingAsciiWhitespace(value);
-    for (const Value operation : kOperationColumns) {
-      if (absl::EqualsIgnoreCase(name, operation)) return NeedsKeyTable(Quoted(operation));
+    if (NamesOperation(name) && absl::ConsumePrefix(&value, "=")) {
+      HEADRACE_RETURN_IF_ERROR(TakeOperation(value, draft));
+      continue;
     }
     if (!value.empty() && value[0] != ',') {
       return RefusedError("expressions are not supported, and one starts at " + Quoted(name));
@@ -231,9 +252,6 @@ absl::Status Unsupported(Value value, Value harmless) {
 
 absl::Status RefuseIfSet(Value value, Draft&) { return Unsupported(value, ""); }
 absl::Status RefuseIfTrue(Value value, Draft&) { return Unsupported(value, "false"); }
-absl::Status RefuseKeyOption(Value value, Draft&) {
-  return value.empty() ? absl::OkStatus() : NeedsKeyTable("this option");
-}
 
 struct HeaderRule {
   Value name;
@@ -292,8 +310,12 @@ constexpr HeaderRule kHeaderRules[] = {
        return absl::OkStatus();
      }},
     {"group_commit", "", ReadGroupCommit},
-    {"merge_condition", "function_column.sequence_col", RefuseKeyOption},
-    {"hidden_columns", "", RefuseKeyOption},
+    {"merge_condition", "function_column.sequence_col",
+     [](Value v, Draft& d) {
+       d.sequence = v.size() > 2 && v.starts_with('`') && v.ends_with('`') ? v.substr(1, v.size() - 2) : v;
+       return absl::OkStatus();
+     }},
+    {"hidden_columns", "", ReadHiddenColumn},
     {"where", "", RefuseIfSet},
     {"delete", "", RefuseIfSet},
     {"partitions", "", RefuseIfSet},
@@ -337,8 +359,13 @@ absl::Status CheckLabel(std::string_view label) {
   return absl::OkStatus();
 }
 
+bool NamesOperation(std::string_view name) {
+  return std::ranges::any_of(kOperationColumns,
+                             [&](Value known) { return absl::EqualsIgnoreCase(name, known); });
+}
+
 absl::Status NeedsKeyTable(std::string_view what) {
-  return RefusedError(absl::StrCat(what, " is for tables with a primary key, which are not supported"));
+  return RefusedError(absl::StrCat(what, " is for tables with a primary key, and this table has none"));
 }
 
 }  // namespace headrace::http

@@ -29,6 +29,11 @@ struct LoadOptions {
   Codec codec = Codec::kNone;
   std::vector<std::string> columns;  // Empty: the table's.
 
+  // For a table with a primary key.
+  std::string hidden_column;        // One of kOperationColumns, which follows the table's columns.
+  std::optional<bool> all_deletes;  // From `__op='delete'` or `__op='upsert'`.
+  std::string sequence;             // Must be the table's, if it is set.
+
   Dialect dialect;
   uint64_t skip_rows = 0;
 
@@ -49,6 +54,7 @@ absl::Status CheckLabel(std::string_view label);
 
 // The names by which StarRocks and Doris mark a row as deleted. They need a primary key.
 inline constexpr std::string_view kOperationColumns[] = {"__op", "__DORIS_DELETE_SIGN__"};
+bool NamesOperation(std::string_view name);
 absl::Status NeedsKeyTable(std::string_view what);
 
 }  // namespace headrace::http

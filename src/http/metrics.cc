@@ -1,4 +1,6 @@
 // GET /metrics
+#include <algorithm>
+
 #include <arrow/memory_pool.h>
 
 #include "headrace/client.h"
@@ -7,16 +9,11 @@
 namespace headrace::http {
 
 Response Metrics(const Service& service) {
-  struct Metric {
-    std::string_view name;  // A counter's ends in _total.
-    uint64_t value;
-    std::string_view help;
-  };
   const ServerStats core = service.server.stats();
   const Counters& http = service.counters;
   const size_t http_memory = service.connection_memory.used() + service.body_memory.used() +
                              service.decoder_memory->bytes_allocated() + service.client->stats().memory_used;
-  const Metric metrics[] = {
+  std::vector<Metric> metrics = {
       {"received_bytes_total", core.bytes_received, "Bytes of chunks, decompressed, without resends."},
       {"messages_total", core.messages_received, "Messages received."},
       {"messages_duplicated_total", core.messages_duplicated, "Resent messages that were dropped."},
@@ -55,6 +52,8 @@ Response Metrics(const Service& service) {
       {"http_open_transactions", service.transactions.size(), "Transactions that are not yet prepared."},
       {"http_memory_used_bytes", http_memory, "Memory held or reserved for connections and bodies."},
   };
+  if (service.options.more_metrics)
+    std::ranges::move(service.options.more_metrics(), std::back_inserter(metrics));
   Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
   for (const auto& [name, value, help] : metrics) {
     absl::StrAppend(&response.body, "# HELP headrace_", name, " ", help, "\n# TYPE headrace_", name,

@@ -28,9 +28,17 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
   const absl::Duration elapsed = wire::SteadyNow() - report.start;
   JsonObject json;
   json.Add("TxnId", report.id).Add("Label", report.label);
-  json.Add("Status", kStatuses[static_cast<int>(vocabulary)][outcome.ok() ? 0 : existing.empty() ? 1 : 2]);
+  const bool unpublished = outcome.ok() && !report.visible;
+  json.Add("Status", unpublished && vocabulary == Vocabulary::kLoad
+                         ? "Publish Timeout"
+                         : kStatuses[static_cast<int>(vocabulary)][outcome.ok()       ? 0
+                                                                   : existing.empty() ? 1
+                                                                                      : 2]);
   if (!existing.empty()) json.Add("ExistingJobStatus", existing);
-  json.Add("Message", outcome.ok() ? "OK" : MessageOf(outcome));
+  json.Add("Message", unpublished    ? "the load has committed and will become visible; do not send it again"
+                      : outcome.ok() ? "OK"
+                                     : MessageOf(outcome));
+  if (unpublished) json.AddLiteral("Visible", "false");
   if (outcome.ok() && !report.durable) json.AddLiteral("Durable", "false");
   json.Add("NumberTotalRows", report.good_rows + report.bad_rows)
       .Add("NumberLoadedRows", outcome.ok() ? report.good_rows : 0)

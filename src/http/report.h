@@ -25,6 +25,7 @@ struct Report {
   absl::Duration reading;
   absl::Duration committing;
   bool durable = true;
+  bool visible = true;    // False if it has committed, and the wait for its publish has ended.
   std::string error_log;  // The first bad rows, a line each.
 };
 

@@ -200,13 +200,16 @@ class JsonBodyReader final : public RowReader {
   absl::Status RefuseOperations(const formats::JsonText& batch) const {
     if (memmem(batch.bytes.data(), batch.bytes.size(), "\"__", 3) == nullptr) return absl::OkStatus();
     for (const std::string_view name : kOperationColumns) {
+      if (absl::EqualsIgnoreCase(shape_->schema->fields().back()->name(), name)) continue;
       if (!absl::StrContainsIgnoreCase(batch.bytes, name)) continue;
       const auto schema = arrow::schema({arrow::field(std::string(name), arrow::utf8())});
       HEADRACE_ASSIGN_OR_RETURN(const auto probe, formats::JsonRows::Make(schema, json_));
       formats::JsonText copy = batch;
       HEADRACE_ASSIGN_OR_RETURN(const ParsedRows found, probe->Parse(copy));
       if (found.batch && found.batch->column_data(0)->GetNullCount() < found.batch->num_rows()) {
-        return NeedsKeyTable("the key " + Quoted(name));
+        if (!shape_->has_key) return NeedsKeyTable("the key " + Quoted(name));
+        return RefusedError("the rows have the key " + Quoted(name) +
+                            ", which the header \"columns\" or \"hidden_columns\" must then name");
       }
     }
     return absl::OkStatus();

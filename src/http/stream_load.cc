@@ -53,12 +53,13 @@ class SingleLoad {
         co_return co_await Merge(*table, chunks[0]);
       }
     }
-    feed_.emplace(service_, table, report_.label);
+    feed_.emplace(service_, table, report_.label, options_.timeout);
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
     upload_.reset();
     const absl::Time start = wire::SteadyNow();
     const absl::StatusOr<Receipt> receipt = co_await feed_->Finish(fiber_, std::nullopt);
     report_.committing = wire::SteadyNow() - start;
+    report_.visible = !receipt.ok() || receipt->visible;
     co_return receipt.status();
   }
 
@@ -70,7 +71,8 @@ class SingleLoad {
       const auto wrap = [done](absl::StatusOr<Receipt> result) {
         done(Answer(std::in_place, std::move(result)));
       };
-      service_.server.Load(SpecFor(table, report_.label, upload_->schema()), chunk, options_.merge, wrap);
+      service_.server.Load(SpecFor(table, report_.label, upload_->schema(), options_.timeout), chunk,
+                           options_.merge, wrap);
       // The server has its own copy.
       chunk = {};
       upload_.reset();
@@ -82,6 +84,7 @@ class SingleLoad {
         const Receipt receipt,
         co_await CheckLabelWasFree(service_, fiber_, table_, report_.label, **std::move(answer)));
     report_.durable = receipt.durable;
+    report_.visible = receipt.visible || !receipt.durable;
     co_return absl::OkStatus();
   }
 

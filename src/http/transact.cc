@@ -86,7 +86,7 @@ class TransactionRequest {
     open->deadline = deadline_;
     open->idle_timeout = options_->idle_transaction_timeout;
     open->prepared_timeout = options_->prepared_timeout.value_or(kDefaultPreparedTimeout);
-    open->feed.emplace(service_, open->table, label_);
+    open->feed.emplace(service_, open->table, label_, options_->timeout);
     open->totals = report_;
     open->last_used = wire::SteadyNow();
     co_return service_.transactions.Add(open);
@@ -138,6 +138,7 @@ class TransactionRequest {
     if (verb_ == Verb::kPrepare) keep_for = options_->prepared_timeout.value_or(open.prepared_timeout);
     const absl::StatusOr<Receipt> receipt = co_await open.feed->Finish(fiber_, keep_for);
     open.totals.committing = wire::SteadyNow() - report_.start;
+    open.totals.visible = keep_for || !receipt.ok() || receipt->visible;
     co_return receipt.status();
   }
 
@@ -168,6 +169,7 @@ class TransactionRequest {
     }
     if (verb_ == Verb::kRollback) co_return co_await AbortPrepared();
     report_.good_rows = state.receipt.rows;
+    report_.visible = state.phase != Phase::kCommitted;
     if (verb_ == Verb::kCommit && prepared) co_return co_await CommitPrepared();
     co_return absl::OkStatus();
   }
@@ -181,6 +183,7 @@ class TransactionRequest {
     report_.committing = wire::SteadyNow() - report_.start;
     if (absl::IsUnavailable(receipts.status()))
       co_return Annotate(receipts.status(), "repeat the commit, whose outcome is unknown");
+    report_.visible = !receipts.ok() || receipts->empty() || receipts->front().visible;
     co_return receipts.status();
   }
 

@@ -92,8 +92,10 @@ class SpooledFile final : public TypedFile {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string> Open(BodyFormat format, const Table& table,
-                                   const std::vector<std::string>& wanted, arrow::MemoryPool& pool) override {
+  absl::StatusOr<std::string> Open(const LoadOptions& options, const Table& table,
+                                   arrow::MemoryPool& pool) override {
+    const BodyFormat format = options.format;
+    const std::vector<std::string>& wanted = options.columns;
     name_ = format == BodyFormat::kParquet ? "the Parquet body" : "the Arrow body";
     lseek(fd_, 0, SEEK_SET);
     HEADRACE_ASSIGN_OR_RETURN(file_, FromArrow(arrow::io::ReadableFile::Open(fd_, &pool)));
@@ -103,10 +105,15 @@ class SpooledFile final : public TypedFile {
     std::set<std::string> names;
     for (const std::string& name : wanted) names.insert(absl::AsciiStrToLower(name));
     arrow::FieldVector fields;
+    std::optional<int> operation;
     for (int i = 0; i < schema->num_fields(); ++i) {
       const std::string& name = schema->field(i)->name();
-      for (const std::string_view operation : kOperationColumns) {
-        if (absl::EqualsIgnoreCase(name, operation)) return NeedsKeyTable("the column " + Quoted(operation));
+      if (NamesOperation(name)) {
+        if (!table.has_key()) return NeedsKeyTable("the column " + Quoted(name));
+        if (operation || options.all_deletes) return RefusedError("the operation is given in two ways");
+        operation = i;
+        names.erase(absl::AsciiStrToLower(name));
+        continue;
       }
       if ((!wanted.empty() && names.erase(absl::AsciiStrToLower(name)) == 0) || !table.Has(name)) continue;
       layout_.file_columns.push_back(i);
@@ -115,8 +122,12 @@ class SpooledFile final : public TypedFile {
     if (!names.empty()) return RefusedError(absl::StrCat(name_, " has no column ", Quoted(*names.begin())));
     if (fields.empty())
       return RefusedError(absl::StrCat(name_, " has no column of table ", Quoted(table.name())));
+    if (operation) {
+      layout_.file_columns.push_back(*operation);
+      fields.push_back(schema->field(*operation)->WithNullable(true));
+    }
     layout_.schema = arrow::schema(std::move(fields));
-    return EncodeSchema(*layout_.schema);
+    return table.Encode(*layout_.schema);
   }
 
   absl::StatusOr<BatchPtr> Next() override {

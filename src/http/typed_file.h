@@ -28,10 +28,9 @@ class TypedFile {
 
   virtual absl::Status Write(std::string_view bytes) = 0;
 
-  // After the last Write. Returns the file's columns that the table has and, if there are any, `wanted`
-  // names, as LoadSpec::schema. `pool` must outlive the batches.
-  virtual absl::StatusOr<std::string> Open(BodyFormat format, const Table& table,
-                                           const std::vector<std::string>& wanted,
+  // After the last Write. Returns the file's columns that the table has and, if it has any,
+  // `options.columns` names, as LoadSpec::schema. `pool` must outlive the batches.
+  virtual absl::StatusOr<std::string> Open(const LoadOptions& options, const Table& table,
                                            arrow::MemoryPool& pool) = 0;
 
   // Null at the end.

@@ -61,8 +61,10 @@ Step Upload::ReadIfSmall() {
 }
 
 Step Upload::Begin(TablePtr table) {
+  HEADRACE_CO_RETURN_IF_ERROR(table->CheckKeyOptions(options_));
+  has_key_ = table->has_key();
   if (!IsText(options_.format)) co_return co_await Spool(std::move(table));
-  HEADRACE_CO_ASSIGN_OR_RETURN(shape_, table->ShapeFor(options_.columns));
+  HEADRACE_CO_ASSIGN_OR_RETURN(shape_, table->ShapeFor(options_));
   const size_t block = service_.memory.block_bytes;
   ReadLimits limits{.row_bytes = service_.memory.row_bytes,
                     .batch_cells = block / 4,
@@ -134,9 +136,14 @@ Async<Upload::BatchPtr> Upload::NextOfText() {
     const int64_t rows = parsed.batch ? parsed.batch->num_rows() : 0;
     report_.good_rows += rows;
     HEADRACE_CO_RETURN_IF_ERROR(CheckBadRows());
-    if (rows > 0) co_return std::move(parsed.batch);
+    if (rows > 0) co_return Complete(std::move(parsed.batch));
   }
   co_return nullptr;
+}
+
+absl::StatusOr<Upload::BatchPtr> Upload::Complete(BatchPtr batch) const {
+  if (!has_key_ || !batch) return batch;
+  return WithOperation(*batch, options_.all_deletes.value_or(false));
 }
 
 absl::Status Upload::CheckBadRows() const {
@@ -162,9 +169,8 @@ Step Upload::Spool(TablePtr table) {
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
   } while (!body_.ended());
   HEADRACE_CO_ASSIGN_OR_RETURN(decoder_turn_, co_await fiber_.Reserve(service_.decoder_turn, 1, deadline_));
-  const auto open = [file = file_, format = options_.format, table, columns = options_.columns,
-                     pool = service_.decoder_memory.get()] {
-    return file->Open(format, *table, columns, *pool);
+  const auto open = [file = file_, options = options_, table, pool = service_.decoder_memory.get()] {
+    return file->Open(options, *table, *pool);
   };
   HEADRACE_CO_ASSIGN_OR_RETURN(file_schema_, co_await Decode<std::string>(service_, fiber_, deadline_, open));
   co_return absl::OkStatus();
@@ -178,7 +184,7 @@ Async<Upload::BatchPtr> Upload::NextOfFile() {
                                  co_await Decode<BatchPtr>(service_, fiber_, deadline_, next));
     if (batch && batch->num_rows() == 0) continue;
     if (batch) report_.good_rows += batch->num_rows();
-    co_return batch;
+    co_return Complete(std::move(batch));
   }
   co_return nullptr;
 }

@@ -49,6 +49,7 @@ class Upload {
   Async<BatchPtr> NextOfText();
   Async<BatchPtr> NextOfFile();
   absl::Status CheckBadRows() const;
+  absl::StatusOr<BatchPtr> Complete(BatchPtr batch) const;
 
   Service& service_;
   Connection& connection_;
@@ -64,6 +65,7 @@ class Upload {
   std::string text_;
   std::shared_ptr<const Shape> shape_;
   std::unique_ptr<RowReader> reader_;
+  bool has_key_ = false;
   bool read_last_ = false;  // The reader has been told that the body has ended.
   std::string first_bad_row_;
   std::shared_ptr<TypedFile> file_;

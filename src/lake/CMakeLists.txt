@@ -2,9 +2,11 @@ headrace_library(lake
   SOURCES
     catalog/alter.cc
     catalog/catalog.cc
+    catalog/deleted_keys.cc
     catalog/files.cc
     catalog/format.cc
     catalog/inlined.cc
+    catalog/keys.cc
     catalog/label_log.cc
     catalog/leases.cc
     catalog/loads.cc
@@ -17,10 +19,22 @@ headrace_library(lake
     catalog/tables.cc
     compact/compact.cc
     compact/flush.cc
+    compact/keyed_rewrite.cc
     compact/policy.cc
     compact/rewrite_commit.cc
     compact/sorted_files.cc
     disk.cc
+    keys/buckets.cc
+    keys/changes.cc
+    keys/deletes.cc
+    keys/file_index.cc
+    keys/index_format.cc
+    keys/key_cache.cc
+    keys/key_state.cc
+    keys/publication.cc
+    keys/publisher.cc
+    keys/tablet_task.cc
+    keys/watcher.cc
     label_search.cc
     lake.cc
     parquet/column_encoder.cc
@@ -42,6 +56,7 @@ headrace_library(lake
     schema/column.cc
     schema/file_options.cc
     schema/parse_columns.cc
+    schema/primary_key.cc
     schema/sort_order.cc
     schema/table_name.cc
     sort/blocks.cc
@@ -69,6 +84,7 @@ headrace_library(lake
     write/staging.cc
     write/write_plan.cc
   PUBLIC headrace::columnar headrace::sink
-  PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash absl::btree)
+  PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
+    absl::btree absl::flat_hash_map roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES
   COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

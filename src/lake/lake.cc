@@ -11,6 +11,7 @@
 #include "lake/catalog/loads.h"
 #include "lake/compact/compact.h"
 #include "lake/compact/flush.h"
+#include "lake/keys/publisher.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
 #include "lake/upkeep/check.h"
@@ -36,20 +37,26 @@ std::shared_ptr<Sink> Lake::sink() const { return lake::MakeLakeSink(store_); }
 absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& columns,
                                const TableOptions& options, const TableLayout& layout) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-  HEADRACE_ASSIGN_OR_RETURN(const lake::Columns stored, lake::ColumnsFor(columns, true));
+  HEADRACE_ASSIGN_OR_RETURN(lake::Columns stored, lake::ColumnsFor(columns, true));
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<lake::PrimaryKey> key, lake::PrimaryKey::For(layout, stored));
+  SortOrder order = layout.sorted_by;
+  for (size_t i = 0; layout.sorted_by.empty() && i < layout.key.size(); ++i) order.push_back({layout.key[i]});
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions normal, lake::NormalizeOptions(options));
-  HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(layout.sorted_by, stored));
+  HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(order, stored));
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table created,
                               lake::CreateTable(db, snapshot, name, stored, normal));
     HEADRACE_RETURN_IF_ERROR(lake::StoreSortOrder(db, snapshot, created.id, sort));
+    if (key) HEADRACE_RETURN_IF_ERROR(lake::StorePrimaryKey(db, snapshot, created.id, *key));
     return snapshot.Store(db).status();
   });
 }
 
 absl::Status Lake::AlterTable(const std::string& table, const TableChange& change) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
+  Publish(table).IgnoreError();
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
@@ -60,12 +67,14 @@ absl::Status Lake::AlterTable(const std::string& table, const TableChange& chang
 
 absl::Status Lake::DropTable(const std::string& table) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  Publish(table).IgnoreError();  // For the snapshots before the drop.
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
     HEADRACE_RETURN_IF_ERROR(lake::CheckNothingPrepared(db, found));
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_RETURN_IF_ERROR(lake::DropTable(db, snapshot, found));
     HEADRACE_RETURN_IF_ERROR(lake::ForgetPositions(db, found.id));
+    if (found.key) HEADRACE_RETURN_IF_ERROR(lake::ForgetPrimaryKey(db, found.id));
     return snapshot.Store(db).status();
   });
 }
@@ -89,6 +98,9 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
   HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(state, lake::TableState::Read(db, name, std::nullopt));
     HEADRACE_ASSIGN_OR_RETURN(info.inlined_rows, lake::CountInlined(db, state.table.id, state.snapshot));
+    if (!state.table.key) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const lake::KeyProgress progress, lake::ReadKeyProgress(db, state.table.id));
+    info.waiting_versions = progress.waiting();
     return absl::OkStatus();
   }));
   info.name = state.table.name.ToString();
@@ -105,7 +117,16 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
     info.smallest_file_bytes = info.files++ == 0 ? bytes : std::min(info.smallest_file_bytes, bytes);
     info.largest_file_bytes = std::max(info.largest_file_bytes, bytes);
   }
-  state.DescribeOverlap(info);
+  for (const lake::TableState& tablet : state.Tablets()) tablet.DescribeOverlap(info);
+  if (const std::optional<lake::PrimaryKey>& key = state.table.key) {
+    const auto name_of = [&](int64_t id) {
+      const int index = lake::IndexOfId(state.table.columns, id);
+      return index < 0 ? "(dropped)" : state.table.columns[index].name;
+    };
+    for (const int64_t id : key->columns) info.key.push_back(name_of(id));
+    info.buckets = key->buckets;
+    if (key->sequence) info.sequence = name_of(*key->sequence);
+  }
   return info;
 }
 
@@ -120,8 +141,26 @@ absl::StatusOr<uint64_t> Lake::Count(const std::string& table, const ScanOptions
   return CatchExceptions("the lake", [&] { return lake::CountRows(*store_, name, options); });
 }
 
+absl::Status Lake::Publish(const std::string& table) {
+  std::vector<int64_t> ids;
+  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(ids, lake::TablesWaitingSince(db, absl::InfiniteFuture()));
+    if (table.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
+    std::erase_if(ids, [&](int64_t id) { return id != found.id; });
+    return absl::OkStatus();
+  }));
+  absl::Status status;
+  for (const int64_t id : ids) status.Update(store_->publisher->Drain(id));
+  return status;
+}
+
+PublishStats Lake::publish_stats() const { return store_->publisher->stats(); }
+
 absl::StatusOr<RewriteResult> Lake::Flush(const std::string& table, const RewriteOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(Publish(table));
   RewriteResult result;
   HEADRACE_RETURN_IF_ERROR(lake::FlushTable(*store_, name, options, result));
   return result;

@@ -14,6 +14,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/postgres_address.h"
 #include "lake/disk.h"
+#include "lake/keys/publisher.h"
 
 namespace headrace::lake {
 namespace {
@@ -207,7 +208,10 @@ Store::Store(Site site, const LakeOptions& lake_options)
       staging_path(data_path + (is_shared ? ".staging-" + site.lake_id + "/" : ".staging/")),
       storage(std::move(site.storage)),
       catalog(std::move(site.connect), std::move(site.connection), data_path, PatienceOf(lake_options)),
-      leases(catalog, lake_options.lease_time) {}
+      leases(catalog, lake_options.lease_time),
+      publisher(std::make_unique<Publisher>(*this)) {}
+
+Store::~Store() = default;
 
 absl::StatusOr<std::shared_ptr<Store>> Store::Open(const std::string& location, const LakeOptions& options) {
   if (options.lease_time < absl::Milliseconds(100) || options.lease_time > absl::Hours(24)) {

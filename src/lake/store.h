@@ -13,6 +13,7 @@
 namespace headrace::lake {
 
 struct ListedFile;
+class Publisher;
 
 // What opening a lake finds out.
 struct Site {
@@ -28,6 +29,7 @@ struct Store {
   static absl::StatusOr<std::shared_ptr<Store>> Open(const std::string& location, const LakeOptions& options);
 
   Store(Site site, const LakeOptions& lake_options);
+  ~Store();
 
   // Of a path that the catalog gives relative to the data path.
   std::string Absolute(const std::string& path) const;
@@ -45,6 +47,7 @@ struct Store {
   Catalog catalog;
   Leases leases;
   LabelLog labels;
+  const std::unique_ptr<Publisher> publisher;  // Last, since its threads use the rest.
 };
 
 }  // namespace headrace::lake

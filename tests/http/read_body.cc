@@ -11,7 +11,7 @@ absl::StatusOr<BodyContent> ReadInPieces(std::string_view body, const LoadOption
   HEADRACE_ASSIGN_OR_RETURN(std::string encoded, EncodeSchema(columns));
   HEADRACE_ASSIGN_OR_RETURN(const TablePtr table,
                             Table::Make("t", {std::string(kArrowFormat), std::move(encoded)}));
-  HEADRACE_ASSIGN_OR_RETURN(auto shape, table->ShapeFor(options.columns));
+  HEADRACE_ASSIGN_OR_RETURN(auto shape, table->ShapeFor(options));
   HEADRACE_ASSIGN_OR_RETURN(const auto reader, RowReader::Make(options, std::move(shape), limits));
   BodyContent content;
   std::string text;

@@ -4,7 +4,8 @@
 //   load,LABEL,FIRST_ID     3,000 rows
 //   inline,LABEL,FIRST_ID   10 rows; or with `replace` in place of the earlier ones
 //   prepare,LABEL,FIRST_ID
-//   commit,LABEL...
+//   upsert,LABEL,FIRST_ID   30 rows, every other one a delete, and then publishes
+//   commit,LABEL...         and then publishes
 //   flush | compact | expire
 //   check                   prints the count and the sum of the ids at each snapshot
 #include <cstdio>
@@ -13,6 +14,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <arrow/array/array_primitive.h>
+#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
@@ -44,18 +46,25 @@ absl::Status CheckAndPrint(const Lake& lake) {
 absl::Status Run(const std::string& folder, const std::vector<std::string>& words) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, Lake::Open(folder, {.create_if_missing = true}));
   const std::shared_ptr<Sink> sink = lake->sink();
-  if (words[0] == "commit") return sink->CommitPrepared("t", {words.begin() + 1, words.end()}).status();
+  if (words[0] == "commit") {
+    HEADRACE_RETURN_IF_ERROR(sink->CommitPrepared("t", {words.begin() + 1, words.end()}).status());
+    return lake->Publish();
+  }
   if (words[0] == "flush") return lake->Flush("t", {.threads = 1}).status();
   if (words[0] == "compact") return lake->Compact("t", {.threads = 1}).status();
   if (words[0] == "expire") return lake->Expire({absl::ZeroDuration(), absl::ZeroDuration()}).status();
   if (words[0] == "check") return CheckAndPrint(*lake);
 
-  const int64_t count = words[0] == "inline" || words[0] == "replace" ? 10 : 3000;
+  const int64_t count = words[0] == "inline" || words[0] == "replace" ? 10 : words[0] == "upsert" ? 30 : 3000;
   std::vector<int64_t> ids(count);
   std::iota(ids.begin(), ids.end(), std::stoll(words.at(2)));
-  const auto rows =
+  auto rows =
       arrow::RecordBatch::Make(arrow::schema({{"id", arrow::int64()}}), count,
                                {std::make_shared<arrow::Int64Array>(count, arrow::Buffer::Wrap(ids))});
+  if (words[0] == "upsert") {
+    const auto alternating = arrow::Buffer::FromString(std::string(count, '\x55'));
+    rows = *rows->AddColumn(1, "__op", std::make_shared<arrow::BooleanArray>(count, alternating));
+  }
   InsertContext context = {.spec = {.table = "t", .label = words[1], .replace = words[0] == "replace"}};
   HEADRACE_RETURN_IF_ERROR(SetSchema(context.spec, *rows->schema()));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks, EncodeChunks(*rows, size_t{1} << 20));
@@ -72,7 +81,7 @@ absl::Status Run(const std::string& folder, const std::vector<std::string>& word
   absl::Status status = words[0] == "prepare" ? insert->Prepare(load, absl::InfiniteFuture(), nullptr)
                                               : insert->Commit({&load, 1}, nullptr);
   if (!status.ok()) insert->Abort(status);
-  return status;
+  return status.ok() && words[0] == "upsert" ? lake->Publish() : status;
 }
 
 }  // namespace

@@ -175,3 +175,47 @@ def test_a_fault_at_any_step_in_a_shared_folder_leaves_all_or_nothing(headrace, 
         if "fault" not in result.stderr:
             break
     assert number > 20 and oracle.problems() == []
+
+
+KEYED = {
+    # What comes after two upserts, and what is broken.
+    "commit and publish": ([], ("upsert", "c", "15")),
+    "publish from staged files": ([("prepare", "c", "20")], ("commit", "c")),
+    "flush and compaction": ([("inline", "c", "8"), ("upsert", "d", "14")], ("compact",)),
+}
+
+
+@pytest.mark.parametrize("kind", ["kill", "full"])
+@pytest.mark.parametrize("scenario", KEYED)
+def test_a_fault_at_any_step_of_a_keyed_table_loses_no_commit_and_doubles_no_key(
+    headrace, oracle, kind, scenario
+):
+    before, broken = KEYED[scenario]
+    lake, start = oracle.folder, headrace.folder / "start"
+    options = ("--columns", "id BIGINT", "--key", "id", "--set", "data_inlining_row_limit=10")
+    headrace.run("table", "create", "t", "--lake", "start", *options)
+    step(start, ("upsert", "a", "0"), ("upsert", "b", "1"), *before)
+    shutil.copytree(start, lake)
+    progress = "SELECT committed, published FROM headrace_key"
+    ((first, _),) = oracle.catalog(progress)
+    wanted = states_in(step(lake, broken, ("check",)))
+    ((last, _),) = oracle.catalog(progress)
+    seen = set()
+    for number in itertools.count(1):
+        shutil.rmtree(lake)
+        shutil.copytree(start, lake)
+        result = step(lake, broken, fault=(kind, number))
+        if "fault" not in result.stderr:
+            break
+        (state,) = oracle.catalog(progress)
+        seen.add(state)
+        assert result.returncode != 0 or state == (last, last), number
+        lines = step(lake, ("check",), broken, ("expire",), ("check",))
+        *found, (_, *newest) = (tuple(map(int, line.split())) for line in lines.stdout.splitlines())
+        assert all(wanted[at] == (rows, total) for at, rows, total in found), number
+        assert tuple(newest) == wanted[max(wanted)] and oracle.catalog(progress) == [(last, last)], number
+        listed = oracle.catalog(
+            "SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file"
+        )
+        assert {(path.name,) for path in (lake / "data").rglob("*") if path.is_file()} == set(listed), number
+    assert seen == {(first, first), (last, first), (last, last)}

@@ -21,6 +21,7 @@ namespace {
 // Call once, after all changes to the columns.
 absl::Status NoteNewColumns(Connection& db, NewSnapshot& snapshot, const Table& table) {
   HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db, table));
+  if (table.key) HEADRACE_RETURN_IF_ERROR(CheckNoOperationColumn(table.columns));
   snapshot.Note(absl::StrCat("altered_table:", table.id));
   HEADRACE_RETURN_IF_ERROR(NoteSchemaVersion(db, snapshot, table.id).status());
   return RenewInlinedTable(db, snapshot, table);
@@ -84,6 +85,14 @@ class Alteration {
     return absl::OkStatus();
   }
 
+  absl::Status CheckNotInKey(const Column& column, std::string_view change) const {
+    if (!table_.key || !table_.key->Uses(column.id)) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        absl::StrCat("column ", Quoted(column.name),
+                     column.id == table_.key->sequence ? " is the sequence column" : " is in the primary key",
+                     ", and cannot be ", change));
+  }
+
   absl::Status EndColumn(const Column& column) {
     columns_changed_ = true;
     for (const Column& child : column.children) HEADRACE_RETURN_IF_ERROR(EndColumn(child));
@@ -116,6 +125,7 @@ class Alteration {
 
   absl::Status Drop(const std::string& name) {
     HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(table_.columns, name));
+    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table_.columns[index], "dropped"));
     HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(index, false));
     HEADRACE_RETURN_IF_ERROR(EndColumn(table_.columns[index]));
     table_.columns.erase(table_.columns.begin() + index);
@@ -142,6 +152,7 @@ class Alteration {
     HEADRACE_ASSIGN_OR_RETURN(const auto from, ArrowTypeOf(column));
     HEADRACE_ASSIGN_OR_RETURN(const auto to, ArrowTypeOf(wanted[0]));
     if (from->Equals(*to)) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(column, "widened"));
     if (!IsWidening(*from, *to)) {
       return RefusedError(absl::StrCat(
           "column ", Quoted(column.name), " cannot go from ", Printable(SqlTypeName(*from)), " to ",

@@ -19,6 +19,12 @@ struct ColumnStats {
   std::optional<bool> has_nan;  // Unset for a type without NaN.
 };
 
+// One bucket of a table with a primary key.
+struct Tablet {
+  int64_t partition_id = 0;
+  int number = 0;
+};
+
 struct DataFile {
   std::string name;  // In its table's folder.
   int64_t rows = 0;
@@ -26,6 +32,7 @@ struct DataFile {
   int64_t footer_bytes = 0;
   std::vector<ColumnStats> columns;
   std::string sorted_by;  // The signature of the order of its rows. Empty: by row id.
+  std::optional<Tablet> tablet;
 };
 
 }  // namespace headrace::lake

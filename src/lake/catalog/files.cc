@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
@@ -36,10 +37,15 @@ absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const 
                             const FilePlacement& placement, const RowLayout& layout) {
   HEADRACE_RETURN_IF_ERROR(db.Run(
       "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
-      "file_format, record_count, file_size_bytes, footer_size, row_id_start, partial_max) "
-      "VALUES (?, ?, ?, ?, TRUE, 'parquet', ?, ?, ?, ?, ?)",
+      "file_format, record_count, file_size_bytes, footer_size, row_id_start, partial_max, partition_id) "
+      "VALUES (?, ?, ?, ?, TRUE, 'parquet', ?, ?, ?, ?, ?, ?)",
       {id, table_id, placement.begin_snapshot, file.name, file.rows, file.bytes, file.footer_bytes,
-       placement.row_id_start, placement.partial_max}));
+       placement.row_id_start, placement.partial_max,
+       file.tablet ? Value(file.tablet->partition_id) : Value()}));
+  if (file.tablet) {
+    HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_file_partition_value VALUES (?, ?, 0, ?)",
+                                    {id, table_id, absl::StrCat(file.tablet->number)}));
+  }
   for (const ColumnStats& column : file.columns) {
     if (column.column_id == kRowIdField || column.column_id == kSnapshotField) continue;
     HEADRACE_RETURN_IF_ERROR(
@@ -49,6 +55,14 @@ absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const 
   }
   return db.Run("INSERT INTO headrace_file VALUES (?, ?, ?, ?, ?)",
                 {id, layout.first_row_id, layout.last_row_id, layout.sorted_by, layout.run_id});
+}
+
+absl::Status InsertDeleteFile(Connection& db, int64_t id, int64_t table_id, int64_t data_file_id,
+                              const DataFile& file, const FilePlacement& placement) {
+  return db.Run(
+      "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, TRUE, 'parquet', ?, ?, ?, NULL, ?)",
+      {id, table_id, placement.begin_snapshot, data_file_id, file.name, file.rows, file.bytes,
+       file.footer_bytes, placement.partial_max});
 }
 
 absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
@@ -128,6 +142,17 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
           file.layout = {row[1].integer(), row[2].integer(), row[3].text(), row[4].integer()};
         }));
   }
+  if (table.key) {
+    HEADRACE_RETURN_IF_ERROR(
+        MatchFiles(live("SELECT data_file_id, partition_id, (SELECT min(partition_value) FROM "
+                        "ducklake_file_partition_value v "
+                        "WHERE v.data_file_id = f.data_file_id) FROM ducklake_data_file f"),
+                   files, [&](const Row& row, ListedFile& file) {
+                     int tablet = 0;
+                     if (row[1] == Value(table.key->partition_id) && absl::SimpleAtoi(row[2].text(), &tablet))
+                       file.tablet = tablet;
+                   }));
+  }
   absl::Status twice;
   HEADRACE_RETURN_IF_ERROR(MatchFiles(
       live("SELECT data_file_id, delete_file_id, path, path_is_relative, delete_count FROM "
@@ -142,8 +167,11 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
   HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(inlined));
   if (has_inlined) {
     HEADRACE_RETURN_IF_ERROR(MatchFiles(
-        db.Query("SELECT file_id, row_id FROM " + inlined + " WHERE begin_snapshot <= ? ORDER BY 1, 2",
-                 {snapshot}),
+        db.Query("SELECT file_id, row_id FROM " + inlined +
+                     " WHERE begin_snapshot <= ?1 AND file_id IN "
+                     "(SELECT data_file_id FROM ducklake_data_file WHERE " HEADRACE_LIVE
+                     " AND table_id = ?2) ORDER BY 1, 2",
+                 {snapshot, table.id}),
         files, [](const Row& row, ListedFile& file) { file.deletes.inlined.push_back(row[1].integer()); }));
   }
   return files;
@@ -186,6 +214,7 @@ absl::StatusOr<std::set<std::string>> KnownFileNames(Connection& db, const std::
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows, db.Query("SELECT path FROM ducklake_data_file WHERE path LIKE ?1 UNION ALL "
                                 "SELECT path FROM ducklake_delete_file WHERE path LIKE ?1 UNION ALL "
+                                "SELECT path FROM headrace_key_index WHERE path LIKE ?1 UNION ALL "
                                 "SELECT path FROM ducklake_files_scheduled_for_deletion WHERE path LIKE ?1",
                                 {"%" + prefix + "%"}));
   std::set<std::string> names;

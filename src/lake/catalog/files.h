@@ -42,6 +42,10 @@ struct FilePlacement {
 absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const DataFile& file,
                             const FilePlacement& placement, const RowLayout& layout);
 
+// Of the placement, only the snapshots count.
+absl::Status InsertDeleteFile(Connection& db, int64_t id, int64_t table_id, int64_t data_file_id,
+                              const DataFile& file, const FilePlacement& placement);
+
 // Removes all that the catalog has on a data file but its delete files, and schedules it for deletion. `path`
 // is as in ListedFile.
 absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path);
@@ -73,6 +77,7 @@ struct ListedFile {
   ListedDeletes deletes;
   std::optional<ColumnStats> stats;  // Of the column that was asked for. A count is -1 if it is not known.
   std::shared_ptr<const FileStore> storage;  // Set by Store::Locate.
+  std::optional<int> tablet;  // Unset without a primary key, or if another program did not keep to it.
 };
 
 // By id.

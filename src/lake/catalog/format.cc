@@ -99,17 +99,27 @@ constexpr SqlLayout kOwnTables[] = {
     {"prepared_stats",
      "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
      "contains_nan"},
+    {"key",
+     "*table_id key_columns$ sequence_column buckets column_types$ partition_id committed published "
+     "own_row_ids"},
+    {"version", "table_id version replaces load_count row_count label_row committed_at byte_count packed#"},
+    {"version_file", "*table_id *version *file_index staging_id$ name$ row_count"},
+    {"key_index", "*data_file_id table_id path$ byte_count"},
+    {"deleted_key", "*table_id *key_bytes# sequence_bytes# expires"},
 };
 
 // These keep a commit's time from growing with the lake.
 constexpr std::string_view kIndexes[] = {
     "headrace_columns_by_table ON ducklake_column (table_id)",
-    "headrace_files_by_table ON ducklake_data_file (table_id)",
+    "headrace_files_by_table ON ducklake_data_file (table_id, end_snapshot)",
     "headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id)",
     "headrace_table_stats_by_column ON ducklake_table_column_stats (table_id, column_id)",
     "headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id)",
     "headrace_scheduled_files_by_id ON ducklake_files_scheduled_for_deletion (data_file_id)",
-    "headrace_delete_files_by_table ON ducklake_delete_file (table_id)",
+    "headrace_delete_files_by_table ON ducklake_delete_file (table_id, end_snapshot)",
+    "headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id)",
+    "headrace_versions_by_table ON headrace_version (table_id, version)",
+    "headrace_deleted_keys_by_age ON headrace_deleted_key (table_id, expires)",
 };
 
 absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& table) {

@@ -64,6 +64,10 @@ absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snap
     absl::StrAppend(&sql, ", ", SqlIdentifier(column.name), " ", InlinedType(column, db.dialect()));
   }
   HEADRACE_RETURN_IF_ERROR(db.Run(sql + ")"));
+  if (table.key) {  // A publish ends rows by their ids.
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        absl::StrCat("CREATE INDEX headrace_rows_of_", table.id, "_", version, " ON ", name, " (row_id)")));
+  }
   HEADRACE_RETURN_IF_ERROR(
       db.Run("INSERT INTO ducklake_inlined_data_tables VALUES (?, ?, ?)", {table.id, name, version}));
   return name;

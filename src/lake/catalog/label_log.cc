@@ -47,6 +47,17 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
   return true;
 }
 
+LoadState StateOfEntry(const LabelEntry& entry, int64_t snapshot) {
+  const bool visible = snapshot >= 0;
+  return {.phase = visible ? LoadState::Phase::kVisible : LoadState::Phase::kCommitted,
+          .receipt = {.label = std::string(entry.label),
+                      .rows = entry.rows,
+                      .bytes = entry.bytes,
+                      .snapshot = visible ? std::optional(snapshot) : std::nullopt,
+                      .visible = visible},
+          .fingerprint = std::string(entry.fingerprint)};
+}
+
 // A Bloom filter, which spares most new labels the search. It only fills up: past some ten million labels it
 // spares fewer and fewer.
 class HashFilter {
@@ -209,37 +220,38 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
   const std::lock_guard lock(tail_->mutex);
   HEADRACE_RETURN_IF_ERROR(tail_->CatchUp(db).status());
   HEADRACE_RETURN_IF_ERROR(tail_->FilterSome(db, kFilteredForEachLabel * labels.size()));
-  std::map<size_t, LoadState> found;
+  // Each row is read once, however many of the labels it has.
+  std::map<int64_t, std::multimap<std::string_view, size_t>> wanted;
   for (size_t i = 0; i < labels.size(); ++i) {
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> candidates,
                               tail_->RowsWith(db, HashOfLabel(table_id, labels[i])));
-    for (const int64_t id : candidates) {
-      const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
-                            Cell::Integer(absl::ToUnixMicros(absl::Now()))};
-      HEADRACE_RETURN_IF_ERROR(db.Each(
-          "SELECT snapshot_id, labels FROM headrace_label_log WHERE id = ? AND table_id = ? AND expires > ?",
-          which, [&](Cells row) {
-            LabelEntry entry;
-            for (std::string_view rest = row[1].bytes; TakeEntry(rest, entry);) {
-              if (entry.label != labels[i]) continue;
-              found[i] = {.phase = LoadState::Phase::kVisible,
-                          .receipt = {std::string(entry.label), entry.rows, entry.bytes, row[0].integer},
-                          .fingerprint = std::string(entry.fingerprint)};
-            }
-            return true;
-          }));
-    }
+    for (const int64_t id : candidates) wanted[id].emplace(labels[i], i);
+  }
+  std::map<size_t, LoadState> found;
+  for (const auto& [id, places] : wanted) {
+    const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
+                          Cell::Integer(absl::ToUnixMicros(absl::Now()))};
+    HEADRACE_RETURN_IF_ERROR(db.Each(
+        "SELECT snapshot_id, labels FROM headrace_label_log WHERE id = ? AND table_id = ? AND expires > ?",
+        which, [&](Cells row) {
+          LabelEntry entry;
+          for (std::string_view rest = row[1].bytes; TakeEntry(rest, entry);) {
+            for (auto [place, end] = places.equal_range(entry.label); place != end; ++place)
+              found[place->second] = StateOfEntry(entry, row[0].integer);
+          }
+          return true;
+        }));
   }
   return found;
 }
 
-absl::Status LabelLog::Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
-                              std::span<const LabelEntry> entries) {
+absl::StatusOr<int64_t> LabelLog::Append(Connection& db, int64_t table_id, int64_t snapshot,
+                                         absl::Time expires, std::span<const LabelEntry> entries) {
   Bytes packed;
   for (const LabelEntry& entry : entries) {
     if (!entry.label.empty()) PackEntry(entry, packed);
   }
-  if (packed.size() == 0) return absl::OkStatus();
+  if (packed.size() == 0) return 0;
   const std::lock_guard lock(tail_->mutex);
   HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
   // Twice as many as come, so that neither chore falls behind and no commit pays for a long quiet spell.
@@ -254,7 +266,15 @@ absl::Status LabelLog::Append(Connection& db, int64_t table_id, int64_t snapshot
                       Cell::Integer(progress.round_end),
                       Cell::Integer(progress.cursor),
                       Cell::Blob(packed.view())};
-  return db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row);
+  HEADRACE_RETURN_IF_ERROR(db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row));
+  return progress.newest + 1;
+}
+
+absl::Status LabelLog::NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
+                                   int64_t snapshot) {
+  return db.Run(
+      "UPDATE headrace_label_log SET snapshot_id = ? WHERE id = ? AND table_id = ? AND snapshot_id = ?",
+      {snapshot, row, table_id, -version});
 }
 
 }  // namespace headrace::lake

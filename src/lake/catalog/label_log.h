@@ -35,9 +35,13 @@ class LabelLog {
   absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
                                                    std::span<const std::string_view> labels);
 
-  // Also forgets some labels that have expired.
-  absl::Status Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
-                      std::span<const LabelEntry> entries);
+  // Also forgets some labels that have expired. Returns their row of the log. Until a version of a table with
+  // a primary key is visible, its labels have minus its number for a snapshot.
+  absl::StatusOr<int64_t> Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
+                                 std::span<const LabelEntry> entries);
+
+  static absl::Status NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
+                                  int64_t snapshot);
 
  private:
   struct Tail;

@@ -50,7 +50,8 @@ absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t t
 // By label.
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id);
 
-// Removes the prepared loads that have expired, and returns the staging ids of the rest, in all tables.
+// Removes the prepared loads that have expired, and returns the staging ids of the rest and of the versions
+// that wait, in all tables.
 absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db);
 
 }  // namespace headrace::lake

@@ -28,6 +28,7 @@ class NewSnapshot {
 
   int64_t id() const { return id_; }
   int64_t schema_version() const { return schema_version_; }
+  int64_t next_file_id() const { return next_file_id_; }
   int64_t TakeCatalogId() { return next_catalog_id_++; }
   int64_t TakeFileId() { return next_file_id_++; }
 

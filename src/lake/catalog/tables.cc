@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/value_text.h"
+#include "lake/catalog/keys.h"
 
 namespace headrace::lake {
 namespace {
@@ -171,6 +172,7 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
   HEADRACE_ASSIGN_OR_RETURN(table.columns, ReadColumns(db, table.id, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(table.options, ReadOptions(db, schema[0], table.id));
   HEADRACE_ASSIGN_OR_RETURN(table.sort, ReadSortExpressions(db, table.id, snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(table.key, ReadPrimaryKey(db, table.id));
   return table;
 }
 
@@ -210,11 +212,14 @@ absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot)
                                                  ", which Headrace cannot write"));
   };
   HEADRACE_ASSIGN_OR_RETURN(const Rows transforms,
-                            db.Query("SELECT transform FROM ducklake_partition_info i JOIN "
+                            db.Query("SELECT transform, partition_id FROM ducklake_partition_info i JOIN "
                                      "ducklake_partition_column USING (partition_id) "
                                      "WHERE " HEADRACE_LIVE " AND i.table_id = ?2",
                                      {snapshot, table.id}));
-  if (!transforms.empty()) return refuse("partitioning by " + Quoted(transforms[0][0].text()));
+  if (!transforms.empty() && !(table.key && table.key->partition_id == transforms[0][1].integer())) {
+    return refuse("partitioning by " + Quoted(transforms[0][0].text()));
+  }
+  HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
   if (!IsInsideLake(table.folder) || !(table.folder.empty() || table.folder.ends_with('/'))) {
     return refuse(absl::StrCat("a folder outside the lake's own (", Quoted(table.folder), ")"));
   }

@@ -10,6 +10,7 @@
 #include "lake/catalog/connection.h"
 #include "lake/catalog/snapshot.h"
 #include "lake/schema/column.h"
+#include "lake/schema/primary_key.h"
 #include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
 
@@ -24,6 +25,7 @@ struct Table {
   Columns columns;
   TableOptions options;
   SortExpressions sort;
+  std::optional<PrimaryKey> key;
 };
 
 absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot);

@@ -5,6 +5,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
+#include "lake/compact/keyed_rewrite.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/compact/sorted_files.h"
 #include "lake/read/parquet_file.h"
@@ -22,7 +23,8 @@ class CompactionJob {
       const ListedFile& file = state.files[i];
       files_.push_back(&file);
       has_deletes_ |= file.has_deletes();
-      merges_ &= !file.has_deletes() && file.placement.begin_snapshot >= last_column_change;
+      merges_ &=
+          !state.table.key && !file.has_deletes() && file.placement.begin_snapshot >= last_column_change;
       first_snapshot_ = std::min(first_snapshot_, file.placement.begin_snapshot);
       last_snapshot_ =
           std::max(last_snapshot_, file.placement.partial_max.value_or(file.placement.begin_snapshot));
@@ -55,12 +57,10 @@ class CompactionJob {
                               ReadPlan::Make(write.columns, state_.snapshot, write.limits.batch_bytes));
 
     Staging staging(store_);
-    HEADRACE_ASSIGN_OR_RETURN(const SortedFiles written, WriteSorted(write, Inputs(plan), staging));
+    HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteSorted(write, Inputs(plan), staging));
     for (const DataFile& file : written.files) rows -= file.rows;
     if (rows != 0) return absl::InternalError("a compaction changed the number of rows, and was given up");
-    HEADRACE_RETURN_IF_ERROR(CommitRewrite(
-        store_, state_.table, staging, written.files,
-        [&](Connection& db, NewSnapshot& snapshot) { return Replace(db, snapshot, written.files); }));
+    HEADRACE_RETURN_IF_ERROR(Commit(written.files, staging, options));
     result.files_replaced += files_.size();
     result.files_presorted +=
         std::ranges::count_if(files_, [&](const ListedFile* file) { return state_.IsInOrder(*file); });
@@ -85,14 +85,35 @@ class CompactionJob {
     return inputs;
   }
 
-  absl::Status Replace(Connection& db, NewSnapshot& snapshot, const std::vector<DataFile>& written) const {
+  absl::Status Commit(std::vector<DataFile>& written, Staging& staging, const RewriteOptions& options) const {
+    const auto replace = [&](Connection& db, NewSnapshot& snapshot) {
+      return Replace(db, snapshot, written);
+    };
+    if (!state_.table.key) {
+      return CommitRewrite(
+          store_, state_.table, staging, written,
+          [&](Connection& db, NewSnapshot& snapshot) { return replace(db, snapshot).status(); });
+    }
+    for (DataFile& file : written) {
+      if (const std::optional<int> tablet = files_[0]->tablet)
+        file.tablet = Tablet{state_.table.key->partition_id, *tablet};
+    }
+    return CommitTabletRewrite(store_, state_, files_, written, staging, options, replace);
+  }
+
+  // Returns the id of the first new file.
+  absl::StatusOr<int64_t> Replace(Connection& db, NewSnapshot& snapshot,
+                                  const std::vector<DataFile>& written) const {
     const Table& table = state_.table;
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, snapshot.id()));
     int64_t bytes = 0;
     for (const ListedFile* file : files_) {
       const auto now = std::ranges::lower_bound(live, file->id, {}, &ListedFile::id);
-      if (now == live.end() || now->id != file->id || now->deletes.file_id != file->deletes.file_id ||
-          now->deletes.count != file->deletes.count || now->deletes.inlined != file->deletes.inlined) {
+      if (now == live.end() || now->id != file->id) return Overtaken();
+      // A tablet's new deletes are carried over.
+      if (!table.key &&
+          (now->deletes.file_id != file->deletes.file_id || now->deletes.count != file->deletes.count ||
+           now->deletes.inlined != file->deletes.inlined)) {
         return Overtaken();
       }
       bytes += file->bytes;
@@ -100,10 +121,11 @@ class CompactionJob {
                                        : EndFile(db, snapshot, *now));
     }
     snapshot.Note(absl::StrCat(merges_ ? "merge_adjacent:" : "rewrite_delete:", table.id));
-    HEADRACE_RETURN_IF_ERROR(
-        ListRewritten(db, snapshot, table, written, merges_ ? first_snapshot_ : snapshot.id(), first_row_id_)
-            .status());
-    return AddFileBytes(db, table, -bytes);
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id,
+                              ListRewritten(db, snapshot, table, written,
+                                            merges_ ? first_snapshot_ : snapshot.id(), first_row_id_));
+    HEADRACE_RETURN_IF_ERROR(AddFileBytes(db, table, -bytes));
+    return first_id;
   }
 
   static absl::Status EndFile(Connection& db, const NewSnapshot& snapshot, const ListedFile& file) {
@@ -145,10 +167,12 @@ absl::Status CompactTable(Store& store, const TableName& name, Effort effort, co
     state.Locate(store);
     for (ListedFile& file : state.files) HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
     HEADRACE_ASSIGN_OR_RETURN(const FileOptions file_options, FileOptions::From(state.table.options));
-    for (const std::vector<size_t>& job : PlanCompaction(state, file_options.target_file_bytes, effort)) {
-      HEADRACE_RETURN_IF_ERROR(
-          CompactionJob(store, state, job, last_column_change).Run(file_options, options, result));
-      if (effort == Effort::kTiered) break;
+    for (const TableState& tablet : state.Tablets()) {
+      for (const std::vector<size_t>& job : PlanCompaction(tablet, file_options.target_file_bytes, effort)) {
+        HEADRACE_RETURN_IF_ERROR(
+            CompactionJob(store, tablet, job, last_column_change).Run(file_options, options, result));
+        if (effort == Effort::kTiered) break;
+      }
     }
     return absl::OkStatus();
   });

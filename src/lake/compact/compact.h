@@ -3,7 +3,7 @@
 // Files without deletes, and no older than the table's columns, are *merged*: the new files say which
 // snapshot added each row and take the old ones' place in all of history, so those can go. Any others are
 // *rewritten*: the new files hold the live rows from now on, and the old ones stay for earlier snapshots
-// until those expire.
+// until those expire. A tablet's files are always rewritten, since deletes may reach them meanwhile.
 #pragma once
 
 #include "lake/compact/policy.h"
@@ -11,8 +11,8 @@
 
 namespace headrace::lake {
 
-// Adds what it does to `result`. With Effort::kTiered it does one job at most, so that none waits long for
-// its turn.
+// Adds what it does to `result`. With Effort::kTiered it does one job at most for each tablet, so that none
+// waits long for its turn.
 absl::Status CompactTable(Store& store, const TableName& name, Effort effort, const RewriteOptions& options,
                           RewriteResult& result);
 

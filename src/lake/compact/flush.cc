@@ -13,6 +13,9 @@
 #include "lake/catalog/alter.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/compact/sorted_files.h"
+#include "lake/keys/buckets.h"
+#include "lake/keys/deletes.h"
+#include "lake/keys/publisher.h"
 #include "lake/read/inlined_rows.h"
 
 namespace headrace::lake {
@@ -22,8 +25,6 @@ namespace {
 // many.
 constexpr int64_t kMaxFlushedRows = 65536;
 constexpr int64_t kMaxFlushedBytes = int64_t{32} << 20;
-constexpr int64_t kDeletePathField = 2147483646;
-constexpr int64_t kDeletePositionField = 2147483645;
 
 // The oldest rows of one SQL table, deleted ones too.
 struct FlushSlice {
@@ -39,6 +40,14 @@ struct FlushedDeletes {
   DataFile file;
   int64_t first_snapshot = 0;
   int64_t last_snapshot = 0;
+};
+
+// What a flush has written.
+struct Flushed {
+  std::vector<DataFile> files;
+  std::vector<BatchPtr> rows;    // Of each of those.
+  std::vector<size_t> run_ends;  // Each tablet's files are one run.
+  std::vector<FlushedDeletes> deletes;
 };
 
 // `last_snapshot` is set by the first call, so that a flush ends however fast rows keep coming.
@@ -78,11 +87,10 @@ absl::StatusOr<std::optional<FlushedDeletes>> WriteFlushedDeletes(const SortedWr
   if (positions.empty()) return std::nullopt;
   const int64_t count = std::ssize(positions);
   const auto [first, last] = std::ranges::minmax(snapshots);
-  SortedWrite write = {.columns = {{kDeletePathField, "file_path", "varchar"},
-                                   {kDeletePositionField, "pos", "int64"},
-                                   SnapshotColumn()},
+  const Columns columns = DeleteFileColumns();
+  SortedWrite write = {.columns = {columns[0], columns[1], SnapshotColumn()},
                        .kept = FirstColumns(first == last ? 2 : 3),
-                       .sort = {{kDeletePositionField}},
+                       .sort = {{columns[1].id}},
                        .options = {.target_file_bytes = INT64_MAX, .compression = data.options.compression},
                        .limits = data.limits};
   write.limits.held_bytes = int64_t{1} << 40;  // It must be one file.
@@ -123,6 +131,79 @@ void WidenBounds(const FlushSlice& slice, DataFile& file) {
   }
 }
 
+absl::Status WriteFlushedRun(const FlushSlice& slice, const SortedWrite& write, const BatchPtr& rows,
+                             std::optional<Tablet> tablet, Staging& staging, Flushed& flushed) {
+  // Sorted here, since the deletes need to know where each row lands.
+  HEADRACE_ASSIGN_OR_RETURN(const auto sorted, Block::Sort({&rows, 1}, KeyFor(write.columns, write.sort)));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
+  int64_t offset = 0;
+  for (DataFile& file : data.files) {
+    WidenBounds(slice, file);
+    file.tablet = tablet;
+    const BatchPtr own = sorted->rows->Slice(std::exchange(offset, offset + file.rows), file.rows);
+    HEADRACE_ASSIGN_OR_RETURN(
+        auto written, WriteFlushedDeletes(write, staging.store().Absolute(slice.table.folder + file.name),
+                                          *own->columns().back(), staging));
+    if (written) {
+      written->data_file = flushed.files.size();
+      flushed.deletes.push_back(*std::move(written));
+    }
+    flushed.files.push_back(std::move(file));
+    flushed.rows.push_back(own);
+  }
+  flushed.run_ends.push_back(flushed.files.size());
+  return offset == rows->num_rows() ? absl::OkStatus()
+                                    : absl::InternalError("a flush changed the number of rows");
+}
+
+// Turns the ends that publishes have given to rows of the slice since it was read into inlined deletes. All
+// are later than those in its delete files, as DuckDB needs them to be.
+absl::Status CarryOverEnds(Connection& db, const FlushSlice& slice, const Flushed& flushed,
+                           int64_t first_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows ended,
+                            db.Query("SELECT row_id, end_snapshot FROM " + slice.source.sql_name +
+                                         " WHERE begin_snapshot <= ?1 AND end_snapshot > ?1",
+                                     {slice.snapshot}));
+  if (ended.empty()) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, slice.table.id));
+  std::map<int64_t, int64_t> ends;
+  for (const Row& row : ended) ends[row[0].integer()] = row[1].integer();
+  for (int64_t i = 0; i < std::ssize(flushed.rows); ++i) {
+    const auto* ids = flushed.rows[i]->column_data()[slice.columns.size()]->GetValues<int64_t>(1);
+    for (uint32_t position = 0; position < flushed.rows[i]->num_rows(); ++position) {
+      const auto end = ends.find(ids[position]);
+      if (end == ends.end()) continue;
+      HEADRACE_RETURN_IF_ERROR(
+          InlineDeletes(db, slice.table.id, first_id + i, Positions(1, &position), end->second));
+      HEADRACE_RETURN_IF_ERROR(db.Run(
+          "UPDATE " + slice.source.sql_name + " SET end_snapshot = NULL WHERE row_id = ?", {end->first}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListFlushed(Connection& db, NewSnapshot& snapshot, const FlushSlice& slice,
+                         const Flushed& flushed) {
+  const Table& table = slice.table;
+  const int64_t first_id = snapshot.next_file_id();
+  if (table.key) HEADRACE_RETURN_IF_ERROR(CarryOverEnds(db, slice, flushed, first_id));
+  HEADRACE_RETURN_IF_ERROR(RemoveFlushedRows(db, slice));
+  snapshot.Note(absl::StrCat("inline_flush:", table.id));
+  size_t start = 0;
+  for (const size_t end : flushed.run_ends) {
+    const auto run = std::span(flushed.files).subspan(start, end - start);
+    HEADRACE_RETURN_IF_ERROR(ListRewritten(db, snapshot, table, {run.begin(), run.end()}, 0, 0).status());
+    start = end;
+  }
+  for (const FlushedDeletes& d : flushed.deletes) {
+    HEADRACE_RETURN_IF_ERROR(InsertDeleteFile(
+        db, snapshot.TakeFileId(), table.id, first_id + static_cast<int64_t>(d.data_file), d.file,
+        {d.first_snapshot,
+         d.last_snapshot > d.first_snapshot ? std::optional(d.last_snapshot) : std::nullopt}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FlushOneSlice(Store& store, const FlushSlice& slice, const RewriteOptions& options,
                            RewriteResult& result) {
   const Table& table = slice.table;
@@ -133,47 +214,27 @@ absl::Status FlushOneSlice(Store& store, const FlushSlice& slice, const RewriteO
                        .stop = options.stop};
   write.columns.insert(write.columns.end(), {RowIdColumn(), SnapshotColumn(), EndSnapshotColumn()});
   HEADRACE_ASSIGN_OR_RETURN(write.options, FileOptions::From(table.options));
-  // Sorted here, since the deletes need to know where each row lands.
-  HEADRACE_ASSIGN_OR_RETURN(const auto sorted,
-                            Block::Sort({&slice.rows.batch, 1}, KeyFor(write.columns, write.sort)));
-  Staging staging(store);
-  HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
-  for (DataFile& file : data.files) WidenBounds(slice, file);
-
-  std::vector<DataFile> all = data.files;
-  std::vector<FlushedDeletes> deletes;
-  int64_t rows = 0;
-  for (size_t i = 0; i < data.files.size(); rows += data.files[i++].rows) {
-    const auto ends = sorted->rows->columns().back()->Slice(rows, data.files[i].rows);
-    HEADRACE_ASSIGN_OR_RETURN(
-        auto written,
-        WriteFlushedDeletes(write, store.Absolute(table.folder + data.files[i].name), *ends, staging));
-    if (!written) continue;
-    written->data_file = i;
-    all.push_back(written->file);
-    deletes.push_back(*std::move(written));
+  std::vector<BatchPtr> tablets = {slice.rows.batch};
+  if (table.key) {
+    HEADRACE_ASSIGN_OR_RETURN(tablets, SplitByTablet(*table.key, slice.columns, slice.rows.batch));
   }
-  if (rows != slice.rows.batch->num_rows()) return absl::InternalError("a flush changed the number of rows");
+  Staging staging(store);
+  Flushed flushed;
+  for (int i = 0; i < std::ssize(tablets); ++i) {
+    const auto tablet = table.key ? std::optional(Tablet{table.key->partition_id, i}) : std::nullopt;
+    if (tablets[i])
+      HEADRACE_RETURN_IF_ERROR(WriteFlushedRun(slice, write, tablets[i], tablet, staging, flushed));
+  }
+  std::vector<DataFile> all = flushed.files;
+  for (const FlushedDeletes& deletes : flushed.deletes) all.push_back(deletes.file);
 
-  HEADRACE_RETURN_IF_ERROR(
-      CommitRewrite(store, table, staging, all, [&](Connection& db, NewSnapshot& snapshot) -> absl::Status {
-        HEADRACE_RETURN_IF_ERROR(RemoveFlushedRows(db, slice));
-        snapshot.Note(absl::StrCat("inline_flush:", table.id));
-        HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id,
-                                  ListRewritten(db, snapshot, table, data.files, 0, 0));
-        for (const FlushedDeletes& d : deletes) {
-          HEADRACE_RETURN_IF_ERROR(db.Run(
-              "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, TRUE, 'parquet', ?, ?, ?, NULL, "
-              "?)",
-              {snapshot.TakeFileId(), table.id, d.first_snapshot,
-               first_id + static_cast<int64_t>(d.data_file), d.file.name, d.file.rows, d.file.bytes,
-               d.file.footer_bytes, d.last_snapshot > d.first_snapshot ? Value(d.last_snapshot) : Value()}));
-        }
-        return absl::OkStatus();
-      }));
-  result.rows_flushed += rows;
-  result.files_written += data.files.size();
-  for (const DataFile& file : data.files) result.bytes_written += file.bytes;
+  const std::shared_ptr<void> turn = table.key ? store.publisher->TakeTurn(table.id) : nullptr;
+  HEADRACE_RETURN_IF_ERROR(CommitRewrite(
+      store, table, staging, all,
+      [&](Connection& db, NewSnapshot& snapshot) { return ListFlushed(db, snapshot, slice, flushed); }));
+  result.rows_flushed += slice.rows.batch->num_rows();
+  result.files_written += flushed.files.size();
+  for (const DataFile& file : flushed.files) result.bytes_written += file.bytes;
   return absl::OkStatus();
 }
 

@@ -12,9 +12,14 @@ using FileGroup = std::vector<size_t>;
 constexpr size_t kFilesPerTier = 8;
 constexpr int64_t kLowestTierBytes = int64_t{256} << 10;
 constexpr int64_t kRowsPerDeleteToRewrite = 5;
+// Every reader of a file fetches its inlined deletes from the catalog.
+constexpr int64_t kRowsPerInlinedDeleteToRewrite = 50;
+constexpr int64_t kFewestInlinedDeletesToRewrite = 65536;
 
 bool HasManyDeletes(const ListedFile& file) {
-  return (file.deletes.count + std::ssize(file.deletes.inlined)) * kRowsPerDeleteToRewrite >= file.rows;
+  const int64_t inlined = std::ssize(file.deletes.inlined);
+  return (file.deletes.count + inlined) * kRowsPerDeleteToRewrite >= file.rows ||
+         inlined >= std::max(kFewestInlinedDeletesToRewrite, file.rows / kRowsPerInlinedDeleteToRewrite);
 }
 
 bool IsSmallFile(const ListedFile& file, int64_t target_file_bytes) {

@@ -22,19 +22,11 @@ absl::Status Overtaken() {
   return absl::AbortedError("another writer kept changing the rows that were being rewritten; try again");
 }
 
-absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
-                           const std::vector<DataFile>& files,
-                           const std::function<absl::Status(Connection&, NewSnapshot&)>& body) {
-  absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, snapshot.id()));
-    if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
-      return Overtaken();
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, snapshot.id()));
-    HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(db, table.folder, /*durable=*/false));
-    HEADRACE_RETURN_IF_ERROR(body(db, snapshot));
-    HEADRACE_RETURN_IF_ERROR(snapshot.Store(db).status());
-    return PublishFiles(store, staging.id(), table.folder, files);
+absl::Status CommitStaged(Store& store, const std::string& table_folder, Staging& staging,
+                          const Catalog::Body& body) {
+  absl::Status status = store.catalog.Write([&](Connection& db) {
+    HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(db, table_folder, /*durable=*/false));
+    return body(db);
   });
   if (IsUnknownOutcome(status)) {
     staging.Leave();
@@ -45,6 +37,21 @@ absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
     staging.Discard();
   }
   return status;
+}
+
+absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
+                           const std::vector<DataFile>& files,
+                           const std::function<absl::Status(Connection&, NewSnapshot&)>& body) {
+  return CommitStaged(store, table.folder, staging, [&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, snapshot.id()));
+    if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
+      return Overtaken();
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, snapshot.id()));
+    HEADRACE_RETURN_IF_ERROR(body(db, snapshot));
+    HEADRACE_RETURN_IF_ERROR(snapshot.Store(db).status());
+    return PublishFiles(store, staging.id(), table.folder, files);
+  });
 }
 
 absl::StatusOr<int64_t> ListRewritten(Connection& db, NewSnapshot& snapshot, const Table& table,

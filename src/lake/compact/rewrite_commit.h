@@ -13,8 +13,11 @@ namespace headrace::lake {
 // What the rewrite was made from has changed. Nothing was committed, and planning again may help.
 absl::Status Overtaken();
 
-// Runs `body`, moves `files` to the table's folder, and commits. Whatever the result, `staging` is dealt
-// with.
+// Runs a transaction that may publish files of `staging`. Whatever the result, that is dealt with.
+absl::Status CommitStaged(Store& store, const std::string& table_folder, Staging& staging,
+                          const Catalog::Body& body);
+
+// Runs `body`, moves `files` to the table's folder, and commits. Otherwise as CommitStaged.
 absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
                            const std::vector<DataFile>& files,
                            const std::function<absl::Status(Connection&, NewSnapshot&)>& body);

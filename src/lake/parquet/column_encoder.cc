@@ -66,6 +66,28 @@ absl::StatusOr<ChunkSummary> ColumnEncoder::Encode(const Leaf& leaf, const Colum
   return std::move(summary_);
 }
 
+absl::StatusOr<ChunkSummary> ColumnEncoder::EncodeRepeated(std::string_view value, int64_t rows) {
+  summary_ = {.values = rows};
+  page_.Truncate(0);
+  Save(static_cast<uint32_t>(value.size()), page_.Extend(4));
+  page_.Append(value);
+  summary_.extremes.Add(Storage::kBytes, page_);
+  HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kDictionary, page_.view(), 1));
+  summary_.dictionary_bytes = summary_.bytes;
+  // One run of the definition level 1, and then, one bit wide, one run of the index 0.
+  const auto append_run = [&](char repeated) {
+    AppendVarint(rows << 1, page_);
+    *page_.Extend(1) = repeated;
+  };
+  page_.Truncate(4);
+  append_run(1);
+  Save(static_cast<uint32_t>(page_.size() - 4), page_.data());
+  *page_.Extend(1) = 1;
+  append_run(0);
+  HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kCoded, page_.view(), rows));
+  return std::move(summary_);
+}
+
 absl::Status ColumnEncoder::Flush() {
   return block_.empty() ? absl::OkStatus() : output_(std::exchange(block_, {}));
 }

@@ -64,6 +64,9 @@ class ColumnEncoder {
 
   absl::StatusOr<ChunkSummary> Encode(const Leaf& leaf, const ColumnSource& source);
 
+  // A top-level text column that has one value in all its rows, in a time that does not depend on them.
+  absl::StatusOr<ChunkSummary> EncodeRepeated(std::string_view value, int64_t rows);
+
   // Hands over what is left, after the last chunk.
   absl::Status Flush();
 

@@ -149,6 +149,8 @@ class FileRows {
       if (id == kRowIdField) {
         HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(),
                                   Sequence(*file_.placement.row_id_start + position_, 1, rows));
+      } else if (id == kPositionField) {
+        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(position_, 1, rows));
       } else if (id == kSnapshotField) {
         HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.placement.begin_snapshot, 0, rows));
       } else {

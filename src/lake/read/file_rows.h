@@ -11,7 +11,7 @@
 namespace headrace::lake {
 
 struct ReadPlan {
-  // The columns may include RowIdColumn and SnapshotColumn, which every row then gets.
+  // The columns may include RowIdColumn, SnapshotColumn and PositionColumn, which every row then gets.
   static absl::StatusOr<std::shared_ptr<ReadPlan>> Make(Columns columns, int64_t snapshot,
                                                         int64_t batch_bytes);
 

@@ -81,6 +81,16 @@ void TableState::Locate(const Store& store) {
   for (ListedFile& file : files) store.Locate(file);
 }
 
+std::vector<TableState> TableState::Tablets() const {
+  std::map<std::optional<int>, std::vector<ListedFile>> by_tablet;
+  for (const ListedFile& file : files) by_tablet[file.tablet].push_back(file);
+  std::vector<TableState> tablets;
+  tablets.reserve(by_tablet.size());
+  for (auto& [tablet, own] : by_tablet)
+    tablets.push_back({snapshot, table, sort, sort_signature, std::move(own)});
+  return tablets;
+}
+
 bool TableState::IsInOrder(const ListedFile& file) const {
   return sort.empty() ? file.has_rising_row_ids() : file.layout && file.layout->sorted_by == sort_signature;
 }
@@ -100,7 +110,7 @@ std::vector<std::vector<size_t>> TableState::OverlappingGroups() const {
 
 void TableState::DescribeOverlap(TableInfo& info) const {
   if (sort.empty()) return;
-  info.unsorted_files =
+  info.unsorted_files +=
       std::ranges::count_if(files, [&](const ListedFile& file) { return !IsInOrder(file); });
   // Walks up the values, with the files whose ranges hold the present one.
   std::multimap<KeyPlace, size_t> open;

@@ -18,6 +18,9 @@ struct TableState {
   // Makes the files readable.
   void Locate(const Store& store);
 
+  // The same with only the files of one tablet, for each that has any. A table without a primary key is one.
+  std::vector<TableState> Tablets() const;
+
   // Whether the file is known to be in the table's order: that of its sort, or else of its row ids.
   bool IsInOrder(const ListedFile& file) const;
   // Equal for files whose rows follow each other in that order.
@@ -28,7 +31,7 @@ struct TableState {
   // layout.
   std::vector<std::vector<size_t>> OverlappingGroups() const;
 
-  // Sets the figures on order and overlap.
+  // Adds to the figures on order and overlap.
   void DescribeOverlap(TableInfo& info) const;
 
   int64_t snapshot = 0;

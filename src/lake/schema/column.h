@@ -41,6 +41,15 @@ inline Column SnapshotColumn() {
   return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
 }
 
+// Never stored: a reader makes it from each row's place in its file.
+inline constexpr int64_t kPositionField = 2147483001;
+inline Column PositionColumn() { return {.id = kPositionField, .name = "position", .type = "int64"}; }
+
+// The first two columns of a delete file.
+inline Columns DeleteFileColumns() {
+  return {{2147483646, "file_path", "varchar"}, {2147483645, "pos", "int64"}};
+}
+
 // The columns that can hold the schema's, numbered after `last_id`. Refuses a type that DuckLake lacks.
 absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id = 0);
 

@@ -23,8 +23,11 @@ constexpr char kCompressionLevel[] = "parquet_compression_level";
 constexpr char kRowGroupSize[] = "parquet_row_group_size";
 constexpr char kInliningRowLimit[] = "data_inlining_row_limit";
 constexpr char kSortOnInsert[] = "sort_on_insert";
-constexpr std::string_view kOptionNames[] = {kTargetFileSize, kCompression,      kCompressionLevel,
-                                             kRowGroupSize,   kInliningRowLimit, kSortOnInsert};
+constexpr char kAsyncPublish[] = "async_publish";
+constexpr char kDeletedKeyRetention[] = "deleted_key_retention";
+constexpr std::string_view kOptionNames[] = {kTargetFileSize, kCompression,        kCompressionLevel,
+                                             kRowGroupSize,   kInliningRowLimit,   kSortOnInsert,
+                                             kAsyncPublish,   kDeletedKeyRetention};
 
 // As in DuckDB, a kB is 1,000 bytes and a KiB 1,024.
 std::optional<int64_t> ParseSize(std::string_view text) {
@@ -59,6 +62,15 @@ std::optional<Compression::type> ParseCompression(std::string_view text) {
 
 }  // namespace
 
+std::optional<absl::Duration> ReadAge(std::string_view text) {
+  if (uint32_t days = 0; text.ends_with('d') && absl::SimpleAtoi(text.substr(0, text.size() - 1), &days)) {
+    return absl::Hours(24) * days;
+  }
+  absl::Duration age;
+  if (absl::ParseDuration(text, &age) && age >= absl::ZeroDuration()) return age;
+  return std::nullopt;
+}
+
 absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
   FileOptions result;
   for (const auto& [name, text] : options) {
@@ -87,9 +99,13 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       if (!absl::SimpleAtoi(value, &rows) || rows < 0 || rows > 1'000'000'000) {
         return refuse("from 0 to 1000000000 rows");
       }
-    } else if (name == kSortOnInsert) {
+    } else if (name == kSortOnInsert || name == kAsyncPublish) {
       if (value != "true" && value != "false") return refuse("true or false");
-      result.sort_on_insert = value == "true";
+      (name == kSortOnInsert ? result.sort_on_insert : result.async_publish) = value == "true";
+    } else if (name == kDeletedKeyRetention) {
+      const std::optional<absl::Duration> age = ReadAge(value);
+      if (!age) return refuse("a time such as 0, 10m, 1h30m or 7d");
+      result.deleted_key_retention = *age;
     }
   }
   return result;

@@ -23,9 +23,14 @@ struct FileOptions {
   // For each load of a commit. Beyond this many rows, inlining them takes longer than syncing a file.
   int64_t inlining_row_limit = 500;
   bool sort_on_insert = true;
+  bool async_publish = true;
+  absl::Duration deleted_key_retention = absl::Hours(7 * 24);
   arrow::Compression::type compression = arrow::Compression::SNAPPY;
   int compression_level = arrow::util::kUseDefaultCompressionLevel;
 };
+
+// Such as 0, 10m, 1h30m or 7d.
+std::optional<absl::Duration> ReadAge(std::string_view text);
 
 // A user's options as the catalog stores them. Refuses an unknown name or a bad value.
 absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options);

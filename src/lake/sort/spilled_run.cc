@@ -56,9 +56,9 @@ absl::Status SpilledRun::Append(const arrow::RecordBatch& rows) {
 
 absl::StatusOr<BatchPtr> SpilledRun::Next() {
   out_.reset();
-  if (sizes_.empty()) return nullptr;
-  const auto bytes = in_->Read(sizes_.front());
-  sizes_.pop_front();
+  if (next_ == std::ssize(sizes_)) return nullptr;
+  const auto bytes = in_->ReadAt(offset_, sizes_[next_]);
+  offset_ += sizes_[next_++];
   if (!bytes.ok()) return SpillError(folder_, bytes.status());
   arrow::io::BufferReader reader(*bytes);
   arrow::ipc::IpcReadOptions options;

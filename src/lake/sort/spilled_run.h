@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <arrow/io/type_fwd.h>
 
@@ -12,7 +12,7 @@
 
 namespace headrace::lake {
 
-// Written once, and then read once. One thread at a time may use it.
+// Written once, and then read. One thread at a time may use it.
 class SpilledRun {
  public:
   static absl::StatusOr<std::shared_ptr<SpilledRun>> Create(const std::string& folder);
@@ -20,6 +20,7 @@ class SpilledRun {
   absl::Status Append(const arrow::RecordBatch& rows);
   // As BatchSource.
   absl::StatusOr<BatchPtr> Next();
+  void Rewind() { next_ = offset_ = 0; }
 
   int64_t bytes() const { return bytes_; }
   int64_t largest_batch() const { return largest_batch_; }
@@ -27,9 +28,11 @@ class SpilledRun {
  private:
   std::string folder_;
   std::shared_ptr<arrow::io::OutputStream> out_;
-  std::shared_ptr<arrow::io::InputStream> in_;
+  std::shared_ptr<arrow::io::RandomAccessFile> in_;
   std::shared_ptr<arrow::Schema> schema_;
-  std::deque<int64_t> sizes_;  // Of the batches that are still to be read.
+  std::vector<int64_t> sizes_;  // Of the batches.
+  int64_t next_ = 0;
+  int64_t offset_ = 0;
   int64_t bytes_ = 0;
   int64_t largest_batch_ = 0;
 };

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/keys.h"
 #include "lake/write/staging.h"
 
 namespace headrace::lake {
@@ -75,6 +76,7 @@ absl::StatusOr<bool> ScheduleEndedFiles(Connection& db, int64_t oldest) {
 }
 
 absl::Status ForgetDroppedTable(Connection& db, int64_t id) {
+  HEADRACE_RETURN_IF_ERROR(ForgetPrimaryKey(db, id));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, id));
   for (const InlinedTable& part : inlined)
     HEADRACE_RETURN_IF_ERROR(db.Run("DROP TABLE IF EXISTS " + part.sql_name));
@@ -96,6 +98,7 @@ absl::StatusOr<bool> ForgetWhatHasEnded(Connection& db) {
                             db.Number("SELECT min(snapshot_id) FROM ducklake_snapshot"));
   HEADRACE_ASSIGN_OR_RETURN(const bool more, ScheduleEndedFiles(db, oldest));
   if (more) return true;
+  HEADRACE_RETURN_IF_ERROR(ForgetEndedIndexes(db));
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows tables,
       db.Query(

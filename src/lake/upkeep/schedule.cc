@@ -10,9 +10,11 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
 #include "lake/compact/compact.h"
 #include "lake/compact/flush.h"
+#include "lake/keys/publisher.h"
 #include "lake/upkeep/expire.h"
 
 namespace headrace::lake {
@@ -44,6 +46,7 @@ class Chores {
   }
 
   bool FlushWhatIsDue() {
+    Try("publishing", [&] { return TakeOverPublishes(); });
     std::vector<TableName> due;
     Try("looking for inlined rows",
         [&] { return store_.catalog.Read([&](Connection& db) { return FindFlushes(db, due); }); });
@@ -94,6 +97,23 @@ class Chores {
   absl::Status UnderLease(const std::string& name, const std::function<absl::Status()>& chore) {
     HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lease> lease, store_.leases.TryAcquire(name));
     return lease ? chore() : absl::AbortedError("another process is at it");
+  }
+
+  // A live process publishes its commits at once, so those that have waited may be a dead one's.
+  absl::Status TakeOverPublishes() {
+    const absl::Time since =
+        std::exchange(has_looked_, true) ? absl::Now() - options_.interval : absl::InfiniteFuture();
+    std::vector<int64_t> tables;
+    HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(tables, TablesWaitingSince(db, since));
+      return absl::OkStatus();
+    }));
+    for (const int64_t id : tables) {
+      store_.publisher->Schedule(id);
+      Try("publishing the table with the id " + std::to_string(id),
+          [&] { return store_.publisher->FailureOf(id); });
+    }
+    return absl::OkStatus();
   }
 
   void Try(const std::string& what, const std::function<absl::Status()>& chore) {
@@ -149,10 +169,17 @@ class Chores {
                    ", (SELECT max(delete_file_id) FROM ducklake_delete_file WHERE table_id = t.table_id)"
                    ", (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE "
                    "table_id = t.table_id)"));
+    // A publish may add nothing but inlined deletes.
+    std::map<int64_t, std::string> published;
+    HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows keyed, has_own ? db.Query("SELECT table_id, published FROM headrace_key", {}) : Rows());
+    for (const Row& row : keyed) published[row[0].integer()] = row[1].text();
     std::map<std::string, std::string> settled;
     for (const Row& row : tables) {
       const TableName name = {row[1].text(), row[2].text()};
-      const std::string mark = row[3].text() + " " + row[4].text() + " " + row[5].text();
+      const std::string mark =
+          row[3].text() + " " + row[4].text() + " " + row[5].text() + " " + published[row[0].integer()];
       if (row[3].is_null() || settled_[name.ToString()] == mark) {
         settled[name.ToString()] = mark;
       } else {
@@ -169,6 +196,7 @@ class Chores {
   std::map<std::string, absl::Time> paused_until_;   // By chore.
   std::map<std::string, absl::Time> inlined_since_;  // By table.
   std::map<std::string, std::string> settled_;
+  bool has_looked_ = false;
   absl::Time next_expiry_ = absl::InfinitePast();
 };
 

@@ -13,7 +13,10 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
-#include "lake/catalog/table_stats.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/keys/changes.h"
+#include "lake/keys/publication.h"
+#include "lake/keys/publisher.h"
 
 namespace headrace::lake {
 namespace {
@@ -46,6 +49,8 @@ absl::Status CheckBinding(const WritePlan& plan, const std::optional<Table>& tab
   if (plan.table_id && *plan.table_id != table->id) {
     return TableChanged(plan.name, "was dropped and created again while the load ran");
   }
+  if (!plan.table_id && table->key)
+    return TableChanged(plan.name, "was created with a primary key while the load ran");
   if (SignatureOf(table->columns) == SignatureOf(plan.columns)) return absl::OkStatus();
   return TableChanged(
       plan.name,
@@ -75,10 +80,13 @@ class Ending {
       : store_(store), plan_(plan), rows_(rows), loads_(loads), expires_(expires) {}
 
   bool stored_any() const { return left_out_.size() < loads_.size(); }
+  // The number of the version that now waits for its publish, or zero.
+  int64_t waiting_version() const { return waiting_version_; }
 
   absl::Status Transact(Connection& db) {
     left_out_.clear();
     visible_at_.reset();
+    waiting_version_ = 0;
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     const int64_t version = snapshot.schema_version();
     std::shared_ptr<const Binding> binding = plan_.binding;
@@ -97,19 +105,22 @@ class Ending {
     const Table& table = binding->table;
     HEADRACE_RETURN_IF_ERROR(AdmitInOrder(db, table.id));
     HEADRACE_RETURN_IF_ERROR(LoneRefusal());
-    if (stored_any() && !left_out_.empty() && !rows_.files.empty()) {
+    if (stored_any() && !left_out_.empty() && (!rows_.files.empty() || rows_.publication != nullptr)) {
       return RefusedError("some of the merged loads cannot commit, and their rows are in the same file");
     }
+    const bool waits = table.key && rows_.publication == nullptr;
     if (stored_any() && rows_.staging != nullptr) {
       HEADRACE_RETURN_IF_ERROR(
-          rows_.staging->NoteTableFolder(db, table.folder, /*durable=*/expires_.has_value()));
+          rows_.staging->NoteTableFolder(db, table.folder, /*durable=*/expires_ || waits));
     }
     if (!stored_any()) {
       // Bind may have made a table for inlined rows, whose schema version needs its snapshot.
       if (snapshot.schema_version() != version) snapshot.Note("inlined_insert:" + std::to_string(table.id));
       return snapshot.Store(db).status();
     }
-    return expires_ ? Prepare(db, snapshot, table) : MakeVisible(db, snapshot, *binding);
+    if (expires_) return Prepare(db, snapshot, table);
+    if (!table.key) return MakeVisible(db, snapshot, *binding);
+    return waits ? CommitVersion(db, snapshot, table) : PublishVersion(db, snapshot, table);
   }
 
   void Answer() {
@@ -119,7 +130,9 @@ class Ending {
         load.status = it->second.status();
         if (load.status.ok()) load.receipt = *std::move(it->second);
       }
-      if (load.status.ok() && !load.receipt.snapshot) load.receipt.snapshot = visible_at_;
+      if (!load.status.ok() || load.receipt.snapshot || !load.receipt.visible) continue;
+      load.receipt.snapshot = visible_at_;
+      load.receipt.visible = waiting_version_ == 0;
     }
   }
 
@@ -196,6 +209,40 @@ class Ending {
     HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, rows_.files));
     if (rows_.inlined) HEADRACE_RETURN_IF_ERROR(Inline(db, snapshot, binding));
     HEADRACE_ASSIGN_OR_RETURN(visible_at_, snapshot.Store(db));
+    HEADRACE_RETURN_IF_ERROR(StoreLabels(db, table, *visible_at_).status());
+    if (rows_.staging == nullptr) return absl::OkStatus();
+    return PublishFiles(store_, rows_.staging->id(), table.folder, rows_.files);
+  }
+
+  absl::Status CommitVersion(Connection& db, const NewSnapshot& snapshot, const Table& table) {
+    HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, TakeVersion(db, table, rows_.replace));
+    Version without_some = {.loads = std::ssize(loads_) - std::ssize(left_out_)};
+    if (!left_out_.empty()) {
+      std::vector<BatchPtr> kept;
+      for (size_t i = 0; i < loads_.size(); ++i) {
+        if (left_out_.contains(i)) continue;
+        const auto count = static_cast<int64_t>(loads_[i].receipt.rows);
+        SliceChanges(rows_.changes, static_cast<int64_t>(loads_[i].first_row), count, kept);
+        without_some.rows += count;
+      }
+      HEADRACE_ASSIGN_OR_RETURN(without_some.packed, PackChanges(kept));
+    }
+    Version& version = left_out_.empty() ? rows_.version : without_some;
+    version.number = waiting_version_ = progress.committed;
+    HEADRACE_ASSIGN_OR_RETURN(version.label_row, StoreLabels(db, table, -version.number));
+    HEADRACE_RETURN_IF_ERROR(StoreVersion(db, table.id, version));
+    return snapshot.Store(db).status();  // The load may have added columns.
+  }
+
+  absl::Status PublishVersion(Connection& db, NewSnapshot& snapshot, const Table& table) {
+    HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, TakeVersion(db, table, rows_.replace));
+    if (progress.waiting() > 1) return Overtaken();
+    HEADRACE_ASSIGN_OR_RETURN(visible_at_, rows_.publication->Apply(db, snapshot, progress.committed));
+    return StoreLabels(db, table, *visible_at_).status();
+  }
+
+  // As LabelLog::Append.
+  absl::StatusOr<int64_t> StoreLabels(Connection& db, const Table& table, int64_t snapshot) const {
     std::vector<LabelEntry> labels;
     labels.reserve(loads_.size());
     for (size_t i = 0; i < loads_.size(); ++i) {
@@ -203,19 +250,13 @@ class Ending {
       if (!left_out_.contains(i))
         labels.push_back({receipt.label, loads_[i].fingerprint, receipt.rows, receipt.bytes});
     }
-    HEADRACE_RETURN_IF_ERROR(store_.labels.Append(db, table.id, *visible_at_,
-                                                  absl::Now() + store_.options.label_retention, labels));
-    if (rows_.staging == nullptr) return absl::OkStatus();
-    return PublishFiles(store_, rows_.staging->id(), table.folder, rows_.files);
+    return store_.labels.Append(db, table.id, snapshot, absl::Now() + store_.options.label_retention, labels);
   }
 
   absl::Status Inline(Connection& db, NewSnapshot& snapshot, const Binding& binding) const {
     int64_t count = rows_.inlined->rows();
     for (const auto& [i, answer] : left_out_) count -= static_cast<int64_t>(loads_[i].receipt.rows);
-    snapshot.Note(absl::StrCat("inlined_insert:", binding.table.id));
-    snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
-    HEADRACE_ASSIGN_OR_RETURN(int64_t row_id,
-                              AddToTableStats(db, binding.table, count, 0, rows_.inlined->stats()));
+    HEADRACE_ASSIGN_OR_RETURN(int64_t row_id, rows_.inlined->TakeRowIds(db, snapshot, binding.table, count));
     for (size_t i = 0; i < loads_.size(); ++i) {
       if (left_out_.contains(i)) continue;
       const auto rows = static_cast<int64_t>(loads_[i].receipt.rows);
@@ -234,6 +275,7 @@ class Ending {
   const std::optional<absl::Time> expires_;
   std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
   std::optional<int64_t> visible_at_;
+  int64_t waiting_version_ = 0;
 };
 
 }  // namespace
@@ -252,7 +294,7 @@ absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std
   if (rows.staging != nullptr) {
     if (status.ok() ? !ending.stored_any() : !IsUnknownOutcome(status)) {
       rows.staging->Discard();
-    } else if (status.ok() && !expires) {
+    } else if (status.ok() && !expires && ending.waiting_version() == 0) {
       rows.staging->Finish();
     } else {
       rows.staging->Leave();
@@ -263,6 +305,10 @@ absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std
     store.catalog.Write(WriteFence).IgnoreError();
     SweepStaging(store).IgnoreError();
   }
+  if (ending.waiting_version() > 0 && (status.ok() || IsUnknownOutcome(status))) {
+    store.publisher->Schedule(*plan.table_id, status.ok() ? ending.waiting_version() : 0);
+  }
+  if (status.ok() && ending.stored_any() && rows.publication != nullptr) rows.publication->Finish();
   if (status.ok()) ending.Answer();
   return status;
 }
@@ -272,7 +318,7 @@ bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load) {
       .Read([&](Connection& db) -> absl::Status {
         HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
         HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store.labels, table.id, load.receipt.label));
-        if (state.phase != Phase::kVisible) return absl::NotFoundError("the label has not committed");
+        if (state.phase < Phase::kCommitted) return absl::NotFoundError("the label has not committed");
         HEADRACE_ASSIGN_OR_RETURN(load.receipt, AnswerRepeat(std::move(state), load, false));
         return absl::OkStatus();
       })

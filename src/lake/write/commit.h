@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "lake/catalog/keys.h"
+#include "lake/sort/gather.h"
 #include "lake/store.h"
 #include "lake/write/inline_rows.h"
 #include "lake/write/staging.h"
@@ -13,12 +15,19 @@
 
 namespace headrace::lake {
 
+class Publication;
+
 // The rows of all the loads of a commit, in order: inlined, in files that are complete and synced, or none.
 struct LoadedRows {
   bool replace = false;
   std::unique_ptr<InlineRows> inlined;
   std::vector<DataFile> files;
   Staging* staging = nullptr;
+  // For a table with a primary key, in place of `inlined`: the rows if they are not in files, and as a
+  // version.
+  std::vector<BatchPtr> changes;
+  Version version;
+  Publication* publication = nullptr;  // Of that version, if it is to be visible at once.
 };
 
 // As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, the staging is dealt with.

@@ -9,7 +9,9 @@
 #include "columnar/small_chunks.h"
 #include "columnar/value_text.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/table_stats.h"
 #include "lake/parquet/footer.h"
+#include "lake/sort/gather.h"
 
 namespace headrace::lake {
 namespace {
@@ -60,26 +62,43 @@ absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Make(const WritePlan& pl
                                                              std::span<const Chunk> chunks) {
   HEADRACE_ASSIGN_OR_RETURN(const arrow::RecordBatchVector batches, DecodeTogether(plan.decoder, chunks));
   if (IsTooLargeToInline(plan, batches)) return nullptr;
+  return Build(plan.columns, plan.schema, &plan.conversion, batches);
+}
+
+absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Of(const Columns& columns,
+                                                           const arrow::RecordBatchVector& batches) {
+  int64_t bytes = 0;
+  for (const auto& batch : batches)
+    bytes += BytesOf(*batch) + batch->num_rows() * std::ssize(columns) * int64_t{sizeof(Cell)};
+  if (bytes > kMaxInlinedBytes) return nullptr;
+  HEADRACE_ASSIGN_OR_RETURN(const FileSchema schema, FileSchema::For(columns));
+  return Build(columns, schema, nullptr, batches);
+}
+
+absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Build(const Columns& columns,
+                                                              const FileSchema& schema,
+                                                              const Conversion* conversion,
+                                                              const arrow::RecordBatchVector& batches) {
   auto result = std::make_unique<InlineRows>();
   for (const auto& batch : batches) result->rows_ += batch->num_rows();
-  result->width_ = kInlinedBookkeeping + plan.columns.size();
+  result->width_ = kInlinedBookkeeping + columns.size();
   result->cells_.resize(result->rows_ * result->width_);
   std::vector<RowGroupSummary> summary(1);
-  summary[0].chunks.resize(plan.columns.size());
+  summary[0].chunks.resize(columns.size());
   Shreds shreds;
-  for (const Leaf& leaf : plan.schema.leaves) {
+  for (const Leaf& leaf : schema.leaves) {
     const int index = leaf.top_column;
-    const Column& column = plan.columns[index];
+    const Column& column = columns[index];
     shreds.Clear();
     int64_t row = 0;
     for (const auto& batch : batches) {
       const int64_t count = batch->num_rows();
       if (count == 0) continue;
       ArrayPtr array;
-      if (plan.conversion.is_identity(index)) {
-        array = batch->column(plan.conversion.source_of(index));
+      if (conversion == nullptr || conversion->is_identity(index)) {
+        array = batch->column(conversion == nullptr ? index : conversion->source_of(index));
       } else {
-        HEADRACE_ASSIGN_OR_RETURN(array, plan.conversion.Apply(*batch, index, 0, count, row));
+        HEADRACE_ASSIGN_OR_RETURN(array, conversion->Apply(*batch, index, 0, count, row));
       }
       if (!Shred(leaf, *array->data(), 0, count, shreds).ok()) {
         return FindRefusedRow(leaf, column.name, {array->data(), 0, count, static_cast<uint64_t>(row)}, 0);
@@ -92,14 +111,21 @@ absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Make(const WritePlan& pl
     chunk.values = shreds.value_count;
     chunk.extremes.Add(leaf.storage, shreds.values);
   }
-  result->stats_ = StatsOf(plan.schema, summary);
-  for (const Leaf& leaf : plan.schema.leaves) {
+  result->stats_ = StatsOf(schema, summary);
+  for (const Leaf& leaf : schema.leaves) {
     // A bound is missing if it lies outside the years that readers spell alike.
     const ColumnStats& stats = result->stats_[leaf.top_column];
     const bool is_instant = leaf.type->id() == Type::DATE32 || leaf.type->id() == Type::TIMESTAMP;
     if (is_instant && stats.values > 0 && !(stats.min && stats.max)) return nullptr;
   }
   return result;
+}
+
+absl::StatusOr<int64_t> InlineRows::TakeRowIds(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                               int64_t count) const {
+  snapshot.Note("inlined_insert:" + std::to_string(table.id));
+  snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
+  return AddToTableStats(db, table, count, 0, stats_);
 }
 
 bool InlineRows::Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row) {

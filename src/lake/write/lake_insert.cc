@@ -5,6 +5,9 @@
 #include <mutex>
 
 #include "base/status.h"
+#include "lake/keys/changes.h"
+#include "lake/keys/publication.h"
+#include "lake/keys/publisher.h"
 #include "lake/write/commit.h"
 #include "lake/write/pipeline.h"
 #include "lake/write/sort_on_insert.h"
@@ -36,7 +39,8 @@ class LakeInsert final : public Insert {
     return std::make_unique<LakeWriter>(*this);
   }
 
-  absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
+  absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
+    if (plan_->key && !ended_) HEADRACE_RETURN_IF_ERROR(store_->publisher->Admit(*plan_->table_id, waker));
     return End(loads, std::nullopt);
   }
 
@@ -93,7 +97,7 @@ class LakeInsert final : public Insert {
                                : plan_->inline_rows;
     size_t bytes = 0;
     for (const Chunk& chunk : batch.chunks) bytes += chunk.size() + sizeof chunk;
-    if (batch.ordinal != held_batches_ || held_.rows + batch.rows > limit ||
+    if (batch.ordinal != held_batches_ || (held_.rows + batch.rows > limit && !plan_->key) ||
         held_.bytes + bytes > kMaxHeldBytes) {
       return false;
     }
@@ -160,8 +164,16 @@ class LakeInsert final : public Insert {
       rows += load.receipt.rows;
     }
     LoadedRows loaded = {.replace = context_.spec.replace};
+    if (plan_->key && !pipeline_ && !expires && rows == held_.rows) {
+      HEADRACE_ASSIGN_OR_RETURN(auto changes, ConvertChanges(*plan_, held_));
+      if (changes) {
+        loaded.changes = *std::move(changes);
+        return EndKeyed(loaded, loads);
+      }
+    }
     if (!pipeline_ && rows == 0 && held_.rows == 0) return EndLoads(*store_, *plan_, loaded, loads, expires);
-    if (!pipeline_ && !expires && rows == held_.rows && rows <= plan_->inline_rows * loads.size()) {
+    if (!plan_->key && !pipeline_ && !expires && rows == held_.rows &&
+        rows <= plan_->inline_rows * loads.size()) {
       HEADRACE_ASSIGN_OR_RETURN(loaded.inlined, InlineRows::Make(*plan_, held_.chunks));
       if (loaded.inlined && std::cmp_equal(loaded.inlined->rows(), rows)) {
         return EndLoads(*store_, *plan_, loaded, loads, expires);
@@ -175,7 +187,27 @@ class LakeInsert final : public Insert {
       HEADRACE_ASSIGN_OR_RETURN(loaded.files, SortLoadedFiles(*plan_, context_, *staging_, loaded.files));
     }
     loaded.staging = &*staging_;
-    return EndLoads(*store_, *plan_, loaded, loads, expires);
+    return plan_->key && !expires ? EndKeyed(loaded, loads)
+                                  : EndLoads(*store_, *plan_, loaded, loads, expires);
+  }
+
+  absl::Status EndKeyed(LoadedRows& loaded, std::span<PendingLoad> loads) {
+    Version& version = loaded.version = {.replace = loaded.replace, .loads = std::ssize(loads)};
+    for (const PendingLoad& load : loads) version.rows += static_cast<int64_t>(load.receipt.rows);
+    HEADRACE_ASSIGN_OR_RETURN(version.packed, PackChanges(loaded.changes));
+    for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
+    Publisher& publisher = *store_->publisher;
+    if (plan_->options.async_publish || plan_->new_columns > 0) {
+      HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
+      // Rows can be published only once their columns are there.
+      if (!plan_->options.async_publish) publisher.Drain(*plan_->table_id).IgnoreError();
+      return absl::OkStatus();
+    }
+    return publisher.PublishWithin(*plan_->table_id, version, [&](Publication& publication) {
+      LoadedRows published = {
+          .replace = loaded.replace, .staging = &publication.staging(), .publication = &publication};
+      return EndLoads(*store_, *plan_, published, loads, std::nullopt);
+    });
   }
 
   void Release() {

@@ -9,9 +9,11 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
+#include "columnar/keyed_table.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/loads.h"
 #include "lake/catalog/tables.h"
+#include "lake/keys/publisher.h"
 #include "lake/write/lake_insert.h"
 #include "lake/write/prepared.h"
 #include "lake/write/staging.h"
@@ -51,6 +53,21 @@ class Descriptions {
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
+absl::StatusOr<std::shared_ptr<arrow::Schema>> DescriptionOf(const Table& table) {
+  if (!table.key) return ArrowSchemaOf(table.columns, FieldUse::kPublic);
+  HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
+  // A reader that held to NOT NULL would refuse the deletes.
+  Columns columns = ChangeColumns(*table.key, table.columns);
+  columns.pop_back();
+  HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
+  const auto name_of = [&](int64_t id) { return columns[IndexOfId(columns, id)].name; };
+  std::string key;
+  for (const int64_t id : table.key->columns) key += (key.empty() ? "" : ", ") + NameAsSql(name_of(id));
+  const auto metadata = arrow::key_value_metadata({kPrimaryKeyKey}, {key});
+  if (table.key->sequence) metadata->Append(kSequenceKey, name_of(*table.key->sequence));
+  return schema->WithMetadata(metadata);
+}
+
 class LakeSink final : public Sink {
  public:
   explicit LakeSink(std::shared_ptr<Store> store) : store_(std::move(store)) {}
@@ -80,7 +97,7 @@ class LakeSink final : public Sink {
       HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
       if (descriptions_.Find(table, next.schema_version(), result.schema)) return absl::OkStatus();
       HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
-      HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(found.columns, FieldUse::kPublic));
+      HEADRACE_ASSIGN_OR_RETURN(const auto schema, DescriptionOf(found));
       HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
       descriptions_.Keep(table, next.schema_version(), result.schema);
       return absl::OkStatus();
@@ -91,6 +108,11 @@ class LakeSink final : public Sink {
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
     return Ask<LoadState>(
         table, [&](Connection& db, int64_t id) { return FindLabel(db, store_->labels, id, label); });
+  }
+
+  void WhenVisible(const std::string& table, const std::string& label,
+                   std::function<void(absl::StatusOr<Receipt>)> done) override {
+    store_->publisher->watcher().WhenVisible(table, label, std::move(done));
   }
 
   absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table,

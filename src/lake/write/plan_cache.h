@@ -32,7 +32,7 @@ class PlanCache {
   void Keep(const LoadSpec& spec, std::shared_ptr<const WritePlan> plan) {
     const std::lock_guard lock(mutex_);
     if (plans_.size() == kMaxPlans) plans_.clear();
-    if (plan->table_id && plan->new_columns == 0 && plan->inline_rows > 0 &&
+    if (plan->table_id && plan->new_columns == 0 && (plan->inline_rows > 0 || plan->key) &&
         spec.schema.size() <= kMaxSchemaBytes) {
       plans_[Key(KeyOf(spec))] = std::move(plan);
     } else {

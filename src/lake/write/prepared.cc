@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/loads.h"
+#include "lake/keys/publisher.h"
 #include "lake/write/commit.h"
 
 namespace headrace::lake {
@@ -33,7 +34,32 @@ absl::Status MakeVisible(Connection& db, Store& store, NewSnapshot& snapshot, co
     labels.push_back({load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes});
     HEADRACE_RETURN_IF_ERROR(PublishFiles(store, load.staging_id, table.folder, load.files));
   }
-  return store.labels.Append(db, table.id, visible_at, absl::Now() + store.options.label_retention, labels);
+  return store.labels.Append(db, table.id, visible_at, absl::Now() + store.options.label_retention, labels)
+      .status();
+}
+
+// For a table with a primary key: makes one version of them, whose files stay where they are. Returns its
+// number.
+absl::StatusOr<int64_t> CommitAsVersion(Connection& db, Store& store, const Table& table,
+                                        std::vector<StagedLoad>& loads) {
+  Version version = {.replace = std::ranges::any_of(loads, &StagedLoad::replace), .loads = std::ssize(loads)};
+  HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, TakeVersion(db, table, version.replace));
+  version.number = progress.committed;
+  std::vector<LabelEntry> labels;
+  for (StagedLoad& load : loads) {
+    if (load.position) HEADRACE_RETURN_IF_ERROR(MovePosition(db, table.id, *load.position));
+    load.receipt.visible = false;
+    labels.push_back({load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes});
+    for (const DataFile& file : load.files) {
+      version.files.push_back({load.staging_id, file.name, file.rows});
+      version.rows += file.rows;
+    }
+  }
+  HEADRACE_ASSIGN_OR_RETURN(version.label_row,
+                            store.labels.Append(db, table.id, -version.number,
+                                                absl::Now() + store.options.label_retention, labels));
+  HEADRACE_RETURN_IF_ERROR(StoreVersion(db, table.id, version));
+  return version.number;
 }
 
 }  // namespace
@@ -46,12 +72,15 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
   }
   std::vector<Receipt> receipts;
   std::vector<StagedLoad> loads;
+  Table table;
+  int64_t version = 0;
   HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
   absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
     receipts.clear();
     loads.clear();
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+    version = 0;
+    HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
     for (const std::string& label : labels) {
       HEADRACE_ASSIGN_OR_RETURN(std::optional<StagedLoad> load, TakePrepared(db, table.id, label));
       if (load && load->table_columns != SignatureOf(table.columns)) {
@@ -62,7 +91,7 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
         continue;
       }
       HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store.labels, table.id, label));
-      if (state.phase != Phase::kVisible) {
+      if (state.phase < Phase::kCommitted) {
         return absl::NotFoundError("no load is prepared with the label " + Quoted(label) +
                                    "; it may have expired");
       }
@@ -77,15 +106,18 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
                                        " has not; leave the first out of the list"));
     }
     HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
-    return MakeVisible(db, store, snapshot, table, loads);
+    if (!table.key) return MakeVisible(db, store, snapshot, table, loads);
+    HEADRACE_ASSIGN_OR_RETURN(version, CommitAsVersion(db, store, table, loads));
+    return absl::OkStatus();
   });
   hold = {};
+  if (version > 0) store.publisher->Schedule(table.id, status.ok() ? version : 0);
   if (!status.ok()) {
     if (!loads.empty()) SweepStaging(store).IgnoreError();  // Takes back any files that had moved.
     return status;
   }
   for (const StagedLoad& load : loads) {
-    RemoveStaging(store, load.staging_id);
+    if (!table.key) RemoveStaging(store, load.staging_id);
     receipts.push_back(load.receipt);
   }
   return receipts;
@@ -97,7 +129,7 @@ absl::Status AbortPrepared(Store& store, const TableName& name, const std::strin
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> table, FindTable(db, name, snapshot));
     if (!table) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const LoadState state, FindLabel(db, store.labels, table->id, label));
-    if (state.phase == Phase::kVisible) {
+    if (state.phase >= Phase::kCommitted) {
       return absl::FailedPreconditionError("the label " + Quoted(label) +
                                            " has committed, and cannot be aborted");
     }

@@ -2,13 +2,20 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 
 #include "base/status.h"
+#include "lake/keys/changes.h"
 
 namespace headrace::lake {
 namespace {
 
-absl::StatusOr<ColumnSlice> SliceOf(const Conversion& conversion, const Piece& piece, int column) {
+absl::StatusOr<ColumnSlice> SliceOf(const WritePlan& plan, const Piece& piece, int column) {
+  const Conversion& conversion = plan.conversion;
+  if (column == std::ssize(plan.columns)) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr flags, DeleteFlags(plan, piece));
+    return ColumnSlice{flags->data(), 0, piece.count, piece.rows_before};
+  }
   if (conversion.is_identity(column)) {
     return ColumnSlice{piece.batch->column_data()[conversion.source_of(column)], piece.offset, piece.count,
                        piece.rows_before};
@@ -35,13 +42,15 @@ absl::StatusOr<RowGroupSummary> EncodeRowGroup(const WritePlan& plan, const RowG
     std::vector<ColumnSlice> kept(end - leaf > 1 ? group.pieces.size() : 0);
     const auto slice = [&](size_t i) -> absl::StatusOr<ColumnSlice> {
       if (stop.stop_requested()) return absl::CancelledError("the load was stopped");
-      if (kept.empty()) return SliceOf(plan.conversion, group.pieces[i], column);
+      if (kept.empty()) return SliceOf(plan, group.pieces[i], column);
       if (!kept[i].data) {
-        HEADRACE_ASSIGN_OR_RETURN(kept[i], SliceOf(plan.conversion, group.pieces[i], column));
+        HEADRACE_ASSIGN_OR_RETURN(kept[i], SliceOf(plan, group.pieces[i], column));
       }
       return kept[i];
     };
-    const ColumnSource source = {plan.columns[column].name, group.rows, group.pieces.size(), slice};
+    const ColumnSource source = {
+        plan.key ? plan.change_schema->field(column)->name() : plan.columns[column].name, group.rows,
+        group.pieces.size(), slice};
     for (; leaf != end; ++leaf) {
       HEADRACE_ASSIGN_OR_RETURN(summary.chunks.emplace_back(), encoder.Encode(*leaf, source));
     }

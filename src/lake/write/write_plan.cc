@@ -7,8 +7,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
+#include "columnar/keyed_table.h"
 #include "columnar/small_chunks.h"
 #include "lake/catalog/inlined.h"
+#include "lake/keys/changes.h"
 
 namespace headrace::lake {
 namespace {
@@ -58,7 +60,9 @@ absl::Status AddPieces(const WritePlan& plan, Piece piece, int64_t max_weight, s
 
 absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
   arrow::FieldVector fields = source.fields();
-  std::erase_if(fields, [&](const auto& field) { return IndexOf(plan.columns, field->name()) >= 0; });
+  std::erase_if(fields, [&](const auto& field) {
+    return IndexOf(plan.columns, field->name()) >= 0 || (plan.key && IsOperationColumn(field->name()));
+  });
   if (fields.empty()) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, *plan.table_id));
   HEADRACE_ASSIGN_OR_RETURN(const Columns added, ColumnsFor(arrow::Schema(fields), false, last_id));
@@ -92,6 +96,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
     if (table.ok()) {
       plan.table_id = table->id;
       plan.columns = table->columns;
+      plan.key = table->key;
       options = table->options;
       plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
       if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
@@ -104,24 +109,36 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
     return CheckNotEncrypted(options);
   }));
 
-  HEADRACE_ASSIGN_OR_RETURN(const auto target, ArrowSchemaOf(plan.columns, FieldUse::kLoading));
+  HEADRACE_ASSIGN_OR_RETURN(auto target, ArrowSchemaOf(plan.columns, FieldUse::kLoading));
+  if (plan.key) target = target->AddField(target->num_fields(), OperationField(source)).ValueOrDie();
   HEADRACE_ASSIGN_OR_RETURN(
       plan.conversion,
       Conversion::Make(source, *target, {.ignore_extra = spec.on_new_column == OnNewColumn::kIgnore}));
   bool any_source = false;
-  for (int i = 0; i < target->num_fields(); ++i) {
+  // Deletes need only their keys, so with operations each row is checked instead.
+  const bool has_operations = plan.key && plan.conversion.source_of(target->num_fields() - 1) >= 0;
+  for (int i = 0; i < std::ssize(plan.columns); ++i) {
     const Column& column = plan.columns[i];
+    if (plan.conversion.source_of(i) < 0 && plan.key && plan.key->Uses(column.id)) {
+      return RefusedError(absl::StrCat("the load lacks the ",
+                                       column.id == plan.key->sequence ? "sequence" : "key", " column ",
+                                       Quoted(column.name)));
+    }
     any_source |= plan.conversion.source_of(i) >= 0;
-    if (plan.conversion.source_of(i) < 0 && !column.nullable && !column.default_value) {
+    if (plan.conversion.source_of(i) < 0 && !column.nullable && !column.default_value && !has_operations) {
       return RefusedError(
           absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
     }
   }
   if (!any_source)
     return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
-  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.columns));
+  const Columns stored = plan.key ? ChangeColumns(*plan.key, plan.columns) : plan.columns;
+  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(stored));
+  if (plan.key) {
+    HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ArrowSchemaOf(stored, FieldUse::kReading));
+  }
   HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
-  if (!plan.options.sort_on_insert) plan.sort.clear();
+  if (!plan.options.sort_on_insert || plan.key) plan.sort.clear();
   plan.inline_rows = CanInline(plan.columns, catalog.dialect()) ? plan.options.inlining_row_limit : 0;
   return plan;
 }

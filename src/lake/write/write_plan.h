@@ -54,6 +54,10 @@ struct WritePlan {
   Columns columns;
   size_t new_columns = 0;  // The last of those, which the load is to add to the table.
   SortColumns sort;        // What its files are to be sorted by.
+  // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
+  // conversion gives the operation as one more column.
+  std::optional<PrimaryKey> key;
+  std::shared_ptr<arrow::Schema> change_schema;
   ChunkDecoder decoder;
   Conversion conversion;
   FileSchema schema;

@@ -1,0 +1,36 @@
+// What loaders and the lake agree on about tables with a primary key.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include <absl/strings/match.h>
+#include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
+
+namespace headrace {
+
+// The column of a load that tells upserts from deletes. No table has it.
+inline constexpr char kOperationColumn[] = "__op";
+
+// In the metadata of a table's description: its key columns as SQL, and the name of its sequence column.
+inline constexpr char kPrimaryKeyKey[] = "headrace:key";
+inline constexpr char kSequenceKey[] = "headrace:sequence";
+
+// `table` is a description, or null.
+inline bool HasPrimaryKey(const arrow::Schema* table) {
+  return table != nullptr && table->metadata() && table->metadata()->Contains(kPrimaryKeyKey);
+}
+
+inline bool IsOperationColumn(std::string_view name) {
+  return absl::EqualsIgnoreCase(name, kOperationColumn);
+}
+
+// Whether this value of that column means a delete. Unset if it means nothing.
+inline std::optional<bool> IsDeleteOperation(std::string_view text) {
+  if (text == "0" || absl::EqualsIgnoreCase(text, "upsert")) return false;
+  if (text == "1" || absl::EqualsIgnoreCase(text, "delete")) return true;
+  return std::nullopt;
+}
+
+}  // namespace headrace

@@ -1,0 +1,23 @@
+// The sequence values that deletes leave behind, so that an older row which comes later still loses. Keys and
+// values are as Keys encodes them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "lake/catalog/connection.h"
+
+namespace headrace::lake {
+
+// `keys` rise. Calls `found` with the place and the sequence value of each that has one.
+absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const std::string_view> keys,
+                             absl::FunctionRef<void(size_t, std::string_view)> found);
+
+absl::Status StoreDeletedKey(Connection& db, int64_t table_id, std::string_view key,
+                             std::string_view sequence, absl::Time expires);
+
+// Those that expire at `time` or earlier.
+absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id, absl::Time time);
+
+}  // namespace headrace::lake

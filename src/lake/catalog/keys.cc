@@ -1,0 +1,213 @@
+#include "lake/catalog/keys.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/format.h"
+
+namespace headrace::lake {
+namespace {
+
+absl::Status DeleteVersionsUpTo(Connection& db, int64_t table_id, int64_t last) {
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("DELETE FROM headrace_version WHERE table_id = ? AND version <= ?", {table_id, last}));
+  return db.Run("DELETE FROM headrace_version_file WHERE table_id = ? AND version <= ?", {table_id, last});
+}
+
+absl::Status ScheduleIndexes(Connection& db, const absl::StatusOr<Rows>& forgotten) {
+  HEADRACE_RETURN_IF_ERROR(forgotten.status());
+  for (const Row& row : *forgotten)
+    HEADRACE_RETURN_IF_ERROR(ScheduleDeletion(db, row[0].integer(), row[1].text()));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (!has_own) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT key_columns, sequence_column, buckets, column_types, "
+                                     "partition_id FROM headrace_key WHERE table_id = ?",
+                                     {table_id}));
+  if (rows.empty()) return std::nullopt;
+  const Row& row = rows[0];
+  PrimaryKey key = {.buckets = static_cast<int>(row[2].integer()),
+                    .types = row[3].text(),
+                    .partition_id = row[4].integer()};
+  if (!row[1].is_null()) key.sequence = row[1].integer();
+  bool valid = key.buckets >= 1 && key.buckets <= kMaxBuckets;
+  for (const std::string_view id : absl::StrSplit(row[0].text(), ' '))
+    valid &= absl::SimpleAtoi(id, &key.columns.emplace_back());
+  if (!valid) return absl::DataLossError("the catalog has a malformed primary key");
+  return key;
+}
+
+absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t table_id, const PrimaryKey& key) {
+  const int64_t id = snapshot.TakeCatalogId();
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_partition_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()}));
+  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_partition_column VALUES (?, ?, 0, ?, ?)",
+                                  {id, table_id, key.columns[0], absl::StrCat("bucket(", key.buckets, ")")}));
+  return db.Run("INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, ?, 0, 0, 0)",
+                {table_id, absl::StrJoin(key.columns, " "), key.sequence, key.buckets, key.types, id});
+}
+
+absl::Status CheckKeyColumns(const Table& table) {
+  if (!table.key || table.key->TypesIn(table.columns) == table.key->types) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "another program has dropped or retyped a key or sequence column of table " +
+      Quoted(table.name.ToString()) + "; load its rows into a new table");
+}
+
+absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT committed, published, coalesce(next_row_id, 0) - own_row_ids FROM headrace_key "
+               "LEFT JOIN ducklake_table_stats USING (table_id) WHERE table_id = ?",
+               {table_id}));
+  if (rows.empty()) return KeyProgress();
+  return KeyProgress{rows[0][0].integer(), rows[0][1].integer(), rows[0][2].integer()};
+}
+
+absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace) {
+  HEADRACE_ASSIGN_OR_RETURN(KeyProgress progress, ReadKeyProgress(db, table.id));
+  if (progress.foreign_rows != 0 && !replace) {
+    return absl::FailedPreconditionError(absl::StrCat("another program has inserted rows into table ",
+                                                      Quoted(table.name.ToString()),
+                                                      ", so its keys may no longer be unique; nothing was "
+                                                      "loaded. To go on, load its rows again with replace"));
+  }
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE headrace_key SET committed = ? WHERE table_id = ?", {++progress.committed, table.id}));
+  return progress;
+}
+
+absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version) {
+  const Cell row[] = {Cell::Integer(table_id),
+                      Cell::Integer(version.number),
+                      Cell::Integer(version.replace ? 1 : 0),
+                      Cell::Integer(version.loads),
+                      Cell::Integer(version.rows),
+                      Cell::Integer(version.label_row),
+                      Cell::Integer(absl::ToUnixMicros(absl::Now())),
+                      Cell::Integer(std::ssize(version.packed)),
+                      Cell::Blob(version.packed)};
+  HEADRACE_RETURN_IF_ERROR(
+      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
+  for (size_t i = 0; i < version.files.size(); ++i) {
+    const VersionFile& file = version.files[i];
+    HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO headrace_version_file VALUES (?, ?, ?, ?, ?, ?)",
+                                    {table_id, version.number, i, file.staging_id, file.name, file.rows}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT version, replaces, load_count, row_count, label_row, byte_count "
+                                     "FROM headrace_version WHERE table_id = ? ORDER BY version",
+                                     {table_id}));
+  std::vector<Version> versions;
+  for (const Row& row : rows) {
+    Version version = {row[0].integer(), row[1].integer() != 0, row[2].integer(), row[3].integer(),
+                       row[4].integer()};
+    max_bytes -= row[5].integer();
+    if (!versions.empty() && (version.replace || max_bytes < 0)) break;
+    if (row[5].integer() > 0) {
+      const Cell which[] = {Cell::Integer(table_id), Cell::Integer(version.number)};
+      HEADRACE_RETURN_IF_ERROR(db.Each(
+          "SELECT packed FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells cells) {
+            version.packed = cells[0].bytes;
+            return true;
+          }));
+    } else {
+      HEADRACE_ASSIGN_OR_RETURN(const Rows files,
+                                db.Query("SELECT staging_id, name, row_count FROM headrace_version_file "
+                                         "WHERE table_id = ? AND version = ? ORDER BY file_index",
+                                         {table_id, version.number}));
+      for (const Row& file : files)
+        version.files.push_back({file[0].text(), file[1].text(), file[2].integer()});
+    }
+    versions.push_back(std::move(version));
+  }
+  return versions;
+}
+
+absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last, int64_t row_ids, bool replaced) {
+  if (replaced) {
+    HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
+    row_ids = progress.foreign_rows;
+  }
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE headrace_key SET published = ?, own_row_ids = own_row_ids + ? WHERE table_id = ?",
+             {last, row_ids, table_id}));
+  return DeleteVersionsUpTo(db, table_id, last);
+}
+
+absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id) {
+  HEADRACE_RETURN_IF_ERROR(DeleteVersionsUpTo(db, table_id, INT64_MAX));
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ?", {table_id}));
+  return db.Run("DELETE FROM headrace_key WHERE table_id = ?", {table_id});
+}
+
+absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Time since) {
+  std::vector<int64_t> ids;
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (!has_own) return ids;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT DISTINCT table_id FROM headrace_version WHERE committed_at <= ?",
+                                     {absl::ToUnixMicros(since)}));
+  for (const Row& row : rows) ids.push_back(row[0].integer());
+  return ids;
+}
+
+absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows names,
+      db.Query(
+          "SELECT schema_name, table_name FROM ducklake_table t JOIN ducklake_schema s USING (schema_id) "
+          "WHERE table_id = ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
+          {table_id}));
+  if (names.empty()) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(Table table, GetTable(db, {names[0][0].text(), names[0][1].text()}, snapshot));
+  return table;
+}
+
+absl::StatusOr<std::map<int64_t, StoredIndex>> ListIndexes(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT data_file_id, path, byte_count FROM headrace_key_index WHERE table_id = ?",
+               {table_id}));
+  std::map<int64_t, StoredIndex> indexes;
+  for (const Row& row : rows) indexes[row[0].integer()] = {row[1].text(), row[2].integer()};
+  return indexes;
+}
+
+absl::Status InsertIndex(Connection& db, int64_t table_id, int64_t data_file_id, const StoredIndex& index) {
+  return db.Run("INSERT INTO headrace_key_index VALUES (?, ?, ?, ?)",
+                {data_file_id, table_id, index.path, index.bytes});
+}
+
+absl::Status ForgetIndex(Connection& db, int64_t data_file_id) {
+  return ScheduleIndexes(db, db.Query("DELETE FROM headrace_key_index WHERE data_file_id = ? "
+                                      "RETURNING data_file_id, path",
+                                      {data_file_id}));
+}
+
+absl::Status ForgetEndedIndexes(Connection& db) {
+  return ScheduleIndexes(
+      db,
+      db.Query("DELETE FROM headrace_key_index WHERE NOT EXISTS (SELECT 1 FROM ducklake_data_file f WHERE "
+               "f.data_file_id = headrace_key_index.data_file_id AND f.end_snapshot IS NULL) "
+               "RETURNING data_file_id, path",
+               {}));
+}
+
+}  // namespace headrace::lake

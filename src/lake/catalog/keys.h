@@ -1,0 +1,87 @@
+// Tables with a primary key in the catalog: the key, the versions that wait to be published, and the stored
+// indexes. All but ReadPrimaryKey need Headrace's own tables.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lake/catalog/tables.h"
+
+namespace headrace::lake {
+
+absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t table_id);
+
+// For a table that `snapshot` creates. Also partitions it into its buckets.
+absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t table_id, const PrimaryKey& key);
+
+// FailedPrecondition if another program has dropped or retyped a column of the key.
+absl::Status CheckKeyColumns(const Table& table);
+
+// A table's commits are numbered from 1, and become visible in that order.
+struct KeyProgress {
+  int64_t waiting() const { return committed - published; }
+
+  int64_t committed = 0;
+  int64_t published = 0;
+  int64_t foreign_rows = 0;  // That other programs have inserted since the rows were last replaced.
+};
+absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id);
+
+// A file that stays in its load's staging until it has been published.
+struct VersionFile {
+  std::string staging_id;
+  std::string name;
+  int64_t rows = 0;
+};
+
+// One commit. Its rows have the ChangeColumns of their time, in source order.
+struct Version {
+  int64_t number = 0;
+  bool replace = false;
+  int64_t loads = 0;
+  int64_t rows = 0;
+  int64_t label_row = 0;  // Of the label log.
+  std::string packed;     // The rows, unless they are in files.
+  std::vector<VersionFile> files;
+};
+
+// The progress that the table has once its next version has committed. FailedPrecondition if it has foreign
+// rows, unless that version replaces them.
+absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
+absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version);
+
+// The oldest that wait: at least one if there is any, and no more than hold `max_bytes` in the catalog. Only
+// the first may replace.
+absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes);
+
+// Records that the versions up to `last` are visible, and that they used `row_ids`. With `replaced`, the
+// table has no foreign rows any more.
+absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last, int64_t row_ids, bool replaced);
+
+// Removes a dropped table's key, versions and deleted keys.
+absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id);
+
+// The tables that have a version which committed at `since` or earlier and still waits.
+absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Time since);
+
+// Unset if the table has been dropped.
+absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot);
+
+struct StoredIndex {
+  std::string path;  // As in ListedFile. Empty if there is none.
+  int64_t bytes = 0;
+};
+
+// By the id of their data file.
+absl::StatusOr<std::map<int64_t, StoredIndex>> ListIndexes(Connection& db, int64_t table_id);
+absl::Status InsertIndex(Connection& db, int64_t table_id, int64_t data_file_id, const StoredIndex& index);
+
+// Schedule for deletion the index of one file, or those of all files that have ended. Only publishing reads
+// them, and it needs no earlier snapshot.
+absl::Status ForgetIndex(Connection& db, int64_t data_file_id);
+absl::Status ForgetEndedIndexes(Connection& db);
+
+}  // namespace headrace::lake

@@ -1,0 +1,140 @@
+#include "lake/compact/keyed_rewrite.h"
+
+#include <algorithm>
+#include <roaring/roaring64map.hh>
+
+#include <arrow/array/data.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/keys/deletes.h"
+#include "lake/keys/file_index.h"
+#include "lake/keys/publisher.h"
+#include "lake/read/file_rows.h"
+#include "lake/read/parquet_file.h"
+
+namespace headrace::lake {
+namespace {
+
+// The files that are being replaced, with their deletes at one snapshot.
+struct OldFiles {
+  std::vector<ListedFile> files;
+  int64_t snapshot = 0;
+};
+
+absl::StatusOr<OldFiles> ListAgain(Connection& db, const Store& store, const Table& table,
+                                   const OldFiles& old) {
+  OldFiles now;
+  HEADRACE_ASSIGN_OR_RETURN(now.snapshot, ResolveSnapshot(db));
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<ListedFile> live, ListFiles(db, table, now.snapshot));
+  for (const ListedFile& file : old.files) {
+    const auto found = std::ranges::lower_bound(live, file.id, {}, &ListedFile::id);
+    if (found == live.end() || found->id != file.id) return Overtaken();
+    store.Locate(now.files.emplace_back(*found));
+  }
+  return now;
+}
+
+// Calls `visit` with the position and the id of each row, whether it is deleted or not.
+template <typename Visit>
+absl::Status EachRowId(ListedFile file, int64_t snapshot, Visit visit) {
+  file.deletes = {};
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make({RowIdColumn()}, snapshot, 1 << 20));
+  const BatchSource source = ReadFile(plan, std::move(file));
+  for (int64_t position = 0;;) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
+    if (!rows) return absl::OkStatus();
+    for (const int64_t id : std::span(rows->column_data()[0]->GetValues<int64_t>(1), rows->num_rows()))
+      visit(position++, static_cast<uint64_t>(id));
+  }
+}
+
+// For each of `written`, the positions of the rows that were deleted from the old files between two looks.
+absl::StatusOr<std::vector<Positions>> MapNewDeletes(const OldFiles& before, const OldFiles& after,
+                                                     const std::vector<ListedFile>& written) {
+  roaring::Roaring64Map ids;
+  for (size_t i = 0; i < before.files.size(); ++i) {
+    if (before.files[i].deletes == after.files[i].deletes) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> were, ReadDeletes(before.files[i], before.snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> are, ReadDeletes(after.files[i], after.snapshot));
+    std::vector<int64_t> added;
+    std::ranges::set_difference(are, were, std::back_inserter(added));
+    auto next = added.begin();
+    HEADRACE_RETURN_IF_ERROR(EachRowId(after.files[i], after.snapshot, [&](int64_t position, uint64_t id) {
+      if (next == added.end() || *next != position) return;
+      ++next;
+      ids.add(id);
+    }));
+  }
+  std::vector<Positions> deletes(written.size());
+  uint64_t found = 0;
+  for (size_t i = 0; i < written.size() && !ids.isEmpty(); ++i) {
+    HEADRACE_RETURN_IF_ERROR(EachRowId(written[i], after.snapshot, [&](int64_t position, uint64_t id) {
+      if (ids.contains(id)) deletes[i].add(static_cast<uint32_t>(position));
+    }));
+    found += deletes[i].cardinality();
+  }
+  if (found == ids.cardinality()) return deletes;
+  return absl::InternalError("a compaction lost track of a deleted row, and was given up");
+}
+
+}  // namespace
+
+absl::Status CommitTabletRewrite(
+    Store& store, const TableState& state, const std::vector<const ListedFile*>& old,
+    const std::vector<DataFile>& written, Staging& staging, const RewriteOptions& options,
+    const std::function<absl::StatusOr<int64_t>(Connection&, NewSnapshot&)>& replace) {
+  const Table& table = state.table;
+  const Indexer indexer = {store,          store.publisher->cache(),
+                           table,          staging,
+                           state.snapshot, SortLimits::For(options.memory_bytes, options.threads),
+                           options.stop};
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<DataFile> indexes, indexer.WriteForStaged(written));
+  HEADRACE_ASSIGN_OR_RETURN(const FileOptions file_options, FileOptions::From(table.options));
+  std::vector<DataFile> all = written;
+  std::ranges::copy_if(indexes, std::back_inserter(all),
+                       [](const DataFile& index) { return !index.name.empty(); });
+  std::vector<ListedFile> staged;
+  staged.reserve(written.size());
+  for (const DataFile& file : written) staged.push_back(StagedFile(store, staging.id(), file));
+  OldFiles read = {.snapshot = state.snapshot};
+  for (const ListedFile* file : old) read.files.push_back(*file);
+
+  // From here on, only other processes can publish.
+  const std::shared_ptr<void> turn = store.publisher->TakeTurn(table.id);
+  OldFiles seen;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(seen, ListAgain(db, store, table, read));
+    return absl::OkStatus();
+  }));
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Positions> carried, MapNewDeletes(read, seen, staged));
+  std::vector<DataFile> delete_files(written.size());
+  for (size_t i = 0; i < written.size(); ++i) {
+    if (std::cmp_less_equal(carried[i].cardinality(), file_options.inlining_row_limit)) continue;
+    HEADRACE_ASSIGN_OR_RETURN(delete_files[i],
+                              WriteDeleteFile(store.Absolute(table.folder + written[i].name),
+                                              std::exchange(carried[i], {}), file_options, staging));
+    all.push_back(delete_files[i]);
+  }
+  return CommitRewrite(
+      store, table, staging, all, [&](Connection& db, NewSnapshot& snapshot) -> absl::Status {
+        // This reads files only if one of them has. Starting again instead might never end.
+        HEADRACE_ASSIGN_OR_RETURN(const OldFiles last, ListAgain(db, store, table, seen));
+        HEADRACE_ASSIGN_OR_RETURN(std::vector<Positions> inlined, MapNewDeletes(seen, last, staged));
+        HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, replace(db, snapshot));
+        for (size_t i = 0; i < written.size(); ++i) {
+          const int64_t id = first_id + static_cast<int64_t>(i);
+          if (!delete_files[i].name.empty())
+            HEADRACE_RETURN_IF_ERROR(
+                ReplaceDeleteFile(db, snapshot, table.id, id, -1, delete_files[i]).status());
+          inlined[i] |= carried[i];
+          if (inlined[i].isEmpty()) continue;
+          HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table.id));
+          HEADRACE_RETURN_IF_ERROR(InlineDeletes(db, table.id, id, inlined[i], snapshot.id()));
+        }
+        return InsertIndexes(db, table, first_id, indexes);
+      });
+}
+
+}  // namespace headrace::lake

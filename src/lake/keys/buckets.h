@@ -1,0 +1,19 @@
+// Which tablet a row belongs to: DuckLake's bucket(N) transform, with DuckDB's hash.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lake/schema/primary_key.h"
+#include "lake/sort/gather.h"
+
+namespace headrace::lake {
+
+// Of each value. The array has the type of a key column. NULL counts as zero.
+std::vector<uint32_t> BucketHashes(const arrow::Array& values);
+
+// The rows of each tablet in their order, or null where it has none. `columns` are the batch's.
+absl::StatusOr<std::vector<BatchPtr>> SplitByTablet(const PrimaryKey& key, const Columns& columns,
+                                                    const BatchPtr& rows);
+
+}  // namespace headrace::lake

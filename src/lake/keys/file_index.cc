@@ -1,0 +1,188 @@
+#include "lake/keys/file_index.h"
+
+#include <array>
+
+#include <absl/strings/cord.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/data.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "lake/read/parquet_file.h"
+#include "lake/read/row_order.h"
+
+namespace headrace::lake {
+namespace {
+
+// Reading the keys of a smaller file takes about as long as syncing one more file.
+constexpr int64_t kRowsForStoredIndex = 131072;
+constexpr int64_t kBytesForStoredIndex = int64_t{8} << 20;
+constexpr char kBadIndexPayload[] = "headrace/bad-index";
+
+absl::StatusOr<int64_t> BuildIndex(const Indexer& indexer, const ListedFile& file,
+                                   std::function<absl::Status(std::string_view)> output) {
+  if (file.rows > UINT32_MAX) {
+    return absl::UnimplementedError(Printable(file.path) + " has more rows than an index of keys can number");
+  }
+  const PrimaryKey& key = *indexer.table.key;
+  Columns columns = key.ColumnsIn(indexer.table.columns);
+  columns.push_back(PositionColumn());
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan,
+                            ReadPlan::Make(columns, indexer.snapshot, indexer.limits.batch_bytes));
+  BatchSource rows = ReadFile(plan, file);
+  std::optional<SortedRows> sorted;
+  if (!file.layout || file.layout->sorted_by != SignatureOf(KeyOrder(key))) {
+    const SortJob job = {key.KeyParts(columns), indexer.limits, CountLeaves(columns),
+                         [&] { return indexer.staging.Folder(); }, indexer.stop};
+    HEADRACE_ASSIGN_OR_RETURN(sorted, SortRows(job, {{std::move(rows), false, DecodedBytes(*plan, file)}}));
+    rows = [&] { return sorted->merger.Next(65536, indexer.limits.cut_bytes); };
+  }
+  IndexWriter writer(std::move(output));
+  while (!indexer.stop.stop_requested()) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, rows());
+    if (!batch) return writer.Finish();
+    HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*batch, key.KeyParts(columns)));
+    HEADRACE_ASSIGN_OR_RETURN(const Keys sequences, Keys::Encode(*batch, key.SequenceParts(columns)));
+    const auto* positions = batch->column_data().back()->GetValues<int64_t>(1);
+    for (uint32_t row = 0; row < keys.size(); ++row)
+      HEADRACE_RETURN_IF_ERROR(writer.Add(keys[row], sequences[row], static_cast<uint32_t>(positions[row])));
+    indexer.cache.rows_indexed += keys.size();
+  }
+  return StoppedError();
+}
+
+class IndexInMemory final : public IndexSource {
+ public:
+  explicit IndexInMemory(std::string_view bytes) : bytes_(bytes) {}
+  int64_t size() const override { return std::ssize(bytes_); }
+  absl::StatusOr<std::string_view> Read(Piece, Extent extent, Extent) override {
+    return bytes_.substr(extent.offset, extent.size);
+  }
+
+ private:
+  std::string_view bytes_;
+};
+
+class IndexInFile final : public IndexSource {
+ public:
+  IndexInFile(const Store& store, KeyCache& cache, const LiveFile& file)
+      : store_(store), cache_(cache), file_(file), remote_(store.storage->is_remote()) {}
+
+  int64_t size() const override { return file_.index.bytes; }
+
+  absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) override {
+    // A request to an object store takes about as long for a segment as for a block.
+    const bool widened = remote_ && piece == Piece::kBlock;
+    const Extent stored = widened ? segment : extent;
+    const KeyCache::Key key = {piece == Piece::kBlock ? KeyCache::Kind::kBlock : KeyCache::Kind::kIndexPiece,
+                               file_.listed.id, size(), stored.offset};
+    std::shared_ptr<std::string>& bytes = held_[static_cast<size_t>(piece)];
+    bytes = cache_.Find<std::string>(key);
+    const bool cached = bytes != nullptr;
+    if (!cached) {
+      HEADRACE_ASSIGN_OR_RETURN(bytes, Fetch(stored));
+    }
+    const std::string_view wanted =
+        std::string_view(*bytes).substr(extent.offset - stored.offset, extent.size);
+    if ((widened || !cached) && !HasRightChecksum(piece, wanted)) {
+      return absl::DataLossError(absl::StrCat("it is damaged at byte ", extent.offset));
+    }
+    if (!cached) cache_.Keep(key, bytes, bytes->size());
+    return wanted;
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<std::string>> Fetch(Extent extent) {
+    if (!input_) {
+      HEADRACE_ASSIGN_OR_RETURN(input_, store_.storage->Open(store_.Absolute(file_.index.path)));
+    }
+    auto bytes = std::make_shared<std::string>(extent.size, '\0');
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t count,
+                              FromArrow(input_->ReadAt(extent.offset, extent.size, bytes->data())));
+    if (count != extent.size) return absl::DataLossError("it is cut short");
+    cache_.index_bytes_read += count;
+    return bytes;
+  }
+
+  const Store& store_;
+  KeyCache& cache_;
+  const LiveFile& file_;
+  const bool remote_;
+  std::shared_ptr<arrow::io::RandomAccessFile> input_;
+  std::array<std::shared_ptr<std::string>, 4> held_;  // By kind of piece.
+};
+
+}  // namespace
+
+bool NeedsStoredIndex(int64_t rows, int64_t bytes) {
+  return rows >= kRowsForStoredIndex || bytes >= kBytesForStoredIndex;
+}
+
+SortColumns KeyOrder(const PrimaryKey& key) {
+  SortColumns order;
+  for (const int64_t id : key.columns) order.push_back({id});
+  return order;
+}
+
+absl::StatusOr<DataFile> Indexer::Write(const ListedFile& file) const {
+  DataFile index;
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<NewFile> out, staging.CreateFile(index.name, ".keys"));
+  HEADRACE_ASSIGN_OR_RETURN(
+      index.bytes, BuildIndex(*this, file, [&](std::string_view bytes) { return out->Append(bytes); }));
+  HEADRACE_RETURN_IF_ERROR(out->Finish());
+  return index;
+}
+
+absl::StatusOr<std::vector<DataFile>> Indexer::WriteForStaged(const std::vector<DataFile>& files) const {
+  std::vector<DataFile> indexes(files.size());
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (!NeedsStoredIndex(files[i].rows, files[i].bytes)) continue;
+    ListedFile staged = StagedFile(store, staging.id(), files[i]);
+    staged.layout = RowLayout{.sorted_by = files[i].sorted_by};
+    HEADRACE_ASSIGN_OR_RETURN(indexes[i], Write(staged));
+  }
+  return indexes;
+}
+
+absl::Status Indexer::Search(const LiveFile& file, std::span<const Probe> probes,
+                             absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)> found) const {
+  if (!file.index.path.empty()) {
+    IndexInFile source(store, cache, file);
+    absl::Status status = CannotRead(store.Absolute(file.index.path), SearchIndex(source, probes, found));
+    status.SetPayload(kBadIndexPayload, absl::Cord(absl::StrCat(file.listed.id)));
+    return status;
+  }
+  const KeyCache::Key key = {KeyCache::Kind::kIndexPiece, file.listed.id, 0, 0};
+  std::shared_ptr<std::string> bytes = cache.Find<std::string>(key);
+  if (!bytes) {
+    bytes = std::make_shared<std::string>();
+    HEADRACE_RETURN_IF_ERROR(BuildIndex(*this, file.listed, [&](std::string_view more) {
+                               bytes->append(more);
+                               return absl::OkStatus();
+                             }).status());
+    bytes->shrink_to_fit();
+    cache.Keep(key, bytes, bytes->size());
+  }
+  IndexInMemory source(*bytes);
+  return SearchIndex(source, probes, found);
+}
+
+std::optional<int64_t> FileWithBadIndex(const absl::Status& status) {
+  const auto payload = status.GetPayload(kBadIndexPayload);
+  return payload ? std::optional<int64_t>(std::stoll(std::string(*payload))) : std::nullopt;
+}
+
+absl::Status InsertIndexes(Connection& db, const Table& table, int64_t first_id,
+                           const std::vector<DataFile>& indexes) {
+  for (const DataFile& index : indexes) {
+    const int64_t id = first_id++;
+    if (!index.name.empty())
+      HEADRACE_RETURN_IF_ERROR(InsertIndex(db, table.id, id, {table.folder + index.name, index.bytes}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake

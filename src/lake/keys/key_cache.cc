@@ -1,0 +1,67 @@
+#include "lake/keys/key_cache.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr size_t kCacheItemBytes = 256;  // Its entries in the list and the map, and its owner.
+
+}  // namespace
+
+KeyCache::Shelf& KeyCache::ShelfOf(const Key& key) {
+  return std::get<Kind>(key) == Kind::kBlock ? blocks_ : others_;
+}
+
+std::shared_ptr<void> KeyCache::FindAny(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  const auto place = places_.find(key);
+  if (place == places_.end()) return nullptr;
+  std::list<Item>& items = ShelfOf(key).items;
+  items.splice(items.begin(), items, place->second);
+  return place->second->value;
+}
+
+void KeyCache::Keep(const Key& key, std::shared_ptr<void> value, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  Drop(key);
+  bytes += kCacheItemBytes;
+  if (bytes > capacity_) return;
+  Shelf& shelf = ShelfOf(key);
+  shelf.items.push_front({key, std::move(value), bytes});
+  shelf.bytes += bytes;
+  places_[key] = shelf.items.begin();
+  while (blocks_.bytes + others_.bytes > capacity_) {
+    // Blocks keep a little, or those of the busiest keys could never stay.
+    const bool drop_block = others_.items.empty() || blocks_.bytes > capacity_ / 16;
+    Drop((drop_block ? blocks_ : others_).items.back().key);
+  }
+}
+
+void KeyCache::Forget(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  Drop(key);
+}
+
+void KeyCache::ForgetFiles(const std::set<int64_t>& ids) {
+  if (ids.empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (auto place = places_.begin(); place != places_.end();) {
+    const Key key = place++->first;
+    if (std::get<Kind>(key) != Kind::kTable && ids.contains(std::get<1>(key))) Drop(key);
+  }
+}
+
+size_t KeyCache::used() const {
+  const std::lock_guard lock(mutex_);
+  return blocks_.bytes + others_.bytes;
+}
+
+void KeyCache::Drop(Key key) {
+  const auto place = places_.find(key);
+  if (place == places_.end()) return;
+  Shelf& shelf = ShelfOf(key);
+  shelf.bytes -= place->second->bytes;
+  shelf.items.erase(place->second);
+  places_.erase(place);
+}
+
+}  // namespace headrace::lake

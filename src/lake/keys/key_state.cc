@@ -1,0 +1,153 @@
+#include "lake/keys/key_state.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/array/data.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "lake/read/inlined_rows.h"
+#include "lake/read/parquet_file.h"
+
+namespace headrace::lake {
+namespace {
+
+absl::Status ReadInlinedKeys(Connection& db, KeyState& state) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, state.table.id));
+  for (const InlinedTable& part : parts) {
+    state.inlined_tables.push_back(part.sql_name);
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    for (InlinedRows rows; !rows.batch || rows.batch->num_rows() > 0;) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          rows, ReadInlined(db, part, columns, state.snapshot, rows.last_place, 16384, 4 << 20));
+      const auto* ids = rows.batch->column_data()[columns.size()]->GetValues<int64_t>(1);
+      HEADRACE_RETURN_IF_ERROR(state.AddInlined(*rows.batch, columns, state.inlined_tables.size() - 1,
+                                                [&](uint32_t row) { return ids[row]; }));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadLiveFiles(Connection& db, const Store& store, KeyState& state) {
+  HEADRACE_RETURN_IF_ERROR(CheckReadable(db, state.table, state.snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<ListedFile> listed, ListFiles(db, state.table, state.snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(auto indexes, ListIndexes(db, state.table.id));
+  for (ListedFile& file : listed) {
+    LiveFile& live = state.files.emplace_back(LiveFile{.index = indexes[file.id]});
+    for (const int64_t position : std::exchange(file.deletes.inlined, {}))
+      live.inlined_deletes.add(static_cast<uint32_t>(position));
+    store.Locate(file);
+    live.listed = std::move(file);
+  }
+  // A key is most likely in a large file, and the search for it ends there.
+  std::ranges::stable_sort(state.files, std::greater(),
+                           [](const LiveFile& file) { return file.listed.rows; });
+  return absl::OkStatus();
+}
+
+std::set<int64_t> FileIdsOf(const KeyState& state) {
+  std::set<int64_t> ids;
+  for (const LiveFile& file : state.files) ids.insert({file.listed.id, file.listed.deletes.file_id});
+  return ids;
+}
+
+}  // namespace
+
+KeyCache::Key LiveFile::DeletesKey() const {
+  return {KeyCache::Kind::kDeletes, listed.deletes.file_id, listed.deletes.count, 0};
+}
+
+absl::StatusOr<std::shared_ptr<const Positions>> LiveFile::FiledDeletes(KeyCache& cache,
+                                                                        int64_t snapshot) const {
+  if (listed.deletes.path.empty()) return std::make_shared<const Positions>();
+  std::shared_ptr<Positions> positions = cache.Find<Positions>(DeletesKey());
+  if (!positions) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> stored, ReadDeletes(listed, snapshot));
+    positions = std::make_shared<Positions>();
+    roaring::BulkContext context;
+    for (const int64_t position : stored) positions->addBulk(context, static_cast<uint32_t>(position));
+    cache.Keep(DeletesKey(), positions, positions->getSizeInBytes());
+  }
+  return std::shared_ptr<const Positions>(positions);
+}
+
+absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const Store& store,
+                                                           KeyCache& cache, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+  HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTableById(db, table_id, snapshot));
+  if (!table || !table->key) return nullptr;
+  HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(*table));
+  const std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
+  HEADRACE_ASSIGN_OR_RETURN(const bool current, known ? known->IsCurrent(db) : false);
+  const std::shared_ptr<KeyState> state = current ? known : std::make_shared<KeyState>();
+  state->table = *std::move(table);  // Its options change without a snapshot.
+  state->snapshot = snapshot;
+  if (current) return state;
+
+  HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
+  state->published = progress.published;
+  HEADRACE_ASSIGN_OR_RETURN(state->mark, ReadMark(db, table_id));
+  HEADRACE_RETURN_IF_ERROR(ReadLiveFiles(db, store, *state));
+  HEADRACE_RETURN_IF_ERROR(ReadInlinedKeys(db, *state));
+  if (known) {
+    std::set<int64_t> ended = FileIdsOf(*known);
+    for (const int64_t id : FileIdsOf(*state)) ended.erase(id);
+    cache.ForgetFiles(ended);
+  }
+  cache.Keep(CacheKey(table_id), state, state->bytes());
+  return state;
+}
+
+absl::StatusOr<std::string> KeyState::ReadMark(Connection& db, int64_t table_id) {
+  // A new file has a higher id than any before it, so a count and a maximum tell one set from all later ones.
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT 0, count(*), max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 1, count(*), max(delete_file_id) FROM ducklake_delete_file WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 2, count(*), max(begin_snapshot) FROM ducklake_column WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 3, count(*), max(next_row_id) FROM ducklake_table_stats WHERE table_id = ?1 ORDER BY 1",
+          {table_id}));
+  std::string mark;
+  for (const Row& row : rows) absl::StrAppend(&mark, row[1].text(), " ", row[2].text(), ";");
+  return mark;
+}
+
+absl::StatusOr<bool> KeyState::IsCurrent(Connection& db) const {
+  HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table.id));
+  if (progress.published != published) return false;
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t newest, ResolveSnapshot(db));
+  if (newest == snapshot) return true;
+  // The mark misses another program's inlined deletes, and this misses snapshots that have expired.
+  HEADRACE_ASSIGN_OR_RETURN(const bool touched,
+                            db.Any("SELECT 1 FROM ducklake_snapshot_changes WHERE snapshot_id > ? AND "
+                                   "changes_made || ',' LIKE ? LIMIT 1",
+                                   {snapshot, absl::StrCat("%:", table.id, ",%")}));
+  if (touched) return false;
+  HEADRACE_ASSIGN_OR_RETURN(const std::string now, ReadMark(db, table.id));
+  return now == mark;
+}
+
+absl::Status KeyState::AddInlined(const arrow::RecordBatch& rows, const Columns& columns, size_t sql_table,
+                                  absl::FunctionRef<int64_t(uint32_t)> row_id) {
+  if (rows.num_rows() == 0) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(rows, table.key->KeyParts(columns)));
+  HEADRACE_ASSIGN_OR_RETURN(const Keys sequences, Keys::Encode(rows, table.key->SequenceParts(columns)));
+  for (uint32_t row = 0; row < keys.size(); ++row)
+    inlined[std::string(keys[row])] = {sql_table, row_id(row), std::string(sequences[row])};
+  inlined_key_bytes += keys.bytes() + sequences.bytes();
+  return absl::OkStatus();
+}
+
+size_t KeyState::bytes() const {
+  size_t total = inlined.capacity() * sizeof(decltype(inlined)::value_type) + inlined_key_bytes;
+  for (const LiveFile& file : files)
+    total += sizeof file + 3 * file.listed.path.size() + file.inlined_deletes.getSizeInBytes();
+  return total;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,67 @@
+// Where the live rows of a table with a primary key are, at its newest snapshot.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <roaring/roaring.hh>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "lake/catalog/files.h"
+#include "lake/catalog/keys.h"
+#include "lake/keys/key_cache.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+using Positions = roaring::Roaring;
+
+struct LiveFile {
+  // The positions in its delete file. Inlined deletes are never among them.
+  absl::StatusOr<std::shared_ptr<const Positions>> FiledDeletes(KeyCache& cache, int64_t snapshot) const;
+  KeyCache::Key DeletesKey() const;
+
+  ListedFile listed;  // Located, and without its inlined deletes.
+  Positions inlined_deletes;
+  StoredIndex index;
+};
+
+struct InlinedPlace {
+  size_t sql_table = 0;  // In KeyState::inlined_tables.
+  int64_t row_id = 0;
+  std::string sequence;
+};
+
+// Only the thread that has the table's turn may use it, and those that it starts.
+struct KeyState {
+  // From the cache if that is still true. Null if the table has been dropped.
+  static absl::StatusOr<std::shared_ptr<KeyState>> Newest(Connection& db, const Store& store, KeyCache& cache,
+                                                          int64_t table_id);
+  static KeyCache::Key CacheKey(int64_t table_id) { return {KeyCache::Kind::kTable, table_id, 0, 0}; }
+
+  // Changes whenever the table's files, columns or row ids do, whichever program changes them.
+  static absl::StatusOr<std::string> ReadMark(Connection& db, int64_t table_id);
+
+  // Whether nothing has happened to the table since. This is all that keeps two processes from publishing
+  // over each other.
+  absl::StatusOr<bool> IsCurrent(Connection& db) const;
+
+  // `rows` has these columns, and `row_id` gives the id of each.
+  absl::Status AddInlined(const arrow::RecordBatch& rows, const Columns& columns, size_t sql_table,
+                          absl::FunctionRef<int64_t(uint32_t)> row_id);
+
+  size_t bytes() const;
+
+  Table table;
+  int64_t snapshot = 0;
+  int64_t published = 0;
+  std::string mark;
+  std::vector<LiveFile> files;
+  std::vector<std::string> inlined_tables;                 // Their SQL names.
+  absl::flat_hash_map<std::string, InlinedPlace> inlined;  // By key.
+  size_t inlined_key_bytes = 0;                            // Of all that were ever added.
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,283 @@
+#include "lake/keys/publication.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/thread.h"
+#include "lake/catalog/deleted_keys.h"
+#include "lake/catalog/inlined.h"
+#include "lake/catalog/table_stats.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/keys/buckets.h"
+#include "lake/keys/changes.h"
+#include "lake/keys/deletes.h"
+#include "lake/read/row_order.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kMaxInlinedAtOnce = 16384;
+// Their keys are held in memory, so without a flush, later rows go to files.
+constexpr size_t kMaxInlinedKeys = 131072;
+constexpr int64_t kRowsForThreads = 4096;
+constexpr size_t kLeastTaskBytes = size_t{16} << 20;
+
+// Calls `work` with 0, 1, 2... below `count`, until one fails.
+absl::Status ForEachOnThreads(size_t count, int threads, const std::function<absl::Status(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  return RunOnThreads(static_cast<int>(std::clamp<size_t>(count, 1, threads)), [&] {
+    absl::Status status;
+    for (size_t i = next++; i < count && status.ok(); i = next++) status = work(i);
+    if (!status.ok()) next = count;
+    return status;
+  });
+}
+
+}  // namespace
+
+Publication::Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState> state, size_t memory_bytes,
+                         std::stop_token stop)
+    : state_(std::move(state)),
+      memory_bytes_(memory_bytes),
+      staging_(store),
+      job_{.store = store, .cache = cache, .state = *state_, .staging = staging_, .stop = std::move(stop)} {}
+
+absl::Status Publication::Prepare(std::span<const Version> versions) {
+  const Table& table = state_->table;
+  int64_t rows = 0;
+  int64_t loads = 0;
+  for (const Version& version : versions) {
+    rows += version.rows;
+    loads += version.loads;
+  }
+  job_.columns = ChangeColumns(*table.key, table.columns);
+  job_.columns.push_back(RowIdColumn());
+  HEADRACE_ASSIGN_OR_RETURN(job_.options, FileOptions::From(table.options));
+  job_.replace = versions[0].replace;
+  const int64_t limit = job_.options.inlining_row_limit;
+  const bool few = rows <= std::min(limit * loads, std::max(limit, kMaxInlinedAtOnce));
+  job_.inlines = few && CanInline(table.columns, job_.store.catalog.dialect()) &&
+                 state_->inlined.size() < kMaxInlinedKeys &&
+                 std::ranges::all_of(versions, [](const Version& version) { return version.files.empty(); });
+  const int threads = rows < kRowsForThreads ? 1 : CoreCount();
+  HEADRACE_RETURN_IF_ERROR(RunTasks(versions, rows, threads));
+  if (job_.inlines) HEADRACE_RETURN_IF_ERROR(SpellInlinedRows());
+  return WriteDeletes(few, threads);
+}
+
+absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t rows, int threads) {
+  const PrimaryKey& key = *state_->table.key;
+  const int tasks = std::min(
+      {threads, key.buckets, static_cast<int>(std::clamp<size_t>(memory_bytes_ / kLeastTaskBytes, 1, 1024))});
+  job_.threads = threads / tasks;
+  job_.memory_bytes = key.buckets == 1 ? memory_bytes_ : memory_bytes_ / 4 * 3 / tasks;
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make(job_.columns, state_->snapshot,
+                                                            static_cast<int64_t>(memory_bytes_ / 64)));
+  BatchSource changes = ReadChanges(job_.store, plan, versions);
+  tablets_.resize(key.buckets);
+  if (key.buckets == 1) {
+    // An estimate that is too low would have all the rows held at once.
+    const bool in_files =
+        std::ranges::any_of(versions, [](const Version& version) { return !version.files.empty(); });
+    const int64_t bytes = in_files ? INT64_MAX / 2 : 8 * rows * CountLeaves(job_.columns);
+    HEADRACE_ASSIGN_OR_RETURN(tablets_[0], RunTabletTask(job_, 0, std::move(changes), bytes));
+    return absl::OkStatus();
+  }
+  std::vector<RowBuffer> buffers(key.buckets,
+                                 {staging_, static_cast<int64_t>(memory_bytes_ / 4 / key.buckets)});
+  while (true) {
+    if (job_.stop.stop_requested()) return StoppedError();
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, changes());
+    if (!batch) break;
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<BatchPtr> parts, SplitByTablet(key, job_.columns, batch));
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i]) HEADRACE_RETURN_IF_ERROR(buffers[i].Append(parts[i]));
+    }
+  }
+  return ForEachOnThreads(buffers.size(), tasks, [&](size_t i) -> absl::Status {
+    const RowBuffer buffer = std::move(buffers[i]);
+    if (buffer.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(tablets_[i],
+                              RunTabletTask(job_, static_cast<int>(i), buffer.Read(), buffer.bytes()));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Publication::SpellInlinedRows() {
+  std::vector<BatchPtr> rows;
+  for (const TabletResult& tablet : tablets_) rows.insert(rows.end(), tablet.rows.begin(), tablet.rows.end());
+  if (rows.empty()) return absl::OkStatus();
+  inlined_ = InlineRows::Of(state_->table.columns, rows).value_or(nullptr);
+  for (int i = 0; !inlined_ && i < std::ssize(tablets_); ++i) {
+    std::vector<BatchSource> sources;
+    for (BatchPtr& batch : std::exchange(tablets_[i].rows, {})) sources.push_back(SourceOf(std::move(batch)));
+    HEADRACE_RETURN_IF_ERROR(WriteTabletFiles(job_, i, Concatenated(std::move(sources)), 0, tablets_[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Publication::WriteDeletes(bool few, int threads) {
+  std::map<size_t, Positions> by_file;
+  for (TabletResult& tablet : tablets_) {
+    for (const auto& [place, positions] : std::exchange(tablet.deletes, {})) by_file[place] |= positions;
+  }
+  std::vector<size_t> to_write;
+  for (auto& [place, positions] : by_file) {
+    if (!few && std::cmp_greater(positions.cardinality(), job_.options.inlining_row_limit))
+      to_write.push_back(deletes_.size());
+    deletes_.push_back({place, std::move(positions)});
+  }
+  return ForEachOnThreads(to_write.size(), threads, [&](size_t i) -> absl::Status {
+    FileDeletes& deletes = deletes_[to_write[i]];
+    const LiveFile& file = state_->files[deletes.place];
+    HEADRACE_ASSIGN_OR_RETURN(const auto earlier, file.FiledDeletes(job_.cache, state_->snapshot));
+    deletes.filed = std::make_shared<Positions>(*earlier | deletes.positions);
+    HEADRACE_ASSIGN_OR_RETURN(deletes.file,
+                              WriteDeleteFile(file.listed.path, *deletes.filed, job_.options, staging_));
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<int64_t> Publication::Apply(Connection& db, NewSnapshot& snapshot, int64_t last) {
+  const Table& table = state_->table;
+  HEADRACE_ASSIGN_OR_RETURN(const bool current, state_->IsCurrent(db));
+  if (!current) return Overtaken();
+  if (job_.replace) HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
+  HEADRACE_RETURN_IF_ERROR(ApplyDeletes(db, snapshot));
+  HEADRACE_RETURN_IF_ERROR(ApplyRows(db, snapshot));
+  if (table.key->sequence) HEADRACE_RETURN_IF_ERROR(ApplyDeletedKeys(db));
+
+  int64_t row_ids = inlined_ ? inlined_->rows() : 0;
+  std::vector<DataFile> staged;
+  for (const TabletResult& tablet : tablets_) {
+    for (size_t i = 0; i < tablet.files.size(); ++i) {
+      row_ids += tablet.files[i].rows;
+      staged.push_back({tablet.files[i].name});
+      if (!tablet.indexes[i].name.empty()) staged.push_back(tablet.indexes[i]);
+    }
+  }
+  for (const FileDeletes& deletes : deletes_) {
+    if (deletes.filed) staged.push_back({deletes.file.name});
+  }
+  published_ = last;
+  HEADRACE_RETURN_IF_ERROR(NotePublished(db, table.id, last, row_ids, job_.replace));
+  HEADRACE_ASSIGN_OR_RETURN(mark_, KeyState::ReadMark(db, table.id));
+  HEADRACE_ASSIGN_OR_RETURN(snapshot_, snapshot.Store(db));
+  HEADRACE_RETURN_IF_ERROR(PublishFiles(job_.store, staging_.id(), table.folder, staged));
+  return snapshot_;
+}
+
+absl::Status Publication::ApplyDeletes(Connection& db, NewSnapshot& snapshot) {
+  const int64_t table_id = state_->table.id;
+  bool prepared = false;
+  for (FileDeletes& deletes : deletes_) {
+    const ListedFile& file = state_->files[deletes.place].listed;
+    snapshot.Note(absl::StrCat(deletes.filed ? "deleted_from_table:" : "inlined_delete:", table_id));
+    if (deletes.filed) {
+      HEADRACE_ASSIGN_OR_RETURN(deletes.file_id, ReplaceDeleteFile(db, snapshot, table_id, file.id,
+                                                                   file.deletes.file_id, deletes.file));
+      continue;
+    }
+    if (!std::exchange(prepared, true)) HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table_id));
+    HEADRACE_RETURN_IF_ERROR(InlineDeletes(db, table_id, file.id, deletes.positions, snapshot.id()));
+  }
+  for (const TabletResult& tablet : tablets_) {
+    if (!tablet.ended_keys.empty()) snapshot.Note(absl::StrCat("inlined_delete:", table_id));
+    for (const std::string& key : tablet.ended_keys) {
+      const InlinedPlace& place = state_->inlined.at(key);
+      HEADRACE_RETURN_IF_ERROR(
+          db.Run(absl::StrCat("UPDATE ", state_->inlined_tables[place.sql_table],
+                              " SET end_snapshot = ? WHERE row_id = ? AND end_snapshot IS NULL"),
+                 {snapshot.id(), place.row_id}));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Publication::ApplyRows(Connection& db, NewSnapshot& snapshot) {
+  const Table& table = state_->table;
+  first_file_id_ = snapshot.next_file_id();
+  for (const TabletResult& tablet : tablets_) {
+    HEADRACE_RETURN_IF_ERROR(InsertIndexes(db, table, snapshot.next_file_id(), tablet.indexes));
+    HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, tablet.files));
+  }
+  if (!inlined_) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const std::string insert, PrepareInlinedInsert(db, snapshot, table));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
+  inlined_table_ = parts.back().sql_name;
+  HEADRACE_ASSIGN_OR_RETURN(first_inlined_id_, inlined_->TakeRowIds(db, snapshot, table, inlined_->rows()));
+  return inlined_->Insert(db, insert, 0, inlined_->rows(), first_inlined_id_, snapshot.id());
+}
+
+absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
+  const Table& table = state_->table;
+  const absl::Time now = absl::Now();
+  HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table.id, job_.replace ? absl::InfiniteFuture() : now));
+  const absl::Time expires = now + job_.options.deleted_key_retention;
+  for (const TabletResult& tablet : tablets_) {
+    if (!tablet.deleted_keys) continue;
+    for (const BatchSource source = tablet.deleted_keys->Read();;) {
+      HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
+      if (!rows) break;
+      HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*rows, table.key->KeyParts(job_.columns)));
+      HEADRACE_ASSIGN_OR_RETURN(const Keys sequences,
+                                Keys::Encode(*rows, table.key->SequenceParts(job_.columns)));
+      for (uint32_t row = 0; row < keys.size(); ++row)
+        HEADRACE_RETURN_IF_ERROR(StoreDeletedKey(db, table.id, keys[row], sequences[row], expires));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Publication::Finish() {
+  // Unless it gets as far as `published`, the state counts as out of date.
+  if (job_.replace || !CatchExceptions("the lake", [&] { return UpdateState(); }).ok()) return;
+  job_.cache.Keep(KeyState::CacheKey(state_->table.id), state_, state_->bytes());
+}
+
+absl::Status Publication::UpdateState() {
+  KeyState& state = *state_;
+  const std::string folder = job_.store.Absolute(state.table.folder);
+  for (const FileDeletes& deletes : deletes_) {
+    LiveFile& file = state.files[deletes.place];
+    if (!deletes.filed) {
+      file.inlined_deletes |= deletes.positions;
+      continue;
+    }
+    job_.cache.Forget(file.DeletesKey());
+    file.listed.deletes = {deletes.file_id, folder + deletes.file.name, deletes.file.rows};
+    job_.cache.Keep(file.DeletesKey(), deletes.filed, deletes.filed->getSizeInBytes());
+  }
+  const size_t sql_table =
+      std::ranges::find(state.inlined_tables, inlined_table_) - state.inlined_tables.begin();
+  if (inlined_ && sql_table == state.inlined_tables.size()) state.inlined_tables.push_back(inlined_table_);
+  int64_t file_id = first_file_id_;
+  int64_t row_id = first_inlined_id_;
+  for (const TabletResult& tablet : tablets_) {
+    for (const std::string& key : tablet.ended_keys) state.inlined.erase(key);
+    for (const BatchPtr& rows : tablet.rows) {
+      HEADRACE_RETURN_IF_ERROR(
+          state.AddInlined(*rows, job_.columns, sql_table, [&](uint32_t row) { return row_id + row; }));
+      row_id += rows->num_rows();
+    }
+    for (size_t i = 0; i < tablet.files.size(); ++i) {
+      const DataFile& file = tablet.files[i];
+      LiveFile& live = state.files.emplace_back();
+      live.listed = {file_id++, state.table.folder + file.name, file.rows, file.bytes};
+      live.listed.layout = RowLayout{.sorted_by = file.sorted_by};
+      live.listed.tablet = file.tablet->number;
+      job_.store.Locate(live.listed);
+      const DataFile& index = tablet.indexes[i];
+      if (!index.name.empty()) live.index = {state.table.folder + index.name, index.bytes};
+    }
+  }
+  state.snapshot = snapshot_;
+  state.mark = mark_;
+  state.published = published_;
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,296 @@
+#include "lake/keys/publisher.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+#include "base/thread.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/keys/publication.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr absl::Duration kFirstRetryPause = absl::Milliseconds(50);
+constexpr absl::Duration kLongestRetryPause = absl::Seconds(10);
+// Each means that another writer has got on, so this many in a row are a sign of something else.
+constexpr int kMaxConflictsInARow = 100;
+
+// For a large file that has none: another program wrote it, or its index was damaged.
+absl::Status StoreMissingIndex(Store& store, KeyCache& cache, const KeyState& state, const LiveFile& file,
+                               size_t memory_bytes, const std::stop_token& stop) {
+  const Table& table = state.table;
+  Staging staging(store);
+  const Indexer indexer = {store, cache, table, staging, state.snapshot, SortLimits::For(memory_bytes, 0),
+                           stop};
+  HEADRACE_ASSIGN_OR_RETURN(const DataFile index, indexer.Write(file.listed));
+  return CommitStaged(store, table.folder, staging, [&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const auto indexes, ListIndexes(db, table.id));
+    if (indexes.contains(file.listed.id)) return Overtaken();
+    HEADRACE_RETURN_IF_ERROR(InsertIndexes(db, table, file.listed.id, {index}));
+    return PublishFiles(store, staging.id(), table.folder, {index});
+  });
+}
+
+}  // namespace
+
+Publisher::Publisher(Store& store)
+    : store_(store),
+      max_threads_(std::clamp(CoreCount() / 2, 2, 4)),
+      memory_bytes_(std::max<size_t>(store.options.key_memory_bytes / 2 / max_threads_, 1 << 20)),
+      cache_(store.options.key_memory_bytes / 2),
+      watcher_(store, [this](int64_t table_id) { Schedule(table_id); }) {}
+
+Publisher::~Publisher() {
+  watcher_.Stop();
+  std::vector<std::thread> threads;
+  {
+    const std::lock_guard lock(mutex_);
+    stop_.request_stop();
+    threads.swap(threads_);
+  }
+  work_is_due_.notify_all();
+  for (std::thread& thread : threads) thread.join();
+}
+
+absl::Status Publisher::Admit(int64_t table_id, const Waker& waker) {
+  const std::lock_guard lock(mutex_);
+  Work& work = tables_[table_id];
+  const int64_t waiting = work.committed - work.published;
+  if (waiting < std::max(store_.options.max_waiting_versions, 1)) return absl::OkStatus();
+  if (!work.failure.ok()) {
+    return absl::UnavailableError(absl::StrCat(waiting,
+                                               " earlier commits to the table cannot be published yet, so "
+                                               "nothing was loaded: ",
+                                               MessageOf(work.failure)));
+  }
+  ++stats_.writer_waits;
+  if (waker) work.blocked.push_back(waker);
+  return Blocked();
+}
+
+void Publisher::Schedule(int64_t table_id, int64_t committed) {
+  const std::lock_guard lock(mutex_);
+  Work& work = tables_[table_id];
+  work.committed = std::max(work.committed, committed);
+  if (work.due == absl::InfiniteFuture()) work.due = absl::Now();
+  const auto busy = std::ranges::count_if(tables_, [](const auto& table) {
+    return table.second.running || table.second.due != absl::InfiniteFuture();
+  });
+  if (threads_.size() < std::min<size_t>(busy, max_threads_)) {
+    // If there is no thread to be had, the next call tries again.
+    CatchExceptions("starting a thread", [&] {
+      threads_.push_back(StartThread(absl::StrCat("hr-publish-", threads_.size()), [this] { Run(); }));
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+  if (!work.running) work_is_due_.notify_one();
+}
+
+void Publisher::Run() {
+  std::unique_lock lock(mutex_);
+  while (!stop_.stop_requested()) {
+    const auto due = [](const auto& table) {
+      return table.second.running ? absl::InfiniteFuture() : table.second.due;
+    };
+    const auto next = std::ranges::min_element(tables_, {}, due);
+    if (const absl::Duration wait = due(*next) - absl::Now(); wait > absl::ZeroDuration()) {
+      work_is_due_.wait_for(lock, absl::ToChronoNanoseconds(std::min(wait, absl::Hours(1))));
+      continue;
+    }
+    auto& [table_id, work] = *next;
+    work.running = true;
+    work.due = absl::InfiniteFuture();
+    lock.unlock();
+    {
+      const std::shared_ptr<void> turn = TakeTurn(table_id);
+      PublishSome(table_id).IgnoreError();  // It has been recorded.
+    }
+    lock.lock();
+    work.running = false;
+    if (!work.failure.ok() || work.published < work.committed) work.due = absl::Now() + work.pause;
+  }
+}
+
+absl::Status Publisher::Drain(int64_t table_id) {
+  const std::shared_ptr<void> turn = TakeTurn(table_id);
+  return DrainInTurn(table_id);
+}
+
+absl::Status Publisher::DrainInTurn(int64_t table_id) {
+  std::optional<int64_t> wanted;
+  for (int conflicts = 0;;) {
+    const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
+    if (absl::IsAborted(progress.status()) && ++conflicts < kMaxConflictsInARow) continue;
+    // Writers that find too many versions waiting rely on someone who keeps trying.
+    if (!progress.ok() || progress->waiting() > 0) Schedule(table_id);
+    HEADRACE_RETURN_IF_ERROR(progress.status());
+    wanted = wanted.value_or(progress->committed);
+    if (progress->published >= wanted || progress->waiting() == 0) return absl::OkStatus();
+  }
+}
+
+absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
+  std::unique_lock lock(mutex_);
+  const int64_t known = tables_[table_id].committed;
+  lock.unlock();
+  KeyProgress progress;
+  const absl::Status status = CatchExceptions("publishing", [&] { return TryToPublish(table_id, progress); });
+  if (status.ok() && progress.committed < known) progress = {known, known};  // The table has been dropped.
+  Record(table_id, progress, status);
+  HEADRACE_RETURN_IF_ERROR(status);
+  return progress;
+}
+
+absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
+  std::shared_ptr<KeyState> state;
+  std::vector<Version> versions;
+  HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(progress, ReadKeyProgress(db, table_id));
+    if (progress.waiting() == 0) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id));
+    HEADRACE_ASSIGN_OR_RETURN(versions, ReadVersions(db, table_id, static_cast<int64_t>(memory_bytes_ / 4)));
+    return absl::OkStatus();
+  }));
+  if (progress.waiting() == 0) return absl::OkStatus();
+  if (!state) {  // Another program has dropped the table.
+    progress = {};
+    return store_.catalog.Write([&](Connection& db) { return ForgetPrimaryKey(db, table_id); });
+  }
+  if (versions.empty()) return absl::DataLossError("the catalog has lost a version that had committed");
+
+  Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
+  HEADRACE_RETURN_IF_ERROR(Prepare(publication, *state, versions));
+  HEADRACE_RETURN_IF_ERROR(
+      CommitStaged(store_, state->table.folder, publication.staging(), [&](Connection& db) -> absl::Status {
+        HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+        HEADRACE_ASSIGN_OR_RETURN(const int64_t visible_at,
+                                  publication.Apply(db, snapshot, versions.back().number));
+        for (const Version& version : versions) {
+          HEADRACE_RETURN_IF_ERROR(
+              LabelLog::NoteVisible(db, version.label_row, table_id, version.number, visible_at));
+        }
+        return absl::OkStatus();
+      }));
+  watcher_.Wake();
+  publication.Finish();
+  progress.published = versions.back().number;
+  for (const Version& version : versions) {
+    for (size_t i = 0; i < version.files.size(); ++i) {
+      const std::string& id = version.files[i].staging_id;
+      if (i == 0 || id != version.files[i - 1].staging_id) RemoveStaging(store_, id);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  ++stats_.publishes;
+  stats_.versions_published += versions.size();
+  return absl::OkStatus();
+}
+
+absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
+                                std::span<const Version> versions) {
+  const KeyCache::Key state_key = KeyState::CacheKey(state.table.id);
+  bool indexed = false;
+  for (const LiveFile& file : state.files) {
+    if (versions[0].replace || !file.index.path.empty() ||
+        !NeedsStoredIndex(file.listed.rows, file.listed.bytes))
+      continue;
+    indexed = true;
+    cache_.Forget(state_key);
+    HEADRACE_RETURN_IF_ERROR(
+        StoreMissingIndex(store_, cache_, state, file, memory_bytes_, stop_.get_token()));
+  }
+  if (indexed) return Overtaken();
+  absl::Status status = publication.Prepare(versions);
+  if (status.ok() || stop_.stop_requested()) return status;
+  // A file is rightly gone if another process has published these versions, or compacted and expired.
+  HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const bool current, state.IsCurrent(db));
+    return current ? absl::OkStatus() : Overtaken();
+  }));
+  const std::optional<int64_t> file_id = FileWithBadIndex(status);
+  if (!file_id) return status;
+  cache_.Forget(state_key);
+  cache_.ForgetFiles({*file_id});
+  HEADRACE_RETURN_IF_ERROR(store_.catalog.Write([&](Connection& db) { return ForgetIndex(db, *file_id); }));
+  return status;
+}
+
+absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
+                                      const std::function<absl::Status(Publication&)>& commit) {
+  const std::shared_ptr<void> turn = TakeTurn(table_id);
+  for (int attempt = 1;; ++attempt) {
+    HEADRACE_RETURN_IF_ERROR(DrainInTurn(table_id));
+    std::shared_ptr<KeyState> state;
+    HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id));
+      return absl::OkStatus();
+    }));
+    if (!state)
+      return absl::FailedPreconditionError("the table was dropped while the load ran; nothing was loaded");
+    Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
+    absl::Status status = Prepare(publication, *state, {&version, 1});
+    if (status.ok()) status = commit(publication);
+    const std::lock_guard lock(mutex_);
+    if (status.ok()) {
+      ++stats_.publishes;
+      ++stats_.versions_published;
+    }
+    if (!(absl::IsAborted(status) || FileWithBadIndex(status)) || attempt == kMaxConflictsInARow)
+      return status;
+    ++stats_.conflicts;
+  }
+}
+
+void Publisher::Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status) {
+  std::vector<Waker> wakers;
+  {
+    const std::lock_guard lock(mutex_);
+    Work& work = tables_[table_id];
+    work.committed = std::max(work.committed, progress.committed);
+    work.published = std::max(work.published, progress.published);
+    const bool failed = !status.ok() && !absl::IsAborted(status);
+    work.failure = failed ? status : absl::OkStatus();
+    work.pause =
+        failed ? std::clamp(2 * work.pause, kFirstRetryPause, kLongestRetryPause) : absl::ZeroDuration();
+    stats_.failures += failed ? 1 : 0;
+    stats_.conflicts += absl::IsAborted(status) ? 1 : 0;
+    wakers.swap(work.blocked);
+  }
+  watcher_.Wake(std::move(wakers));
+}
+
+std::shared_ptr<void> Publisher::TakeTurn(int64_t table_id) {
+  std::unique_lock lock(mutex_);
+  Work& work = tables_[table_id];
+  const uint64_t ticket = work.turns_given++;
+  turn_has_ended_.wait(lock, [&] { return work.turns_ended == ticket; });
+  lock.unlock();
+  return std::shared_ptr<Work>(&work, [this](Work* ended) {
+    const std::lock_guard ending(mutex_);
+    ++ended->turns_ended;
+    turn_has_ended_.notify_all();
+  });
+}
+
+absl::Status Publisher::FailureOf(int64_t table_id) {
+  const std::lock_guard lock(mutex_);
+  return tables_[table_id].failure;
+}
+
+PublishStats Publisher::stats() {
+  PublishStats stats;
+  {
+    const std::lock_guard lock(mutex_);
+    stats = stats_;
+    for (const auto& [id, work] : tables_) stats.waiting_versions += work.committed - work.published;
+  }
+  stats.index_memory_bytes = cache_.used();
+  stats.index_bytes_read = cache_.index_bytes_read;
+  stats.rows_indexed = cache_.rows_indexed;
+  return stats;
+}
+
+}  // namespace headrace::lake

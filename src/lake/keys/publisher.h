@@ -1,0 +1,101 @@
+// Makes the versions of tables with a primary key visible, in the background.
+//
+// A publish takes all the versions that wait, oldest first. It holds no lock that another process could wait
+// for: its transaction checks that the table is as it was read, and otherwise it starts again. So any process
+// may publish any version at any time, one that dies holds nothing up, and one that wakes from a freeze
+// commits only what is still right. Within a process, a table's *turn* spares that wasted work.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <thread>
+#include <vector>
+
+#include <absl/base/thread_annotations.h>
+
+#include "lake/catalog/keys.h"
+#include "lake/keys/key_cache.h"
+#include "lake/keys/watcher.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+class Publication;
+struct KeyState;
+
+// Thread-safe. Starts its threads when they are first needed. Its destructor stops them, and leaves what has
+// not been published to the next process.
+class Publisher {
+ public:
+  explicit Publisher(Store& store);
+  ~Publisher();
+
+  // Blocked() while too many of the table's versions wait; or Unavailable, if that is because they fail.
+  absl::Status Admit(int64_t table_id, const Waker& waker);
+
+  // Publishes soon, and keeps trying. `committed` is the newest version that the caller knows of.
+  void Schedule(int64_t table_id, int64_t committed = 0);
+
+  // Publishes what has committed by now, on this thread.
+  absl::Status Drain(int64_t table_id);
+
+  // Drains, and prepares a version that has not committed. `commit` runs the transaction that applies it.
+  absl::Status PublishWithin(int64_t table_id, const Version& version,
+                             const std::function<absl::Status(Publication&)>& commit);
+
+  // Those who ask get it in order, and keep it until they drop the result.
+  std::shared_ptr<void> TakeTurn(int64_t table_id);
+
+  // Of the table's last attempt.
+  absl::Status FailureOf(int64_t table_id);
+
+  PublishStats stats();
+  KeyCache& cache() { return cache_; }
+  Watcher& watcher() { return watcher_; }
+
+ private:
+  struct Work {
+    int64_t committed = 0;
+    int64_t published = 0;
+    absl::Time due = absl::InfiniteFuture();
+    bool running = false;  // On one of our threads.
+    absl::Status failure;
+    absl::Duration pause;  // After that failure.
+    std::vector<Waker> blocked;
+    uint64_t turns_given = 0;
+    uint64_t turns_ended = 0;
+  };
+
+  void Run();
+
+  // The next four need the table's turn. The first is one attempt, and returns the progress after it.
+  absl::StatusOr<KeyProgress> PublishSome(int64_t table_id);
+  absl::Status TryToPublish(int64_t table_id, KeyProgress& progress);
+  absl::Status DrainInTurn(int64_t table_id);
+  // Overtaken if it had to change the stored indexes first.
+  absl::Status Prepare(Publication& publication, const KeyState& state, std::span<const Version> versions);
+
+  void Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status);
+
+  Store& store_;
+  const size_t max_threads_;
+  const size_t memory_bytes_;  // For each publish.
+  KeyCache cache_;
+  std::stop_source stop_;
+
+  std::mutex mutex_;  // Never held during a call to anything else.
+  std::condition_variable work_is_due_;
+  std::condition_variable turn_has_ended_;
+  std::map<int64_t, Work> tables_ ABSL_GUARDED_BY(mutex_);
+  PublishStats stats_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
+  Watcher watcher_;
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,199 @@
+#include "lake/keys/tablet_task.h"
+
+#include <algorithm>
+
+#include <arrow/array/array_primitive.h>
+
+#include "lake/catalog/deleted_keys.h"
+#include "lake/compact/sorted_files.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kChangesAtOnce = 65536;
+
+// Of the new files. Row ids are given afterwards, so any order suits a table that has none.
+SortColumns FileOrderOf(const Table& table) {
+  const SortColumns sort = ResolveSort(table.sort, table.columns).value_or(SortColumns());
+  return sort.empty() ? KeyOrder(*table.key) : sort;
+}
+
+// Rows are sorted by key, and perhaps once more for the files. A sort that only merges holds little.
+SortLimits LimitsOfTask(const TabletJob& job) {
+  const Table& table = job.state.table;
+  return SortLimits::For(
+      FileOrderOf(table) == KeyOrder(*table.key) ? job.memory_bytes / 5 * 4 : job.memory_bytes / 2,
+      job.threads);
+}
+
+// Goes through a tablet's changes by key, and gives out the rows that are to be stored.
+class Resolver {
+ public:
+  Resolver(const TabletJob& job, int tablet, Merger changes, TabletResult& result)
+      : job_(job),
+        key_(*job.state.table.key),
+        tablet_(tablet),
+        indexer_{job.store,          job.cache,         job.state.table, job.staging,
+                 job.state.snapshot, LimitsOfTask(job), job.stop},
+        changes_(std::move(changes)),
+        result_(result) {}
+
+  absl::StatusOr<BatchPtr> Next() {
+    if (!std::exchange(started_, true)) HEADRACE_RETURN_IF_ERROR(Advance());
+    while (ahead_) {
+      if (job_.stop.stop_requested()) return StoppedError();
+      HEADRACE_RETURN_IF_ERROR(Advance());
+      HEADRACE_RETURN_IF_ERROR(Decide());
+      HEADRACE_ASSIGN_OR_RETURN(BatchPtr upserts, SplitWinners());
+      if (upserts) return upserts;
+    }
+    return nullptr;
+  }
+
+ private:
+  absl::Status Advance() {
+    rows_ = std::move(ahead_);
+    keys_ = std::move(keys_ahead_);
+    HEADRACE_ASSIGN_OR_RETURN(ahead_, changes_.Next(kChangesAtOnce, indexer_.limits.cut_bytes));
+    if (ahead_) {
+      HEADRACE_ASSIGN_OR_RETURN(keys_ahead_, Keys::Encode(*ahead_, key_.KeyParts(job_.columns)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Sets `wins_`, and notes the stored rows that lose.
+  absl::Status Decide() {
+    HEADRACE_ASSIGN_OR_RETURN(sequences_, Keys::Encode(*rows_, key_.SequenceParts(job_.columns)));
+    wins_.assign(keys_.size(), false);
+    open_.clear();
+    for (uint32_t row = 0; row < keys_.size(); ++row) {
+      // Of the changes to one key, the last has the largest sequence value, and is the latest of those.
+      const bool is_last = row + 1 == keys_.size();
+      if (is_last ? ahead_ && keys_ahead_[0] == keys_[row] : keys_[row + 1] == keys_[row]) continue;
+      wins_[row] = true;
+      if (job_.replace) continue;
+      const auto inlined = job_.state.inlined.find(keys_[row]);
+      if (inlined == job_.state.inlined.end()) {
+        open_.emplace_back(keys_[row], row);
+      } else if (Contest(row, inlined->second.sequence)) {
+        result_.ended_keys.push_back(inlined->first);
+      }
+    }
+    for (size_t i = 0; i < job_.state.files.size() && !open_.empty(); ++i) {
+      // A file that another program wrote may be of no tablet, and so hold any key.
+      if (job_.state.files[i].listed.tablet.value_or(tablet_) == tablet_)
+        HEADRACE_RETURN_IF_ERROR(SearchFile(i));
+    }
+    return key_.sequence && !open_.empty() ? SearchDeletedKeys() : absl::OkStatus();
+  }
+
+  bool Contest(uint32_t row, std::string_view stored_sequence) {
+    return wins_[row] = sequences_[row] >= stored_sequence;
+  }
+
+  absl::Status SearchFile(size_t place) {
+    const LiveFile& file = job_.state.files[place];
+    HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
+    std::vector<uint32_t> ended;
+    std::vector<bool> settled(open_.size());
+    bool any = false;
+    HEADRACE_RETURN_IF_ERROR(
+        indexer_.Search(file, open_, [&](const Probe& probe, std::string_view sequence, uint32_t position) {
+          if (filed->contains(position) || file.inlined_deletes.contains(position)) return;
+          any = settled[&probe - open_.data()] = true;
+          if (Contest(probe.id, sequence)) ended.push_back(position);
+        }));
+    if (!ended.empty()) result_.deletes[place].addMany(ended.size(), ended.data());
+    if (any) std::erase_if(open_, [&](const Probe& probe) { return settled[&probe - open_.data()]; });
+    return absl::OkStatus();
+  }
+
+  // This may see a later state than the rest, but then the publish will find that it has been overtaken.
+  absl::Status SearchDeletedKeys() {
+    std::vector<std::string_view> keys;
+    keys.reserve(open_.size());
+    for (const Probe& probe : open_) keys.push_back(probe.key);
+    return job_.store.catalog.Read([&](Connection& db) {
+      return FindDeletedKeys(db, job_.state.table.id, keys,
+                             [&](size_t i, std::string_view sequence) { Contest(open_[i].id, sequence); });
+    });
+  }
+
+  // Null if no upsert has won.
+  absl::StatusOr<BatchPtr> SplitWinners() {
+    const arrow::BooleanArray is_delete(rows_->column_data()[job_.columns.size() - 2]);
+    std::vector<Pick> upserts;
+    std::vector<Pick> deletes;
+    for (uint32_t row = 0; row < wins_.size(); ++row) {
+      if (wins_[row]) (is_delete.Value(row) ? deletes : upserts).push_back({0, row});
+    }
+    if (key_.sequence && !deletes.empty()) {
+      if (!result_.deleted_keys)
+        result_.deleted_keys.emplace(job_.staging, job_.memory_bytes / 8 / key_.buckets);
+      HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, GatherRows({&rows_, 1}, deletes));
+      HEADRACE_RETURN_IF_ERROR(result_.deleted_keys->Append(std::move(rows)));
+    }
+    if (upserts.empty()) return nullptr;
+    return upserts.size() == wins_.size() ? rows_ : GatherRows({&rows_, 1}, upserts);
+  }
+
+  const TabletJob& job_;
+  const PrimaryKey& key_;
+  const int tablet_;
+  const Indexer indexer_;
+  Merger changes_;
+  TabletResult& result_;
+  bool started_ = false;
+  BatchPtr ahead_;  // The changes to one key may span two batches.
+  Keys keys_ahead_;
+  BatchPtr rows_;
+  Keys keys_;
+  Keys sequences_;
+  std::vector<bool> wins_;
+  std::vector<Probe> open_;  // The rows whose key has not been found yet.
+};
+
+}  // namespace
+
+absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, BatchSource changes,
+                                           int64_t bytes) {
+  const PrimaryKey& key = *job.state.table.key;
+  SortJob sort = {key.KeyParts(job.columns), LimitsOfTask(job), CountLeaves(job.columns),
+                  [&] { return job.staging.Folder(); }, job.stop};
+  for (const KeyPart& part : key.SequenceParts(job.columns)) sort.key.push_back(part);
+  sort.key.push_back({IndexOfId(job.columns, kRowIdField)});
+  std::vector<SortInput> inputs;
+  inputs.push_back({std::move(changes), false, bytes});
+  HEADRACE_ASSIGN_OR_RETURN(SortedRows sorted, SortRows(sort, std::move(inputs)));
+  TabletResult result;
+  Resolver resolver(job, tablet, std::move(sorted.merger), result);
+  if (!job.inlines) {
+    HEADRACE_RETURN_IF_ERROR(WriteTabletFiles(job, tablet, [&] { return resolver.Next(); }, bytes, result));
+    return result;
+  }
+  while (true) {
+    HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, resolver.Next());
+    if (!rows) return result;
+    result.rows.push_back(std::move(rows));
+  }
+}
+
+absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
+                              TabletResult& result) {
+  const Table& table = job.state.table;
+  const SortedWrite write = {job.columns,        FirstColumns(table.columns.size()),
+                             FileOrderOf(table), job.options,
+                             LimitsOfTask(job),  job.stop,
+                             /*deltas=*/true};
+  HEADRACE_ASSIGN_OR_RETURN(
+      SortedFiles written,
+      WriteSorted(write, {{std::move(rows), write.sort == KeyOrder(*table.key), bytes}}, job.staging));
+  result.files = std::move(written.files);
+  for (DataFile& file : result.files) file.tablet = Tablet{table.key->partition_id, tablet};
+  const Indexer indexer = {job.store,          job.cache,    table,   job.staging,
+                           job.state.snapshot, write.limits, job.stop};
+  HEADRACE_ASSIGN_OR_RETURN(result.indexes, indexer.WriteForStaged(result.files));
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake

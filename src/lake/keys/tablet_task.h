@@ -1,0 +1,47 @@
+// One tablet's part of a publish: which of its changes win, which rows those end, and its new files. Nothing
+// here changes the catalog, so a task can be dropped or repeated at any point.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "lake/keys/file_index.h"
+#include "lake/keys/row_buffer.h"
+#include "lake/schema/file_options.h"
+
+namespace headrace::lake {
+
+// What the tasks of one publish share.
+struct TabletJob {
+  Store& store;
+  KeyCache& cache;
+  const KeyState& state;
+  Staging& staging;
+  Columns columns;  // Of the changes: ChangeColumns, and then RowIdColumn with their order.
+  FileOptions options;
+  bool replace = false;
+  bool inlines = false;
+  size_t memory_bytes = 0;  // For each task, as are the threads.
+  int threads = 1;
+  std::stop_token stop;
+};
+
+struct TabletResult {
+  std::vector<BatchPtr> rows;  // The new rows, in key order, if they are to be inlined.
+  std::vector<DataFile> files;
+  std::vector<DataFile> indexes;          // As from Indexer::WriteForStaged.
+  std::map<size_t, Positions> deletes;    // By place in KeyState::files.
+  std::vector<std::string> ended_keys;    // Of inlined rows.
+  std::optional<RowBuffer> deleted_keys;  // The deletes that won, in a table with a sequence column.
+};
+
+// `changes` has all those of the tablet, in any order, and about that many `bytes`.
+absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, BatchSource changes,
+                                           int64_t bytes);
+
+// Sets the files and indexes of `result`. `rows` come in key order.
+absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
+                              TabletResult& result);
+
+}  // namespace headrace::lake

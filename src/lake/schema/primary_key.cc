@@ -1,0 +1,104 @@
+#include "lake/schema/primary_key.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/keyed_table.h"
+
+namespace headrace::lake {
+namespace {
+
+// Only in the files and rows that wait for their publish, which no reader of the table sees.
+constexpr int64_t kDeleteFlagField = 2147483000;
+
+absl::StatusOr<int64_t> ClaimKeyColumn(const PrimaryKey& key, std::string_view role, const std::string& name,
+                                       Columns& columns) {
+  const std::string refusal = absl::StrCat(Quoted(name), " cannot be ", role);
+  const int index = IndexOf(columns, name);
+  if (index < 0) return RefusedError(refusal + ": the table has no such column");
+  Column& column = columns[index];
+  // Equal values of the last two can be spelled in several ways.
+  if (!column.children.empty() || column.type == "json" || column.type == "interval") {
+    return RefusedError(absl::StrCat(refusal, ": its type is ", column.type));
+  }
+  if (key.Uses(column.id)) return RefusedError(refusal + ": it is in the key already");
+  column.nullable = false;
+  return column.id;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<PrimaryKey>> PrimaryKey::For(const TableLayout& layout, Columns& columns) {
+  if (layout.key.empty()) {
+    if (layout.buckets == 1 && layout.sequence.empty()) return std::nullopt;
+    return RefusedError("only a table with a primary key can have buckets or a sequence column");
+  }
+  if (layout.key.size() > kMaxKeyColumns) {
+    return RefusedError(absl::StrCat("a primary key may have at most ", kMaxKeyColumns, " columns"));
+  }
+  if (layout.buckets < 1 || layout.buckets > kMaxBuckets) {
+    return RefusedError(absl::StrCat("a table has 1 to ", kMaxBuckets, " buckets, not ", layout.buckets));
+  }
+  HEADRACE_RETURN_IF_ERROR(CheckNoOperationColumn(columns));
+  PrimaryKey key = {.buckets = layout.buckets};
+  for (const std::string& name : layout.key) {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t id, ClaimKeyColumn(key, "in the key", name, columns));
+    key.columns.push_back(id);
+  }
+  if (!layout.sequence.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(key.sequence,
+                              ClaimKeyColumn(key, "the sequence column", layout.sequence, columns));
+  }
+  key.types = key.TypesIn(columns);
+  return key;
+}
+
+bool PrimaryKey::Uses(int64_t column_id) const {
+  return column_id == sequence || std::ranges::find(columns, column_id) != columns.end();
+}
+
+std::string PrimaryKey::TypesIn(const Columns& all) const {
+  std::string text;
+  for (const Column& column : all) {
+    if (Uses(column.id)) absl::StrAppend(&text, column.id, " ", column.type, ";");
+  }
+  return text;
+}
+
+std::vector<KeyPart> PrimaryKey::KeyParts(const Columns& all) const {
+  std::vector<KeyPart> parts;
+  parts.reserve(columns.size());
+  for (const int64_t id : columns) parts.push_back({IndexOfId(all, id)});
+  return parts;
+}
+
+std::vector<KeyPart> PrimaryKey::SequenceParts(const Columns& all) const {
+  if (!sequence) return {};
+  return {KeyPart{.column = IndexOfId(all, *sequence), .nulls_first = true}};
+}
+
+Columns PrimaryKey::ColumnsIn(const Columns& all) const {
+  Columns used;
+  for (const int64_t id : columns) used.push_back(all[IndexOfId(all, id)]);
+  if (sequence) used.push_back(all[IndexOfId(all, *sequence)]);
+  return used;
+}
+
+Column DeleteFlagColumn() { return {.id = kDeleteFlagField, .name = kOperationColumn, .type = "boolean"}; }
+
+Columns ChangeColumns(const PrimaryKey& key, Columns columns) {
+  for (Column& column : columns) column.nullable = !key.Uses(column.id);
+  columns.push_back(DeleteFlagColumn());
+  return columns;
+}
+
+absl::Status CheckNoOperationColumn(const Columns& columns) {
+  if (IndexOf(columns, kOperationColumn) < 0) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a table with a primary key cannot have a column ",
+                                   Quoted(kOperationColumn), ", since loads mark their deletes with it"));
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,304 @@
+// From COMMITTED to VISIBLE, beside restarts, compactions, flushes and other processes.
+#include <fstream>
+#include <random>
+
+#include <absl/strings/str_cat.h>
+#include <absl/synchronization/notification.h>
+#include <absl/time/clock.h>
+
+#include "keyed_fixture.h"
+#include "lake/compact/compact.h"
+#include "lake/compact/flush.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/keys/publication.h"
+
+namespace headrace::test {
+namespace {
+
+using LoadPhase = LoadState::Phase;
+using Publishing = KeyedTest;
+
+void AwaitCondition(const std::function<bool()>& condition) {
+  for (const absl::Time deadline = absl::Now() + absl::Minutes(1); !condition();
+       absl::SleepFor(absl::Milliseconds(2)))
+    ASSERT_LT(absl::Now(), deadline);
+}
+
+absl::Status RewriteIn(const Process& process, bool flush) {
+  RewriteResult result;
+  return flush ? lake::FlushTable(*process.store, {"main", "t"}, {}, result)
+               : lake::CompactTable(*process.store, {"main", "t"}, lake::Effort::kThorough, {}, result);
+}
+
+TEST_F(Publishing, K4K6AnotherProcessShowsWhatAFrozenOneCommittedOnceAndInOrder) {
+  CreateKeyed({.buckets = 4});
+  const int64_t before = ours.Apply({{1, 0}});
+  std::shared_ptr<void> frozen = ours.Freeze();
+  ASSERT_OK_AND_ASSIGN(const Receipt six, ours.Commit(SameValue(0, 3000, 6), {.label = "six"}));
+  ASSERT_OK(ours.Commit({{1, 7}, {2, 0, kDelete}}, {.label = "seven"}));
+  EXPECT_FALSE(six.visible || six.snapshot);
+  EXPECT_EQ(sink->Lookup("t", "seven")->phase, LoadPhase::kCommitted);
+  ASSERT_OK_AND_ASSIGN(const Receipt again, ours.Commit({{1, 99}}, {.label = "six"}));
+  EXPECT_TRUE(again.duplicate && !again.visible);
+  EXPECT_EQ(Read(), (Contents{{1, 0}}));
+  EXPECT_EQ(lake->DescribeTable("t")->waiting_versions, 2);
+
+  EXPECT_EQ(NewProcess().WhenVisible("seven").get()->snapshot, before + 1);
+  frozen.reset();
+  EXPECT_EQ(ours.WhenVisible("six").get()->snapshot, before + 1);
+  EXPECT_EQ(ours.Apply({{3, 8}}), before + 2);
+  const Contents contents = Read();
+  EXPECT_EQ(contents.size(), 2999);
+  EXPECT_EQ(std::pair(contents.at(1), contents.at(3)), std::pair(int64_t{7}, int64_t{8}));
+  EXPECT_ERROR(ours.WhenVisible("eight").get(), "no load has committed");
+}
+
+TEST_F(Publishing, UpkeepTakesOverFromAProcessThatDoesNotGoOn) {
+  CreateKeyed();
+  const std::shared_ptr<void> frozen = ours.Freeze();
+  const std::jthread upkeep(
+      [&](const std::stop_token& stop) { lake->RunUpkeep({.interval = absl::Milliseconds(10)}, stop); });
+  ASSERT_OK(ours.Commit({{1, 1}}, {.label = "a"}));
+  AwaitCondition([&] { return sink->Lookup("t", "a")->phase == LoadPhase::kVisible; });
+}
+
+TEST_F(Publishing, K7APublishThatARewriteHasOvertakenCommitsNothingAndIsRedone) {
+  CreateKeyed();
+  Contents wanted;
+  for (const Changes& changes : {SameValue(0, 900, 1, 2), SameValue(1, 900, 1, 2), SameValue(5, 10, 2)}) {
+    ours.Apply(changes);
+    ApplyTo(wanted, changes);
+  }
+  for (const bool flush : {true, false}) {
+    std::shared_ptr<void> frozen = ours.Freeze();
+    const Changes changes = SameValue(flush ? 0 : 1, 600, 3, 3, !flush);
+    ASSERT_OK_AND_ASSIGN(const Receipt receipt, ours.Commit(changes));
+    std::shared_ptr<lake::KeyState> state;
+    std::vector<lake::Version> versions;
+    lake::KeyCache& cache = ours.store->publisher->cache();
+    ASSERT_OK(ours.store->catalog.Read([&](lake::Connection& db) {
+      state = lake::KeyState::Newest(db, *ours.store, cache, kKeyedTableId).value();
+      versions = lake::ReadVersions(db, kKeyedTableId, INT64_MAX).value();
+      return absl::OkStatus();
+    }));
+    lake::Publication publication(*ours.store, cache, state, 1 << 24, {});
+    ASSERT_OK(publication.Prepare(versions));
+    ASSERT_OK(RewriteIn(NewProcess(), flush));
+    EXPECT_EQ(ours.store->catalog.Write([&](lake::Connection& db) {
+      lake::NewSnapshot snapshot = lake::NewSnapshot::AfterNewest(db).value();
+      return publication.Apply(db, snapshot, versions[0].number).status();
+    }),
+              lake::Overtaken());
+    frozen.reset();
+    ASSERT_OK(ours.WhenVisible(receipt.label).get());
+    ApplyTo(wanted, changes);
+    EXPECT_TRUE(Read() == wanted);
+  }
+}
+
+TEST_F(Publishing, K3RewritesCarryOverTheDeletesThatArriveMeanwhile) {
+  CreateKeyed({.sorted_by = {{"v", true}}});
+  std::map<int64_t, Contents> wanted = {{1, {}}};
+  const Process other = NewProcess();
+  const auto apply = [&](const Changes& changes) {
+    Contents contents = wanted.rbegin()->second;
+    ApplyTo(contents, changes);
+    wanted[other.Apply(changes)] = contents;
+  };
+  for (const Changes& changes :
+       {SameValue(0, 2000, 1), SameValue(1000, 2000, 2), SameValue(0, 50, 3), SameValue(0, 5, 4)})
+    apply(changes);
+  int64_t value = 10;
+  for (const bool flush : {true, false}) {
+    std::shared_ptr<void> frozen = ours.Freeze();
+    auto rewrite = std::async(std::launch::async, [&] { return RewriteIn(ours, flush); });
+    AwaitCondition([&] { return !Files(".staged").empty(); });
+    apply(SameValue(value, 7, value, 3));
+    apply(SameValue(value, 900, 0, 3, kDelete));
+    value += 1;
+    frozen.reset();
+    ASSERT_OK(rewrite.get());
+  }
+  EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_snapshot_changes WHERE changes_made LIKE '%rewrite_delete%'"),
+            "1");
+  // The new file has the rows that were live when it was written, and so needs deletes.
+  EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_delete_file WHERE end_snapshot IS NULL"), "1");
+  apply(SameValue(0, 3000, 20, 2));
+  for (int64_t at = 1; at <= wanted.rbegin()->first; ++at)
+    EXPECT_TRUE(Read(at) == std::prev(wanted.upper_bound(at))->second) << at;
+}
+
+TEST_F(Publishing, WritersWaitWhileTooManyVersionsDo) {
+  CreateKeyed();
+  ours = NewProcess({.max_waiting_versions = 2});
+  std::shared_ptr<void> frozen = ours.Freeze();
+  for (const int64_t id : {1, 2}) ASSERT_OK(ours.Commit({{id, 1}}));
+  const RecordBatchPtr rows = RowsOfChanges({{3, 1}});
+  ASSERT_OK_AND_ASSIGN(HandLoad load, HandLoad::Begin(*ours.sink, *rows->schema()));
+  ASSERT_OK(load.Write(*rows));
+  absl::Notification woken;
+  PendingLoad pending = {.receipt = {.label = load.spec.label, .rows = 1}};
+  EXPECT_TRUE(IsBlocked(load.insert->Commit({&pending, 1}, [&] { woken.Notify(); })));
+  EXPECT_EQ(ours.stats().waiting_versions, 2);
+  frozen.reset();
+  woken.WaitForNotification();
+  ASSERT_OK(ours.WhenVisible(load.Commit().value().label).get());
+  EXPECT_EQ(Read().size(), 3);
+  EXPECT_EQ(ours.stats().writer_waits, 1);
+}
+
+TEST_F(Publishing, ARestartReadsLittleOfALargeIndexAndADamagedOneIsMadeAgain) {
+  CreateKeyed();
+  ours.Apply(SameValue(0, 200'000, 1, 2));
+  ASSERT_EQ(Files(".keys").size(), 1);
+  ours = NewProcess();
+  ours.Apply({{0, 2}, {1, 2}, {200'000, 2}, {399'998, 2}, {399'999, 2}, {-1, 2}});
+  EXPECT_EQ(lake->Count("t").value(), 200'003);
+  EXPECT_EQ(ours.stats().rows_indexed, 0);
+  EXPECT_LT(ours.stats().index_bytes_read, 100'000);
+  if (OnS3()) return;
+
+  std::fstream(Files(".keys")[0], std::ios::in | std::ios::out | std::ios::binary)
+      .seekp(100)
+      .write("damage", 6);
+  ours = NewProcess();
+  ours.Apply(SameValue(0, 200'000, 3, 2));
+  EXPECT_EQ(lake->Count("t").value(), 200'003);
+  EXPECT_EQ(ours.stats().failures, 1);
+  ASSERT_OK(lake->Compact("t"));
+  ASSERT_OK(lake->Expire({.file_grace = absl::ZeroDuration()}));
+  EXPECT_EQ(Files(".keys").size(), 1);
+}
+
+TEST_F(Publishing, K8FilesThatAnotherProgramRewroteAreIndexedAgainAndItsInsertsStopLoads) {
+  CreateKeyed({.buckets = 2});
+  ours.Apply(SameValue(0, 2000, 1));
+  ours.Apply(SameValue(0, 1000, 2, 2));
+  // It knows nothing of our tables, nor perhaps of the buckets, and its snapshots have expired.
+  ASSERT_OK(lake->Compact("t"));
+  ASSERT_OK(lake->Expire({absl::ZeroDuration(), absl::ZeroDuration()}));
+  for (const char* statement : {"DELETE FROM headrace_file", "DELETE FROM ducklake_file_partition_value",
+                                "UPDATE ducklake_data_file SET partition_id = NULL",
+                                "UPDATE ducklake_snapshot_changes SET changes_made = ''"})
+    Sql(statement);
+  ours.Apply(SameValue(0, 1000, 3, 3));
+  EXPECT_EQ(Read().size(), 2333);
+  EXPECT_EQ(Read().at(1998), 3);
+
+  Sql("UPDATE ducklake_table_stats SET next_row_id = next_row_id + 1");
+  EXPECT_ERROR(ours.Commit({{1, 4}}), "another program has inserted rows");
+  ours.Apply({{1, 5}}, {.replace = true});
+  ours.Apply({{1, 6}});
+  EXPECT_EQ(Read(), (Contents{{1, 6}}));
+  Sql("UPDATE ducklake_column SET column_type = 'int32' WHERE column_name = 'id'");
+  EXPECT_ERROR(ours.Commit({{1, 7}}), "retyped a key");
+}
+
+TEST_F(Publishing, K8ARowThatAnotherProgramHasDeletedIsNotDeletedAgain) {
+  CreateKeyed();
+  ours.Apply(SameValue(0, 1000, 1));
+  ours.Apply({{0, 0, kDelete}});
+  Sql("INSERT INTO ducklake_snapshot SELECT 4, snapshot_time, schema_version, next_catalog_id, next_file_id "
+      "FROM "
+      "ducklake_snapshot WHERE snapshot_id = 3");
+  Sql("INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made) VALUES (4, 'inlined_delete:1')");
+  Sql("INSERT INTO ducklake_inlined_delete_1 VALUES (0, 5, 4)");
+  ours.Apply({{5, 2}});
+  EXPECT_EQ(Read().at(5), 2);
+  EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_inlined_delete_1"), "2");
+}
+
+TEST_F(Publishing, ADroppedTableLeavesNothingWaiting) {
+  CreateKeyed();
+  std::shared_ptr<void> frozen = ours.Freeze();
+  ASSERT_OK(ours.Commit({{1, 1}}));
+  ASSERT_OK(lake->DropTable("t"));
+  frozen.reset();
+  AwaitCondition([&] { return ours.stats().waiting_versions == 0; });
+  EXPECT_EQ(Read(2), (Contents{{1, 1}}));
+}
+
+// HEADRACE_MODEL_SEEDS asks for more.
+int KeyModelSeeds() {
+  const char* seeds = std::getenv("HEADRACE_MODEL_SEEDS");  // NOLINT(concurrency-mt-unsafe)
+  return seeds == nullptr ? 4 : std::stoi(seeds);
+}
+
+class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(, KeyModel, testing::Range(0, KeyModelSeeds()));
+
+// Writers in several processes fight over few keys. A position tells the order in which they committed.
+TEST_P(KeyModel, EverySnapshotEqualsAMapBesideRewritesAndRestarts) {
+  const int seed = GetParam();
+  const bool sequenced = seed % 2 == 1;
+  CreateKeyed({.sorted_by = seed % 3 == 2 ? SortOrder{{"v"}} : SortOrder(),
+               .buckets = 1 + seed % 3,
+               .sequence = sequenced ? "v" : ""},
+              {{"data_inlining_row_limit", "8"},
+               {"target_file_size", "4KB"},
+               {"parquet_row_group_size", "64"},
+               {"async_publish", seed % 4 == 3 ? "false" : "true"}});
+  constexpr int kLoads = 60;
+  std::vector<Changes> loads(kLoads);
+  std::atomic<int> writing = 3;
+  std::vector<std::jthread> threads;
+  for (int writer = 0; writer < 3; ++writer) {
+    threads.emplace_back([&, writer, random = std::mt19937(seed * 3 + writer), process = ours]() mutable {
+      while (true) {
+        if (random() % 8 == 0)
+          process = random() % 2 == 0 ? ours : NewProcess({.key_memory_bytes = random() % 2 << 20});
+        const std::optional<std::string> at = process.sink->ReadPosition("t", "n").value();
+        const int number = std::stoi(at.value_or("0"));
+        if (number == kLoads) break;
+        Changes changes(random() % 2 == 0 ? random() % 8 : random() % 300);
+        for (Change& change : changes)
+          change = {static_cast<int64_t>(random() % 500), number + static_cast<int64_t>(random() % 20),
+                    random() % 4 == 0};
+        const auto receipt = process.Commit(changes, {.label = absl::StrCat(writer, "/", number),
+                                                      .position = {{"n", at, absl::StrCat(number + 1)}}});
+        if (!receipt.ok()) {
+          EXPECT_ERROR(receipt, "the position");
+          continue;
+        }
+        loads[number] = changes;
+        if (random() % 4 != 0) {
+          EXPECT_OK(process.WhenVisible(receipt->label).get());
+        }
+      }
+      --writing;
+    });
+  }
+  for (const Process& process : {ours, NewProcess()}) {
+    threads.emplace_back([&, process] {
+      for (bool flush = true; writing > 0; flush = !flush, absl::SleepFor(absl::Milliseconds(5))) {
+        if (const absl::Status status = RewriteIn(process, flush); !absl::IsAborted(status)) {
+          EXPECT_OK(status);
+        }
+      }
+    });
+  }
+  threads.clear();
+  ASSERT_OK(lake->Publish());
+
+  std::map<int64_t, Contents> wanted = {{1, {}}};
+  Contents contents;
+  Contents sequences;  // Of deleted keys too.
+  for (int number = 0; number < kLoads; ++number) {
+    for (const Change& change : loads[number]) {
+      if (sequenced && change.v < sequences[change.id]) continue;
+      sequences[change.id] = change.v;
+      ApplyTo(contents, {change});
+    }
+    std::optional<int64_t> snapshot;
+    for (int writer = 0; writer < 3 && !snapshot; ++writer)
+      snapshot = sink->Lookup("t", absl::StrCat(writer, "/", number))->receipt.snapshot;
+    ASSERT_GE(snapshot, wanted.rbegin()->first);
+    wanted[snapshot.value_or(0)] = contents;
+  }
+  for (int64_t at = lake->DescribeTable("t")->snapshot; at > 0; --at)
+    ASSERT_TRUE(Read(at) == std::prev(wanted.upper_bound(at))->second) << "snapshot " << at;
+  EXPECT_EQ(lake->Check().value(), std::vector<std::string>());
+}
+
+}  // namespace
+}  // namespace headrace::test

@@ -1,0 +1,173 @@
+"""Tables with a primary key, through the program: files, crashes, and what an independent reader sees."""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+LAKE = ("--lake", "lake")
+
+
+def create(headrace, *options, columns="id BIGINT, v BIGINT"):
+    headrace.run("table", "create", "t", *LAKE, "--columns", columns, "--key", "id", *options)
+
+
+def contents(headrace):
+    return sorted((int(key), value) for key, value in headrace.rows())
+
+
+def fault(headrace, kind, step):
+    """The environment in which a process meets that fault."""
+    library = Path(shutil.which("lake_steps")).parent / "libdisk_faults.so"
+    folder = (headrace.folder / "lake").resolve()
+    return os.environ | {
+        "LD_PRELOAD": library,
+        "FAULT_FOLDER": folder,
+        "FAULT_KIND": kind,
+        "FAULT_STEP": str(step),
+    }
+
+
+def attempt(headrace, environment, *command, stdin=""):
+    return subprocess.run(
+        command,
+        cwd=headrace.folder,
+        env=environment,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def test_every_format_upserts_and_deletes(headrace, where, read_lake):
+    create(headrace, "--buckets", "3", columns="id BIGINT, op VARCHAR NOT NULL")
+    receipt = headrace.load(
+        headrace.write("a.csv", "id,op\n" + "".join(f"{i},a\n" for i in range(1, 9))), *where
+    )
+    assert (receipt["visible"], receipt["snapshot"]) == (True, 2)
+    headrace.load(headrace.write("b.csv", "__op,id,op\nupsert,1,csv\n1,2,\n,9,csv\n"), *where)
+    headrace.load(headrace.write("c.jsonl", '{"id": 3, "op": "json"}\n{"id": 4, "__op": 1}\n'), *where)
+    headrace.load(headrace.write("d.csv", "id,__op\n5,delete\n"), *where)
+    rows = pa.table({"id": [6, 7], "op": ["parquet", None], "__OP": pa.array([0, 1], pa.int8())})
+    pq.write_table(rows, headrace.folder / "e.parquet")
+    headrace.load("e.parquet", *where)
+    wanted = [(1, "csv"), (3, "json"), (6, "parquet"), (8, "a"), (9, "csv")]
+    assert contents(headrace) == wanted
+    for content, cause in {
+        "id,op,__op\n1,x,0\n2,y,2\n": 'row 2, column "__op": "2" is none of',
+        "id,op\n1,x\n,y\n": 'line 3, column "id"',
+        "op\nx\n": 'lacks the key column "id"',
+    }.items():
+        assert cause in headrace.fails("load", headrace.write("bad.csv", content), "--table", "t", *where)
+    headrace.run("compact", *LAKE)
+    assert sorted(read_lake("t").split()[1:]) == [f"{key},{value}" for key, value in wanted]
+    assert read_lake("--check") == "ok\n"
+    shown = headrace.run("table", "show", "t", *LAKE).stdout.split()
+    assert shown[shown.index("key") :][:4] == ["key", "id", "buckets", "3"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        ("VARCHAR", ["a", "größe", "a b"]),
+        ("UUID", ["f79c3e09-677c-4bbd-a479-3f349cb785e7", "00000000-0000-0000-0000-000000000001"]),
+        ("DECIMAL(30,2)", ["14.20", "-1.00"]),
+        ("TIMESTAMP_S", ["2017-11-16 22:31:08", "1969-01-01 00:00:00"]),
+        ("DOUBLE", ["0.1", "-0.0", "nan"]),
+    ],
+)
+def test_a_key_is_found_again_whether_it_was_inlined_or_in_a_file(headrace, oracle, kind, keys):
+    create(headrace, "--buckets", "4", columns=f"id {kind}, v BIGINT")
+    for value in range(3):
+        headrace.load(headrace.write("a.csv", "id,v\n" + "".join(f"{key},{value}\n" for key in keys)))
+        assert [row[1] for row in headrace.rows()] == [str(value)] * len(keys)
+        if value == 1:
+            headrace.run("flush", *LAKE)
+    assert oracle.problems() == []
+
+
+def test_a_load_that_does_not_wait_is_still_published_before_the_program_ends(headrace):
+    create(headrace)
+    receipt = headrace.load(headrace.write("a.csv", "id,v\n1,1\n"), "--visible-timeout", "0", "--label", "a")
+    assert (receipt["visible"], receipt["snapshot"]) == (False, None)
+    assert headrace.run("status", "--label", "a", "--table", "t", *LAKE).stdout.startswith("visible")
+    assert "--key" in headrace.fails(
+        "table", "create", "u", *LAKE, "--columns", "a DATE", "--key", "b", code=2
+    )
+
+
+def csv_of(changes):
+    return "id,v,__op\n" + "".join(f"{key},{value},{op}\n" for key, value, op in changes)
+
+
+class CrashingLake:
+    """Each command is a process that may be killed at a random step. Each writer has keys of its own."""
+
+    def __init__(self, headrace):
+        self.headrace = headrace
+        self.done = threading.Event()
+        self.kills = 0
+
+    def run(self, rng, *arguments, stdin=""):
+        while True:
+            environment = fault(self.headrace, "kill", rng.randrange(1, 80))
+            result = attempt(self.headrace, environment, "headrace", *arguments, *LAKE, stdin=stdin)
+            if result.returncode != -9:
+                assert result.returncode == 0 or "kept changing" in result.stderr, result.stderr
+                return result.stdout
+            self.kills += 1
+
+    def write(self, seed, writer):
+        """Returns each load's snapshot and changes."""
+        rng, loads = random.Random(f"{seed}/{writer}"), []
+        for number in range(8):
+            count = rng.choice([1, 4, 100])
+            changes = [
+                (rng.randrange(80) * 3 + writer, rng.randrange(50), int(rng.random() < 0.3))
+                for _ in range(count)
+            ]
+            load = ("load", "-", "--table", "t", "--json", "--label", f"{writer}/{number}")
+            loads.append((json.loads(self.run(rng, *load, stdin=csv_of(changes)))["snapshot"], changes))
+        return loads
+
+    def rewrite(self, seed):
+        rng = random.Random(seed)
+        while not self.done.wait(0.05):
+            self.run(rng, rng.choice(["flush", "compact"]))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HEADRACE_MODEL_SEEDS", "2"))))
+def test_every_snapshot_equals_a_map_beside_compactions_and_crashes(headrace, oracle, seed):
+    sequenced = seed % 2 == 1
+    options = ["--buckets", str(1 + seed % 3), "--set", "data_inlining_row_limit=5"]
+    create(headrace, *options, *(["--sequence", "v"] if sequenced else []))
+    crashing = CrashingLake(headrace)
+    with ThreadPoolExecutor(4) as pool:
+        rewriter = pool.submit(crashing.rewrite, seed)
+        try:
+            loads = list(itertools.chain(*pool.map(crashing.write, [seed] * 3, range(3))))
+        finally:
+            crashing.done.set()
+        rewriter.result()
+    assert crashing.kills > 0
+
+    lake, newest = oracle.module.Lake(oracle.folder), {}
+    for snapshot in lake.snapshots[1:]:
+        for key, value, op in itertools.chain(*(changes for at, changes in loads if at == snapshot)):
+            if not sequenced or value >= newest.get(key, (0, 0))[0]:
+                newest[key] = (value, op)
+        rows = lake.duck.execute(f"SELECT id, v FROM {lake.rows(1, snapshot)} ORDER BY id").fetchall()
+        assert rows == sorted((key, value) for key, (value, op) in newest.items() if not op), snapshot
+    assert contents(headrace) == [(key, str(value)) for key, value in rows]
+    assert oracle.problems() == []
+    assert headrace.run("check", *LAKE).stdout == "ok\n"
