@@ -1,7 +1,8 @@
 """Times `headrace.load` of 2,048-row batches against pyarrow's Flight client.
 
 Each sends to a server in another process, whose sink is a Python loop that counts the rows and drops them.
-Headrace validates every batch, as it always does; Flight is not asked to. Each time includes connecting.
+Headrace validates every batch, as it always does. Flight does not, except in the second ratio.
+Each time includes connecting.
 A ratio is Flight's time over ours in the same round, so higher is better.
 """
 
@@ -26,9 +27,20 @@ class NullFlight(flight.FlightServerBase):  # type: ignore[misc]
         self.report = report
 
     def do_put(
-        self, context: object, name: object, reader: flight.MetadataRecordBatchReader, _: object
+        self,
+        context: object,
+        name: flight.FlightDescriptor,
+        reader: flight.MetadataRecordBatchReader,
+        _: object,
     ) -> None:
-        self.report.send(sum(chunk.data.num_rows for chunk in reader))
+        validating = name.command == b"validate"
+        rows = 0
+        for chunk in reader:
+            batch = chunk.data
+            if validating:
+                batch.validate(full=True)
+            rows += batch.num_rows
+        self.report.send(rows)
 
 
 def serve(report: Connection) -> None:
@@ -61,10 +73,10 @@ def orders(batches: int) -> pa.Table:
     return pa.Table.from_batches(batch(np.arange(BATCH_ROWS) + n * BATCH_ROWS) for n in range(batches))
 
 
-def put(table: pa.Table, port: int) -> None:
+def put(table: pa.Table, port: int, command: str) -> None:
     options = [("grpc.enable_http_proxy", 0)]
     with flight.FlightClient(f"grpc://127.0.0.1:{port}", generic_options=options) as client:
-        writer, _ = client.do_put(flight.FlightDescriptor.for_path("orders"), table.schema)
+        writer, _ = client.do_put(flight.FlightDescriptor.for_command(command), table.schema)
         with writer:
             writer.write_table(table)
 
@@ -82,7 +94,8 @@ def main() -> None:
 
     senders: dict[str, Callable[[], object]] = {
         "Headrace": lambda: headrace.load(table, "orders", server=address),
-        "Flight": lambda: put(table, port),
+        "Flight": lambda: put(table, port, "drop"),
+        "Flight, validating": lambda: put(table, port, "validate"),
     }
     seconds: dict[str, list[float]] = {name: [] for name in senders}
     for _ in range(rounds):
@@ -97,9 +110,10 @@ def main() -> None:
 
     for name, times in seconds.items():
         print(f"{name}: {table.nbytes / statistics.median(times) / 1e9:.2f} GB/s")
-    ratios = [peer / ours for ours, peer in zip(seconds["Headrace"], seconds["Flight"], strict=True)]
-    print(f"rounds: {min(ratios):.2f} to {max(ratios):.2f}")
-    print(f"ratio python_vs_flight {statistics.median(ratios):.2f}")
+    for name, peer in (("python_vs_flight", "Flight"), ("python_vs_flight_validating", "Flight, validating")):
+        ratios = [theirs / ours for ours, theirs in zip(seconds["Headrace"], seconds[peer], strict=True)]
+        print(f"{name} ranges from {min(ratios):.2f} to {max(ratios):.2f}")
+        print(f"ratio {name} {statistics.median(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include <arrow/type_fwd.h>
+#include <arrow/c/abi.h>
+#include <arrow/record_batch.h>
 
 #include "headrace/lake.h"
 #include "headrace/server.h"
@@ -97,6 +98,26 @@ T Get(const nb::dict& entries, const char* name) {
   Read(entries, name, field);
   return field;
 }
+
+// Another library's stream.
+class ForeignReader final : public arrow::RecordBatchReader {
+ public:
+  // Takes the stream over. Neither this nor the reading needs the GIL.
+  static absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Make(ArrowArrayStream& stream);
+  explicit ForeignReader(ArrowArrayStream& stream) : stream_(std::exchange(stream, {})) {}
+  ~ForeignReader() override { stream_.release(&stream_); }
+
+  std::shared_ptr<arrow::Schema> schema() const override { return schema_; }
+  arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override;
+  // The next batch as it comes, for the caller to release. At the end, `array` is a released one.
+  arrow::Status ReadArray(ArrowArray& array);
+
+ private:
+  arrow::Status Check(int code);
+
+  ArrowArrayStream stream_;
+  std::shared_ptr<arrow::Schema> schema_;
+};
 
 // Record batches on their way into Python or out of it. They can be read once.
 struct Batches {

@@ -1,10 +1,9 @@
 // The sending half: clients, streams, producers and files.
 #include "headrace/client.h"
 
-#include <algorithm>
-
 #include <absl/strings/str_cat.h>
 #include <arrow/array/array_base.h>
+#include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -12,6 +11,7 @@
 #include "bindings.h"
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
+#include "columnar/flat_encoder.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
 
@@ -81,9 +81,7 @@ LoadSpec SpecFrom(const nb::dict& given) {
 
 BatchPtr NextBatch(arrow::RecordBatchReader& reader) {
   AttendIfDue();
-  StatusOr<BatchPtr> batch = FromArrow(reader.Next());
-  if (!batch.ok()) throw Failure(absl::InternalError("reading the data: " + MessageOf(batch.status())));
-  return *std::move(batch);
+  return Unwrap(FromArrow(reader.Next()));
 }
 
 // Puts the columns in the order of the stream's, and casts those whose types differ, without loss.
@@ -120,14 +118,32 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy) {
   uint64_t rows = handle.rows;
   {
     const Unlocked unlocked;
+    const size_t max_bytes = producer->max_chunk_bytes();
     const bool fits = data.reader->schema()->Equals(*handle.schema);
-    while (BatchPtr batch = NextBatch(*data.reader)) {
-      if (!fits) batch = Fit(*batch, handle.schema, rows);
-      rows += batch->num_rows();
-      for (Chunk& chunk : Unwrap(EncodeChunks(*batch, producer->max_chunk_bytes()))) {
-        const Chunk sent = copy ? CopyOf(chunk) : std::move(chunk);
-        Repeat([&](const Waker& waker) { return producer->TryAppend(sent, waker); });
+    auto* const foreign = fits ? dynamic_cast<ForeignReader*>(data.reader.get()) : nullptr;
+    const auto send = [&](Chunk chunk) {
+      rows += chunk.rows;
+      if (copy) chunk = CopyOf(chunk);
+      Repeat([&](const Waker& waker) { return producer->TryAppend(chunk, waker); });
+    };
+    while (true) {
+      BatchPtr batch;
+      if (foreign != nullptr) {
+        AttendIfDue();
+        ArrowArray array{};
+        Unwrap(FromArrow(foreign->ReadArray(array)));
+        if (array.release == nullptr) break;
+        if (std::optional<Chunk> chunk = columnar::EncodeIfFlat(array, *handle.schema, max_bytes)) {
+          send(*std::move(chunk));
+          continue;
+        }
+        batch = Unwrap(FromArrow(arrow::ImportRecordBatch(&array, handle.schema)));
+      } else {
+        batch = NextBatch(*data.reader);
+        if (batch == nullptr) break;
+        if (!fits) batch = Fit(*batch, handle.schema, rows);
       }
+      for (Chunk& chunk : Unwrap(EncodeChunks(*batch, max_bytes))) send(std::move(chunk));
     }
   }
   handle.rows = rows;

@@ -1,5 +1,5 @@
 // Plain values and Arrow data, to Python and from it.
-#include <mutex>
+#include <system_error>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/c/abi.h>
@@ -66,7 +66,7 @@ Batches ImportBatches(nb::handle data) {
   if (!nb::hasattr(data, "__arrow_c_array__")) {
     const nb::object capsule = data.attr("__arrow_c_stream__")();
     auto* const stream = Opened<ArrowArrayStream>(capsule, kStreamCapsule);
-    return Batches(Run([&] { return FromArrow(arrow::ImportRecordBatchReader(stream)); }));
+    return Batches(Run([&] { return ForeignReader::Make(*stream); }));
   }
   const nb::object capsules = data.attr("__arrow_c_array__")();
   auto* const schema = Opened<ArrowSchema>(capsules[0], kSchemaCapsule);
@@ -145,6 +145,34 @@ void FromPython(const char* name, nb::handle value, Metadata& entries) {
   for (const nb::handle item : value.attr("items")()) {
     entries[As<std::string>(name, item[0])] = As<std::string>(name, item[1]);
   }
+}
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ForeignReader::Make(ArrowArrayStream& stream) {
+  if (stream.release == nullptr) return RefusedError("the Arrow stream has already been read");
+  const auto reader = std::make_shared<ForeignReader>(stream);
+  ArrowSchema schema{};
+  HEADRACE_RETURN_IF_ERROR(FromArrow(reader->Check(reader->stream_.get_schema(&reader->stream_, &schema))));
+  HEADRACE_ASSIGN_OR_RETURN(reader->schema_, FromArrow(arrow::ImportSchema(&schema)));
+  return reader;
+}
+
+arrow::Status ForeignReader::ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) {
+  ArrowArray array{};
+  ARROW_RETURN_NOT_OK(ReadArray(array));
+  batch->reset();
+  return array.release == nullptr ? arrow::Status::OK()
+                                  : arrow::ImportRecordBatch(&array, schema_).Value(batch);
+}
+
+arrow::Status ForeignReader::ReadArray(ArrowArray& array) {
+  return Check(stream_.get_next(&stream_, &array));
+}
+
+arrow::Status ForeignReader::Check(int code) {
+  if (code == 0) return arrow::Status::OK();
+  const char* const message = stream_.get_last_error(&stream_);
+  return arrow::Status::IOError("reading the data: ",
+                                message != nullptr ? message : std::generic_category().message(code));
 }
 
 Batches::Batches(const std::shared_ptr<arrow::Schema>& schema, arrow::RecordBatchVector batches)

@@ -15,6 +15,7 @@ headrace_library(columnar
     chunk_layout.cc
     decoder.cc
     encoder.cc
+    flat_encoder.cc
     tiny_encoder.cc
     validate.cc
   PUBLIC headrace::client Arrow::arrow_shared)

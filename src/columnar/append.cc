@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "columnar/flat_encoder.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
 
@@ -26,6 +27,9 @@ absl::Status Append(Producer& producer, const arrow::RecordBatch& batch) {
 }
 
 absl::Status Append(Producer& producer, ArrowArray* array, const std::shared_ptr<arrow::Schema>& schema) {
+  if (std::optional<Chunk> chunk = columnar::EncodeIfFlat(*array, *schema, producer.max_chunk_bytes())) {
+    return producer.Append(*std::move(chunk));
+  }
   const auto batch = FromArrow(arrow::ImportRecordBatch(array, schema));
   if (!batch.ok()) return FailStream(producer, Annotate(batch.status(), "importing an Arrow array"));
   return Append(producer, **batch);

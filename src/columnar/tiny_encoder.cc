@@ -10,35 +10,13 @@
 #include <arrow/type_traits.h>
 
 #include "columnar/chunk_layout.h"
+#include "columnar/flat_head.h"
 
 namespace headrace::columnar {
 namespace {
 
 constexpr size_t kTinyChunkBytes = 2048;
 constexpr int64_t kTinyRows = 64;
-
-// The chunk's start, as far as it has a fixed size: FlatBuffers for Message and RecordBatch in Arrow's
-// Message.fbs. A table follows its layout, which is its own size, the table's, and the place of each field.
-struct TinyHead {
-  uint64_t signature = 0;
-  uint32_t marker = kMessageMarker;
-  uint32_t metadata_bytes = 0;
-
-  uint32_t to_message = 16;
-  uint16_t message_layout[6] = {12, 20, 16, 18, 4, 8};  // version, header_type, header, bodyLength
-  int32_t back_to_message_layout = 12;
-  uint32_t to_batch = 36;
-  int64_t body_bytes = 0;
-  int16_t version = 4;                            // V5
-  uint8_t type[6] = {3};                          // RecordBatch, and padding.
-  uint16_t batch_layout[8] = {10, 20, 8, 4, 16};  // length, nodes, buffers
-  int32_t back_to_batch_layout = 16;
-  uint32_t to_nodes = 16;
-  int64_t rows = 0;
-  uint32_t to_buffers = 0;
-  uint32_t nodes = 0;
-};
-static_assert(sizeof(TinyHead) == 96);
 
 }  // namespace
 
@@ -57,7 +35,7 @@ std::optional<Chunk> EncodeIfTiny(const arrow::RecordBatch& batch) {
     buffers += column->buffers.size();
   }
   // Each node and each buffer is described by two numbers.
-  size_t node_at = sizeof(TinyHead);
+  size_t node_at = sizeof(FlatHead);
   size_t buffer_at = node_at + 16 * columns.size() + 8;
   const size_t body_start = buffer_at + 16 * buffers;
   if (body_start > kTinyChunkBytes) return std::nullopt;
@@ -95,7 +73,7 @@ std::optional<Chunk> EncodeIfTiny(const arrow::RecordBatch& batch) {
     std::memcpy(ends, parts[1]->data(), 4 * (rows + 1));
     if (ends[0] != 0 || !copy(parts[2], ends[rows])) return std::nullopt;
   }
-  const TinyHead head{.signature = Signature(*batch.schema()),
+  const FlatHead head{.signature = Signature(*batch.schema()),
                       .metadata_bytes = static_cast<uint32_t>(body_start - 8 - kMessagePrefixBytes),
                       .body_bytes = static_cast<int64_t>(used - body_start),
                       .rows = rows,

@@ -40,6 +40,18 @@ def test_every_kind_of_table_loads_in_order(source, lake, client):
     assert read(lake) == ROWS.to_pydict()
 
 
+@pytest.mark.parametrize("rows", [65, 96, 1000])
+def test_flat_batches_of_every_width_and_offset_arrive_unchanged(rows):
+    numbers = pa.array([None if n % 5 == 0 else n % 100 for n in range(1000)])
+    kinds = [pa.bool_(), pa.int8(), pa.float16(), pa.decimal128(22, 2), pa.string(), pa.large_string()]
+    columns = {str(kind): numbers.cast(kind) for kind in kinds}
+    table = pa.table(columns | {"full": range(1000), "empty": [b""] * 1000})
+    received = []
+    with hr.Server(received.extend, "127.0.0.1:0") as server:
+        hr.load(table.to_reader(max_chunksize=rows), "t", server=server.address)
+    assert pa.Table.from_batches(received) == table
+
+
 def test_the_program_and_the_package_share_a_lake(headrace, tmp_path):
     hr.load(pa.table({"n": [1]}), "t", lake=tmp_path / "lake")
     hr.load(pa.table({"n": [2]}), "t", server=headrace.serve().address)
