@@ -115,6 +115,7 @@ class FileOptions(TypedDict, total=False):
     max_bad_rows: int
     rejects: list[RejectedRow]
     threads: int
+    s3_endpoint: str
 
 
 class AllOptions(LoadOptions, FileOptions, total=False):

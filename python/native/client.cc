@@ -207,6 +207,7 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   Read(given, "columns", options.columns);
   Read(given, "reader", options.reader_options);
   Read(given, "max_bad_rows", options.max_bad_rows);
+  Read(given, "s3_endpoint", options.s3_endpoint);
   Read(given, "threads", options.threads);
   Read(given, "memory", options.memory_bytes);
   Read(given, "retry_for", options.retry_for);
