@@ -2,7 +2,8 @@
 
 Both use every core, keep the rows in order and write snappy. Both guess the column types, except that DuckDB
 is given those of the JSON. Our time is that of the whole process, including syncing the files and committing;
-DuckDB's is that of its statement alone, which syncs nothing.
+DuckDB's is that of its statement alone, which syncs nothing. We store integers as differences, which DuckDB
+does only if asked for Parquet's second version, so it runs both ways, and the quicker counts.
 A ratio is DuckDB's time over ours in the same round, so higher is better.
 """
 
@@ -19,12 +20,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 CORES = len(os.sched_getaffinity(0))
 SIZE_TOLERANCE = 0.15
+PEERS = {"duckdb_v1": "V1", "duckdb_v2": "V2"}
 ROW_COUNTS = {"csv": 6_300_000, "json": 3_200_000, "parquet": 6_300_000}  # About 500 MB of each text.
 
 # Hashes of the row number stand in for a seeded generator: they come out the same on any number of threads.
@@ -85,7 +88,7 @@ def time_load(source: Path, *destination: str) -> float:
     return time.perf_counter() - start
 
 
-def run_duckdb(source: Path, out: Path) -> Run:
+def run_duckdb(version: str, source: Path, out: Path) -> Run:
     target = out / "orders.parquet"
     rows = (
         f"read_json({literal(source)}, columns={JSON_TYPES})" if source.suffix == ".json" else literal(source)
@@ -93,7 +96,8 @@ def run_duckdb(source: Path, out: Path) -> Run:
     with connect() as database:
         start, cpu = time.perf_counter(), time.process_time()
         # Not as bound parameters, with which DuckDB takes about half as long again.
-        database.execute(f"COPY (FROM {rows}) TO {literal(target)} (FORMAT parquet, COMPRESSION snappy)")
+        options = f"FORMAT parquet, COMPRESSION snappy, PARQUET_VERSION {version}"
+        database.execute(f"COPY (FROM {rows}) TO {literal(target)} ({options})")
         return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
 
 
@@ -138,10 +142,13 @@ def verify(name: str, ours: Run, peer: Run) -> None:
 
 
 def compare(form: str, rows: int, rounds: int) -> None:
-    loaders: dict[str, Callable[[Path, Path], Run]] = {"duckdb": run_duckdb, form: run_lake}
+    loaders: dict[str, Callable[[Path, Path], Run]] = {
+        name: partial(run_duckdb, v) for name, v in PEERS.items()
+    }
+    loaders[form] = run_lake
     if form == "csv":
         loaders["csv_served"] = run_served
-    ours = list(loaders)[1:]
+    ours = [name for name in loaders if name not in PEERS]
     runs: dict[str, list[Run]] = {name: [] for name in loaders}
     with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch:
         source = Path(scratch, f"orders.{form}")
@@ -158,7 +165,7 @@ def compare(form: str, rows: int, rounds: int) -> None:
                 os.sync()  # So that no run pays for writing back the files of the one before.
                 runs[name].append(loader(source, out))
         for name in ours:
-            verify(name, runs[name][-1], runs["duckdb"][-1])
+            verify(name, runs[name][-1], runs["duckdb_v2"][-1])
 
     for name, results in runs.items():
         times = [run.seconds for run in results]
@@ -168,8 +175,9 @@ def compare(form: str, rows: int, rounds: int) -> None:
             f"{name:<10}  {seconds:5.2f} s ({min(times):.2f} to {max(times):.2f})"
             f"  {rows / seconds / 1e6:5.2f} M rows/s  {cpu / gigabytes:5.2f} CPU s per GB"
         )
+    best = min(PEERS, key=lambda peer: statistics.median(run.seconds for run in runs[peer]))
     for name in ours:
-        ratios = [peer.seconds / run.seconds for peer, run in zip(runs["duckdb"], runs[name], strict=True)]
+        ratios = [peer.seconds / run.seconds for peer, run in zip(runs[best], runs[name], strict=True)]
         print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}", flush=True)
 
 

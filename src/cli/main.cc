@@ -1,4 +1,6 @@
 // The headrace program: parses the arguments, runs one command, and reports its error.
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <string>
@@ -109,6 +111,12 @@ absl::Status Run(int argc, char** argv) {
 }  // namespace headrace::cli
 
 int main(int argc, char** argv) {
+#ifdef __GLIBC__
+  // Else the buffers of each row group go back to the kernel, and faulting them in again takes a tenth of a
+  // load.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 12 << 20);
+#endif
   const absl::Status status =
       headrace::CatchExceptions("the command", [&] { return headrace::cli::Run(argc, argv); });
   if (!status.ok()) headrace::cli::Say(headrace::MessageOf(status));

@@ -1,6 +1,7 @@
 headrace_library(formats
   SOURCES
     block_pump.cc
+    coded_strings.cc
     column_names.cc
     csv_dialect.cc
     csv_header.cc

@@ -3,16 +3,20 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/array/array_dict.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/byte_size.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "formats/coded_strings.h"
 #include "formats/reader.h"
 
 namespace headrace::formats {
@@ -20,18 +24,23 @@ namespace {
 
 constexpr int64_t kReadBufferBytes = 64 << 10;
 constexpr int64_t kS3ReadBufferBytes = 1 << 20;  // Each read is a request.
+// Arrow copies a dictionary for every batch.
+constexpr int64_t kSmallDictionaryBytes = 8 << 10;
 
 struct ParquetFile {
   std::string name;
   std::shared_ptr<arrow::io::RandomAccessFile> bytes;
   std::shared_ptr<parquet::FileMetaData> metadata;  // Null until the footer is read.
+  std::shared_ptr<arrow::Schema> schema;
+  std::vector<int> string_leaves;  // Of the top-level columns that hold text or bytes.
   uint64_t stored_bytes = 0;
   size_t batch_bytes = 0;
   int64_t buffer_bytes = kReadBufferBytes;
 };
 
 // Arrow's reader is not thread-safe, so each block has its own, over the same footer.
-arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(const ParquetFile& file) {
+arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(
+    const ParquetFile& file, const std::vector<int>& coded_leaves = {}) {
   parquet::ReaderProperties pages;
   pages.enable_buffered_stream();
   pages.set_buffer_size(file.buffer_bytes);
@@ -41,9 +50,24 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(const 
   // In nanoseconds, Spark's 0001-01-01 and 9999-12-31 would wrap around without an error.
   columns.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
   columns.set_arrow_extensions_enabled(true);
+  for (const int leaf : coded_leaves) columns.set_read_dictionary(leaf, true);
   parquet::arrow::FileReaderBuilder builder;
   ARROW_RETURN_NOT_OK(builder.Open(file.bytes, pages, file.metadata));
   return builder.properties(columns)->Build();
+}
+
+// Undoes the dictionaries that `schema` lacks.
+arrow::Result<std::shared_ptr<arrow::RecordBatch>> InFileTypes(const arrow::RecordBatch& batch,
+                                                               const std::shared_ptr<arrow::Schema>& schema) {
+  arrow::ArrayVector columns = batch.columns();
+  for (int i = 0; i < batch.num_columns(); ++i) {
+    if (columns[i]->type_id() != arrow::Type::DICTIONARY ||
+        arrow::is_dictionary(schema->field(i)->type()->id()))
+      continue;
+    const auto& coded = static_cast<const arrow::DictionaryArray&>(*columns[i]);
+    ARROW_ASSIGN_OR_RAISE(columns[i], LookUpStrings(coded));
+  }
+  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
 }
 
 class RowGroupBlock : public Block {
@@ -60,10 +84,19 @@ class RowGroupBlock : public Block {
       const int64_t size = group->ColumnChunk(i)->total_uncompressed_size();
       memory_bytes_ += file_->buffer_bytes + std::clamp<int64_t>(size, 0, kColumnBytes);
     }
+    for (const int leaf : file_->string_leaves) {
+      const auto chunk = group->ColumnChunk(leaf);
+      // A chunk this small cannot have given up on its dictionary for long.
+      if (chunk->has_dictionary_page() && chunk->total_uncompressed_size() / 4 < rows_ &&
+          chunk->dictionary_page_offset() > 0 && chunk->data_page_offset() > 0 &&
+          chunk->data_page_offset() - chunk->dictionary_page_offset() <= kSmallDictionaryBytes) {
+        coded_leaves_.push_back(leaf);
+      }
+    }
   }
 
   absl::Status Decode(const Emit& emit, std::vector<RejectedRow>& rejected) override {
-    HEADRACE_ASSIGN_OR_RETURN(const auto reader, Placed(NewArrowReader(*file_)));
+    HEADRACE_ASSIGN_OR_RETURN(const auto reader, Placed(NewArrowReader(*file_, coded_leaves_)));
     // The footer does not tell how large dictionary-encoded values are, so each batch sizes the next.
     int64_t batch_rows = 32;
     reader->set_batch_size(batch_rows);
@@ -72,8 +105,11 @@ class RowGroupBlock : public Block {
                                  static_cast<double>(std::max<int64_t>(1, file_->metadata->num_rows()));
     int64_t rows = 0;
     while (true) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto batch, Placed(batches->Next()));
+      HEADRACE_ASSIGN_OR_RETURN(auto batch, Placed(batches->Next()));
       if (!batch) break;
+      if (!coded_leaves_.empty()) {
+        HEADRACE_ASSIGN_OR_RETURN(batch, Placed(InFileTypes(*batch, file_->schema)));
+      }
       const auto stored_bytes = static_cast<uint64_t>(bytes_per_row * batch->num_rows());
       HEADRACE_RETURN_IF_ERROR(
           EmitTypedRows(file_->name, *batch, rows_before_ + rows, stored_bytes, *layout_, emit, rejected));
@@ -102,17 +138,17 @@ class RowGroupBlock : public Block {
   const int index_;
   const uint64_t rows_before_;
   const std::shared_ptr<const Layout> layout_;
+  std::vector<int> coded_leaves_;  // Read as dictionaries.
   int64_t rows_ = 0;
   size_t memory_bytes_ = 0;
 };
 
 class ParquetReader : public FileReader {
  public:
-  ParquetReader(ParquetFile file, arrow::FieldVector columns)
-      : file_(std::make_shared<ParquetFile>(std::move(file))), columns_(std::move(columns)) {}
+  explicit ParquetReader(ParquetFile file) : file_(std::make_shared<ParquetFile>(std::move(file))) {}
 
   Format format() const override { return Format::kParquet; }
-  arrow::FieldVector columns() const override { return columns_; }
+  arrow::FieldVector columns() const override { return file_->schema->fields(); }
 
   absl::StatusOr<std::unique_ptr<Block>> Next(const std::shared_ptr<const Layout>& layout) override {
     if (next_ == file_->metadata->num_row_groups()) return nullptr;
@@ -126,7 +162,6 @@ class ParquetReader : public FileReader {
 
  private:
   const std::shared_ptr<const ParquetFile> file_;
-  const arrow::FieldVector columns_;
   int next_ = 0;
   uint64_t rows_ = 0;  // In the row groups so far.
 };
@@ -140,9 +175,11 @@ absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const Input& input, cons
   file.stored_bytes = input.file().regular ? input.file().size : input.stored_position();
   HEADRACE_ASSIGN_OR_RETURN(const auto reader, input.Named(NewArrowReader(file)));
   file.metadata = reader->parquet_reader()->metadata();
-  std::shared_ptr<arrow::Schema> schema;
-  HEADRACE_RETURN_IF_ERROR(input.Named(reader->GetSchema(&schema)));
-  return std::make_unique<ParquetReader>(std::move(file), schema->fields());
+  HEADRACE_RETURN_IF_ERROR(input.Named(reader->GetSchema(&file.schema)));
+  for (const parquet::arrow::SchemaField& column : reader->manifest().schema_fields) {
+    if (arrow::is_binary_like(column.field->type()->id())) file.string_leaves.push_back(column.column_index);
+  }
+  return std::make_unique<ParquetReader>(std::move(file));
 }
 
 }  // namespace headrace::formats

@@ -5,6 +5,8 @@ import os
 import pty
 import subprocess
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 TO_LAKE = ("--table", "t", "--lake", "lake")
@@ -139,3 +141,22 @@ def test_control_characters_never_reach_a_terminal(headrace, command):
     assert not set(shown) & set("\x1b\x07\u009b\x7f")
     os.close(screen)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_parquet_strings_load_alike_with_small_large_and_abandoned_dictionaries(headrace, store_schema):
+    rows = range(9000)
+    table = pa.table(
+        {
+            "nested": [{"a": i, "b": "xy"[i % 2]} for i in rows],
+            "few": [None if i % 7 == 0 or 3000 <= i < 6000 else ["", "é", "abc"][i % 3] for i in rows],
+            "bytes": [bytes([i % 5]) for i in rows],
+            "late": ["same" if i % 3000 < 2800 else f"{i:08}" for i in rows],
+            "many": [f"{i % 2000:08}" for i in rows],
+        }
+    )
+    options = {"row_group_size": 3000, "dictionary_pagesize_limit": 512, "write_batch_size": 50}
+    pq.write_table(table, headrace.folder / "in.parquet", store_schema=store_schema, **options)
+    headrace.load("in.parquet")
+    loaded = pq.read_table(pa.BufferReader(scan_bytes(headrace, "t", "parquet")))
+    assert loaded.to_pylist() == table.to_pylist()

@@ -150,10 +150,14 @@ absl::Status ColumnEncoder::WritePlainPage(const Leaf& leaf) {
   summary_.values += shreds_.value_count;
   summary_.extremes.Add(leaf.storage, shreds_.values);
   StartPageWithLevels(leaf);
-  const bool deltas = deltas_ && leaf.storage == Storage::kInt64 && shreds_.value_count > 0;
-  if (deltas) {
+  PageKind kind = PageKind::kPlain;
+  const bool deltas = deltas_ && shreds_.value_count > 0;
+  if (deltas && leaf.storage == Storage::kInt64) {
+    kind = PageKind::kDeltas;
     AppendDeltas(shreds_.values.view(), page_);
-    ++summary_.delta_pages;
+  } else if (deltas && leaf.storage == Storage::kBytes) {
+    kind = PageKind::kLengths;
+    AppendLengthsAndBytes(shreds_.values, shreds_.value_count, page_);
   } else if (leaf.storage == Storage::kBoolean) {
     AppendPacked(Unsigned(shreds_.values.view()), 1, page_);
   } else {
@@ -161,7 +165,8 @@ absl::Status ColumnEncoder::WritePlainPage(const Leaf& leaf) {
   }
   const auto levels = static_cast<int64_t>(shreds_.definitions.size());
   shreds_.Clear();
-  return WritePage(deltas ? PageKind::kDeltas : PageKind::kPlain, page_.view(), levels);
+  if (kind != PageKind::kPlain) ++summary_.delta_pages;
+  return WritePage(kind, page_.view(), levels);
 }
 
 void ColumnEncoder::StartPageWithLevels(const Leaf& leaf) {
@@ -186,7 +191,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
 
   // parquet.thrift: a PageHeader with a DataPageHeader (field 5) or a DictionaryPageHeader (field 7).
   constexpr int kDataPage = 0, kDictionaryPage = 2;
-  constexpr int kPlain = 0, kRle = 3, kDeltaBinaryPacked = 5, kRleDictionary = 8;
+  constexpr int kPlain = 0, kRle = 3, kDeltaBinaryPacked = 5, kDeltaLengthByteArray = 6, kRleDictionary = 8;
   header_.Truncate(0);
   if (kind == PageKind::kDictionary) {
     AppendThriftFields({kDictionaryPage, size, std::ssize(body)}, header_);
@@ -195,9 +200,10 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
   } else {
     AppendThriftFields({kDataPage, size, std::ssize(body)}, header_);
     *header_.Extend(1) = 0x2c;
-    const int encoding = kind == PageKind::kCoded    ? kRleDictionary
-                         : kind == PageKind::kDeltas ? kDeltaBinaryPacked
-                                                     : kPlain;
+    const int encoding = kind == PageKind::kCoded     ? kRleDictionary
+                         : kind == PageKind::kDeltas  ? kDeltaBinaryPacked
+                         : kind == PageKind::kLengths ? kDeltaLengthByteArray
+                                                      : kPlain;
     AppendThriftFields({count, encoding, kRle, kRle}, header_);
     summary_.levels += count;
     ++summary_.data_pages;

@@ -58,7 +58,7 @@ using BlockOutput = std::function<absl::Status(std::string)>;
 class ColumnEncoder {
  public:
   // `codec` is null for no compression. With `deltas`, 64-bit integers that have no dictionary are stored as
-  // differences, which is smaller and quicker than compressing them.
+  // differences, and strings apart from their lengths. That is smaller, and quicker to compress.
   ColumnEncoder(arrow::util::Codec* codec, BlockOutput output, bool deltas = false)
       : codec_(codec), output_(std::move(output)), deltas_(deltas) {}
 
@@ -84,7 +84,7 @@ class ColumnEncoder {
   absl::StatusOr<bool> TryDictionary(const Leaf& leaf, const ColumnSource& source);
   absl::Status WritePlainPage(const Leaf& leaf);
   void StartPageWithLevels(const Leaf& leaf);
-  enum class PageKind { kDictionary, kCoded, kPlain, kDeltas };
+  enum class PageKind { kDictionary, kCoded, kPlain, kDeltas, kLengths };
   absl::Status WritePage(PageKind kind, std::string_view body, int64_t count);
 
   arrow::util::Codec* codec_;

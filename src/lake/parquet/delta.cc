@@ -61,4 +61,23 @@ void AppendDeltas(std::string_view plain, Bytes& out) {
   }
 }
 
+void AppendLengthsAndBytes(const Bytes& plain, size_t count, Bytes& out) {
+  Bytes lengths;
+  char* const wide = lengths.Extend(8 * count);
+  const char* in = plain.view().data();
+  for (size_t i = 0; i < count; ++i, in += 4 + Load<uint32_t>(in))
+    Save<uint64_t>(Load<uint32_t>(in), wide + 8 * i);
+  // Readers take these as 32-bit integers, in which their differences fit too.
+  AppendDeltas(lengths.view(), out);
+
+  in = plain.view().data();
+  char* next = out.Extend(plain.size() - 4 * count);
+  for (size_t i = 0; i < count; ++i) {
+    const auto length = Load<uint32_t>(in);
+    length <= Bytes::kSlack ? std::memcpy(next, in + 4, Bytes::kSlack) : std::memcpy(next, in + 4, length);
+    in += 4 + length;
+    next += length;
+  }
+}
+
 }  // namespace headrace::lake

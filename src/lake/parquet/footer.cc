@@ -48,7 +48,9 @@ absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, arrow::Compre
       if (coded) dictionary_pages[Encoding::PLAIN] = 1;
       std::map<Encoding::type, int32_t> data_pages = {
           {coded ? Encoding::RLE_DICTIONARY : Encoding::PLAIN, chunk.data_pages - chunk.delta_pages},
-          {Encoding::DELTA_BINARY_PACKED, chunk.delta_pages}};
+          {schema.leaves[i].storage == Storage::kBytes ? Encoding::DELTA_LENGTH_BYTE_ARRAY
+                                                       : Encoding::DELTA_BINARY_PACKED,
+           chunk.delta_pages}};
       std::erase_if(data_pages, [](const auto& pages) { return pages.second == 0; });
       parquet::ColumnChunkMetaDataBuilder* column = builder->NextColumnChunk();
       column->SetStatistics(EncodeStatistics(schema.leaves[i], chunk, *column->descr()));

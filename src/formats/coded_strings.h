@@ -1,0 +1,14 @@
+// Undoing a small dictionary of strings, several times quicker than Arrow's reader or its Take does.
+#pragma once
+
+#include <memory>
+
+#include <arrow/result.h>
+#include <arrow/type_fwd.h>
+
+namespace headrace::formats {
+
+// `coded` has 32-bit indexes, which need not be in range, into text or bytes without NULLs.
+arrow::Result<std::shared_ptr<arrow::Array>> LookUpStrings(const arrow::DictionaryArray& coded);
+
+}  // namespace headrace::formats
