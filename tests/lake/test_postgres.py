@@ -7,7 +7,7 @@ import threading
 import pytest
 from loopback import tcp_proxy
 from postgres_catalog import Session, query
-from scenes import counting, numbers, run_lake_test, wait_until
+from scenes import EVERYTHING, counting, numbers, run_lake_test, wait_until
 
 pytestmark = pytest.mark.catalogs("postgres")
 LAKE = ("--lake", "lake")
@@ -66,6 +66,7 @@ def test_a_password_is_never_shown(headrace, postgres):
 @pytest.mark.parametrize("rows", [2, 600])
 def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headrace, postgres, rows):
     left = [-1]
+    stride = 1 if EVERYTHING else 11
 
     def cut_once(data, _):
         left[0] -= 1
@@ -74,7 +75,7 @@ def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headr
     with server_behind(headrace, postgres, cut_once) as server:
         for step in itertools.count():
             # A load after a cut prepares its statements anew, which would only make more steps.
-            for turn, countdown in enumerate([-1, step + 1]):
+            for turn, countdown in enumerate([-1, step * stride + 1]):
                 left[0] = countdown
                 receipt = headrace.load(
                     numbers(headrace, (2 * step + turn) * rows, rows), "--server", server.address
@@ -83,9 +84,28 @@ def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headr
             if left[0] > 0:
                 break
         left[0] = -1
-    assert step > 20
+    assert step * stride > 20
     assert headrace.rows() == counting(2 * (step + 1) * rows)
     assert headrace.run("check", *LAKE).stdout == "ok\n"
+
+
+@pytest.mark.parametrize("lost", ["request", "answer"])
+def test_a_connection_that_is_lost_during_commit_is_settled(headrace, postgres, lost):
+    headrace.load(numbers(headrace, 0, 1))
+    messages = []
+
+    def cut_at_commit(data, _):
+        # After the statement's text come the answer to that, the request to run it, and its answer.
+        if messages or b"COMMIT\0" in data:
+            messages.append(data)
+        return None if len(messages) == (3 if lost == "request" else 4) else data
+
+    with tcp_proxy([postgres.address], cut_at_commit) as address:
+        uri = headrace.catalog.replace(postgres.address, address)
+        receipt = headrace.load(numbers(headrace, 1, 2), "--lake", uri)
+    assert (b"COMMIT" in messages[3]) == (lost == "answer")
+    assert (receipt["snapshot"], receipt["duplicate"]) == (2, False)
+    assert headrace.rows() == counting(3)
 
 
 def test_a_commit_that_loses_its_snapshot_to_another_program_starts_again(headrace, oracle):

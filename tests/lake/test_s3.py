@@ -2,7 +2,6 @@
 
 import collections
 import gzip
-import os
 import random
 import re
 import uuid
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from s3_proxy import s3_proxy
-from scenes import counting, lines, numbers, run_lake_test
+from scenes import EVERYTHING, counting, lines, numbers, run_lake_test
 
 LAKE = ("--lake", "lake")
 
@@ -44,11 +43,10 @@ def write_big_table(headrace):
 
 @pytest.mark.parametrize("in_postgres", [True, False])
 def test_the_lakes_own_tests_pass(postgres, prefix, in_postgres):
-    everything = "HEADRACE_TEST_CATALOG" in os.environ
     chosen = "LakeShared.*:LakePrepared.*:LakeCommit.*" if in_postgres else "LakeShared.*Lapsed*"
     catalog = postgres.new_database() if in_postgres else ""
     run_lake_test(
-        "*" if everything else chosen, HEADRACE_TEST_POSTGRES=catalog, HEADRACE_TEST_S3=f"s3://{prefix}"
+        "*" if EVERYTHING else chosen, HEADRACE_TEST_POSTGRES=catalog, HEADRACE_TEST_S3=f"s3://{prefix}"
     )
 
 
@@ -67,7 +65,9 @@ def test_a_lake_is_loaded_compacted_and_expired(headrace, s3, prefix):
     assert headrace.run("check", *LAKE).stdout == "ok\n"
     assert s3.request("DELETE", f"lake/{key}")
     assert headrace.run("check", *LAKE, code=1).stdout == f"s3://lake/{key} is missing\n"
-    assert f"cannot read s3://lake/{key}" in headrace.fails("scan", "t", *LAKE, "--format", "parquet")
+    assert (
+        f"cannot read s3://lake/{key}" in headrace.run("scan", "t", *LAKE, "--format", "csv", code=1).stderr
+    )
 
 
 @pytest.mark.catalogs("sqlite")
@@ -89,8 +89,9 @@ def test_every_request_may_fail_once(headrace, s3, prefix, fault):
     tries = collections.Counter()
 
     def fail_first_try(method, path, headers):
-        tries[headers["amz-sdk-invocation-id"]] += 1
-        return fault if tries[headers["amz-sdk-invocation-id"]] == 1 else None
+        request = (method, path, headers["Range"])
+        tries[request] += 1
+        return fault if tries[request] == 1 else None
 
     table = write_big_table(headrace)
     assert s3.request("PUT", f"{prefix}-in.csv", b"n\n" + lines(23_000, 50_000).encode())

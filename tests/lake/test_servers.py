@@ -33,8 +33,9 @@ def test_a_label_commits_once_whichever_servers_it_is_sent_to(headrace, oracle, 
     addresses = [headrace.serve().address for _ in range(3)]
     for label, (first, count) in enumerate([(0, 200_000), (200_000, 2)]):
         load = ("load", numbers(headrace, first, count), "--table", "t", "--label", label, "--json")
-        loads = [headrace.start(*load, "--server", address) for address in [*addresses, reach(addresses)]]
+        loads = [headrace.start(*load, "--server", address) for address in addresses]
         receipts = [json.loads(load.communicate()[0]) for load in loads]
+        receipts.append(json.loads(headrace.run(*load, "--server", reach(addresses)).stdout))
         assert sorted(receipt["duplicate"] for receipt in receipts) == [False, True, True, True]
         assert len({receipt["snapshot"] for receipt in receipts}) == 1
     assert headrace.rows() == counting(200_002)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import time
 
+EVERYTHING = "HEADRACE_TEST_CATALOG" in os.environ  # As in `./dev test postgres`.
+
 
 def lines(first, count):
     return "".join(f"{n}\n" for n in range(first, first + count))
