@@ -187,6 +187,7 @@ KEYED = {
 
 @pytest.mark.parametrize("kind", ["kill", "full"])
 @pytest.mark.parametrize("scenario", KEYED)
+@pytest.mark.catalogs("sqlite")
 def test_a_fault_at_any_step_of_a_keyed_table_loses_no_commit_and_doubles_no_key(
     headrace, oracle, kind, scenario
 ):

@@ -4,10 +4,12 @@ import contextlib
 import json
 import signal
 import threading
+import uuid
 
 import pytest
 from loopback import tcp_proxy
 from postgres_catalog import query
+from s3_proxy import s3_proxy
 from scenes import counting, lines, numbers, wait_until
 
 pytestmark = pytest.mark.catalogs("postgres")
@@ -86,3 +88,38 @@ def test_a_frozen_server_that_wakes_after_its_lease_commits_nothing(headrace, sw
     assert (headrace.rows(), files(headrace)) == ([], [])
     headrace.load(numbers(headrace, 0, 600), "--server", frozen.address)
     assert headrace.rows() == counting(600)
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_another_server_finishes_the_publish_of_one_that_dies_or_freezes(headrace, s3, fate):
+    publishing, go_on = threading.Event(), threading.Event()
+
+    def hold_copies(method, path, headers):
+        if headers["x-amz-copy-source"]:
+            publishing.set()
+            go_on.wait()
+
+    def state():
+        status = headrace.run("status", "--label", "b", "--table", "t", *LAKE, "--json")
+        return json.loads(status.stdout)["state"]
+
+    headrace.data = f"s3://lake/{uuid.uuid4().hex}"
+    headrace.run("table", "create", "t", *LAKE, "--columns", "n BIGINT", "--key", "n", "--buckets", 2)
+    headrace.load(numbers(headrace, 0, 2000))
+    with s3_proxy(s3.port, hold_copies) as address:
+        first = headrace.serve("--s3-endpoint", f"http://{address}", "--lease", "1s")
+        upsert = ("load", numbers(headrace, 1000, 2000), "--table", "t", "--label", "b")
+        load = headrace.start(*upsert, "--server", first.address)
+        assert publishing.wait(120)
+        first.send_signal(fate)
+        assert state() == "committed"
+        headrace.serve()
+        wait_until(lambda: state() == "visible")
+        go_on.set()
+        if fate == signal.SIGSTOP:
+            first.send_signal(signal.SIGCONT)
+            assert load.wait() == 0
+            first.terminate()
+            assert first.wait() == 0
+    assert sorted(headrace.rows()) == sorted(counting(3000))
+    assert headrace.run("check", *LAKE).stdout == "ok\n"
