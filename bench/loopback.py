@@ -199,11 +199,20 @@ def s3() -> Iterator[S3]:
         with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out, **launch) as server:
             try:
                 deadline = time.monotonic() + 60
-                for step in (("PUT", "lake"), ("PUT", "lake/ready", b"yes")):
-                    while not running.request(*step):
-                        if server.poll() is not None or time.monotonic() > deadline:
-                            sys.exit(log.read_text())
-                        time.sleep(0.1)
+                # Left to itself, it makes no volume in its first 15 seconds.
+                grow = [
+                    "curl",
+                    "-sf",
+                    "--noproxy",
+                    "*",
+                    f"127.0.0.1:{ports[2]}/vol/grow?collection=lake&count=1",
+                ]
+                while (
+                    not running.request("PUT", "lake") or subprocess.run(grow, capture_output=True).returncode
+                ):
+                    if server.poll() is not None or time.monotonic() > deadline:
+                        sys.exit(log.read_text())
+                    time.sleep(0.1)
                 yield running
             finally:
                 server.kill()

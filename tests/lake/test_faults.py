@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from scenes import EVERYTHING
 
 ROWS = 3000  # In each load of lake_steps.
 
@@ -157,6 +158,7 @@ def test_a_commit_that_a_killed_process_left_in_the_log_is_synced_before_it_is_r
 
 
 @pytest.mark.catalogs("postgres")
+@pytest.mark.skipif(not EVERYTHING, reason="`./dev test postgres` runs it")
 @pytest.mark.parametrize("kind", ["kill", "full"])
 def test_a_fault_at_any_step_in_a_shared_folder_leaves_all_or_nothing(headrace, oracle, kind):
     options = ["--set", "target_file_size=1KB", "--set", "parquet_row_group_size=1500"]

@@ -39,7 +39,7 @@ def fault(headrace, kind, step):
 
 def attempt(headrace, environment, *command, stdin=""):
     return subprocess.run(
-        command,
+        headrace.command(command[1:]) if command[0] == "headrace" else command,
         cwd=headrace.folder,
         env=environment,
         input=stdin,

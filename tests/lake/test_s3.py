@@ -41,9 +41,9 @@ def write_big_table(headrace):
     return table
 
 
-@pytest.mark.parametrize("in_postgres", [True, False])
+@pytest.mark.parametrize("in_postgres", [True] + [False] * EVERYTHING)
 def test_the_lakes_own_tests_pass(postgres, prefix, in_postgres):
-    chosen = "LakeShared.*:LakePrepared.*:LakeCommit.*" if in_postgres else "LakeShared.*Lapsed*"
+    chosen = "LakeShared.ALoad*:LakeShared.ALabel*:LakePrepared.*:*OddNames*"
     catalog = postgres.new_database() if in_postgres else ""
     run_lake_test(
         "*" if EVERYTHING else chosen, HEADRACE_TEST_POSTGRES=catalog, HEADRACE_TEST_S3=f"s3://{prefix}"
@@ -84,7 +84,7 @@ def test_a_wrong_bucket_key_or_endpoint_is_named_and_creates_no_lake(headrace, p
 
 
 @pytest.mark.catalogs("postgres")
-@pytest.mark.parametrize("fault", [503, 500, "cut request", "cut reply"])
+@pytest.mark.parametrize("fault", [503, "cut reply"] + [500, "cut request"] * EVERYTHING)
 def test_every_request_may_fail_once(headrace, s3, prefix, fault):
     tries = collections.Counter()
 
