@@ -2,15 +2,17 @@
 
 import io
 import itertools
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from headrace import _native
-from headrace._errors import NotFoundError, RefusedError, committing
+from headrace._errors import Error, NotFoundError, RefusedError, committing
 from headrace._lake import Lake
 from headrace._resource import Resource
 from headrace._rows import ArrowData, Columns, Rows, batches_of, is_arrow
@@ -124,6 +126,8 @@ class Client(Resource):
         if memory is not None and memory < 32 << 20:
             raise RefusedError("memory counts bytes, and must be at least 32 MiB")
         self._local = None
+        self._lake = None
+        self._unpublished: set[str] = set()
         if lake is None:
             share = None if memory is None else memory // 2
         elif token or tls:
@@ -131,8 +135,8 @@ class Client(Resource):
         else:
             # The two halves are a socket pair apart, so most goes to where Parquet is written.
             share = (memory or 1 << 30) // 8
-            lake = lake if isinstance(lake, Lake) else Lake(lake, create=True)
-            self._local = _native.serve(lake._handle, {"listen": "", "memory": 6 * share})
+            self._lake = lake if isinstance(lake, Lake) else Lake(lake, create=True)
+            self._local = _native.serve(self._lake._handle, {"listen": "", "memory": 6 * share})
         self._for_files = {"memory": share, "retry_for": timeout if lake is None else 0}
         self._native = _native.connect({**options, "memory": share}, self._local)
         self._closing = threading.Lock()
@@ -163,7 +167,7 @@ class Client(Resource):
         mode = choice("merge", merge, ("sync", "async", "off"))
         batches = batches_of(data)
         with committing(spec["label"]):
-            return Receipt(*self._handle.insert(batches, spec, mode))
+            return self._receipt(table, self._handle.insert(batches, spec, mode))
 
     def stream(
         self,
@@ -190,7 +194,7 @@ class Client(Resource):
     def commit_prepared(self, table: str, labels: Sequence[str]) -> list[Receipt]:
         """Commits up to 10,000 prepared loads atomically, in this order. Safe to repeat."""
         with committing(labels[0] if labels else ""):
-            return [Receipt(*fields) for fields in self._handle.commit_prepared(table, labels)]
+            return [self._receipt(table, fields) for fields in self._handle.commit_prepared(table, labels)]
 
     def abort_prepared(self, table: str, label: str) -> None:
         """Succeeds if there is no such load, and fails if it has committed."""
@@ -206,11 +210,23 @@ class Client(Resource):
         with self._closing:
             self._native.close()
             local, self._local = self._local, None
-        if local is not None:
+        if local is not None and self._lake is not None:
             local.stop(timedelta(minutes=1))  # For small loads that were answered before their commit.
+            for table in list(self._unpublished):  # Without a server, nobody else would.
+                try:
+                    self._lake.publish(table)
+                except Error as error:
+                    # The rows have committed, and an exception would say otherwise.
+                    logging.getLogger("headrace").warning("%s is not yet published: %s", table, error)
+
+    def _receipt(self, table: str, fields: tuple[Any, ...]) -> Receipt:
+        receipt = Receipt(*fields)
+        if self._lake is not None and not (receipt.visible and receipt.durable):
+            self._unpublished.add(table)
+        return receipt
 
     def _open(self, columns: object, spec: dict[str, Any]) -> Stream:
-        return Stream(self._handle.open(columns, spec), spec["label"], self)
+        return Stream(self._handle.open(columns, spec), spec["label"], partial(self._receipt, spec["table"]))
 
     def _describe(self, table: str) -> Rows:
         columns = self._handle.describe(table)
@@ -229,7 +245,9 @@ def _plan_load(data: Data, table: str, options: Mapping[str, Any]) -> Callable[[
 
         def load_files(client: Client) -> Receipt:
             with committing(spec["label"]), files.reading() as rejected:
-                return Receipt(*client._handle.load_files(files.entries | client._for_files, spec, rejected))
+                return client._receipt(
+                    table, client._handle.load_files(files.entries | client._for_files, spec, rejected)
+                )
 
         return load_files
 

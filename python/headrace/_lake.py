@@ -184,6 +184,10 @@ class Lake(OfProcess):
     def count(self, table: str, *, snapshot: int | None = None, where: str | None = None) -> int:
         return self._handle.count({"table": table, "snapshot": snapshot, "where": where})
 
+    def publish(self, table: str | None = None) -> None:
+        """Makes visible what has committed to a table with a primary key, or to all of them."""
+        self._handle.publish({"table": table})
+
     def flush(self, table: str, *, memory: int | None = None, threads: int | None = None) -> RewriteResult:
         """Moves the rows of small loads from the catalog to files."""
         return RewriteResult(*self._handle.rewrite({"table": table, "memory": memory, "threads": threads}))

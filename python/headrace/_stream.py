@@ -1,11 +1,11 @@
 """A load that is fed piece by piece."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from headrace import _native
 from headrace._errors import Error, FailedError, RefusedError, committing
@@ -24,9 +24,11 @@ class Stream:
     receipt: Receipt | None  # Once it has been committed or prepared.
     duplicate: bool  # The label had been used. Appends are then dropped, so the source need not be read.
 
-    def __init__(self, native: _native.Stream, label: str, client: object) -> None:
+    def __init__(
+        self, native: _native.Stream, label: str, make_receipt: Callable[[tuple[Any, ...]], Receipt]
+    ) -> None:
         self._native = native
-        self._client = client  # Keeps it open.
+        self._make_receipt = make_receipt  # Also keeps the client open.
         self._lock = threading.Lock()
         self._producers = 0
         self._ended = False
@@ -88,7 +90,7 @@ class Stream:
         with self._failing(), committing(self.label):
             if self._producers:
                 raise RefusedError("a producer is still open, and may have more to append; close it first")
-            self.receipt = Receipt(*self._native.finish(keep_for))
+            self.receipt = self._make_receipt(self._native.finish(keep_for))
         return self.receipt
 
 

@@ -130,6 +130,10 @@ void BindLake(nb::module_& module) {
            })
       .def("tables",
            [](const LakeHandle& self) { return ToPython(Run([&] { return self.lake->ListTables(); })); })
+      .def("publish",
+           [](const LakeHandle& self, const nb::dict& given) {
+             Run([&, table = Get<std::string>(given, "table")] { return self.lake->Publish(table); });
+           })
       .def("describe", DescribeTable)
       .def("scan", ScanTable)
       .def("count", CountRows)

@@ -112,6 +112,15 @@ def test_types_and_new_columns(spark, target):
     assert target.read().to_pylist() == [dict.fromkeys(row) | {"id": 0}, *[row] * 4]
 
 
+def test_later_partitions_win_in_a_keyed_table(spark, target):
+    target.lake.create_table("t", "id BIGINT, n BIGINT", key="id", buckets=2)
+    frame = spark.range(0, 40, 1, 4).selectExpr("id % 10 AS id", "id AS n")
+    target.write(frame)
+    assert sorted(target.read()["n"].to_pylist()) == list(range(30, 40))
+    target.write(frame.filter("n < 3"), "overwrite")
+    assert sorted(target.ids()) == [0, 1, 2]
+
+
 def test_a_wrong_option_fails_before_any_task(spark, target):
     with pytest.raises(PySparkException, match="no option 'lable'"):
         target.write(spark.range(1), lable="x")
