@@ -58,13 +58,19 @@ Sample LoadThroughServer(const ArrowWork& work, const AdbcOptions& options) {
 }
 
 void CompareWithDirect() {
-  const ArrowWork small = ArrowWork::Generate(kSmallRows, 1);
-  const ArrowWork large = ArrowWork::Generate(kLargeRows, 1);
+  const ArrowWork large = ArrowWork::Generate(kLargeRows, 1, 25 * kLargeRows);
+  // The same rows, since what DuckDB's compression costs depends on them.
+  ArrowWork small = large;
+  small.chunks.clear();
+  for (const auto& batch : large.chunks) {
+    for (int64_t row = 0; row < kLargeRows; row += kSmallRows)
+      small.chunks.push_back(batch->Slice(row, kSmallRows));
+  }
   const auto run = [](auto load, const ArrowWork& work) {
     return [load, &work] { return IntoNewFile(work, std::bind_front(load, std::cref(work))); };
   };
   Compare("adbc_vs_direct", large.bytes,
-          {{"Headrace", run(LoadThroughServer, large)},
+          {{"Headrace, 2,048 rows a batch", run(LoadThroughServer, small)},
            {"ADBC ingest, 2,048 rows a batch", run(IngestDirectly, small)},
            {"ADBC ingest, 122,880 rows a batch", run(IngestDirectly, large)}});
 }

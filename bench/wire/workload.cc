@@ -59,7 +59,7 @@ double CpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
 
 }  // namespace
 
-ArrowWork ArrowWork::Generate(int64_t rows_per_chunk, int passes) {
+ArrowWork ArrowWork::Generate(int64_t rows_per_chunk, int passes, int64_t rows) {
   ArrowWork work;
   work.schema = arrow::schema({{"id", arrow::int64()},
                                {"customer", arrow::int64()},
@@ -69,11 +69,11 @@ ArrowWork ArrowWork::Generate(int64_t rows_per_chunk, int passes) {
                                {"status", arrow::utf8()},
                                {"note", arrow::utf8()}});
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
-  for (int64_t first = 0; first < kRows; first += rows_per_chunk) {
+  for (int64_t first = 0; first < rows; first += rows_per_chunk) {
     work.chunks.push_back(Orders(work.schema, first, rows_per_chunk, random));
     work.bytes += passes * arrow::util::TotalBufferSize(*work.chunks.back());
   }
-  work.rows = passes * kRows;
+  work.rows = passes * rows;
   Repeat(work.chunks, passes);
   return work;
 }

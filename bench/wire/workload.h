@@ -19,7 +19,7 @@ inline constexpr int64_t kRows = 51 * kLargeRows;
 
 struct ArrowWork {
   // Seeded orders of seven columns, in batches of `rows_per_chunk` that each own their buffers.
-  static ArrowWork Generate(int64_t rows_per_chunk, int passes);
+  static ArrowWork Generate(int64_t rows_per_chunk, int passes, int64_t rows = kRows);
 
   std::shared_ptr<arrow::Schema> schema;
   arrow::RecordBatchVector chunks;  // Each comes once per pass.

@@ -17,10 +17,11 @@
 namespace headrace::adbc {
 namespace {
 
-// Rows are held until there are this many bytes for one statement, if the budget allows.
-constexpr int64_t kStatementBytes = int64_t{32} << 20;
-// The most that is converted at once, and so what a driver copies at once.
-constexpr int64_t kPieceBytes = int64_t{1} << 20;
+// The first chunks are held as they came, so that Commit can still leave a merged load out.
+constexpr size_t kMaxHeldBytes = size_t{12} << 20;
+// The most that is converted at once, and that one statement takes if the budget allows.
+constexpr int64_t kPieceBytes = int64_t{2} << 20;
+constexpr int64_t kStatementBytes = int64_t{16} << 20;
 constexpr int64_t kMaxRowBytes = int64_t{256} << 20;
 // Arrow's objects for one column of one chunk. They outweigh the values of a small one.
 constexpr size_t kColumnOverheadBytes = 512;
@@ -124,17 +125,23 @@ class AdbcInsert final : public Insert {
       bytes += chunk.size() + kColumnOverheadBytes * decoder_.schema()->num_fields();
       held_.push_back(std::move(chunk));
     }
-    held_bytes_ += static_cast<int64_t>(bytes);
-    if (held_bytes_ < kStatementBytes && context_.budget != nullptr) {
-      if (absl::StatusOr<Reservation> room = context_.budget->TryReserve(bytes, nullptr); room.ok()) {
-        reservations_.push_back(*std::move(room));
-        return absl::OkStatus();
-      }
-    }
-    return WriteHeld();
+    held_bytes_ += bytes;
+    if (rows_passed_ == 0 && held_bytes_ <= kMaxHeldBytes && Reserve(bytes)) return absl::OkStatus();
+    const size_t pinned = held_bytes_;
+    HEADRACE_RETURN_IF_ERROR(ConvertHeld());
+    // Pieces that wait for the next batch keep their chunks.
+    return Reserve(pinned) ? absl::OkStatus() : Send();
   }
 
-  absl::Status WriteHeld() {
+  // Until the next statement has been sent.
+  bool Reserve(size_t bytes) {
+    if (context_.budget == nullptr) return false;
+    absl::StatusOr<Reservation> room = context_.budget->TryReserve(bytes, nullptr);
+    if (room.ok()) reservations_.push_back(*std::move(room));
+    return room.ok();
+  }
+
+  absl::Status ConvertHeld() {
     HEADRACE_ASSIGN_OR_RETURN(const arrow::RecordBatchVector batches, DecodeTogether(decoder_, held_));
     for (const auto& batch : batches) {
       for (int64_t offset = 0; offset < batch->num_rows();) {
@@ -150,9 +157,7 @@ class AdbcInsert final : public Insert {
         offset += static_cast<int64_t>(count);
       }
     }
-    HEADRACE_RETURN_IF_ERROR(Send());
     held_.clear();
-    reservations_.clear();
     held_bytes_ = 0;
     return absl::OkStatus();
   }
@@ -173,21 +178,20 @@ class AdbcInsert final : public Insert {
     pieces_.push_back(std::move(piece));
     piece_bytes_ += weight;
     rows_passed_ += count;
-    // Converted rows are outside the budget, so there are never many more than were held.
-    return piece_bytes_ > std::max(2 * std::min(held_bytes_, kStatementBytes), kPieceBytes)
-               ? Send()
-               : absl::OkStatus();
+    pending_rows_ += count;
+    return piece_bytes_ < kStatementBytes && Reserve(weight) ? absl::OkStatus() : Send();
   }
 
   absl::Status Send() {
+    const std::vector<Reservation> reserved = std::exchange(reservations_, {});
     if (pieces_.empty()) return absl::OkStatus();
     if (context_.stop.stop_requested()) return absl::CancelledError("the load was stopped");
     const absl::Status status = store_->dialect().Append(*db_, plan_->table(), std::exchange(pieces_, {}));
-    const uint64_t first = std::exchange(rows_sent_, rows_passed_) + 1;
+    const uint64_t first = rows_passed_ - std::exchange(pending_rows_, 0) + 1;
     piece_bytes_ = 0;
     if (!absl::IsInvalidArgument(status)) return status;
-    return Annotate(status, first == rows_sent_ ? absl::StrCat("row ", first)
-                                                : absl::StrCat("in rows ", first, " to ", rows_sent_));
+    return Annotate(status, first == rows_passed_ ? absl::StrCat("row ", first)
+                                                  : absl::StrCat("in rows ", first, " to ", rows_passed_));
   }
 
   // Reads what is stored under the loads' labels and positions, and so decides which of them to leave out.
@@ -222,7 +226,8 @@ class AdbcInsert final : public Insert {
       admitted.push_back(&load);
       if (load.position) moved[load.position->name] = load.position->value;
     }
-    HEADRACE_RETURN_IF_ERROR(WriteHeld());
+    HEADRACE_RETURN_IF_ERROR(ConvertHeld());
+    HEADRACE_RETURN_IF_ERROR(Send());
     if (rows_passed_ != loads.back().first_row + loads.back().receipt.rows) {
       return absl::InternalError("the loads of a commit do not add up to the rows that were written");
     }
@@ -270,11 +275,11 @@ class AdbcInsert final : public Insert {
 
   std::vector<Chunk> held_;
   std::vector<Reservation> reservations_;
-  int64_t held_bytes_ = 0;
+  size_t held_bytes_ = 0;
   arrow::RecordBatchVector pieces_;  // Converted, for the next statement.
   int64_t piece_bytes_ = 0;
-  uint64_t rows_passed_ = 0;  // Converted or left out.
-  uint64_t rows_sent_ = 0;
+  uint64_t pending_rows_ = 0;
+  uint64_t rows_passed_ = 0;        // Converted or left out.
   std::vector<uint64_t> left_out_;  // The first row and the end of each load that is left out.
   std::map<std::string, std::string> stored_positions_;
 };

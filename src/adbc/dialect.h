@@ -45,6 +45,7 @@ class Dialect {
     bool one_writer = false;
     // The driver ingests whole rows, so a load that leaves a column to its default is staged.
     bool whole_rows = false;
+    bool has_zone_maps = false;  // It needs no index to find the oldest rows.
     std::string_view lock_rows;  // Ends a query for rows that the transaction will update.
   };
 

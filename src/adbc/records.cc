@@ -52,10 +52,11 @@ Records::Records(const Dialect& dialect)
 
 absl::Status Records::CreateTables(Connection& db) const {
   // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
-  const auto create = [&](const TableName& name, std::string_view columns) -> absl::Status {
+  const auto create = [&](const TableName& name, std::string_view columns, const std::string& index = "") -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(Table table, dialect_.Describe(db, name));
     if (!table.columns.empty()) return absl::OkStatus();
     const absl::Status created = db.Run(absl::StrCat("CREATE TABLE ", name.sql, " (", columns, ")"));
+    if (created.ok() && !index.empty()) return db.Run(index);
     // Another server may have been quicker.
     HEADRACE_ASSIGN_OR_RETURN(table, dialect_.Describe(db, name));
     return table.columns.empty() ? Annotate(created, "creating " + name.table) : absl::OkStatus();
@@ -64,7 +65,8 @@ absl::Status Records::CreateTables(Connection& db) const {
       labels_,
       "label TEXT NOT NULL, table_key TEXT NOT NULL, table_name TEXT NOT NULL, fingerprint TEXT NOT NULL, "
       "row_count BIGINT NOT NULL, byte_count BIGINT NOT NULL, committed_at BIGINT NOT NULL, "
-      "PRIMARY KEY (label, table_key)"));
+      "PRIMARY KEY (label, table_key)",
+      dialect_.traits.has_zone_maps ? "" : "CREATE INDEX headrace_sink_label_age ON headrace_sink_label (committed_at)"));
   return create(
       positions_,
       "table_key TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (table_key, name)");

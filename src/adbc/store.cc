@@ -95,7 +95,7 @@ absl::Status Store::Read(const Work& work) {
 void Store::ExpireLabelsIfDue(Connection& db) {
   const absl::Time now = absl::Now();
   int64_t due = next_expiry_;
-  const int64_t next = absl::ToUnixSeconds(now + std::min(label_retention_, absl::Hours(1)));
+  const int64_t next = absl::ToUnixSeconds(now + std::min(label_retention_, absl::Minutes(1)));
   if (absl::ToUnixSeconds(now) < due || !next_expiry_.compare_exchange_strong(due, next)) return;
   records_->Expire(db, now - label_retention_).IgnoreError();  // They only stay longer.
 }

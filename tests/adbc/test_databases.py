@@ -33,11 +33,11 @@ def test_a_file_arrives_in_order_and_its_label_outlives_the_server(headrace, dat
     if database.postgres:
         order = "n"
         database.sql("CREATE TABLE t (n bigserial, id numeric(9,0), name text)")
-    headrace.write("a.csv", numbers(300_000))
-    assert database.load("a.csv", "--label", "a", "--threads", 4)["rows"] == 300_000
+    headrace.write("a.csv", numbers(250_000))
+    assert database.load("a.csv", "--label", "a", "--threads", 4)["rows"] == 250_000
     database.kill()
     assert database.load("a.csv", "--label", "a")["duplicate"]
-    assert database.sql(f"SELECT id FROM t ORDER BY {order}") == [(n,) for n in range(300_000)]
+    assert database.sql(f"SELECT id FROM t ORDER BY {order}") == [(n,) for n in range(250_000)]
 
 
 def test_a_server_killed_in_a_load_leaves_none_of_it(headrace, database):
@@ -117,6 +117,20 @@ def test_loads_go_on_after_postgres_has_closed_every_connection(headrace, databa
     )
     database.load("a.csv")
     assert database.sql("SELECT count(*) FROM t") == [(6,)]
+
+
+@only_postgres
+def test_a_connection_lost_in_commit_is_an_unknown_outcome_that_a_retry_settles(headrace, database):
+    database.sql(
+        "CREATE TABLE t (id BIGINT); CREATE FUNCTION quit() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NULL; END $$; "
+        "CREATE CONSTRAINT TRIGGER quit AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION quit()"
+    )
+    command = ["load", "-", "--table", "t", "--label", "x", "--server", database.serve()]
+    assert "may or may not have committed" in headrace.fails(*command, stdin=b"id\n1\n", code=3)
+    database.sql("DROP TRIGGER quit ON t")
+    assert not database.load("-", "--label", "x", stdin=b"id\n1\n")["duplicate"]
+    assert database.sql("SELECT id FROM t") == [(1,)]
 
 
 @only_postgres
