@@ -40,7 +40,8 @@ bool IsLoadedAsText(std::string_view declared) {
 class DuckDb final : public Dialect {
  public:
   explicit DuckDb(std::string catalog)
-      : Dialect({.classify = ClassifyDuckDb, .whole_rows = true, .has_zone_maps = true}), catalog_(std::move(catalog)) {}
+      : Dialect({.classify = ClassifyDuckDb, .whole_rows = true, .has_zone_maps = true}),
+        catalog_(std::move(catalog)) {}
 
   absl::Status SetUp(Connection&, absl::Duration) const override { return absl::OkStatus(); }
 

@@ -52,7 +52,8 @@ Records::Records(const Dialect& dialect)
 
 absl::Status Records::CreateTables(Connection& db) const {
   // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
-  const auto create = [&](const TableName& name, std::string_view columns, const std::string& index = "") -> absl::Status {
+  const auto create = [&](const TableName& name, std::string_view columns,
+                          const std::string& index = "") -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(Table table, dialect_.Describe(db, name));
     if (!table.columns.empty()) return absl::OkStatus();
     const absl::Status created = db.Run(absl::StrCat("CREATE TABLE ", name.sql, " (", columns, ")"));
@@ -66,7 +67,9 @@ absl::Status Records::CreateTables(Connection& db) const {
       "label TEXT NOT NULL, table_key TEXT NOT NULL, table_name TEXT NOT NULL, fingerprint TEXT NOT NULL, "
       "row_count BIGINT NOT NULL, byte_count BIGINT NOT NULL, committed_at BIGINT NOT NULL, "
       "PRIMARY KEY (label, table_key)",
-      dialect_.traits.has_zone_maps ? "" : "CREATE INDEX headrace_sink_label_age ON headrace_sink_label (committed_at)"));
+      dialect_.traits.has_zone_maps
+          ? ""
+          : "CREATE INDEX headrace_sink_label_age ON headrace_sink_label (committed_at)"));
   return create(
       positions_,
       "table_key TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (table_key, name)");

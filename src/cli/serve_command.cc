@@ -64,7 +64,9 @@ std::vector<Metric> PublishMetrics(const std::shared_ptr<Lake>& lake) {
 absl::Status Serve(const ServeArguments& arguments) {
   const bool to_lake = !arguments.lake.location.empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
-  if (!to_lake && arguments.upkeep.retain) return WrongCall("--retain needs --lake");
+  if (!to_lake && (arguments.upkeep.retain || !arguments.lake.data.empty())) {
+    return WrongCall("--retain and --data need --lake");
+  }
   // To the library, an empty address means not to listen at all.
   if (arguments.listen.empty()) return WrongCall("--listen: \"\" is not HOST:PORT");
   ServerOptions options{.listen = arguments.listen, .log = {.callback = Log}};
