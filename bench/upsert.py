@@ -99,7 +99,8 @@ def run_headrace(name: str, lake: Path, rows: int, loads: int) -> Result:
         result = drive(address, rows, WRITERS, 0, loads)
         memory = peak_memory(process)
     compactions = output("headrace", "snapshots", "--lake", lake, "--limit", "100000").count("rewrite_delete")
-    report(name, result, f"{memory}  {compactions} compactions")
+    shown = output("headrace", "table", "show", "sales", "--lake", lake).split()
+    report(name, result, f"{memory}  {compactions} compactions left {shown[shown.index('files') + 1]} files")
     check_count(name, output("headrace", "scan", "sales", "--lake", lake, "--count"), rows, loads)
     shutil.rmtree(lake)
     return result

@@ -109,7 +109,8 @@ absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl
                         absl::ToDoubleSeconds(time)));
   }
   if (!receipt.visible)
-    Say("readers do not see it yet; `headrace status --label " + Printable(receipt.label) + "` tells when");
+    Say("readers do not see it yet; to follow it with `headrace status`, its label is " +
+        Quoted(receipt.label, 256));
   return absl::OkStatus();
 }
 

@@ -28,8 +28,8 @@ inline bool IsOperationColumn(std::string_view name) {
 
 // Whether this value of that column means a delete. Unset if it means nothing.
 inline std::optional<bool> IsDeleteOperation(std::string_view text) {
-  if (text == "0" || absl::EqualsIgnoreCase(text, "upsert")) return false;
-  if (text == "1" || absl::EqualsIgnoreCase(text, "delete")) return true;
+  if (text == "0" || absl::EqualsIgnoreCase(text, "upsert") || text == "false") return false;
+  if (text == "1" || absl::EqualsIgnoreCase(text, "delete") || text == "true") return true;
   return std::nullopt;
 }
 

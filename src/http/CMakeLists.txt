@@ -19,6 +19,7 @@ headrace_library(http
     shape.cc
     stream_load.cc
     tables.cc
+    time_zone.cc
     transact.cc
     transactions.cc
     typed_file.cc

@@ -1,8 +1,6 @@
 #include "http/load_options.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 #include <initializer_list>
 #include <utility>
 
@@ -17,6 +15,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/keyed_table.h"
+#include "http/time_zone.h"
 
 namespace headrace::http {
 namespace {
@@ -202,39 +201,9 @@ absl::Status CheckJsonLayout(Value value, Draft&) {
   return ReadFlag(value, flag);
 }
 
-// Abseil would open any path, and remember every name that it was ever asked for.
-std::optional<absl::TimeZone> FindZone(Value name) {
-  if (absl::EqualsIgnoreCase(name, "UTC")) return absl::UTCTimeZone();
-  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/_+-", c); };
-  if (name.starts_with('/') || absl::StrContains(name, "//") || !std::ranges::all_of(name, plain))
-    return std::nullopt;
-  const char* const set = std::getenv("TZDIR");
-  const std::filesystem::path folder = set != nullptr && *set != '\0' ? set : "/usr/share/zoneinfo";
-  std::error_code missing;
-  absl::TimeZone zone;
-  if (std::filesystem::is_regular_file(folder / name, missing) && absl::LoadTimeZone(name, &zone))
-    return zone;
-  return std::nullopt;
-}
-
 absl::Status ReadZone(Value value, Draft& draft) {
-  int hours = 0;
-  int minutes = 0;
-  const auto digits = [&](size_t at) {
-    return absl::ascii_isdigit(value[at]) && absl::ascii_isdigit(value[at + 1]);
-  };
-  if (value.size() == 6 && (value[0] == '+' || value[0] == '-') && digits(1) && value[3] == ':' &&
-      digits(4) && absl::SimpleAtoi(value.substr(1, 2), &hours) &&
-      absl::SimpleAtoi(value.substr(4), &minutes) && hours <= 14 && minutes < 60 && minutes % 15 == 0) {
-    draft.zone = absl::FixedTimeZone((value[0] == '-' ? -60 : 60) * (hours * 60 + minutes));
-    return absl::OkStatus();
-  }
-  if (const std::optional<absl::TimeZone> zone = FindZone(value)) {
-    draft.zone = *zone;
-    return absl::OkStatus();
-  }
-  return RefusedError(Quoted(value) +
-                      " is neither a zone such as Europe/Berlin nor an offset such as +08:00");
+  HEADRACE_ASSIGN_OR_RETURN(draft.zone, ParseZone(value));
+  return absl::OkStatus();
 }
 
 absl::Status ReadGroupCommit(Value value, Draft& draft) {

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scenes import wait_until
 
 LAKE = ("--lake", "lake")
 
@@ -25,30 +27,6 @@ def contents(headrace):
     return sorted((int(key), value) for key, value in headrace.rows())
 
 
-def fault(headrace, kind, step):
-    """The environment in which a process meets that fault."""
-    library = Path(shutil.which("lake_steps")).parent / "libdisk_faults.so"
-    folder = (headrace.folder / "lake").resolve()
-    return os.environ | {
-        "LD_PRELOAD": library,
-        "FAULT_FOLDER": folder,
-        "FAULT_KIND": kind,
-        "FAULT_STEP": str(step),
-    }
-
-
-def attempt(headrace, environment, *command, stdin=""):
-    return subprocess.run(
-        headrace.command(command[1:]) if command[0] == "headrace" else command,
-        cwd=headrace.folder,
-        env=environment,
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-
-
 def test_every_format_upserts_and_deletes(headrace, where, read_lake):
     create(headrace, "--buckets", "3", columns="id BIGINT, op VARCHAR NOT NULL")
     receipt = headrace.load(
@@ -56,7 +34,7 @@ def test_every_format_upserts_and_deletes(headrace, where, read_lake):
     )
     assert (receipt["visible"], receipt["snapshot"]) == (True, 2)
     headrace.load(headrace.write("b.csv", "__op,id,op\nupsert,1,csv\n1,2,\n,9,csv\n"), *where)
-    headrace.load(headrace.write("c.jsonl", '{"id": 3, "op": "json"}\n{"id": 4, "__op": 1}\n'), *where)
+    headrace.load(headrace.write("c.jsonl", '{"id": 3, "op": "json"}\n{"id": 4, "__op": true}\n'), *where)
     headrace.load(headrace.write("d.csv", "id,__op\n5,delete\n"), *where)
     rows = pa.table({"id": [6, 7], "op": ["parquet", None], "__OP": pa.array([0, 1], pa.int8())})
     pq.write_table(rows, headrace.folder / "e.parquet")
@@ -110,6 +88,26 @@ def csv_of(changes):
     return "id,v,__op\n" + "".join(f"{key},{value},{op}\n" for key, value, op in changes)
 
 
+@pytest.mark.catalogs("postgres")
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_another_server_publishes_for_one_that_dies_or_freezes(headrace, oracle, fate):
+    create(headrace, "--buckets", "2")
+    first, second = (headrace.serve("--lease", "1s") for _ in range(2))
+    headrace.write("a.csv", csv_of((i, 1, 0) for i in range(300_000)))
+    assert not headrace.load("a.csv", "--server", first.address, "--visible-timeout", "0", "--label", "a")[
+        "visible"
+    ]
+    first.send_signal(fate)
+    status = ("status", "--label", "a", "--table", "t", "--server", second.address)
+    wait_until(lambda: headrace.run(*status).stdout.startswith("visible"))
+    headrace.load(headrace.write("b.csv", csv_of([(1, 2, 0), (2, 0, 1)])), "--server", second.address)
+    first.send_signal(signal.SIGCONT)
+    awake = first if fate == signal.SIGSTOP else second
+    headrace.load(headrace.write("c.csv", csv_of([(3, 3, 0)])), "--server", awake.address)
+    totals = oracle.query("SELECT count(*) AS n, count(DISTINCT id) AS keys, sum(v)::BIGINT AS v FROM rows")
+    assert totals.to_pylist() == [{"n": 299_999, "keys": 299_999, "v": 300_002}]
+
+
 class CrashingLake:
     """Each command is a process that may be killed at a random step. Each writer has keys of its own."""
 
@@ -120,8 +118,21 @@ class CrashingLake:
 
     def run(self, rng, *arguments, stdin=""):
         while True:
-            environment = fault(self.headrace, "kill", rng.randrange(1, 80))
-            result = attempt(self.headrace, environment, "headrace", *arguments, *LAKE, stdin=stdin)
+            fault = {
+                "LD_PRELOAD": Path(shutil.which("lake_steps")).parent / "libdisk_faults.so",
+                "FAULT_FOLDER": (self.headrace.folder / "lake").resolve(),
+                "FAULT_KIND": "kill",
+                "FAULT_STEP": str(rng.randrange(1, 80)),
+            }
+            result = subprocess.run(
+                self.headrace.command([*arguments, *LAKE]),
+                cwd=self.headrace.folder,
+                env=os.environ | fault,
+                input=stdin,
+                capture_output=True,
+                text=True,
+                timeout=120,
+            )
             if result.returncode != -9:
                 assert result.returncode == 0 or "kept changing" in result.stderr, result.stderr
                 return result.stdout

@@ -221,3 +221,20 @@ def test_a_very_wide_table_loads_in_little_memory(headrace):
     rows = [[str(row + column) for column in range(3000)] for row in range(300)]
     headrace.load(headrace.write("wide.csv", "\n".join(map(",".join, [names, *rows]))), "--memory", "64MB")
     assert headrace.rows() == rows
+
+
+def test_every_type_passes_through_a_publish_and_can_be_part_of_a_key(headrace, oracle):
+    rng = random.Random(1)
+    columns = [pa.array([value(k, rng, 0.2 * pa.types.is_nested(k)) for _ in range(900)], k) for k in KINDS]
+    names = [f"c{i}" for i in range(len(KINDS))]
+    table = pa.table([*columns, pa.array(range(900)), pa.array(["x" * 10_000] * 900)], [*names, "n", "pad"])
+    load(headrace, table[:1])
+    shown = headrace.run("table", "show", "t", "--lake", "lake").stdout.split("\n\n")[1].splitlines()[2:]
+    key = [name for name, kind in zip(names, KINDS, strict=True) if not pa.types.is_nested(kind)]
+    headrace.run("table", "drop", "t", "--lake", "lake")
+    layout = ("--columns", ", ".join(shown), "--key", ",".join([*reversed(key), "n"]), "--buckets", "2")
+    headrace.run("table", "create", "t", "--lake", "lake", *layout)
+    for rows in (table, table[100:150], table[:700]):  # Through staged files, and through the catalog.
+        load(headrace, rows)
+    assert oracle.query("FROM rows ORDER BY n").cast(table.schema).equals(table)
+    assert oracle.problems() == []

@@ -159,7 +159,7 @@ absl::Status Indexer::Search(const LiveFile& file, std::span<const Probe> probes
   std::shared_ptr<std::string> bytes = cache.Find<std::string>(key);
   if (!bytes) {
     bytes = std::make_shared<std::string>();
-    HEADRACE_RETURN_IF_ERROR(BuildIndex(*this, file.listed, [&](std::string_view more) {
+    HEADRACE_RETURN_IF_ERROR(BuildIndex(*this, file.WithAllDeletes(), [&](std::string_view more) {
                                bytes->append(more);
                                return absl::OkStatus();
                              }).status());

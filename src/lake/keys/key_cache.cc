@@ -3,7 +3,8 @@
 namespace headrace::lake {
 namespace {
 
-constexpr size_t kCacheItemBytes = 256;  // Its entries in the list and the map, and its owner.
+constexpr size_t kCacheItemBytes = 256;      // Its entries in the list and the map, and its owner.
+constexpr uint64_t kBlocksForEachKept = 16;  // Once the cache is full.
 
 }  // namespace
 
@@ -22,8 +23,12 @@ std::shared_ptr<void> KeyCache::FindAny(const Key& key) {
 
 void KeyCache::Keep(const Key& key, std::shared_ptr<void> value, size_t bytes) {
   const std::lock_guard lock(mutex_);
-  Drop(key);
   bytes += kCacheItemBytes;
+  // A publish goes through an index from end to end. If each block pushed out the oldest, none would last
+  // until the next.
+  const bool full = blocks_.bytes + others_.bytes + bytes > capacity_;
+  if (std::get<Kind>(key) == Kind::kBlock && full && ++blocks_offered_ % kBlocksForEachKept != 0) return;
+  Drop(key);
   if (bytes > capacity_) return;
   Shelf& shelf = ShelfOf(key);
   shelf.items.push_front({key, std::move(value), bytes});

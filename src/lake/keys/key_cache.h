@@ -58,6 +58,7 @@ class KeyCache {
   mutable std::mutex mutex_;
   Shelf blocks_ ABSL_GUARDED_BY(mutex_);
   Shelf others_ ABSL_GUARDED_BY(mutex_);
+  uint64_t blocks_offered_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<Key, std::list<Item>::iterator> places_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -58,6 +58,12 @@ KeyCache::Key LiveFile::DeletesKey() const {
   return {KeyCache::Kind::kDeletes, listed.deletes.file_id, listed.deletes.count, 0};
 }
 
+ListedFile LiveFile::WithAllDeletes() const {
+  ListedFile file = listed;
+  for (const uint32_t position : inlined_deletes) file.deletes.inlined.push_back(position);
+  return file;
+}
+
 absl::StatusOr<std::shared_ptr<const Positions>> LiveFile::FiledDeletes(KeyCache& cache,
                                                                         int64_t snapshot) const {
   if (listed.deletes.path.empty()) return std::make_shared<const Positions>();

@@ -22,6 +22,7 @@ struct LiveFile {
   // The positions in its delete file. Inlined deletes are never among them.
   absl::StatusOr<std::shared_ptr<const Positions>> FiledDeletes(KeyCache& cache, int64_t snapshot) const;
   KeyCache::Key DeletesKey() const;
+  ListedFile WithAllDeletes() const;
 
   ListedFile listed;  // Located, and without its inlined deletes.
   Positions inlined_deletes;

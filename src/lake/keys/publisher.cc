@@ -25,7 +25,7 @@ absl::Status StoreMissingIndex(Store& store, KeyCache& cache, const KeyState& st
   Staging staging(store);
   const Indexer indexer = {store, cache, table, staging, state.snapshot, SortLimits::For(memory_bytes, 0),
                            stop};
-  HEADRACE_ASSIGN_OR_RETURN(const DataFile index, indexer.Write(file.listed));
+  HEADRACE_ASSIGN_OR_RETURN(const DataFile index, indexer.Write(file.WithAllDeletes()));
   return CommitStaged(store, table.folder, staging, [&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const auto indexes, ListIndexes(db, table.id));
     if (indexes.contains(file.listed.id)) return Overtaken();
