@@ -22,6 +22,8 @@ namespace {
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(5);
 constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
 constexpr absl::Duration kListPatience = absl::Seconds(5);
+// How long a client with streams keeps to the address that it has lost.
+constexpr absl::Duration kLoyalty = absl::Seconds(1);
 
 }  // namespace
 
@@ -175,9 +177,11 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
   if (was_ready) {
     wire::Log(options_.log, LogLevel::kInfo, "lost a connection to the server: " + MessageOf(cause));
     owner_.OnLinkLost(index);
+    last_lost_ = wire::SteadyNow();
   }
 
-  if (!std::exchange(slot.turned_down, false) && !was_ready && !AnyIs(Slot::State::kReady)) {
+  const bool loyal = routes_.size() > 1 && owner_.HasStreams() && wire::SteadyNow() - last_lost_ < kLoyalty;
+  if (!std::exchange(slot.turned_down, false) && !was_ready && !loyal && !AnyIs(Slot::State::kReady)) {
     choice_.OnFailure(slot.route);
     if (!choice_.tried_all()) slot.backoff = absl::ZeroDuration();
   }
@@ -185,8 +189,8 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
   const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
   const bool alone =
       !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);
-  // A handshake that fails is no reason to end loads that other connections are carrying.
-  const bool fatal = !passing && (was_ready || !AnyIs(Slot::State::kReady));
+  // A handshake that fails is no reason to end loads that other connections, or other servers, can carry.
+  const bool fatal = !passing && (was_ready || (!AnyIs(Slot::State::kReady) && choice_.tried_all()));
   if (fatal || (!ever_ready_ && alone && choice_.tried_all())) GiveUp(cause);
 
   LoopOf(index).PostAfter(
@@ -195,6 +199,7 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
 }
 
 void LinkPool::GiveUp(const absl::Status& cause) {
+  choice_.StartOver();
   down_since_ = absl::InfiniteFuture();
   const std::string server = options_.connector    ? "the server"
                              : routes_.size() == 1 ? "the server at " + routes_[0].address.ToString()

@@ -98,6 +98,7 @@ class LinkPool {
   absl::Time next_heartbeat_ = absl::InfinitePast();
   // Since when the server is needed and no connection is ready.
   absl::Time down_since_ = absl::InfiniteFuture();
+  absl::Time last_lost_ = absl::InfinitePast();
   absl::Status last_error_;
 };
 

@@ -25,6 +25,7 @@ class ServerChoice {
   size_t next() const { return next_; }
   // Whether every address has failed since one last answered.
   bool tried_all() const { return failures_ >= addresses_; }
+  void StartOver() { failures_ = 0; }
 
   // No handshake came from `address`, and no other connection is ready.
   void OnFailure(size_t address) {

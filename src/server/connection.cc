@@ -52,13 +52,15 @@ void Connection::SendWhenVisible(const std::string& table, pb::Frame frame) {
     hidden.push_back(answer->mutable_ended()->mutable_receipt());
   }
   if (hidden.empty()) return Send(std::move(*answer));
-  // They have committed together, and so become visible together.
-  engine_.visibility.Await(table, hidden.back()->label(), LoadSpec().visible_timeout,
-                           [this, self = shared_from_this(), answer, hidden](const auto& visible) {
-                             for (pb::Receipt* receipt : hidden) MarkVisible(*receipt, visible);
-                             const std::lock_guard lock(engine_.mutex);
-                             Send(std::move(*answer));
-                           });
+  const auto waits = std::make_shared<size_t>(hidden.size());
+  for (pb::Receipt* receipt : hidden) {
+    engine_.visibility.Await(table, receipt->label(), LoadSpec().visible_timeout,
+                             [this, self = shared_from_this(), answer, receipt, waits](const auto& visible) {
+                               const std::lock_guard lock(engine_.mutex);
+                               MarkVisible(*receipt, visible);
+                               if (--*waits == 0) Send(std::move(*answer));
+                             });
+  }
 }
 
 absl::Status Connection::AnswerLater(const pb::Frame& question, const std::string& table,

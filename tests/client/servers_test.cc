@@ -140,6 +140,17 @@ TEST_F(Servers, ANewClientPassesServersThatAreDownStoppingOrSilent) {
   EXPECT_EQ(servers[2]->stats().loads_committed, 16);
 }
 
+TEST_F(Servers, OneServerThatRefusesTheTokenFailsNoClient) {
+  server_options.access.tokens = {{"someone", "a secret"}};
+  const auto guarded = Server::Start(sink, server_options).value();
+  list = guarded->address() + "," + servers[0]->address();
+  // Until a client has begun with it.
+  while (guarded->stats().access_refusals == 0) {
+    Connect();
+    ASSERT_OK(client->Load({.table = "t"}, Numbers(0, 1)));
+  }
+}
+
 TEST_F(Servers, AListThatIsAllDownOrMisspeltFailsAtOnce) {
   for (auto& each : servers) each.reset();
   const absl::Status down = Client::Connect({.address = list, .connect_timeout = absl::Hours(1)}).status();

@@ -139,7 +139,7 @@ TEST_F(Visibility, ARetryWaitsAsTheFirstTryWould) {
 
 TEST_F(Visibility, PreparedLoadsBecomeVisibleTogether) {
   auto answer = std::async(std::launch::async, [this] { return client->CommitPrepared("t", {"a", "b"}); });
-  publisher->waits.WaitFor(1);
+  publisher->waits.WaitFor(2);
   publisher->Publish(4);
   const std::vector<Receipt> receipts = answer.get().value();
   ASSERT_EQ(receipts.size(), 2);
