@@ -12,6 +12,7 @@ namespace headrace {
 
 // The column of a load that tells upserts from deletes. No table has it.
 inline constexpr char kOperationColumn[] = "__op";
+inline constexpr char kDorisOperationColumn[] = "__DORIS_DELETE_SIGN__";  // Its other name over HTTP.
 
 // In the metadata of a table's description: its key columns as SQL, and the name of its sequence column.
 inline constexpr char kPrimaryKeyKey[] = "headrace:key";

@@ -10,6 +10,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include "columnar/keyed_table.h"
 #include "headrace/load.h"
 #include "http/csv_fields.h"
 #include "http/inflater.h"
@@ -53,7 +54,7 @@ struct LoadOptions {
 absl::Status CheckLabel(std::string_view label);
 
 // The names by which StarRocks and Doris mark a row as deleted. They need a primary key.
-inline constexpr std::string_view kOperationColumns[] = {"__op", "__DORIS_DELETE_SIGN__"};
+inline constexpr std::string_view kOperationColumns[] = {kOperationColumn, kDorisOperationColumn};
 bool NamesOperation(std::string_view name);
 absl::Status NeedsKeyTable(std::string_view what);
 

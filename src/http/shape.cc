@@ -61,7 +61,10 @@ absl::Status Table::CheckKeyOptions(const LoadOptions& options) const {
     if (named != options.columns.end()) return NeedsKeyTable(Quoted(*named));
     if (options.all_deletes) return NeedsKeyTable(Quoted(kOperationColumn));
     if (!options.hidden_column.empty()) return NeedsKeyTable("the header \"hidden_columns\"");
-    return options.sequence.empty() ? absl::OkStatus() : NeedsKeyTable("the header \"merge_condition\"");
+    return options.sequence.empty()
+               ? absl::OkStatus()
+               : NeedsKeyTable(
+                     R"(the header "merge_condition", like the header "function_column.sequence_col",)");
   }
   if (options.all_deletes && (named != options.columns.end() || !options.hidden_column.empty())) {
     return RefusedError("the operation is both set for all rows and named as a field");

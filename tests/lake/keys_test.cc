@@ -96,6 +96,7 @@ TEST_F(KeyedTest, ADeleteBeatsOlderRowsOnlyForItsRetention) {
   ours.Apply({{1, 7, kDelete}});
   ours.Apply({{1, 6}});
   EXPECT_EQ(Read(), (Contents{{1, 6}}));
+  ASSERT_OK(lake->Expire({}));
   EXPECT_EQ(Sql("SELECT count(*) FROM headrace_deleted_key"), "0");
 }
 

@@ -208,6 +208,63 @@ TEST_F(Publishing, K8ARowThatAnotherProgramHasDeletedIsNotDeletedAgain) {
   EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_inlined_delete_1"), "2");
 }
 
+TEST_F(Publishing, AVersionThatKeepsFailingSlowsWritersThenFailsThemAndAReplaceClearsIt) {
+  CreateKeyed();
+  for (const int64_t id : {1, 2, 3}) ours.Apply({{id, 1}});
+  ours = NewProcess({.max_waiting_versions = 2});
+  ASSERT_OK(Prepare(RowsOfChanges({{4, 1}}), {.label = "lost"}));
+  ASSERT_OK(ours.store->storage->RemoveFile(Files(".staged")[0].string()));
+  std::shared_ptr<void> frozen = ours.Freeze();
+  ASSERT_OK(ours.sink->CommitPrepared("t", {"lost"}));
+  EXPECT_EQ(ours.stats().waiting_versions, 1);
+  frozen.reset();
+  ASSERT_OK(ours.Commit({{5, 1}}));
+  AwaitCondition([&] { return ours.stats().failures > 0; });
+  EXPECT_TRUE(IsBlocked(ours.Commit({{6, 1}}).status()));
+  EXPECT_EQ(lake->Check().value().size(), 1);
+
+  ours = NewProcess({.busy_timeout = absl::Seconds(1), .max_waiting_versions = 2});
+  EXPECT_ERROR(ours.store->publisher->Drain(kKeyedTableId), "cannot read");
+  AwaitCondition([&] { return !IsBlocked(ours.Commit({{6, 1}}).status()); });
+  EXPECT_ERROR(ours.Commit({{6, 1}}), "2 earlier commits");
+  const int64_t replaced = ours.Apply({{7, 1}}, {.replace = true});
+  EXPECT_EQ(ours.WhenVisible("lost").get()->snapshot, replaced);
+  EXPECT_EQ(Read(), (Contents{{7, 1}}));
+}
+
+TEST_F(Publishing, K8FilesThatCannotBeReadStopUpsertsButNotAReplace) {
+  CreateKeyed();
+  ours.Apply(SameValue(0, 1000, 1));
+  Sql("UPDATE ducklake_data_file SET mapping_id = 1");
+  ours = NewProcess();
+  EXPECT_ERROR(ours.Commit({{1, 2}}), "name mapping");
+  ours.Apply({{1, 3}}, {.replace = true});
+  EXPECT_EQ(Read(), (Contents{{1, 3}}));
+}
+
+TEST_F(Publishing, ManyBucketsShareOneSpillFileAndHaveStoredIndexes) {
+  CreateKeyed({.buckets = 32});
+  ours = NewProcess({.key_memory_bytes = 2 << 20});
+  ours.Apply(SameValue(0, 160'000, 1));
+  ours = NewProcess();
+  ours.Apply(SameValue(0, 400, 2, 800));
+  EXPECT_EQ(ours.stats().rows_indexed, 0);
+  EXPECT_EQ(lake->Count("t").value(), 160'200);
+}
+
+TEST_F(Publishing, K3ATableWithoutASortOrderCarriesDeletesOverToo) {
+  CreateKeyed();
+  ASSERT_OK(lake->AlterTable("t", {.sorted_by = SortOrder()}));
+  for (const int64_t first : {0, 600}) ours.Apply(SameValue(first, 600, 1));
+  std::shared_ptr<void> frozen = ours.Freeze();
+  auto rewrite = std::async(std::launch::async, [&] { return RewriteIn(ours, false); });
+  AwaitCondition([&] { return !Files(".staged").empty() || OnS3(); });
+  NewProcess().Apply({{700, 2}});
+  frozen.reset();
+  ASSERT_OK(rewrite.get());
+  EXPECT_EQ(Read().at(700), 2);
+}
+
 TEST_F(Publishing, ADroppedTableLeavesNothingWaiting) {
   CreateKeyed();
   std::shared_ptr<void> frozen = ours.Freeze();

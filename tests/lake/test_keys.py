@@ -93,11 +93,15 @@ def csv_of(changes):
 def test_another_server_publishes_for_one_that_dies_or_freezes(headrace, oracle, fate):
     create(headrace, "--buckets", "2")
     first, second = (headrace.serve("--lease", "1s") for _ in range(2))
+    obstacle = headrace.folder / "lake/data/main"
+    obstacle.parent.mkdir(parents=True, exist_ok=True)
+    obstacle.write_text("so that nobody publishes before the signal")
     headrace.write("a.csv", csv_of((i, 1, 0) for i in range(300_000)))
     assert not headrace.load("a.csv", "--server", first.address, "--visible-timeout", "0", "--label", "a")[
         "visible"
     ]
     first.send_signal(fate)
+    obstacle.unlink()
     status = ("status", "--label", "a", "--table", "t", "--server", second.address)
     wait_until(lambda: headrace.run(*status).stdout.startswith("visible"))
     headrace.load(headrace.write("b.csv", csv_of([(1, 2, 0), (2, 0, 1)])), "--server", second.address)

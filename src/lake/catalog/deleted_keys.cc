@@ -41,9 +41,17 @@ absl::Status StoreDeletedKey(Connection& db, int64_t table_id, std::string_view 
       row);
 }
 
-absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id, absl::Time time) {
-  return db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ? AND expires <= ?",
-                {table_id, absl::ToUnixMicros(time)});
+absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id) {
+  return db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ?", {table_id});
+}
+
+absl::StatusOr<bool> ExpireDeletedKeys(Connection& db) {
+  constexpr int64_t kKeysAtOnce = 10'000;  // Commits wait for it.
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("DELETE FROM headrace_deleted_key WHERE (table_id, key_bytes) IN (SELECT table_id, "
+             "key_bytes FROM headrace_deleted_key WHERE expires <= ? LIMIT ?)",
+             {absl::ToUnixMicros(absl::Now()), kKeysAtOnce}));
+  return db.changes() == kKeysAtOnce;
 }
 
 }  // namespace headrace::lake

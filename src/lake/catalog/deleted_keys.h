@@ -17,7 +17,9 @@ absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const s
 absl::Status StoreDeletedKey(Connection& db, int64_t table_id, std::string_view key,
                              std::string_view sequence, absl::Time expires);
 
-// Those that expire at `time` or earlier.
-absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id, absl::Time time);
+absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id);
+
+// Forgets some of those that have expired, in all tables. Returns whether there may be more.
+absl::StatusOr<bool> ExpireDeletedKeys(Connection& db);
 
 }  // namespace headrace::lake

@@ -119,7 +119,7 @@ constexpr std::string_view kIndexes[] = {
     "headrace_delete_files_by_table ON ducklake_delete_file (table_id, end_snapshot)",
     "headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id)",
     "headrace_versions_by_table ON headrace_version (table_id, version)",
-    "headrace_deleted_keys_by_age ON headrace_deleted_key (table_id, expires)",
+    "headrace_deleted_keys_by_age ON headrace_deleted_key (expires)",
 };
 
 absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& table) {

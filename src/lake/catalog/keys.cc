@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
 
@@ -79,6 +80,10 @@ absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id) {
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace) {
   HEADRACE_ASSIGN_OR_RETURN(KeyProgress progress, ReadKeyProgress(db, table.id));
   if (progress.foreign_rows != 0 && !replace) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        replace, db.Any("SELECT 1 FROM headrace_version WHERE table_id = ? AND replaces = 1", {table.id}));
+  }
+  if (progress.foreign_rows != 0 && !replace) {
     return absl::FailedPreconditionError(absl::StrCat("another program has inserted rows into table ",
                                                       Quoted(table.name.ToString()),
                                                       ", so its keys may no longer be unique; nothing was "
@@ -114,13 +119,16 @@ absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_
                             db.Query("SELECT version, replaces, load_count, row_count, label_row, byte_count "
                                      "FROM headrace_version WHERE table_id = ? ORDER BY version",
                                      {table_id}));
+  int64_t newest_replace = 0;
+  for (const Row& row : rows) newest_replace = row[1].integer() != 0 ? row[0].integer() : newest_replace;
   std::vector<Version> versions;
   for (const Row& row : rows) {
     Version version = {row[0].integer(), row[1].integer() != 0, row[2].integer(), row[3].integer(),
                        row[4].integer()};
-    max_bytes -= row[5].integer();
-    if (!versions.empty() && (version.replace || max_bytes < 0)) break;
-    if (row[5].integer() > 0) {
+    version.superseded = version.number < newest_replace;
+    if (!version.superseded) max_bytes -= row[5].integer();
+    if (!versions.empty() && version.number > newest_replace && max_bytes < 0) break;
+    if (row[5].integer() > 0 && !version.superseded) {
       const Cell which[] = {Cell::Integer(table_id), Cell::Integer(version.number)};
       HEADRACE_RETURN_IF_ERROR(db.Each(
           "SELECT packed FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells cells) {
@@ -153,7 +161,7 @@ absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last, int64
 
 absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id) {
   HEADRACE_RETURN_IF_ERROR(DeleteVersionsUpTo(db, table_id, INT64_MAX));
-  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ?", {table_id}));
+  HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table_id));
   return db.Run("DELETE FROM headrace_key WHERE table_id = ?", {table_id});
 }
 

@@ -46,15 +46,16 @@ struct Version {
   int64_t label_row = 0;  // Of the label log.
   std::string packed;     // The rows, unless they are in files.
   std::vector<VersionFile> files;
+  bool superseded = false;  // By a later one that replaces, so that its rows need not be read.
 };
 
 // The progress that the table has once its next version has committed. FailedPrecondition if it has foreign
-// rows, unless that version replaces them.
+// rows, unless that version or one that waits replaces them.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version);
 
-// The oldest that wait: at least one if there is any, and no more than hold `max_bytes` in the catalog. Only
-// the first may replace.
+// The oldest that wait: at least one if there is any, and no more than hold `max_bytes` in the catalog. If
+// any replaces, they reach at least to the newest that does, and those before it are superseded.
 absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes);
 
 // Records that the versions up to `last` are visible, and that they used `row_ids`. With `replaced`, the

@@ -51,7 +51,8 @@ class CompactionJob {
       write.columns.push_back(std::move(column));
     };
     // Row ids that count up without a gap need no column.
-    add(RowIdColumn(), !state_.sort.empty() || has_deletes_ || last_row_id_ - first_row_id_ != rows - 1);
+    add(RowIdColumn(),
+        state_.table.key || !state_.sort.empty() || has_deletes_ || last_row_id_ - first_row_id_ != rows - 1);
     if (merges_ && first_snapshot_ != last_snapshot_) add(SnapshotColumn(), true);
     HEADRACE_ASSIGN_OR_RETURN(const auto plan,
                               ReadPlan::Make(write.columns, state_.snapshot, write.limits.batch_bytes));

@@ -216,6 +216,7 @@ BatchSource ReadChanges(const Store& store, const std::shared_ptr<const ReadPlan
   std::vector<BatchSource> sources;
   int64_t rows = 0;
   for (const Version& version : versions) {
+    if (version.superseded) continue;
     if (!version.packed.empty()) {
       sources.emplace_back(PackedRows(plan, version.packed, rows));
       rows += version.rows;

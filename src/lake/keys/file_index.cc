@@ -1,5 +1,6 @@
 #include "lake/keys/file_index.h"
 
+#include <algorithm>
 #include <array>
 
 #include <absl/strings/cord.h>
@@ -19,6 +20,7 @@ namespace {
 
 // Reading the keys of a smaller file takes about as long as syncing one more file.
 constexpr int64_t kRowsForStoredIndex = 131072;
+constexpr int64_t kRowsForStoredTextIndex = 16384;  // Such keys may be long, and yet compress well.
 constexpr int64_t kBytesForStoredIndex = int64_t{8} << 20;
 constexpr char kBadIndexPayload[] = "headrace/bad-index";
 
@@ -72,6 +74,7 @@ class IndexInFile final : public IndexSource {
       : store_(store), cache_(cache), file_(file), remote_(store.storage->is_remote()) {}
 
   int64_t size() const override { return file_.index.bytes; }
+  bool has_failed_to_read() const { return reading_; }
 
   absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) override {
     // A request to an object store takes about as long for a segment as for a block.
@@ -83,7 +86,9 @@ class IndexInFile final : public IndexSource {
     bytes = cache_.Find<std::string>(key);
     const bool cached = bytes != nullptr;
     if (!cached) {
+      reading_ = true;
       HEADRACE_ASSIGN_OR_RETURN(bytes, Fetch(stored));
+      reading_ = false;
     }
     const std::string_view wanted =
         std::string_view(*bytes).substr(extent.offset - stored.offset, extent.size);
@@ -111,14 +116,21 @@ class IndexInFile final : public IndexSource {
   KeyCache& cache_;
   const LiveFile& file_;
   const bool remote_;
+  bool reading_ = false;
   std::shared_ptr<arrow::io::RandomAccessFile> input_;
   std::array<std::shared_ptr<std::string>, 4> held_;  // By kind of piece.
 };
 
 }  // namespace
 
-bool NeedsStoredIndex(int64_t rows, int64_t bytes) {
-  return rows >= kRowsForStoredIndex || bytes >= kBytesForStoredIndex;
+bool NeedsStoredIndex(const Table& table, int64_t rows, int64_t bytes) {
+  const bool has_text = std::ranges::any_of(table.key->ColumnsIn(table.columns), [](const Column& column) {
+    return column.type == "varchar" || column.type == "blob";
+  });
+  // As if every tablet had the same, so that what a new process must read does not grow with the buckets.
+  const int64_t tablets = table.key->buckets;
+  return rows * tablets >= kRowsForStoredIndex || bytes * tablets >= kBytesForStoredIndex ||
+         (has_text && rows >= kRowsForStoredTextIndex);
 }
 
 SortColumns KeyOrder(const PrimaryKey& key) {
@@ -138,8 +150,14 @@ absl::StatusOr<DataFile> Indexer::Write(const ListedFile& file) const {
 
 absl::StatusOr<std::vector<DataFile>> Indexer::WriteForStaged(const std::vector<DataFile>& files) const {
   std::vector<DataFile> indexes(files.size());
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  for (const DataFile& file : files) {
+    rows += file.rows;
+    bytes += file.bytes;
+  }
+  if (!NeedsStoredIndex(table, rows, bytes)) return indexes;
   for (size_t i = 0; i < files.size(); ++i) {
-    if (!NeedsStoredIndex(files[i].rows, files[i].bytes)) continue;
     ListedFile staged = StagedFile(store, staging.id(), files[i]);
     staged.layout = RowLayout{.sorted_by = files[i].sorted_by};
     HEADRACE_ASSIGN_OR_RETURN(indexes[i], Write(staged));
@@ -151,8 +169,15 @@ absl::Status Indexer::Search(const LiveFile& file, std::span<const Probe> probes
                              absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)> found) const {
   if (!file.index.path.empty()) {
     IndexInFile source(store, cache, file);
-    absl::Status status = CannotRead(store.Absolute(file.index.path), SearchIndex(source, probes, found));
-    status.SetPayload(kBadIndexPayload, absl::Cord(absl::StrCat(file.listed.id)));
+    const std::string path = store.Absolute(file.index.path);
+    const absl::Status searched = SearchIndex(source, probes, found);
+    if (searched.ok()) return absl::OkStatus();
+    absl::Status status = CannotRead(path, searched);
+    const absl::StatusOr<std::optional<int64_t>> size = store.storage->Size(path);
+    if (size.ok() &&
+        (*size != file.index.bytes || (absl::IsDataLoss(searched) && !source.has_failed_to_read()))) {
+      status.SetPayload(kBadIndexPayload, absl::Cord(absl::StrCat(file.listed.id)));
+    }
     return status;
   }
   const KeyCache::Key key = {KeyCache::Kind::kIndexPiece, file.listed.id, 0, 0};

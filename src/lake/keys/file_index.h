@@ -11,7 +11,8 @@
 
 namespace headrace::lake {
 
-bool NeedsStoredIndex(int64_t rows, int64_t bytes);
+// For one file of the table, or for all that one write has made in a tablet.
+bool NeedsStoredIndex(const Table& table, int64_t rows, int64_t bytes);
 
 // The order in which an index has its entries.
 SortColumns KeyOrder(const PrimaryKey& key);
@@ -21,7 +22,7 @@ struct Indexer {
   // Of the rows that are live at `snapshot`. Only the result's name and size are set.
   absl::StatusOr<DataFile> Write(const ListedFile& file) const;
 
-  // One for each of these files of the staging. It has no name if the file is small.
+  // One for each of these files of the staging. They have no names if the files are small.
   absl::StatusOr<std::vector<DataFile>> WriteForStaged(const std::vector<DataFile>& files) const;
 
   // As SearchIndex. Rows that have been deleted may be found too. See FileWithBadIndex.
@@ -37,7 +38,7 @@ struct Indexer {
   std::stop_token stop;
 };
 
-// The id of the data file whose stored index could not be read, if that is the error.
+// The id of the data file whose stored index is missing or damaged, if that is the error.
 std::optional<int64_t> FileWithBadIndex(const absl::Status& status);
 
 // Lists the indexes from WriteForStaged. Their data files' ids count up from `first_id`.

@@ -79,7 +79,8 @@ absl::StatusOr<std::shared_ptr<const Positions>> LiveFile::FiledDeletes(KeyCache
 }
 
 absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const Store& store,
-                                                           KeyCache& cache, int64_t table_id) {
+                                                           KeyCache& cache, int64_t table_id,
+                                                           bool replacing) {
   HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
   HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTableById(db, table_id, snapshot));
   if (!table || !table->key) return nullptr;
@@ -94,6 +95,7 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
   HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
   state->published = progress.published;
   HEADRACE_ASSIGN_OR_RETURN(state->mark, ReadMark(db, table_id));
+  if (replacing) return state;
   HEADRACE_RETURN_IF_ERROR(ReadLiveFiles(db, store, *state));
   HEADRACE_RETURN_IF_ERROR(ReadInlinedKeys(db, *state));
   if (known) {

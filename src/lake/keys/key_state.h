@@ -37,9 +37,10 @@ struct InlinedPlace {
 
 // Only the thread that has the table's turn may use it, and those that it starts.
 struct KeyState {
-  // From the cache if that is still true. Null if the table has been dropped.
+  // From the cache if that is still true. Null if the table has been dropped. For `replacing`, it may lack
+  // the files and rows, which need not be readable.
   static absl::StatusOr<std::shared_ptr<KeyState>> Newest(Connection& db, const Store& store, KeyCache& cache,
-                                                          int64_t table_id);
+                                                          int64_t table_id, bool replacing = false);
   static KeyCache::Key CacheKey(int64_t table_id) { return {KeyCache::Kind::kTable, table_id, 0, 0}; }
 
   // Changes whenever the table's files, columns or row ids do, whichever program changes them.

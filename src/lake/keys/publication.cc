@@ -43,20 +43,27 @@ Publication::Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState
     : state_(std::move(state)),
       memory_bytes_(memory_bytes),
       staging_(store),
-      job_{.store = store, .cache = cache, .state = *state_, .staging = staging_, .stop = std::move(stop)} {}
+      spill_(staging_),
+      job_{.store = store,
+           .cache = cache,
+           .state = *state_,
+           .staging = staging_,
+           .spill = spill_,
+           .stop = std::move(stop)} {}
 
 absl::Status Publication::Prepare(std::span<const Version> versions) {
   const Table& table = state_->table;
   int64_t rows = 0;
   int64_t loads = 0;
   for (const Version& version : versions) {
+    if (version.superseded) continue;
+    job_.replace |= version.replace;
     rows += version.rows;
     loads += version.loads;
   }
   job_.columns = ChangeColumns(*table.key, table.columns);
   job_.columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(job_.options, FileOptions::From(table.options));
-  job_.replace = versions[0].replace;
   const int64_t limit = job_.options.inlining_row_limit;
   const bool few = rows <= std::min(limit * loads, std::max(limit, kMaxInlinedAtOnce));
   job_.inlines = few && CanInline(table.columns, job_.store.catalog.dialect()) &&
@@ -87,7 +94,7 @@ absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t ro
     return absl::OkStatus();
   }
   std::vector<RowBuffer> buffers(key.buckets,
-                                 {staging_, static_cast<int64_t>(memory_bytes_ / 4 / key.buckets)});
+                                 {spill_, static_cast<int64_t>(memory_bytes_ / 4 / key.buckets)});
   while (true) {
     if (job_.stop.stop_requested()) return StoppedError();
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, changes());
@@ -214,9 +221,8 @@ absl::Status Publication::ApplyRows(Connection& db, NewSnapshot& snapshot) {
 
 absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
   const Table& table = state_->table;
-  const absl::Time now = absl::Now();
-  HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table.id, job_.replace ? absl::InfiniteFuture() : now));
-  const absl::Time expires = now + job_.options.deleted_key_retention;
+  if (job_.replace) HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table.id));
+  const absl::Time expires = absl::Now() + job_.options.deleted_key_retention;
   for (const TabletResult& tablet : tablets_) {
     if (!tablet.deleted_keys) continue;
     for (const BatchSource source = tablet.deleted_keys->Read();;) {

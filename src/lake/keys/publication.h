@@ -51,6 +51,7 @@ class Publication {
   const std::shared_ptr<KeyState> state_;
   const size_t memory_bytes_;
   Staging staging_;
+  SharedSpill spill_;
   TabletJob job_;
   std::vector<TabletResult> tablets_;
   std::vector<FileDeletes> deletes_;

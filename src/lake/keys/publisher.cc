@@ -17,6 +17,7 @@ constexpr absl::Duration kFirstRetryPause = absl::Milliseconds(50);
 constexpr absl::Duration kLongestRetryPause = absl::Seconds(10);
 // Each means that another writer has got on, so this many in a row are a sign of something else.
 constexpr int kMaxConflictsInARow = 100;
+constexpr int kAttemptsWithinCommit = 4;
 
 // For a large file that has none: another program wrote it, or its index was damaged.
 absl::Status StoreMissingIndex(Store& store, KeyCache& cache, const KeyState& state, const LiveFile& file,
@@ -60,7 +61,7 @@ absl::Status Publisher::Admit(int64_t table_id, const Waker& waker) {
   Work& work = tables_[table_id];
   const int64_t waiting = work.committed - work.published;
   if (waiting < std::max(store_.options.max_waiting_versions, 1)) return absl::OkStatus();
-  if (!work.failure.ok()) {
+  if (!work.failure.ok() && absl::Now() - work.failing_since >= store_.options.busy_timeout) {
     return absl::UnavailableError(absl::StrCat(waiting,
                                                " earlier commits to the table cannot be published yet, so "
                                                "nothing was loaded: ",
@@ -71,10 +72,11 @@ absl::Status Publisher::Admit(int64_t table_id, const Waker& waker) {
   return Blocked();
 }
 
-void Publisher::Schedule(int64_t table_id, int64_t committed) {
+void Publisher::Schedule(int64_t table_id, const KeyProgress& progress) {
   const std::lock_guard lock(mutex_);
   Work& work = tables_[table_id];
-  work.committed = std::max(work.committed, committed);
+  work.committed = std::max(work.committed, progress.committed);
+  work.published = std::max(work.published, progress.published);
   if (work.due == absl::InfiniteFuture()) work.due = absl::Now();
   const auto busy = std::ranges::count_if(tables_, [](const auto& table) {
     return table.second.running || table.second.due != absl::InfiniteFuture();
@@ -150,8 +152,9 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(progress, ReadKeyProgress(db, table_id));
     if (progress.waiting() == 0) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id));
     HEADRACE_ASSIGN_OR_RETURN(versions, ReadVersions(db, table_id, static_cast<int64_t>(memory_bytes_ / 4)));
+    HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id,
+                                                      std::ranges::any_of(versions, &Version::replace)));
     return absl::OkStatus();
   }));
   if (progress.waiting() == 0) return absl::OkStatus();
@@ -192,10 +195,11 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
 absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
                                 std::span<const Version> versions) {
   const KeyCache::Key state_key = KeyState::CacheKey(state.table.id);
+  const bool replace = std::ranges::any_of(versions, &Version::replace);
   bool indexed = false;
   for (const LiveFile& file : state.files) {
-    if (versions[0].replace || !file.index.path.empty() ||
-        !NeedsStoredIndex(file.listed.rows, file.listed.bytes))
+    if (replace || !file.index.path.empty() ||
+        !NeedsStoredIndex(state.table, file.listed.rows, file.listed.bytes))
       continue;
     indexed = true;
     cache_.Forget(state_key);
@@ -222,10 +226,12 @@ absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
                                       const std::function<absl::Status(Publication&)>& commit) {
   const std::shared_ptr<void> turn = TakeTurn(table_id);
   for (int attempt = 1;; ++attempt) {
-    HEADRACE_RETURN_IF_ERROR(DrainInTurn(table_id));
+    // Only committing first lets a replace clear away versions that cannot be published.
+    if (const absl::Status drained = DrainInTurn(table_id); !drained.ok())
+      return version.replace ? Overtaken() : drained;
     std::shared_ptr<KeyState> state;
     HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
-      HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id));
+      HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id, version.replace));
       return absl::OkStatus();
     }));
     if (!state)
@@ -238,7 +244,7 @@ absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
       ++stats_.publishes;
       ++stats_.versions_published;
     }
-    if (!(absl::IsAborted(status) || FileWithBadIndex(status)) || attempt == kMaxConflictsInARow)
+    if (!(absl::IsAborted(status) || FileWithBadIndex(status)) || attempt == kAttemptsWithinCommit)
       return status;
     ++stats_.conflicts;
   }
@@ -252,6 +258,7 @@ void Publisher::Record(int64_t table_id, const KeyProgress& progress, const absl
     work.committed = std::max(work.committed, progress.committed);
     work.published = std::max(work.published, progress.published);
     const bool failed = !status.ok() && !absl::IsAborted(status);
+    if (work.failure.ok()) work.failing_since = absl::Now();
     work.failure = failed ? status : absl::OkStatus();
     work.pause =
         failed ? std::clamp(2 * work.pause, kFirstRetryPause, kLongestRetryPause) : absl::ZeroDuration();

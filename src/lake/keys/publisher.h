@@ -36,16 +36,18 @@ class Publisher {
   explicit Publisher(Store& store);
   ~Publisher();
 
-  // Blocked() while too many of the table's versions wait; or Unavailable, if that is because they fail.
+  // Blocked() while too many of the table's versions wait; or Unavailable, once they have failed for the busy
+  // timeout.
   absl::Status Admit(int64_t table_id, const Waker& waker);
 
-  // Publishes soon, and keeps trying. `committed` is the newest version that the caller knows of.
-  void Schedule(int64_t table_id, int64_t committed = 0);
+  // Publishes soon, and keeps trying. `progress` is what the caller knows to have committed.
+  void Schedule(int64_t table_id, const KeyProgress& progress = {});
 
   // Publishes what has committed by now, on this thread.
   absl::Status Drain(int64_t table_id);
 
   // Drains, and prepares a version that has not committed. `commit` runs the transaction that applies it.
+  // Overtaken if other processes keep changing the table.
   absl::Status PublishWithin(int64_t table_id, const Version& version,
                              const std::function<absl::Status(Publication&)>& commit);
 
@@ -66,6 +68,7 @@ class Publisher {
     absl::Time due = absl::InfiniteFuture();
     bool running = false;  // On one of our threads.
     absl::Status failure;
+    absl::Time failing_since;
     absl::Duration pause;  // After that failure.
     std::vector<Waker> blocked;
     uint64_t turns_given = 0;

@@ -129,7 +129,7 @@ class Resolver {
     }
     if (key_.sequence && !deletes.empty()) {
       if (!result_.deleted_keys)
-        result_.deleted_keys.emplace(job_.staging, job_.memory_bytes / 8 / key_.buckets);
+        result_.deleted_keys.emplace(job_.spill, job_.memory_bytes / 8 / key_.buckets);
       HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, GatherRows({&rows_, 1}, deletes));
       HEADRACE_RETURN_IF_ERROR(result_.deleted_keys->Append(std::move(rows)));
     }

@@ -18,6 +18,7 @@ struct TabletJob {
   KeyCache& cache;
   const KeyState& state;
   Staging& staging;
+  SharedSpill& spill;
   Columns columns;  // Of the changes: ChangeColumns, and then RowIdColumn with their order.
   FileOptions options;
   bool replace = false;

@@ -96,9 +96,10 @@ Columns ChangeColumns(const PrimaryKey& key, Columns columns) {
 }
 
 absl::Status CheckNoOperationColumn(const Columns& columns) {
-  if (IndexOf(columns, kOperationColumn) < 0) return absl::OkStatus();
+  const int index = std::max(IndexOf(columns, kOperationColumn), IndexOf(columns, kDorisOperationColumn));
+  if (index < 0) return absl::OkStatus();
   return RefusedError(absl::StrCat("a table with a primary key cannot have a column ",
-                                   Quoted(kOperationColumn), ", since loads mark their deletes with it"));
+                                   Quoted(columns[index].name), ", since loads mark their deletes with it"));
 }
 
 }  // namespace headrace::lake

@@ -48,17 +48,20 @@ absl::Status SpilledRun::Append(const arrow::RecordBatch& rows) {
   if (const arrow::Status status = bytes.ok() ? out_->Write(*bytes) : bytes.status(); !status.ok()) {
     return SpillError(folder_, status);
   }
-  sizes_.push_back((*bytes)->size());
-  bytes_ += sizes_.back();
-  largest_batch_ = std::max(largest_batch_, sizes_.back());
+  bytes_ += (*bytes)->size();
+  starts_.push_back(bytes_);
+  largest_batch_ = std::max(largest_batch_, (*bytes)->size());
   return absl::OkStatus();
 }
 
 absl::StatusOr<BatchPtr> SpilledRun::Next() {
   out_.reset();
-  if (next_ == std::ssize(sizes_)) return nullptr;
-  const auto bytes = in_->ReadAt(offset_, sizes_[next_]);
-  offset_ += sizes_[next_++];
+  if (next_ + 1 == starts_.size()) return nullptr;
+  return Read(next_++);
+}
+
+absl::StatusOr<BatchPtr> SpilledRun::Read(size_t number) const {
+  const auto bytes = in_->ReadAt(starts_[number], starts_[number + 1] - starts_[number]);
   if (!bytes.ok()) return SpillError(folder_, bytes.status());
   arrow::io::BufferReader reader(*bytes);
   arrow::ipc::IpcReadOptions options;

@@ -20,7 +20,8 @@ class SpilledRun {
   absl::Status Append(const arrow::RecordBatch& rows);
   // As BatchSource.
   absl::StatusOr<BatchPtr> Next();
-  void Rewind() { next_ = offset_ = 0; }
+  // Any batch so far, counted from 0.
+  absl::StatusOr<BatchPtr> Read(size_t number) const;
 
   int64_t bytes() const { return bytes_; }
   int64_t largest_batch() const { return largest_batch_; }
@@ -30,9 +31,8 @@ class SpilledRun {
   std::shared_ptr<arrow::io::OutputStream> out_;
   std::shared_ptr<arrow::io::RandomAccessFile> in_;
   std::shared_ptr<arrow::Schema> schema_;
-  std::vector<int64_t> sizes_;  // Of the batches.
-  int64_t next_ = 0;
-  int64_t offset_ = 0;
+  std::vector<int64_t> starts_ = {0};  // Of each batch, and of the next to be appended.
+  size_t next_ = 0;
   int64_t bytes_ = 0;
   int64_t largest_batch_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "lake/upkeep/check.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
@@ -7,10 +9,12 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "lake/catalog/format.h"
 #include "lake/parquet/footer.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/table_state.h"
+#include "lake/write/staging.h"
 
 namespace headrace::lake {
 namespace {
@@ -88,6 +92,29 @@ absl::Status CheckTableRows(Connection& db, const TableName& name) {
       absl::StrCat("it has the row id ", highest, ", and its next row would get ", next));
 }
 
+// That the staged files of commits which wait for their publish can be opened.
+absl::Status CheckWaitingFiles(Store& store, std::vector<std::string>& faults) {
+  const auto list = [&](Rows& files) {
+    return store.catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+      HEADRACE_ASSIGN_OR_RETURN(
+          files, has_own ? db.Query("SELECT staging_id, name FROM headrace_version_file", {}) : Rows());
+      return absl::OkStatus();
+    });
+  };
+  Rows files;
+  HEADRACE_RETURN_IF_ERROR(list(files));
+  for (const Row& file : files) {
+    const absl::Status status =
+        CountStoredRows(*store.storage, StagedPath(store, file[0].text(), file[1].text())).status();
+    Rows still_waiting;
+    if (!status.ok()) HEADRACE_RETURN_IF_ERROR(list(still_waiting));
+    if (std::ranges::count(still_waiting, file) > 0)
+      faults.push_back("a commit cannot be published: " + MessageOf(status));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store) {
@@ -114,6 +141,7 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store) {
     if (const absl::Status status = CheckOneFile(*store.storage, file); !status.ok())
       faults.push_back(MessageOf(status));
   }
+  if (faults.empty()) HEADRACE_RETURN_IF_ERROR(CheckWaitingFiles(store, faults));
   return faults;
 }
 

@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 
 #include "base/status.h"
+#include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/keys.h"
@@ -99,6 +100,8 @@ absl::StatusOr<bool> ForgetWhatHasEnded(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const bool more, ScheduleEndedFiles(db, oldest));
   if (more) return true;
   HEADRACE_RETURN_IF_ERROR(ForgetEndedIndexes(db));
+  HEADRACE_ASSIGN_OR_RETURN(const bool more_keys, ExpireDeletedKeys(db));
+  if (more_keys) return true;
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows tables,
       db.Query(

@@ -80,13 +80,13 @@ class Ending {
       : store_(store), plan_(plan), rows_(rows), loads_(loads), expires_(expires) {}
 
   bool stored_any() const { return left_out_.size() < loads_.size(); }
-  // The number of the version that now waits for its publish, or zero.
-  int64_t waiting_version() const { return waiting_version_; }
+  // The table's, if the loads have become a version that waits for its publish.
+  const std::optional<KeyProgress>& progress() const { return progress_; }
 
   absl::Status Transact(Connection& db) {
     left_out_.clear();
     visible_at_.reset();
-    waiting_version_ = 0;
+    progress_.reset();
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     const int64_t version = snapshot.schema_version();
     std::shared_ptr<const Binding> binding = plan_.binding;
@@ -132,7 +132,7 @@ class Ending {
       }
       if (!load.status.ok() || load.receipt.snapshot || !load.receipt.visible) continue;
       load.receipt.snapshot = visible_at_;
-      load.receipt.visible = waiting_version_ == 0;
+      load.receipt.visible = !progress_;
     }
   }
 
@@ -228,7 +228,8 @@ class Ending {
       HEADRACE_ASSIGN_OR_RETURN(without_some.packed, PackChanges(kept));
     }
     Version& version = left_out_.empty() ? rows_.version : without_some;
-    version.number = waiting_version_ = progress.committed;
+    progress_ = progress;
+    version.number = progress.committed;
     HEADRACE_ASSIGN_OR_RETURN(version.label_row, StoreLabels(db, table, -version.number));
     HEADRACE_RETURN_IF_ERROR(StoreVersion(db, table.id, version));
     return snapshot.Store(db).status();  // The load may have added columns.
@@ -275,7 +276,7 @@ class Ending {
   const std::optional<absl::Time> expires_;
   std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
   std::optional<int64_t> visible_at_;
-  int64_t waiting_version_ = 0;
+  std::optional<KeyProgress> progress_;
 };
 
 }  // namespace
@@ -294,7 +295,7 @@ absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std
   if (rows.staging != nullptr) {
     if (status.ok() ? !ending.stored_any() : !IsUnknownOutcome(status)) {
       rows.staging->Discard();
-    } else if (status.ok() && !expires && ending.waiting_version() == 0) {
+    } else if (status.ok() && !expires && !ending.progress()) {
       rows.staging->Finish();
     } else {
       rows.staging->Leave();
@@ -305,8 +306,8 @@ absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std
     store.catalog.Write(WriteFence).IgnoreError();
     SweepStaging(store).IgnoreError();
   }
-  if (ending.waiting_version() > 0 && (status.ok() || IsUnknownOutcome(status))) {
-    store.publisher->Schedule(*plan.table_id, status.ok() ? ending.waiting_version() : 0);
+  if (ending.progress() && (status.ok() || IsUnknownOutcome(status))) {
+    store.publisher->Schedule(*plan.table_id, status.ok() ? *ending.progress() : KeyProgress());
   }
   if (status.ok() && ending.stored_any() && rows.publication != nullptr) rows.publication->Finish();
   if (status.ok()) ending.Answer();

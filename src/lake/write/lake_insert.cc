@@ -40,11 +40,12 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
-    if (plan_->key && !ended_) HEADRACE_RETURN_IF_ERROR(store_->publisher->Admit(*plan_->table_id, waker));
+    HEADRACE_RETURN_IF_ERROR(Admit(waker));
     return End(loads, std::nullopt);
   }
 
-  absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
+  absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
+    HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Here, since CommitPrepared cannot wait.
     return End({&load, 1}, expires);
   }
 
@@ -67,6 +68,12 @@ class LakeInsert final : public Insert {
   };
 
   bool is_merged() const { return context_.spec.label.empty(); }
+
+  // A replace needs nothing of the versions that wait, and so ends their wait.
+  absl::Status Admit(const Waker& waker) const {
+    if (!plan_->key || ended_ || context_.spec.replace) return absl::OkStatus();
+    return store_->publisher->Admit(*plan_->table_id, waker);
+  }
 
   absl::Status Replan() {
     plan_is_cached_ = false;
@@ -197,17 +204,19 @@ class LakeInsert final : public Insert {
     HEADRACE_ASSIGN_OR_RETURN(version.packed, PackChanges(loaded.changes));
     for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
     Publisher& publisher = *store_->publisher;
-    if (plan_->options.async_publish || plan_->new_columns > 0) {
-      HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
-      // Rows can be published only once their columns are there.
-      if (!plan_->options.async_publish) publisher.Drain(*plan_->table_id).IgnoreError();
-      return absl::OkStatus();
+    // Rows can be published only once their columns are there.
+    if (!plan_->options.async_publish && plan_->new_columns == 0) {
+      absl::Status status = publisher.PublishWithin(*plan_->table_id, version, [&](Publication& publication) {
+        LoadedRows published = {
+            .replace = loaded.replace, .staging = &publication.staging(), .publication = &publication};
+        return EndLoads(*store_, *plan_, published, loads, std::nullopt);
+      });
+      // Once it has committed, the publishes of other processes can no longer overtake it.
+      if (!absl::IsAborted(status)) return status;
     }
-    return publisher.PublishWithin(*plan_->table_id, version, [&](Publication& publication) {
-      LoadedRows published = {
-          .replace = loaded.replace, .staging = &publication.staging(), .publication = &publication};
-      return EndLoads(*store_, *plan_, published, loads, std::nullopt);
-    });
+    HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
+    if (!plan_->options.async_publish) publisher.Drain(*plan_->table_id).IgnoreError();
+    return absl::OkStatus();
   }
 
   void Release() {

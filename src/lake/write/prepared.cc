@@ -38,10 +38,10 @@ absl::Status MakeVisible(Connection& db, Store& store, NewSnapshot& snapshot, co
       .status();
 }
 
-// For a table with a primary key: makes one version of them, whose files stay where they are. Returns its
-// number.
-absl::StatusOr<int64_t> CommitAsVersion(Connection& db, Store& store, const Table& table,
-                                        std::vector<StagedLoad>& loads) {
+// For a table with a primary key: makes one version of them, whose files stay where they are. Returns the
+// table's progress.
+absl::StatusOr<KeyProgress> CommitAsVersion(Connection& db, Store& store, const Table& table,
+                                            std::vector<StagedLoad>& loads) {
   Version version = {.replace = std::ranges::any_of(loads, &StagedLoad::replace), .loads = std::ssize(loads)};
   HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, TakeVersion(db, table, version.replace));
   version.number = progress.committed;
@@ -59,7 +59,7 @@ absl::StatusOr<int64_t> CommitAsVersion(Connection& db, Store& store, const Tabl
                             store.labels.Append(db, table.id, -version.number,
                                                 absl::Now() + store.options.label_retention, labels));
   HEADRACE_RETURN_IF_ERROR(StoreVersion(db, table.id, version));
-  return version.number;
+  return progress;
 }
 
 }  // namespace
@@ -73,13 +73,13 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
   std::vector<Receipt> receipts;
   std::vector<StagedLoad> loads;
   Table table;
-  int64_t version = 0;
+  KeyProgress progress;
   HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
   absl::Status status = store.catalog.Write([&](Connection& db) -> absl::Status {
     receipts.clear();
     loads.clear();
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-    version = 0;
+    progress = {};
     HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
     for (const std::string& label : labels) {
       HEADRACE_ASSIGN_OR_RETURN(std::optional<StagedLoad> load, TakePrepared(db, table.id, label));
@@ -107,11 +107,11 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
     }
     HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
     if (!table.key) return MakeVisible(db, store, snapshot, table, loads);
-    HEADRACE_ASSIGN_OR_RETURN(version, CommitAsVersion(db, store, table, loads));
+    HEADRACE_ASSIGN_OR_RETURN(progress, CommitAsVersion(db, store, table, loads));
     return absl::OkStatus();
   });
   hold = {};
-  if (version > 0) store.publisher->Schedule(table.id, status.ok() ? version : 0);
+  if (progress.committed > 0) store.publisher->Schedule(table.id, status.ok() ? progress : KeyProgress());
   if (!status.ok()) {
     if (!loads.empty()) SweepStaging(store).IgnoreError();  // Takes back any files that had moved.
     return status;

@@ -97,6 +97,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       plan.table_id = table->id;
       plan.columns = table->columns;
       plan.key = table->key;
+      if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, snapshot));
       options = table->options;
       plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
       if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
