@@ -58,10 +58,10 @@ requirements:
 
 tests:
   - script:
-      - printf 'n\n1\n2\n' >a.csv
-      - headrace load a.csv --table t --lake lake
-      - python -c "import headrace; assert headrace.load(headrace.scan('t', lake='lake'), 't', lake='lake').rows == 2"
-      - test "$(headrace scan t --lake lake --count)" = 4
+      - python try_package.py
+      - test "$(headrace scan copy --lake lake --count)" = 2
+    files:
+      recipe: [try_package.py]
   - package_contents:
       include: [headrace/client.h]
       lib: [headrace]

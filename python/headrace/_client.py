@@ -7,15 +7,16 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from headrace import _native
-from headrace._errors import Error, NotFoundError, RefusedError, committing
+from headrace._errors import Error, NotFoundError, RefusedError, committing, reading_source
 from headrace._lake import Lake
-from headrace._resource import Resource
-from headrace._rows import ArrowData, Columns, Rows, batches_of, is_arrow
+from headrace._resource import Resource, sending
+from headrace._rows import ArrowData, Columns, Rows, batches_of, is_arrow, is_spent, reads_once, spending
 from headrace._stream import Stream
 from headrace._values import (
     AllOptions,
@@ -53,6 +54,8 @@ def _pieces(data: object) -> tuple[Any, Iterator[Any]]:
     """The first table or path of `data`, and the rest."""
     if is_arrow(data) or _is_path(data):
         return data, iter(())
+    if isinstance(data, set | frozenset):
+        raise TypeError("a set has no order; give a list, such as sorted(paths)")
     if isinstance(data, Iterable) and not isinstance(data, Mapping | bytes | io.IOBase):
         rest = iter(data)
         for first in rest:
@@ -89,7 +92,7 @@ class _Files:
             raise
         finally:
             if self.rejects is not None:
-                self.rejects.extend(map(RejectedRow._make, rejected))
+                self.rejects.extend(itertools.starmap(RejectedRow, rejected))
 
 
 class Client(Resource):
@@ -149,7 +152,9 @@ class Client(Resource):
 
     def load(self, data: Data, table: str, **options: Unpack[AllOptions]) -> Receipt:
         """Loads a table, a file, or an iterable of either, in order and as one transaction."""
-        return _plan_load(data, table, options)(self)
+        spec, run = _plan_load(data, table, options)
+        with spending(data), committing(spec["label"]):
+            return run(self)
 
     def insert(
         self,
@@ -165,8 +170,10 @@ class Client(Resource):
         """
         spec = load_spec(table, options)
         mode = choice("merge", merge, ("sync", "async", "off"))
+        if is_spent(data):
+            return self._answer_spent(spec)
         batches = batches_of(data)
-        with committing(spec["label"]):
+        with spending(data), committing(spec["label"]), reading_source(), sending():
             return self._receipt(table, self._handle.insert(batches, spec, mode))
 
     def stream(
@@ -205,19 +212,30 @@ class Client(Resource):
 
     def close(self) -> None:
         """Aborts the open streams, and fails the calls that wait."""
-        if self._process != os.getpid():
+        if self._inherited:
             return
         with self._closing:
             self._native.close()
             local, self._local = self._local, None
         if local is not None and self._lake is not None:
-            local.stop(timedelta(minutes=1))  # For small loads that were answered before their commit.
+            # Only small loads that were answered before their commit are worth waiting for.
+            local.stop(timedelta(minutes=1 if self._unpublished else 0))
             for table in list(self._unpublished):  # Without a server, nobody else would.
                 try:
                     self._lake.publish(table)
                 except Error as error:
                     # The rows have committed, and an exception would say otherwise.
                     logging.getLogger("headrace").warning("%s is not yet published: %s", table, error)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_process"):
+            self.close()
+
+    def _answer_spent(self, spec: dict[str, Any]) -> Receipt:
+        state = self.lookup(spec["table"], spec["label"])
+        if state.committed and state.receipt:
+            return replace(state.receipt, duplicate=True)
+        raise RefusedError("a load that failed has read part of this iterator; load again from a new one")
 
     def _receipt(self, table: str, fields: tuple[Any, ...]) -> Receipt:
         receipt = Receipt(*fields)
@@ -233,39 +251,40 @@ class Client(Resource):
         return Rows(lambda: columns)
 
 
-def _plan_load(data: Data, table: str, options: Mapping[str, Any]) -> Callable[[Client], Receipt]:
+def _plan_load(
+    data: Data, table: str, options: Mapping[str, Any]
+) -> tuple[dict[str, Any], Callable[[Client], Receipt]]:
     """Checks what it can before there is a client, so that a mistake leaves no new lake behind."""
     check_keywords(options, AllOptions)
     for_files = {name: value for name, value in options.items() if name in FileOptions.__annotations__}
     spec = load_spec(table, {name: value for name, value in options.items() if name not in for_files})
-    first, rest = _pieces(data)
+    if is_spent(data):
+        return spec, lambda client: client._answer_spent(spec)
 
-    if _is_path(first):
-        files = _Files(itertools.chain([first], rest), for_files)
-
-        def load_files(client: Client) -> Receipt:
-            with committing(spec["label"]), files.reading() as rejected:
-                return client._receipt(
-                    table, client._handle.load_files(files.entries | client._for_files, spec, rejected)
-                )
-
-        return load_files
-
-    for name in for_files:
-        raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
-    batches = batches_of(first)
+    def load_files(client: Client) -> Receipt:
+        with files.reading() as rejected:
+            fields = client._handle.load_files(files.entries | client._for_files, spec, rejected)
+            return client._receipt(table, fields)
 
     def load_tables(client: Client) -> Receipt:
         with client._open(batches, spec) as stream:
             if not stream.duplicate:
                 with stream.producer() as producer:
                     # An iterator may use its buffers again for the next table.
-                    producer._append(batches, copy=first is not data)
+                    producer._append(batches, copy=first is not data or reads_once(data))
                     for piece in rest:
                         producer.append(piece)
             return stream.commit()
 
-    return load_tables
+    with spending(data):
+        first, rest = _pieces(data)
+        if _is_path(first):
+            files = _Files(itertools.chain([first], rest), for_files)
+            return spec, load_files
+        for name in for_files:
+            raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
+        batches = batches_of(first)
+        return spec, load_tables
 
 
 def load(
@@ -283,8 +302,8 @@ def load(
     `data` is anything with `__arrow_c_stream__`, the path of a file or folder, or an iterable of either. A
     missing lake or table is created. A `label` commits at most once, so that a retry is safe.
     """
-    run = _plan_load(data, table, options)
-    with Client(server, lake=lake, token=token, tls=tls) as client:
+    spec, run = _plan_load(data, table, options)
+    with spending(data), committing(spec["label"]), Client(server, lake=lake, token=token, tls=tls) as client:
         return run(client)
 
 

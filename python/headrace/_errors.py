@@ -46,6 +46,21 @@ def committing(label: str) -> Iterator[None]:
     except OutcomeUnknownError as error:
         error.label = label
         raise
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"The load is whole or absent; its label {label!r} tells which.")
+    except Error:
+        raise
+    except BaseException as error:  # Whatever a signal's handler raises.
+        if vars(error).get("headrace_label") != label:
+            vars(error)["headrace_label"] = label
+            error.add_note(f"The load is whole or absent. It is safe to load again with its label {label!r}.")
+        raise
+
+
+@contextmanager
+def reading_source() -> Iterator[None]:
+    """Arrow's C interface turns what a source in Python raises into text. Ctrl-C must stay Ctrl-C."""
+    try:
+        yield
+    except FailedError as error:
+        if "Python exception" in str(error) and "\nKeyboardInterrupt\n" in f"{error}\n":
+            raise KeyboardInterrupt from None
         raise

@@ -1,11 +1,13 @@
 """The lake: tables, scans and upkeep."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from headrace import _native
+from headrace._errors import FailedError
 from headrace._resource import OfProcess
 from headrace._rows import Columns, Rows
 from headrace._values import Duration, Path, path_text, settings
@@ -13,7 +15,8 @@ from headrace._values import Duration, Path, path_text, settings
 type TableOptions = Mapping[str, str | int | bool]
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True)
+class Column:
     name: str
     type: str  # As SQL spells it.
     nullable: bool
@@ -59,6 +62,35 @@ class ExpireResult:
     files_waiting: int  # For `keep_files` to pass.
 
 
+class _Catalogs:
+    """The SQLite catalogs that were open at a fork. The child inherits SQLite's belief that it holds their
+    locks, and not the locks, so even a new connection could lose commits."""
+
+    any_opened = False
+    inherited: tuple[os.stat_result, ...] = ()
+
+    @classmethod
+    def note_fork(cls) -> None:
+        for number in os.listdir("/proc/self/fd") if cls.any_opened else ():
+            with suppress(OSError):
+                if os.readlink(f"/proc/self/fd/{number}").endswith("/catalog.sqlite"):
+                    cls.inherited += (os.fstat(int(number)),)
+
+    @classmethod
+    def check(cls, location: str) -> None:
+        cls.any_opened = True
+        with suppress(OSError):
+            catalog = os.stat(os.path.join(location, "catalog.sqlite"))
+            if any(os.path.samestat(catalog, each) for each in cls.inherited):
+                raise FailedError(
+                    f"the lake {location!r} was open when this process was forked, so SQLite cannot lock it; "
+                    f'start processes with "spawn" or "forkserver", or load through a server'
+                )
+
+
+os.register_at_fork(after_in_child=_Catalogs.note_fork)
+
+
 def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
     return [names] if isinstance(names, str) else names
 
@@ -78,6 +110,7 @@ class Lake(OfProcess):
         s3_endpoint: str | None = None,
     ) -> None:
         super().__init__()
+        _Catalogs.check(path_text(location))
         self._native = _native.open_lake(
             {
                 "location": path_text(location),

@@ -1,7 +1,10 @@
 """Arrow data, on its way in and on its way out. Only iterating and `schema` need pyarrow."""
 
 import sys
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace import _native
@@ -44,6 +47,33 @@ def batches_of(data: object) -> _native.Batches:
         named = [name for name in frame.index.names if name is not None and name not in frame.columns]
         data = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     return _native.import_batches(data)
+
+
+def reads_once(data: object) -> bool:
+    return isinstance(data, Iterator) or hasattr(data, "read_next_batch") or hasattr(data, "_reads_once")
+
+
+# By id: the sources that can be read once, and that a failed load has read from. Loading one again would
+# commit only what is left of it. Those that take no weak reference are kept, up to a number.
+_spent: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_spent_and_kept: deque[object] = deque(maxlen=8)
+
+
+def is_spent(data: object) -> bool:
+    return id(data) in _spent or any(data is kept for kept in list(_spent_and_kept))
+
+
+@contextmanager
+def spending(data: object) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if reads_once(data) and not is_spent(data):
+            try:
+                _spent[id(data)] = data
+            except TypeError:
+                _spent_and_kept.append(data)
+        raise
 
 
 class Rows:

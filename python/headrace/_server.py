@@ -1,7 +1,6 @@
 """Receiving: a server whose sink is a lake, or is written in Python."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -40,6 +39,7 @@ class Incoming(Rows):
     on_new_column: OnNewColumn
     position: Position | None
     metadata: Mapping[str, str]
+    _reads_once = True
 
     def __init__(self, native: _native.Incoming) -> None:
         super().__init__(native.batches)
@@ -123,6 +123,7 @@ class Server(Resource):
     """
 
     address: str  # HOST:PORT as bound, which tells the port if `listen` gave 0.
+    _closes_last = True  # At exit, it need not wait for the loads of this process.
 
     def __init__(
         self,
@@ -156,16 +157,16 @@ class Server(Resource):
         self._closed = threading.Event()
         # Daemons, or the interpreter would wait for them before it let us close the server.
         self._acceptor = threading.Thread(target=self._accept, name="headrace-accept", daemon=True)
-        super().__init__()
         self._acceptor.start()
+        super().__init__()
 
     def serve_forever(self) -> None:
         """Waits until another thread closes the server, or for Ctrl-C."""
         self._closed.wait()
 
-    def close(self, grace: Duration = timedelta(0)) -> None:
+    def close(self, grace: Duration = timedelta(seconds=10)) -> None:
         """Refuses new loads, gives open ones `grace` to finish, fails the rest, and waits for the sink."""
-        if self._process != os.getpid():
+        if self._inherited:
             return
         self._native.stop(grace)
         self._acceptor.join()

@@ -8,12 +8,13 @@ from types import TracebackType
 from typing import Any, Self
 
 from headrace import _native
-from headrace._errors import Error, FailedError, RefusedError, committing
+from headrace._errors import Error, RefusedError, committing, reading_source
+from headrace._resource import OfProcess, sending
 from headrace._rows import ArrowData, batches_of
 from headrace._values import Duration, Receipt
 
 
-class Stream:
+class Stream(OfProcess):
     """One load, from `Client.stream`. Thread-safe.
 
     A `with` block commits if it ends without an exception, unless the stream was prepared or aborted in it.
@@ -27,6 +28,7 @@ class Stream:
     def __init__(
         self, native: _native.Stream, label: str, make_receipt: Callable[[tuple[Any, ...]], Receipt]
     ) -> None:
+        super().__init__()
         self._native = native
         self._make_receipt = make_receipt  # Also keeps the client open.
         self._lock = threading.Lock()
@@ -39,6 +41,7 @@ class Stream:
 
     def producer(self) -> "Producer":
         """For one thread at a time. A serial stream has one producer at a time."""
+        self._check_process()
         with self._lock:
             self._producers += 1
         return Producer(self, self._native.producer())
@@ -60,6 +63,7 @@ class Stream:
 
     def abort(self) -> None:
         """Gives the load up, and wakes the calls that wait for it."""
+        self._check_process()
         self._ended = True
         self._native.abort("the load was aborted")
 
@@ -74,7 +78,8 @@ class Stream:
 
     def _fail(self, error: BaseException) -> None:
         cause = str(error) if isinstance(error, Error) else repr(error)
-        self._native.abort(f"the load was aborted: {cause}")
+        if not self._inherited:
+            self._native.abort(f"the load was aborted: {cause}")
 
     @contextmanager
     def _failing(self) -> Iterator[None]:
@@ -86,6 +91,7 @@ class Stream:
             raise
 
     def _finish(self, keep_for: Duration | None) -> Receipt:
+        self._check_process()
         self._ended = True
         with self._failing(), committing(self.label):
             if self._producers:
@@ -113,12 +119,15 @@ class Producer:
 
         Where indexes have gaps, give as `watermark` the lowest that any producer may still begin.
         """
+        self._stream._check_process()
         with self._stream._failing():
             self._native.begin_batch(index, watermark)
             yield
             self._native.end_batch()
 
     def close(self) -> None:
+        if self._stream._inherited:
+            return
         self._native.close()
         with self._stream._lock:
             self._stream._producers -= not self._closed
@@ -133,11 +142,6 @@ class Producer:
         self.close()
 
     def _append(self, data: object, copy: bool) -> None:
-        with self._stream._failing():
-            try:
-                self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy)
-            except FailedError as error:
-                # Arrow's C interface turns what a source in Python raises into text.
-                if "Python exception" in str(error) and "\nKeyboardInterrupt\n" in f"{error}\n":
-                    raise KeyboardInterrupt from None
-                raise
+        self._stream._check_process()
+        with self._stream._failing(), reading_source(), sending():
+            self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy)

@@ -58,7 +58,8 @@ class Position(NamedTuple):
     value: str
 
 
-class RejectedRow(NamedTuple):
+@dataclass(frozen=True)
+class RejectedRow:
     """A row of a file that was left out."""
 
     file: str

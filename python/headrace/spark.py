@@ -50,7 +50,18 @@ _TLS_OPTIONS = {
     "tls_name": "server_name",
 }
 _OPTIONS = (
-    *("server", "table", "label", "on_new_column", "timeout", "keep_for", "compression", "token", "tls"),
+    *(
+        "server",
+        "table",
+        "label",
+        "on_new_column",
+        "check_replays",
+        "timeout",
+        "keep_for",
+        "compression",
+        "token",
+        "tls",
+    ),
     *_TLS_OPTIONS,
 )
 _SPARKS_OPTIONS = ("checkpointlocation", "queryname")
@@ -81,6 +92,7 @@ class _Run:
 class _Outcome(WriterCommitMessage):
     run: _Run
     partition: int
+    rows: int = 0
     label: str | None = None  # Of its prepared load. None if it has no rows, or was left out.
     left_out: bool = False  # The write had already ended.
 
@@ -90,6 +102,10 @@ def _seconds(options: Mapping[str, str], name: str, default: float) -> float:
         if (seconds := float(options.get(name, default))) > 0:
             return seconds
     raise RefusedError(f"the option {name} must be a positive number of seconds, not {options[name]!r}")
+
+
+def _flag(options: Mapping[str, str], name: str, default: str) -> bool:
+    return bool(choice(name, options.get(name, default).lower(), ("false", "true")))
 
 
 class _Write:
@@ -115,11 +131,11 @@ class _Write:
         self.timeout = _seconds(options, "timeout", 600)
         self.keep_for = _seconds(options, "keep_for", 24 * 3600)
         tls = {field: options[name] for name, field in _TLS_OPTIONS.items() if name in options}
-        wants_tls = choice("tls", options.get("tls", "false").lower(), ("false", "true"))
+        self.check_replays = _flag(options, "check_replays", "true")
         self.connection: dict[str, Any] = {
             "server": options["server"],
             "token": options.get("token"),
-            "tls": Tls(**tls) if tls or wants_tls else None,
+            "tls": Tls(**tls) if _flag(options, "tls", "false") or tls else None,
             "compression": options.get("compression"),
             "timeout": self.timeout,
             "connect_timeout": min(self.timeout / 4, 30),
@@ -127,13 +143,14 @@ class _Write:
         self.id = uuid.uuid4().hex[:16]
 
     def prepare(self, run: _Run, batches: Iterator[pyarrow.RecordBatch]) -> _Outcome:
-        """Runs in a task."""
+        """Runs in a task. If it is left out, it leaves batches unread, and does not count them."""
         partition = TaskContext.get().partitionId()
         first = next((batch for batch in batches if batch.num_rows), None)
         if first is None:
             return _Outcome(run, partition)
         # Attempts never share a label: a source that is not deterministic may give each other rows.
         label = f"{run.prefix}{partition}-{uuid.uuid4().hex[:12]}"
+        rows = first.num_rows
         with Client(**self.connection) as client:
             if not self._has_committed(client, run):
                 with client.stream(
@@ -141,14 +158,14 @@ class _Write:
                 ) as stream:
                     for batch in itertools.chain([first], batches):
                         stream.append(batch)
-                    stream.prepare(self.keep_for)
+                    rows = stream.prepare(self.keep_for).rows
                 # The driver ends the run before it clears up, so one of us two sees this load.
                 if not (
                     self._has_committed(client, run) or client.lookup(self.table, run.failed_label).committed
                 ):
-                    return _Outcome(run, partition, label)
+                    return _Outcome(run, partition, rows, label)
                 client.abort_prepared(self.table, label)
-        return _Outcome(run, partition, left_out=True)
+        return _Outcome(run, partition, rows, left_out=True)
 
     def commit(self, run: _Run, outcomes: Sequence[_Outcome], epoch: int | None = None) -> None:
         """Runs on the driver. Tries again, through any server, until it knows the outcome."""
@@ -197,14 +214,21 @@ class _Write:
         if epoch is not None:
             # Labels are forgotten in time, and a query may be stopped for longer. Positions are not.
             last = client.position(self.table, run.scope)
-            if last == str(epoch):
-                return
-            if last is not None and int(last) > epoch:
+            last_epoch, last_rows = map(int, (last or "-1 0").split()[:2])
+            rows = sum(outcome.rows for outcome in outcomes)
+            if last_epoch > epoch:
                 raise RefusedError(
-                    f"this query has loaded epoch {last}, and is now at {epoch}: its checkpoint is older "
-                    f"than the table, or another driver is running it"
+                    f"this query has loaded epoch {last_epoch}, and is now at {epoch}: its checkpoint is "
+                    f"older than the table, or another driver is running it"
                 )
-            position = Position(run.scope, last, str(epoch))
+            if last_epoch == epoch:
+                if self.check_replays and rows != last_rows:
+                    raise RefusedError(
+                        f"epoch {epoch} was loaded with {last_rows} rows, and now has {rows}: the checkpoint "
+                        f"is older than the table. If the query is not deterministic, set check_replays=false"
+                    )
+                return
+            position = Position(run.scope, last, f"{epoch} {rows}")
         if self._has_committed(client, run):
             return
         if any(outcome.left_out for outcome in outcomes):
@@ -275,7 +299,10 @@ class _StreamWriter(DataSourceStreamArrowWriter):
         if query is None or epoch is None:
             raise RefusedError("headrace needs a query that runs in micro-batches")
         run = _Run(f"spark-{query}-{epoch}", f"spark-{query}", self._write.id)
-        return self._write.prepare(run, iterator)
+        outcome = self._write.prepare(run, iterator)
+        # A replay is read to its end too: to be counted, and so that stateful operators store their state.
+        outcome.rows += sum(batch.num_rows for batch in iterator)
+        return outcome
 
     def commit(self, messages: list[Any], batchId: int) -> None:
         run = messages[0].run  # Spark runs one task even for an epoch without partitions.

@@ -103,7 +103,7 @@ T Get(const nb::dict& entries, const char* name) {
 class ForeignReader final : public arrow::RecordBatchReader {
  public:
   // Takes the stream over. Neither this nor the reading needs the GIL.
-  static absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Make(ArrowArrayStream& stream);
+  static absl::StatusOr<std::shared_ptr<ForeignReader>> Make(ArrowArrayStream& stream);
   explicit ForeignReader(ArrowArrayStream& stream) : stream_(std::exchange(stream, {})) {}
   ~ForeignReader() override { stream_.release(&stream_); }
 
@@ -122,6 +122,8 @@ class ForeignReader final : public arrow::RecordBatchReader {
 // Record batches on their way into Python or out of it. They can be read once.
 struct Batches {
   explicit Batches(std::shared_ptr<arrow::RecordBatchReader> source) : reader(Own(std::move(source))) {}
+  // What came from Python is dropped with the GIL, which its buffers would otherwise have to take.
+  explicit Batches(std::shared_ptr<ForeignReader> source) : reader(std::move(source)) {}
   Batches(const std::shared_ptr<arrow::Schema>& schema, arrow::RecordBatchVector batches);
   std::shared_ptr<arrow::RecordBatchReader> reader;
 };

@@ -149,33 +149,36 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy) {
   handle.rows = rows;
 }
 
-Chunk OneChunk(arrow::RecordBatchReader& reader) {
+Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
   const auto check = [](bool fits) {
     if (!fits) throw Failure(RefusedError("insert takes at most 1 MiB of Arrow data; for more, call load"));
   };
   const auto encode = [&](const arrow::RecordBatch& batch) {
     std::vector<Chunk> chunks = Unwrap(EncodeChunks(batch, kMaxInsertBytes));
     check(chunks.size() <= 1);
-    return chunks.empty() ? Chunk() : std::move(chunks[0]);
+    return chunks.empty() ? Chunk() : CopyOf(chunks[0]);  // The reader may use its buffers again.
   };
-  arrow::RecordBatchVector batches;
-  Chunk chunk;
+  std::vector<Chunk> pieces;
   size_t bytes = 0;
-  while (BatchPtr batch = NextBatch(reader)) {
-    chunk = encode(*batch);
-    bytes += chunk.size();
+  while (const BatchPtr batch = NextBatch(reader)) {
+    if (batch->num_rows() == 0) continue;
+    bytes += pieces.emplace_back(encode(*batch)).size();
     check(bytes <= 16 * kMaxInsertBytes);  // Tiny batches shrink as they are joined.
-    batches.push_back(std::move(batch));
   }
-  if (batches.size() > 1) chunk = encode(*Unwrap(FromArrow(arrow::ConcatenateRecordBatches(batches))));
-  return CopyOf(chunk);
+  if (pieces.size() <= 1) return pieces.empty() ? Chunk() : std::move(pieces[0]);
+  const ChunkDecoder decoder = Unwrap(ChunkDecoder::Make(spec));
+  arrow::RecordBatchVector batches;
+  batches.reserve(pieces.size());
+  for (const Chunk& piece : pieces) batches.push_back(Unwrap(decoder.Decode(piece)));
+  return encode(*Unwrap(FromArrow(arrow::ConcatenateRecordBatches(batches))));
 }
 
 nb::object InsertBatches(const ClientHandle& self, const Batches& data, const nb::dict& given, int mode) {
   LoadSpec spec = SpecFrom(given);
   Unwrap(SetSchema(spec, *data.reader->schema()));
   return ToPython(Await<StatusOr<Receipt>>([&](auto done) {
-    Chunk chunk = OneChunk(*data.reader);
+    Chunk chunk = OneChunk(*data.reader, spec);
+    Attend();  // Ctrl-C may also have cut the source short.
     self.client->Load(std::move(spec), std::move(chunk), {static_cast<MergeOptions::Mode>(mode)}, done);
   }));
 }

@@ -268,7 +268,10 @@ std::function<absl::StatusOr<int>()> LocalConnector(nb::handle server) {
 void BindServer(nb::module_& module) {
   nb::class_<IncomingHandle>(module, "Incoming")
       .def("describe", DescribeLoad)
-      .def("batches", [](const IncomingHandle& self) { return Batches(self.reader); })
+      .def("batches",
+           [](const IncomingHandle& self) {
+             return Batches(std::shared_ptr<arrow::RecordBatchReader>(self.reader));
+           })
       .def("rows", [](const IncomingHandle& self) { return self.reader->rows(); })
       .def(
           "finish",

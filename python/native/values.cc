@@ -147,7 +147,7 @@ void FromPython(const char* name, nb::handle value, Metadata& entries) {
   }
 }
 
-absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ForeignReader::Make(ArrowArrayStream& stream) {
+absl::StatusOr<std::shared_ptr<ForeignReader>> ForeignReader::Make(ArrowArrayStream& stream) {
   if (stream.release == nullptr) return RefusedError("the Arrow stream has already been read");
   const auto reader = std::make_shared<ForeignReader>(stream);
   ArrowSchema schema{};
@@ -176,7 +176,7 @@ arrow::Status ForeignReader::Check(int code) {
 }
 
 Batches::Batches(const std::shared_ptr<arrow::Schema>& schema, arrow::RecordBatchVector batches)
-    : Batches(Unwrap(FromArrow(arrow::RecordBatchReader::Make(std::move(batches), schema)))) {}
+    : reader(Unwrap(FromArrow(arrow::RecordBatchReader::Make(std::move(batches), schema)))) {}
 
 std::shared_ptr<arrow::Schema> SchemaFrom(nb::handle columns) {
   if (nb::isinstance<nb::str>(columns)) return Unwrap(ParseColumns(As<std::string>("columns", columns)));

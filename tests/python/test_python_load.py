@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from dataclasses import astuple
 from datetime import date
 
 import duckdb
@@ -81,14 +82,30 @@ def test_only_a_named_pandas_index_is_a_column(lake):
     assert read(lake, "named") == {"place": list(range(6)), "n": list(range(6))}
 
 
-def test_an_iterator_may_use_its_buffer_again(lake):
+@pytest.mark.parametrize("how", ["iterator", "reader", "insert"])
+def test_a_source_may_use_its_buffer_again(client, lake, how):
     def tables(buffer):
         for n in range(200):
             buffer[:] = n
-            yield pa.table({"n": buffer})
+            yield pa.record_batch({"n": buffer})
 
-    hr.load(tables(np.zeros(10, int)), "t", lake=lake)
-    assert read(lake)["n"] == [n for n in range(200) for _ in range(10)]
+    source = tables(np.zeros(100, int))
+    if how != "iterator":
+        source = pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), source)
+    (client.insert if how == "insert" else client.load)(source, "t")
+    assert read(lake)["n"] == [n for n in range(200) for _ in range(100)]
+
+
+@pytest.mark.parametrize("wrap", [iter, lambda batches: (batch for batch in batches), ROWS.to_reader])
+def test_a_retry_does_not_load_what_is_left_of_an_iterator(client, lake, wrap):
+    source = wrap(100) if wrap == ROWS.to_reader else wrap(ROWS.to_batches(100))
+    with pytest.raises(hr.NotFoundError):
+        client.load(source, "t", label="l", create=False)
+    with pytest.raises(hr.RefusedError, match="from a new one"):
+        client.load(source, "t", label="l")
+    client.load(ROWS, "t", label="l")
+    assert client.load(source, "t", label="l").duplicate
+    assert lake.count("t") == 5000
 
 
 def test_a_label_loads_once_and_the_source_is_not_read_again(lake):
@@ -131,6 +148,7 @@ def test_options_of_a_load(lake):
     [
         ({"n": [1]}, {}, TypeError, "not dict"),
         ([(1, 2)], {}, TypeError, "not tuple"),
+        ({"a.csv"}, {}, TypeError, "no order"),
         ([], {}, hr.RefusedError, "nothing to load"),
         ("missing.csv", {}, FileNotFoundError, "missing.csv"),
         (pa.array([1]), {}, hr.RefusedError, "struct"),
@@ -199,7 +217,7 @@ def test_bad_rows(client, lake, tmp_path):
 
     rejects = []
     assert client.load(path, "t", rejects=rejects).bad_rows == 2
-    assert [row[:4] for row in rejects] == [(str(path), 3, "n", "x"), (str(path), 5, "n", "1.5")]
+    assert [astuple(row)[:4] for row in rejects] == [(str(path), 3, "n", "x"), (str(path), 5, "n", "1.5")]
     assert read(lake) == {"n": [1, 2]}
 
 
@@ -220,7 +238,7 @@ def test_tables_and_upkeep(lake, client):
     for n in range(3):
         client.insert(pa.table({"n": [n]}), "t")
     info = lake.describe("t")
-    assert info.columns == [("n", "BIGINT", True), ("new", "VARCHAR", True)]
+    assert [*map(astuple, info.columns)] == [("n", "BIGINT", True), ("new", "VARCHAR", True)]
     assert (info.inlined_rows, info.files, info.options["sort_on_insert"]) == (3, 0, "false")
     assert client.schema("t").types == [pa.int64(), pa.string()]
     assert lake.flush("t").rows_flushed == 3

@@ -49,6 +49,7 @@ def test_ctrl_c_ends_a_call_that_waits_for_a_stuck_sink(script, call, reads_all)
             errors = interrupt(process)
         finally:
             release.set()
+            server.close(0)
     assert not reads_all or "its label 'mine'" in errors
 
 
@@ -61,14 +62,16 @@ def test_ctrl_c_ends_a_wait_for_a_silent_server(script):
             interrupt(process)
 
 
-def test_ctrl_c_within_a_readers_generator_stays_ctrl_c(lake):
+@pytest.mark.parametrize("call", [hr.Client.load, hr.Client.insert])
+def test_ctrl_c_within_a_readers_generator_stays_ctrl_c(client, lake, call):
     def batches():
         yield pa.record_batch({"n": [1]})
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        hr.load(pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches()), "t", lake=lake)
-    assert lake.tables() == []
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches())
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        call(client, reader, "t", label="l")
+    assert interrupt.value.headrace_label == "l" and lake.tables() == []
 
 
 def test_ctrl_c_that_also_ends_a_pipe_commits_nothing(script, lake):
@@ -82,24 +85,36 @@ def test_ctrl_c_that_also_ends_a_pipe_commits_nothing(script, lake):
 
 
 def test_an_exit_with_everything_open_is_clean_and_commits_nothing(script, lake):
-    process = script("""
+    code = """
         import threading, numpy as np, pyarrow as pa
-        rows = pa.table({"n": np.arange(100_000)})
-        stream = hr.Client(lake="lake").stream("t", rows.schema)
-        stream.producer().append(rows)
-        reading = threading.Event()
-        server = hr.Server(lambda load: [reading.set() for _ in load], "127.0.0.1:0")
-        def busy(call):
+        def fresh():  # Sent from where they lie, so that the library's threads free NumPy's buffers.
+            return pa.Table.from_batches(pa.record_batch({"n": np.arange(10_000)}) for _ in range(3000))
+        def send():
+            try:
+                hr.load(fresh(), "t", server=sys.argv[1])
+            except hr.FailedError:
+                pass
+        def ask(lake):
             while True:
-                try:
-                    call()
-                except hr.Error:
-                    pass
-        for call in (lambda: hr.load([rows] * 100, "t", server=server.address), hr.Lake("lake").tables):
-            threading.Thread(target=busy, args=[call], daemon=True).start()
-        reading.wait()
-    """)
-    assert process.communicate(timeout=PATIENCE) == ("", "") and process.returncode == 0
+                lake.tables()
+        stream = hr.Client(lake="lake").stream("t", "n BIGINT")
+        stream.producer().append(pa.table({"n": range(1000)}))
+        hr.Server(list, "127.0.0.1:0")
+        threading.Thread(target=send, daemon=True).start()
+        threading.Thread(target=ask, args=[hr.Lake("lake")], daemon=True).start()
+        input()
+    """
+    reading, release = threading.Event(), threading.Event()
+    server = hr.Server(
+        lambda load: (next(iter(load)), reading.set(), release.wait()), "127.0.0.1:0", memory=16 << 20
+    )
+    try:
+        process = script(code, server.address)
+        assert reading.wait(PATIENCE)
+        assert process.communicate("\n", PATIENCE) == ("", "") and process.returncode == 0
+    finally:
+        release.set()
+        server.close(0)
     assert lake.tables() == []
 
 
@@ -110,11 +125,14 @@ def test_files_need_no_other_package_and_a_fork_needs_its_own_client(script, lak
         with open("a.csv", "w") as file:
             file.write("n\\n1\\n")
         client = hr.Client(lake="other")
+        stream = client.stream("t", "n BIGINT")
+        calls = lambda: client.load("a.csv", "t"), stream.producer, stream.commit, lambda: hr.Lake("other")
         if os.fork() == 0:
-            try:
-                client.load("a.csv", "t")
-            except hr.FailedError as error:
-                print(error)
+            for call in calls:
+                try:
+                    call()
+                except hr.FailedError as error:
+                    print(error)
             hr.load("a.csv", "t", lake="lake")
         else:
             assert os.wait()[1] == 0
@@ -123,7 +141,8 @@ def test_files_need_no_other_package_and_a_fork_needs_its_own_client(script, lak
             assert "pyarrow" not in sys.modules
     """)
     output, errors = process.communicate(timeout=PATIENCE)
-    assert "before a fork" in output and (errors, process.returncode) == ("", 0)
+    assert output.count("before a fork") == 3 and "SQLite cannot lock it" in output
+    assert (errors, process.returncode) == ("", 0)
     assert lake.count("t") == 2
 
 

@@ -100,6 +100,14 @@ def test_closing_a_lake_finishes_its_async_loads(lake):
         client.insert(numbers(1), "t")
 
 
+def test_async_loads_outlive_a_dropped_client_and_a_closed_server(lake):
+    for n in range(5):
+        hr.Client(lake=lake).insert(numbers(2 * n), "t", merge="async")
+        with hr.Server(lake, "127.0.0.1:0") as server, hr.Client(server.address) as client:
+            client.insert(numbers(2 * n + 1), "t", merge="async")
+    assert read(lake) == list(range(10))
+
+
 def test_a_position_moves_with_its_rows(client, lake):
     assert client.position("t", "log") is None
     client.insert(numbers(1), "t", position=hr.Position("log", None, "1"))

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from headrace.spark import HeadraceDataSource
@@ -21,6 +22,22 @@ def kill_executor():
     assert b"CoarseGrainedExecutorBackend" in Path(f"/proc/{executor}/cmdline").read_bytes()
     os.kill(executor, signal.SIGKILL)
     os._exit(1)
+
+
+def sockets_of(process):
+    """Its TCP sockets, as pairs of the near and the far address."""
+    links = set()
+    for descriptor in Path(f"/proc/{process}/fd").iterdir():
+        with suppress(OSError):
+            links.add(os.readlink(descriptor))
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return {(row[1], row[2]) for row in rows if f"socket:[{row[9]}]" in links}
+
+
+def own_server(servers):
+    """The one that has this task's stream."""
+    ends = {(far, near) for near, far in sockets_of(os.getpid())}
+    return next(server for server in servers if ends & sockets_of(server))
 
 
 class FaultyWriter(DataSourceArrowWriter):
@@ -39,8 +56,8 @@ class FaultyWriter(DataSourceArrowWriter):
                 threading.Event().wait()
             case ["kill", "executor"]:
                 kill_executor()
-            case ["kill", server]:
-                os.kill(int(server), signal.SIGKILL)
+            case ["kill", *servers]:
+                os.kill(own_server(map(int, servers)), signal.SIGKILL)
 
     def write(self, iterator):
         def batches():

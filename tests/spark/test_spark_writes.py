@@ -19,9 +19,10 @@ Proxy = runpy.run_path(Path(__file__).parents[1] / "cli/proxy.py")["Proxy"]
 
 
 def test_a_job_outlives_a_killed_executor_and_a_killed_server(spark, target):
-    faults = {"1 after": "raise", "2 during": f"kill {target.servers[0].pid}", "4 after": "kill executor"}
+    servers = " ".join(str(server.pid) for server in target.servers)
+    faults = {"1 after": "raise", "2 during": f"kill {servers}", "4 after": "kill executor"}
     target.write(spark.range(0, 180_000, 1, 6), faults=faults)
-    assert target.servers[0].wait(60) < 0
+    assert sum(server.poll() is not None for server in target.servers) == 1
     assert target.ids() == list(range(180_000))
     assert target.prepared() == [] and target.lake.check() == []
     *earlier, _ = (snapshot.id for snapshot in target.lake.snapshots()[1:])
@@ -130,7 +131,7 @@ def test_more_partitions_than_one_commit_takes_are_refused(target):
     write = source._Write(target.options, StructType.fromJson({"fields": []}), overwrite=False)
     run = source._Run("job", "job", write.id)
     with pytest.raises(hr.RefusedError, match="10000 partitions have rows.*coalesce"):
-        write.commit(run, [source._Outcome(run, n, f"part {n}") for n in range(10_000)])
+        write.commit(run, [source._Outcome(run, n, 1, f"part {n}") for n in range(10_000)])
 
 
 def test_each_epoch_loads_once(spark, target):
@@ -164,8 +165,41 @@ def test_each_epoch_loads_once(spark, target):
 
     with pytest.raises(PySparkException, match="checkpoint is older"):
         run("backup")
+    # One epoch behind, Spark plans epoch 2 anew, over more files than it had.
+    arrive(3)
+    for name in ("offsets/2", "offsets/.2.crc", "commits/2", "commits/.2.crc"):
+        (target.folder / "checkpoint" / name).unlink()
+    with pytest.raises(PySparkException, match="loaded with 2 rows, and now has 4"):
+        run()
     run("another query")
-    assert sorted(target.ids()) == sorted([*range(6)] * 2)
+    assert sorted(target.ids()) == sorted([*range(6), *range(8)])
+
+
+def test_a_replay_is_known_after_its_label_is_forgotten(target):
+    write = source._Write(target.options, StructType().add("id", "long"), overwrite=True)
+    write.commit(source._Run("forgotten", "query", write.id), [], epoch=7)
+    hr.load(pa.table({"id": [1]}), "t", lake=target.lake)
+    write.commit(source._Run("epoch 7", "query", write.id), [], epoch=7)
+    assert target.ids() == [1]
+
+
+def test_a_stateful_query_replays_and_completes(spark, target):
+    spark.conf.set("spark.sql.shuffle.partitions", "2")
+    (inbox := target.folder / "inbox").mkdir()
+
+    def run(name, ids):
+        pq.write_table(pa.table({"id": pa.array(ids, pa.int64())}), inbox / f"{name}.parquet")
+        counts = spark.readStream.schema("id long").parquet(str(inbox)).groupBy("id").count()
+        writer = counts.writeStream.format("headrace").outputMode("complete").trigger(availableNow=True)
+        writer.options(**target.options).start(
+            checkpointLocation=str(target.folder / "state")
+        ).awaitTermination()
+
+    run("a", [1, 1, 2])
+    for name in ("0", ".0.crc"):
+        (target.folder / "state/commits" / name).unlink()
+    run("b", [2, 3])
+    assert target.read().sort_by("id").to_pydict() == {"id": [1, 2, 3], "count": [2, 2, 1]}
 
 
 def test_the_manuals_snippets(spark, target, monkeypatch):
