@@ -34,7 +34,7 @@ COLUMNS = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--rows", type=int, default=4_000_000)
+    parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--driver", type=Path, default="/usr/share/java/postgresql.jar")
     arguments = parser.parse_args()
     if not arguments.driver.exists():
@@ -44,14 +44,15 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-spark-")))
         database = stack.enter_context(postgres())
         command = ["headrace", "serve", "--lake", str(folder / "lake"), "--listen", "127.0.0.1:0"]
-        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        log = stack.enter_context((folder / "serve.log").open("w"))
+        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True))
         stack.callback(server.terminate)
         assert server.stdout
         address = server.stdout.readline().split()[-1]
-        class_path = {
-            f"spark.{role}.extraClassPath": str(arguments.driver) for role in ("driver", "executor")
-        }
-        spark = stack.enter_context(cluster(folder, class_path))
+        # The driver passes on the JVM's zone, and the scratch PostgreSQL may know no other than GMT.
+        java = {"extraClassPath": str(arguments.driver), "extraJavaOptions": "-Duser.timezone=GMT"}
+        settings = {f"spark.{role}.{name}": java[name] for role in ("driver", "executor") for name in java}
+        spark = stack.enter_context(cluster(folder, settings))
         frame = spark.range(0, arguments.rows, 1, 4).selectExpr(*COLUMNS).cache()
         expected = tuple(frame.selectExpr("count(*)", "sum(customer)").first())
         jdbc = {
