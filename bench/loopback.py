@@ -199,13 +199,13 @@ def s3() -> Iterator[S3]:
         with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out, **launch) as server:
             try:
                 deadline = time.monotonic() + 60
-                # Left to itself, it makes no volume in its first 15 seconds.
+                # Left to itself, it has the first writes wait 15 seconds for their volumes.
                 grow = [
                     "curl",
                     "-sf",
                     "--noproxy",
                     "*",
-                    f"127.0.0.1:{ports[2]}/vol/grow?collection=lake&count=1",
+                    f"127.0.0.1:{ports[2]}/vol/grow?collection=lake&count=8",
                 ]
                 while (
                     not running.request("PUT", "lake") or subprocess.run(grow, capture_output=True).returncode

@@ -160,15 +160,14 @@ def main() -> None:
                     ratio = statistics.median(each[count][kind] / each[1][kind] for each in rounds)
                     print(f"ratio scale_{name}_{count}_vs_1 {ratio:.2f}", flush=True)
 
-        def one_row_loads(clients: int) -> Callable[[str], float]:
-            return lambda address: drive("native", address, clients, arguments.seconds / 2, 0, IDS_PER_RUN)[
-                "requests"
-            ]
+        def one_row_loads(clients: int, loads: int) -> Callable[[str], float]:
+            return lambda address: drive("native", address, clients, 3600, 0, loads)["requests"]
 
         small = write_rows(folder / "small.parquet", 1000)
         print("for each commit        loads  a second  CPU ms  log KiB statements round trips")
-        report_cost(database, folder, "1 client, inlined", one_row_loads(1))
-        report_cost(database, folder, f"{CLIENTS} clients, inlined", one_row_loads(CLIENTS))
+        report_cost(database, folder, "1 client, inlined", one_row_loads(1, 2000))
+        # Labels are indexed in rounds of this many, so the run pays for one round.
+        report_cost(database, folder, "256 clients, inlined", one_row_loads(256, 65536))
         report_cost(
             database, folder, "one file", lambda address: len([load(small, address) for _ in range(20)])
         )

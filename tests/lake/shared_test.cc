@@ -158,6 +158,23 @@ TEST_F(LakeShared, InlinedRowsWithoutARowForTheirSchemaVersionOutliveItsSnapshot
   EXPECT_EQ(Text(), "0|;1|");
 }
 
+TEST_F(LakeShared, TypesThatPostgresSpellsItsOwnWayAreInlinedExactly) {
+  AllowInlining();
+  ASSERT_OK(Create("i INTERVAL, u UUID, j JSON, f FLOAT"));
+  ASSERT_OK(
+      Load(RowsOf({arrow::field("i", arrow::month_day_nano_interval()), arrow::field("u", arrow::utf8()),
+                   arrow::field("j", arrow::utf8()), arrow::field("f", arrow::float32())},
+                  R"([[[14, 3, 3601500000000], "ffffffff-0000-4000-8000-000000000000", "[ 1]", 1e-45],
+                            [[1, 0, 0], null, "null", -0.0]])")));
+  ASSERT_EQ(Files().size(), 0);
+  const std::string rows =
+      "1 year 2 months 3 days 01:00:01.5|ffffffff-0000-4000-8000-000000000000|[ 1]|1e-45;1 "
+      "month|NULL|null|-0.0";
+  EXPECT_EQ(Text(), rows);
+  ASSERT_OK(lake->Flush("t"));
+  EXPECT_EQ(Text(), rows);
+}
+
 TEST_F(LakeShared, NamesAndBytesThatPostgresTreatsAsSpecialLoadAsAnyOthers) {
   AllowInlining();
   for (const std::string& name : {std::string("xmin"), std::string("É?1"), std::string(70, 'n')}) {

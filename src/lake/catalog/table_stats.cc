@@ -95,16 +95,14 @@ absl::Status Widen(Connection& db, const Table& table, const Column& column, con
 absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
                                         const std::vector<ColumnStats>& added) {
   HEADRACE_ASSIGN_OR_RETURN(
-      const int64_t row_id,
-      db.Number("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table.id}));
-  HEADRACE_RETURN_IF_ERROR(db.Run(
-      "UPDATE ducklake_table_stats SET record_count = record_count + ?1, next_row_id = next_row_id + ?1, "
-      "file_size_bytes = file_size_bytes + ?2 WHERE table_id = ?3",
-      {rows, file_bytes, table.id}));
-  if (db.changes() == 0) {
-    HEADRACE_RETURN_IF_ERROR(
-        db.Run("INSERT INTO ducklake_table_stats VALUES (?3, ?1, ?1, ?2)", {rows, file_bytes, table.id}));
-  }
+      const Rows next,
+      db.Query("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table.id}));
+  const int64_t row_id = next.empty() ? 0 : next[0][0].integer();
+  HEADRACE_RETURN_IF_ERROR(db.Run(next.empty() ? "INSERT INTO ducklake_table_stats VALUES (?3, ?1, ?1, ?2)"
+                                               : "UPDATE ducklake_table_stats SET record_count = "
+                                                 "record_count + ?1, next_row_id = next_row_id + ?1, "
+                                                 "file_size_bytes = file_size_bytes + ?2 WHERE table_id = ?3",
+                                  {rows, file_bytes, table.id}));
   HEADRACE_ASSIGN_OR_RETURN(const Rows stored,
                             db.Query("SELECT column_id, min_value, max_value, contains_null, contains_nan "
                                      "FROM ducklake_table_column_stats WHERE table_id = ? ORDER BY column_id",
