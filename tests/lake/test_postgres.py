@@ -26,9 +26,8 @@ def server_behind(headrace, postgres, edit, *arguments):
 
 
 def test_the_lakes_own_tests_pass(postgres, catalog):
-    run_lake_test(
-        "*" if EVERYTHING else "-*KeyModel*:LakeMemory.*", HEADRACE_TEST_POSTGRES=postgres.new_database()
-    )
+    chosen = "LakeShared.*:LakeCommit.*:LakePrepared.*:LakeMerged.*:Publishing.K*"
+    run_lake_test("*" if EVERYTHING else chosen, HEADRACE_TEST_POSTGRES=postgres.new_database())
 
 
 def test_only_a_new_lake_needs_its_data_path_and_no_other_is_taken(headrace):

@@ -84,7 +84,7 @@ def test_a_wrong_bucket_key_or_endpoint_is_named_and_creates_no_lake(headrace, p
 
 
 @pytest.mark.catalogs("postgres")
-@pytest.mark.parametrize("fault", [503, "cut reply"] + [500, "cut request"] * EVERYTHING)
+@pytest.mark.parametrize("fault", [503] + [500, "cut request", "cut reply"] * EVERYTHING)
 def test_every_request_may_fail_once(headrace, s3, prefix, fault):
     tries = collections.Counter()
 

@@ -94,7 +94,6 @@ def test_every_reader_sees_the_rows_that_were_loaded(headrace, oracle, distinct,
         assert oracle.problems() == []
 
 
-@pytest.mark.catalogs("sqlite", "postgres")
 def test_every_type_is_inlined_sorted_and_filtered_as_duckdb_does(headrace, oracle):
     rng = random.Random(1)
     kinds = [kind for kind in KINDS if not pa.types.is_nested(kind)]
