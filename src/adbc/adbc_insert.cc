@@ -137,8 +137,9 @@ class AdbcInsert final : public Insert {
   bool Reserve(size_t bytes) {
     if (context_.budget == nullptr) return false;
     absl::StatusOr<Reservation> room = context_.budget->TryReserve(bytes, nullptr);
-    if (room.ok()) reservations_.push_back(*std::move(room));
-    return room.ok();
+    if (!room.ok()) return false;
+    reservations_.push_back(*std::move(room));
+    return true;
   }
 
   absl::Status ConvertHeld() {
@@ -186,7 +187,7 @@ class AdbcInsert final : public Insert {
     const std::vector<Reservation> reserved = std::exchange(reservations_, {});
     if (pieces_.empty()) return absl::OkStatus();
     if (context_.stop.stop_requested()) return absl::CancelledError("the load was stopped");
-    const absl::Status status = store_->dialect().Append(*db_, plan_->table(), std::exchange(pieces_, {}));
+    absl::Status status = store_->dialect().Append(*db_, plan_->table(), std::exchange(pieces_, {}));
     const uint64_t first = rows_passed_ - std::exchange(pending_rows_, 0) + 1;
     piece_bytes_ = 0;
     if (!absl::IsInvalidArgument(status)) return status;

@@ -40,7 +40,7 @@ absl::StatusOr<TypePtr> PlainStruct(const arrow::DataType& type) {
 
 absl::StatusOr<TypePtr> PlainType(const TypePtr& type) {
   using arrow::Type;
-  const TypePtr decoded = DecodedType(type);
+  TypePtr decoded = DecodedType(type);
   const Type::type id = decoded->id();
   if (id == Type::EXTENSION) {
     return ExtensionName(*decoded) == kJsonExtension ? arrow::extension::json() : decoded;

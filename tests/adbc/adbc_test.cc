@@ -9,7 +9,7 @@
 #include <arrow/record_batch.h>
 #include <gmock/gmock.h>
 
-#include "adbc/connection.h"
+#include "adbc/dialect.h"
 #include "base/text.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
@@ -68,6 +68,19 @@ TEST(LakeSink, Conforms) {
     return numbers;
   };
   EXPECT_THAT(ExpectConforms({.sink = lake->sink(), .read = read}), ElementsAre());
+}
+
+// Describe sends such a table's rows another way, but a full disk fails in the same place.
+TEST(DuckDbDialect, NoticesAFailureThatTheDriverDoesNotReport) {
+  ASSERT_OK_AND_ASSIGN(const auto database, adbc::Database::Open({.driver = "duckdb", .uri = ":memory:"}));
+  ASSERT_OK_AND_ASSIGN(const auto db, adbc::Connection::Open(*database->get()));
+  ASSERT_OK_AND_ASSIGN(const auto dialect, adbc::MakeDuckDb(*db));
+  ASSERT_OK(db->Run("CREATE TABLE t (id BIGINT PRIMARY KEY)"));
+  ASSERT_OK(db->Run("BEGIN"));
+  const auto decoder =
+      ChunkDecoder::Make({.format = std::string(kArrowFormat), .schema = *EncodeSchema(*OneColumn())});
+  const auto twins = *decoder->Decode(ChunkOfIds(Numbers{1, 1}));
+  EXPECT_FALSE(dialect->Append(*db, {.name = dialect->Locate({.table = "t"})}, {twins}).ok());
 }
 
 class Adbc : public testing::TestWithParam<std::string> {

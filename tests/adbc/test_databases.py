@@ -75,8 +75,8 @@ def test_names_with_quotes_dots_and_spaces_stay_names(headrace, database, given,
 
 def test_columns_match_by_name_and_missing_ones_get_their_defaults(headrace, database):
     database.sql(
-        "CREATE TABLE t (a INTEGER, b TEXT DEFAULT 'none', c DOUBLE PRECISION, d INTEGER GENERATED ALWAYS AS (a + 1) "
-        + ("STORED)" if database.postgres else "VIRTUAL)")
+        "CREATE TABLE t (a INTEGER, b TEXT DEFAULT 'none', c DOUBLE PRECISION, "
+        "d INTEGER GENERATED ALWAYS AS (a + 1) " + ("STORED)" if database.postgres else "VIRTUAL)")
     )
     database.load(headrace.write("a.csv", "C,a\n1.5,1\n"))
     database.load(headrace.write("b.csv", "b,a,c\nx,2,\n"))
@@ -124,7 +124,8 @@ def test_a_connection_lost_in_commit_is_an_unknown_outcome_that_a_retry_settles(
     database.sql(
         "CREATE TABLE t (id BIGINT); CREATE FUNCTION quit() RETURNS trigger LANGUAGE plpgsql AS "
         "$$ BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NULL; END $$; "
-        "CREATE CONSTRAINT TRIGGER quit AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION quit()"
+        "CREATE CONSTRAINT TRIGGER quit AFTER INSERT ON t INITIALLY DEFERRED "
+        "FOR EACH ROW EXECUTE FUNCTION quit()"
     )
     command = ["load", "-", "--table", "t", "--label", "x", "--server", database.serve()]
     assert "may or may not have committed" in headrace.fails(*command, stdin=b"id\n1\n", code=3)

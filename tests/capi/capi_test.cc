@@ -1,8 +1,7 @@
-#include <atomic>
+#include <cstring>
 #include <future>
 #include <map>
 #include <mutex>
-#include <thread>
 
 #include "capi/handles.h"
 #include "headrace/testing.h"
@@ -11,7 +10,7 @@
 namespace headrace::test {
 namespace {
 
-headrace_chunk ChunkOfText(std::string_view text) { return {.rows = 1, .bytes = {text.data(), text.size()}}; }
+headrace_chunk ChunkOfText(const char* text) { return {.rows = 1, .bytes = {text, std::strlen(text)}}; }
 
 headrace_load_spec SpecFor(const char* label) {
   return {.struct_size = sizeof(headrace_load_spec), .table = "t", .label = label};

@@ -95,10 +95,12 @@ def test_find_package_finds_a_component_or_says_why_not(
     prefix, tmp_path, language, components, option, error
 ):
     source = ROOT / "examples" / ("receive.c" if language == "C" else "minimal.cc")
+    link = "capi" if language == "C" else "adbc headrace::http headrace::lake"
     (tmp_path / "CMakeLists.txt").write_text(
-        f"cmake_minimum_required(VERSION 3.20)\nproject(P {language})\nfind_package(Headrace REQUIRED {components})\n"
+        f"cmake_minimum_required(VERSION 3.20)\nproject(P {language})\n"
+        f"find_package(Headrace REQUIRED {components})\n"
         f'add_executable(p "{source}")\n'
-        f"target_link_libraries(p headrace::{'capi' if language == 'C' else 'adbc headrace::http headrace::lake'})\n"
+        f"target_link_libraries(p headrace::{link})\n"
     )
     said = configure(tmp_path, tmp_path / "build", prefix, option, code=1 if error else 0)
     assert error is None or error in " ".join(said.split())
