@@ -1,6 +1,6 @@
 // The driver ingests with a binary COPY, in which the server takes the bytes for the column's type unchecked.
 // So a column gets exactly its own Arrow type, or else text that the server casts. Decimals go as text too,
-// because drivers before 1.0 encode some of them wrongly.
+// because version 0.11 of the driver drops groups of zeros from their digits.
 #include <algorithm>
 #include <functional>
 
