@@ -61,7 +61,7 @@ typedef struct headrace_error {
   const char* message; /* Never empty. */
 } headrace_error;
 
-/* For a sink's callbacks to return. Never NULL. */
+/* The only errors that a sink's callbacks may return. Never NULL. */
 headrace_error* headrace_error_new(headrace_code code, const char* message);
 
 typedef struct headrace_bytes {
@@ -157,6 +157,7 @@ typedef enum headrace_phase {
 } headrace_phase;
 
 typedef struct headrace_load_state {
+  size_t struct_size;
   headrace_phase phase;
   const headrace_receipt* receipt; /* NULL before HEADRACE_PHASE_PREPARED. */
   const char* fingerprint;
@@ -164,6 +165,7 @@ typedef struct headrace_load_state {
 } headrace_load_state;
 
 typedef struct headrace_table_schema {
+  size_t struct_size;
   const char* format;
   headrace_bytes schema;
   const struct ArrowSchema* arrow_schema; /* NULL in another format. Do not release it. */
@@ -278,16 +280,22 @@ typedef struct headrace_server headrace_server;     /* Thread-safe. */
 typedef struct headrace_incoming headrace_incoming; /* Thread-safe. It may outlive its server. */
 typedef struct headrace_reply headrace_reply;       /* Valid during the callback that is given it. */
 
+typedef struct headrace_received_chunk {
+  uint64_t rows;
+  headrace_bytes bytes;
+} headrace_received_chunk;
+
 /* Consecutive rows of a load. Holding one holds the server's memory, so never wait for a later one meanwhile.
  */
 typedef struct headrace_batch {
+  size_t struct_size;
   uint64_t ordinal;
   uint64_t first_row;
   uint64_t rows;
   uint64_t bytes;
   uint64_t first_index;
   uint64_t last_index;
-  const headrace_chunk* chunks; /* As `rows` and `bytes`, whatever the format. */
+  const headrace_received_chunk* chunks;
   size_t chunk_count;
 } headrace_batch;
 
@@ -318,7 +326,8 @@ typedef struct headrace_sink {
   headrace_error* (*begin)(void* context, const headrace_load_spec* spec, void** load);
   /* `batch` is valid during the call. */
   headrace_error* (*write)(void* load, const headrace_batch* batch);
-  /* Makes the rows durable and visible, with the label and position of the spec. It may set the snapshot and
+  /* With a position, returns HEADRACE_REFUSED unless the stored one is `position_expected`.
+   * Makes the rows durable and visible, with the label and position of the spec. It may set the snapshot and
    * metadata of `receipt`; or, if the label turns out to have committed before, store nothing and set
    * `duplicate`, `rows` and `bytes`. What it points `receipt` at must last until `end`. */
   headrace_error* (*commit)(void* load, headrace_receipt* receipt);
@@ -382,7 +391,7 @@ headrace_error* headrace_incoming_to_arrow(headrace_incoming* load, struct Arrow
  * NULL, and means what it does for headrace_sink's `commit`. Both are only read. */
 headrace_error* headrace_incoming_finish(headrace_incoming* load, const headrace_error* failure,
                                          const headrace_receipt* receipt);
-/* Fails the load unless it was finished. */
+/* Fails the load unless it was finished: with HEADRACE_UNKNOWN_OUTCOME if all its batches have come. */
 void headrace_incoming_free(headrace_incoming* load);
 
 /* NOLINTEND(readability-identifier-naming) */

@@ -45,8 +45,10 @@ class Dialect {
     bool one_writer = false;
     // The driver ingests whole rows, so a load that leaves a column to its default is staged.
     bool whole_rows = false;
-    bool has_zone_maps = false;  // It needs no index to find the oldest rows.
-    std::string_view lock_rows;  // Ends a query for rows that the transaction will update.
+    bool has_zone_maps = false;             // It needs no index to find the oldest rows.
+    std::optional<std::string> own_schema;  // Of the sink's tables, where the default depends on the session.
+    std::string_view lock_rows;             // Ends a query for rows that the transaction will update.
+    std::string_view skip_locked;           // The same, leaving out those that another transaction has.
   };
 
   explicit Dialect(Traits traits) : traits(traits) {}

@@ -102,13 +102,19 @@ arrow::Result<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector ro
 class Postgres final : public Dialect {
  public:
   explicit Postgres(std::string default_schema)
-      : Dialect(
-            {.classify = ClassifyPostgres, .max_name_bytes = 63, .lock_rows = " ORDER BY name FOR UPDATE"}),
+      : Dialect({.classify = ClassifyPostgres,
+                 .max_name_bytes = 63,
+                 .own_schema = "public",
+                 .lock_rows = " ORDER BY name FOR UPDATE",
+                 .skip_locked = " FOR UPDATE SKIP LOCKED"}),
         default_schema_(std::move(default_schema)) {}
 
   absl::Status SetUp(Connection& db, absl::Duration busy_timeout) const override {
     HEADRACE_RETURN_IF_ERROR(db.Run("SET client_encoding = 'UTF8'"));
     HEADRACE_RETURN_IF_ERROR(db.Run("SET standard_conforming_strings = on"));
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("SELECT set_config('synchronous_commit', 'on', false) "
+               "WHERE current_setting('synchronous_commit') = 'off'"));
     return db.Run(absl::StrCat("SET lock_timeout = ", absl::ToInt64Milliseconds(busy_timeout)));
   }
 
@@ -123,9 +129,12 @@ class Postgres final : public Dialect {
         const Rows rows,
         db.Query(absl::StrCat(
             "SELECT a.attname::text, format_type(b.type, -1), format_type(b.type, b.modifier), a.attnotnull "
-            "FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_type t ON t.oid = a.atttypid, "
-            "LATERAL (SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END AS type, "
-            "greatest(a.atttypmod, t.typtypmod) AS modifier) b "
+            "FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid, "
+            // The type under any domains.
+            "LATERAL (WITH RECURSIVE u(type, modifier, depth) AS (SELECT a.atttypid, a.atttypmod, 0 UNION "
+            "ALL "
+            "SELECT t.typbasetype, greatest(u.modifier, t.typtypmod), u.depth + 1 FROM u JOIN pg_type t "
+            "ON t.oid = u.type AND t.typtype = 'd') SELECT * FROM u ORDER BY depth DESC LIMIT 1) b "
             "WHERE c.oid = to_regclass(",
             SqlLiteral(name.sql),
             ") AND c.relkind IN ('r', 'p', 'f') AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = "
@@ -143,11 +152,20 @@ class Postgres final : public Dialect {
   absl::Status Begin(Connection& db, const TableName& name, bool replace) const override {
     const std::string begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
     HEADRACE_RETURN_IF_ERROR(db.Run(begin));
-    absl::Status locked =
-        db.Run(absl::StrCat("LOCK TABLE ", name.sql, replace ? " IN SHARE" : " IN", " ROW EXCLUSIVE MODE"));
+    const std::string lock =
+        absl::StrCat("LOCK TABLE ", name.sql, replace ? " IN SHARE" : " IN", " ROW EXCLUSIVE MODE");
+    absl::Status locked = db.Run(lock);
     if (!absl::IsNotFound(locked)) return locked;
     HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
-    return db.Run(begin);
+    HEADRACE_RETURN_IF_ERROR(db.Run(begin));
+    // Another server may be creating it.
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat(
+        "SELECT pg_advisory_xact_lock(hashtext('headrace'), hashtext(", SqlLiteral(name.key), "))")));
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows found,
+        db.Query(absl::StrCat("SELECT 1 FROM pg_tables WHERE schemaname = ", SqlLiteral(name.schema),
+                              " AND tablename = ", SqlLiteral(name.table))));
+    return found.empty() ? absl::OkStatus() : db.Run(lock);
   }
 
   // In a transaction of its own, or loads into other tables of the schema would wait for this one.

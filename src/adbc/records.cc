@@ -47,8 +47,8 @@ std::string StoredList(const std::vector<std::string>& items) {
 
 Records::Records(const Dialect& dialect)
     : dialect_(dialect),
-      labels_(dialect.Locate({.table = "headrace_sink_label"})),
-      positions_(dialect.Locate({.table = "headrace_sink_position"})) {}
+      labels_(dialect.Locate({.schema = dialect.traits.own_schema, .table = "headrace_sink_label"})),
+      positions_(dialect.Locate({.schema = dialect.traits.own_schema, .table = "headrace_sink_position"})) {}
 
 absl::Status Records::CreateTables(Connection& db) const {
   // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
@@ -155,8 +155,12 @@ absl::Status Records::Forget(Connection& db, const TableName& table) const {
 }
 
 absl::Status Records::Expire(Connection& db, absl::Time before) const {
-  return db.Run(absl::StrCat("DELETE FROM ", labels_.sql, " WHERE committed_at < ",
-                             absl::ToUnixMicros(std::max(before, absl::UnixEpoch()))));
+  std::string old = absl::StrCat("committed_at < ", absl::ToUnixMicros(std::max(before, absl::UnixEpoch())));
+  if (const std::string_view skip = dialect_.traits.skip_locked; !skip.empty()) {
+    old = absl::StrCat("(label, table_key) IN (SELECT label, table_key FROM ", labels_.sql, " WHERE ", old,
+                       skip, ")");
+  }
+  return db.Run(absl::StrCat("DELETE FROM ", labels_.sql, " WHERE ", old));
 }
 
 }  // namespace headrace::adbc

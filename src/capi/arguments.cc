@@ -15,6 +15,7 @@ class TakenBytes final : public TakenRows {
 
   absl::StatusOr<std::vector<Chunk>> Encode(const ArrowSchemaPtr&, size_t) override {
     HEADRACE_ASSIGN_OR_RETURN(const std::string_view bytes, ViewOf(chunk_.bytes));
+    if (chunk_.rows == 0 && !bytes.empty()) return RefusedError("a chunk with bytes needs its rows counted");
     if (chunk_.release == nullptr) return std::vector{Chunk::FromString(chunk_.rows, std::string(bytes))};
     return std::vector{Chunk{chunk_.rows, {bytes}, shared_from_this()}};
   }

@@ -1,5 +1,7 @@
 #include "capi/arrow_data.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <arrow/array/array_nested.h>
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
@@ -10,6 +12,23 @@
 
 namespace headrace::capi {
 namespace {
+
+// Arrow's own import of a record batch refuses a slice.
+absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> ImportRows(ArrowArray& array,
+                                                               const ArrowSchemaPtr& schema) {
+  const auto imported = FromArrow(arrow::ImportArray(&array, arrow::struct_(schema->fields())));
+  if (!imported.ok()) return Annotate(imported.status(), "importing an Arrow array");
+  const auto& rows = static_cast<const arrow::StructArray&>(**imported);
+  if (rows.null_count() > 0) return RefusedError("a whole row of the Arrow array is NULL");
+  return arrow::RecordBatch::Make(schema, rows.length(), rows.fields());
+}
+
+absl::Status SourceStatus(ArrowArrayStream& source, int code) {
+  if (code == 0) return absl::OkStatus();
+  const char* const message = source.get_last_error(&source);
+  return absl::InternalError("reading the source: " +
+                             (message != nullptr ? message : "error " + std::to_string(code)));
+}
 
 class TakenArray final : public TakenRows {
  public:
@@ -28,9 +47,8 @@ class TakenArray final : public TakenRows {
       array->release = nullptr;
       delete static_cast<std::shared_ptr<TakenRows>*>(array->private_data);
     };
-    const auto batch = FromArrow(arrow::ImportRecordBatch(&stand_in, schema));
-    if (!batch.ok()) return Annotate(batch.status(), "importing an Arrow array");
-    return EncodeChunks(**batch, max_bytes);
+    HEADRACE_ASSIGN_OR_RETURN(const auto batch, ImportRows(stand_in, schema));
+    return EncodeChunks(*batch, max_bytes);
   }
 
   void GiveBack() override { home_.release = std::exchange(array_.release, nullptr); }
@@ -113,17 +131,22 @@ absl::StatusOr<ArrowSchemaPtr> SetArrowSchema(LoadSpec& spec, const ArrowSchema&
 
 absl::StatusOr<Receipt> LoadArrowStream(Client* client, absl::StatusOr<LoadSpec> spec,
                                         ArrowArrayStream& source) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto reader, FromArrow(arrow::ImportRecordBatchReader(&source)));
+  if (source.release == nullptr) return RefusedError("the Arrow stream has been released");
+  const absl::Cleanup release = [&] { source.release(&source); };
   HEADRACE_RETURN_IF_ERROR(spec.status());
-  HEADRACE_RETURN_IF_ERROR(SetSchema(*spec, *reader->schema()));
+  ArrowSchema exported{};
+  HEADRACE_RETURN_IF_ERROR(SourceStatus(source, source.get_schema(&source, &exported)));
+  HEADRACE_ASSIGN_OR_RETURN(const ArrowSchemaPtr schema, FromArrow(arrow::ImportSchema(&exported)));
+  HEADRACE_RETURN_IF_ERROR(SetSchema(*spec, *schema));
   if (spec->order == Order::kParallel) spec->order = Order::kSerial;
   HEADRACE_ASSIGN_OR_RETURN(const auto stream, client->OpenStream(*std::move(spec)));
   const auto producer = stream->NewProducer();
   while (!stream->duplicate()) {
-    const auto batch = FromArrow(reader->Next());
-    if (!batch.ok()) return Annotate(batch.status(), "reading the source");
-    if (*batch == nullptr) break;
-    HEADRACE_RETURN_IF_ERROR(Append(*producer, **batch));
+    ArrowArray array{};
+    HEADRACE_RETURN_IF_ERROR(SourceStatus(source, source.get_next(&source, &array)));
+    if (array.release == nullptr) break;
+    HEADRACE_ASSIGN_OR_RETURN(const auto batch, ImportRows(array, schema));
+    HEADRACE_RETURN_IF_ERROR(Append(*producer, *batch));
   }
   return stream->Commit();
 }

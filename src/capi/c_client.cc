@@ -46,7 +46,8 @@ absl::StatusOr<SmallLoad> ReadSmallLoad(const headrace_client* client, const hea
 struct SchemaResult : Result<headrace_table_schema> {
   SchemaResult(TableSchema from, std::shared_ptr<const ArrowLoad> decoded)
       : table(std::move(from)), arrow(std::move(decoded)) {
-    *get() = {table.format.c_str(), BytesOf(table.schema), arrow ? arrow->schema() : nullptr};
+    *get() = {sizeof(headrace_table_schema), table.format.c_str(), BytesOf(table.schema),
+              arrow ? arrow->schema() : nullptr};
   }
   const TableSchema table;
   const std::shared_ptr<const ArrowLoad> arrow;
@@ -56,7 +57,7 @@ struct StateResult : Result<headrace_load_state> {
   explicit StateResult(const LoadState& state)
       : receipt(state.receipt), fingerprint(state.fingerprint), failure(state.failure) {
     static_assert(static_cast<int>(LoadState::Phase::kVisible) == HEADRACE_PHASE_VISIBLE);
-    *get() = {static_cast<headrace_phase>(state.phase),
+    *get() = {sizeof(headrace_load_state), static_cast<headrace_phase>(state.phase),
               state.phase >= LoadState::Phase::kPrepared ? receipt.get() : nullptr, fingerprint.c_str(),
               state.failure.ok() ? nullptr : failure.get()};
   }

@@ -132,8 +132,8 @@ BatchResult::BatchResult(Batch from, std::shared_ptr<const ArrowLoad> decoded)
   for (const Chunk& chunk : batch.chunks) {
     chunks.push_back({.rows = chunk.rows, .bytes = BytesOf(chunk.ranges.empty() ? "" : chunk.ranges[0])});
   }
-  *get() = {batch.ordinal,     batch.first_row,  batch.rows,    batch.bytes,
-            batch.first_index, batch.last_index, chunks.data(), chunks.size()};
+  *get() = {sizeof(headrace_batch), batch.ordinal,    batch.first_row, batch.rows,   batch.bytes,
+            batch.first_index,      batch.last_index, chunks.data(),   chunks.size()};
 }
 
 absl::Status CheckIsArrow(const std::shared_ptr<const ArrowLoad>& arrow) {

@@ -21,7 +21,7 @@ struct BatchResult : Result<headrace_batch> {
   BatchResult(Batch from, std::shared_ptr<const ArrowLoad> decoded);
   const Batch batch;
   const std::shared_ptr<const ArrowLoad> arrow;
-  std::vector<headrace_chunk> chunks;
+  std::vector<headrace_received_chunk> chunks;
 };
 
 absl::Status CheckIsArrow(const std::shared_ptr<const ArrowLoad>& arrow);

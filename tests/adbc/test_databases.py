@@ -135,6 +135,26 @@ def test_a_connection_lost_in_commit_is_an_unknown_outcome_that_a_retry_settles(
 
 
 @only_postgres
+def test_two_servers_create_one_table_and_share_its_labels(headrace, database):
+    database.sql("CREATE SCHEMA other")
+    uris = [database.uri, database.uri + "?options=-csearch_path%3Dother"]
+    servers = [headrace.serve(sink=("--adbc", "postgresql", "--uri", uri)).address for uri in uris]
+    headrace.write("a.csv", numbers(50_000))
+    with ThreadPoolExecutor(2) as pool:
+        loads = pool.map(
+            lambda at: headrace.load("a.csv", "--server", at, "--label", "a", table="public.t"), servers
+        )
+        assert sorted(receipt["duplicate"] for receipt in loads) == [False, True]
+    assert database.sql("SELECT count(*) FROM t") == [(50_000,)]
+
+
+@only_postgres
+def test_text_is_not_cut_to_fit_a_domain_over_a_domain(headrace, database):
+    database.sql("CREATE DOMAIN a varchar(3); CREATE DOMAIN b a; CREATE TABLE t (v b)")
+    assert "too long" in database.fails(headrace.write("a.csv", "v\nabcd\n"))
+
+
+@only_postgres
 def test_a_name_that_postgres_would_cut_short_is_refused(headrace, database):
     assert "at most 63 bytes" in database.fails(headrace.write("a.csv", "id\n1\n"), table="t" * 64)
     assert "at most 63 bytes" in database.fails(headrace.write("b.csv", "c" * 64 + ",d\n1,2\n"))

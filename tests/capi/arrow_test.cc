@@ -31,7 +31,7 @@ class CApiArrow : public testing::Test {
       EXPECT_STREQ(headrace_incoming_spec(load)->arrow_schema->children[1]->name, "tags");
       EXPECT_TRUE(Succeeds(headrace_incoming_to_arrow(load, &stream)));
       auto table = (*arrow::ImportRecordBatchReader(&stream))->ToTable();
-      EXPECT_TRUE(Succeeds(headrace_incoming_finish(load, nullptr, nullptr)));
+      EXPECT_TRUE(Gives(headrace_incoming_finish(load, nullptr, nullptr), table.ok() ? 0 : HEADRACE_REFUSED));
       return table;
     });
   }
@@ -84,13 +84,14 @@ TEST_F(CApiArrow, PushesValidatedBatchesThatOutliveTheCall) {
   ASSERT_TRUE(StartBoth(&sink, server, client));
   ArrowArray array{};
   ASSERT_TRUE(arrow::ExportRecordBatch(*rows, &array).ok());
+  array.offset = array.length = 1;
   const headrace_chunk chunk = {.arrow = &array};
   ASSERT_TRUE(Succeeds(headrace_client_load(client, &spec, &chunk, nullptr)));
   EXPECT_EQ(array.release, nullptr);
   EXPECT_TRUE(
       Gives(headrace_client_load(client, &spec, &chunk, nullptr), HEADRACE_REFUSED, "has been released"));
   server.reset();
-  EXPECT_TRUE(kept->Equals(**arrow::Table::FromRecordBatches({rows})));
+  EXPECT_TRUE(kept->Equals(**arrow::Table::FromRecordBatches({rows->Slice(1, 1)})));
 }
 
 TEST_F(CApiArrow, GivesABlockedArrayBack) {

@@ -202,6 +202,20 @@ TEST_F(CApi, PullsWithWakersAndEndsAnAcceptWhenTheServerStops) {
   EXPECT_EQ(wakes.value(), 2);
 }
 
+TEST_F(CApi, CallsTheOutcomeUnknownIfADrainedLoadIsFreedUnfinished) {
+  ASSERT_TRUE(StartBoth(nullptr, server, client));
+  const headrace_load_spec spec = SpecFor(nullptr);
+  const headrace_chunk chunk = ChunkOfText("row");
+  auto answer =
+      std::async(std::launch::async, [&] { return headrace_client_load(client, &spec, &chunk, nullptr); });
+  CIncoming load;
+  Owned<headrace_batch> batch;
+  EXPECT_TRUE(Succeeds(headrace_server_accept(server, nullptr, load.out())));
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(Succeeds(headrace_incoming_pop(load, nullptr, batch.out())));
+  load.reset();
+  EXPECT_TRUE(Gives(answer.get(), HEADRACE_UNKNOWN_OUTCOME));
+}
+
 TEST_F(CApi, LeavesABlockedChunkWithItsHostAndWakesOnce) {
   const headrace_server_options options = {
       .struct_size = sizeof options, .listen = "127.0.0.1:0", .memory_bytes = 4 << 20};
@@ -280,6 +294,11 @@ TEST_F(CApi, TakesOlderAndNewerStructsAndRefusesWrongCalls) {
   newer.spec.order = static_cast<headrace_order>(3);
   EXPECT_TRUE(Gives(load(&newer), HEADRACE_REFUSED, "order has the unknown value 3"));
   releases.WaitFor(6);
+
+  const headrace_chunk uncounted = {.bytes = {"x", 1}};
+  newer.spec = SpecFor(nullptr);
+  EXPECT_TRUE(
+      Gives(headrace_client_load(client, &newer.spec, &uncounted, nullptr), HEADRACE_REFUSED, "counted"));
 
   // A chunk that cannot be read fails its stream, which so cannot commit without it.
   const headrace_load_spec spec = SpecFor(nullptr);
