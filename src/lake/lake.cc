@@ -58,8 +58,9 @@ absl::Status Lake::AlterTable(const std::string& table, const TableChange& chang
   // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
   Publish(table).IgnoreError();
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
+    // First, so that whatever another program commits from here on is a conflict.
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
+    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
     HEADRACE_RETURN_IF_ERROR(lake::AlterTable(db, snapshot, found, change));
     return snapshot.Store(db).status();
   });
@@ -69,9 +70,9 @@ absl::Status Lake::DropTable(const std::string& table) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   Publish(table).IgnoreError();  // For the snapshots before the drop.
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
     HEADRACE_RETURN_IF_ERROR(lake::CheckNothingPrepared(db, found));
-    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_RETURN_IF_ERROR(lake::DropTable(db, snapshot, found));
     HEADRACE_RETURN_IF_ERROR(lake::ForgetPositions(db, found.id));
     if (found.key) HEADRACE_RETURN_IF_ERROR(lake::ForgetPrimaryKey(db, found.id));

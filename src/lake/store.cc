@@ -219,8 +219,9 @@ absl::StatusOr<std::shared_ptr<Store>> Store::Open(const std::string& location, 
   }
   // Only the start is shown, since a password may follow.
   const bool is_uri = IsPostgresUri(location);
-  if (location.empty() || absl::StrContains(location, '\0') ||
-      (!is_uri && (absl::StrContains(location, "://") || absl::StrContains(location, "password=")))) {
+  const bool like_uri = absl::StrContains(location, "://") || absl::StrContains(location, "password=") ||
+                        location.starts_with("postgres:") || location.starts_with("postgresql:");
+  if (location.empty() || absl::StrContains(location, '\0') || (like_uri && !is_uri)) {
     return absl::InvalidArgumentError(
         absl::StrCat("a lake is a local folder or a postgresql:// URI, which ",
                      Quoted(location, std::min(location.size(), location.find_first_of(":="))), " is not"));

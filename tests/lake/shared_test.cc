@@ -92,6 +92,24 @@ TEST_F(LakeShared, ALoadWhoseLeaseLapsedCommitsNothingAndASweepTakesOnlyItsFiles
   EXPECT_EQ(sink->Lookup("t", "a").value().phase, LoadState().phase);
 }
 
+TEST_F(LakeShared, AKeyedLoadWhoseLeaseLapsedCommitsNothing) {
+  if (!OnPostgres() && !OnS3()) GTEST_SKIP() << "on one machine, a load holds a lock instead";
+  ASSERT_OK(lake->CreateTable("t", *ParseColumns("id BIGINT, text VARCHAR").value(),
+                              {{"target_file_size", "200KB"}, {"async_publish", "false"}}, {.key = {"id"}}));
+  for (const bool swept : {false, true}) {
+    SCOPED_TRACE(swept);
+    ASSERT_OK_AND_ASSIGN(HandLoad frozen, Start(Numbered(0, 130'000, 136)));  // Too much to hold in memory.
+    ASSERT_GT(Files(".staged").size(), 0);
+    LetLeasesLapse();
+    if (swept) {
+      ASSERT_OK(Reopen().value()->Expire({}));
+    }
+    EXPECT_ERROR(frozen.Commit(), "lost its lease");
+    EXPECT_EQ(Ids().size(), 0);
+    EXPECT_EQ(Files().size(), 0);
+  }
+}
+
 TEST_F(LakeShared, ALabelAndAPreparedLoadCommitOnceHoweverManyTry) {
   AllowInlining();
   ASSERT_OK(Prepare(Numbered(0, 600), {.label = "prepared"}));

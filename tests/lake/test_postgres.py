@@ -53,6 +53,9 @@ def test_a_password_is_never_shown(headrace, postgres):
         f"postgresql://tester:a@s3cret@{postgres.address}/postgres",
         f"postgresql://127.0.0.1:s3cret/a@{postgres.address}/postgres",
         f"postgress://tester:s3cret@{postgres.address}/postgres",
+        f"postgresql://127.0.0.1?password=s3cret@{postgres.address}",
+        f"postgresql://password=s3cret@{postgres.address}",
+        f"postgresql:/tester:s3cret@{postgres.address}/postgres",
         "host=127.0.0.1 password=s3cret",
     ):
         assert "s3cret" not in headrace.fails("table", "list", "--lake", uri)
@@ -62,6 +65,12 @@ def test_a_password_is_never_shown(headrace, postgres):
         f"ATTACH 'ducklake:postgres:host=127.0.0.1 port={postgres.port} dbname=postgres user=tester' AS lake "
         f"(METADATA_SCHEMA '{schema}');\n"
     )
+
+
+def test_a_read_only_server_is_refused_whatever_the_uri_asks_for(headrace):
+    headrace.load(numbers(headrace, 0, 1))
+    uri = headrace.catalog + "%20-cdefault_transaction_read_only%3Don&target_session_attrs=any"
+    assert "session is read-only" in headrace.fails("scan", "t", "--lake", uri)
 
 
 @pytest.mark.parametrize("rows", [2, 600])
@@ -124,6 +133,32 @@ def test_a_commit_that_loses_its_snapshot_to_another_program_starts_again(headra
     assert b'"snapshot":3' in load.communicate()[0].replace(b" ", b"")
     assert headrace.rows() == counting(1200)
     assert oracle.problems() == []
+
+
+def test_an_alter_sees_the_column_that_another_program_adds_meanwhile(headrace):
+    headrace.load(numbers(headrace, 0, 600))
+    lock = "(1751413347, current_schema()::regnamespace::integer)"
+
+    def waits_for(kind):
+        return query(headrace.catalog, f"SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = '{kind}'")
+
+    with contextlib.closing(Session(headrace.catalog)) as duckdb:
+        # The two locks stop the alter inside its transaction, as it reads the columns.
+        duckdb.execute(f"SELECT pg_advisory_lock{lock}")
+        alter = headrace.start("table", "alter", "t", *LAKE, "--add-column", "x BIGINT")
+        wait_until(lambda: waits_for("advisory"))
+        duckdb.execute(
+            "BEGIN; LOCK ducklake_column; INSERT INTO ducklake_snapshot SELECT 2, now(), schema_version + 1, "
+            "next_catalog_id, next_file_id FROM ducklake_snapshot WHERE snapshot_id = 1; "
+            "INSERT INTO ducklake_snapshot_changes VALUES (2, 'altered_table:1'); "
+            "INSERT INTO ducklake_column (column_id, begin_snapshot, table_id, column_order, column_name, "
+            "column_type, nulls_allowed) VALUES (2, 2, 1, 2, 'x', 'int64', TRUE); "
+            f"SELECT pg_advisory_unlock{lock}"
+        )
+        wait_until(lambda: waits_for("relation"))
+        duckdb.execute("COMMIT")
+    assert b'"x"' in alter.communicate()[1] and alter.returncode == 1
+    assert query(headrace.catalog, "SELECT count(*) FROM ducklake_column WHERE column_name = 'x'") == [(1,)]
 
 
 @pytest.mark.parametrize("where", ["between messages", "inside a message"])

@@ -90,6 +90,20 @@ def test_a_frozen_server_that_wakes_after_its_lease_commits_nothing(headrace, sw
     assert headrace.rows() == counting(600)
 
 
+def test_a_running_load_outlives_its_servers_connections_and_a_sweep(headrace, postgres):
+    headrace.run("table", "create", "t", *LAKE, "--columns", "n BIGINT")
+    headrace.catalog += "&application_name=cut"
+    server = headrace.serve()
+    load = headrace.start("load", "-", "--table", "t", "--server", server.address, "--memory", "32MB")
+    load.stdin.write(b"n\n" + lines(0, 1_000_000).encode())
+    wait_until(lambda: files(headrace))
+    postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cut'")
+    headrace.run("expire", *LAKE)
+    errors = load.communicate()[1]
+    assert load.returncode == 0, errors
+    assert headrace.run("scan", "t", *LAKE, "--format", "csv").stdout == "n\n" + lines(0, 1_000_000)
+
+
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_another_server_finishes_the_publish_of_one_that_dies_or_freezes(headrace, s3, fate):
     publishing, go_on = threading.Event(), threading.Event()

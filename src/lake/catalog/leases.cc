@@ -1,5 +1,7 @@
 #include "lake/catalog/leases.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
@@ -8,6 +10,12 @@
 
 namespace headrace::lake {
 namespace {
+
+// Well within the time for which Connection::IsAlive waits on PostgreSQL.
+constexpr absl::Duration kLifeCheckInterval = absl::Milliseconds(200);
+
+// It finds out whether the database has closed the connection, and with it our sign of life.
+absl::Status PingDatabase(Connection& db) { return db.Query("SELECT 1", {}).status(); }
 
 // In microseconds since 1970.
 std::string DatabaseClock(const Connection& db) {
@@ -46,8 +54,7 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
     if (std::shared_ptr<Lease> lease = held_[name].lock()) return lease;
   }
   if (!renewer_.joinable()) renewer_ = StartThread("hr-leases", [this] { KeepRenewing(); });
-  // The statement finds out whether the database has closed the connection, and with it our sign of life.
-  HEADRACE_RETURN_IF_ERROR(UseAside([](Connection& db) { return db.Query("SELECT 1", {}).status(); }));
+  HEADRACE_RETURN_IF_ERROR(UseAside(PingDatabase));
   int64_t epoch = 0;
   const absl::Status status = catalog_.Write([&](Connection& db) -> absl::Status {
     epoch = 0;
@@ -114,21 +121,28 @@ void Leases::Release(const std::string& name, int64_t epoch) {
 }
 
 void Leases::KeepRenewing() {
+  const auto renew = [this](Connection& db) {
+    const std::string now = DatabaseClock(db);
+    return db
+        .Query(absl::StrCat("UPDATE headrace_lease SET expires = ? + ", now,
+                            " WHERE holder = ? AND expires > ", now),
+               {absl::ToInt64Microseconds(time_), catalog_.id()})
+        .status();
+  };
+  const absl::Duration period = time_ / 4;
+  const absl::Duration pause =
+      catalog_.dialect() == Dialect::kPostgres ? std::min(period, kLifeCheckInterval) : period;
+  auto renewed = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
-  while (!stop_.wait_for(lock, absl::ToChronoMicroseconds(time_ / 4), [this] { return stopping_; })) {
+  while (!stop_.wait_for(lock, absl::ToChronoMicroseconds(pause), [this] { return stopping_; })) {
     const bool holds_any = !held_.empty();
     const auto unreleased = std::exchange(unreleased_, {});
     lock.unlock();
-    if (holds_any) {
-      RunAside([this](Connection& db) {  // If it fails there are two more tries.
-        const std::string now = DatabaseClock(db);
-        return db
-            .Query(absl::StrCat("UPDATE headrace_lease SET expires = ? + ", now,
-                                " WHERE holder = ? AND expires > ", now),
-                   {absl::ToInt64Microseconds(time_), catalog_.id()})
-            .status();
-      })
-          .IgnoreError();
+    const auto now = std::chrono::steady_clock::now();
+    if (holds_any && now - renewed < absl::ToChronoMicroseconds(period)) {
+      UseAside(PingDatabase).IgnoreError();
+    } else if (holds_any && RunAside(renew).ok()) {  // If it fails, the next round tries again.
+      renewed = now;
     }
     for (const auto& [name, epoch] : unreleased) Release(name, epoch);
     lock.lock();

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
 
 #include "base/status.h"
 #include "headrace/load.h"
@@ -20,6 +21,8 @@ namespace headrace::lake {
 namespace {
 
 constexpr char kLockTimeout[] = "55P03";
+// For a holder of leases to notice that its connection is gone, and to make another.
+constexpr absl::Duration kLongestReconnection = absl::Seconds(1);
 
 std::string Millis(absl::Duration time) {
   return absl::StrCat(
@@ -107,9 +110,10 @@ class PostgresConnection final : public Connection {
     in_transaction_ = true;
     is_writer_ = write;
     has_answered_ = has_created_ = false;
+    reconnected_by_.reset();
     if (!write) return Send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", {});
     // Each statement must see what the last holder of the lock committed, which a repeatable read would not.
-    HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED", {}));
+    HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", {}));
     return Send("SELECT pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS ", CAST(" HEADRACE_LAKE_SCHEMA
                 " AS INTEGER))",
                 {});
@@ -143,11 +147,23 @@ class PostgresConnection final : public Connection {
 
   // Shared, since the server may not have noticed yet that the holder's last connection is gone.
   absl::Status ShowLife(int64_t holder) override {
+    // This connection renews the leases, so it must be given up well before they lapse.
+    pipeline_->set_timeout(std::max(patience_.silence / 4, absl::Seconds(2)));
     return Query("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder}).status();
   }
 
+  // The lock of a live holder is missing too while it reconnects. A transaction waits for that only once.
   absl::StatusOr<bool> IsAlive(int64_t holder) override {
-    return Any("SELECT 1 WHERE NOT pg_try_advisory_xact_lock(CAST(? AS BIGINT))", {holder});
+    for (;; absl::SleepFor(absl::Milliseconds(20))) {
+      HEADRACE_ASSIGN_OR_RETURN(const bool locked,
+                                Any("SELECT 1 WHERE CASE WHEN pg_try_advisory_lock(CAST(?1 AS BIGINT)) "
+                                    "THEN NOT pg_advisory_unlock(CAST(?1 AS BIGINT)) ELSE TRUE END",
+                                    {holder}));
+      if (locked) return true;
+      if (!reconnected_by_)
+        reconnected_by_ = absl::Now() + std::min(kLongestReconnection, patience_.silence / 4);
+      if (absl::Now() >= *reconnected_by_) return false;
+    }
   }
 
  private:
@@ -165,9 +181,9 @@ class PostgresConnection final : public Connection {
   absl::Status Note(absl::Status status) {
     if (status.ok() || !in_transaction_) return status;
     const std::string& state = pipeline_->state();
-    // A taken key, a serialization failure or a deadlock.
-    const bool conflict =
-        absl::IsInternal(status) && (state == "23505" || state.starts_with("40") || state == kLockTimeout);
+    // A taken key or table name, a serialization failure or a deadlock.
+    const bool conflict = absl::IsInternal(status) && (state == "23505" || state == "42P07" ||
+                                                       state.starts_with("40") || state == kLockTimeout);
     is_passing_ = conflict || pipeline_->is_lost();
     if (conflict)
       status = absl::UnavailableError(absl::StrCat(status.message(), " (other writers were in the way)"));
@@ -198,6 +214,7 @@ class PostgresConnection final : public Connection {
   bool is_writer_ = false;
   bool has_answered_ = false;
   bool has_created_ = false;
+  std::optional<absl::Time> reconnected_by_;
   absl::Status error_;
   bool is_passing_ = false;  // The failure says nothing against the transaction itself.
 };

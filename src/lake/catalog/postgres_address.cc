@@ -11,6 +11,18 @@
 #include "base/text.h"
 
 namespace headrace::lake {
+namespace {
+
+// libpq takes all before an @ for the user and password, even the options in //HOST?password=a@b.
+bool HasOptionsInUser(std::string_view uri) {
+  const std::string_view rest = uri.substr(uri.find("//") + 2);
+  const size_t end = rest.find_first_of("@/");
+  if (end == std::string_view::npos || rest[end] != '@') return false;
+  const std::string_view login = rest.substr(0, end);
+  return absl::StrContains(login, '?') || absl::StrContains(login.substr(0, login.find(':')), '=');
+}
+
+}  // namespace
 
 bool IsPostgresUri(std::string_view location) {
   return location.starts_with("postgresql://") || location.starts_with("postgres://");
@@ -20,7 +32,7 @@ absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& uri) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(uri.c_str(), nullptr), PQconninfoFree);
   PostgresAddress address;
-  bool valid = options != nullptr;
+  bool valid = options != nullptr && !HasOptionsInUser(uri);
   for (const PQconninfoOption* option = options.get(); valid && option->keyword != nullptr; ++option) {
     if (option->val == nullptr) continue;
     const std::string key = option->keyword;

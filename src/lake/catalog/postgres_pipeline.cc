@@ -76,6 +76,8 @@ absl::StatusOr<std::unique_ptr<PostgresPipeline>> PostgresPipeline::Connect(cons
   settings.insert(
       {{"connect_timeout", "10"}, {"fallback_application_name", "headrace"}, {"keepalives_idle", "30"}});
   settings["client_encoding"] = "UTF8";
+  // A standby may not have replayed a commit yet, whose files would then be taken for a dead load's.
+  settings["target_session_attrs"] = "read-write";
   std::vector<const char*> keys;
   std::vector<const char*> values;
   for (const auto& [key, value] : settings) {

@@ -31,6 +31,7 @@ class PostgresPipeline {
   absl::Status Finish();
   // Sends what is queued. The next call that waits takes the answers.
   void Dispatch();
+  void set_timeout(absl::Duration timeout) { timeout_ = timeout; }
 
   // The rows that the last statement changed.
   int64_t changes() const { return changes_; }

@@ -109,6 +109,7 @@ class Ending {
       return RefusedError("some of the merged loads cannot commit, and their rows are in the same file");
     }
     const bool waits = table.key && rows_.publication == nullptr;
+    if (stored_any() && rows_.source != nullptr) HEADRACE_RETURN_IF_ERROR(rows_.source->CheckLease(db));
     if (stored_any() && rows_.staging != nullptr) {
       HEADRACE_RETURN_IF_ERROR(
           rows_.staging->NoteTableFolder(db, table.folder, /*durable=*/expires_ || waits));

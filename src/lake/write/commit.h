@@ -28,9 +28,10 @@ struct LoadedRows {
   std::vector<BatchPtr> changes;
   Version version;
   Publication* publication = nullptr;  // Of that version, if it is to be visible at once.
+  Staging* source = nullptr;           // The load's own, if `staging` is the publication's.
 };
 
-// As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, the staging is dealt with.
+// As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, `staging` is dealt with.
 absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
                       std::optional<absl::Time> expires);
 

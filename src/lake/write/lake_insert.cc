@@ -207,10 +207,17 @@ class LakeInsert final : public Insert {
     // Rows can be published only once their columns are there.
     if (!plan_->options.async_publish && plan_->new_columns == 0) {
       absl::Status status = publisher.PublishWithin(*plan_->table_id, version, [&](Publication& publication) {
-        LoadedRows published = {
-            .replace = loaded.replace, .staging = &publication.staging(), .publication = &publication};
+        LoadedRows published = {.replace = loaded.replace,
+                                .staging = &publication.staging(),
+                                .publication = &publication,
+                                .source = loaded.staging};
         return EndLoads(*store_, *plan_, published, loads, std::nullopt);
       });
+      if (!status.ok() && !IsUnknownOutcome(status) && loaded.staging != nullptr) {
+        // If a sweep has taken its files, that is the cause to report.
+        absl::Status held = store_->catalog.Read([&](Connection& db) { return staging_->CheckLease(db); });
+        if (absl::IsAborted(held)) return held;
+      }
       // Once it has committed, the publishes of other processes can no longer overtake it.
       if (!absl::IsAborted(status)) return status;
     }

@@ -81,6 +81,10 @@ absl::Status Staging::RemoveFile(const std::string& name) const {
   return store_.storage->RemoveFile(StagedPath(store_, id_, name));
 }
 
+absl::Status Staging::CheckLease(Connection& db) const {
+  return lease_ ? lease_->Check(db) : absl::OkStatus();
+}
+
 absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_folder, bool durable) {
   if (!is_claimed()) return absl::OkStatus();
   table_folder_ = table_folder;

@@ -20,7 +20,7 @@
 namespace headrace::lake {
 
 // Unless it is told to Leave, it takes its files with it. Folder, CreateFile and RemoveFile are thread-safe.
-// Only NoteTableFolder may be called inside a transaction.
+// Only CheckLease and NoteTableFolder may be called inside a transaction.
 class Staging {
  public:
   explicit Staging(Store& store);
@@ -38,6 +38,9 @@ class Staging {
 
   // A local folder for scratch files that lose their names at once.
   absl::StatusOr<std::string> Folder();
+
+  // Aborted if it had a lease, and has lost it.
+  absl::Status CheckLease(Connection& db) const;
 
   // Call inside the transaction that names the files, before PublishFiles. Aborted if others may have taken
   // the load for dead. `durable` is for a load whose files stay here after the transaction, such as a
