@@ -51,6 +51,7 @@ dependencies:
   - curl
   - requests
   - pytest
+  - pytest-xdist
   - ruff
   - mypy
   - clang-format=22
