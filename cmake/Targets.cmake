@@ -17,6 +17,10 @@ function(headrace_configure target)
     # GCC 12 reports these falsely inside std::string and std::optional.
     target_compile_options(${target} PRIVATE -Wno-restrict -Wno-maybe-uninitialized)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+    # GCC takes an included source for a header, and mixes up the bounds of like functions that it has merged.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage> -Wno-array-bounds)
+  endif()
   if(HEADRACE_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all
                            -fno-omit-frame-pointer -Wno-maybe-uninitialized -Wno-tsan)

@@ -11,7 +11,8 @@ namespace headrace {
 // One load, waiting to be drained. Thread-safe: any number of the engine's tasks may pop.
 class Incoming {
  public:
-  // Dropping the last reference without Finish fails the load.
+  // Dropping the last reference without Finish fails the load. After the end of the batches, the engine may
+  // have committed, so the outcome is then unknown.
   virtual ~Incoming() = default;
 
   virtual const InsertContext& context() const = 0;

@@ -1,14 +1,17 @@
 #include "adbc/table_locks.h"
 
+#include <algorithm>
+
 namespace headrace::adbc {
 
 absl::Status TableLocks::Lock::Take(bool exclusive, const std::stop_token& stop, const Waker& waker) {
   const std::lock_guard lock(owner_.mutex_);
   Entry& entry = owner_.tables_[table_];
   if (std::exchange(held_, false)) --entry.holders;
-  if (entry.holders > 0 && (exclusive || entry.exclusive)) {
-    std::erase_if(entry.waiting, [](const auto& load) { return load.first.stop_requested(); });
-    if (waker) entry.waiting.emplace_back(stop, waker);
+  std::erase_if(entry.waiting, [](const Waiter& load) { return load.stop.stop_requested(); });
+  if (entry.holders > 0 &&
+      (exclusive || entry.exclusive || std::ranges::any_of(entry.waiting, &Waiter::exclusive))) {
+    if (waker) entry.waiting.push_back({stop, waker, exclusive});
     return Blocked();
   }
   held_ = true;
@@ -24,7 +27,7 @@ TableLocks::Lock::~Lock() {
   if (--entry->second.holders > 0) return;
   const auto freed = owner_.tables_.extract(entry);
   lock.unlock();
-  for (const auto& [stop, waker] : freed.mapped().waiting) waker();
+  for (const Waiter& load : freed.mapped().waiting) load.waker();
 }
 
 }  // namespace headrace::adbc

@@ -15,7 +15,8 @@
 
 namespace headrace::adbc {
 
-// Loads that only append share a table. One that creates, alters or empties it has it alone. Thread-safe.
+// Loads that only append share a table. One that creates, alters or empties it has it alone, and goes before
+// those that come while it waits. Thread-safe.
 class TableLocks {
  public:
   class Lock {
@@ -36,10 +37,15 @@ class TableLocks {
   };
 
  private:
+  struct Waiter {
+    std::stop_token stop;
+    Waker waker;
+    bool exclusive;
+  };
   struct Entry {
     int holders = 0;
     bool exclusive = false;
-    std::vector<std::pair<std::stop_token, Waker>> waiting;
+    std::vector<Waiter> waiting;
   };
 
   std::mutex mutex_;

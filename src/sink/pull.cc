@@ -40,6 +40,7 @@ class Exchange {
     std::unique_lock lock(mutex_);
     if (outcome_ && !outcome_->ok()) return *outcome_;
     if (batches_.empty()) {
+      drained_ |= complete_;
       if (complete_) return std::nullopt;
       if (waker) poppers_.push_back(waker);
       return Blocked();
@@ -78,6 +79,12 @@ class Exchange {
     WakeAndUnlock(lock, std::exchange(server_, nullptr));
   }
 
+  // Whether the engine has been told to commit.
+  bool drained() {
+    const std::lock_guard lock(mutex_);
+    return drained_;
+  }
+
  private:
   void WakeAndUnlock(std::unique_lock<std::mutex>& lock, const Waker& server) {
     const std::deque<Waker> poppers = std::exchange(poppers_, {});
@@ -92,6 +99,7 @@ class Exchange {
   std::deque<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
   Waker server_ ABSL_GUARDED_BY(mutex_);  // Of a blocked Write or Commit.
   bool complete_ ABSL_GUARDED_BY(mutex_) = false;
+  bool drained_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
   Receipt receipt_ ABSL_GUARDED_BY(mutex_);
 };
@@ -100,7 +108,8 @@ class PulledLoad final : public Incoming {
  public:
   explicit PulledLoad(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
   ~PulledLoad() override {
-    exchange_->Finish(absl::AbortedError("the engine dropped the load without Finish"), {});
+    const char* const cause = "the engine dropped the load without Finish";
+    exchange_->Finish(exchange_->drained() ? UnknownOutcomeError(cause) : absl::AbortedError(cause), {});
   }
 
   const InsertContext& context() const override { return exchange_->context(); }

@@ -118,6 +118,18 @@ absl::Status RemembersLabels(Trial& trial) {
   return trial.Expect("after a retry", {{0, 3}});
 }
 
+// Opens both loads before either commits, as two servers would. Only the first may store its rows.
+absl::Status Race(Trial& trial, const Trial::Part& first, const Trial::Part& second) {
+  HEADRACE_ASSIGN_OR_RETURN(Trial::Written winner, trial.Write({first}));
+  absl::StatusOr<Trial::Written> loser = Blocked();
+  if (trial.subject().sink->capabilities().max_open_inserts != 1) {
+    loser = trial.Write({second}, /*replace=*/false, /*wait_to_begin=*/false);
+  }
+  const absl::Status won = trial.Commit(winner);
+  if (loser.ok()) trial.Commit(*loser).IgnoreError();
+  return won;
+}
+
 // The server asks for a label before it begins, but another server may commit it after that.
 absl::Status CommitsALabelOnlyOnce(Trial& trial) {
   HEADRACE_RETURN_IF_ERROR(trial.Load({0, 3}, {.label = "once"}).status());
@@ -127,7 +139,8 @@ absl::Status CommitsALabelOnlyOnce(Trial& trial) {
     HEADRACE_RETURN_IF_ERROR(
         Require(receipt.duplicate && receipt.rows == 3, "Commit takes a label that has committed"));
   }
-  return trial.Expect("after a second commit of one label", {{0, 3}});
+  HEADRACE_RETURN_IF_ERROR(Race(trial, {{3, 2}, "raced"}, {{50, 4}, "raced"}));
+  return trial.Expect("after second commits of two labels", {{0, 5}});
 }
 
 absl::Status ReplacesAtomically(Trial& trial) {
@@ -172,7 +185,9 @@ absl::Status MovesAPositionWithTheRows(Trial& trial) {
   HEADRACE_RETURN_IF_ERROR(
       Require(winners == 1, absl::StrCat(winners.load(), " of 4 loads made the same move")));
   HEADRACE_RETURN_IF_ERROR(ExpectPosition(trial, ""));
-  return trial.Expect("after two moves", {{0, 5}});
+  HEADRACE_RETURN_IF_ERROR(Race(trial, {{5, 1}, "won", PositionMove{"p", "", "3"}},
+                                {{50, 4}, "lost", PositionMove{"p", "", "4"}}));
+  return trial.Expect("after three moves", {{0, 6}});
 }
 
 absl::Status LeavesOutTheMergedLoadsThatCannotCommit(Trial& trial) {

@@ -107,7 +107,8 @@ absl::Status Trial::Persist(const std::function<absl::Status(const Waker&)>& cal
   }
 }
 
-absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool replace) {
+absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool replace,
+                                            bool wait_to_begin) {
   const double share = subject_.sink->capabilities().memory_share;
   InsertContext context = {.spec = Complete({.replace = replace}),
                            .budget = std::make_shared<Budget>(static_cast<size_t>(share * kMemoryBytes))};
@@ -116,10 +117,11 @@ absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool
     context.spec.position = parts[0].position;
   }
   Written written;
-  HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) -> absl::Status {
+  const auto begin = [&](const Waker& waker) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(written.insert, sink::CheckedBegin(*subject_.sink, context, waker));
     return absl::OkStatus();
-  }));
+  };
+  HEADRACE_RETURN_IF_ERROR(wait_to_begin ? Persist(begin) : begin([] {}));
   absl::Status status = WriteParts(parts, written);
   if (status.ok()) return written;
   written.insert->Abort(status);

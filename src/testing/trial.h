@@ -57,7 +57,8 @@ class Trial {
   absl::StatusOr<Receipt> Load(Run rows, const LoadSpec& spec = {});
 
   // Without the server: begins one insert for all the parts, writes them and closes the writer.
-  absl::StatusOr<Written> Write(const std::vector<Part>& parts, bool replace = false);
+  absl::StatusOr<Written> Write(const std::vector<Part>& parts, bool replace = false,
+                                bool wait_to_begin = true);
   // Commits and waits until the rows are visible, or else aborts. Destroys the insert.
   absl::Status Commit(Written& written);
 

@@ -90,6 +90,14 @@ TEST_F(Pull, DroppingALoadFailsIt) {
   EXPECT_ERROR(stream->Commit(), "without Finish");
 }
 
+TEST_F(Pull, DroppingALoadAfterItsEndLeavesTheOutcomeUnknown) {
+  ASSERT_TRUE(IsBlocked(stream->TryCommit({}).status()));
+  ASSERT_OK_AND_ASSIGN(const auto end, Pop());
+  ASSERT_FALSE(end.has_value());
+  incoming.reset();
+  EXPECT_EQ(OutcomeOf(stream->Commit()), Outcome::kUnknown);
+}
+
 TEST_F(Pull, ABatchMayOutliveTheServer) {
   ASSERT_OK(SendInParallel(*stream, 1, 1, 10, 10));
   ASSERT_OK_AND_ASSIGN(const auto batch, Pop());

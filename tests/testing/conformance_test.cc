@@ -20,6 +20,7 @@ enum class Flaw {
   kCommitsInItsDestructor,
   kForgetsLabels,
   kTrustsTheServerWithLabels,
+  kChecksLabelsOnlyInBegin,
   kIgnoresPositions,
   kAppendsForReplace,
   kCommitsPreparedBackwards,
@@ -32,6 +33,10 @@ class FlawedSink final : public Sink {
 
   Capabilities capabilities() const override { return inner.capabilities(); }
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker& waker) override {
+    if (flaw_ == Flaw::kChecksLabelsOnlyInBegin &&
+        inner.Lookup(context.spec.table, context.spec.label)->phase != LoadState::Phase::kAbsent) {
+      return RefusedError("the label is taken");
+    }
     InsertContext changed = context;
     changed.spec.replace &= flaw_ != Flaw::kAppendsForReplace;
     HEADRACE_ASSIGN_OR_RETURN(auto insert, inner.Begin(changed, waker));
@@ -83,6 +88,7 @@ class FlawedSink final : public Sink {
       ended = true;
       for (PendingLoad& load : loads) {
         if (flaw == Flaw::kTrustsTheServerWithLabels && load.receipt.rows > 1000) load.receipt.label += "'";
+        if (flaw == Flaw::kChecksLabelsOnlyInBegin && load.receipt.rows == 4) load.receipt.label += "'";
         if (flaw == Flaw::kIgnoresPositions) load.position.reset();
       }
       return inner->Commit(loads, waker);
@@ -141,6 +147,7 @@ TEST(Conformance, FindsEachFlawOfABrokenSink) {
       {Flaw::kCommitsInItsDestructor, "ShowsNothingUntilCommit"},
       {Flaw::kForgetsLabels, "RemembersLabels"},
       {Flaw::kTrustsTheServerWithLabels, "CommitsALabelOnlyOnce"},
+      {Flaw::kChecksLabelsOnlyInBegin, "CommitsALabelOnlyOnce"},
       {Flaw::kIgnoresPositions, "MovesAPositionWithTheRows"},
       {Flaw::kAppendsForReplace, "ReplacesAtomically"},
       {Flaw::kCommitsPreparedBackwards, "CommitsPreparedLoadsTogether"},
