@@ -28,6 +28,7 @@ struct Column {
   // Set if the driver cannot write the column's type: values then pass through a temporary table, from which
   // the database casts them to this.
   std::string cast;
+  bool parses_numbers = false;  // The database turns text that reads as a number into one.
 };
 
 struct Table {

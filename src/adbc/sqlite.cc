@@ -4,13 +4,16 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <arrow/array/array_binary.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/extension/json.h>
 #include <arrow/extension/uuid.h>
 
 #include "adbc/dialect.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/value_text.h"
 
@@ -48,6 +51,47 @@ TypePtr SqliteTypeOf(const std::string& declared) {
   return ContainsAny(declared, {"REAL", "FLOA", "DOUB"}) ? arrow::float64() : nullptr;
 }
 
+bool HasNumericAffinity(const std::string& declared) {
+  return !declared.empty() && !ContainsAny(declared, {"CHAR", "CLOB", "TEXT", "BLOB"});
+}
+
+// Whether, as a number, the text would lose leading zeros, or digits that a REAL cannot hold.
+bool SuffersAsNumber(std::string_view text) {
+  double real = 0;
+  int64_t integer = 0;
+  text = absl::StripAsciiWhitespace(text);
+  if (text.find_first_not_of("+-.eE0123456789") != std::string_view::npos || !absl::SimpleAtod(text, &real))
+    return false;
+  std::string digits(text.substr(0, text.find_first_of("eE")));
+  std::erase_if(digits, [](char c) { return c == '+' || c == '-'; });
+  if (digits.size() > 1 && digits[0] == '0' && digits[1] != '.') return true;
+  if (absl::SimpleAtoi(text, &integer)) return false;
+  std::erase(digits, '.');
+  const size_t first = digits.find_first_not_of('0');
+  return first != std::string::npos && (digits.find_last_not_of('0') - first >= 15 || !std::isnormal(real));
+}
+
+// The values in one of the types that SQLite stores.
+absl::StatusOr<ArrayPtr> ToStorageClass(const ArrayPtr& values) {
+  const arrow::Type::type id = values->type_id();
+  if (id == arrow::Type::BOOL || id == arrow::Type::BINARY) return values;
+  if (arrow::is_integer(id)) return CastExactly(values, arrow::int64());
+  if (arrow::is_floating(id)) {
+    HEADRACE_ASSIGN_OR_RETURN(ArrayPtr reals, CastExactly(values, arrow::float64()));
+    for (const std::optional<double> value : static_cast<const arrow::DoubleArray&>(*reals)) {
+      if (value && std::isnan(*value)) return RefusedError("SQLite cannot store NaN");
+    }
+    return reals;
+  }
+  if (id == arrow::Type::TIMESTAMP) {
+    // In UTC and without a zone, as SQLite's date functions have it.
+    const auto unit = static_cast<const arrow::TimestampType&>(*values->type()).unit();
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, FromArrow(values->View(arrow::timestamp(unit))));
+    return SpellEach(*plain, AppendText);
+  }
+  return id == arrow::Type::STRING ? values : SpellEach(*values, AppendText);
+}
+
 class Sqlite final : public Dialect {
  public:
   Sqlite() : Dialect({.classify = ClassifySqlite, .one_writer = true}) {}
@@ -77,8 +121,11 @@ class Sqlite final : public Dialect {
                               SqlLiteral(name.table), ", 'main') ORDER BY cid")));
     Table table = {.name = name};
     for (const Row& row : rows) {
-      table.columns.push_back(
-          {.name = *row[0], .type = SqliteTypeOf(row[1].value_or("")), .nullable = row[2] == "0"});
+      const std::string declared = row[1].value_or("");
+      table.columns.push_back({.name = *row[0],
+                               .type = SqliteTypeOf(declared),
+                               .nullable = row[2] == "0",
+                               .parses_numbers = HasNumericAffinity(declared)});
     }
     return table;
   }
@@ -100,24 +147,16 @@ class Sqlite final : public Dialect {
     return name == "TIMESTAMP_S" || name == "TIMESTAMP_MS" ? "TIMESTAMP" : name;
   }
 
-  absl::StatusOr<ArrayPtr> Encode(const Column&, const ArrayPtr& values) const override {
-    const arrow::Type::type id = values->type_id();
-    if (id == arrow::Type::BOOL || id == arrow::Type::BINARY) return values;
-    if (arrow::is_integer(id)) return CastExactly(values, arrow::int64());
-    if (arrow::is_floating(id)) {
-      HEADRACE_ASSIGN_OR_RETURN(ArrayPtr reals, CastExactly(values, arrow::float64()));
-      for (const std::optional<double> value : static_cast<const arrow::DoubleArray&>(*reals)) {
-        if (value && std::isnan(*value)) return RefusedError("SQLite cannot store NaN");
+  absl::StatusOr<ArrayPtr> Encode(const Column& column, const ArrayPtr& values) const override {
+    HEADRACE_ASSIGN_OR_RETURN(ArrayPtr stored, ToStorageClass(values));
+    if (!column.parses_numbers || stored->type_id() != arrow::Type::STRING) return stored;
+    for (const std::optional<std::string_view> text : static_cast<const arrow::StringArray&>(*stored)) {
+      if (text && SuffersAsNumber(*text)) {
+        return RefusedError("SQLite would change " + Quoted(*text) +
+                            " by storing it as a number; declare the column TEXT");
       }
-      return reals;
     }
-    if (id == arrow::Type::TIMESTAMP) {
-      // In UTC and without a zone, as SQLite's date functions have it.
-      const auto unit = static_cast<const arrow::TimestampType&>(*values->type()).unit();
-      HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, FromArrow(values->View(arrow::timestamp(unit))));
-      return SpellEach(*plain, AppendText);
-    }
-    return id == arrow::Type::STRING ? values : SpellEach(*values, AppendText);
+    return stored;
   }
 
   absl::Status Append(Connection& db, const Table& table,

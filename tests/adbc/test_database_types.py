@@ -103,6 +103,8 @@ def test_a_moment_with_a_zone_is_the_same_moment(headrace, database):
         ("postgresql", "smallint", "7", "7", "40000"),
         ("sqlite", "INT", "7", "7", "seven"),
         ("sqlite", "REAL", "0.1", "0.1", "nan"),
+        ("sqlite", "STRING", "0.5", "0.5", "007"),
+        ("sqlite", "DECIMAL(30,2)", "1.5", "1.5", "1234567890123456.78"),
     ],
     indirect=["database"],
 )
