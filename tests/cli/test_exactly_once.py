@@ -42,7 +42,7 @@ def test_a_label_loads_once(headrace, where):
     assert headrace.rows() == [["1"]]
 
     status = json.loads(headrace.run("status", "--label", label, "--table", "t", "--json", *where).stdout)
-    assert status | {"duplicate": False, "bad_rows": 0} == first | {"state": "visible"}
+    assert status | {"duplicate": False, "bad_rows": 0, "visible": True} == first | {"state": "visible"}
     assert state(headrace, "other", *where) == "absent"
 
 

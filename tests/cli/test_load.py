@@ -57,7 +57,7 @@ def scan(headrace, table="t"):
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet", "ipc-file", "ipc-stream"])
 def test_a_file_scans_back_in_source_order(headrace, where, orders, form):
     receipt = headrace.load(save(orders, headrace.folder / "orders", form), "--threads", 4, *where)
-    assert receipt.keys() == {"label", "rows", "bytes", "snapshot", "bad_rows", "duplicate"}
+    assert receipt.keys() == {"label", "rows", "bytes", "snapshot", "bad_rows", "duplicate", "visible"}
     assert (receipt["rows"], receipt["duplicate"]) == (orders.num_rows, False)
     assert scan(headrace) == orders
 
