@@ -176,7 +176,7 @@ Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
 nb::object InsertBatches(const ClientHandle& self, const Batches& data, const nb::dict& given, int mode) {
   LoadSpec spec = SpecFrom(given);
   Unwrap(SetSchema(spec, *data.reader->schema()));
-  return ToPython(Await<StatusOr<Receipt>>([&](auto done) {
+  return ToPython(Await<StatusOr<Receipt>>([&](const auto& done) {
     Chunk chunk = OneChunk(*data.reader, spec);
     Attend();  // Ctrl-C may also have cut the source short.
     self.client->Load(std::move(spec), std::move(chunk), {static_cast<MergeOptions::Mode>(mode)}, done);
@@ -188,7 +188,7 @@ StreamHandle OpenStream(const ClientHandle& self, nb::handle columns, const nb::
   SchemaPtr schema = SchemaFrom(columns);
   Unwrap(SetSchema(spec, *schema));
   auto stream = Await<StatusOr<std::unique_ptr<Stream>>>(
-      [&](auto done) { self.client->OpenStream(std::move(spec), done); });
+      [&](const auto& done) { self.client->OpenStream(std::move(spec), done); });
   return {Own(std::move(stream)), std::move(schema)};
 }
 
@@ -268,7 +268,7 @@ auto Question(void (Client::*ask)(const std::string&, const Argument&, Client::C
   return [ask, name](const ClientHandle& self, nb::handle table, nb::handle argument) {
     const auto table_name = As<std::string>("table", table);
     const auto value = As<Argument>(name, argument);
-    const auto start = [&](auto done) { (*self.client.*ask)(table_name, value, done); };
+    const auto start = [&](const auto& done) { (*self.client.*ask)(table_name, value, done); };
     if constexpr (std::is_same_v<Result, absl::Status>) {
       Await<Result>(start);
     } else {
@@ -279,14 +279,15 @@ auto Question(void (Client::*ask)(const std::string&, const Argument&, Client::C
 
 Batches DescribeColumns(const ClientHandle& self, nb::handle table) {
   const auto name = As<std::string>("table", table);
-  const auto found = Await<StatusOr<TableSchema>>([&](auto done) { self.client->Describe(name, done); });
+  const auto found =
+      Await<StatusOr<TableSchema>>([&](const auto& done) { self.client->Describe(name, done); });
   return {Unwrap(ChunkDecoder::Make({.format = found.format, .schema = found.schema})).schema(), {}};
 }
 
 nb::object ListPrepared(const ClientHandle& self, nb::handle table) {
   const auto name = As<std::string>("table", table);
-  return ToPython(
-      Await<StatusOr<std::vector<LoadState>>>([&](auto done) { self.client->ListPrepared(name, done); }));
+  return ToPython(Await<StatusOr<std::vector<LoadState>>>(
+      [&](const auto& done) { self.client->ListPrepared(name, done); }));
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ class Locked {
 
 // Runs `call` without the GIL, and unwraps what it returns.
 template <typename Call>
-auto Run(Call call) {
+auto Run(const Call& call) {
   const Unlocked unlocked;
   return Unwrap(call());
 }
@@ -109,7 +109,7 @@ class Event {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 
 template <typename T>
 const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
@@ -150,7 +150,7 @@ auto Await(Start start) {
 // what it uses.
 template <typename Call>
 auto Abandonable(Call call) {
-  return Await<decltype(call())>([&](auto done) {
+  return Await<decltype(call())>([&](const auto& done) {
     StartThread("hr-python", [call, done] { done(CatchExceptions("the call", call)); }).detach();
   });
 }

@@ -149,7 +149,7 @@ void FromPython(const char* name, nb::handle value, Metadata& entries) {
 
 absl::StatusOr<std::shared_ptr<ForeignReader>> ForeignReader::Make(ArrowArrayStream& stream) {
   if (stream.release == nullptr) return RefusedError("the Arrow stream has already been read");
-  const auto reader = std::make_shared<ForeignReader>(stream);
+  auto reader = std::make_shared<ForeignReader>(stream);
   ArrowSchema schema{};
   HEADRACE_RETURN_IF_ERROR(FromArrow(reader->Check(reader->stream_.get_schema(&reader->stream_, &schema))));
   HEADRACE_ASSIGN_OR_RETURN(reader->schema_, FromArrow(arrow::ImportSchema(&schema)));

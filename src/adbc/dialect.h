@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "adbc/connection.h"
@@ -52,7 +53,7 @@ class Dialect {
     std::string_view skip_locked;           // The same, leaving out those that another transaction has.
   };
 
-  explicit Dialect(Traits traits) : traits(traits) {}
+  explicit Dialect(Traits traits) : traits(std::move(traits)) {}
   virtual ~Dialect() = default;
 
   // For each new connection.

@@ -32,7 +32,7 @@ struct Result : Owner {
 
   T* get() { return &slot.value; }
 
-  Slot slot = {this, {}};
+  Slot slot = {this, {}};  // NOLINT(bugprone-invalid-enum-default-initialization): it is filled in next.
 };
 
 Owner* OwnerOf(const void* result);

@@ -55,7 +55,7 @@ absl::StatusOr<LoadState> Sink::Lookup(const std::string&, const std::string&) {
 
 void Sink::WhenVisible(const std::string&, const std::string&,
                        std::function<void(absl::StatusOr<Receipt>)> done) {
-  done(Lacks("waiting until a load is visible"));
+  std::exchange(done, nullptr)(Lacks("waiting until a load is visible"));
 }
 
 absl::StatusOr<std::optional<std::string>> Sink::ReadPosition(const std::string&, const std::string&) {

@@ -113,7 +113,7 @@ TEST_F(Servers, ANewClientPassesServersThatAreDownStoppingOrSilent) {
   servers[0].reset();
   const auto holder = Client::Connect({.address = servers[1]->address()}).value();
   const auto held = holder->OpenStream({.table = "held"}).value();
-  const auto stopped = std::async(std::launch::async, [&] { return servers[1]->Stop(absl::Minutes(1)); });
+  const std::jthread stopper([&] { EXPECT_OK(servers[1]->Stop(absl::Minutes(1))); });
   const absl::Cleanup release = [&] { held->Abort(); };
   while (holder->OpenStream({.table = "probe"}).ok()) continue;
 

@@ -299,6 +299,7 @@ TEST_P(KeyModel, EverySnapshotEqualsAMapBesideRewritesAndRestarts) {
   std::vector<Changes> loads(kLoads);
   std::atomic<int> writing = 3;
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (int writer = 0; writer < 3; ++writer) {
     threads.emplace_back([&, writer, random = std::mt19937(seed * 3 + writer), process = ours]() mutable {
       while (true) {

@@ -121,7 +121,7 @@ class PostgresConnection final : public Connection {
 
   absl::Status Commit() override {
     HEADRACE_RETURN_IF_ERROR(Send("COMMIT", {}));
-    const absl::Status status = Note(pipeline_->Finish());
+    absl::Status status = Note(pipeline_->Finish());
     if (pipeline_->is_lost()) return UnknownOutcomeError(status.message());
     if (status.ok()) in_transaction_ = false;
     return status;

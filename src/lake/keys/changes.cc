@@ -157,7 +157,7 @@ absl::StatusOr<ArrayPtr> DeleteFlags(const WritePlan& plan, const Piece& piece) 
       arrow::bit_util::SetBitTo(bits->mutable_data(), row, *is_delete);
     }
   }
-  const auto flags = std::make_shared<arrow::BooleanArray>(piece.count, bits, nullptr, 0);
+  auto flags = std::make_shared<arrow::BooleanArray>(piece.count, bits, nullptr, 0);
   for (int i = 0; i < width; ++i) {
     if (plan.columns[i].nullable || plan.key->Uses(plan.columns[i].id)) continue;
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr values, ConvertColumn(plan, piece, i));

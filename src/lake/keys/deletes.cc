@@ -37,7 +37,7 @@ absl::StatusOr<DataFile> WriteDeleteFile(const std::string& data_path, const Pos
   while (const uint32_t count = roaring::api::roaring_uint32_iterator_read(
              &next, narrow.data(), static_cast<uint32_t>(narrow.size()))) {
     wide.assign(narrow.begin(), narrow.begin() + count);
-    const ColumnSlice slice = {
+    ColumnSlice slice = {
         arrow::ArrayData::Make(arrow::int64(), count, {nullptr, arrow::Buffer::Wrap(wide)}, 0), 0, count};
     RowGroupSummary group = {.rows = count};
     HEADRACE_ASSIGN_OR_RETURN(group.chunks.emplace_back(), encoder.EncodeRepeated(data_path, count));

@@ -87,7 +87,7 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
   HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(*table));
   const std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
   HEADRACE_ASSIGN_OR_RETURN(const bool current, known ? known->IsCurrent(db) : false);
-  const std::shared_ptr<KeyState> state = current ? known : std::make_shared<KeyState>();
+  std::shared_ptr<KeyState> state = current ? known : std::make_shared<KeyState>();
   state->table = *std::move(table);  // Its options change without a snapshot.
   state->snapshot = snapshot;
   if (current) return state;
