@@ -4,12 +4,13 @@
 
 #include "base/label.h"
 #include "base/text.h"
+#include "sink/labels.h"
 
 namespace headrace::sink {
 namespace {
 
 absl::StatusOr<Receipt> RepeatOf(const LoadState& first, const PendingLoad& load, bool preparing) {
-  if (!first.fingerprint.empty() && !load.fingerprint.empty() && first.fingerprint != load.fingerprint) {
+  if (FingerprintsDiffer(first.fingerprint, load.fingerprint)) {
     return RefusedError("the label " + Quoted(load.receipt.label) +
                         " was already used for different data; choose another label");
   }

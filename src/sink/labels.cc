@@ -19,6 +19,10 @@ absl::Status LabelInUse(const std::string& table, const std::string& label) {
                                   " is in use by a running load; retry when that has ended");
 }
 
+bool FingerprintsDiffer(const std::string& first, const std::string& second) {
+  return !first.empty() && !second.empty() && first != second;
+}
+
 absl::StatusOr<std::optional<StoredLabel>> FindLabel(Sink& sink, const std::string& table,
                                                      const std::string& label,
                                                      const std::string& fingerprint) {
@@ -26,7 +30,7 @@ absl::StatusOr<std::optional<StoredLabel>> FindLabel(Sink& sink, const std::stri
                             CatchExceptions("the sink's Lookup", [&] { return sink.Lookup(table, label); }));
   if (state.phase == LoadState::Phase::kAbsent) return std::nullopt;
   if (state.phase == LoadState::Phase::kRunning) return LabelInUse(table, label);
-  if (!fingerprint.empty() && !state.fingerprint.empty() && fingerprint != state.fingerprint) {
+  if (FingerprintsDiffer(state.fingerprint, fingerprint)) {
     return std::optional(StoredLabel{RefusedError(
         NameLabel(table, label) + " was already used for different data; choose another label")});
   }

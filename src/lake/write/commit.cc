@@ -17,6 +17,7 @@
 #include "lake/keys/changes.h"
 #include "lake/keys/publication.h"
 #include "lake/keys/publisher.h"
+#include "sink/labels.h"
 
 namespace headrace::lake {
 namespace {
@@ -62,7 +63,7 @@ absl::Status CheckBinding(const WritePlan& plan, const std::optional<Table>& tab
 // wants to go.
 absl::StatusOr<Receipt> AnswerRepeat(LoadState first, const PendingLoad& load, bool preparing) {
   const std::string label = "the label " + Quoted(load.receipt.label);
-  if (!first.fingerprint.empty() && !load.fingerprint.empty() && first.fingerprint != load.fingerprint) {
+  if (sink::FingerprintsDiffer(first.fingerprint, load.fingerprint)) {
     return RefusedError(label +
                         " was already used for other data (its fingerprint differs); use a new label");
   }
