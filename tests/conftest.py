@@ -137,20 +137,20 @@ def s3(s3_server, monkeypatch):
 
 @pytest.fixture
 def shared():
-    """Sample data and an independent DuckLake reader, which are kept outside the repository."""
+    """Sample data, which is kept outside the repository."""
     if not SHARED.is_dir():
         pytest.skip(f"no sample data at {SHARED}")
     return SHARED
 
 
 @pytest.fixture
-def read_lake(shared, headrace):
+def read_lake(headrace):
     """Runs the independent reader on the lake."""
 
     def read(*arguments):
         if headrace.catalog:
             postgres_catalog.copy_to_sqlite(headrace.catalog, headrace.folder / "lake/catalog.sqlite")
-        command = [sys.executable, shared / "ducklake/read_lake.py", "lake", *arguments]
+        command = [sys.executable, ROOT / "tests/support/read_lake.py", "lake", *arguments]
         result = subprocess.run(
             command, cwd=headrace.folder, capture_output=True, text=True, timeout=PATIENCE
         )

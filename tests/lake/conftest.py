@@ -1,11 +1,12 @@
 """The independent DuckLake reader, in this process, which is far quicker than running it."""
 
 import contextlib
-import importlib.util
 import sqlite3
+import types
 
 import postgres_catalog
 import pytest
+import read_lake
 
 
 class Oracle:
@@ -14,8 +15,8 @@ class Oracle:
         self.module = module
         self.folder = folder
 
-    def problems(self):
-        return list(self.module.check(self.module.Lake(self.folder)))
+    def problems(self, **rules):
+        return list(self.module.check(self.module.Lake(self.folder), **rules))
 
     def query(self, select, table="t", snapshot=None):
         """Runs `select` with the table's rows, by row id, as `rows`."""
@@ -33,16 +34,11 @@ class Oracle:
 
 
 @pytest.fixture
-def oracle(shared, headrace):
-    spec = importlib.util.spec_from_file_location("read_lake", shared / "ducklake/read_lake.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if headrace.catalog:
+def oracle(headrace):
+    def open_lake(folder):
+        if headrace.catalog:
+            postgres_catalog.copy_to_sqlite(headrace.catalog, folder / "catalog.sqlite")
+        return read_lake.Lake(folder)
 
-        class Copied(module.Lake):
-            def __init__(self, folder):
-                postgres_catalog.copy_to_sqlite(headrace.catalog, folder / "catalog.sqlite")
-                super().__init__(folder)
-
-        module.Lake = Copied
+    module = types.SimpleNamespace(Lake=open_lake, check=read_lake.check)
     return Oracle(module, headrace.folder / "lake", headrace.catalog)
