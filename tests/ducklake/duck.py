@@ -91,6 +91,8 @@ class Duck:
         except duckdb.Error as error:
             if not is_conflict(error):
                 raise
+            # The PostgreSQL extension remembers a catalog table that the failed commit created and took back.
+            self.run("CALL pg_clear_cache()")
             return False
         return True
 

@@ -83,7 +83,8 @@ class Run:
         self.compared = Counter()
         self.others = []  # Headrace's operations in this step.
         # When the previous round and this one began, and the newest snapshot then.
-        self.horizon = self.round_start = (time.monotonic(), self.first_snapshot)
+        self.horizon = (time.monotonic() - 3600, 0)
+        self.round_start = (time.monotonic(), self.first_snapshot)
 
     def age_of_horizon(self):
         return f"{round((time.monotonic() - self.horizon[0]) * 1000)}ms"
@@ -258,6 +259,16 @@ class Run:
         self.compared.update(snapshots)
         self.horizon, self.round_start = self.round_start, (time.monotonic(), snapshots[-1])
 
+    def history(self):
+        """A line for each snapshot that is left, with the model's changes in it."""
+        lines = []
+        for snapshot, notes in self.duck.catalog(
+            "SELECT snapshot_id, changes_made FROM ducklake_snapshot_changes ORDER BY 1"
+        ):
+            changes = [change for committed, change in self.model.changes if committed == snapshot]
+            lines.append(f"{snapshot} {notes} {[f'{change.kind} {len(change.rows)}' for change in changes]}")
+        return "\n".join(lines)
+
     def counts(self):
         counts = dict(sorted(Counter(self.log).items()))
         counts |= {"snapshots compared": len(self.compared), "comparisons": self.compared.total()}
@@ -278,6 +289,9 @@ def test_every_snapshot_is_as_the_model_says(headrace, attach, read_lake, record
                 run.step(pool)
                 if step % STEPS_IN_A_ROUND == 0 or step == STEPS:
                     run.compare_snapshots(lake)
+        except AssertionError:
+            print(run.history())
+            raise
         finally:
             record_property("counts", run.counts())
     server.terminate()

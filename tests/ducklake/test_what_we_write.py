@@ -79,9 +79,12 @@ def test_the_change_feed_has_each_change_once_and_none_for_a_compaction(headrace
     duck = attach()
     snapshots = duck.snapshots()[2:]
     for first, last in [(snapshots[0], snapshots[-1]), *zip(snapshots, snapshots, strict=True)]:
+        # DuckDB labels deletes with the wrong snapshot_id even in its own lakes, and so mistakes some for
+        # updates. The ranges of one snapshot check when each change happened.
+        kind = "if(change_type IN ('insert', 'update_postimage'), 'insert', 'delete')"
         feed = f"ducklake_table_changes('lake', 'main', 't', {first}, {last})"
-        found = duck.run(f"SELECT snapshot_id, change_type, id, v FROM {feed}")
-        assert_same(found, [change for change in changes if first <= change[0] <= last], feed)
+        wanted = [change for snapshot, *change in changes if first <= snapshot <= last]
+        assert_same(duck.run(f"SELECT {kind}, id, v FROM {feed}"), map(tuple, wanted), feed)
 
 
 @pytest.mark.parametrize("copies", [1, 300], ids=["small", "large"])
@@ -159,3 +162,17 @@ def test_decimal_keys_go_into_duckdbs_buckets(headrace, attach, digits, scale):
         ]
 
     assert_same(placement("t"), placement("theirs"))
+
+
+@pytest.mark.parametrize("buckets", [1, 3])
+def test_duckdbs_flush_of_keys_that_were_upserted_twice_keeps_the_newer_rows(headrace, attach, buckets):
+    """If the table has a sort order, DuckDB's flush mixes up live and deleted rows that tie in it."""
+    create(headrace, "--key", "id", "--buckets", buckets)
+    rows, history = {}, {}
+    for v, ids in enumerate([range(30), range(0, 30, 4), range(0, 30, 3)]):
+        rows.update(pairs(ids, v))
+        history[load(headrace, ids, v)] = list(rows.items())
+    duck = attach()
+    duck.run("CALL ducklake_flush_inlined_data('lake')")
+    for snapshot, rows in reversed(history.items()):
+        assert_both_read(headrace, duck, rows, snapshot)
