@@ -176,3 +176,21 @@ def test_duckdbs_flush_of_keys_that_were_upserted_twice_keeps_the_newer_rows(hea
     duck.run("CALL ducklake_flush_inlined_data('lake')")
     for snapshot, rows in reversed(history.items()):
         assert_both_read(headrace, duck, rows, snapshot)
+
+
+@pytest.mark.parametrize("key", [(), ("--key", "id")], ids=["plain", "keyed"])
+def test_duckdbs_flush_after_our_compaction_of_its_deletes_changes_no_snapshot(
+    headrace, attach, read_lake, key
+):
+    """The flush also takes the inlined deletes of files that have ended, and overlooks ended delete files."""
+    create(headrace, *key)
+    history = {load(headrace, range(1000)): pairs(range(1000))}
+    duck = attach()
+    for first in (300, 303):  # A delete file, and then inlined deletes.
+        duck.run(f"DELETE FROM t WHERE id < {first}")
+        history[duck.snapshots()[-1]] = pairs(range(first, 1000))
+    headrace.run("compact", "t", *LAKE)
+    duck.run("CALL ducklake_flush_inlined_data('lake')")
+    for snapshot, rows in history.items():
+        assert_both_read(headrace, duck, rows, snapshot)
+    assert read_lake("--check", "--strict") == "ok\n"
