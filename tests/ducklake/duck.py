@@ -96,6 +96,17 @@ class Duck:
             return False
         return True
 
+    def run_until_committed(self, sql):
+        """For a write beside a server, whose upkeep may come between at any time."""
+        for _ in range(50):
+            try:
+                return self.run(sql)
+            except duckdb.Error as error:
+                if not is_conflict(error):
+                    raise
+                self.run("CALL pg_clear_cache()")
+        raise AssertionError(f"{sql} never gets through")
+
     def rows_around(self, action):
         """Reads t, and runs `action` once the query has listed the files and read its first rows."""
         lock, pending = threading.Lock(), [action]

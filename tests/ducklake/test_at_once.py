@@ -19,7 +19,7 @@ import itertools
 import os
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ import duckdb
 import headrace as hr
 import pyarrow as pa
 import pytest
-from duck import LAKE, assert_same, create, is_conflict
+from duck import LAKE, assert_same, create, is_conflict, load
 
 FIRST_SEED = int(os.environ.get("HEADRACE_DUCKLAKE_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("HEADRACE_DUCKLAKE_SEEDS", 1)))
@@ -61,6 +61,7 @@ class Change(NamedTuple):
 class Model:
     def __init__(self):
         self.changes = []  # Each with its snapshot.
+        self.unsure = defaultdict(set)  # By table and snapshot: rows that may or may not be there.
 
     def rows(self, table, snapshot=None):
         rows = {}
@@ -106,7 +107,7 @@ class Run:
         if verb == "delete":
             columns["__op"] = [1] * count
 
-        def load():
+        def send():
             if through_server:
                 snapshot = self.client.load(pa.table(columns), table).snapshot
             else:
@@ -116,7 +117,7 @@ class Run:
             self.model.changes.append((snapshot, change))
             self.log.append(f"headrace {size} {verb}")
 
-        return load
+        return send
 
     def plan_upkeep(self, table):
         command = self.random.choice(["flush", "flush", "compact", "compact", "expire", "check"])
@@ -171,15 +172,23 @@ class Run:
             # DuckDB misreads old snapshots once it gives a delete file to a file that has inlined deletes.
             if size == "large" and verb != "insert" and self.has_inlined_deletes(table):
                 return None
-            return self.duck.value(statement)
+            return self.duck.value("FROM lake.current_snapshot()"), self.duck.value(statement)
 
         def run():
             self.duck.connection.register("chosen", chosen)
-            while (changed := self.transact(f"{size} {verb}", write, commits_last)) is None:
+            while (result := self.transact(f"{size} {verb}", write, commits_last)) is None:
                 flush = f"CALL ducklake_flush_inlined_data('lake', table_name => '{table}')"
                 self.transact("flush", lambda flush=flush: self.duck.run(flush))
-            if changed:
-                self.model.changes.append((self.duck.value("FROM lake.last_committed_snapshot()"), change))
+            began, changed = result
+            if not changed:
+                return
+            committed = self.duck.value("FROM lake.last_committed_snapshot()")
+            self.model.changes.append((committed, change))
+            if size == "large" and verb != "insert":
+                # DuckDB dates the rows of a delete file from the snapshot after the one that it read, even if
+                # its commit comes later.
+                for snapshot in range(began + 1, committed):
+                    self.model.unsure[table, snapshot].update(change.rows.items())
 
         return run
 
@@ -250,12 +259,16 @@ class Run:
     def compare_snapshots(self, lake):
         snapshots = [snapshot for snapshot in self.duck.snapshots() if snapshot >= self.first_snapshot]
         for snapshot, table in itertools.product(snapshots, TABLES):
-            wanted = self.model.rows(table, snapshot)
-            assert_same(self.duck.rows(table, snapshot), wanted, f"DuckDB, in {table} at {snapshot},")
+            unsure = self.model.unsure[table, snapshot]
+            wanted = [row for row in self.model.rows(table, snapshot) if row not in unsure]
             ours = pa.table(lake.scan(table, snapshot=snapshot)).to_pydict()
-            assert_same(
-                zip(ours["id"], ours["v"], strict=True), wanted, f"Headrace, in {table} at {snapshot},"
-            )
+            readers = {
+                "DuckDB": self.duck.rows(table, snapshot),
+                "Headrace": zip(*ours.values(), strict=True),
+            }
+            for reader, rows in readers.items():
+                found = [row for row in rows if row not in unsure]
+                assert_same(found, wanted, f"{reader}, in {table} at snapshot {snapshot},")
         self.compared.update(snapshots)
         self.horizon, self.round_start = self.round_start, (time.monotonic(), snapshots[-1])
 
@@ -280,10 +293,16 @@ class Run:
 def test_every_snapshot_is_as_the_model_says(headrace, attach, read_lake, record_property, seed):
     create(headrace, table="plain")
     create(headrace, "--key", "id", "--buckets", [2, 1, 3][seed % 3], table="keyed")
+    # On SQLite, DuckDB reads the two tables of statistics at different moments, and fails if a table's first
+    # load comes between. These rows are deleted again, so that the model starts empty.
+    duck = attach()
+    for table in TABLES:
+        load(headrace, [-1], table=table)
+        duck.run(f"DELETE FROM {table}")
     server = headrace.serve("--flush-after", "2s")
     lake = hr.Lake(headrace.catalog or headrace.folder / "lake")
     with hr.Client(server.address) as client, ThreadPoolExecutor(3) as pool:
-        run = Run(headrace, attach(), client, seed)
+        run = Run(headrace, duck, client, seed)
         try:
             for step in range(1, STEPS + 1):
                 run.step(pool)

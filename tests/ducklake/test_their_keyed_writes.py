@@ -72,9 +72,9 @@ def test_a_write_is_noticed_after_our_own_upkeep(headrace, duck, write):
 @pytest.mark.parametrize("write", ["small_update", "large_update"])
 def test_a_running_server_notices_a_write_and_then_the_reindex(headrace, duck, write):
     server = ("--server", headrace.serve().address)
-    duck.run(DROP_A_FILE)
+    duck.run_until_committed(DROP_A_FILE)
     load(headrace, [1], 1, *server)
-    duck.run(WRITES[write])
+    duck.run_until_committed(WRITES[write])
     assert_loads_wait_for_reindex(headrace, duck, server)
 
 
@@ -112,9 +112,11 @@ def test_a_key_with_two_rows_is_reported_and_the_newest_can_be_kept(headrace, du
         [REWRITE],
         [DROP_A_FILE],
         ["DELETE FROM t WHERE id IN (1, 1801)"],
-        [FLUSH, REWRITE, MERGE, EXPIRE],
+        [FLUSH, REWRITE, MERGE],
+        # Not after a rewrite: once its snapshot has expired, that looks like an update.
+        [DROP_A_FILE, EXPIRE],
     ],
-    ids=["flush", "merge", "rewrite", "dropped_file", "small_delete", "all_upkeep"],
+    ids=["flush", "merge", "rewrite", "dropped_file", "small_delete", "compactions", "expiry"],
 )
 def test_loads_go_on_after_duckdbs_deletes_and_upkeep(headrace, duck, statements):
     for statement in statements:

@@ -19,6 +19,7 @@ def listing(folder):
 @pytest.fixture
 def owner(headrace, attach):
     """The DuckDB that created the lake."""
+    (headrace.folder / "files").mkdir()
     return attach("metadata.sqlite", data_path=f"{headrace.folder}/files/")
 
 
@@ -85,6 +86,15 @@ def test_a_newer_ducklake_is_refused_with_the_way_to_pin_the_version(headrace, o
         message = headrace.fails(*command, *where(headrace))
         assert "1.1-dev1" in message and "ducklake_version" in message.lower()
     assert listing(headrace.folder) == before
+
+
+@both_catalogs
+def test_a_lake_of_added_files_is_read_before_duckdb_has_made_its_data_folder(headrace, attach):
+    pq.write_table(pa.table({"id": [1], "v": [0]}), headrace.folder / "added.parquet")
+    owner = attach("metadata.sqlite", data_path=f"{headrace.folder}/files/")
+    owner.run(f"CREATE TABLE t ({COLUMNS})")
+    owner.run(f"CALL ducklake_add_data_files('lake', 't', '{headrace.folder}/added.parquet')")
+    assert scan(headrace, lake=where(headrace)) == pairs([1])
 
 
 @both_catalogs

@@ -28,7 +28,8 @@ def copy(headrace):
 @pytest.mark.catalogs("sqlite", "postgres")
 def test_duckdbs_upkeep_alternates_with_loads_and_changes_no_snapshot(headrace, attach, read_lake):
     headrace.run("flush", *LAKE)
-    duck = attach()
+    # The pinned catalog's data path is relative, so that it can be copied.
+    duck = attach(data_path=f"{headrace.folder}/lake/data/", override_data_path=1)
 
     def users(snapshot):
         return duck.run(f"SELECT region, id, seq, name FROM users AT (VERSION => {snapshot})")
