@@ -143,13 +143,13 @@ class Run:
             return self.plan_duckdb_change(verb, table, commits_last)
         if verb == "expire":
             return self.expire_in_duckdb
+        if verb == "flush":
+            return lambda: self.flush_in_duckdb(table)
         statement = {
-            "flush": f"CALL ducklake_flush_inlined_data('lake', table_name => '{table}')",
             "merge": f"CALL ducklake_merge_adjacent_files('lake', '{table}')",
             "rewrite": f"CALL ducklake_rewrite_data_files('lake', '{table}', delete_threshold => 0.05)",
         }[verb]
-        # A flush takes locks before its commit, so the others would wait for it in turn.
-        return lambda: self.transact(verb, lambda: self.duck.run(statement), commits_last and verb != "flush")
+        return lambda: self.transact(verb, lambda: self.duck.run(statement), commits_last)
 
     def plan_duckdb_change(self, verb, table, commits_last):
         size, count = self.random.choice([("small", 5), ("large", 200)])
@@ -177,8 +177,7 @@ class Run:
         def run():
             self.duck.connection.register("chosen", chosen)
             while (result := self.transact(f"{size} {verb}", write, commits_last)) is None:
-                flush = f"CALL ducklake_flush_inlined_data('lake', table_name => '{table}')"
-                self.transact("flush", lambda flush=flush: self.duck.run(flush))
+                self.flush_in_duckdb(table)
             began, changed = result
             if not changed:
                 return
@@ -222,6 +221,15 @@ class Run:
             self.log.append("conflicts")
             wait(self.others)
         raise AssertionError(f"DuckDB's {name} never gets through")
+
+    def flush_in_duckdb(self, table):
+        """Never commits last: a flush takes locks before its commit, so the others would wait for it."""
+        flush = f"CALL ducklake_flush_inlined_data('lake', table_name => '{table}')"
+        # When DuckDB retries the commit of a flush, it keeps the inlined deletes beside their new delete
+        # file, and then misreads the file. So the whole flush is run again in its place.
+        self.duck.run("SET ducklake_max_retry_count = 0")
+        self.transact("flush", lambda: self.duck.run(flush))
+        self.duck.run("SET ducklake_max_retry_count = 10")
 
     def expire_in_duckdb(self):
         old = [snapshot for snapshot in self.duck.snapshots() if snapshot < self.horizon[1]]
