@@ -53,7 +53,8 @@ OPEN_TO_ALL = r"absl/|(sys/|linux/)?[\w.]+$"
 
 # The parts of src/lake, lowest first; each includes only its own rank and lower ones. A commit, its publish
 # and a rewrite share their transactions, and so one rank. The other files beside the folders are on top.
-LAKE = ["bytes.h disk.h", "sort", "schema", "catalog", "parquet", "storage", "store.h", "read"]
+LAKE = ["bytes.h disk.h", "sort", "schema", "catalog", "parquet", "storage"]
+LAKE += ["catalog_file.h site.h ownership.h store.h", "read"]
 LAKE += ["write keys compact", "upkeep"]
 
 

@@ -15,7 +15,10 @@ pkg_check_modules(headrace_lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(headrace_zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(headrace_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-if(HEADRACE_DEVELOPER OR NOT HEADRACE_CORE_ONLY)
+if(NOT HEADRACE_CORE_ONLY)
+  # The lake needs the fix for SQLite's WAL-reset bug.
+  pkg_check_modules(headrace_sqlite REQUIRED IMPORTED_TARGET sqlite3>=3.51.3)
+elseif(HEADRACE_DEVELOPER)
   pkg_check_modules(headrace_sqlite REQUIRED IMPORTED_TARGET sqlite3)
 endif()
 

@@ -40,7 +40,7 @@ requirements:
     - libparquet 23.*
     - libpq
     - libprotobuf
-    - libsqlite
+    - libsqlite >=3.51.3
     - lz4-c
     - nanobind
     - openssl

@@ -142,5 +142,7 @@ def check_no_strays(lake: Path) -> None:
             for table in ("ducklake_data_file", "ducklake_delete_file", "headrace_key_index")
             for (path,) in catalog.execute(f"SELECT path FROM {table}")
         }
-    if strays := [file for file in data_files(lake) if file.name not in listed]:
+    if strays := [
+        file for file in data_files(lake) if file.name not in listed and file.parent.name != ".owner"
+    ]:
         raise Breach(f"{len(strays)} files belong to nothing, such as {strays[0]}")

@@ -38,18 +38,23 @@ struct LakeOptions {
   // Commits to such a table wait while this many of its earlier ones are not yet visible.
   int max_waiting_versions = 64;
   // Where a lake that is created keeps its files: a folder, or s3://BUCKET/PREFIX. Only a PostgreSQL catalog
-  // needs it; a SQLite one has data/ beside it by default. The catalog remembers it, and refuses another.
+  // needs it; a SQLite one has data/ beside it by default. The catalog remembers it, and refuses another. If
+  // DuckDB has stored a relative one, this says which folder that is.
   std::string data_path;
   // Such as http://127.0.0.1:8333. Empty: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or else AWS itself. The
   // region and the credentials come from the usual AWS variables and files.
   std::string s3_endpoint;
   // Others take over the work of a process that has been silent for this long. From 100 ms to a day.
   absl::Duration lease = absl::Seconds(30);  // A load that began before so long a freeze cannot commit.
+  // Stored with each snapshot that this object makes. A lake with the option require_commit_message needs
+  // one.
+  std::string commit_message;
 };
 
 // DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
-// parquet_row_group_size, data_inlining_row_limit and sort_on_insert. For a table with a primary key, also
-// async_publish and deleted_key_retention.
+// parquet_row_group_size, parquet_version, data_inlining_row_limit, sort_on_insert, auto_compact and
+// rewrite_delete_threshold. For a table with a primary key, also hive_file_pattern, async_publish and
+// deleted_key_retention.
 using TableOptions = std::map<std::string, std::string>;
 
 struct SortKey {
@@ -168,18 +173,41 @@ struct SnapshotInfo {
   std::string changes;  // In DuckLake's words, such as inserted_into_table:1.
 };
 
+// Where one of the two times is left at its default, the lake's option expire_older_than or delete_older_than
+// takes its place, if that is set.
 struct ExpireOptions {
   // The lake stays readable as it was at any moment this long ago or later. By default that is for ever.
   absl::Duration retain = absl::InfiniteDuration();
   // How long a file stays after the last snapshot has stopped listing it. A reader that takes longer may
   // fail.
   absl::Duration keep_files = absl::Hours(1);
+  bool keep_files_is_chosen = false;  // Set it to have one hour hold against the lake's option too.
 };
 
 struct ExpireResult {
   uint64_t snapshots = 0;
   uint64_t files_deleted = 0;
   uint64_t files_waiting = 0;  // For their grace to pass.
+  bool held_back = false;  // Another program's open transaction has kept some of the work for the next call.
+};
+
+struct CheckOptions {
+  bool quick = false;  // Read only the footers of files, and no keys.
+};
+
+struct ReindexOptions {
+  // Of the rows of one key, keep the one with the largest sequence value, or else the one written last.
+  bool keep_newest = false;
+  size_t memory_bytes =
+      size_t{256} << 20;  // For sorting the keys. What does not fit goes to temporary files.
+  std::stop_token stop;   // Ends the call with Cancelled.
+};
+
+struct ReindexResult {
+  uint64_t keys = 0;
+  uint64_t duplicate_keys = 0;        // Those that had more than one row.
+  std::vector<std::string> examples;  // The first hundred of them, such as id=7.
+  uint64_t rows_deleted = 0;
 };
 
 struct UpkeepOptions {
@@ -197,12 +225,20 @@ struct UpkeepOptions {
 // a table returns NotFound if there is none. Sinks and readers stay valid after the Lake is gone.
 class Lake {
  public:
-  // `location` is the lake's folder, or a postgresql:// URI as libpq reads it. NotFound if it holds no lake
-  // and none may be created.
+  // `location` is a SQLite catalog, the folder that holds one, or a postgresql:// URI as libpq reads it.
+  // NotFound if it holds no lake and none may be created.
   static absl::StatusOr<std::shared_ptr<Lake>> Open(const std::string& location, LakeOptions options = {});
 
   Lake(const Lake&) = delete;
   Lake& operator=(const Lake&) = delete;
+
+  // Fails unless this catalog owns the lake's files, and upgrades a lake of an earlier format. Every write
+  // does that by itself; a server calls it to fail at its start.
+  absl::Status BeginWriting();
+
+  // Makes this catalog the owner of the lake's files, after a restore. Any other catalog that names them then
+  // refuses to write. Takes two seconds, within which its running processes notice that.
+  absl::Status Adopt();
 
   // Takes loads in kArrowFormat, for Server::Start. Also answers for labels, positions and prepared loads.
   std::shared_ptr<Sink> sink() const;
@@ -261,8 +297,13 @@ class Lake {
   // Removes old snapshots, and deletes the files that no snapshot has listed for a while. Labels stay.
   absl::StatusOr<ExpireResult> Expire(const ExpireOptions& options);
 
-  // Compares the catalog with the footer of every file that it lists. Returns a line for each fault.
-  absl::StatusOr<std::vector<std::string>> Check() const;
+  // Compares the catalog with every file that it lists, verifies each page, and looks for keys with two rows.
+  // Returns a line for each fault.
+  absl::StatusOr<std::vector<std::string>> Check(const CheckOptions& options = {}) const;
+
+  // Lets a table with a primary key take loads again after another program has inserted or updated rows. If a
+  // key has two rows it only reports that, and the table stays as it is, unless `keep_newest` is set.
+  absl::StatusOr<ReindexResult> Reindex(const std::string& table, const ReindexOptions& options = {});
 
   // Flushes, compacts and expires as the need arises, on this thread and one more, until `stop` is requested.
   // A host that takes small loads should run it, or else call those three itself.

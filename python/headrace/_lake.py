@@ -1,13 +1,10 @@
 """The lake: tables, scans and upkeep."""
 
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from headrace import _native
-from headrace._errors import FailedError
 from headrace._resource import OfProcess
 from headrace._rows import Columns, Rows
 from headrace._values import Duration, Path, from_fields, path_text, settings
@@ -60,35 +57,19 @@ class ExpireResult:
     snapshots: int
     files_deleted: int
     files_waiting: int  # For `keep_files` to pass.
+    held_back: bool  # Another program's open transaction has kept some of the work for the next call.
 
 
-class _Catalogs:
-    """The SQLite catalogs that were open at a fork. The child inherits SQLite's belief that it holds their
-    locks, and not the locks, so even a new connection could lose commits."""
-
-    any_opened = False
-    inherited: tuple[os.stat_result, ...] = ()
-
-    @classmethod
-    def note_fork(cls) -> None:
-        for number in os.listdir("/proc/self/fd") if cls.any_opened else ():
-            with suppress(OSError):
-                if os.readlink(f"/proc/self/fd/{number}").endswith("/catalog.sqlite"):
-                    cls.inherited += (os.fstat(int(number)),)
-
-    @classmethod
-    def check(cls, location: str) -> None:
-        cls.any_opened = True
-        with suppress(OSError):
-            catalog = os.stat(os.path.join(location, "catalog.sqlite"))
-            if any(os.path.samestat(catalog, each) for each in cls.inherited):
-                raise FailedError(
-                    f"the lake {location!r} was open when this process was forked, so SQLite cannot lock it; "
-                    f'start processes with "spawn" or "forkserver", or load through a server'
-                )
+@dataclass(frozen=True, kw_only=True)
+class ReindexResult:
+    keys: int
+    duplicate_keys: int  # Those that had more than one row.
+    examples: list[str]  # The first hundred of them, such as "id=7".
+    rows_deleted: int
 
 
-os.register_at_fork(after_in_child=_Catalogs.note_fork)
+# Told from a caller's own hour by its identity, since only the default yields to the lake's option.
+_DEFAULT_KEEP_FILES = timedelta(hours=1)
 
 
 def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
@@ -96,9 +77,10 @@ def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
 
 
 class Lake(OfProcess):
-    """A DuckLake lake, in a folder or at a postgresql:// URI. Thread-safe, and processes may share it.
+    """A DuckLake lake, by its folder, SQLite file or postgresql:// URI. Threads and processes may share it.
 
     `data_path`, a folder or s3://BUCKET/PREFIX, is where a lake that is created keeps its files.
+    `commit_message` is stored with each snapshot that this object makes.
     """
 
     def __init__(
@@ -108,15 +90,16 @@ class Lake(OfProcess):
         create_if_missing: bool = False,
         data_path: Path | None = None,
         s3_endpoint: str | None = None,
+        commit_message: str | None = None,
     ) -> None:
         super().__init__()
-        _Catalogs.check(path_text(location))
         self._native = _native.open_lake(
             {
                 "location": path_text(location),
                 "create_if_missing": create_if_missing,
                 "data_path": None if data_path is None else path_text(data_path),
                 "s3_endpoint": s3_endpoint,
+                "commit_message": commit_message,
             }
         )
 
@@ -243,14 +226,33 @@ class Lake(OfProcess):
         ]
 
     def expire(
-        self, *, retain: Duration | None = None, keep_files: Duration = timedelta(hours=1)
+        self, *, retain: Duration | None = None, keep_files: Duration = _DEFAULT_KEEP_FILES
     ) -> ExpireResult:
-        """Removes snapshots older than `retain`, and deletes files that none has listed for `keep_files`."""
-        return from_fields(ExpireResult, self._handle.expire({"retain": retain, "keep_files": keep_files}))
+        """Removes snapshots older than `retain`, and deletes files that none has listed for `keep_files`.
 
-    def check(self) -> list[str]:
-        """A line for each file that is missing, cut short or miscounted."""
-        return self._handle.check()
+        The lake's options expire_older_than and delete_older_than take the place of those that are not given.
+        """
+        options = {"retain": retain, "keep_files": None if keep_files is _DEFAULT_KEEP_FILES else keep_files}
+        return from_fields(ExpireResult, self._handle.expire(options))
+
+    def check(self, *, quick: bool = False) -> list[str]:
+        """A line for each file that is missing or damaged, and each table in which a key has two rows.
+
+        With `quick`, it reads only the footers of files, and no keys.
+        """
+        return self._handle.check({"quick": quick})
+
+    def reindex(self, table: str, *, keep_newest: bool = False, memory: int | None = None) -> ReindexResult:
+        """Lets a table with a key take loads again after another program has inserted or updated rows.
+
+        If a key has two rows it only reports that, unless `keep_newest` has it delete the older ones.
+        """
+        options = {"table": table, "keep_newest": keep_newest, "memory": memory}
+        return from_fields(ReindexResult, self._handle.reindex(options))
+
+    def adopt(self) -> None:
+        """Makes this catalog the owner of the lake's files, after a restore. Any other then refuses to write."""
+        self._handle.adopt()
 
 
 def scan(

@@ -16,6 +16,7 @@ LakeHandle OpenLake(const nb::dict& given) {
   Read(given, "create_if_missing", options.create_if_missing);
   Read(given, "data_path", options.data_path);
   Read(given, "s3_endpoint", options.s3_endpoint);
+  Read(given, "commit_message", options.commit_message);
   return {Own(Run([&] { return Lake::Open(location, options); }))};
 }
 
@@ -115,8 +116,21 @@ nb::object ExpireSnapshots(const LakeHandle& self, const nb::dict& given) {
   ExpireOptions options;
   Read(given, "retain", options.retain);
   Read(given, "keep_files", options.keep_files);
+  options.keep_files_is_chosen = !given["keep_files"].is_none();
   const ExpireResult result = Run([&] { return self.lake->Expire(options); });
-  return Tuple(result.snapshots, result.files_deleted, result.files_waiting);
+  return Tuple(result.snapshots, result.files_deleted, result.files_waiting, result.held_back);
+}
+
+nb::object ReindexKeys(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  ReindexOptions options;
+  Read(given, "keep_newest", options.keep_newest);
+  Read(given, "memory", options.memory_bytes);
+  const ReindexResult result = Interruptible([&](const Interruption& interruption) {
+    options.stop = interruption.stop;
+    return self.lake->Reindex(table, options);
+  });
+  return Tuple(result.keys, result.duplicate_keys, result.examples, result.rows_deleted);
 }
 
 }  // namespace
@@ -142,9 +156,12 @@ void BindLake(nb::module_& module) {
       .def("snapshots", ListSnapshots)
       .def("expire", ExpireSnapshots)
       .def("check",
-           [](const LakeHandle& self) {
-             return ToPython(Abandonable([lake = self.lake] { return lake->Check(); }));
+           [](const LakeHandle& self, const nb::dict& given) {
+             const CheckOptions options = {.quick = Get<bool>(given, "quick")};
+             return ToPython(Abandonable([lake = self.lake, options] { return lake->Check(options); }));
            })
+      .def("reindex", ReindexKeys)
+      .def("adopt", [](const LakeHandle& self) { Run([&] { return self.lake->Adopt(); }); })
       .def("attach_statement", [](const LakeHandle& self) { return ToPython(self.lake->AttachStatement()); });
   module.def("open_lake", OpenLake);
 }

@@ -12,8 +12,8 @@
 namespace headrace::cli {
 
 void Destination::Declare(std::vector<Option>& options) {
-  options.push_back(
-      {"--lake", "LAKE", "A lake's folder or postgresql:// URI, with no server between", &lake});
+  options.push_back({"--lake", "LAKE",
+                     "A lake's folder, SQLite catalog or postgresql:// URI, with no server between", &lake});
   files.DeclareData(options);
   options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
   options.push_back(
@@ -31,6 +31,8 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
   }
   if (destination.server && !destination.files.data.empty())
     return WrongCall("--data is for --lake, not --server");
+  if (destination.server && !destination.files.commit_message.empty())
+    return WrongCall("--commit-message is for --lake; a server's own applies to all its loads");
   client.log.callback = [](LogLevel level, std::string_view message) {
     if (level >= LogLevel::kWarning) Say(message);
   };

@@ -3,7 +3,7 @@
 namespace headrace::cli {
 
 Option LakeLocation::Required() {
-  return {"--lake", "LAKE", "The lake's folder, or its catalog's postgresql:// URI", &location, true};
+  return {"--lake", "LAKE", "The lake's folder, its SQLite catalog, or a postgresql:// URI", &location, true};
 }
 
 void LakeLocation::DeclareData(std::vector<Option>& options) {
@@ -11,6 +11,10 @@ void LakeLocation::DeclareData(std::vector<Option>& options) {
       {"--data", "PATH", "Where a new lake keeps its files: a folder, or s3://BUCKET/PREFIX", &data});
   options.push_back(
       {"--s3-endpoint", "URL", "For s3:// paths (default: AWS_ENDPOINT_URL, or else AWS)", &s3_endpoint});
+}
+
+Option LakeLocation::CommitMessage() {
+  return {"--commit-message", "TEXT", "Stored with each snapshot that this makes in a lake", &commit_message};
 }
 
 Command LakeLocation::WithData(Command command) {
@@ -22,6 +26,7 @@ Command LakeLocation::WithData(Command command) {
 absl::StatusOr<std::shared_ptr<Lake>> LakeLocation::Open(LakeOptions options) const {
   options.data_path = data;
   options.s3_endpoint = s3_endpoint;
+  options.commit_message = commit_message;
   return Lake::Open(location, std::move(options));
 }
 

@@ -15,7 +15,9 @@ struct LakeLocation {
   Option Required();
   // The options about the lake's files.
   void DeclareData(std::vector<Option>& options);
-  // The same for a command, or for each of its subcommands.
+  // --commit-message, for a command that makes snapshots.
+  Option CommitMessage();
+  // The same as DeclareData for a command, or for each of its subcommands.
   Command WithData(Command command);
 
   absl::StatusOr<std::shared_ptr<Lake>> Open(LakeOptions options = {}) const;
@@ -23,6 +25,7 @@ struct LakeLocation {
   std::string location;
   std::string data;
   std::string s3_endpoint;
+  std::string commit_message;
 };
 
 }  // namespace headrace::cli

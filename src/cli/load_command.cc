@@ -292,6 +292,7 @@ Command LoadCommand() {
           {"--compression", "CODEC", "On the wire: none, lz4 or zstd", &arguments->compression},
           {"--visible-timeout", "TIME", "With a primary key: how long to wait until readers see the commit",
            &arguments->visible_timeout},
+          arguments->destination.files.CommitMessage(),
           {"--json", "", "Print the receipt as JSON", &arguments->json},
       });
   return {

@@ -29,11 +29,11 @@ absl::StatusOr<arrow::RecordBatchVector> ReadGroup(arrow::RecordBatchReader& row
 }  // namespace
 
 absl::Status WriteParquet(arrow::RecordBatchReader& rows, const ByteOutput& output) {
-  const lake::FileOptions options;
+  const lake::FileOptions options = {.parquet_version = 1};  // Which every reader knows.
   HEADRACE_ASSIGN_OR_RETURN(const lake::Columns columns, lake::ColumnsFor(*rows.schema(), false));
   HEADRACE_ASSIGN_OR_RETURN(const lake::FileSchema schema, lake::FileSchema::For(columns));
   HEADRACE_ASSIGN_OR_RETURN(const auto codec, options.MakeCodec());
-  lake::ColumnEncoder encoder(codec.get(), output);
+  lake::ColumnEncoder encoder(codec.get(), options.parquet_version, output);
   std::vector<lake::RowGroupSummary> groups;
   HEADRACE_RETURN_IF_ERROR(output(lake::kParquetMagic));
   while (true) {
@@ -52,8 +52,7 @@ absl::Status WriteParquet(arrow::RecordBatchReader& rows, const ByteOutput& outp
     }
   }
   HEADRACE_RETURN_IF_ERROR(encoder.Flush());
-  HEADRACE_ASSIGN_OR_RETURN(const std::string footer,
-                            lake::EncodeFooter(schema, options.compression, groups));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string footer, lake::EncodeFooter(schema, options, groups));
   return output(footer);
 }
 

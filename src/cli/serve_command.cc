@@ -107,6 +107,7 @@ absl::Status Serve(const ServeArguments& arguments) {
     HEADRACE_ASSIGN_OR_RETURN(
         lake,
         arguments.lake.Open({.create_if_missing = true, .key_memory_bytes = key_memory, .lease = lease}));
+    HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
     http_options.more_metrics = [&] { return LakeMetrics(*lake, upkeep_failures); };
   } else {
@@ -154,7 +155,7 @@ Examples:
   headrace serve --adbc postgresql --uri postgresql://loader@localhost/shop)",
       .options =
           {
-              {"--lake", "LAKE", "The lake's folder or postgresql:// URI; created if missing",
+              {"--lake", "LAKE", "The lake's folder, SQLite catalog or postgresql:// URI; created if missing",
                &arguments->lake.location},
               {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
               {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
@@ -165,6 +166,7 @@ Examples:
       .run = [arguments] { return Serve(*arguments); },
   };
   arguments->lake.DeclareData(command.options);
+  command.options.push_back(arguments->lake.CommitMessage());
   command.options.push_back({"--lease", "TIME",
                              "How long this server, or a client, may be silent before it is given up",
                              &arguments->lease});

@@ -192,6 +192,7 @@ Command TableCommand() {
   const auto arguments = std::make_shared<TableArguments>();
   const Option table = {"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true};
   const Option lake = arguments->lake.Required();
+  const Option message = arguments->lake.CommitMessage();
   const Option set = {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings};
   const Option sorted_by = {"--sorted-by", "SQL", "COLUMN [ASC|DESC] [NULLS FIRST|LAST], separated by commas",
                             &arguments->sorted_by};
@@ -209,6 +210,10 @@ Options for --set:
   parquet_compression         snappy (the default), zstd, gzip, brotli, lz4 or uncompressed
   parquet_compression_level   for zstd
   parquet_row_group_size      122880 rows by default
+  parquet_version             2 by default; 1 keeps to the encodings that old readers know
+  hive_file_pattern           true by default; false leaves out the folder of each bucket
+  auto_compact                true by default; false compacts the table only when it is named
+  rewrite_delete_threshold    the share of a file's rows, from 0 to 1, whose deletion has it rewritten
   data_inlining_row_limit     500 rows by default; 0 always writes files
   sort_on_insert              true by default; false leaves sorting to compaction
   async_publish               with a key: true by default; false publishes inside each commit
@@ -230,7 +235,8 @@ Examples:
                   {"--sequence", "COLUMN", "Of two rows with one key, the larger value here wins",
                    &arguments->sequence},
                   sorted_by,
-                  set},
+                  set,
+                  message},
       .run = [arguments] { return Create(*arguments); },
   };
   const Command alter = {
@@ -251,7 +257,8 @@ Example:
            {"--add-column", "SQL", "NAME TYPE: a column that is NULL in the rows so far", &arguments->add},
            sorted_by,
            {"--reset-sort", "", "Remove the sort order", &arguments->reset_sort},
-           set},
+           set,
+           message},
       .run = [arguments] { return Alter(*arguments); },
   };
   Command command = {
@@ -271,7 +278,7 @@ Example:
            {.name = "drop",
             .summary = "Drop a table, with its labels and positions",
             .footer = "Its files stay, and `headrace scan --snapshot` still reads its earlier snapshots.",
-            .options = {table, lake},
+            .options = {table, lake, message},
             .run = [arguments] { return Drop(*arguments); }}},
   };
   return arguments->lake.WithData(std::move(command));

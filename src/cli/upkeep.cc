@@ -7,12 +7,17 @@
 namespace headrace::cli {
 
 void UpkeepArguments::Declare(std::vector<Option>& options) {
-  options.insert(
-      options.end(),
-      {{"--retain", "TIME", "Expire snapshots older than this (default: keep all)", &retain},
-       {"--keep-files", "TIME", "How long a file that is no longer listed stays for its readers",
-        &keep_files},
-       {"--flush-after", "TIME", "The longest that rows stay inlined in the catalog", &flush_after}});
+  for (const Option& option : ExpiryOptions()) options.push_back(option);
+  options.push_back(
+      {"--flush-after", "TIME", "The longest that rows stay inlined in the catalog", &flush_after});
+}
+
+std::vector<Option> UpkeepArguments::ExpiryOptions() {
+  return {
+      {"--retain", "TIME", "Expire snapshots older than this (default: the lake's option, or keep all)",
+       &retain},
+      {"--keep-files", "TIME",
+       "How long an unlisted file stays for its readers (default: the lake's option, or 1h)", &keep_files}};
 }
 
 absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
@@ -20,7 +25,10 @@ absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
   if (retain) {
     HEADRACE_ASSIGN_OR_RETURN(options.expire.retain, ParseAge("--retain", *retain));
   }
-  HEADRACE_ASSIGN_OR_RETURN(options.expire.keep_files, ParseAge("--keep-files", keep_files));
+  if (keep_files) {
+    HEADRACE_ASSIGN_OR_RETURN(options.expire.keep_files, ParseAge("--keep-files", *keep_files));
+    options.expire.keep_files_is_chosen = true;
+  }
   HEADRACE_ASSIGN_OR_RETURN(options.flush_after, ParseAge("--flush-after", flush_after));
   return options;
 }

@@ -15,10 +15,12 @@ namespace headrace::cli {
 
 struct UpkeepArguments {
   void Declare(std::vector<Option>& options);
+  // Only those for expiry.
+  std::vector<Option> ExpiryOptions();
   absl::StatusOr<UpkeepOptions> Read() const;
 
   std::optional<std::string> retain;
-  std::string keep_files = "1h";
+  std::optional<std::string> keep_files;
   std::string flush_after = "1m";
 };
 

@@ -1,4 +1,4 @@
-// headrace flush | compact | snapshots | expire | check
+// headrace flush | compact | snapshots | expire | check | reindex | adopt
 #include <limits>
 #include <memory>
 
@@ -11,6 +11,7 @@
 #include "cli/text_table.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"
+#include "lake/schema/file_options.h"
 
 namespace headrace::cli {
 namespace {
@@ -21,8 +22,9 @@ struct LakeArguments {
   std::string memory = "1GB";
   std::optional<std::string> threads;
   std::string limit = "1000";
-  std::optional<std::string> retain;
-  std::string keep_files = "1h";
+  UpkeepArguments expiry;
+  bool quick = false;
+  bool keep_newest = false;
 };
 
 using Rewrite = absl::StatusOr<RewriteResult> (Lake::*)(const std::string&, const RewriteOptions&);
@@ -45,6 +47,12 @@ std::string DescribeRewrite(const RewriteResult& result) {
   return text;
 }
 
+// If the table cannot be described, its rewrite reports why.
+bool AutoCompacts(const Lake& lake, const std::string& table) {
+  const absl::StatusOr<TableInfo> info = lake.DescribeTable(table);
+  return !info.ok() || lake::FileOptions::From(info->options).value_or(lake::FileOptions()).auto_compact;
+}
+
 // One table that cannot be rewritten does not keep the others from it.
 absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
   RewriteOptions options;
@@ -55,10 +63,16 @@ absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> tables,
                             arguments.table ? std::vector{*arguments.table} : lake->ListTables());
+  HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
   const Interrupt interrupt;
   options.stop = interrupt.token();
   absl::Status failure;
   for (const std::string& table : tables) {
+    if (!arguments.table && !AutoCompacts(*lake, table)) {
+      Say(absl::StrCat("table ", Quoted(table),
+                       ": left alone, since its auto_compact is false; name it to go ahead"));
+      continue;
+    }
     const absl::StatusOr<RewriteResult> result = (*lake.*rewrite)(table, options);
     if (result.ok()) {
       Say(absl::StrCat("table ", Quoted(table), ": ", DescribeRewrite(*result)));
@@ -90,24 +104,51 @@ absl::Status PrintSnapshots(const LakeArguments& arguments) {
 }
 
 absl::Status ExpireSnapshots(const LakeArguments& arguments) {
-  HEADRACE_ASSIGN_OR_RETURN(const UpkeepOptions options,
-                            (UpkeepArguments{arguments.retain, arguments.keep_files}.Read()));
+  HEADRACE_ASSIGN_OR_RETURN(const UpkeepOptions options, arguments.expiry.Read());
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const ExpireResult result, lake->Expire(options.expire));
+  const bool keeps_all = !arguments.expiry.retain && result.snapshots == 0;
   Say(absl::StrCat(
-      "expired ", Counted(result.snapshots, "snapshot"), arguments.retain ? "" : " (no --retain was given)",
+      "expired ", Counted(result.snapshots, "snapshot"), keeps_all ? " (no --retain was given)" : "",
       ", deleted ", Counted(result.files_deleted, "file"),
       result.files_waiting > 0 ? absl::StrCat(", kept ", result.files_waiting, " that readers may still need")
                                : ""));
+  if (result.held_back) Say("another program has a transaction open; run this again later to free the rest");
   return absl::OkStatus();
 }
 
 absl::Status CheckFiles(const LakeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> faults, lake->Check());
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> faults, lake->Check({.quick = arguments.quick}));
   for (const std::string& fault : faults) HEADRACE_RETURN_IF_ERROR(Print(fault + "\n"));
   return faults.empty() ? Print("ok\n")
                         : absl::DataLossError("the lake has " + Counted(faults.size(), "fault"));
+}
+
+absl::Status ReindexKeys(const LakeArguments& arguments) {
+  ReindexOptions options = {.keep_newest = arguments.keep_newest};
+  HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 16 << 20));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
+  const Interrupt interrupt;
+  options.stop = interrupt.token();
+  HEADRACE_ASSIGN_OR_RETURN(const ReindexResult result, lake->Reindex(*arguments.table, options));
+  for (const std::string& key : result.examples) HEADRACE_RETURN_IF_ERROR(Print(key + "\n"));
+  const std::string table = "table " + Quoted(*arguments.table);
+  if (result.duplicate_keys > 0 && !options.keep_newest) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(table, " has two rows or more for ", Counted(result.duplicate_keys, "key"),
+                     "; delete the wrong rows in DuckDB and run this again, or pass --keep-newest"));
+  }
+  Say(absl::StrCat(table, " has ", Counted(result.keys, "key"), ", each with one row",
+                   result.rows_deleted > 0 ? "; deleted " + Counted(result.rows_deleted, "older row") : ""));
+  return absl::OkStatus();
+}
+
+absl::Status AdoptFiles(const LakeArguments& arguments) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
+  HEADRACE_RETURN_IF_ERROR(lake->Adopt());
+  Say("this catalog now owns the lake's files; run `headrace check` to see whether it has all that it lists");
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -115,10 +156,16 @@ absl::Status CheckFiles(const LakeArguments& arguments) {
 std::vector<Command> UpkeepCommands() {
   const auto arguments = std::make_shared<LakeArguments>();
   const Option lake = arguments->lake.Required();
+  const Option memory = {"--memory", "SIZE", "The most memory to sort in; the rest goes to disk",
+                         &arguments->memory};
+  const Option message = arguments->lake.CommitMessage();
+  std::vector<Option> expiring = arguments->expiry.ExpiryOptions();
+  expiring.insert(expiring.begin(), lake);
   const std::vector<Option> rewriting = {
       {"TABLE", "", "The table, as NAME or SCHEMA.NAME (default: all)", &arguments->table},
       lake,
-      {"--memory", "SIZE", "The most memory to sort in; the rest goes to disk", &arguments->memory},
+      memory,
+      message,
       {"--threads", "N", "Threads that read, sort and write (default: one per core)", &arguments->threads}};
   std::vector<Command> commands = {
       {.name = "flush",
@@ -147,17 +194,28 @@ Example:
 Examples:
   headrace expire --lake ./lake --retain 7d
   headrace expire --lake ./lake --retain 0 --keep-files 0    only while nothing reads the lake)",
-       .options = {lake,
-                   {"--retain", "TIME", "Expire snapshots older than this (default: keep all)",
-                    &arguments->retain},
-                   {"--keep-files", "TIME", "How long a file that is no longer listed stays for its readers",
-                    &arguments->keep_files}},
+       .options = expiring,
        .run = [arguments] { return ExpireSnapshots(*arguments); }},
       {.name = "check",
-       .summary = "Find files that are missing, cut short or miscounted",
-       .footer = "Prints `ok`, or a line for each fault and then exits with 1. It reads footers, not rows.",
-       .options = {lake},
+       .summary = "Find files that are missing or damaged, and keys with two rows",
+       .footer = "Prints `ok`, or a line for each fault and then exits with 1.",
+       .options = {lake, {"--quick", "", "Read only the footers of files, and no keys", &arguments->quick}},
        .run = [arguments] { return CheckFiles(*arguments); }},
+      {.name = "reindex",
+       .summary = "Let a table with a key take loads again after another program has written to it",
+       .footer = "Prints the first hundred keys that have two rows. If there is any, it changes nothing and "
+                 "exits with 1,\nunless --keep-newest is given.",
+       .options = {{"TABLE", "", "The table, as NAME or SCHEMA.NAME", &arguments->table, true},
+                   lake,
+                   {"--keep-newest", "", "Delete all rows of a key but the newest", &arguments->keep_newest},
+                   memory,
+                   message},
+       .run = [arguments] { return ReindexKeys(*arguments); }},
+      {.name = "adopt",
+       .summary = "Make this catalog the owner of the lake's files, after a restore",
+       .footer = "From then on, any other catalog that names these files refuses to write.",
+       .options = {lake},
+       .run = [arguments] { return AdoptFiles(*arguments); }},
   };
   for (Command& command : commands) arguments->lake.DeclareData(command.options);
   return commands;

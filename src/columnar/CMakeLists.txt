@@ -14,6 +14,7 @@ headrace_library(columnar
     value_text.cc
     chunk_layout.cc
     decoder.cc
+    duckdb_text.cc
     encoder.cc
     flat_encoder.cc
     tiny_encoder.cc

@@ -23,6 +23,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/duckdb_text.h"
 #include "columnar/plain_type.h"
 #include "columnar/value_text.h"
 #include "headrace/load.h"
@@ -46,14 +47,16 @@ absl::Status PlanFill(Step& step) {
   const arrow::Field& field = *step.target;
   const std::optional<std::string> text = MetadataOf(field, kDefaultKey);
   if (!text) return absl::OkStatus();
-  const bool escaped = field.type()->id() == Type::BINARY && text->find('\\') != std::string::npos;
-  if (escaped || MetadataOf(field, kComputedDefaultKey) || !CanCast(*arrow::utf8(), *field.type())) {
-    return RefusedError(
-        absl::StrCat("it is missing, and its default ", Quoted(*text), " cannot be evaluated"));
-  }
-  HEADRACE_ASSIGN_OR_RETURN(ArrayPtr value,
+  const absl::Status refusal =
+      RefusedError(absl::StrCat("it is missing, and its default ", Quoted(*text), " cannot be evaluated"));
+  if (MetadataOf(field, kComputedDefaultKey)) return refusal;
+  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr spelled,
                             FromArrow(arrow::MakeArrayFromScalar(arrow::StringScalar(*text), 1)));
-  HEADRACE_ASSIGN_OR_RETURN(value, CastExactly(value, field.type()));
+  // A default is stored as DuckDB prints it, or as its user typed it.
+  absl::StatusOr<ArrayPtr> parsed = ParseDuckDbText(spelled, field.type());
+  if (!parsed.ok() && CanCast(*arrow::utf8(), *field.type())) parsed = CastExactly(spelled, field.type());
+  if (!parsed.ok()) return refusal;
+  const ArrayPtr& value = *parsed;
   HEADRACE_ASSIGN_OR_RETURN(step.fill, FromArrow(value->GetScalar(0)));
   return absl::OkStatus();
 }
@@ -125,11 +128,28 @@ absl::StatusOr<std::vector<Step>> PlanFields(const arrow::FieldVector& source,
   return steps;
 }
 
+// Arrow's own MakeArrayOfNull fails for an extension type inside a list.
+arrow::Result<ArrayPtr> NullsOf(const TypePtr& type, int64_t count) {
+  if (type->num_fields() == 0) return arrow::MakeArrayOfNull(type, count);
+  const bool is_struct = type->id() == Type::STRUCT;
+  if (!is_struct && type->id() != Type::LIST && type->id() != Type::MAP)
+    return arrow::MakeArrayOfNull(type, count);
+  // Zeros serve both as the validity and as the offsets.
+  ARROW_ASSIGN_OR_RAISE(const auto zeros, arrow::AllocateEmptyBitmap(is_struct ? count : 32 * (count + 1)));
+  const auto nulls =
+      arrow::ArrayData::Make(type, count, arrow::BufferVector(is_struct ? 1 : 2, zeros), count);
+  for (const auto& field : type->fields()) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr child, NullsOf(field->type(), is_struct ? count : 0));
+    nulls->child_data.push_back(child->data());
+  }
+  return arrow::MakeArray(nulls);
+}
+
 arrow::Result<ArrayPtr> Gather(const ArrayPtr& values, const ArrayPtr& indices) {
   arrow::Result<ArrayPtr> taken = arrow::compute::Take(*values, *indices);
   if (!taken.status().IsNotImplemented()) return taken;
   // Arrow cannot take from views or run ends.
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr null, arrow::MakeArrayOfNull(values->type(), 1));
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr null, NullsOf(values->type(), 1));
   const arrow::DictionaryArray lookup(arrow::dictionary(indices->type(), values->type()), indices, values);
   arrow::ArrayVector rows = {null->Slice(0, 0)};
   for (int64_t row = 0; row < indices->length(); ++row) {
@@ -208,7 +228,7 @@ arrow::Result<ArrayPtr> Flatten(const arrow::Array& array, std::vector<int32_t>&
 
 absl::StatusOr<ArrayPtr> Fill(const Step& step, int64_t count) {
   return FromArrow(step.fill ? arrow::MakeArrayFromScalar(*step.fill, count)
-                             : arrow::MakeArrayOfNull(step.target->type(), count));
+                             : NullsOf(step.target->type(), count));
 }
 
 absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded);
@@ -238,8 +258,7 @@ absl::StatusOr<ArrayPtr> ConvertStruct(const std::vector<Step>& steps, const arr
 absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   if (step.identity) return encoded;
   const TypePtr& to = step.target->type();
-  if (DecodedType(encoded->type())->id() == Type::NA)
-    return FromArrow(arrow::MakeArrayOfNull(to, encoded->length()));
+  if (DecodedType(encoded->type())->id() == Type::NA) return FromArrow(NullsOf(to, encoded->length()));
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
   if (step.children.empty()) return CastExactly(array, to);

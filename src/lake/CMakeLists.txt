@@ -3,31 +3,43 @@ headrace_library(lake
     catalog/alter.cc
     catalog/catalog.cc
     catalog/deleted_keys.cc
+    catalog/deletes.cc
     catalog/files.cc
+    catalog/foreign_rows.cc
     catalog/format.cc
-    catalog/gathered_log.cc
     catalog/inlined.cc
     catalog/keys.cc
     catalog/label_log.cc
     catalog/leases.cc
     catalog/loads.cc
+    catalog/lockable_file.cc
+    catalog/migration.cc
+    catalog/name_mapping.cc
+    catalog/obstruction.cc
     catalog/postgres.cc
     catalog/postgres_address.cc
     catalog/postgres_pipeline.cc
     catalog/snapshot.cc
     catalog/sqlite.cc
+    catalog/sqlite_files.cc
+    catalog/sqlite_locks.cc
     catalog/table_stats.cc
     catalog/tables.cc
+    catalog_file.cc
     compact/compact.cc
+    compact/compaction_job.cc
     compact/flush.cc
+    compact/history_files.cc
     compact/keyed_rewrite.cc
     compact/policy.cc
+    compact/repair.cc
     compact/rewrite_commit.cc
     compact/sorted_files.cc
     disk.cc
     keys/buckets.cc
     keys/changes.cc
-    keys/deletes.cc
+    keys/duplicates.cc
+    keys/file_deletes.cc
     keys/file_index.cc
     keys/index_format.cc
     keys/key_cache.cc
@@ -38,6 +50,7 @@ headrace_library(lake
     keys/watcher.cc
     label_search.cc
     lake.cc
+    ownership.cc
     parquet/column_encoder.cc
     parquet/delta.cc
     parquet/dictionary.cc
@@ -45,21 +58,24 @@ headrace_library(lake
     parquet/file_schema.cc
     parquet/footer.cc
     parquet/shredder.cc
-    read/duckdb_text.cc
+    read/delete_history.cc
     read/file_rows.cc
     read/filter.cc
     read/inlined_rows.cc
+    read/mapped_file.cc
     read/parquet_file.cc
     read/row_order.cc
     read/scan.cc
     read/table_state.cc
     schema/bound.cc
     schema/column.cc
+    schema/default_value.cc
     schema/file_options.cc
     schema/parse_columns.cc
     schema/primary_key.cc
     schema/sort_order.cc
     schema/table_name.cc
+    site.cc
     sort/blocks.cc
     sort/gather.cc
     sort/keys.cc
@@ -71,8 +87,10 @@ headrace_library(lake
     store.cc
     upkeep/check.cc
     upkeep/expire.cc
+    upkeep/reindex.cc
     upkeep/schedule.cc
     write/commit.cc
+    write/delete_file.cc
     write/file_series.cc
     write/inline_rows.cc
     write/lake_insert.cc

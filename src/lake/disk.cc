@@ -29,10 +29,33 @@ absl::Status DiskError(std::string_view action, const std::string& path, int err
                                             : absl::InternalError(message);
 }
 
+std::string ParentOf(const std::string& path) {
+  std::filesystem::path inner(path);
+  if (!inner.has_filename()) inner = inner.parent_path();
+  return inner.has_parent_path() ? inner.parent_path().string() : ".";
+}
+
+absl::Status MakeOneFolder(const std::string& path, bool share) {
+  if (mkdir(path.c_str(), 0777) != 0)
+    return errno == EEXIST ? absl::OkStatus() : DiskError("create the folder", path);
+  if (share) ShareAsItsFolder(path);
+  return absl::OkStatus();
+}
+
+absl::Status MakeMissingFolders(const std::string& path, bool share) {
+  if (Exists(path)) return absl::OkStatus();
+  const std::string parent = ParentOf(path);
+  if (parent != path) HEADRACE_RETURN_IF_ERROR(MakeMissingFolders(parent, share));
+  HEADRACE_RETURN_IF_ERROR(MakeOneFolder(path, share));
+  return SyncFolder(parent);
+}
+
 }  // namespace
 
 absl::StatusOr<Handle> Handle::CreateFile(const std::string& path) {
-  return Open(path, O_WRONLY | O_CREAT | O_EXCL);
+  absl::StatusOr<Handle> file = Open(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (file.ok()) ShareAsItsFolder(path);
+  return file;
 }
 
 absl::StatusOr<Handle> Handle::OpenFile(const std::string& path) { return Open(path, O_RDONLY); }
@@ -106,20 +129,28 @@ absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path) {
   return DiskError("find", path);
 }
 
-absl::Status MakeFolder(const std::string& path) {
-  return mkdir(path.c_str(), 0777) == 0 || errno == EEXIST ? absl::OkStatus()
-                                                           : DiskError("create the folder", path);
+absl::StatusOr<std::string> FileIdentity(const std::string& path) {
+  struct statx info{};
+  if (statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &info) != 0) return DiskError("find", path);
+  // Not the device, whose number may change at a reboot. A copy that gets the same inode is still born later.
+  return absl::StrCat(info.stx_ino, "/", info.stx_btime.tv_sec, "/", info.stx_btime.tv_nsec);
 }
 
-absl::Status MakeFolders(const std::string& path) {
-  if (Exists(path)) return absl::OkStatus();
-  std::filesystem::path folder(path);
-  if (!folder.has_filename()) folder = folder.parent_path();
-  const std::string parent = folder.has_parent_path() ? folder.parent_path().string() : ".";
-  if (parent != folder) HEADRACE_RETURN_IF_ERROR(MakeFolders(parent));
-  HEADRACE_RETURN_IF_ERROR(MakeFolder(folder));
-  return SyncFolder(parent);
+void ShareAsItsFolder(const std::string& path) {
+  struct stat folder{};
+  struct stat inner{};
+  // A folder that anyone may write, such as /tmp, says nothing of its group.
+  if (stat(ParentOf(path).c_str(), &folder) != 0 || (folder.st_mode & (S_IWGRP | S_IWOTH)) != S_IWGRP) return;
+  if (stat(path.c_str(), &inner) != 0) return;
+  if (inner.st_gid != folder.st_gid && chown(path.c_str(), -1, folder.st_gid) != 0) return;
+  chmod(path.c_str(), (inner.st_mode & 07777) | (inner.st_mode & S_IRWXU) >> 3);
 }
+
+absl::Status MakeFolder(const std::string& path) { return MakeOneFolder(path, true); }
+
+absl::Status MakeFolders(const std::string& path) { return MakeMissingFolders(path, true); }
+
+absl::Status MakeOuterFolders(const std::string& path) { return MakeMissingFolders(path, false); }
 
 absl::Status SyncFolder(const std::string& path) {
   HEADRACE_ASSIGN_OR_RETURN(Handle folder, Handle::OpenFolder(path));

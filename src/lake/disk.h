@@ -51,10 +51,20 @@ bool Exists(const std::string& path);
 // Unset if it is not there.
 absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path);
 
+// Differs between a file or folder and its copies, and stays when it is moved within its file system.
+absl::StatusOr<std::string> FileIdentity(const std::string& path);
+
+// If a group may write in the folder that holds `path`, lets that group use `path` as its owner can. So the
+// users of a lake's group can all write to it, whatever their umask. CreateFile and MakeFolder do this
+// themselves.
+void ShareAsItsFolder(const std::string& path);
+
 // Succeeds if it is there.
 absl::Status MakeFolder(const std::string& path);
 // With its missing parents. Those that this call makes are durable.
 absl::Status MakeFolders(const std::string& path);
+// The same for the lake's own folder, which is not shared unless the umask says so.
+absl::Status MakeOuterFolders(const std::string& path);
 absl::Status SyncFolder(const std::string& path);
 absl::Status Rename(const std::string& from, const std::string& to);
 // Gives a file a second name. Succeeds if that name is taken.

@@ -11,11 +11,13 @@
 #include "lake/catalog/loads.h"
 #include "lake/compact/compact.h"
 #include "lake/compact/flush.h"
+#include "lake/compact/repair.h"
 #include "lake/keys/publisher.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
 #include "lake/upkeep/check.h"
 #include "lake/upkeep/expire.h"
+#include "lake/upkeep/reindex.h"
 #include "lake/upkeep/schedule.h"
 #include "lake/write/lake_sink.h"
 
@@ -34,6 +36,12 @@ absl::StatusOr<std::shared_ptr<Lake>> Lake::Open(const std::string& location, La
 
 std::shared_ptr<Sink> Lake::sink() const { return lake::MakeLakeSink(store_); }
 
+absl::Status Lake::BeginWriting() { return lake::BeginWriting(*store_); }
+
+absl::Status Lake::Adopt() {
+  return CatchExceptions("the lake", [&] { return store_->ownership.Adopt(); });
+}
+
 absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& columns,
                                const TableOptions& options, const TableLayout& layout) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
@@ -43,6 +51,7 @@ absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& co
   for (size_t i = 0; layout.sorted_by.empty() && i < layout.key.size(); ++i) order.push_back({layout.key[i]});
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions normal, lake::NormalizeOptions(options));
   HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(order, stored));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table created,
@@ -57,6 +66,7 @@ absl::Status Lake::AlterTable(const std::string& table, const TableChange& chang
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
   Publish(table).IgnoreError();
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     // First, so that whatever another program commits from here on is a conflict.
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
@@ -69,6 +79,7 @@ absl::Status Lake::AlterTable(const std::string& table, const TableChange& chang
 absl::Status Lake::DropTable(const std::string& table) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   Publish(table).IgnoreError();  // For the snapshots before the drop.
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
   return store_->catalog.Write([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
@@ -152,6 +163,7 @@ absl::Status Lake::Publish(const std::string& table) {
     std::erase_if(ids, [&](int64_t id) { return id != found.id; });
     return absl::OkStatus();
   }));
+  if (!ids.empty()) HEADRACE_RETURN_IF_ERROR(BeginWriting());
   absl::Status status;
   for (const int64_t id : ids) status.Update(store_->publisher->Drain(id));
   return status;
@@ -161,6 +173,7 @@ PublishStats Lake::publish_stats() const { return store_->publisher->stats(); }
 
 absl::StatusOr<RewriteResult> Lake::Flush(const std::string& table, const RewriteOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
   HEADRACE_RETURN_IF_ERROR(Publish(table));
   RewriteResult result;
   HEADRACE_RETURN_IF_ERROR(lake::FlushTable(*store_, name, options, result));
@@ -174,6 +187,9 @@ absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const Rewr
     HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
     return lake::CheckCompactable(db, found, snapshot);
   }));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
+  // A publish fails while a file has two delete files. If this fails too, CompactTable says why.
+  lake::GatherDeletes({*store_, options}, name).IgnoreError();
   HEADRACE_ASSIGN_OR_RETURN(RewriteResult result, Flush(table, options));
   HEADRACE_RETURN_IF_ERROR(lake::CompactTable(*store_, name, lake::Effort::kThorough, options, result));
   return result;
@@ -197,11 +213,18 @@ absl::StatusOr<std::vector<SnapshotInfo>> Lake::ListSnapshots(uint64_t limit) co
 }
 
 absl::StatusOr<ExpireResult> Lake::Expire(const ExpireOptions& options) {
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
   return CatchExceptions("the lake", [&] { return lake::ExpireLake(*store_, options, {}); });
 }
 
-absl::StatusOr<std::vector<std::string>> Lake::Check() const {
-  return CatchExceptions("the lake", [&] { return lake::CheckLakeFiles(*store_); });
+absl::StatusOr<std::vector<std::string>> Lake::Check(const CheckOptions& options) const {
+  return CatchExceptions("the lake", [&] { return lake::CheckLakeFiles(*store_, options); });
+}
+
+absl::StatusOr<ReindexResult> Lake::Reindex(const std::string& table, const ReindexOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
+  return CatchExceptions("the lake", [&] { return lake::ReindexTable(*store_, name, options); });
 }
 
 void Lake::RunUpkeep(const UpkeepOptions& options, std::stop_token stop) {

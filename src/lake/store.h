@@ -2,28 +2,20 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "headrace/lake.h"
 #include "lake/catalog/catalog.h"
 #include "lake/catalog/label_log.h"
 #include "lake/catalog/leases.h"
+#include "lake/ownership.h"
 #include "lake/storage/storage.h"
 
 namespace headrace::lake {
 
 struct ListedFile;
 class Publisher;
-
-// What opening a lake finds out.
-struct Site {
-  Catalog::Connector connect;
-  std::unique_ptr<Connection> connection;
-  std::string attach_statement;
-  std::string data_path;
-  std::string lake_id;  // Set only if the lake is shared.
-  std::shared_ptr<const FileStore> storage;
-};
 
 struct Store {
   static absl::StatusOr<std::shared_ptr<Store>> Open(const std::string& location, const LakeOptions& options);
@@ -38,15 +30,18 @@ struct Store {
 
   const LakeOptions options;
   const std::string attach_statement;
-  const std::string data_path;  // Absolute, and ends in "/".
-  // Whether its users may be on machines that share no locks on files: all but a SQLite lake with its own
-  // folder.
+  const std::string data_path;  // This and the next are as in Site.
+  const std::string working_folder;
+  // Whether its users may be on machines that share no locks on files: all but a SQLite lake with local
+  // files.
   const bool is_shared;
   const std::string staging_path;
   const std::shared_ptr<const FileStore> storage;
   Catalog catalog;
+  Ownership ownership;
   Leases leases;
   LabelLog labels;
+  std::once_flag upgrade_tried;                // For BeginWriting.
   const std::unique_ptr<Publisher> publisher;  // Last, since its threads use the rest.
 };
 

@@ -5,6 +5,8 @@ v1/make_lake.py tells their history.
 
 import contextlib
 import gzip
+import itertools
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -12,6 +14,7 @@ from pathlib import Path
 import headrace as hr
 import postgres_catalog
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
@@ -168,13 +171,88 @@ def test_it_goes_on_working(headrace):
 
 def test_the_independent_reader_agrees_before_and_after_a_write(headrace, read_lake):
     def assert_it_reads(keyed):
-        assert read_lake("--check") == "ok\n"
+        assert read_lake("--check", "--strict") == "ok\n"
         assert in_order(read_lake("events")) == EVENTS[13]
         assert in_order(read_lake("users")) == keyed
 
     assert_it_reads(USERS[13])
     headrace.run("compact", *LAKE)
     assert_it_reads(users([2, 3, 6], **PUBLISHED))
+
+
+def end_a_delete_file(headrace):
+    """Stores the last delete from users as release 1 stored a larger one: in a second delete file."""
+    ((name, file_id),) = sql(headrace, "SELECT path, data_file_id FROM ducklake_delete_file")
+    ((table, position, snapshot),) = sql(
+        headrace,
+        "SELECT table_id, row_id, d.begin_snapshot FROM ducklake_inlined_delete_3 d "
+        f"JOIN ducklake_data_file ON data_file_id = file_id WHERE file_id = {file_id}",
+    )
+    first = headrace.folder / "lake/data/main/users" / name
+    rows = pq.read_table(first)
+    more = pa.table([rows[0][:1], pa.array([position], pa.int64())], rows.schema)
+    pq.write_table(pa.concat_tables([rows, more]), second := first.with_name("second.parquet"))
+    footer = int.from_bytes(second.read_bytes()[-8:-4], "little")
+    for statement in [
+        f"DELETE FROM ducklake_inlined_delete_3 WHERE file_id = {file_id}",
+        f"UPDATE ducklake_delete_file SET end_snapshot = {snapshot}",
+        f"INSERT INTO ducklake_delete_file SELECT max(next_file_id), {table}, {snapshot}, NULL, {file_id}, "
+        f"'second.parquet', true, 'parquet', {len(rows) + 1}, {second.stat().st_size}, {footer}, NULL, NULL "
+        "FROM ducklake_snapshot",
+        "UPDATE ducklake_snapshot SET next_file_id = next_file_id + 1 WHERE snapshot_id = 13",
+    ]:
+        sql(headrace, statement)
+
+
+FIRST_WRITE = ("table", "alter", "events", *LAKE, "--set", "sort_on_insert=true")
+
+
+def assert_is_migrated(headrace):
+    settings = dict(sql(headrace, "SELECT key, value FROM headrace_metadata"))
+    assert settings["version"] == "2" and "files_to_upgrade" not in settings
+    assert sql(headrace, "SELECT delete_count, end_snapshot FROM ducklake_delete_file") == [(4, None)]
+    paths = sql(headrace, "SELECT path FROM ducklake_data_file WHERE partition_id IS NOT NULL")
+    assert paths and all(path.startswith("bucket=") for (path,) in paths)
+
+
+def test_the_first_write_gathers_delete_files_and_moves_buckets_to_their_folders(headrace, read_lake):
+    end_a_delete_file(headrace)
+    before = stored_state(headrace)
+    assert_history_is_whole(headrace)
+    assert stored_state(headrace) == before
+    headrace.run(*FIRST_WRITE)
+    assert_is_migrated(headrace)
+    headrace.run("expire", *LAKE, "--keep-files", "0")
+    assert_history_is_whole(headrace)
+    assert read_lake("--check", "--strict") == "ok\n"
+
+
+@pytest.mark.catalogs("sqlite")
+@pytest.mark.parametrize("kind", ["kill", "full"])
+def test_a_fault_at_any_step_of_the_migration_loses_nothing(headrace, kind):
+    def assert_users_are_whole():
+        lake = open_lake(headrace)
+        for snapshot, rows in USERS.items():
+            found = pa.table(lake.scan("users", snapshot=snapshot)).to_pylist()
+            assert sorted(",".join(map(str, row.values())) for row in found) == rows[1:], step
+        assert lake.check() == [], step
+
+    end_a_delete_file(headrace)
+    folder, start = headrace.folder.resolve() / "lake", headrace.folder / "start"
+    shutil.copytree(folder, start)
+    faults = Path(shutil.which("headrace")).with_name("libdisk_faults.so")
+    settings = os.environ | {"LD_PRELOAD": faults, "FAULT_FOLDER": folder, "FAULT_KIND": kind}
+    for step in itertools.count(1):
+        shutil.rmtree(folder)
+        shutil.copytree(start, folder)
+        _, errors = headrace.start(*FIRST_WRITE, env=settings | {"FAULT_STEP": str(step)}).communicate()
+        if b"fault" not in errors:
+            break
+        assert_users_are_whole()
+        headrace.run("expire", *LAKE, "--keep-files", "0")
+        assert_is_migrated(headrace)
+        assert_users_are_whole()
+    assert step > 20
 
 
 def stored_state(headrace):

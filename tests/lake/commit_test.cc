@@ -253,9 +253,10 @@ TEST_F(LakeFolder, ThatIsNotALakeOfThisVersionIsRefused) {
   if (OnPostgres() || OnS3()) GTEST_SKIP() << "LakeShared has this";
   EXPECT_ERROR(Lake::Open(folder / "none"), "there is no lake at");
   EXPECT_FALSE(fs::exists(folder / "none"));
+  ASSERT_OK(Load(Numbered(0, 1)));
   Sql("UPDATE ducklake_metadata SET value = '/elsewhere/' WHERE key = 'data_path'");
-  EXPECT_ERROR(Lake::Open(folder), "is not its data_path");
-  Sql("UPDATE headrace_metadata SET value = '2' WHERE key = 'version'");
+  EXPECT_ERROR(Lake::Open(folder), "must be in /elsewhere/, which is missing");
+  Sql("UPDATE headrace_metadata SET value = '999' WHERE key = 'version'");
   EXPECT_ERROR(Lake::Open(folder), "use a newer Headrace");
   EXPECT_ERROR(Load(Numbered(0, 1)), "use a newer Headrace");
   Sql("UPDATE ducklake_metadata SET value = '0.3' WHERE key = 'version'");

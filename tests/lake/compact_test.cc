@@ -135,7 +135,8 @@ TEST_F(LakeUpkeep, ASortedFlushKeepsWhichRowsAreDeletedAtEverySnapshot) {
     EXPECT_EQ(lake->Count("t", {.snapshot = 3}).value(), 2);
     EXPECT_EQ(Text(), "1|h;1|i;2|g");
   }
-  EXPECT_EQ(lake->Expire(kExpireAll).value().files_deleted, 2);
+  // The flushed file and the one that took its deleted rows, each with its delete file.
+  EXPECT_EQ(lake->Expire(kExpireAll).value().files_deleted, 4);
   EXPECT_EQ(Sql("SELECT record_count FROM ducklake_data_file"), "3");
 }
 

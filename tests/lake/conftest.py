@@ -15,8 +15,8 @@ class Oracle:
         self.module = module
         self.folder = folder
 
-    def problems(self, **rules):
-        return list(self.module.check(self.module.Lake(self.folder), **rules))
+    def problems(self, strict=True, only_headrace=True):
+        return list(self.module.check(self.module.Lake(self.folder), strict, only_headrace))
 
     def query(self, select, table="t", snapshot=None):
         """Runs `select` with the table's rows, by row id, as `rows`."""

@@ -73,6 +73,8 @@ TEST_F(LakeMerged, EachLoadGetsItsOwnAnswer) {
   EXPECT_ERROR(loads[4].status, R"(the position "p" is "1")");
   EXPECT_EQ(sink->ReadPosition("t", "p").value(), "3");
   EXPECT_EQ(sink->Lookup("t", "c").value().receipt.rows, 2);
+  // The loads that were left out have not widened the bounds.
+  EXPECT_EQ(Sql("SELECT min_value, max_value FROM ducklake_table_column_stats WHERE column_id = 1"), "0|4");
   EXPECT_EQ(Files().size(), 0);
 }
 

@@ -223,18 +223,21 @@ std::string LakeTest::Sql(const std::string& statement) {
 
 std::vector<std::filesystem::path> LakeTest::Files(const std::string& suffix) {
   std::vector<std::filesystem::path> files;
+  const auto add = [&](const std::filesystem::path& path) {
+    if (path.string().ends_with(suffix) && path.parent_path().filename() != ".owner") files.push_back(path);
+  };
   if (OnS3()) {
     arrow::fs::FileSelector all;
     all.base_dir = S3Key(data_path);
     all.recursive = all.allow_not_found = true;
     const arrow::fs::FileInfoVector infos = ConnectToS3("").value()->GetFileInfo(all).ValueOrDie();
     for (const arrow::fs::FileInfo& info : infos) {
-      if (info.IsFile() && info.path().ends_with(suffix)) files.emplace_back("s3://" + info.path());
+      if (info.IsFile()) add("s3://" + info.path());
     }
     return files;
   }
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder / "data")) {
-    if (entry.is_regular_file() && entry.path().string().ends_with(suffix)) files.push_back(entry.path());
+    if (entry.is_regular_file()) add(entry.path());
   }
   return files;
 }

@@ -79,7 +79,7 @@ class LakeTest : public testing::Test {
   std::vector<int64_t> Ids(const std::string& table = "t");
   // The same as Text, for a statement on the catalog.
   std::string Sql(const std::string& statement);
-  // The files under the data path whose names end so.
+  // The files under the data path whose names end so, without the owner's marker.
   std::vector<std::filesystem::path> Files(const std::string& suffix = "");
 
   std::filesystem::path folder;

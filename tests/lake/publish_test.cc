@@ -162,7 +162,7 @@ TEST_F(Publishing, K3RewritesCarryOverTheDeletesThatArriveMeanwhile) {
     frozen.reset();
     ASSERT_OK(rewrite.get());
   }
-  EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_snapshot_changes WHERE changes_made LIKE '%rewrite_delete%'"),
+  EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_snapshot_changes WHERE changes_made LIKE '%merge_adjacent%'"),
             "1");
   // The new file has the rows that were live when it was written, and so needs deletes.
   EXPECT_EQ(Sql("SELECT count(*) FROM ducklake_delete_file WHERE end_snapshot IS NULL"), "1");
@@ -228,17 +228,11 @@ TEST_F(Publishing, K8FilesThatAnotherProgramRewroteAreIndexedAgainAndItsInsertsS
   EXPECT_EQ(Read().size(), 2333);
   EXPECT_EQ(Read().at(1998), 3);
 
-  Sql("UPDATE ducklake_table_stats SET next_row_id = next_row_id + 1");
-  EXPECT_ERROR(ours.Commit({{1, 4}}), "another program has inserted rows");
-  ours.Apply({{1, 5}}, {.replace = true});
-  ours.Apply({{1, 6}});
-  Sql("UPDATE ducklake_table_stats SET record_count = record_count + 2");  // As a small UPDATE does.
-  EXPECT_ERROR(ours.Commit({{1, 4}}), "or updated");
-  ours.Apply({{1, 5}}, {.replace = true});
-  ours.Apply({{1, 6}});
-  // A rewrite lowers the count, and then one row is inserted.
-  Sql("UPDATE ducklake_table_stats SET record_count = 2, next_row_id = next_row_id + 1");
-  EXPECT_ERROR(ours.Commit({{1, 4}}), "another program has inserted rows");
+  Sql("INSERT INTO ducklake_snapshot SELECT snapshot_id + 1, snapshot_time, schema_version, next_catalog_id, "
+      "next_file_id FROM ducklake_snapshot ORDER BY 1 DESC LIMIT 1");
+  Sql("INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made) "
+      "SELECT max(snapshot_id), 'inlined_insert:1' FROM ducklake_snapshot");
+  EXPECT_ERROR(ours.Commit({{1, 4}}), "another program has inserted");
   ours.Apply({{1, 6}}, {.replace = true});
   EXPECT_EQ(Read(), (Contents{{1, 6}}));
   Sql("UPDATE ducklake_column SET column_type = 'int32' WHERE column_name = 'id'");
@@ -350,9 +344,9 @@ TEST_F(Publishing, AVersionThatKeepsFailingSlowsWritersThenFailsThemAndAReplaceC
 TEST_F(Publishing, K8FilesThatCannotBeReadStopUpsertsButNotAReplace) {
   CreateKeyed();
   ours.Apply(SameValue(0, 1000, 1));
-  Sql("UPDATE ducklake_data_file SET mapping_id = 1");
+  Sql("UPDATE ducklake_data_file SET encryption_key = 'secret'");
   ours = NewProcess();
-  EXPECT_ERROR(ours.Commit({{1, 2}}), "name mapping");
+  EXPECT_ERROR(ours.Commit({{1, 2}}), "encrypt");
   ours.Apply({{1, 3}}, {.replace = true});
   EXPECT_EQ(Read(), (Contents{{1, 3}}));
 }

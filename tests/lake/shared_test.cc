@@ -187,7 +187,7 @@ TEST_F(LakeShared, UpkeepLeavesATableToTheProcessThatHasItsLease) {
 TEST_F(LakeShared, ANewerProgramsUpgradeStopsAProcessThatHasTheLakeOpen) {
   for (int i = 0; i < 3; ++i) ASSERT_OK(Load(Numbered(i, 1)));
   EXPECT_ERROR(Lake::Open(location, {.data_path = "s3://other/"}), "not in s3://other/");
-  Sql("UPDATE headrace_metadata SET value = '2' WHERE key = 'version'");
+  Sql("UPDATE headrace_metadata SET value = '999' WHERE key = 'version'");
   EXPECT_ERROR(Load(Numbered(0, 1)), "use a newer Headrace");
   EXPECT_ERROR(Reopen(), "use a newer Headrace");
   EXPECT_ERROR(lake->Expire({}), "use a newer Headrace");

@@ -3,11 +3,11 @@
 import json
 import random
 import struct
-import time
 
 import headrace as hr
 import pyarrow as pa
 import pytest
+from scenes import wait_until
 
 LAKE = ("--lake", "lake")
 
@@ -119,7 +119,10 @@ def test_a_filter_says_what_it_skipped_and_show_tells_the_overlap(headrace):
     for line in ("sorted by n ASC NULLS LAST", "overlapping files 2", "overlap depth 2", "unsorted files 0"):
         assert line.split() in shown
     assert "replaced 3 files (3 already in order)" in headrace.run("compact", *LAKE).stderr
-    assert headrace.run("snapshots", *LAKE).stdout.split()[-3::2] == ["5", "merge_adjacent:1"]
+    assert headrace.run("snapshots", *LAKE).stdout.split()[-3::2] == [
+        "5",
+        "merge_adjacent:1,inlined_delete:1",
+    ]
 
 
 def test_check_finds_a_missing_a_cut_and_a_miscounted_file(headrace, oracle):
@@ -166,8 +169,6 @@ def test_serve_says_how_to_attach_and_flushes_and_expires_by_itself(headrace, or
     catalog = oracle.folder.resolve() / "catalog.sqlite"
     assert server.stdout.readline().decode() == f"ATTACH 'ducklake:sqlite:{catalog}' AS lake;\n"
     headrace.load(headrace.write("in.csv", "n\n1\n2\n"), "--server", server.address)
-    give_up = time.monotonic() + 120
-    while oracle.catalog("SELECT changes_made FROM ducklake_snapshot_changes") != [("inline_flush:1",)]:
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
+    kept = "SELECT changes_made FROM ducklake_snapshot JOIN ducklake_snapshot_changes USING (snapshot_id)"
+    wait_until(lambda: oracle.catalog(kept) == [("inline_flush:1",)])
     assert headrace.rows() == [["1"], ["2"]]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from scenes import EVERYTHING
+from scenes import EVERYTHING, data_files
 
 ROWS = 3000  # In each load of lake_steps.
 
@@ -42,6 +42,13 @@ def loads_in(oracle):
     ]
     assert ids == list(range(len(ids))) and len(ids) % ROWS == 0
     return len(ids) // ROWS
+
+
+def assert_only_listed_files_are_left(oracle, number):
+    listed = oracle.catalog("SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file")
+    assert set(data_files(oracle.folder)) == {oracle.folder / "data/main/t" / path for (path,) in listed}, (
+        number
+    )
 
 
 LOAD_A = ("load", "a", "0")
@@ -82,8 +89,7 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, kind, scena
 
         step(lake, broken, *after, LOAD_A)
         assert loads_in(oracle) == had + adds + len(after), number
-        listed = {name for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")}
-        assert {path.name for path in (lake / "data").rglob("*") if path.is_file()} == listed, number
+        assert_only_listed_files_are_left(oracle, number)
         if number % 8 == 0:
             assert oracle.problems() == []
     assert codes == ({-9} if kind == "kill" else {0, 1, 3})
@@ -135,10 +141,7 @@ def test_a_fault_at_any_step_of_upkeep_changes_no_snapshot(headrace, oracle, kin
         assert all(wanted[at] == (rows, total) for at, rows, total in found), number
         newest = {0: [max(wanted)], 1: [max(had)]}.get(result.returncode, [max(had), max(wanted)])
         assert found[-1][0] in newest and tuple(last) == wanted[max(wanted)], (number, result.stderr)
-        listed = oracle.catalog(
-            "SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file"
-        )
-        assert {(path.name,) for path in (lake / "data").rglob("*") if path.is_file()} == set(listed), number
+        assert_only_listed_files_are_left(oracle, number)
     assert number > 5
 
 
@@ -172,8 +175,7 @@ def test_a_fault_at_any_step_in_a_shared_folder_leaves_all_or_nothing(headrace, 
         step(oracle.folder, *work, ("expire",), catalog=oracle.uri)
         loads += 2
         assert loads_in(oracle) == loads, number
-        listed = {name for (name,) in oracle.catalog("SELECT path FROM ducklake_data_file")}
-        assert {path.name for path in (oracle.folder / "data").rglob("*") if path.is_file()} == listed, number
+        assert_only_listed_files_are_left(oracle, number)
         if "fault" not in result.stderr:
             break
     assert number > 20 and oracle.problems() == []
@@ -218,8 +220,5 @@ def test_a_fault_at_any_step_of_a_keyed_table_loses_no_commit_and_doubles_no_key
         *found, (_, *newest) = (tuple(map(int, line.split())) for line in lines.stdout.splitlines())
         assert all(wanted[at] == (rows, total) for at, rows, total in found), number
         assert tuple(newest) == wanted[max(wanted)] and oracle.catalog(progress) == [(last, last)], number
-        listed = oracle.catalog(
-            "SELECT path FROM ducklake_data_file UNION SELECT path FROM ducklake_delete_file"
-        )
-        assert {(path.name,) for path in (lake / "data").rglob("*") if path.is_file()} == set(listed), number
+        assert_only_listed_files_are_left(oracle, number)
     assert seen == {(first, first), (last, first), (last, last)}

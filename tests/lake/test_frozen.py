@@ -12,7 +12,7 @@ import headrace as hr
 import pyarrow as pa
 import pytest
 from postgres_catalog import Session
-from scenes import halt
+from scenes import data_files, halt
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
 COLUMNS = "id BIGINT, v VARCHAR"
@@ -118,9 +118,7 @@ def test_a_commit_that_waits_for_the_catalog_in_a_frozen_server_never_happens(he
         assert not client.commit_prepared("plain", ["earlier"])[0].duplicate
     lake.expire()
     assert lake.check() == []
-    assert [path.suffix for path in (headrace.folder / "lake/data").rglob("*.*") if path.is_file()] == [
-        ".parquet"
-    ]
+    assert [path.suffix for path in data_files(headrace.folder / "lake")] == [".parquet"]
 
 
 @pytest.mark.catalogs("postgres")

@@ -184,9 +184,10 @@ def test_an_alter_sees_the_column_that_another_program_adds_meanwhile(headrace):
 @pytest.mark.parametrize("where", ["between messages", "inside a message"])
 def test_a_writer_that_freezes_in_its_transaction_is_thrown_out(headrace, postgres, where):
     frozen, thaw = threading.Event(), threading.Event()
+    commits = itertools.count(1)
 
     def freeze_at_commit(data, to_server):
-        if to_server and b"COMMIT\0" in data and not frozen.is_set():
+        if to_server and b"COMMIT\0" in data and next(commits) == 2:
             frozen.set()
             if where == "inside a message":
                 return data[:-5]  # Without the Sync, before which PostgreSQL does not count it as idle.
@@ -195,7 +196,7 @@ def test_a_writer_that_freezes_in_its_transaction_is_thrown_out(headrace, postgr
         return data
 
     headrace.load(numbers(headrace, 0, 1))
-    # Its first transaction is that of its upkeep.
+    # Its first transaction claims the lake's files, and its second is that of its upkeep.
     with server_behind(headrace, postgres, freeze_at_commit, "--lease", "1s"):
         assert frozen.wait(120)
         healthy = headrace.serve("--lease", "1s")

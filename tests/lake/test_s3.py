@@ -24,7 +24,7 @@ def prefix(s3):
 def objects(s3, prefix):
     listing = s3.request("GET", f"lake?list-type=2&prefix={prefix.split('/')[1]}")
     assert listing
-    return [key for key in re.findall("<Key>(.*?)</Key>", listing) if not key.endswith("/")]
+    return [key for key in re.findall("<Key>(.*?)</Key>", listing) if not re.search(r"/$|/\.owner/", key)]
 
 
 def unfinished_uploads(s3, prefix):
@@ -80,7 +80,6 @@ def test_a_wrong_bucket_key_or_endpoint_is_named_and_creates_no_lake(headrace, p
     assert "is not s3://BUCKET/KEY" in headrace.fails(*create, "s3://")
     assert "s3cret" not in headrace.fails(*create, "s3://key:s3cret@lake/x")
     assert "must be http://HOST" in headrace.fails(*create, f"s3://{prefix}", "--s3-endpoint", "127.0.0.1:1")
-    assert "needs a PostgreSQL catalog" in headrace.fails(*create, "elsewhere")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret")
     message = headrace.fails(*create, f"s3://{prefix}")
     assert f"cannot write s3://{prefix}" in message and "s3cret" not in message

@@ -11,14 +11,14 @@ import pytest
 from loopback import tcp_proxy
 from postgres_catalog import query
 from s3_proxy import s3_proxy
-from scenes import counting, halt, lines, numbers, wait_until
+from scenes import counting, data_files, halt, lines, numbers, wait_until
 
 pytestmark = pytest.mark.catalogs("postgres")
 LAKE = ("--lake", "lake")
 
 
 def files(headrace):
-    return [path for path in (headrace.folder / "lake/data").rglob("*") if path.is_file()]
+    return data_files(headrace.folder / "lake")
 
 
 @pytest.fixture(params=["list", "balancer"])

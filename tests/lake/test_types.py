@@ -202,11 +202,11 @@ def test_bounds_hold_for_awkward_values(headrace, oracle):
         load(headrace, pa.table(columns, schema))
         assert oracle.problems() == []
         if number == 1:
-            assert oracle.catalog(stats)[:2] == [("-0.0", "0.0", 1, 0), ("", "z" * 255 + "{", 1, None)]
+            assert oracle.catalog(stats)[:2] == [("0.0", "0.0", 1, 0), ("", "z" * 255 + "{", 1, None)]
     assert oracle.catalog(stats)[1:] == [
-        ("", None, 1, None),
+        ("", "\U0010ffff", 1, None),
         ("-10", "100", 1, None),
-        ("1969-12-25", None, 1, None),
+        ("1969-12-25", "10183-09-21", 1, None),
     ]
 
     # DuckDB skips row groups by the statistics inside the files.

@@ -127,14 +127,14 @@ def test_files_need_no_other_package_and_a_fork_needs_its_own_client(script, lak
             file.write("n\\n1\\n")
         client = hr.Client(lake="other")
         stream = client.stream("t", "n BIGINT")
-        calls = lambda: client.load("a.csv", "t"), stream.producer, stream.commit, lambda: hr.Lake("other")
+        calls = lambda: client.load("a.csv", "t"), stream.producer, stream.commit
         if os.fork() == 0:
             for call in calls:
                 try:
                     call()
                 except hr.FailedError as error:
                     print(error)
-            hr.load("a.csv", "t", lake="lake")
+            hr.load("a.csv", "t", lake="other")
         else:
             assert os.wait()[1] == 0
             client.load("a.csv", "t")
@@ -142,7 +142,7 @@ def test_files_need_no_other_package_and_a_fork_needs_its_own_client(script, lak
             assert "pyarrow" not in sys.modules
     """)
     output, errors = process.communicate(timeout=PATIENCE)
-    assert output.count("before a fork") == 3 and "SQLite cannot lock it" in output
+    assert output.count("before a fork") == 3
     assert (errors, process.returncode) == ("", 0)
     assert lake.count("t") == 2
 

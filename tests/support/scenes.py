@@ -23,6 +23,11 @@ def counting(count):
     return [[str(n)] for n in range(count)]
 
 
+def data_files(lake):
+    """The files in the lake's folder data/, without the owner's marker."""
+    return [path for path in (lake / "data").rglob("*") if path.is_file() and path.parent.name != ".owner"]
+
+
 def wait_until(condition):
     give_up = time.monotonic() + 120
     while not (result := condition()):

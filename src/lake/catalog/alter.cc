@@ -33,6 +33,15 @@ bool IsWidening(const arrow::DataType& from, const arrow::DataType& to) {
          from.bit_width() < to.bit_width();
 }
 
+// The shortest text of a FLOAT is another number as a DOUBLE, and may then no longer be a bound.
+Value RespellAsDouble(const Value& bound) {
+  float number = 0;
+  if (!absl::SimpleAtof(bound.text(), &number)) return {};
+  std::string text;
+  AppendReal(double{number}, text);
+  return text;
+}
+
 class Alteration {
  public:
   Alteration(Connection& db, NewSnapshot& snapshot, const Table& table)
@@ -211,12 +220,17 @@ class Alteration {
 
 }  // namespace
 
-Value RespellAsDouble(const Value& bound) {
-  float number = 0;
-  if (!absl::SimpleAtof(bound.text(), &number)) return {};
-  std::string text;
-  AppendReal(double{number}, text);
-  return text;
+void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file) {
+  const auto has = [](const Columns& columns, int64_t id, std::string_view type) {
+    const int index = IndexOfId(columns, id);
+    return index >= 0 && columns[index].type == type;
+  };
+  for (ColumnStats& stats : file.columns) {
+    if (!has(old_columns, stats.column_id, "float32") || !has(table.columns, stats.column_id, "float64"))
+      continue;
+    stats.min = RespellAsDouble(stats.min).optional_text();
+    stats.max = RespellAsDouble(stats.max).optional_text();
+  }
 }
 
 absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& table,

@@ -1,6 +1,7 @@
 // Changing a table's columns, sort order and options.
 #pragma once
 
+#include "lake/catalog/data_file.h"
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
@@ -15,8 +16,8 @@ absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, con
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,
                             const SortExpressions& sort);
 
-// The shortest text of a FLOAT is another number as a DOUBLE, and may then no longer be a bound.
-Value RespellAsDouble(const Value& bound);
+// For a file that was written with the `old_columns`, since its bounds are read in the types of today's.
+void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file);
 
 // FailedPrecondition while the table has a prepared load.
 absl::Status CheckNothingPrepared(Connection& db, const Table& table);

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/thread.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/obstruction.h"
 
 namespace headrace::lake {
 namespace {
@@ -47,11 +48,12 @@ void RunErrands(const std::map<std::string, Catalog::Errand>& errands,
 
 }  // namespace
 
-Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, std::string data_path,
-                 Patience patience)
+Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathChange data_path,
+                 Patience patience, std::string commit_message)
     : connect_(std::move(connect)),
       dialect_(first->dialect()),
       data_path_(std::move(data_path)),
+      commit_message_(std::move(commit_message)),
       patience_(patience),
       id_(std::stoll(RandomId().substr(0, 15), nullptr, 16) + 1),
       readers_(dialect_ == Dialect::kPostgres ? kPostgresReaders : std::counting_semaphore<>::max()) {
@@ -84,14 +86,16 @@ absl::Status Catalog::Read(const Body& body) {
   }
 }
 
-absl::Status Catalog::Write(const Body& body, bool* lost_answer) {
+absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
+  if (guard_ && !options.unguarded) HEADRACE_RETURN_IF_ERROR(guard_());
   const int64_t call = ++calls_;
   absl::Time deadline = absl::Now() + patience_.busy;
   Outcomes done;
   for (int retries = 0, rounds = 0;;) {
     Errands wanted;
     bool may_retry = false;
-    absl::Status status = TryToWrite(body, call, done, wanted, may_retry, lost_answer);
+    absl::Status status = TryToWrite(body, call, done, wanted, may_retry, options.lost_answer);
+    if (options.backs_off && IsObstructed(status)) return status;
     if (!wanted.empty() && ++rounds <= kMostErrandRounds) {
       RunErrands(wanted, done);
       deadline = absl::Now() + patience_.busy;
@@ -105,6 +109,27 @@ absl::Status Catalog::Write(const Body& body, bool* lost_answer) {
 
 void Catalog::NeedFirst(const std::string& key, Errand errand) { errands_.emplace(key, std::move(errand)); }
 
+bool Catalog::WillRunAgain() const {
+  return std::ranges::any_of(errands_,
+                             [&](const auto& errand) { return !errands_done_->contains(errand.first); });
+}
+
+std::optional<absl::Time> Catalog::OtherReadersSince() {
+  // Readers that were last seen longer ago than this may have left in between.
+  constexpr absl::Duration kLongestPause = absl::Seconds(3);
+  if (dialect_ != Dialect::kSqlite) return std::nullopt;
+  bool any = false;
+  Read([&](Connection& db) {
+    any = db.HasOtherReaders();
+    return absl::OkStatus();
+  }).IgnoreError();  // The write that follows reports it.
+  const std::lock_guard lock(mutex_);
+  const absl::Time now = absl::Now();
+  if (now - readers_last_seen_ > kLongestPause) readers_first_seen_ = now;
+  readers_last_seen_ = any ? now : absl::InfinitePast();
+  return any ? std::optional(readers_first_seen_) : std::nullopt;
+}
+
 absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Errands& wanted,
                                  bool& may_retry, bool* lost_answer) {
   const std::lock_guard turn(writing_);
@@ -115,7 +140,9 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     HEADRACE_ASSIGN_OR_RETURN(const bool changed, ready_for_writing_ ? db.OthersHaveWritten() : true);
     if (changed) HEADRACE_RETURN_IF_ERROR(PrepareForWriting(db, data_path_));
     db.write_id = absl::StrCat(id_, "/", call);
+    db.commit_message = commit_message_;
     errands_.clear();
+    errands_done_ = &done;
     HEADRACE_RETURN_IF_ERROR(body(db));
     for (const auto& [key, errand] : errands_) {
       if (done.contains(key)) HEADRACE_RETURN_IF_ERROR(done.at(key));

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <semaphore>
 #include <string>
 #include <vector>
@@ -14,8 +15,15 @@
 #include <absl/base/thread_annotations.h>
 
 #include "lake/catalog/connection.h"
+#include "lake/catalog/format.h"
 
 namespace headrace::lake {
+
+struct WriteOptions {
+  bool* lost_answer = nullptr;  // Gets set if a COMMIT went unanswered, even one that was then settled.
+  bool backs_off = false;       // Return Obstructed in place of trying again; see obstruction.h.
+  bool unguarded = false;       // For the guard's own transactions.
+};
 
 // Thread-safe.
 class Catalog {
@@ -24,9 +32,14 @@ class Catalog {
   using Body = std::function<absl::Status(Connection&)>;
   using Errand = std::function<absl::Status()>;
 
-  // `data_path` is where this copy of the lake keeps its files. `first` is a connection from `connect`.
-  Catalog(Connector connect, std::unique_ptr<Connection> first, std::string data_path, Patience patience);
+  // `first` is a connection from `connect`.
+  Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathChange data_path, Patience patience,
+          std::string commit_message);
 
+  // Each Write first asks `guard`, and fails with its error. Call it before any.
+  void GuardWrites(std::function<absl::Status()> guard) { guard_ = std::move(guard); }
+
+  absl::Duration busy_timeout() const { return patience_.busy; }
   Dialect dialect() const { return dialect_; }
   // Random and positive. It stands for this object in the catalog.
   int64_t id() const { return id_; }
@@ -39,13 +52,17 @@ class Catalog {
 
   // Runs `body` as the only writer, and commits unless it fails. Only an UnknownOutcomeError leaves open
   // whether it did. After a conflict, a lost connection or an errand, `body` runs again from its start.
-  // Sets `*lost_answer` if a COMMIT went unanswered, even one that was then settled.
-  absl::Status Write(const Body& body, bool* lost_answer = nullptr);
+  absl::Status Write(const Body& body, const WriteOptions& options = {});
+
+  // Unset unless Connection::HasOtherReaders. Otherwise, since when every look has found some.
+  std::optional<absl::Time> OtherReadersSince();
 
   // For the body of a Write: it may commit only once `errand` has succeeded, which is too slow to hold up
   // other writers. The transaction rolls back, its errands run side by side, and it runs again. `key` tells
   // that an errand is the same as in an earlier run.
   void NeedFirst(const std::string& key, Errand errand);
+  // For the body of a Write: whether this run will be rolled back for an errand.
+  bool WillRunAgain() const;
 
  private:
   using Errands = std::map<std::string, Errand>;
@@ -64,9 +81,11 @@ class Catalog {
 
   const Connector connect_;
   const Dialect dialect_;
-  const std::string data_path_;
+  const DataPathChange data_path_;
+  const std::string commit_message_;
   const Patience patience_;
   const int64_t id_;
+  std::function<absl::Status()> guard_;
   std::atomic<int64_t> calls_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> versions_checked_ = std::chrono::steady_clock::now();
 
@@ -77,10 +96,13 @@ class Catalog {
   int64_t last_commit_ ABSL_GUARDED_BY(writing_) = 0;  // The least that our mark in the catalog can be.
   absl::Time marked_until_ ABSL_GUARDED_BY(writing_);  // Until then, nobody removes that mark.
   Errands errands_ ABSL_GUARDED_BY(writing_);
+  const Outcomes* errands_done_ ABSL_GUARDED_BY(writing_) = nullptr;
 
   std::counting_semaphore<> readers_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
+  absl::Time readers_first_seen_ ABSL_GUARDED_BY(mutex_);
+  absl::Time readers_last_seen_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 }  // namespace headrace::lake

@@ -96,6 +96,11 @@ class Connection {
   // Whether another connection may have committed since the last call.
   virtual absl::StatusOr<bool> OthersHaveWritten() = 0;
 
+  // Whether another program has a transaction open that may not see one state throughout; see obstruction.h.
+  virtual bool HasOtherReaders() { return false; }
+  // For a writer. False if there is such a transaction; otherwise none can begin until this one has ended.
+  virtual bool ExcludeOtherReaders() { return true; }
+
   // A reader sees one state throughout. A writer excludes every other writer.
   virtual absl::Status Begin(bool write) = 0;
   // Durable once it succeeds. UnknownOutcomeError unless the database surely rolled back.
@@ -136,6 +141,9 @@ class Connection {
 
   // Unique to a Catalog::Write, and the same each time that its body runs.
   std::string write_id;
+  // For the snapshots of a Catalog::Write: the user's message, and whether the lake requires one.
+  std::string commit_message;
+  bool requires_message = false;
 
  private:
   virtual absl::Status Send(std::string_view sql, std::initializer_list<Value> parameters) {

@@ -21,12 +21,17 @@ struct ColumnStats {
 
 // One bucket of a table with a primary key.
 struct Tablet {
+  // As DuckDB names it, below the table's folder. Its compaction fails for a bucket with files in two
+  // folders.
+  std::string Folder() const { return kFolderPrefix + std::to_string(number) + "/"; }
+  static constexpr char kFolderPrefix[] = "bucket=";
+
   int64_t partition_id = 0;
   int number = 0;
 };
 
 struct DataFile {
-  std::string name;  // In its table's folder.
+  std::string name;  // From its table's folder on.
   int64_t rows = 0;
   int64_t bytes = 0;
   int64_t footer_bytes = 0;
@@ -34,5 +39,11 @@ struct DataFile {
   std::string sorted_by;  // The signature of the order of its rows. Empty: by row id.
   std::optional<Tablet> tablet;
 };
+
+inline int64_t CountRows(const std::vector<DataFile>& files) {
+  int64_t rows = 0;
+  for (const DataFile& file : files) rows += file.rows;
+  return rows;
+}
 
 }  // namespace headrace::lake

@@ -1,8 +1,8 @@
 #include "lake/catalog/files.h"
 
 #include <algorithm>
+#include <map>
 
-#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
@@ -57,12 +57,10 @@ absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const 
                 {id, layout.first_row_id, layout.last_row_id, layout.sorted_by, layout.run_id});
 }
 
-absl::Status InsertDeleteFile(Connection& db, int64_t id, int64_t table_id, int64_t data_file_id,
-                              const DataFile& file, const FilePlacement& placement) {
-  return db.Run(
-      "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, TRUE, 'parquet', ?, ?, ?, NULL, ?)",
-      {id, table_id, placement.begin_snapshot, data_file_id, file.name, file.rows, file.bytes,
-       file.footer_bytes, placement.partial_max});
+absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t end_snapshot) {
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE ducklake_data_file SET end_snapshot = ? WHERE data_file_id = ?", {end_snapshot, id}));
+  return EndDeleteFiles(db, table_id, id);
 }
 
 absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
@@ -81,9 +79,8 @@ absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& tab
 }
 
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path) {
-  return db.Run(
-      "INSERT INTO ducklake_files_scheduled_for_deletion VALUES (?, ?, ?, ?)",
-      {id, path, !path.starts_with('/') && !absl::StrContains(path, "://"), CatalogTime(absl::Now())});
+  return db.Run("INSERT INTO ducklake_files_scheduled_for_deletion VALUES (?, ?, ?, ?)",
+                {id, path, IsInDataPath(path), CatalogTime(absl::Now())});
 }
 
 absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path) {
@@ -105,14 +102,14 @@ absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& t
         {snapshot.id()}));
     return db.changes() > 0;
   };
-  for (const char* files : {"ducklake_data_file", "ducklake_delete_file"}) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(files, absl::StrCat(" AND table_id = ", table.id)));
-    if (any) snapshot.Note(absl::StrCat("deleted_from_table:", table.id));
-  }
+  HEADRACE_ASSIGN_OR_RETURN(const bool had_files,
+                            end_rows("ducklake_data_file", absl::StrCat(" AND table_id = ", table.id)));
+  if (had_files) snapshot.NoteDeletes(table.id);
+  HEADRACE_RETURN_IF_ERROR(EndDeleteFiles(db, table.id, std::nullopt));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
   for (const InlinedTable& part : inlined) {
     HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(part.sql_name, ""));
-    if (any) snapshot.Note(absl::StrCat("inlined_delete:", table.id));
+    if (any) snapshot.NoteDeletes(table.id);
   }
   return absl::OkStatus();
 }
@@ -124,14 +121,22 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
   };
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows, live("SELECT data_file_id, path, path_is_relative, record_count, file_size_bytes, "
-                            "begin_snapshot, partial_max, row_id_start FROM ducklake_data_file"));
+                            "begin_snapshot, partial_max, row_id_start, mapping_id FROM ducklake_data_file"));
   std::vector<ListedFile> files;
+  std::map<int64_t, std::shared_ptr<const NameMapping>> mappings;
   for (const Row& row : rows) {
     files.push_back({row[0].integer(),
                      JoinPath(table.folder, row[1], row[2]),
                      row[3].integer(),
                      row[4].integer(),
                      {row[5].integer(), OptionalInteger(row[6]), OptionalInteger(row[7])}});
+    if (row[8].is_null()) continue;
+    std::shared_ptr<const NameMapping>& mapping = mappings[row[8].integer()];
+    if (!mapping) {
+      HEADRACE_ASSIGN_OR_RETURN(NameMapping names, ReadNameMapping(db, row[8].integer()));
+      mapping = std::make_shared<const NameMapping>(std::move(names));
+    }
+    files.back().mapping = mapping;
   }
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (has_own) {
@@ -155,26 +160,58 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
   }
   absl::Status twice;
   HEADRACE_RETURN_IF_ERROR(MatchFiles(
-      live("SELECT data_file_id, delete_file_id, path, path_is_relative, delete_count FROM "
+      live("SELECT data_file_id, delete_file_id, path, path_is_relative, delete_count, begin_snapshot FROM "
            "ducklake_delete_file"),
       files, [&](const Row& row, ListedFile& file) {
         if (file.has_deletes())
-          twice = absl::DataLossError(Printable(file.path) + " has two delete files at once");
-        file.deletes = {row[1].integer(), JoinPath(table.folder, row[2], row[3]), row[4].integer()};
+          twice = absl::DataLossError(Printable(file.path) +
+                                      " has two delete files at once; run `headrace compact`");
+        file.deletes = {row[1].integer(), JoinPath(table.folder, row[2], row[3]), row[4].integer(),
+                        row[5].integer()};
       }));
   HEADRACE_RETURN_IF_ERROR(twice);
-  const std::string inlined = absl::StrCat("ducklake_inlined_delete_", table.id);
+  const std::string inlined = InlinedDeletesTable(table.id);
   HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(inlined));
   if (has_inlined) {
-    HEADRACE_RETURN_IF_ERROR(MatchFiles(
-        db.Query("SELECT file_id, row_id FROM " + inlined +
-                     " WHERE begin_snapshot <= ?1 AND file_id IN "
-                     "(SELECT data_file_id FROM ducklake_data_file WHERE " HEADRACE_LIVE
-                     " AND table_id = ?2) ORDER BY 1, 2",
-                 {snapshot, table.id}),
-        files, [](const Row& row, ListedFile& file) { file.deletes.inlined.push_back(row[1].integer()); }));
+    HEADRACE_RETURN_IF_ERROR(
+        MatchFiles(db.Query("SELECT file_id, row_id, begin_snapshot FROM " + inlined +
+                                " WHERE begin_snapshot <= ?1 AND file_id IN "
+                                "(SELECT data_file_id FROM ducklake_data_file WHERE " HEADRACE_LIVE
+                                " AND table_id = ?2) ORDER BY 1, 2",
+                            {snapshot, table.id}),
+                   files, [](const Row& row, ListedFile& file) {
+                     file.deletes.inlined.push_back({row[1].integer(), row[2].integer()});
+                   }));
   }
   return files;
+}
+
+absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Table& table, int64_t id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT path, path_is_relative, record_count FROM ducklake_data_file WHERE data_file_id = ?",
+               {id}));
+  if (rows.empty()) return std::nullopt;
+  return ListedFile{id, JoinPath(table.folder, rows[0][0], rows[0][1]), rows[0][2].integer()};
+}
+
+absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db) {
+  // The newest, which is the least likely to be in an older copy of the folder.
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT s.path || t.path || f.path FROM (SELECT table_id, path FROM ducklake_data_file "
+               "WHERE path_is_relative ORDER BY data_file_id DESC LIMIT 1) f JOIN ducklake_table t USING "
+               "(table_id) "
+               "JOIN ducklake_schema s USING (schema_id) WHERE s.path_is_relative AND t.path_is_relative",
+               {}));
+  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+}
+
+absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name) {
+  // DuckDB's cleanup takes a scheduled file off the list by its id, and so each needs its own.
+  constexpr int64_t kMovedFileIds = int64_t{1} << 61;
+  HEADRACE_RETURN_IF_ERROR(ScheduleDeletion(db, kMovedFileIds + file.id, file.path));
+  return db.Run("UPDATE ducklake_data_file SET path = ? WHERE data_file_id = ?", {name, file.id});
 }
 
 absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id,
@@ -196,7 +233,6 @@ absl::Status CheckReadable(Connection& db, const Table& table, int64_t snapshot)
   const std::string files = "ducklake_data_file" + live;
   const std::pair<std::string_view, std::string> features[] = {
       {"encrypted files", files + " AND encryption_key IS NOT NULL"},
-      {"files with a name mapping", files + " AND mapping_id IS NOT NULL"},
       {"files that are not Parquet", files + " AND lower(file_format) <> 'parquet'"},
       {"delete files that are not Parquet",
        "ducklake_delete_file" + live + " AND lower(format) <> 'parquet'"}};

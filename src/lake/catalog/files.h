@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "lake/catalog/data_file.h"
+#include "lake/catalog/deletes.h"
+#include "lake/catalog/name_mapping.h"
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
@@ -42,23 +44,13 @@ struct FilePlacement {
 absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const DataFile& file,
                             const FilePlacement& placement, const RowLayout& layout);
 
-// Of the placement, only the snapshots count.
-absl::Status InsertDeleteFile(Connection& db, int64_t id, int64_t table_id, int64_t data_file_id,
-                              const DataFile& file, const FilePlacement& placement);
+// Ends a data file, and with it its delete file.
+absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t end_snapshot);
 
 // Removes all that the catalog has on a data file but its delete files, and schedules it for deletion. `path`
 // is as in ListedFile.
 absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path);
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path);
-
-struct ListedDeletes {
-  bool operator==(const ListedDeletes&) const = default;
-
-  int64_t file_id = -1;
-  std::string path;              // Of the delete file. Empty if there is none.
-  int64_t count = 0;             // In that file, perhaps with some of later snapshots.
-  std::vector<int64_t> inlined;  // Positions.
-};
 
 struct ListedFile {
   // A load that is sorted gets its row ids afterwards.
@@ -69,7 +61,7 @@ struct ListedFile {
   bool has_deletes() const { return !deletes.path.empty() || !deletes.inlined.empty(); }
 
   int64_t id = 0;
-  std::string path;  // Relative to the data path, unless it starts with "/".
+  std::string path;  // From JoinPath.
   int64_t rows = 0;
   int64_t bytes = 0;
   FilePlacement placement;
@@ -78,10 +70,20 @@ struct ListedFile {
   std::optional<ColumnStats> stats;  // Of the column that was asked for. A count is -1 if it is not known.
   std::shared_ptr<const FileStore> storage;  // Set by Store::Locate.
   std::optional<int> tablet;  // Unset without a primary key, or if another program did not keep to it.
+  std::shared_ptr<const NameMapping> mapping;  // Null if the file has field ids.
 };
 
 // By id.
 absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot);
+
+// The path and the size of any data file of the table, ended or not. Unset if it has left the catalog.
+absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Table& table, int64_t id);
+
+// The path of some data file that lies under the data path, if the lake has one.
+absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db);
+
+// Gives a data file the new path `name`, from its table's folder on, and schedules the old one for deletion.
+absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name);
 
 // Sets `stats` of each.
 absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id,

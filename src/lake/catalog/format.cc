@@ -11,6 +11,7 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "lake/catalog/migration.h"
 #include "lake/catalog/snapshot.h"
 #include "lake/catalog/tables.h"
 #include "lake/schema/table_name.h"
@@ -19,7 +20,8 @@ namespace headrace::lake {
 namespace {
 
 constexpr char kDuckLakeVersion[] = "1.0";
-constexpr char kOwnVersion[] = "1";
+constexpr char kOwnVersion[] = "2";
+constexpr char kFirstOwnVersion[] = "1";
 
 // A column's last character may give its type. A `*` before it puts it in the primary key.
 struct SqlType {
@@ -84,7 +86,7 @@ constexpr SqlLayout kDuckLakeTables[] = {
      "macro_id impl_id column_id parameter_name$ parameter_type$ default_value$ default_value_type$"},
 };
 
-// docs/stored-format.md says what these hold. They are format version 1, and must never change within it.
+// docs/stored-format.md says what these hold. They are format version 2, and must never change within it.
 constexpr SqlLayout kOwnTables[] = {
     {"metadata", "*key$ value$"},
     {"lease", "*name$ writer_id epoch expires_at"},
@@ -102,8 +104,9 @@ constexpr SqlLayout kOwnTables[] = {
      "contains_nan"},
     {"key",
      "*table_id key_columns$ sequence_column buckets column_types$ partition_id committed_version "
-     "published_version own_row_ids"},
-    {"version", "table_id version replaces load_count row_count log_id committed_at byte_count packed#"},
+     "published_version checked_snapshot has_foreign_rows"},
+    {"version",
+     "table_id version replaces load_count row_count log_id committed_at byte_count packed# checksum"},
     {"version_file", "*table_id *version *file_index staging_id$ name$ row_count"},
     {"key_index", "*data_file_id table_id path$ byte_count"},
     {"deleted_key", "*table_id *key_bytes# sequence_bytes# expires_at"},
@@ -118,6 +121,7 @@ constexpr std::string_view kIndexes[] = {
     "headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id)",
     "headrace_scheduled_files_by_id ON ducklake_files_scheduled_for_deletion (data_file_id)",
     "headrace_delete_files_by_table ON ducklake_delete_file (table_id, end_snapshot)",
+    "headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
     "headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id)",
     "headrace_versions_by_table ON headrace_version (table_id, version)",
     "headrace_deleted_keys_by_age ON headrace_deleted_key (expires_at)",
@@ -142,11 +146,15 @@ absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& ta
                              is_sqlite && key.size() > 1 ? " WITHOUT ROWID" : ""));
 }
 
-absl::StatusOr<std::string> Setting(Connection& db, const char* key) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT value FROM ducklake_metadata WHERE key = ? AND scope IS NULL", {key}));
-  return rows.empty() ? "" : rows[0][0].text();
+absl::Status UnknownDuckLakeVersion(const std::string& version) {
+  const std::string_view way_forward =
+      version.starts_with("0.")
+          ? "Attach it once in DuckDB with AUTOMATIC_MIGRATION, using an extension that writes 1.0"
+          : "In DuckDB, attach a new lake with the option DUCKLAKE_VERSION '1.0', fill it with COPY FROM "
+            "DATABASE, and never attach that one with AUTOMATIC_MIGRATION";
+  return absl::FailedPreconditionError(absl::StrCat("it is DuckLake version ", Quoted(version),
+                                                    ", and this program knows only ", kDuckLakeVersion, ". ",
+                                                    way_forward));
 }
 
 }  // namespace
@@ -160,53 +168,85 @@ absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
   NewSnapshot first = NewSnapshot::First();
   HEADRACE_RETURN_IF_ERROR(CreateSchema(db, first, kDefaultSchema).status());
   HEADRACE_RETURN_IF_ERROR(first.Store(db).status());
-  return PrepareForWriting(db, data_path);
+  return PrepareForWriting(db, {data_path, data_path});
 }
 
 absl::StatusOr<std::string> CheckCatalog(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const bool is_lake, db.HasTable("ducklake_metadata"));
   if (!is_lake) return absl::FailedPreconditionError("its database is not a DuckLake catalog");
-  HEADRACE_ASSIGN_OR_RETURN(const std::string version, Setting(db, "version"));
-  if (version != kDuckLakeVersion) {
-    return absl::FailedPreconditionError(absl::StrCat("it is DuckLake version ", Quoted(version),
-                                                      ", and this program knows only ", kDuckLakeVersion));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string version, LakeSetting(db, "version"));
+  if (version != kDuckLakeVersion) return UnknownDuckLakeVersion(version);
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> own, OwnSetting(db, "version"));
+  if (own && own != kOwnVersion && own != kFirstOwnVersion) {
+    return absl::FailedPreconditionError(absl::StrCat("its headrace tables have format version ",
+                                                      Quoted(*own), ", and this program knows up to ",
+                                                      kOwnVersion, "; use a newer Headrace"));
   }
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-  if (has_own) {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                              db.Query("SELECT value FROM headrace_metadata WHERE key = 'version'", {}));
-    if (const std::string own = rows.empty() ? "" : rows[0][0].text(); own != kOwnVersion) {
-      return absl::FailedPreconditionError(absl::StrCat("its headrace tables have format version ",
-                                                        Quoted(own), ", and this program knows ", kOwnVersion,
-                                                        "; use a newer Headrace"));
-    }
-  }
-  return Setting(db, "data_path");
+  return LakeSetting(db, "data_path");
 }
 
 absl::StatusOr<bool> HasOwnTables(Connection& db) { return db.HasTable("headrace_metadata"); }
 
-absl::Status PrepareForWriting(Connection& db, const std::string& data_path) {
+absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) {
   // Again, because a newer program may have upgraded the lake since it was opened.
   const absl::StatusOr<std::string> stored_path = CheckCatalog(db);
   if (!stored_path.ok()) return Annotate(stored_path.status(), "cannot write to the lake");
-  if (*stored_path != data_path) {
-    // Only a SQLite lake moves with its folder.
-    if (db.dialect() != Dialect::kSqlite || absl::StrContains(*stored_path + data_path, "://")) {
+  if (*stored_path != data_path.right) {
+    if (*stored_path != data_path.found) {
       return absl::FailedPreconditionError("the lake's data path has changed to " + Quoted(*stored_path) +
                                            "; open it again");
     }
-    HEADRACE_RETURN_IF_ERROR(db.Run(
-        "UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path' AND scope IS NULL", {data_path}));
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("UPDATE ducklake_metadata SET value = ? WHERE key = 'data_path' AND scope IS NULL",
+               {data_path.right}));
   }
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-  if (has_own) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const std::string requires_message, LakeSetting(db, "require_commit_message"));
+  db.requires_message = requires_message == "true";
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> version, OwnSetting(db, "version"));
+  if (version) return version == kFirstOwnVersion ? MigrateFromVersion1(db) : absl::OkStatus();
   for (const SqlLayout& table : kOwnTables) HEADRACE_RETURN_IF_ERROR(Create(db, "headrace_", table));
   for (const std::string_view index : kIndexes) {
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE INDEX IF NOT EXISTS ", index)));
   }
   return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', ''), ('epoch', '0')",
                 {kOwnVersion});
+}
+
+absl::StatusOr<std::optional<std::string>> OwnSetting(Connection& db, const char* key) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+  if (!has_own) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT value FROM headrace_metadata WHERE key = ?", {key}));
+  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+}
+
+absl::Status StoreOwnSetting(Connection& db, const char* key, const std::string& value) {
+  return db.Run("INSERT INTO headrace_metadata VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET value = ?2",
+                {key, value});
+}
+
+absl::StatusOr<std::string> LakeSetting(Connection& db, const char* key) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT value FROM ducklake_metadata WHERE key = ? AND scope IS NULL", {key}));
+  return rows.empty() ? "" : rows[0][0].text();
+}
+
+absl::StatusOr<std::string> ReadLakeId(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows first, db.Query("SELECT schema_uuid FROM ducklake_schema ORDER BY schema_id LIMIT 1", {}));
+  if (first.empty()) return absl::DataLossError("the catalog has no schema");
+  return first[0][0].text();
+}
+
+absl::StatusOr<std::string> DatabaseIdentity(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT concat_ws('/', system_identifier, d.oid, CAST(to_regclass('ducklake_metadata') AS oid)) "
+          "FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+          {}));
+  return rows.at(0)[0].text();
 }
 
 absl::Status WriteFence(Connection& db) {

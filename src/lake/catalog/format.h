@@ -1,6 +1,7 @@
 // The catalog's tables, and their versions.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "lake/catalog/connection.h"
@@ -10,14 +11,34 @@ namespace headrace::lake {
 // Fills an empty database with a lake that has the schema `main` and no table.
 absl::Status CreateCatalog(Connection& db, const std::string& data_path);
 
-// Refuses a catalog of another version. Returns the data path that it names.
+// Refuses a catalog of a version that we cannot read. Returns the data path that it names.
 absl::StatusOr<std::string> CheckCatalog(Connection& db);
 
 // False until Headrace has written to the lake.
 absl::StatusOr<bool> HasOwnTables(Connection& db);
 
-// Adds Headrace's tables if they are missing, and points the catalog of a lake that has moved at `data_path`.
-absl::Status PrepareForWriting(Connection& db, const std::string& data_path);
+// The catalog's data_path when the lake was opened, and what it should be. They differ if the lake has moved.
+struct DataPathChange {
+  std::string found;
+  std::string right;
+};
+
+// Adds Headrace's tables if they are missing, migrates them if they are old, and corrects the data path.
+absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path);
+
+// The rows of headrace_metadata. Unset if there is none with this key.
+inline constexpr char kOwnerSetting[] = "owner";
+absl::StatusOr<std::optional<std::string>> OwnSetting(Connection& db, const char* key);
+absl::Status StoreOwnSetting(Connection& db, const char* key, const std::string& value);
+
+// One of DuckLake's options for the whole lake. Empty if it is not set.
+absl::StatusOr<std::string> LakeSetting(Connection& db, const char* key);
+
+// The UUID of the lake's first schema.
+absl::StatusOr<std::string> ReadLakeId(Connection& db);
+
+// For PostgreSQL. Differs between a catalog and a restored dump of it, wherever that was restored.
+absl::StatusOr<std::string> DatabaseIdentity(Connection& db);
 
 // A write without meaning. Once it has committed, no earlier commit of unknown outcome can still take effect.
 absl::Status WriteFence(Connection& db);

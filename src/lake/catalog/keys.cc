@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/files.h"
+#include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/format.h"
 
 namespace headrace::lake {
@@ -67,8 +68,12 @@ absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t tabl
       db.Run("INSERT INTO ducklake_partition_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()}));
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_partition_column VALUES (?, ?, 0, ?, ?)",
                                   {id, table_id, key.columns[0], absl::StrCat("bucket(", key.buckets, ")")}));
-  return db.Run("INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, ?, 0, 0, 0)",
-                {table_id, absl::StrJoin(key.columns, " "), key.sequence, key.buckets, key.types, id});
+  // Now, since DuckDB remembers that a snapshot had none, and a compaction may add deletes to earlier
+  // snapshots.
+  HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table_id));
+  return db.Run(
+      "INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, 0)",
+      {table_id, absl::StrJoin(key.columns, " "), key.sequence, key.buckets, key.types, id, snapshot.id()});
 }
 
 absl::Status CheckKeyColumns(const Table& table) {
@@ -81,29 +86,25 @@ absl::Status CheckKeyColumns(const Table& table) {
 absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
-      db.Query("SELECT committed_version, published_version, own_row_ids, coalesce(next_row_id, 0), "
-               "coalesce(record_count, 0) FROM headrace_key "
-               "LEFT JOIN ducklake_table_stats USING (table_id) WHERE table_id = ?",
+      db.Query("SELECT committed_version, published_version FROM headrace_key WHERE table_id = ?",
                {table_id}));
-  if (rows.empty()) return KeyProgress();
-  const Row& row = rows[0];
-  // Our rows raise both. A small UPDATE by DuckDB keeps its row ids, and raises only the count.
-  const int64_t added = std::max(row[3].integer(), row[4].integer());
-  return KeyProgress{row[0].integer(), row[1].integer(), added - row[2].integer()};
+  return rows.empty() ? KeyProgress() : KeyProgress{rows[0][0].integer(), rows[0][1].integer()};
 }
 
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace) {
-  HEADRACE_ASSIGN_OR_RETURN(KeyProgress progress, ReadKeyProgress(db, table.id));
-  if (progress.foreign_rows > 0 && !replace) {
+  HEADRACE_RETURN_IF_ERROR(CheckCommitMessage(db));  // Now, since a version cannot fail later.
+  HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_foreign_rows, HasForeignRows(db, table.id));
+  if (has_foreign_rows && !replace) {
     HEADRACE_ASSIGN_OR_RETURN(
         replace, db.Any("SELECT 1 FROM headrace_version WHERE table_id = ? AND replaces = 1", {table.id}));
   }
-  if (progress.foreign_rows > 0 && !replace) {
+  if (has_foreign_rows && !replace) {
     return absl::FailedPreconditionError(absl::StrCat(
         "another program has inserted rows into, or updated, table ", Quoted(table.name.ToString()),
-        ", so its keys may no longer be unique; nothing was "
-        "loaded. To go on, load its rows again with replace"));
+        ", so its keys may no longer be unique; nothing was loaded. To go on, run `headrace reindex` on it"));
   }
+  HEADRACE_ASSIGN_OR_RETURN(KeyProgress progress, ReadKeyProgress(db, table.id));
   HEADRACE_RETURN_IF_ERROR(db.Run("UPDATE headrace_key SET committed_version = ? WHERE table_id = ?",
                                   {++progress.committed, table.id}));
   return progress;
@@ -118,9 +119,10 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
                       Cell::Integer(version.label_row),
                       Cell::Integer(absl::ToUnixMicros(absl::Now())),
                       Cell::Integer(std::ssize(version.packed)),
-                      Cell::Blob(version.files.empty() ? version.packed : std::string_view())};
+                      Cell::Blob(version.files.empty() ? version.packed : std::string_view()),
+                      version.checksum ? Cell::Integer(*version.checksum) : Cell()};
   HEADRACE_RETURN_IF_ERROR(
-      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
+      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
   for (size_t i = 0; i < version.files.size(); ++i) {
     const VersionFile& file = version.files[i];
     HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO headrace_version_file VALUES (?, ?, ?, ?, ?, ?)",
@@ -131,52 +133,47 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
 
 absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT version, replaces, load_count, row_count, log_id, byte_count "
-                                     "FROM headrace_version WHERE table_id = ? ORDER BY version",
+                            db.Query("SELECT version, replaces, byte_count FROM headrace_version "
+                                     "WHERE table_id = ? ORDER BY version",
                                      {table_id}));
   int64_t newest_replace = 0;
   for (const Row& row : rows) newest_replace = row[1].integer() != 0 ? row[0].integer() : newest_replace;
   std::vector<Version> versions;
   for (const Row& row : rows) {
-    Version version = {row[0].integer(), row[1].integer() != 0, row[2].integer(), row[3].integer(),
-                       row[4].integer()};
-    version.superseded = version.number < newest_replace;
-    if (!version.superseded) max_bytes -= row[5].integer();
-    if (!versions.empty() && version.number > newest_replace && max_bytes < 0) break;
-    if (row[5].integer() > 0 && !version.superseded) {
-      const Cell which[] = {Cell::Integer(table_id), Cell::Integer(version.number)};
-      HEADRACE_RETURN_IF_ERROR(db.Each(
-          "SELECT packed FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells cells) {
-            version.packed = cells[0].bytes;
-            return true;
-          }));
-    }
-    if (version.packed.empty()) {
-      HEADRACE_ASSIGN_OR_RETURN(const Rows files,
-                                db.Query("SELECT staging_id, name, row_count FROM headrace_version_file "
-                                         "WHERE table_id = ? AND version = ? ORDER BY file_index",
-                                         {table_id, version.number}));
-      for (const Row& file : files)
-        version.files.push_back({file[0].text(), file[1].text(), file[2].integer()});
-    }
-    versions.push_back(std::move(version));
+    const bool superseded = row[0].integer() < newest_replace;
+    if (!superseded) max_bytes -= row[2].integer();
+    if (!versions.empty() && row[0].integer() > newest_replace && max_bytes < 0) break;
+    HEADRACE_ASSIGN_OR_RETURN(std::optional<Version> version, FindVersion(db, table_id, row[0].integer()));
+    Version& added = versions.emplace_back(std::move(version).value());
+    added.superseded = superseded;
+    if (superseded) added.packed = std::string();
   }
   return versions;
 }
 
-absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last, int64_t row_ids, bool replaced) {
-  if (replaced) {
-    // Another program may lower the count later, and its inserts must still show.
-    HEADRACE_RETURN_IF_ERROR(
-        db.Run("UPDATE ducklake_table_stats SET next_row_id = record_count WHERE table_id = ? AND "
-               "next_row_id < record_count",
-               {table_id}));
-    HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
-    row_ids = progress.foreign_rows;
-  }
-  HEADRACE_RETURN_IF_ERROR(db.Run(
-      "UPDATE headrace_key SET published_version = ?, own_row_ids = own_row_ids + ? WHERE table_id = ?",
-      {last, row_ids, table_id}));
+absl::StatusOr<std::optional<Version>> FindVersion(Connection& db, int64_t table_id, int64_t number) {
+  std::optional<Version> version;
+  const Cell which[] = {Cell::Integer(table_id), Cell::Integer(number)};
+  // All columns, since a catalog of format version 1 lacks the last.
+  HEADRACE_RETURN_IF_ERROR(
+      db.Each("SELECT * FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells row) {
+        version = {number,         row[2].integer != 0, row[3].integer,
+                   row[4].integer, row[5].integer,      std::string(row[8].bytes)};
+        if (row.back().kind == Cell::Kind::kInteger) version->checksum = row.back().integer;
+        return true;
+      }));
+  if (!version || !version->packed.empty()) return version;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows files,
+                            db.Query("SELECT staging_id, name, row_count FROM headrace_version_file "
+                                     "WHERE table_id = ? AND version = ? ORDER BY file_index",
+                                     {table_id, number}));
+  for (const Row& file : files) version->files.push_back({file[0].text(), file[1].text(), file[2].integer()});
+  return version;
+}
+
+absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last) {
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE headrace_key SET published_version = ? WHERE table_id = ?", {last, table_id}));
   return DeleteVersionsUpTo(db, table_id, last);
 }
 

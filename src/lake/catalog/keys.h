@@ -26,7 +26,6 @@ struct KeyProgress {
 
   int64_t committed = 0;
   int64_t published = 0;
-  int64_t foreign_rows = 0;  // That other programs have inserted since the rows were last replaced.
 };
 absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id);
 
@@ -53,11 +52,12 @@ struct Version {
   int64_t label_row = 0;  // Of the label log.
   std::string packed;     // The rows, as an Arrow stream. Stored only if there are no files.
   std::vector<VersionFile> files;
-  bool superseded = false;  // By a later one that replaces, so that its rows need not be read.
+  std::optional<int64_t> checksum;  // Of the packed rows, wherever they are. Format version 1 had none.
+  bool superseded = false;          // By a later one that replaces, so that its rows need not be read.
 };
 
 // The progress that the table has once its next version has committed. FailedPrecondition if it has foreign
-// rows, unless that version or one that waits replaces them.
+// rows (see foreign_rows.h), unless that version or one that waits replaces them.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version);
 
@@ -65,9 +65,11 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
 // any replaces, they reach at least to the newest that does, and those before it are superseded.
 absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes);
 
-// Records that the versions up to `last` are visible, and that they used `row_ids`. With `replaced`, the
-// table has no foreign rows any more.
-absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last, int64_t row_ids, bool replaced);
+// One version, for a check of its rows. Unset if it has been published.
+absl::StatusOr<std::optional<Version>> FindVersion(Connection& db, int64_t table_id, int64_t number);
+
+// Records that the versions up to `last` are visible.
+absl::Status NotePublished(Connection& db, int64_t table_id, int64_t last);
 
 // Removes a dropped table's key, versions and deleted keys.
 absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id);

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
+#include "lake/catalog/obstruction.h"
 #include "lake/catalog/postgres_pipeline.h"
 
 // The two keys of the writers' lock: "hdrc", and the schema that holds the lake.
@@ -98,11 +99,11 @@ class PostgresConnection final : public Connection {
 
   // Only whether they have changed what PrepareForWriting checks.
   absl::StatusOr<bool> OthersHaveWritten() override {
-    HEADRACE_ASSIGN_OR_RETURN(
-        const Rows now,
-        Query("SELECT value FROM ducklake_metadata WHERE key IN ('version', 'data_path') UNION ALL "
-              "SELECT value FROM headrace_metadata WHERE key = 'version'",
-              {}));
+    HEADRACE_ASSIGN_OR_RETURN(const Rows now,
+                              Query("SELECT value FROM ducklake_metadata WHERE key IN ('version', "
+                                    "'data_path', 'require_commit_message') "
+                                    "UNION ALL SELECT value FROM headrace_metadata WHERE key = 'version'",
+                                    {}));
     return std::exchange(versions_, now) != now;
   }
 
@@ -114,9 +115,11 @@ class PostgresConnection final : public Connection {
     if (!write) return Send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", {});
     // Each statement must see what the last holder of the lock committed, which a repeatable read would not.
     HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", {}));
-    return Send("SELECT pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS ", CAST(" HEADRACE_LAKE_SCHEMA
-                " AS INTEGER))",
-                {});
+    // Every load waits for the holder of that lock, so it must not itself wait long for another program's.
+    return Send(
+        "SELECT set_config('lock_timeout', '25ms', TRUE) FROM pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS
+        ", CAST(" HEADRACE_LAKE_SCHEMA " AS INTEGER))",
+        {});
   }
 
   absl::Status Commit() override {
@@ -185,8 +188,10 @@ class PostgresConnection final : public Connection {
     const bool conflict = absl::IsInternal(status) && (state == "23505" || state == "42P07" ||
                                                        state.starts_with("40") || state == kLockTimeout);
     is_passing_ = conflict || pipeline_->is_lost();
-    if (conflict)
-      status = absl::UnavailableError(absl::StrCat(status.message(), " (other writers were in the way)"));
+    if (conflict) {
+      const std::string message = absl::StrCat(status.message(), " (other writers were in the way)");
+      status = state == kLockTimeout ? Obstructed(message) : absl::UnavailableError(message);
+    }
     return error_ = status;
   }
 

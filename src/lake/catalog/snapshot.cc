@@ -11,7 +11,9 @@
 namespace headrace::lake {
 
 std::string CatalogTime(absl::Time time) {
-  return absl::FormatTime("%Y-%m-%d %H:%M:%E6S+00", time, absl::UTCTimeZone());
+  // Without trailing zeros, as DuckDB spells it, since it compares times in SQLite as text.
+  const absl::Time in_microseconds = absl::FromUnixMicros(absl::ToUnixMicros(time));
+  return absl::FormatTime("%Y-%m-%d %H:%M:%E*S+00", in_microseconds, absl::UTCTimeZone());
 }
 
 absl::Time ParseCatalogTime(std::string_view text) {
@@ -27,6 +29,16 @@ absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> w
   if (exists) return *wanted;
   return absl::NotFoundError(
       absl::StrCat("there is no snapshot ", *wanted, "; the newest is ", next.id() - 1));
+}
+
+absl::StatusOr<int64_t> OldestSnapshot(Connection& db) {
+  return db.Number("SELECT min(snapshot_id) FROM ducklake_snapshot");
+}
+
+absl::Status CheckCommitMessage(const Connection& db) {
+  if (!db.requires_message || !db.commit_message.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the lake sets require_commit_message, so nothing was committed; give one with --commit-message");
 }
 
 absl::StatusOr<NewSnapshot> NewSnapshot::AfterNewest(Connection& db) {
@@ -53,14 +65,33 @@ void NewSnapshot::Note(const std::string& change) {
   if (std::ranges::find(changes_, change) == changes_.end()) changes_.push_back(change);
 }
 
+void NewSnapshot::NoteDeletes(int64_t table_id) {
+  // The first stops DuckDB's compactions, and the second its small deletes and flushes. Only the third stops
+  // a large delete from the same file, which would leave that with two delete files.
+  for (const char* kind : {"deleted_from_table:", "inlined_delete:", "rewrite_delete:"})
+    Note(absl::StrCat(kind, table_id));
+}
+
+void NewSnapshot::NoteCompaction(int64_t table_id, bool merged) {
+  Note(absl::StrCat(merged ? "merge_adjacent:" : "rewrite_delete:", table_id));
+  Note(absl::StrCat("inlined_delete:", table_id));
+}
+
 absl::StatusOr<int64_t> NewSnapshot::Store(Connection& db) const {
   if (changes_.empty()) return id_ - 1;
+  if (description_.empty()) HEADRACE_RETURN_IF_ERROR(CheckCommitMessage(db));
+  Value message;
+  if (!db.commit_message.empty()) {
+    message = db.commit_message;
+  } else if (db.requires_message) {
+    message = "Headrace: " + description_;
+  }
   const std::string now = CatalogTime(absl::Now());
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_snapshot VALUES (?, ?, ?, ?, ?)",
                                   {id_, now, schema_version_, next_catalog_id_, next_file_id_}));
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made) VALUES (?, ?)",
-             {id_, absl::StrJoin(changes_, ",")}));
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, commit_message) VALUES (?, ?, ?)",
+      {id_, absl::StrJoin(changes_, ","), message}));
   return id_;
 }
 

@@ -20,6 +20,11 @@ absl::Time ParseCatalogTime(std::string_view text);
 // `wanted` if it exists, or the newest if it is unset.
 absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted = std::nullopt);
 
+absl::StatusOr<int64_t> OldestSnapshot(Connection& db);
+
+// FailedPrecondition if the lake requires a commit message, and the user has given none.
+absl::Status CheckCommitMessage(const Connection& db);
+
 // The snapshot that a write transaction is making.
 class NewSnapshot {
  public:
@@ -38,6 +43,15 @@ class NewSnapshot {
   // Adds to `changes_made`, in DuckLake's words.
   void Note(const std::string& change);
 
+  // For a snapshot that deletes rows of the table, or moves them to other files. DuckDB overlooks some
+  // conflicts between the kinds of such changes, and then loses a delete. So these note kinds that meet all
+  // of its own.
+  void NoteDeletes(int64_t table_id);
+  void NoteCompaction(int64_t table_id, bool merged);
+
+  // For a snapshot that no user asked for: its message, if the lake requires one and the user has given none.
+  void Describe(std::string what) { description_ = std::move(what); }
+
   // Stores the snapshot unless it changes nothing. Returns the id of the one that is then the newest.
   absl::StatusOr<int64_t> Store(Connection& db) const;
 
@@ -48,6 +62,7 @@ class NewSnapshot {
   int64_t next_file_id_ = 0;
   bool schema_changed_ = true;  // The first snapshot has version 0, though it creates a schema.
   std::vector<std::string> changes_;
+  std::string description_;
 };
 
 }  // namespace headrace::lake

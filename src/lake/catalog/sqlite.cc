@@ -16,13 +16,16 @@
 #include "base/text.h"
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
-#include "lake/catalog/gathered_log.h"
+#include "lake/catalog/sqlite_files.h"
 #include "lake/disk.h"
 
 namespace headrace::lake {
 namespace {
 
 constexpr size_t kMaxCachedStatements = 512;
+// Before this version, a checkpoint that races with a commit can lose it:
+// https://sqlite.org/wal.html#walresetbug
+constexpr int kOldestSafeSqlite = 3'051'003;
 
 // A SQLite that was built with ICU changes other letters too.
 void LowerAscii(sqlite3_context* context, int, sqlite3_value** arguments) {
@@ -47,7 +50,7 @@ class SqliteConnection final : public Connection {
 
   absl::Status Open(bool create, absl::Duration busy_timeout) {
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
-    if (sqlite3_open_v2(path_.c_str(), &db_, flags, GatheringFileSystem()) != SQLITE_OK) return Error();
+    if (sqlite3_open_v2(path_.c_str(), &db_, flags, CatalogFileSystem()) != SQLITE_OK) return Error();
     sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
                                                                    std::numeric_limits<int>::max())));
     // A small commit changes a few bytes in each of six pages, and writes and syncs them whole.
@@ -110,6 +113,9 @@ class SqliteConnection final : public Connection {
   absl::StatusOr<bool> HasTable(const std::string& name) override {
     return Any("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", {name});
   }
+
+  bool HasOtherReaders() override { return lake::HasOtherReaders(db_); }
+  bool ExcludeOtherReaders() override { return lake::ExcludeOtherReaders(db_); }
 
   absl::Status Begin(bool write) override {
     // In WAL mode readers and the writer do not wait for each other. The mode stays with the file, so only a
@@ -208,7 +214,7 @@ class SqliteConnection final : public Connection {
   absl::Status SyncRecoveredLog() {
     HEADRACE_RETURN_IF_ERROR(Run("PRAGMA schema_version"));  // The first read recovers.
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<int64_t> size, FileSize(path_ + "-wal"));
-    if (size.value_or(0) == 0) return absl::OkStatus();
+    if (size.value_or(0) == 0 || sqlite3_db_readonly(db_, "main") == 1) return absl::OkStatus();
     // Closing a file drops the process's locks on it, but SQLite has none on this one.
     HEADRACE_ASSIGN_OR_RETURN(Handle log, Handle::OpenFile(path_ + "-wal"));
     HEADRACE_RETURN_IF_ERROR(log.Sync());
@@ -221,6 +227,8 @@ class SqliteConnection final : public Connection {
     std::string message =
         absl::StrCat("the catalog ", Printable(path_), ": ", Printable(sqlite3_errmsg(db_)));
     if (code == SQLITE_BUSY) return absl::UnavailableError(message + " by another process, for too long");
+    if (code == SQLITE_READONLY)
+      return absl::FailedPreconditionError("this user may only read the catalog " + Printable(path_));
     if (code == SQLITE_FULL) return absl::ResourceExhaustedError(message);
     if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && sqlite3_system_errno(db_) != 0) {
       absl::StrAppend(&message, " (", std::generic_category().message(sqlite3_system_errno(db_)), ")");
@@ -243,6 +251,10 @@ class SqliteConnection final : public Connection {
 
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,
                                                             absl::Duration busy_timeout) {
+  if (sqlite3_libversion_number() < kOldestSafeSqlite) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("SQLite ", sqlite3_libversion(), " can lose commits; Headrace needs 3.51.3 or later"));
+  }
   auto connection = std::make_unique<SqliteConnection>(path);
   HEADRACE_RETURN_IF_ERROR(connection->Open(create, busy_timeout));
   return connection;

@@ -61,8 +61,10 @@ absl::StatusOr<bool> MayHaveValues(Connection& db, const Table& table, const Col
 absl::Status Widen(Connection& db, const Table& table, const Column& column, const Row* old,
                    const ColumnStats& added, bool first_rows) {
   // DuckDB spells a table's blob bounds in two ways, so neither is safe to write.
-  const Text added_min = column.type == "blob" ? Text() : added.min;
-  const Text added_max = column.type == "blob" ? Text() : added.max;
+  // It also misreads one bound without the other.
+  const bool is_bounded = column.type != "blob" && added.min && added.max;
+  const Text added_min = is_bounded ? added.min : Text();
+  const Text added_max = is_bounded ? added.max : Text();
   if (old == nullptr) {
     // Otherwise the column is newer than some rows, of which nothing is known.
     if (!first_rows) return absl::OkStatus();
@@ -71,13 +73,17 @@ absl::Status Widen(Connection& db, const Table& table, const Column& column, con
   }
   Text min = (*old)[1].optional_text();
   Text max = (*old)[2].optional_text();
-  if (!min && !max && (added_min || added_max)) {
+  if (!min && !max && is_bounded) {
     HEADRACE_ASSIGN_OR_RETURN(const bool unknown, MayHaveValues(db, table, column));
     if (!unknown) std::tie(min, max) = std::pair(added_min, added_max);
   } else if (added.values > 0) {
     HEADRACE_ASSIGN_OR_RETURN(const auto type, ArrowTypeOf(column));
     min = Outer(*type, min, added_min, false);
     max = Outer(*type, max, added_max, true);
+    if (!min || !max) {
+      min.reset();
+      max.reset();
+    }
   }
   const Value has_null = added.nulls > 0 ? Value(true) : (*old)[3];
   const Value has_nan = added.has_nan.value_or(false) ? Value(true) : (*old)[4];

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "columnar/value_text.h"
 #include "lake/catalog/keys.h"
+#include "lake/schema/default_value.h"
 
 namespace headrace::lake {
 namespace {
@@ -101,14 +102,22 @@ absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t sn
                {snapshot, table_id}));
   ColumnsByParent all;
   for (const Row& row : rows) {
-    all[row[0].is_null() ? std::nullopt : std::optional(row[0].integer())].push_back(
-        {.id = row[1].integer(),
-         .name = row[2].text(),
-         .type = absl::AsciiStrToLower(row[3].text()),
-         .nullable = row[4].text() != "0" && row[4].text() != "false",
-         .initial_default = row[5].optional_text(),
-         .default_value = row[6].text() == "NULL" ? std::nullopt : row[6].optional_text(),
-         .default_is_computed = row[7].text() == "expression"});
+    const bool is_field = !row[0].is_null();
+    Column column = {.id = row[1].integer(),
+                     .name = row[2].text(),
+                     .type = absl::AsciiStrToLower(row[3].text()),
+                     // A field cannot be NOT NULL, although DuckDB marks those so that it adds to a struct.
+                     .nullable = is_field || (row[4].text() != "0" && row[4].text() != "false"),
+                     .initial_default = row[5].optional_text(),
+                     .default_value = row[6].optional_text()};
+    // Only by the initial default does the text 'NULL' differ from none.
+    if (column.default_value == "NULL" && column.initial_default != "NULL") column.default_value.reset();
+    if (column.default_value && row[7].text() == "expression") {
+      const std::optional<std::string> constant = ConstantDefault(column, *column.default_value);
+      column.default_is_computed = !constant;
+      if (constant) column.default_value = constant;
+    }
+    all[is_field ? std::optional(row[0].integer()) : std::nullopt].push_back(std::move(column));
   }
   if (all[std::nullopt].empty()) return absl::DataLossError("the catalog lists no column for the table");
   return TakeChildren(all, std::nullopt, 1);
@@ -118,10 +127,15 @@ absl::StatusOr<int64_t> LastColumnId(Connection& db, int64_t table_id) {
   return db.Number("SELECT max(column_id) FROM ducklake_column WHERE table_id = ?", {table_id});
 }
 
-absl::StatusOr<int64_t> LastColumnChange(Connection& db, int64_t table_id) {
-  return db.Number(
-      "SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_column WHERE table_id = ?",
-      {table_id});
+absl::StatusOr<std::vector<int64_t>> ListColumnChanges(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT begin_snapshot FROM ducklake_column WHERE table_id = ?1 UNION SELECT end_snapshot "
+               "FROM ducklake_column WHERE table_id = ?1 AND end_snapshot IS NOT NULL ORDER BY 1",
+               {table_id}));
+  std::vector<int64_t> snapshots;
+  for (const Row& row : rows) snapshots.push_back(row[0].integer());
+  return snapshots;
 }
 
 absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
@@ -287,13 +301,18 @@ absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table
   return absl::OkStatus();
 }
 
-bool IsInsideLake(const std::string& path) {
-  return !path.starts_with('/') && !absl::StrContains("/" + path, "/../") && !absl::StrContains(path, "://");
+std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative) {
+  const bool in_full = !path.is_null() && (is_relative.text() == "0" || is_relative.text() == "false");
+  if (!in_full) return base + path.text();
+  return IsInDataPath(path.text()) ? absl::StrCat(kWorkingFolderMark, path.text()) : path.text();
 }
 
-std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative) {
-  const bool absolute = !path.is_null() && (is_relative.text() == "0" || is_relative.text() == "false");
-  return absolute ? path.text() : base + path.text();
+bool IsInDataPath(const std::string& path) {
+  return !path.starts_with('/') && !path.starts_with(kWorkingFolderMark) && !absl::StrContains(path, "://");
+}
+
+bool IsInsideLake(const std::string& path) {
+  return IsInDataPath(path) && !absl::StrContains("/" + path, "/../");
 }
 
 }  // namespace headrace::lake

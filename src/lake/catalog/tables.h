@@ -20,8 +20,7 @@ namespace headrace::lake {
 struct Table {
   int64_t id = 0;
   TableName name;
-  std::string
-      folder;  // Ends in "/", unless it is empty. Relative to the data path, unless it starts with "/".
+  std::string folder;  // From JoinPath. Ends in "/", unless it is empty.
   Columns columns;
   TableOptions options;
   SortExpressions sort;
@@ -36,9 +35,10 @@ absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,
 
 absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t snapshot);
 
-// The id of the last column that the table has ever had, and the last snapshot that changed its columns.
+// The id of the last column that the table has ever had.
 absl::StatusOr<int64_t> LastColumnId(Connection& db, int64_t table_id);
-absl::StatusOr<int64_t> LastColumnChange(Connection& db, int64_t table_id);
+// The snapshots that changed its columns, rising.
+absl::StatusOr<std::vector<int64_t>> ListColumnChanges(Connection& db, int64_t table_id);
 
 absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
                            const Value& parent = {});
@@ -67,10 +67,15 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
 
 absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table);
 
-// Whether a path from JoinPath lies inside the data path. In a copied lake, any other may be the original's.
-bool IsInsideLake(const std::string& path);
-
-// A path of the catalog, below the folder `base`.
+// A path of the catalog, below the folder `base`. The result is relative to the data path, unless the catalog
+// has it in full: then it starts with "/", a scheme, or kWorkingFolderMark if it is relative to where DuckDB
+// was run.
 std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative);
+inline constexpr std::string_view kWorkingFolderMark = "./";
+
+// Whether such a path is relative to the data path.
+bool IsInDataPath(const std::string& path);
+// Whether it also stays inside that. In a copied lake, any other may be the original's.
+bool IsInsideLake(const std::string& path);
 
 }  // namespace headrace::lake

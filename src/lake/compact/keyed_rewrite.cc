@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <roaring/roaring64map.hh>
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
-#include "lake/compact/rewrite_commit.h"
-#include "lake/keys/deletes.h"
 #include "lake/keys/file_index.h"
 #include "lake/keys/publisher.h"
 #include "lake/read/file_rows.h"
-#include "lake/read/parquet_file.h"
+#include "lake/write/delete_file.h"
 
 namespace headrace::lake {
 namespace {
@@ -22,22 +20,34 @@ constexpr int kMostCatchUps = 4;
 // Each takes a row of the catalog, written while all other commits wait.
 constexpr int64_t kMostDeletesInTransaction = 65536;
 
-// A hash set is quicker, but takes up to 27 bytes for each.
-class RowIdSet {
+// The snapshots that deleted some rows, by row id.
+class DeletedRowIds {
  public:
-  void Add(uint64_t id) {
-    first_.size() < kMostHashed ? static_cast<void>(first_.insert(id)) : rest_.add(id);
+  void Add(uint64_t id, int64_t snapshot) {
+    if (hashed_.size() < kMostHashed) {
+      hashed_[id] = snapshot;
+    } else {
+      rest_.add(id);
+      rest_snapshots_.emplace_back(id, snapshot);
+    }
   }
-  bool Has(uint64_t id) const {
-    return first_.contains(id) || (first_.size() == kMostHashed && rest_.contains(id));
+  // Between the last Add and the first Find.
+  void Finish() { std::ranges::sort(rest_snapshots_); }
+
+  std::optional<int64_t> Find(uint64_t id) const {
+    if (const auto found = hashed_.find(id); found != hashed_.end()) return found->second;
+    if (rest_snapshots_.empty() || !rest_.contains(id)) return std::nullopt;
+    return std::ranges::lower_bound(rest_snapshots_, std::pair(id, int64_t{0}))->second;
   }
-  uint64_t size() const { return first_.size() + rest_.cardinality(); }
+  uint64_t size() const { return hashed_.size() + rest_snapshots_.size(); }
 
  private:
+  // A hash map is quicker, but takes up to 40 bytes for each.
   static constexpr size_t kMostHashed = 200'000;
 
-  absl::flat_hash_set<uint64_t> first_;
+  absl::flat_hash_map<uint64_t, int64_t> hashed_;
   roaring::Roaring64Map rest_;
+  std::vector<std::pair<uint64_t, int64_t>> rest_snapshots_;
 };
 
 // The files that are being replaced, with their deletes at one snapshot.
@@ -50,7 +60,7 @@ struct OldFiles {
 
   std::vector<ListedFile> files;
   int64_t snapshot = 0;
-  std::vector<Positions> deleted;
+  std::map<int64_t, Positions> deleted;  // By id.
 };
 
 // Leaves `deleted` as it was, for MapNewDeletes.
@@ -81,56 +91,147 @@ absl::Status EachRowId(ListedFile file, int64_t snapshot, Visit visit) {
   }
 }
 
-// For each of `written`, the positions of the rows that were deleted from the old files between two looks.
-// Brings `after.deleted` up to date.
-absl::StatusOr<std::vector<Positions>> MapNewDeletes(const OldFiles& before, OldFiles& after,
-                                                     const std::vector<ListedFile>& written) {
-  RowIdSet ids;
+// For each of `written`, the rows that were deleted from the old files between two looks. Brings
+// `after.deleted` up to date.
+absl::StatusOr<std::vector<DeleteHistory>> MapNewDeletes(const OldFiles& before, OldFiles& after,
+                                                         const std::vector<ListedFile>& written) {
+  DeletedRowIds ids;
   for (size_t i = 0; i < before.files.size(); ++i) {
-    if (before.files[i].deletes == after.files[i].deletes) continue;
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> are, ReadDeletes(after.files[i], after.snapshot));
-    after.deleted[i] = PositionsOf(are);
-    const Positions added = after.deleted[i] - before.deleted[i];
-    auto next = added.begin();
-    uint64_t left = added.cardinality();
-    HEADRACE_RETURN_IF_ERROR(EachRowId(after.files[i], after.snapshot, [&](int64_t position, uint64_t id) {
-      if (left == 0 || *next != position) return;
+    const ListedFile& file = after.files[i];
+    if (before.files[i].deletes == file.deletes) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory all, DeleteHistory::Read(file));
+    const Positions& known = before.deleted.at(file.id);
+    size_t next = 0;
+    HEADRACE_RETURN_IF_ERROR(EachRowId(file, after.snapshot, [&](int64_t position, uint64_t id) {
+      if (next == all.size() || all.position(next) != position) return;
+      if (!known.contains(all.position(next))) ids.Add(id, all.snapshot(next));
       ++next;
-      --left;
-      ids.Add(id);
     }));
+    after.deleted[file.id] = all.AllPositions();
   }
-  std::vector<Positions> deletes(written.size());
+  ids.Finish();
+  std::vector<DeleteHistory> deletes(written.size());
   uint64_t found = 0;
   for (size_t i = 0; i < written.size() && ids.size() > 0; ++i) {
     HEADRACE_RETURN_IF_ERROR(EachRowId(written[i], after.snapshot, [&](int64_t position, uint64_t id) {
-      if (ids.Has(id)) deletes[i].add(static_cast<uint32_t>(position));
+      if (const std::optional<int64_t> snapshot = ids.Find(id))
+        deletes[i].Append(static_cast<uint32_t>(position), *snapshot);
     }));
-    found += deletes[i].cardinality();
+    found += deletes[i].size();
   }
   if (found == ids.size()) return deletes;
   return absl::InternalError("a compaction lost track of a deleted row, and was given up");
 }
 
-// The same from `seen` until now, which `seen` becomes. Looks again while other processes keep publishing, so
-// that the transaction will most likely find nothing left to do.
-absl::StatusOr<std::vector<Positions>> CatchUp(Store& store, const Table& table, OldFiles& seen,
-                                               const std::vector<ListedFile>& written) {
-  std::vector<Positions> all(written.size());
-  bool behind = true;
-  for (int round = 0; behind && round < kMostCatchUps; ++round) {
-    OldFiles now;
-    HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-      HEADRACE_ASSIGN_OR_RETURN(now, ListAgain(db, store, table, seen));
-      return absl::OkStatus();
-    }));
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<Positions> more, MapNewDeletes(seen, now, written));
-    for (size_t i = 0; i < all.size(); ++i) all[i] |= more[i];
-    behind = !std::ranges::all_of(more, &Positions::isEmpty);
-    seen = std::move(now);
+// The tries to commit one rewrite. What they have carried over stays from each to the next.
+class TabletCommit {
+ public:
+  TabletCommit(TabletRewrite rewrite, Staging& staging)
+      : rewrite_(std::move(rewrite)),
+        store_(staging.store()),
+        table_(rewrite_.state.table),
+        staging_(staging),
+        seen_{.snapshot = rewrite_.state.snapshot, .deleted = std::move(rewrite_.deleted)},
+        carried_(rewrite_.written.size()),
+        delete_files_(rewrite_.written.size()) {
+    for (const ListedFile* file : rewrite_.old) seen_.files.push_back(*file);
+    for (const DataFile& file : rewrite_.written) written_.push_back(StagedFile(store_, staging.id(), file));
   }
-  return all;
-}
+
+  absl::Status Run() {
+    const RewriteOptions& options = rewrite_.maintenance.options;
+    const Indexer indexer = {
+        store_,      store_.publisher->cache(), table_,
+        staging_,    rewrite_.state.snapshot,   SortLimits::For(options.memory_bytes, options.threads),
+        options.stop};
+    HEADRACE_ASSIGN_OR_RETURN(indexes_, indexer.WriteForStaged(rewrite_.written));
+    std::ranges::copy_if(indexes_, std::back_inserter(rewrite_.staged),
+                         [](const DataFile& index) { return !index.name.empty(); });
+    return rewrite_.maintenance.Retry(rewrite_.merges, [this] { return TryOnce(); });
+  }
+
+ private:
+  absl::Status TryOnce() {
+    // From here on, only other processes can publish.
+    const std::shared_ptr<void> turn = rewrite_.maintenance.TakeTurn(table_);
+    HEADRACE_RETURN_IF_ERROR(CatchUp());
+    HEADRACE_RETURN_IF_ERROR(WriteDeleteFiles());
+    std::vector<DataFile> staged = rewrite_.staged;
+    for (const std::optional<DeleteFile>& deletes : delete_files_) {
+      if (deletes) staged.push_back(deletes->file);
+    }
+    return CommitRewrite(table_, staging_, staged, rewrite_.merges,
+                         [this](Connection& db, NewSnapshot& snapshot) { return Transact(db, snapshot); });
+  }
+
+  // Looks again while other processes keep publishing, so that the transaction will most likely find nothing
+  // left to do.
+  absl::Status CatchUp() {
+    bool behind = true;
+    for (int round = 0; behind && round < kMostCatchUps; ++round) {
+      OldFiles now;
+      HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+        HEADRACE_ASSIGN_OR_RETURN(now, ListAgain(db, store_, table_, seen_));
+        return absl::OkStatus();
+      }));
+      HEADRACE_ASSIGN_OR_RETURN(const std::vector<DeleteHistory> more, MapNewDeletes(seen_, now, written_));
+      for (size_t i = 0; i < more.size(); ++i) carried_[i].Merge(more[i]);
+      behind = !std::ranges::all_of(more, &DeleteHistory::empty);
+      seen_ = std::move(now);
+    }
+    return absl::OkStatus();
+  }
+
+  // The files of a rewrite begin at its own snapshot, and so do all the deletes that they get.
+  DeleteHistory AsStored(const DeleteHistory& deletes, int64_t own_snapshot) const {
+    return rewrite_.merges ? deletes : DeleteHistory::Of(deletes.AllPositions(), own_snapshot);
+  }
+
+  absl::Status WriteDeleteFiles() {
+    HEADRACE_ASSIGN_OR_RETURN(const FileOptions options, FileOptions::From(table_.options));
+    for (size_t i = 0; i < carried_.size(); ++i) {
+      std::optional<DeleteFile>& deletes = delete_files_[i];
+      const int64_t count = std::ssize(carried_[i]);
+      if (count <= options.inlining_row_limit || (deletes && deletes->file.rows == count)) continue;
+      if (deletes) staging_.Abandon(deletes->file.name);
+      HEADRACE_ASSIGN_OR_RETURN(deletes,
+                                WriteDeleteFile(store_.Absolute(table_.folder + rewrite_.written[i].name),
+                                                AsStored(carried_[i], 0), options, staging_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Transact(Connection& db, NewSnapshot& snapshot) {
+    HEADRACE_ASSIGN_OR_RETURN(OldFiles last, ListAgain(db, store_, table_, seen_));
+    if (last.CountDeletes() - seen_.CountDeletes() > kMostDeletesInTransaction) return Overtaken();
+    // This reads files only if one has published just now. Always starting again might never end.
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<DeleteHistory> inlined, MapNewDeletes(seen_, last, written_));
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, rewrite_.replace(db, snapshot));
+    for (size_t i = 0; i < written_.size(); ++i) {
+      const int64_t id = first_id + static_cast<int64_t>(i);
+      if (std::optional<DeleteFile> deletes = delete_files_[i]) {
+        if (!rewrite_.merges) deletes->first_snapshot = deletes->last_snapshot = snapshot.id();
+        HEADRACE_RETURN_IF_ERROR(StoreDeleteFile(db, snapshot, table_, id, -1, *deletes).status());
+      } else {
+        inlined[i].Merge(carried_[i]);
+      }
+      HEADRACE_RETURN_IF_ERROR(
+          InlineDeletes(db, table_.id, id, AsStored(inlined[i], snapshot.id()).AsInlined()));
+    }
+    return InsertIndexes(db, table_, first_id, indexes_);
+  }
+
+  TabletRewrite rewrite_;
+  Store& store_;
+  const Table& table_;
+  Staging& staging_;
+  OldFiles seen_;
+  // One of each for each file that has been written.
+  std::vector<ListedFile> written_;
+  std::vector<DataFile> indexes_;
+  std::vector<DeleteHistory> carried_;
+  std::vector<std::optional<DeleteFile>> delete_files_;  // With all of `carried_`, unless those are few.
+};
 
 }  // namespace
 
@@ -140,57 +241,8 @@ absl::StatusOr<const ListedFile*> FindAgain(const std::vector<ListedFile>& live,
   return &*found;
 }
 
-absl::Status CommitTabletRewrite(
-    Store& store, const TableState& state, const std::vector<const ListedFile*>& old,
-    std::vector<Positions> deleted, const std::vector<DataFile>& written, Staging& staging,
-    const RewriteOptions& options,
-    const std::function<absl::StatusOr<int64_t>(Connection&, NewSnapshot&)>& replace) {
-  const Table& table = state.table;
-  const Indexer indexer = {store,          store.publisher->cache(),
-                           table,          staging,
-                           state.snapshot, SortLimits::For(options.memory_bytes, options.threads),
-                           options.stop};
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<DataFile> indexes, indexer.WriteForStaged(written));
-  HEADRACE_ASSIGN_OR_RETURN(const FileOptions file_options, FileOptions::From(table.options));
-  std::vector<DataFile> all = written;
-  std::ranges::copy_if(indexes, std::back_inserter(all),
-                       [](const DataFile& index) { return !index.name.empty(); });
-  std::vector<ListedFile> staged;
-  staged.reserve(written.size());
-  for (const DataFile& file : written) staged.push_back(StagedFile(store, staging.id(), file));
-  OldFiles seen = {.snapshot = state.snapshot, .deleted = std::move(deleted)};
-  for (const ListedFile* file : old) seen.files.push_back(*file);
-
-  // From here on, only other processes can publish.
-  const std::shared_ptr<void> turn = store.publisher->TakeTurn(table.id);
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<Positions> carried, CatchUp(store, table, seen, staged));
-  std::vector<DataFile> delete_files(written.size());
-  for (size_t i = 0; i < written.size(); ++i) {
-    if (std::cmp_less_equal(carried[i].cardinality(), file_options.inlining_row_limit)) continue;
-    HEADRACE_ASSIGN_OR_RETURN(delete_files[i],
-                              WriteDeleteFile(store.Absolute(table.folder + written[i].name),
-                                              std::exchange(carried[i], {}), file_options, staging));
-    all.push_back(delete_files[i]);
-  }
-  return CommitRewrite(
-      store, table, staging, all, [&](Connection& db, NewSnapshot& snapshot) -> absl::Status {
-        HEADRACE_ASSIGN_OR_RETURN(OldFiles last, ListAgain(db, store, table, seen));
-        if (last.CountDeletes() - seen.CountDeletes() > kMostDeletesInTransaction) return Overtaken();
-        // This reads files only if one has published just now. Always starting again might never end.
-        HEADRACE_ASSIGN_OR_RETURN(std::vector<Positions> inlined, MapNewDeletes(seen, last, staged));
-        HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, replace(db, snapshot));
-        for (size_t i = 0; i < written.size(); ++i) {
-          const int64_t id = first_id + static_cast<int64_t>(i);
-          if (!delete_files[i].name.empty())
-            HEADRACE_RETURN_IF_ERROR(
-                ReplaceDeleteFile(db, snapshot, table.id, id, -1, delete_files[i]).status());
-          inlined[i] |= carried[i];
-          if (inlined[i].isEmpty()) continue;
-          HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table.id));
-          HEADRACE_RETURN_IF_ERROR(InlineDeletes(db, table.id, id, inlined[i], snapshot.id()));
-        }
-        return InsertIndexes(db, table, first_id, indexes);
-      });
+absl::Status CommitTabletRewrite(TabletRewrite rewrite, Staging& staging) {
+  return TabletCommit(std::move(rewrite), staging).Run();
 }
 
 }  // namespace headrace::lake

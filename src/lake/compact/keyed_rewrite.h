@@ -4,24 +4,31 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
-#include "lake/keys/key_state.h"
+#include "lake/compact/rewrite_commit.h"
+#include "lake/read/delete_history.h"
 #include "lake/read/table_state.h"
-#include "lake/write/staging.h"
 
 namespace headrace::lake {
 
 // The same file in a later list. Overtaken if it has ended.
 absl::StatusOr<const ListedFile*> FindAgain(const std::vector<ListedFile>& live, const ListedFile& file);
 
-// `deleted` has the positions that each of the `old` files had lost at the state's snapshot, since those
-// delete files may have expired by now. `replace` swaps the `written` files for the `old` ones in the
-// catalog, and returns the id of the first.
-absl::Status CommitTabletRewrite(
-    Store& store, const TableState& state, const std::vector<const ListedFile*>& old,
-    std::vector<Positions> deleted, const std::vector<DataFile>& written, Staging& staging,
-    const RewriteOptions& options,
-    const std::function<absl::StatusOr<int64_t>(Connection&, NewSnapshot&)>& replace);
+struct TabletRewrite {
+  const Maintenance& maintenance;
+  const TableState& state;
+  const std::vector<const ListedFile*>& old;
+  // What each of those had lost at the state's snapshot, by id. Those delete files may be gone by now.
+  std::map<int64_t, Positions> deleted;
+  const std::vector<DataFile>& written;  // The files with the live rows.
+  std::vector<DataFile> staged;          // Those, and any others that `replace` lists.
+  bool merges = false;                   // As in compaction_job.h.
+  // Swaps the new files for the old ones in the catalog, and returns the id of the first of `written`.
+  std::function<absl::StatusOr<int64_t>(Connection&, NewSnapshot&)> replace;
+};
+
+absl::Status CommitTabletRewrite(TabletRewrite rewrite, Staging& staging);
 
 }  // namespace headrace::lake

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lake/read/table_state.h"
+#include "lake/schema/file_options.h"
 
 namespace headrace::lake {
 
@@ -17,7 +18,7 @@ enum class Effort {
 };
 
 // Each job is some places in `state.files`, to be merged with each other. The files have their layouts.
-std::vector<std::vector<size_t>> PlanCompaction(const TableState& state, int64_t target_file_bytes,
+std::vector<std::vector<size_t>> PlanCompaction(const TableState& state, const FileOptions& options,
                                                 Effort effort);
 
 }  // namespace headrace::lake

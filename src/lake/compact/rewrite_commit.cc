@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "lake/catalog/foreign_rows.h"
+#include "lake/keys/publisher.h"
 
 namespace headrace::lake {
 namespace {
@@ -22,6 +24,22 @@ absl::Status Overtaken() {
   return absl::AbortedError("another writer kept changing the rows that were being rewritten; try again");
 }
 
+absl::Status Maintenance::WaitForReaders() const {
+  return lake::WaitForReaders(store.catalog, timeouts, options.stop);
+}
+
+absl::Status Maintenance::Retry(bool restates, const std::function<absl::Status()>& attempt) const {
+  return RetryIfObstructed(store.catalog, restates, timeouts, options.stop, attempt);
+}
+
+bool Maintenance::IsReadersFault(const absl::Status& status) const {
+  return IsObstructed(status) && store.catalog.dialect() == Dialect::kSqlite;
+}
+
+std::shared_ptr<void> Maintenance::TakeTurn(const Table& table) const {
+  return table.key ? store.publisher->TakeTurn(table.id) : nullptr;
+}
+
 absl::Status CommitStaged(const std::string& table_folder, Staging& staging, const Catalog::Body& body) {
   absl::Status status = staging.Write([&](Connection& db) {
     HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(db, table_folder, /*durable=*/false));
@@ -31,19 +49,27 @@ absl::Status CommitStaged(const std::string& table_folder, Staging& staging, con
   return status;
 }
 
-absl::Status CommitRewrite(Store& store, const Table& table, Staging& staging,
-                           const std::vector<DataFile>& files,
+absl::Status CommitRewrite(const Table& table, Staging& staging, const std::vector<DataFile>& files,
+                           bool restates,
                            const std::function<absl::Status(Connection&, NewSnapshot&)>& body) {
-  return CommitStaged(table.folder, staging, [&](Connection& db) -> absl::Status {
+  const auto transact = [&](Connection& db) -> absl::Status {
+    if (restates) HEADRACE_RETURN_IF_ERROR(ExcludeReadersOrFail(db));
+    HEADRACE_RETURN_IF_ERROR(staging.NoteTableFolder(db, table.folder, /*durable=*/false));
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    snapshot.Describe("maintenance, which changes no row");
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, snapshot.id()));
     if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
       return Overtaken();
     HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, snapshot.id()));
+    if (table.key) HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
     HEADRACE_RETURN_IF_ERROR(body(db, snapshot));
-    HEADRACE_RETURN_IF_ERROR(snapshot.Store(db).status());
-    return PublishFiles(store, staging.id(), table.folder, files);
-  });
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t newest, snapshot.Store(db));
+    if (table.key) HEADRACE_RETURN_IF_ERROR(NoteOwnSnapshot(db, table.id, newest));
+    return PublishFiles(staging.store(), staging.id(), table.folder, files);
+  };
+  absl::Status status = staging.Write(transact, /*backs_off=*/true);
+  if (!IsObstructed(status)) status.ok() ? staging.Finish() : staging.Discard();
+  return status;
 }
 
 absl::StatusOr<int64_t> ListRewritten(Connection& db, NewSnapshot& snapshot, const Table& table,

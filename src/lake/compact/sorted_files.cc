@@ -33,7 +33,7 @@ absl::Status EncodeMerged(const SortedWrite& write, const FileSchema& schema, co
     out.blocks.push_back(std::move(block));
     return absl::OkStatus();
   };
-  ColumnEncoder encoder(codec.get(), keep);
+  ColumnEncoder encoder(codec.get(), write.options.parquet_version, keep);
   const int64_t rows = out.summary.rows = std::ssize(merged.picks);
   ColumnSlice slice = {.count = rows};
   int gathered = -1;
@@ -71,7 +71,8 @@ absl::StatusOr<SortedFiles> WriteSorted(const SortedWrite& write, std::vector<So
   const SortJob job = {KeyFor(write.columns, write.sort), write.limits, CountLeaves(write.columns),
                        [&] { return staging.Folder(); }, write.stop};
   HEADRACE_ASSIGN_OR_RETURN(SortedRows sorted, SortRows(job, std::move(inputs)));
-  FileSeries series(schema, write.options, staging, write.limits.held_bytes);
+  const std::string subfolder = write.tablet && write.options.hive_file_pattern ? write.tablet->Folder() : "";
+  FileSeries series(schema, write.options, staging, write.limits.held_bytes, subfolder);
   const auto encode = [&](const MergedParts& merged) -> absl::StatusOr<Merger::InTurn> {
     const auto group = std::make_shared<EncodedGroup>();
     HEADRACE_RETURN_IF_ERROR(EncodeMerged(write, schema, merged, *group));
@@ -85,7 +86,10 @@ absl::StatusOr<SortedFiles> WriteSorted(const SortedWrite& write, std::vector<So
   HEADRACE_RETURN_IF_ERROR(sorted.merger.Drain(std::min(write.options.row_group_rows, kMostGroupRows),
                                                group_bytes, write.limits.threads, write.stop, encode));
   HEADRACE_ASSIGN_OR_RETURN(std::vector<DataFile> files, series.Finish());
-  for (DataFile& file : files) file.sorted_by = SignatureOf(write.sort);
+  for (DataFile& file : files) {
+    file.sorted_by = SignatureOf(write.sort);
+    file.tablet = write.tablet;
+  }
   return SortedFiles{std::move(files), sorted.spilled_bytes};
 }
 

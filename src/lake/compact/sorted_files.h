@@ -21,6 +21,7 @@ struct SortedWrite {
   FileOptions options;
   SortLimits limits;
   std::stop_token stop;
+  std::optional<Tablet> tablet;  // Of all the rows.
 };
 
 struct SortedFiles {

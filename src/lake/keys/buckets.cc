@@ -101,10 +101,14 @@ std::vector<uint32_t> BucketHashes(const arrow::Array& values) {
     default:
       break;
   }
+  // DuckDB spells such a decimal as .5, and not as 0.5.
+  const auto* decimal = dynamic_cast<const arrow::DecimalType*>(data.type.get());
+  const bool lacks_whole_digits = decimal != nullptr && decimal->precision() == decimal->scale();
   std::string text;
   return HashEachValue(values, [&](int64_t row) {
     text.clear();
     AppendText(values, row, text);
+    if (lacks_whole_digits) text.erase(text.find('0'), 1);
     return Murmur(text);
   });
 }

@@ -1,5 +1,7 @@
 #include "lake/keys/changes.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -97,8 +99,16 @@ absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece)
   return Relabelled(plan.change_schema, piece.count, columns);
 }
 
+int64_t ChecksumOfPacked(std::string_view packed) {
+  return static_cast<int64_t>(XXH3_64bits(packed.data(), packed.size()));
+}
+
 // The batches point into `packed`.
-absl::StatusOr<std::vector<BatchPtr>> UnpackChanges(std::shared_ptr<arrow::Buffer> packed, int64_t rows) {
+absl::StatusOr<std::vector<BatchPtr>> UnpackChanges(std::shared_ptr<arrow::Buffer> packed,
+                                                    const Version& version) {
+  if (version.checksum && *version.checksum != ChecksumOfPacked(std::string_view(*packed)))
+    return absl::DataLossError("its checksum is wrong");
+  const int64_t rows = version.rows;
   arrow::ipc::IpcReadOptions options = arrow::ipc::IpcReadOptions::Defaults();
   options.use_threads = false;
   const auto input = std::make_shared<arrow::io::BufferReader>(std::move(packed));
@@ -139,10 +149,7 @@ class PackedRows {
 
  private:
   absl::Status Open() {
-    HEADRACE_ASSIGN_OR_RETURN(
-        batches_, version_.files.empty()
-                      ? UnpackChanges(std::make_shared<arrow::Buffer>(version_.packed), version_.rows)
-                      : ReadPackedFile(store_, version_.files[0]));
+    HEADRACE_ASSIGN_OR_RETURN(batches_, ReadPacked(store_, version_));
     // By id, since the table's columns may have changed after the commit.
     HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*batches_[0]->schema(), *plan_->schema,
                                                             {.match_by_id = true, .ignore_extra = true}));
@@ -222,8 +229,8 @@ void SliceChanges(std::span<const BatchPtr> batches, int64_t first, int64_t coun
   }
 }
 
-absl::StatusOr<std::string> PackChanges(std::span<const BatchPtr> batches) {
-  if (batches.empty()) return "";
+absl::Status PackChanges(std::span<const BatchPtr> batches, Version& version) {
+  if (batches.empty()) return absl::OkStatus();
   int64_t bytes = 4096;
   for (const BatchPtr& batch : batches) bytes += BytesOf(*batch);
   HEADRACE_ASSIGN_OR_RETURN(
@@ -233,7 +240,9 @@ absl::StatusOr<std::string> PackChanges(std::span<const BatchPtr> batches) {
   for (const BatchPtr& batch : batches) HEADRACE_RETURN_IF_ERROR(FromArrow(writer->WriteRecordBatch(*batch)));
   HEADRACE_RETURN_IF_ERROR(FromArrow(writer->Close()));
   HEADRACE_ASSIGN_OR_RETURN(const auto packed, FromArrow(out->Finish()));
-  return packed->ToString();
+  version.packed = packed->ToString();
+  version.checksum = ChecksumOfPacked(version.packed);
+  return absl::OkStatus();
 }
 
 bool IsBetterStaged(const Store& store, const Version& version) {
@@ -248,13 +257,16 @@ absl::StatusOr<std::string> StagePacked(const Version& version, Staging& staging
   return name;
 }
 
-absl::StatusOr<std::vector<BatchPtr>> ReadPackedFile(const Store& store, const VersionFile& file) {
-  const std::string path = store.Absolute(file.name);
+absl::StatusOr<std::vector<BatchPtr>> ReadPacked(const Store& store, const Version& version) {
+  const bool in_catalog = version.files.empty();
+  const std::string path = in_catalog ? absl::StrCat("version ", version.number, " in the catalog")
+                                      : store.Absolute(version.files[0].name);
   const auto read = [&]() -> absl::StatusOr<std::vector<BatchPtr>> {
+    if (in_catalog) return UnpackChanges(std::make_shared<arrow::Buffer>(version.packed), version);
     HEADRACE_ASSIGN_OR_RETURN(const auto input, store.storage->Open(path));
     HEADRACE_ASSIGN_OR_RETURN(const int64_t size, FromArrow(input->GetSize()));
     HEADRACE_ASSIGN_OR_RETURN(auto packed, FromArrow(input->ReadAt(0, size)));
-    return UnpackChanges(std::move(packed), file.rows);
+    return UnpackChanges(std::move(packed), version);
   };
   absl::StatusOr<std::vector<BatchPtr>> batches = read();
   HEADRACE_RETURN_IF_ERROR(CannotRead(path, batches.status()));

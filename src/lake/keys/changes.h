@@ -30,15 +30,15 @@ absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WriteP
 void SliceChanges(std::span<const BatchPtr> batches, int64_t first, int64_t count,
                   std::vector<BatchPtr>& slices);
 
-// As Version::packed.
-absl::StatusOr<std::string> PackChanges(std::span<const BatchPtr> batches);
+// Sets the version's `packed` and `checksum`.
+absl::Status PackChanges(std::span<const BatchPtr> batches, Version& version);
 
 // Whether its packed rows are quicker to commit as a file than as a value in the catalog.
 bool IsBetterStaged(const Store& store, const Version& version);
 // Writes and syncs that file, and returns its name.
 absl::StatusOr<std::string> StagePacked(const Version& version, Staging& staging);
-// Errors name the path.
-absl::StatusOr<std::vector<BatchPtr>> ReadPackedFile(const Store& store, const VersionFile& file);
+// The rows of a version that is_packed, wherever they are. Errors name the file, if there is one.
+absl::StatusOr<std::vector<BatchPtr>> ReadPacked(const Store& store, const Version& version);
 
 // The rows of the versions in order. The plan's last column is RowIdColumn, which counts them.
 BatchSource ReadChanges(const Store& store, const std::shared_ptr<const ReadPlan>& plan,

@@ -8,7 +8,6 @@
 
 #include "base/status.h"
 #include "lake/read/inlined_rows.h"
-#include "lake/read/parquet_file.h"
 
 namespace headrace::lake {
 namespace {
@@ -35,7 +34,7 @@ absl::Status ReadLiveFiles(Connection& db, const Store& store, KeyState& state) 
   HEADRACE_ASSIGN_OR_RETURN(auto indexes, ListIndexes(db, state.table.id));
   for (ListedFile& file : listed) {
     LiveFile& live = state.files.emplace_back(LiveFile{.index = indexes[file.id]});
-    live.inlined_deletes = PositionsOf(std::exchange(file.deletes.inlined, {}));
+    live.inlined_deletes = DeleteHistory::Of(std::exchange(file.deletes.inlined, {})).AllPositions();
     store.Locate(file);
     live.listed = std::move(file);
   }
@@ -59,19 +58,12 @@ absl::StatusOr<bool> MissesDeletes(Connection& db, const KeyState& state, int64_
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> listed, ListFiles(db, state.table, newest));
   uint64_t stored = 0;
   uint64_t known = 0;
-  for (const ListedFile& file : listed) stored += PositionsOf(file.deletes.inlined).cardinality();
+  for (const ListedFile& file : listed) stored += DeleteHistory::Of(file.deletes.inlined).size();
   for (const LiveFile& file : state.files) known += file.inlined_deletes.cardinality();
   return stored > known;
 }
 
 }  // namespace
-
-Positions PositionsOf(const std::vector<int64_t>& rising) {
-  Positions positions;
-  roaring::BulkContext context;
-  for (const int64_t position : rising) positions.addBulk(context, static_cast<uint32_t>(position));
-  return positions;
-}
 
 KeyCache::Key LiveFile::DeletesKey() const {
   return {KeyCache::Kind::kDeletes, listed.deletes.file_id, listed.deletes.count, 0};
@@ -79,7 +71,7 @@ KeyCache::Key LiveFile::DeletesKey() const {
 
 ListedFile LiveFile::WithAllDeletes() const {
   ListedFile file = listed;
-  for (const uint32_t position : inlined_deletes) file.deletes.inlined.push_back(position);
+  for (const uint32_t position : inlined_deletes) file.deletes.inlined.push_back({position, 0});
   return file;
 }
 
@@ -126,12 +118,14 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
 
 absl::StatusOr<std::string> KeyState::ReadMark(Connection& db, int64_t table_id) {
   // A new file has a higher id than any before it, so a count and a maximum tell one set from all later ones.
+  // A delete file keeps its id when it grows.
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
       db.Query(
           "SELECT 0, count(*), max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1 AND "
           "end_snapshot IS NULL UNION ALL "
-          "SELECT 1, count(*), max(delete_file_id) FROM ducklake_delete_file WHERE table_id = ?1 AND "
+          "SELECT 1, count(*), CAST(max(delete_file_id) + sum(delete_count) AS BIGINT) FROM "
+          "ducklake_delete_file WHERE table_id = ?1 AND "
           "end_snapshot IS NULL UNION ALL "
           "SELECT 2, count(*), max(begin_snapshot) FROM ducklake_column WHERE table_id = ?1 AND "
           "end_snapshot IS NULL UNION ALL "

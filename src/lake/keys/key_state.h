@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <roaring/roaring.hh>
 #include <string>
 #include <vector>
 
@@ -12,18 +11,16 @@
 #include "lake/catalog/files.h"
 #include "lake/catalog/keys.h"
 #include "lake/keys/key_cache.h"
+#include "lake/read/delete_history.h"
 #include "lake/store.h"
 
 namespace headrace::lake {
-
-using Positions = roaring::Roaring;
-
-Positions PositionsOf(const std::vector<int64_t>& rising);
 
 struct LiveFile {
   // The positions in its delete file. Inlined deletes are never among them.
   absl::StatusOr<std::shared_ptr<const Positions>> FiledDeletes(KeyCache& cache, int64_t snapshot) const;
   KeyCache::Key DeletesKey() const;
+  // For reading its live rows. It does not tell when the others were deleted.
   ListedFile WithAllDeletes() const;
 
   ListedFile listed;  // Located, and without its inlined deletes.

@@ -1,19 +1,18 @@
 #include "lake/keys/publication.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include "base/thread.h"
 #include "lake/catalog/deleted_keys.h"
+#include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/table_stats.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/keys/buckets.h"
 #include "lake/keys/changes.h"
-#include "lake/keys/deletes.h"
 #include "lake/read/row_order.h"
 
 namespace headrace::lake {
@@ -24,17 +23,6 @@ constexpr int64_t kMaxInlinedAtOnce = 16384;
 constexpr size_t kMaxInlinedKeys = 131072;
 constexpr int64_t kRowsForThreads = 4096;
 constexpr size_t kLeastTaskBytes = size_t{16} << 20;
-
-// Calls `work` with 0, 1, 2... below `count`, until one fails.
-absl::Status ForEachOnThreads(size_t count, int threads, const std::function<absl::Status(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  return RunOnThreads(static_cast<int>(std::clamp<size_t>(count, 1, threads)), [&] {
-    absl::Status status;
-    for (size_t i = next++; i < count && status.ok(); i = next++) status = work(i);
-    if (!status.ok()) next = count;
-    return status;
-  });
-}
 
 }  // namespace
 
@@ -49,7 +37,8 @@ Publication::Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState
            .state = *state_,
            .staging = staging_,
            .spill = spill_,
-           .stop = std::move(stop)} {}
+           .stop = std::move(stop)},
+      deletes_(job_) {}
 
 absl::Status Publication::Prepare(std::span<const Version> versions) {
   const Table& table = state_->table;
@@ -72,7 +61,7 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
   const int threads = rows < kRowsForThreads ? 1 : CoreCount();
   HEADRACE_RETURN_IF_ERROR(RunTasks(versions, rows, threads));
   if (job_.inlines) HEADRACE_RETURN_IF_ERROR(SpellInlinedRows());
-  return WriteDeletes(few, threads);
+  return deletes_.Prepare(tablets_, few, threads);
 }
 
 absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t rows, int threads) {
@@ -125,73 +114,41 @@ absl::Status Publication::SpellInlinedRows() {
   return absl::OkStatus();
 }
 
-absl::Status Publication::WriteDeletes(bool few, int threads) {
-  std::map<size_t, Positions> by_file;
-  for (TabletResult& tablet : tablets_) {
-    for (const auto& [place, positions] : std::exchange(tablet.deletes, {})) by_file[place] |= positions;
-  }
-  std::vector<size_t> to_write;
-  for (auto& [place, positions] : by_file) {
-    if (!few && std::cmp_greater(positions.cardinality(), job_.options.inlining_row_limit))
-      to_write.push_back(deletes_.size());
-    deletes_.push_back({place, std::move(positions)});
-  }
-  return ForEachOnThreads(to_write.size(), threads, [&](size_t i) -> absl::Status {
-    FileDeletes& deletes = deletes_[to_write[i]];
-    const LiveFile& file = state_->files[deletes.place];
-    HEADRACE_ASSIGN_OR_RETURN(const auto earlier, file.FiledDeletes(job_.cache, state_->snapshot));
-    deletes.filed = std::make_shared<Positions>(*earlier | deletes.positions);
-    HEADRACE_ASSIGN_OR_RETURN(deletes.file,
-                              WriteDeleteFile(file.listed.path, *deletes.filed, job_.options, staging_));
-    return absl::OkStatus();
-  });
-}
-
 absl::StatusOr<int64_t> Publication::Apply(Connection& db, NewSnapshot& snapshot, int64_t last) {
   const Table& table = state_->table;
+  snapshot.Describe("the publish of committed loads");
   HEADRACE_ASSIGN_OR_RETURN(const bool current, state_->IsCurrent(db));
   if (!current) return Overtaken();
-  if (job_.replace) HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
-  HEADRACE_RETURN_IF_ERROR(ApplyDeletes(db, snapshot));
-  HEADRACE_RETURN_IF_ERROR(ApplyRows(db, snapshot));
-  if (table.key->sequence) HEADRACE_RETURN_IF_ERROR(ApplyDeletedKeys(db));
-
-  int64_t row_ids = inlined_ ? inlined_->rows() : 0;
+  HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
   std::vector<DataFile> staged;
   for (const TabletResult& tablet : tablets_) {
     for (size_t i = 0; i < tablet.files.size(); ++i) {
-      row_ids += tablet.files[i].rows;
       staged.push_back({tablet.files[i].name});
       if (!tablet.indexes[i].name.empty()) staged.push_back(tablet.indexes[i]);
     }
   }
-  for (const FileDeletes& deletes : deletes_) {
-    if (deletes.filed) staged.push_back({deletes.file.name});
+  HEADRACE_RETURN_IF_ERROR(PublishFiles(job_.store, staging_.id(), table.folder, staged));
+
+  if (job_.replace) {
+    HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
+    HEADRACE_RETURN_IF_ERROR(ForgetForeignRows(db, table.id));
   }
+  HEADRACE_RETURN_IF_ERROR(deletes_.Apply(db, snapshot));
+  HEADRACE_RETURN_IF_ERROR(EndInlinedRows(db, snapshot));
+  HEADRACE_RETURN_IF_ERROR(ApplyRows(db, snapshot));
+  if (table.key->sequence) HEADRACE_RETURN_IF_ERROR(ApplyDeletedKeys(db));
+
   published_ = last;
-  HEADRACE_RETURN_IF_ERROR(NotePublished(db, table.id, last, row_ids, job_.replace));
+  HEADRACE_RETURN_IF_ERROR(NotePublished(db, table.id, last));
   HEADRACE_ASSIGN_OR_RETURN(mark_, KeyState::ReadMark(db, table.id));
   HEADRACE_ASSIGN_OR_RETURN(snapshot_, snapshot.Store(db));
-  HEADRACE_RETURN_IF_ERROR(PublishFiles(job_.store, staging_.id(), table.folder, staged));
+  HEADRACE_RETURN_IF_ERROR(NoteOwnSnapshot(db, table.id, snapshot_));
   return snapshot_;
 }
 
-absl::Status Publication::ApplyDeletes(Connection& db, NewSnapshot& snapshot) {
-  const int64_t table_id = state_->table.id;
-  bool prepared = false;
-  for (FileDeletes& deletes : deletes_) {
-    const ListedFile& file = state_->files[deletes.place].listed;
-    snapshot.Note(absl::StrCat(deletes.filed ? "deleted_from_table:" : "inlined_delete:", table_id));
-    if (deletes.filed) {
-      HEADRACE_ASSIGN_OR_RETURN(deletes.file_id, ReplaceDeleteFile(db, snapshot, table_id, file.id,
-                                                                   file.deletes.file_id, deletes.file));
-      continue;
-    }
-    if (!std::exchange(prepared, true)) HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table_id));
-    HEADRACE_RETURN_IF_ERROR(InlineDeletes(db, table_id, file.id, deletes.positions, snapshot.id()));
-  }
+absl::Status Publication::EndInlinedRows(Connection& db, NewSnapshot& snapshot) const {
   for (const TabletResult& tablet : tablets_) {
-    if (!tablet.ended_keys.empty()) snapshot.Note(absl::StrCat("inlined_delete:", table_id));
+    if (!tablet.ended_keys.empty()) snapshot.NoteDeletes(state_->table.id);
     for (const std::string& key : tablet.ended_keys) {
       const InlinedPlace& place = state_->inlined.at(key);
       HEADRACE_RETURN_IF_ERROR(
@@ -214,8 +171,8 @@ absl::Status Publication::ApplyRows(Connection& db, NewSnapshot& snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(const std::string insert, PrepareInlinedInsert(db, snapshot, table));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
   inlined_table_ = parts.back().sql_name;
-  HEADRACE_ASSIGN_OR_RETURN(first_inlined_id_, inlined_->TakeRowIds(db, snapshot, table, inlined_->rows()));
-  return inlined_->Insert(db, insert, 0, inlined_->rows(), first_inlined_id_, snapshot.id());
+  HEADRACE_ASSIGN_OR_RETURN(first_inlined_id_, inlined_->Insert(db, snapshot, table, insert));
+  return absl::OkStatus();
 }
 
 absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
@@ -245,17 +202,7 @@ void Publication::Finish() {
 
 absl::Status Publication::UpdateState() {
   KeyState& state = *state_;
-  const std::string folder = job_.store.Absolute(state.table.folder);
-  for (const FileDeletes& deletes : deletes_) {
-    LiveFile& file = state.files[deletes.place];
-    if (!deletes.filed) {
-      file.inlined_deletes |= deletes.positions;
-      continue;
-    }
-    job_.cache.Forget(file.DeletesKey());
-    file.listed.deletes = {deletes.file_id, folder + deletes.file.name, deletes.file.rows};
-    job_.cache.Keep(file.DeletesKey(), deletes.filed, deletes.filed->getSizeInBytes());
-  }
+  deletes_.UpdateState(state);
   const size_t sql_table =
       std::ranges::find(state.inlined_tables, inlined_table_) - state.inlined_tables.begin();
   if (inlined_ && sql_table == state.inlined_tables.size()) state.inlined_tables.push_back(inlined_table_);

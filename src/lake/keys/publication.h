@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "lake/keys/tablet_task.h"
+#include "lake/keys/file_deletes.h"
 #include "lake/write/inline_rows.h"
 
 namespace headrace::lake {
@@ -31,19 +31,9 @@ class Publication {
   Staging& staging() { return staging_; }
 
  private:
-  // What this publish deletes from one of the state's files.
-  struct FileDeletes {
-    size_t place = 0;
-    Positions positions;
-    std::shared_ptr<Positions> filed;  // All that `file` holds. Null if `positions` are inlined instead.
-    DataFile file;
-    int64_t file_id = 0;
-  };
-
   absl::Status RunTasks(std::span<const Version> versions, int64_t rows, int threads);
   absl::Status SpellInlinedRows();
-  absl::Status WriteDeletes(bool few, int threads);
-  absl::Status ApplyDeletes(Connection& db, NewSnapshot& snapshot);
+  absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot) const;
   absl::Status ApplyRows(Connection& db, NewSnapshot& snapshot);
   absl::Status ApplyDeletedKeys(Connection& db) const;
   absl::Status UpdateState();
@@ -54,7 +44,7 @@ class Publication {
   SharedSpill spill_;
   TabletJob job_;
   std::vector<TabletResult> tablets_;
-  std::vector<FileDeletes> deletes_;
+  FileDeletes deletes_;
   std::unique_ptr<InlineRows> inlined_;
 
   // From Apply.

@@ -163,6 +163,8 @@ absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
 }
 
 absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
+  HEADRACE_RETURN_IF_ERROR(
+      store_.ownership.CheckForWriting());  // Before any work, and it migrates the catalog.
   const absl::Time start = absl::Now();
   std::shared_ptr<KeyState> state;
   std::vector<Version> versions;
@@ -212,23 +214,27 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
   return absl::OkStatus();
 }
 
-absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
-                                std::span<const Version> versions) {
-  const KeyCache::Key state_key = KeyState::CacheKey(state.table.id);
-  const bool replace = std::ranges::any_of(versions, &Version::replace);
-  bool indexed = false;
+absl::StatusOr<bool> Publisher::StoreMissingIndexes(const KeyState& state) {
+  bool any = false;
   for (const LiveFile& file : state.files) {
-    if (replace || !file.index.path.empty() ||
-        !NeedsStoredIndex(state.table, file.listed.rows, file.listed.bytes))
+    if (!file.index.path.empty() || !NeedsStoredIndex(state.table, file.listed.rows, file.listed.bytes))
       continue;
-    indexed = true;
-    cache_.Forget(state_key);
+    any = true;
+    cache_.Forget(KeyState::CacheKey(state.table.id));
     HEADRACE_RETURN_IF_ERROR(
         StoreMissingIndex(store_, cache_, state, file, memory_bytes_, stop_.get_token()));
   }
+  return any;
+}
+
+absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
+                                std::span<const Version> versions) {
+  const bool replace = std::ranges::any_of(versions, &Version::replace);
+  HEADRACE_ASSIGN_OR_RETURN(const bool indexed, replace ? false : StoreMissingIndexes(state));
   if (indexed) return Overtaken();
   absl::Status status = publication.Prepare(versions);
   if (status.ok() || stop_.stop_requested()) return status;
+  cache_.Forget(KeyState::CacheKey(state.table.id));  // A file may have moved, which makes no snapshot.
   // A file is rightly gone if another process has published these versions, or compacted and expired.
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const bool current, state.IsCurrent(db));
@@ -236,7 +242,6 @@ absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
   }));
   const std::optional<int64_t> file_id = FileWithBadIndex(status);
   if (!file_id) return status;
-  cache_.Forget(state_key);
   cache_.ForgetFiles({*file_id});
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Write([&](Connection& db) { return ForgetIndex(db, *file_id); }));
   return status;

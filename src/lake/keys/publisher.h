@@ -53,6 +53,9 @@ class Publisher {
   absl::Status PublishWithin(int64_t table_id, const Version& version,
                              const std::function<absl::Status(Publication&)>& commit);
 
+  // Stores an index for each large file that has none. Needs the table's turn. Returns whether there was any.
+  absl::StatusOr<bool> StoreMissingIndexes(const KeyState& state);
+
   // Those who ask get it in order, and keep it until they drop the result.
   std::shared_ptr<void> TakeTurn(int64_t table_id);
 

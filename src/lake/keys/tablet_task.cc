@@ -185,14 +185,13 @@ absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, Bat
 absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
                               TabletResult& result) {
   const Table& table = job.state.table;
-  const SortedWrite write = {job.columns,        FirstColumns(table.columns.size()),
-                             FileOrderOf(table), job.options,
-                             LimitsOfTask(job),  job.stop};
+  const SortedWrite write = {
+      job.columns, FirstColumns(table.columns.size()),     FileOrderOf(table), job.options, LimitsOfTask(job),
+      job.stop,    Tablet{table.key->partition_id, tablet}};
   HEADRACE_ASSIGN_OR_RETURN(
       SortedFiles written,
       WriteSorted(write, {{std::move(rows), write.sort == KeyOrder(*table.key), bytes}}, job.staging));
   result.files = std::move(written.files);
-  for (DataFile& file : result.files) file.tablet = Tablet{table.key->partition_id, tablet};
   HEADRACE_ASSIGN_OR_RETURN(result.indexes, IndexerOf(job).WriteForStaged(result.files));
   return absl::OkStatus();
 }

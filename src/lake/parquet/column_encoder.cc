@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <arrow/util/compression.h>
+#include <arrow/util/crc32.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
@@ -35,7 +36,7 @@ void AppendLevels(const Bytes& levels, int max_level, Bytes& out) {
 void AppendThriftFields(std::initializer_list<int64_t> values, Bytes& out) {
   for (const int64_t value : values) {
     *out.Extend(1) = 0x15;
-    AppendVarint(static_cast<uint64_t>(value) << 1, out);
+    AppendVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), out);
   }
 }
 
@@ -151,7 +152,7 @@ absl::Status ColumnEncoder::WritePlainPage(const Leaf& leaf) {
   summary_.extremes.Add(leaf.storage, shreds_.values);
   StartPageWithLevels(leaf);
   PageKind kind = PageKind::kPlain;
-  const bool deltas = shreds_.value_count > 0;
+  const bool deltas = uses_deltas_ && shreds_.value_count > 0;
   if (deltas && leaf.storage == Storage::kInt64) {
     kind = PageKind::kDeltas;
     AppendDeltas(shreds_.values.view(), page_);
@@ -192,14 +193,15 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
   // parquet.thrift: a PageHeader with a DataPageHeader (field 5) or a DictionaryPageHeader (field 7).
   constexpr int kDataPage = 0, kDictionaryPage = 2;
   constexpr int kPlain = 0, kRle = 3, kDeltaBinaryPacked = 5, kDeltaLengthByteArray = 6, kRleDictionary = 8;
+  const auto checksum = static_cast<int32_t>(arrow::internal::crc32(0, body.data(), body.size()));
   header_.Truncate(0);
   if (kind == PageKind::kDictionary) {
-    AppendThriftFields({kDictionaryPage, size, std::ssize(body)}, header_);
-    *header_.Extend(1) = 0x4c;
+    AppendThriftFields({kDictionaryPage, size, std::ssize(body), checksum}, header_);
+    *header_.Extend(1) = 0x3c;
     AppendThriftFields({count, kPlain}, header_);
   } else {
-    AppendThriftFields({kDataPage, size, std::ssize(body)}, header_);
-    *header_.Extend(1) = 0x2c;
+    AppendThriftFields({kDataPage, size, std::ssize(body), checksum}, header_);
+    *header_.Extend(1) = 0x1c;
     const int encoding = kind == PageKind::kCoded     ? kRleDictionary
                          : kind == PageKind::kDeltas  ? kDeltaBinaryPacked
                          : kind == PageKind::kLengths ? kDeltaLengthByteArray

@@ -55,13 +55,15 @@ struct ChunkSummary {
 using BlockOutput = std::function<absl::Status(std::string)>;
 
 // Where a dictionary does not pay, 64-bit integers are stored as differences, and strings apart from their
-// lengths. That is smaller, and quicker to compress.
+// lengths. That is smaller, and quicker to compress, but needs version 2 of Parquet. Each page has a
+// checksum.
 //
 // For one thread. Holds about a page and a slice, a few times over.
 class ColumnEncoder {
  public:
   // `codec` is null for no compression.
-  ColumnEncoder(arrow::util::Codec* codec, BlockOutput output) : codec_(codec), output_(std::move(output)) {}
+  ColumnEncoder(arrow::util::Codec* codec, int parquet_version, BlockOutput output)
+      : codec_(codec), uses_deltas_(parquet_version >= 2), output_(std::move(output)) {}
 
   absl::StatusOr<ChunkSummary> Encode(const Leaf& leaf, const ColumnSource& source);
 
@@ -89,6 +91,7 @@ class ColumnEncoder {
   absl::Status WritePage(PageKind kind, std::string_view body, int64_t count);
 
   arrow::util::Codec* codec_;
+  bool uses_deltas_;
   BlockOutput output_;
   ChunkSummary summary_;
   Shreds shreds_;

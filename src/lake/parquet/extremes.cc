@@ -17,9 +17,7 @@ namespace {
 using arrow::Type;
 
 constexpr size_t kMaxBoundBytes = 256;
-// 0001-01-01 and 9999-12-31. Readers do not agree on the text of other years.
-constexpr int64_t kFirstDay = -719162;
-constexpr int64_t kLastDay = 2932896;
+constexpr std::string_view kLastCharacter = "\xF4\x8F\xBF\xBF";
 
 bool IsContinuation(char byte) { return (byte & 0xc0) == 0x80; }
 
@@ -33,6 +31,7 @@ size_t UsableLength(const std::string& value, bool is_text) {
 
 // Something short that is above every value which starts with `prefix`.
 std::optional<std::string> RoundUp(std::string prefix, bool is_text) {
+  const bool is_below_last = is_text && !prefix.starts_with(kLastCharacter);
   while (!prefix.empty()) {
     const auto last = static_cast<unsigned char>(prefix.back());
     if (is_text ? last != 0x7f && last != 0xbf : last != 0xff) {
@@ -42,10 +41,24 @@ std::optional<std::string> RoundUp(std::string prefix, bool is_text) {
     while (is_text && prefix.size() > 1 && IsContinuation(prefix.back())) prefix.pop_back();
     prefix.pop_back();
   }
-  return std::nullopt;
+  return is_below_last ? std::optional(std::string(kLastCharacter)) : std::nullopt;
 }
 
-std::optional<std::string> IntegerText(const arrow::DataType& type, absl::int128 value) {
+// `is_max` tells which way to round a time that DuckDB cannot parse.
+std::string TimestampText(const arrow::TimestampType& type, int64_t stored, bool is_max) {
+  constexpr int64_t kInfinity = std::numeric_limits<int64_t>::max();
+  // DuckDB counts in microseconds or nanoseconds, and cannot parse the first and the last day that these
+  // reach.
+  const int64_t per_day = 86'400 * TicksPerSecond(std::max(type.unit(), arrow::TimeUnit::MICRO));
+  const absl::int128 ticks = absl::int128(stored) * (type.unit() == arrow::TimeUnit::MILLI ? 1000 : 1);
+  const absl::int128 size = ticks < 0 ? -ticks : ticks;
+  if (size != kInfinity && size > kInfinity - per_day) return is_max ? "infinity" : "-infinity";
+  std::string text;
+  AppendTimestamp(type.unit() == arrow::TimeUnit::SECOND ? stored / 1'000'000 : stored, type, text);
+  return text;
+}
+
+std::string IntegerText(const arrow::DataType& type, absl::int128 value, bool is_max) {
   std::string text;
   const auto ticks = static_cast<int64_t>(value);
   switch (type.id()) {
@@ -53,23 +66,13 @@ std::optional<std::string> IntegerText(const arrow::DataType& type, absl::int128
       AppendDecimal(absl::StrCat(value), static_cast<const arrow::DecimalType&>(type).scale(), text);
       return text;
     case Type::DATE32:
-      if (ticks < kFirstDay || ticks > kLastDay) return std::nullopt;
-      AppendDate(ticks, text);
+      AppendDate(std::max<int64_t>(ticks, -std::numeric_limits<int32_t>::max()), text);
       return text;
     case Type::TIME64:
       AppendTime(ticks, arrow::TimeUnit::MICRO, text);
       return text;
-    case Type::TIMESTAMP: {
-      const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
-      if (timestamp.unit() == arrow::TimeUnit::SECOND) value /= 1'000'000;
-      const int64_t per_day = 86'400 * TicksPerSecond(timestamp.unit());
-      if (value < absl::int128(kFirstDay) * per_day || value >= absl::int128(kLastDay + 1) * per_day)
-        return std::nullopt;
-      // DuckDB cannot parse the first and the last day that nanoseconds reach.
-      if (std::numeric_limits<int64_t>::max() - (value < 0 ? -value : value) < per_day) return std::nullopt;
-      AppendTimestamp(static_cast<int64_t>(value), timestamp, text);
-      return text;
-    }
+    case Type::TIMESTAMP:
+      return TimestampText(static_cast<const arrow::TimestampType&>(type), ticks, is_max);
     default:
       return value == ticks ? absl::StrCat(ticks) : absl::StrCat(value);  // The second is slow.
   }
@@ -99,8 +102,7 @@ void Extremes::AddNumbers(std::string_view plain) {
   if constexpr (Limits::is_integer) {
     Include(absl::int128(low), absl::int128(high));
   } else {
-    // The zeros compare equal here, but not in every reader.
-    Include(low == 0 ? -0.0 : double{low}, high == 0 ? 0.0 : double{high});
+    Include(double{low}, double{high});
   }
 }
 
@@ -199,7 +201,9 @@ Extremes::Bounds Extremes::ForParquet(const Leaf& leaf) const {
     bytes.resize(WidthOf(leaf.storage));
     return bytes;
   };
-  return {encode(*min_), encode(*max_)};
+  // The two zeros compare equal here, but not in every reader of Parquet.
+  const Value zero = 0.0;
+  return {encode(*min_ == zero ? Value(-0.0) : *min_), encode(*max_ == zero ? zero : *max_)};
 }
 
 Extremes::Bounds Extremes::ForCatalog(const Leaf& leaf) const {
@@ -213,7 +217,7 @@ Extremes::Bounds Extremes::ForCatalog(const Leaf& leaf) const {
     // Readers cast a bound to the column's type, and a part of a document is not JSON.
     return bounds.exact || leaf.type->id() != Type::EXTENSION ? bounds : Bounds();
   }
-  const auto spell = [&](const Value& value) -> std::optional<std::string> {
+  const auto spell = [&](const Value& value, bool is_max) {
     std::string text;
     if (leaf.storage == Storage::kUuid) {
       AppendUuid(std::get<std::string>(value), text);
@@ -222,11 +226,11 @@ Extremes::Bounds Extremes::ForCatalog(const Leaf& leaf) const {
     } else if (leaf.storage == Storage::kDouble) {
       AppendReal(std::get<double>(value), text);
     } else {
-      return IntegerText(*leaf.type, std::get<absl::int128>(value));
+      return IntegerText(*leaf.type, std::get<absl::int128>(value), is_max);
     }
     return text;
   };
-  return {spell(*min_), spell(*max_)};
+  return {spell(*min_, false), spell(*max_, true)};
 }
 
 }  // namespace headrace::lake

@@ -29,12 +29,15 @@ parquet::EncodedStatistics EncodeStatistics(const Leaf& leaf, const ChunkSummary
 
 }  // namespace
 
-absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, arrow::Compression::type compression,
+absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, const FileOptions& options,
                                          const std::vector<RowGroupSummary>& groups) {
-  const auto properties = parquet::WriterProperties::Builder()
-                              .compression(compression)
-                              ->created_by("headrace version " HEADRACE_VERSION)
-                              ->build();
+  using parquet::ParquetVersion;
+  const auto properties =
+      parquet::WriterProperties::Builder()
+          .compression(options.compression)
+          ->version(options.parquet_version == 1 ? ParquetVersion::PARQUET_1_0 : ParquetVersion::PARQUET_2_6)
+          ->created_by("headrace version " HEADRACE_VERSION)
+          ->build();
   const auto file = parquet::FileMetaDataBuilder::Make(schema.descriptor.get(), properties);
   int64_t offset = kParquetMagic.size();
   for (const RowGroupSummary& group : groups) {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include <absl/status/statusor.h>
-#include <arrow/util/type_fwd.h>
 
 #include "lake/catalog/data_file.h"
 #include "lake/parquet/column_encoder.h"
 #include "lake/parquet/file_schema.h"
+#include "lake/schema/file_options.h"
 
 namespace headrace::lake {
 
@@ -24,7 +24,7 @@ struct RowGroupSummary {
 };
 
 // The rest of a file that so far has the magic number and these row groups: metadata, and then the trailer.
-absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, arrow::Compression::type compression,
+absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, const FileOptions& options,
                                          const std::vector<RowGroupSummary>& groups);
 
 std::vector<ColumnStats> StatsOf(const FileSchema& schema, const std::vector<RowGroupSummary>& groups);

@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
+#include "lake/read/mapped_file.h"
 #include "lake/read/parquet_file.h"
 
 namespace headrace::lake {
@@ -58,9 +59,7 @@ class FileRows {
       : plan_(std::move(plan)), file_(std::move(file)) {}
 
   absl::StatusOr<BatchPtr> Next() {
-    if (!deleted_) {
-      HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
-    }
+    if (!deleted_) HEADRACE_RETURN_IF_ERROR(FindDeleted());
     BatchPtr batch;
     while (!done_ && (!batch || batch->num_rows() == 0)) {
       HEADRACE_RETURN_IF_ERROR(
@@ -71,6 +70,21 @@ class FileRows {
 
  private:
   bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
+
+  absl::Status FindDeleted() {
+    if (const auto given = plan_->deleted.find(file_.id); given != plan_->deleted.end()) {
+      deleted_.emplace(given->second.begin(), given->second.end());
+      return absl::OkStatus();
+    }
+    HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
+    return absl::OkStatus();
+  }
+
+  // Among the next `count` rows.
+  std::span<const int64_t> DeletedAhead(int64_t count) const {
+    return {std::ranges::lower_bound(*deleted_, position_),
+            std::ranges::lower_bound(*deleted_, position_ + count)};
+  }
 
   // Reads a batch, or moves on.
   absl::Status Step(BatchPtr& batch) {
@@ -101,9 +115,11 @@ class FileRows {
     const parquet::SchemaDescriptor& schema = *metadata_->schema();
     for (int i = 0; i < schema.num_columns(); ++i) {
       const parquet::schema::Node& top = *schema.GetColumnRoot(i);
-      if (top.field_id() < 0) return absl::DataLossError("its column " + top.name() + " has no field id");
-      if (wanted.contains(top.field_id())) leaves_.push_back(i);
-      if (plan_->filter && plan_->filter->column_id() == top.field_id()) filter_leaf_ = i;
+      const int64_t id = file_.mapping ? MappedFieldId(*file_.mapping, top.name()) : top.field_id();
+      if (id < 0) return absl::DataLossError("its column " + top.name() + " has no field id");
+      if (wanted.contains(id)) leaves_.push_back(i);
+      // A mapped column may have another scale or unit than the table's, and so may its statistics.
+      if (plan_->filter && plan_->filter->column_id() == id && !file_.mapping) filter_leaf_ = i;
     }
     if (wanted.contains(kRowIdField) && !file_.placement.row_id_start &&
         LeavesOfField(*reader_, kRowIdField).empty()) {
@@ -126,7 +142,8 @@ class FileRows {
     }
     const int index = next_group_++;
     const auto group = metadata_->RowGroup(index);
-    if (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats)) {
+    if ((plan_->reads_deleted_rows && DeletedAhead(group->num_rows()).empty()) ||
+        (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats))) {
       position_ += group->num_rows();
       if (plan_->report) ++plan_->report->row_groups_skipped;
       return absl::OkStatus();
@@ -135,9 +152,14 @@ class FileRows {
     batch_rows_ = std::clamp<int64_t>(plan_->batch_bytes / std::max<int64_t>(row_bytes, 1), 1, batch_rows_);
     reader_->set_batch_size(batch_rows_);
     HEADRACE_ASSIGN_OR_RETURN(group_, FromArrow(reader_->GetRecordBatchReader({index}, leaves_)));
-    if (!conversion_) {
-      HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*group_->schema(), *plan_->schema, kById));
+    if (conversion_) return absl::OkStatus();
+    std::shared_ptr<arrow::Schema> source = group_->schema();
+    std::shared_ptr<arrow::Schema> target = plan_->schema;
+    if (file_.mapping) {
+      source = WithMappedIds(*source, *file_.mapping);
+      HEADRACE_ASSIGN_OR_RETURN(target, WithPartitionValues(*target, *file_.mapping, file_.path));
     }
+    HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*source, *target, kById));
     return absl::OkStatus();
   }
 
@@ -151,6 +173,8 @@ class FileRows {
                                   Sequence(*file_.placement.row_id_start + position_, 1, rows));
       } else if (id == kPositionField) {
         HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(position_, 1, rows));
+      } else if (id == kFileIdField) {
+        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.id, 0, rows));
       } else if (id == kSnapshotField) {
         HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.placement.begin_snapshot, 0, rows));
       } else {
@@ -163,11 +187,11 @@ class FileRows {
 
   absl::StatusOr<BatchPtr> Select(const arrow::RecordBatch& stored, const BatchPtr& rows) const {
     const int64_t count = rows->num_rows();
-    auto gone = std::ranges::lower_bound(*deleted_, position_);
-    const auto gone_end = std::ranges::lower_bound(*deleted_, position_ + count);
-    if (gone == gone_end && !has_later_rows() && !plan_->filter) return rows;
-    std::vector<bool> keep(count, true);
-    for (; gone != gone_end; ++gone) keep[*gone - position_] = false;
+    const std::span<const int64_t> gone = DeletedAhead(count);
+    const bool keeps_deleted = plan_->reads_deleted_rows;
+    if (gone.empty() && !keeps_deleted && !has_later_rows() && !plan_->filter) return rows;
+    std::vector<bool> keep(count, !keeps_deleted);
+    for (const int64_t position : gone) keep[position - position_] = keeps_deleted;
     if (has_later_rows()) {
       const ArrayPtr added = stored.GetColumnByName(SnapshotColumn().name);
       if (!added || added->type_id() != arrow::Type::INT64)

@@ -1,17 +1,20 @@
 // The rows that a file, or the catalog, contributes to a snapshot.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
 #include "lake/catalog/files.h"
+#include "lake/read/delete_history.h"
 #include "lake/read/filter.h"
 #include "lake/sort/gather.h"
 
 namespace headrace::lake {
 
 struct ReadPlan {
-  // The columns may include RowIdColumn, SnapshotColumn and PositionColumn, which every row then gets.
+  // The columns may include RowIdColumn, SnapshotColumn, FileIdColumn and PositionColumn, which every row of
+  // a file then gets.
   static absl::StatusOr<std::shared_ptr<ReadPlan>> Make(Columns columns, int64_t snapshot,
                                                         int64_t batch_bytes);
 
@@ -21,6 +24,9 @@ struct ReadPlan {
   int64_t batch_bytes = 0;
   std::optional<Filter> filter;        // On one of the columns.
   std::shared_ptr<ScanReport> report;  // If set, only one thread at a time may read.
+  // By file id: rows that count as deleted, in place of those that the catalog lists.
+  std::map<int64_t, Positions> deleted;
+  bool reads_deleted_rows = false;  // Only those, in place of only the others.
 };
 
 // Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The

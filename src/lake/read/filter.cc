@@ -14,8 +14,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/duckdb_text.h"
 #include "columnar/value_text.h"
-#include "lake/read/duckdb_text.h"
 #include "lake/sort/keys.h"
 
 namespace headrace::lake {

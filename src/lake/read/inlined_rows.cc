@@ -11,8 +11,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/duckdb_text.h"
 #include "columnar/exact_cast.h"
-#include "lake/read/duckdb_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -100,6 +100,25 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   }
   result.batch = arrow::RecordBatch::Make(std::move(schema), rows, std::move(arrays));
   return result;
+}
+
+absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot) {
+  constexpr int64_t kBatchRows = 16384;
+  arrow::RecordBatchVector batches;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
+  for (const InlinedTable& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const bool any,
+        db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " HEADRACE_LIVE " LIMIT 1", {snapshot}));
+    if (!any) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    for (InlinedRows rows;; batches.push_back(rows.batch)) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          rows, ReadInlined(db, part, columns, snapshot, rows.last_place, kBatchRows, 4 << 20));
+      if (rows.batch->num_rows() == 0) break;
+    }
+  }
+  return batches;
 }
 
 }  // namespace headrace::lake

@@ -32,4 +32,9 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
                                         int64_t max_bytes);
 
+// All the table's inlined rows at a snapshot, in batches as from ReadInlined.
+absl::StatusOr<std::vector<std::shared_ptr<arrow::RecordBatch>>> ReadAllInlined(Connection& db,
+                                                                                int64_t table_id,
+                                                                                int64_t snapshot);
+
 }  // namespace headrace::lake

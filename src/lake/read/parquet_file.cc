@@ -4,7 +4,7 @@
 #include <limits>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/data.h>
+#include <arrow/array/array_base.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
@@ -50,6 +50,8 @@ bool IsBetterReadCoded(const parquet::FileMetaData& file, int leaf) {
   return true;
 }
 
+}  // namespace
+
 absl::Status WithParquet(const FileStore* storage, const std::string& path,
                          absl::FunctionRef<absl::Status(FileReader&)> use) {
   return CannotRead(path, CatchExceptions("the Parquet reader", [&]() -> absl::Status {
@@ -58,41 +60,12 @@ absl::Status WithParquet(const FileStore* storage, const std::string& path,
                     }));
 }
 
-absl::Status ReadPositions(FileReader& reader, const ListedFile& file, int64_t snapshot,
-                           std::vector<int64_t>& positions) {
-  const auto metadata = reader.parquet_reader()->metadata();
-  if (metadata->num_rows() != file.deletes.count) {
-    return absl::DataLossError(
-        absl::StrCat("it has ", metadata->num_rows(), " rows, and the catalog says ", file.deletes.count));
-  }
-  std::vector<int> columns = {1};
-  if (metadata->num_columns() == 3 && metadata->schema()->Column(2)->name() == SnapshotColumn().name)
-    columns.push_back(2);
-  for (int group = 0; group < metadata->num_row_groups(); ++group) {
-    HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader({group}, columns)));
-    for (const auto& result : *batches) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
-      const arrow::ArrayDataVector& data = batch->column_data();
-      for (const auto& column : data) {
-        if (column->type->id() != arrow::Type::INT64 || column->GetNullCount() > 0)
-          return absl::DataLossError("it is not a delete file");
-      }
-      for (int64_t row = 0; row < batch->num_rows(); ++row) {
-        if (data.size() == 1 || data[1]->GetValues<int64_t>(1)[row] <= snapshot)
-          positions.push_back(data[0]->GetValues<int64_t>(1)[row]);
-      }
-    }
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const FileStore* storage, const std::string& path) {
   if (storage == nullptr) return absl::InternalError("the file has not been located");
   HEADRACE_ASSIGN_OR_RETURN(const auto input, storage->Open(path));
   parquet::ReaderProperties properties;
   properties.enable_buffered_stream();
+  properties.set_page_checksum_verification(true);
   if (storage->is_remote()) properties.set_buffer_size(kRemoteReadBytes);
   parquet::ArrowReaderProperties arrow_properties;
   arrow_properties.set_pre_buffer(false);
@@ -127,7 +100,7 @@ absl::Status ProbeLayout(ListedFile& file) {
     const std::vector<int> leaves = LeavesOfField(reader, kRowIdField);
     const int64_t start = file.placement.row_id_start.value_or(0);
     RowLayout& layout = file.layout.emplace(RowLayout{start, start + file.rows - 1, "", file.id});
-    if (leaves.empty()) return absl::OkStatus();
+    if (leaves.empty() || file.mapping) return absl::OkStatus();
     constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
     layout = {kHighest, 0, kUnknownOrder, file.id};
     const auto metadata = reader.parquet_reader()->metadata();
@@ -142,25 +115,6 @@ absl::Status ProbeLayout(ListedFile& file) {
   });
 }
 
-absl::StatusOr<std::vector<int64_t>> ReadDeletes(const ListedFile& file, int64_t snapshot) {
-  std::vector<int64_t> positions;
-  if (!file.deletes.path.empty()) {
-    HEADRACE_RETURN_IF_ERROR(WithParquet(file.storage.get(), file.deletes.path, [&](FileReader& reader) {
-      return ReadPositions(reader, file, snapshot, positions);
-    }));
-  }
-  const auto inlined =
-      positions.insert(positions.end(), file.deletes.inlined.begin(), file.deletes.inlined.end());
-  if (!std::is_sorted(positions.begin(), inlined)) std::sort(positions.begin(), inlined);
-  std::sort(inlined, positions.end());
-  std::inplace_merge(positions.begin(), inlined, positions.end());
-  positions.erase(std::unique(positions.begin(), positions.end()), positions.end());
-  if (!positions.empty() && (positions.front() < 0 || positions.back() >= file.rows)) {
-    return CannotRead(file.path, absl::DataLossError("a row that it does not have is deleted from it"));
-  }
-  return positions;
-}
-
 absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::string& path) {
   int64_t rows = 0;
   HEADRACE_RETURN_IF_ERROR(WithParquet(&storage, path, [&](FileReader& reader) {
@@ -168,6 +122,26 @@ absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::str
     return absl::OkStatus();
   }));
   return rows;
+}
+
+absl::Status ReadEveryPage(const FileStore& storage, const std::string& path) {
+  return WithParquet(&storage, path, [](FileReader& reader) -> absl::Status {
+    reader.set_batch_size(1024);  // Few, since a dictionary hides how long they are.
+    HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader()));
+    int64_t rows = 0;
+    for (const auto& result : *batches) {
+      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
+      rows += batch->num_rows();
+      // The reader does not compare the codes with their dictionary, whose size no checksum covers.
+      for (const auto& column : batch->columns()) {
+        if (column->type_id() == arrow::Type::DICTIONARY)
+          HEADRACE_RETURN_IF_ERROR(FromArrow(column->ValidateFull()));
+      }
+    }
+    const int64_t claimed = reader.parquet_reader()->metadata()->num_rows();
+    if (rows == claimed) return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat("its pages have ", rows, " rows, and its footer says ", claimed));
+  });
 }
 
 }  // namespace headrace::lake

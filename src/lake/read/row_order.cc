@@ -10,14 +10,6 @@ namespace {
 
 constexpr int64_t kMergedBatchRows = 65536;
 
-// A reader may not be allowed to write in the lake.
-absl::StatusOr<std::string> TemporaryFolder() {
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  if (error) return absl::InternalError("there is no folder for temporary files: " + error.message());
-  return folder.string();
-}
-
 BatchSource SortedWhenRead(const SortJob& job, std::vector<SortInput> inputs) {
   return [job, inputs = std::move(inputs),
           merger = std::shared_ptr<Merger>()]() mutable -> absl::StatusOr<BatchPtr> {
@@ -41,6 +33,13 @@ RowIdRange RowIdRange::Of(std::shared_ptr<const ReadPlan> plan, const ListedFile
 
 int64_t DecodedBytes(const ReadPlan& plan, const ListedFile& file) {
   return file.bytes + 8 * file.rows * CountLeaves(plan.columns);
+}
+
+absl::StatusOr<std::string> TemporaryFolder() {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  if (error) return absl::InternalError("there is no folder for temporary files: " + error.message());
+  return folder.string();
 }
 
 BatchSource Concatenated(std::vector<BatchSource> sources) {

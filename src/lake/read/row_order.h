@@ -21,6 +21,9 @@ struct RowIdRange {
 // About what a file's rows take in memory.
 int64_t DecodedBytes(const ReadPlan& plan, const ListedFile& file);
 
+// For a SortJob's spills, since a reader may not be allowed to write in the lake.
+absl::StatusOr<std::string> TemporaryFolder();
+
 // Lets go of each source at its end.
 BatchSource Concatenated(std::vector<BatchSource> sources);
 

@@ -17,7 +17,6 @@ namespace {
 
 // For files whose rows must be brought back into the order of loading.
 constexpr size_t kScanMemoryBytes = size_t{256} << 20;
-constexpr int64_t kInlinedBatchRows = 16384;
 
 // All that a scan needs from the catalog, which a later flush or compaction then cannot take away.
 struct ScanInputs {
@@ -26,24 +25,6 @@ struct ScanInputs {
   std::vector<BatchPtr> inlined;
   int64_t inlined_count = 0;  // In place of the rows, if those were not asked for.
 };
-
-absl::Status ReadAllInlined(Connection& db, ScanInputs& inputs) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts,
-                            ListInlinedTables(db, inputs.state.table.id));
-  for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool any,
-                              db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " HEADRACE_LIVE " LIMIT 1",
-                                     {inputs.state.snapshot}));
-    if (!any) continue;
-    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    for (InlinedRows rows;; inputs.inlined.push_back(rows.batch)) {
-      HEADRACE_ASSIGN_OR_RETURN(rows, ReadInlined(db, part, columns, inputs.state.snapshot, rows.last_place,
-                                                  kInlinedBatchRows, 4 << 20));
-      if (rows.batch->num_rows() == 0) break;
-    }
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, const ScanOptions& options,
                                           bool needs_rows) {
@@ -68,8 +49,11 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
       std::vector<ListedFile> by_id = std::exchange(state.files, {});
       for (const size_t i : order) state.files.push_back(std::move(by_id[i]));
     }
-    if (needs_rows) return ReadAllInlined(db, inputs);
-    HEADRACE_ASSIGN_OR_RETURN(inputs.inlined_count, CountInlined(db, state.table.id, state.snapshot));
+    if (needs_rows) {
+      HEADRACE_ASSIGN_OR_RETURN(inputs.inlined, ReadAllInlined(db, state.table.id, state.snapshot));
+    } else {
+      HEADRACE_ASSIGN_OR_RETURN(inputs.inlined_count, CountInlined(db, state.table.id, state.snapshot));
+    }
     return absl::OkStatus();
   }));
   state.Locate(store);

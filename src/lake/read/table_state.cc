@@ -70,6 +70,7 @@ absl::StatusOr<TableState> TableState::Read(Connection& db, const TableName& nam
   HEADRACE_ASSIGN_OR_RETURN(state.snapshot, ResolveSnapshot(db, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(state.table, GetTable(db, name, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(state.files, ListFiles(db, state.table, state.snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(state.column_changes, ListColumnChanges(db, state.table.id));
   state.sort = ResolveSort(state.table.sort, state.table.columns).value_or(SortColumns());
   state.sort_signature = SignatureOf(state.sort);
   if (!state.sort.empty())
@@ -82,13 +83,19 @@ void TableState::Locate(const Store& store) {
 }
 
 std::vector<TableState> TableState::Tablets() const {
-  std::map<std::optional<int>, std::vector<ListedFile>> by_tablet;
-  for (const ListedFile& file : files) by_tablet[file.tablet].push_back(file);
+  std::map<std::pair<std::optional<int>, int64_t>, std::vector<ListedFile>> by_tablet;
+  for (const ListedFile& file : files)
+    by_tablet[{file.tablet, table.key ? ColumnsSnapshotOf(file) : 0}].push_back(file);
   std::vector<TableState> tablets;
   tablets.reserve(by_tablet.size());
   for (auto& [tablet, own] : by_tablet)
-    tablets.push_back({snapshot, table, sort, sort_signature, std::move(own)});
+    tablets.push_back({snapshot, table, sort, sort_signature, column_changes, std::move(own)});
   return tablets;
+}
+
+int64_t TableState::ColumnsSnapshotOf(const ListedFile& file) const {
+  const auto later = std::ranges::upper_bound(column_changes, file.placement.begin_snapshot);
+  return later == column_changes.begin() ? column_changes.front() : *std::prev(later);
 }
 
 bool TableState::IsInOrder(const ListedFile& file) const {

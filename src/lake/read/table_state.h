@@ -19,7 +19,11 @@ struct TableState {
   void Locate(const Store& store);
 
   // The same with only the files of one tablet, for each that has any. A table without a primary key is one.
+  // Files of a tablet that were written for different columns come apart too, since they cannot be merged.
   std::vector<TableState> Tablets() const;
+
+  // The last snapshot that changed the table's columns before the file's first row was added.
+  int64_t ColumnsSnapshotOf(const ListedFile& file) const;
 
   // Whether the file is known to be in the table's order: that of its sort, or else of its row ids.
   bool IsInOrder(const ListedFile& file) const;
@@ -38,6 +42,7 @@ struct TableState {
   Table table;
   SortColumns sort;  // Empty also if it cannot be evaluated.
   std::string sort_signature;
+  std::vector<int64_t> column_changes;  // As from ListColumnChanges.
   std::vector<ListedFile> files;
 };
 

@@ -5,9 +5,10 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/decimal.h>
-#include <arrow/util/value_parsing.h>
 
+#include "columnar/duckdb_text.h"
 #include "columnar/value_text.h"
 
 namespace headrace::lake {
@@ -26,10 +27,14 @@ std::optional<Bound> ParseDecimalBound(const arrow::DecimalType& type, const std
   return absl::MakeInt128(scaled->high_bits(), scaled->low_bits());
 }
 
-std::optional<Bound> ParseInstantBound(arrow::TimeUnit::type unit, const std::string& text) {
-  int64_t ticks = 0;
-  if (!arrow::internal::ParseTimestampISO8601(text.data(), text.size(), unit, &ticks)) return std::nullopt;
-  return absl::int128(ticks) * (1'000'000'000 / TicksPerSecond(unit));
+std::optional<Bound> ParseInstantBound(const arrow::DataType& type, const std::string& text) {
+  const std::optional<int64_t> ticks = ParseDuckDbTicks(text, type);
+  if (!ticks) return std::nullopt;
+  if (type.id() == Type::DATE32) return absl::int128(*ticks) * 86'400'000'000'000;
+  const arrow::TimeUnit::type unit = type.id() == Type::TIME64
+                                         ? arrow::TimeUnit::MICRO
+                                         : static_cast<const arrow::TimestampType&>(type).unit();
+  return absl::int128(*ticks) * (1'000'000'000 / TicksPerSecond(unit));
 }
 
 }  // namespace
@@ -51,11 +56,9 @@ std::optional<Bound> ParseBound(const arrow::DataType& type, const std::string& 
     case Type::DECIMAL128:
       return ParseDecimalBound(static_cast<const arrow::DecimalType&>(type), text);
     case Type::DATE32:
-      return ParseInstantBound(arrow::TimeUnit::SECOND, text);
     case Type::TIME64:
-      return ParseInstantBound(arrow::TimeUnit::MICRO, "1970-01-01 " + text);
     case Type::TIMESTAMP:
-      return ParseInstantBound(static_cast<const arrow::TimestampType&>(type).unit(), text);
+      return ParseInstantBound(type, text);
     case Type::STRING:
       return text;
     case Type::BINARY:

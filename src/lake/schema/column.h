@@ -41,7 +41,9 @@ inline Column SnapshotColumn() {
   return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
 }
 
-// Never stored: a reader makes it from each row's place in its file.
+// Never stored: a reader makes them from each row's file, and its place there.
+inline constexpr int64_t kFileIdField = 2147483002;
+inline Column FileIdColumn() { return {.id = kFileIdField, .name = "file_id", .type = "int64"}; }
 inline constexpr int64_t kPositionField = 2147483001;
 inline Column PositionColumn() { return {.id = kPositionField, .name = "position", .type = "int64"}; }
 

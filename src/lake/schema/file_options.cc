@@ -6,6 +6,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -25,9 +26,23 @@ constexpr char kInliningRowLimit[] = "data_inlining_row_limit";
 constexpr char kSortOnInsert[] = "sort_on_insert";
 constexpr char kAsyncPublish[] = "async_publish";
 constexpr char kDeletedKeyRetention[] = "deleted_key_retention";
-constexpr std::string_view kOptionNames[] = {kTargetFileSize, kCompression,        kCompressionLevel,
-                                             kRowGroupSize,   kInliningRowLimit,   kSortOnInsert,
-                                             kAsyncPublish,   kDeletedKeyRetention};
+constexpr char kAutoCompact[] = "auto_compact";
+constexpr char kHiveFilePattern[] = "hive_file_pattern";
+constexpr char kRewriteThreshold[] = "rewrite_delete_threshold";
+constexpr char kParquetVersion[] = "parquet_version";
+constexpr std::string_view kOptionNames[] = {kTargetFileSize,  kCompression,    kCompressionLevel,
+                                             kRowGroupSize,    kParquetVersion, kInliningRowLimit,
+                                             kSortOnInsert,    kAutoCompact,    kRewriteThreshold,
+                                             kHiveFilePattern, kAsyncPublish,   kDeletedKeyRetention};
+
+// Null unless the option is true or false.
+bool* SwitchNamed(FileOptions& options, std::string_view name) {
+  if (name == kSortOnInsert) return &options.sort_on_insert;
+  if (name == kAsyncPublish) return &options.async_publish;
+  if (name == kAutoCompact) return &options.auto_compact;
+  if (name == kHiveFilePattern) return &options.hive_file_pattern;
+  return nullptr;
+}
 
 // As in DuckDB, a kB is 1,000 bytes and a KiB 1,024.
 std::optional<int64_t> ParseSize(std::string_view text) {
@@ -99,9 +114,16 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       if (!absl::SimpleAtoi(value, &rows) || rows < 0 || rows > 1'000'000'000) {
         return refuse("from 0 to 1000000000 rows");
       }
-    } else if (name == kSortOnInsert || name == kAsyncPublish) {
+    } else if (bool* const flag = SwitchNamed(result, name)) {
       if (value != "true" && value != "false") return refuse("true or false");
-      (name == kSortOnInsert ? result.sort_on_insert : result.async_publish) = value == "true";
+      *flag = value == "true";
+    } else if (name == kRewriteThreshold) {
+      double& share = result.rewrite_delete_threshold.emplace();
+      if (!absl::SimpleAtod(value, &share) || !(share >= 0 && share <= 1)) return refuse("from 0 to 1");
+    } else if (name == kParquetVersion) {
+      int& version = result.parquet_version;
+      if (!absl::SimpleAtoi(absl::StripPrefix(value, "v"), &version) || version < 1 || version > 2)
+        return refuse("1 or 2");
     } else if (name == kDeletedKeyRetention) {
       const std::optional<absl::Duration> age = ReadAge(value);
       if (!age) return refuse("a time such as 0, 10m, 1h30m or 7d");
@@ -126,9 +148,10 @@ absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options) {
                                        absl::StrJoin(kOptionNames, ", ")));
     }
     HEADRACE_ASSIGN_OR_RETURN(const FileOptions parsed, FileOptions::From({{name, value}}));
-    // DuckDB reads the size as a plain number.
-    result[name] = name == kTargetFileSize ? absl::StrCat(parsed.target_file_bytes)
-                                           : absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
+    result[name] = absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
+    // DuckDB reads these in one form only.
+    if (name == kTargetFileSize) result[name] = absl::StrCat(parsed.target_file_bytes);
+    if (name == kParquetVersion) result[name] = absl::StrCat("V", parsed.parquet_version);
   }
   return result;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include <absl/status/statusor.h>
 #include <arrow/util/compression.h>
@@ -24,6 +25,11 @@ struct FileOptions {
   int64_t inlining_row_limit = 500;
   bool sort_on_insert = true;
   bool async_publish = true;
+  bool auto_compact = true;       // Whether the table is flushed and compacted without being named.
+  bool hive_file_pattern = true;  // Whether each tablet's files have a folder of their own.
+  // The share of a file's rows that must be deleted before it is rewritten. Unset: see compact/policy.cc.
+  std::optional<double> rewrite_delete_threshold;
+  int parquet_version = 2;  // Version 1 lacks the delta encodings.
   absl::Duration deleted_key_retention = absl::Hours(7 * 24);
   arrow::Compression::type compression = arrow::Compression::SNAPPY;
   int compression_level = arrow::util::kUseDefaultCompressionLevel;

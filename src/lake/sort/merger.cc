@@ -1,6 +1,7 @@
 #include "lake/sort/merger.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <ranges>
@@ -215,6 +216,16 @@ absl::Status RunOnThreads(int threads, const std::function<absl::Status()>& work
   for (std::thread& thread : others) thread.join();
   for (const absl::Status& result : results) status.Update(result);
   return status;
+}
+
+absl::Status ForEachOnThreads(size_t count, int threads, const std::function<absl::Status(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  return RunOnThreads(static_cast<int>(std::clamp<size_t>(count, 1, threads)), [&] {
+    absl::Status status;
+    for (size_t i = next++; i < count && status.ok(); i = next++) status = work(i);
+    if (!status.ok()) next = count;
+    return status;
+  });
 }
 
 absl::Status StoppedError() { return absl::CancelledError("stopped before it was done"); }

@@ -9,6 +9,6 @@
 namespace headrace::lake {
 
 // As Lake::Check.
-absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store);
+absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const CheckOptions& options);
 
 }  // namespace headrace::lake

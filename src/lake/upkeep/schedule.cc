@@ -14,6 +14,7 @@
 #include "lake/catalog/inlined.h"
 #include "lake/compact/compact.h"
 #include "lake/compact/flush.h"
+#include "lake/compact/repair.h"
 #include "lake/keys/publisher.h"
 #include "lake/upkeep/expire.h"
 
@@ -22,6 +23,11 @@ namespace {
 
 constexpr absl::Duration kPauseAfterError = absl::Minutes(1);
 constexpr absl::Duration kLongestExpiryInterval = absl::Minutes(1);
+// What other programs obstruct comes round again, so only a compaction, whose work would be lost, waits long.
+constexpr Timeouts kBriefTimeouts = {.readers = absl::Milliseconds(500), .locks = absl::ZeroDuration()};
+constexpr Timeouts kCompactionTimeouts = {.readers = absl::Minutes(1)};
+// A flush beside another program's readers has to be done twice, so it lets this many times as much gather.
+constexpr int kFlushDelayBesideReaders = 8;
 
 // One thread's chores.
 class Chores {
@@ -48,13 +54,15 @@ class Chores {
   bool FlushWhatIsDue() {
     Try("publishing", [&] { return TakeOverPublishes(); });
     std::vector<TableName> due;
-    Try("looking for inlined rows",
-        [&] { return store_.catalog.Read([&](Connection& db) { return FindFlushes(db, due); }); });
+    const bool beside_readers = store_.catalog.OtherReadersSince().has_value();
+    Try("looking for inlined rows", [&] {
+      return store_.catalog.Read([&](Connection& db) { return FindFlushes(db, beside_readers, due); });
+    });
     for (const TableName& name : due) {
       RewriteResult result;
       Try("flushing table " + Quoted(name.ToString()), [&] {
         return UnderLease(LeaseOf(name), [&] {
-          return FlushTable(store_, name, {options_.memory_bytes / 4, 1, stop_}, result);
+          return FlushTable(store_, name, {options_.memory_bytes / 4, 1, stop_}, result, kBriefTimeouts);
         });
       });
       if (result.rows_flushed > 0) inlined_since_.erase(name.ToString());
@@ -72,8 +80,15 @@ class Chores {
     for (const auto& [name, mark] : tables) {
       Try("compacting table " + Quoted(name.ToString()), [&] {
         RewriteResult result;
-        absl::Status status = UnderLease(
-            LeaseOf(name), [&] { return CompactTable(store_, name, Effort::kTiered, rewrite, result); });
+        bool is_wanted = false;
+        HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
+          HEADRACE_ASSIGN_OR_RETURN(is_wanted, AutoCompacts(db, name));
+          return absl::OkStatus();
+        }));
+        if (!is_wanted) return absl::OkStatus();
+        absl::Status status = UnderLease(LeaseOf(name), [&] {
+          return CompactTable(store_, name, Effort::kTiered, rewrite, result, kCompactionTimeouts);
+        });
         busy |= result.files_replaced > 0;
         if (absl::IsUnimplemented(status) || (status.ok() && result.files_replaced == 0))
           settled_[name.ToString()] = mark;
@@ -81,8 +96,10 @@ class Chores {
       });
     }
     if (absl::Now() >= next_expiry_) {
+      Try("upgrading the lake's files", [&] { return UpgradeFiles({store_, rewrite, kBriefTimeouts}); });
       Try("expiring snapshots", [&] {
-        return UnderLease("expiry", [&] { return ExpireLake(store_, options_.expire, stop_).status(); });
+        return UnderLease(
+            "expiry", [&] { return ExpireLake(store_, options_.expire, stop_, kBriefTimeouts).status(); });
       });
       next_expiry_ = absl::Now() + std::min({kLongestExpiryInterval, options_.expire.retain / 2,
                                              options_.expire.keep_files / 2});
@@ -121,7 +138,9 @@ class Chores {
     if (stop_.stop_requested() || (paused != paused_until_.end() && absl::Now() < paused->second)) return;
     const absl::Status status = CatchExceptions("the lake", chore);
     // A table may be dropped, or be rewritten by another process, at any time.
-    if (status.ok() || stop_.stop_requested() || absl::IsNotFound(status) || absl::IsAborted(status)) return;
+    if (status.ok() || stop_.stop_requested() || absl::IsNotFound(status) || absl::IsAborted(status) ||
+        IsObstructed(status))
+      return;
     paused_until_[what] = absl::Now() + kPauseAfterError;
     CatchExceptions("the callback", [&] {
       if (options_.on_error) options_.on_error(Annotate(status, what));
@@ -137,7 +156,15 @@ class Chores {
                     {});
   }
 
-  absl::Status FindFlushes(Connection& db, std::vector<TableName>& due) {
+  static absl::StatusOr<bool> AutoCompacts(Connection& db, const TableName& name) {
+    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+    const absl::StatusOr<FileOptions> options = FileOptions::From(table.options);
+    return !options.ok() || options->auto_compact;  // The work itself reports a bad option.
+  }
+
+  absl::Status FindFlushes(Connection& db, bool beside_readers, std::vector<TableName>& due) {
+    const int delay = beside_readers ? kFlushDelayBesideReaders : 1;
+    const char* flushable = beside_readers ? " WHERE end_snapshot IS NULL" : "";
     HEADRACE_ASSIGN_OR_RETURN(const Rows tables, LiveTables(db, ""));
     std::map<std::string, absl::Time> since;
     for (const Row& row : tables) {
@@ -145,15 +172,18 @@ class Chores {
                                 ListInlinedTables(db, row[0].integer()));
       uint64_t rows = 0;
       for (const InlinedTable& part : parts) {
-        HEADRACE_ASSIGN_OR_RETURN(const int64_t count, db.Number("SELECT count(*) FROM " + part.sql_name));
+        HEADRACE_ASSIGN_OR_RETURN(const int64_t count,
+                                  db.Number("SELECT count(*) FROM " + part.sql_name + flushable));
         rows += count;
       }
       if (rows == 0) continue;
       const TableName name = {row[1].text(), row[2].text()};
       const absl::Time first_seen = since[name.ToString()] =
           inlined_since_.try_emplace(name.ToString(), absl::Now()).first->second;
-      if (rows >= options_.flush_rows || absl::Now() - first_seen >= options_.flush_after)
-        due.push_back(name);
+      if (rows / delay < options_.flush_rows && (absl::Now() - first_seen) / delay < options_.flush_after)
+        continue;
+      // The work itself reports a table that cannot be read.
+      if (AutoCompacts(db, name).value_or(true)) due.push_back(name);
     }
     inlined_since_.swap(since);
     return absl::OkStatus();
@@ -166,7 +196,8 @@ class Chores {
         const Rows tables,
         LiveTables(db,
                    ", (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = t.table_id)"
-                   ", (SELECT max(delete_file_id) FROM ducklake_delete_file WHERE table_id = t.table_id)"
+                   ", (SELECT CAST(sum(delete_count) AS BIGINT) FROM ducklake_delete_file WHERE table_id = "
+                   "t.table_id)"
                    ", (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE "
                    "table_id = t.table_id)"));
     // A publish may add nothing but inlined deletes.

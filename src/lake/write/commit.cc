@@ -5,6 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
+#include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -180,14 +181,9 @@ class Ending {
     HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, TakeVersion(db, table, rows_.replace));
     Version without_some = {.loads = std::ssize(loads_) - std::ssize(left_out_)};
     if (!left_out_.empty()) {
-      std::vector<BatchPtr> kept;
-      for (size_t i = 0; i < loads_.size(); ++i) {
-        if (left_out_.contains(i)) continue;
-        const auto count = static_cast<int64_t>(loads_[i].receipt.rows);
-        SliceChanges(rows_.changes, static_cast<int64_t>(loads_[i].first_row), count, kept);
-        without_some.rows += count;
-      }
-      HEADRACE_ASSIGN_OR_RETURN(without_some.packed, PackChanges(kept));
+      const std::vector<BatchPtr> kept = WithoutLeftOut(rows_.changes);
+      for (const BatchPtr& batch : kept) without_some.rows += batch->num_rows();
+      HEADRACE_RETURN_IF_ERROR(PackChanges(kept, without_some));
     }
     Version& version = left_out_.empty() ? rows_.version : without_some;
     progress_ = progress;
@@ -222,18 +218,25 @@ class Ending {
   }
 
   absl::Status Inline(Connection& db, NewSnapshot& snapshot, const Binding& binding) const {
-    int64_t count = rows_.inlined->rows();
-    for (const auto& [i, answer] : left_out_) count -= static_cast<int64_t>(loads_[i].receipt.rows);
-    HEADRACE_ASSIGN_OR_RETURN(int64_t row_id, rows_.inlined->TakeRowIds(db, snapshot, binding.table, count));
+    // The table's bounds must be exact, and so cannot be those of all the loads.
+    std::unique_ptr<InlineRows> without_some;
+    if (!left_out_.empty()) {
+      HEADRACE_ASSIGN_OR_RETURN(without_some,
+                                InlineRows::Make(plan_, WithoutLeftOut(rows_.inlined->batches())));
+    }
+    InlineRows& rows = left_out_.empty() ? *rows_.inlined : *without_some;
+    return rows.Insert(db, snapshot, binding.table, binding.inlined_insert).status();
+  }
+
+  // `batches` has the rows of all the loads.
+  std::vector<BatchPtr> WithoutLeftOut(std::span<const BatchPtr> batches) const {
+    std::vector<BatchPtr> kept;
     for (size_t i = 0; i < loads_.size(); ++i) {
       if (left_out_.contains(i)) continue;
-      const auto rows = static_cast<int64_t>(loads_[i].receipt.rows);
-      HEADRACE_RETURN_IF_ERROR(rows_.inlined->Insert(db, binding.inlined_insert,
-                                                     static_cast<int64_t>(loads_[i].first_row), rows, row_id,
-                                                     snapshot.id()));
-      row_id += rows;
+      SliceChanges(batches, static_cast<int64_t>(loads_[i].first_row),
+                   static_cast<int64_t>(loads_[i].receipt.rows), kept);
     }
-    return absl::OkStatus();
+    return kept;
   }
 
   Store& store_;

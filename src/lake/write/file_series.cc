@@ -14,15 +14,16 @@ constexpr size_t kMinChunksPerFile = 4096;
 }  // namespace
 
 FileSeries::FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging,
-                       size_t memory_bytes)
+                       size_t memory_bytes, std::string subfolder)
     : schema_(schema),
       options_(options),
       staging_(staging),
+      subfolder_(std::move(subfolder)),
       max_chunks_(std::max(kMinChunksPerFile, memory_bytes / kBudgetPerChunk)) {}
 
 absl::Status FileSeries::Append(std::string_view bytes) {
   if (!file_) {
-    HEADRACE_ASSIGN_OR_RETURN(file_, staging_.CreateFile(files_.emplace_back().name));
+    HEADRACE_ASSIGN_OR_RETURN(file_, staging_.CreateFile(files_.emplace_back().name, ".parquet", subfolder_));
     HEADRACE_RETURN_IF_ERROR(file_->Append(kParquetMagic));
   }
   return file_->Append(bytes);
@@ -45,7 +46,7 @@ absl::StatusOr<std::vector<DataFile>> FileSeries::Finish() {
 
 absl::Status FileSeries::EndFile() {
   DataFile& file = files_.back();
-  HEADRACE_ASSIGN_OR_RETURN(const std::string footer, EncodeFooter(schema_, options_.compression, groups_));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string footer, EncodeFooter(schema_, options_, groups_));
   file.footer_bytes = std::ssize(footer) - kTrailerBytes;
   HEADRACE_RETURN_IF_ERROR(file_->Append(footer));
   HEADRACE_RETURN_IF_ERROR(file_->Finish());

@@ -14,7 +14,8 @@ namespace headrace::lake {
 class FileSeries {
  public:
   // With little memory a file of many columns ends early, since its footer is built there.
-  FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging, size_t memory_bytes);
+  FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging, size_t memory_bytes,
+             std::string subfolder = "");
 
   // The next bytes of the current row group.
   absl::Status Append(std::string_view bytes);
@@ -29,6 +30,7 @@ class FileSeries {
   const FileSchema& schema_;
   const FileOptions& options_;
   Staging& staging_;
+  const std::string subfolder_;  // As in Staging::CreateFile.
   const size_t max_chunks_;
   std::vector<DataFile> files_;  // The last is still being written if `file_` is set.
   std::unique_ptr<NewFile> file_;

@@ -42,6 +42,11 @@ int64_t IntegerAt(const arrow::ArrayData& data, int64_t row) {
   }
 }
 
+// Whether a date or timestamp is of the years 1 to 9999. Readers do not agree on the text of others.
+bool HasPlainYear(std::string_view text) {
+  return text[4] == '-' && text.find("(BC)") == std::string_view::npos;
+}
+
 bool IsTooLargeToInline(const WritePlan& plan, const arrow::RecordBatchVector& batches) {
   int64_t bytes = 0;
   for (const auto& batch : batches) {
@@ -60,9 +65,16 @@ bool IsTooLargeToInline(const WritePlan& plan, const arrow::RecordBatchVector& b
 
 absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Make(const WritePlan& plan,
                                                              std::span<const Chunk> chunks) {
-  HEADRACE_ASSIGN_OR_RETURN(const arrow::RecordBatchVector batches, DecodeTogether(plan.decoder, chunks));
+  HEADRACE_ASSIGN_OR_RETURN(arrow::RecordBatchVector batches, DecodeTogether(plan.decoder, chunks));
   if (IsTooLargeToInline(plan, batches)) return nullptr;
-  return Build(plan.columns, plan.schema, &plan.conversion, batches);
+  return Make(plan, std::move(batches));
+}
+
+absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Make(const WritePlan& plan,
+                                                             arrow::RecordBatchVector batches) {
+  HEADRACE_ASSIGN_OR_RETURN(auto rows, Build(plan.columns, plan.schema, &plan.conversion, batches));
+  if (rows) rows->batches_ = std::move(batches);
+  return rows;
 }
 
 absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Of(const Columns& columns,
@@ -113,19 +125,12 @@ absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Build(const Columns& col
   }
   result->stats_ = StatsOf(schema, summary);
   for (const Leaf& leaf : schema.leaves) {
-    // A bound is missing if it lies outside the years that readers spell alike.
     const ColumnStats& stats = result->stats_[leaf.top_column];
     const bool is_instant = leaf.type->id() == Type::DATE32 || leaf.type->id() == Type::TIMESTAMP;
-    if (is_instant && stats.values > 0 && !(stats.min && stats.max)) return nullptr;
+    if (is_instant && stats.values > 0 && !(HasPlainYear(*stats.min) && HasPlainYear(*stats.max)))
+      return nullptr;
   }
   return result;
-}
-
-absl::StatusOr<int64_t> InlineRows::TakeRowIds(Connection& db, NewSnapshot& snapshot, const Table& table,
-                                               int64_t count) const {
-  snapshot.Note("inlined_insert:" + std::to_string(table.id));
-  snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
-  return AddToTableStats(db, table, count, 0, stats_);
 }
 
 bool InlineRows::Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row) {
@@ -161,15 +166,18 @@ bool InlineRows::Fill(const Column& column, const ArrayPtr& array, size_t place,
   return true;
 }
 
-absl::Status InlineRows::Insert(Connection& db, const std::string& sql, int64_t first, int64_t count,
-                                int64_t row_id, int64_t snapshot) {
-  for (int64_t row = first; row < first + count; ++row) {
+absl::StatusOr<int64_t> InlineRows::Insert(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                           const std::string& sql) {
+  snapshot.Note("inlined_insert:" + std::to_string(table.id));
+  snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, AddToTableStats(db, table, rows_, 0, stats_));
+  for (int64_t row = 0; row < rows_; ++row) {
     const std::span<Cell> cells = std::span(cells_).subspan(row * width_, width_);
-    cells[0] = Cell::Integer(row_id++);
-    cells[1] = Cell::Integer(snapshot);
+    cells[0] = Cell::Integer(first_id + row);
+    cells[1] = Cell::Integer(snapshot.id());
     HEADRACE_RETURN_IF_ERROR(db.Execute(sql, cells));
   }
-  return absl::OkStatus();
+  return first_id;
 }
 
 }  // namespace headrace::lake

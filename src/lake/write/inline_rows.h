@@ -25,13 +25,14 @@ class InlineRows {
 
   int64_t rows() const { return rows_; }
 
-  // Tells the snapshot and the table's statistics of `count` of the rows. Returns the first of their row ids.
-  absl::StatusOr<int64_t> TakeRowIds(Connection& db, NewSnapshot& snapshot, const Table& table,
-                                     int64_t count) const;
+  // For those from Make: the batches that they were made of, and the rows of some parts of those.
+  const arrow::RecordBatchVector& batches() const { return batches_; }
+  static absl::StatusOr<std::unique_ptr<InlineRows>> Make(const WritePlan& plan,
+                                                          arrow::RecordBatchVector batches);
 
-  // Stores `count` rows from `first`. `sql` is from PrepareInlinedInsert.
-  absl::Status Insert(Connection& db, const std::string& sql, int64_t first, int64_t count, int64_t row_id,
-                      int64_t snapshot);
+  // Adds the rows to the table, and returns the first of their row ids. `sql` is from PrepareInlinedInsert.
+  absl::StatusOr<int64_t> Insert(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                 const std::string& sql);
 
  private:
   // Null for `conversion` takes the batches' columns as they are.
@@ -42,6 +43,7 @@ class InlineRows {
   // Fills the cells of one column from `row` on. False if it holds text with a NUL.
   bool Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row);
 
+  arrow::RecordBatchVector batches_;
   int64_t rows_ = 0;
   size_t width_ = 0;
   std::vector<Cell> cells_;  // Row by row. They point into the next two.

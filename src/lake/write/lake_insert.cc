@@ -207,7 +207,7 @@ class LakeInsert final : public Insert {
   absl::Status EndKeyed(LoadedRows& loaded, std::span<PendingLoad> loads) {
     Version& version = loaded.version = {.replace = loaded.replace, .loads = std::ssize(loads)};
     for (const PendingLoad& load : loads) version.rows += static_cast<int64_t>(load.receipt.rows);
-    HEADRACE_ASSIGN_OR_RETURN(version.packed, PackChanges(loaded.changes));
+    HEADRACE_RETURN_IF_ERROR(PackChanges(loaded.changes, version));
     for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
     Publisher& publisher = *store_->publisher;
     // Rows can be published only once their columns are there.

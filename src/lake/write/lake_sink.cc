@@ -13,6 +13,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/loads.h"
 #include "lake/catalog/tables.h"
+#include "lake/compact/repair.h"
 #include "lake/keys/publisher.h"
 #include "lake/write/lake_insert.h"
 #include "lake/write/prepared.h"
@@ -85,6 +86,7 @@ class LakeSink final : public Sink {
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
     return CatchExceptions("the lake", [&]() -> absl::StatusOr<std::unique_ptr<Insert>> {
+      HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
       HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Insert> insert,
                                 BeginInsert(store_, plans_, watchdog_, context));
       SweepIfDue();
@@ -133,6 +135,7 @@ class LakeSink final : public Sink {
                                 return absl::StatusOr<Pulse::Mark>(watchdog_->Now());
                               }));
     HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
     return lake::CommitPrepared(*store_, name, labels, began);
   }
 

@@ -30,7 +30,7 @@ absl::StatusOr<ColumnSlice> SliceOf(const WritePlan& plan, const Piece& piece, i
 absl::StatusOr<RowGroupSummary> EncodeRowGroup(const WritePlan& plan, const RowGroup& group,
                                                BlockOutput output, const std::stop_token& stop) {
   HEADRACE_ASSIGN_OR_RETURN(const auto codec, plan.options.MakeCodec());
-  ColumnEncoder encoder(codec.get(), std::move(output));
+  ColumnEncoder encoder(codec.get(), plan.options.parquet_version, std::move(output));
   RowGroupSummary summary = {.rows = group.rows};
   const std::vector<Leaf>& leaves = plan.schema.leaves;
   summary.chunks.reserve(leaves.size());

@@ -30,12 +30,9 @@ absl::Status CopyToTable(const Store& store, const std::string& id, const std::s
   HEADRACE_RETURN_IF_ERROR(note->Append(table_folder));
   // In a folder, a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
   if (storage.is_remote()) HEADRACE_RETURN_IF_ERROR(note->Finish());
-  const std::string folder = store.data_path + table_folder;
-  HEADRACE_RETURN_IF_ERROR(storage.MakeFolder(folder));
-  for (const DataFile& file : files) {
-    HEADRACE_RETURN_IF_ERROR(storage.Copy(StagedPath(store, id, file.name), folder + file.name));
-  }
-  return storage.SyncFolder(folder);
+  return PlaceFiles(store, table_folder, files, [&](const DataFile& file, const std::string& path) {
+    return storage.Copy(StagedPath(store, id, file.name), path);
+  });
 }
 
 // The load can no longer commit, so the catalog has the last word on each of its files.
@@ -73,8 +70,8 @@ absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const st
 }
 
 absl::Status PublishSharedFiles(Store& store, const std::string& id, const std::string& table_folder,
-                                const std::vector<DataFile>& files) {
-  if (!store.storage->is_remote()) return CopyToTable(store, id, table_folder, files);
+                                const std::vector<DataFile>& files, bool at_once) {
+  if (at_once || !store.storage->is_remote()) return CopyToTable(store, id, table_folder, files);
   for (const DataFile& file : files) {
     store.catalog.NeedFirst(table_folder + file.name, [&store, id, table_folder, file = DataFile{file.name}] {
       return CopyToTable(store, id, table_folder, {&file, 1});
@@ -87,6 +84,7 @@ absl::Status SweepSharedStaging(Store& store) {
   // Before the leases are read, since a load takes its lease before it has a folder.
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, store.storage->List(store.staging_path));
   if (ids.empty()) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(store.ownership.CheckForDeleting());
   std::set<std::string> leases;
   std::set<std::string> kept;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
@@ -104,15 +102,38 @@ absl::Status SweepSharedStaging(Store& store) {
   return result;
 }
 
+absl::Status PlaceFiles(const Store& store, const std::string& table_folder, std::span<const DataFile> files,
+                        absl::FunctionRef<absl::Status(const DataFile&, const std::string&)> place) {
+  std::set<std::string> folders;
+  for (const DataFile& file : files) {
+    const std::string path = store.data_path + table_folder + file.name;
+    const auto [folder, is_new] = folders.insert(path.substr(0, path.rfind('/') + 1));
+    if (is_new) HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(*folder));
+    HEADRACE_RETURN_IF_ERROR(place(file, path));
+  }
+  // After a crash the catalog must not name a file that has no directory entry.
+  for (const std::string& folder : folders) HEADRACE_RETURN_IF_ERROR(store.storage->SyncFolder(folder));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
                                                       const std::string& table_folder) {
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<std::string> names,
-                            store.storage->List(store.data_path + table_folder));
-  std::erase_if(names, [&](const std::string& name) { return !name.starts_with(NamePrefix(id)); });
+  const std::string folder = store.data_path + table_folder;
+  std::vector<std::string> names;
+  for (std::vector<std::string> subfolders = {""}; !subfolders.empty();) {
+    const std::string subfolder = std::move(subfolders.back());
+    subfolders.pop_back();
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> listed, store.storage->List(folder + subfolder));
+    for (const std::string& name : listed) {
+      if (name.starts_with(NamePrefix(id))) names.push_back(subfolder + name);
+      if (subfolder.empty() && name.starts_with(Tablet::kFolderPrefix)) subfolders.push_back(name + "/");
+    }
+  }
   if (names.empty()) return names;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> known, KnownFileNames(db, NamePrefix(id)));
-    std::erase_if(names, [&](const std::string& name) { return known.contains(name); });
+    std::erase_if(names,
+                  [&](const std::string& name) { return known.contains(name.substr(name.rfind('/') + 1)); });
     return absl::OkStatus();
   }));
   return names;

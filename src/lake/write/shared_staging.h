@@ -24,10 +24,14 @@ absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const st
 
 // As PublishFiles and SweepStaging.
 absl::Status PublishSharedFiles(Store& store, const std::string& id, const std::string& table_folder,
-                                const std::vector<DataFile>& files);
+                                const std::vector<DataFile>& files, bool at_once);
 absl::Status SweepSharedStaging(Store& store);
 
-// The load's files in `table_folder` that the catalog does not know.
+// Calls `place` with each file and its path under `table_folder`, and makes those paths durable.
+absl::Status PlaceFiles(const Store& store, const std::string& table_folder, std::span<const DataFile> files,
+                        absl::FunctionRef<absl::Status(const DataFile&, const std::string&)> place);
+
+// The load's files in `table_folder` and the folders of its tablets that the catalog does not know.
 absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
                                                       const std::string& table_folder);
 

@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/loads.h"
+#include "lake/read/row_order.h"
 #include "lake/write/shared_staging.h"
 
 namespace headrace::lake {
@@ -52,24 +53,28 @@ absl::Status Staging::Claim() {
 }
 
 absl::StatusOr<std::string> Staging::Folder() {
-  if (store_.storage->is_remote()) {
-    std::error_code error;
-    const std::string folder = std::filesystem::temp_directory_path(error);
-    if (error) return absl::InternalError("there is no temporary folder (see TMPDIR): " + error.message());
-    return folder + "/";
-  }
+  if (store_.storage->is_remote()) return TemporaryFolder();
   const std::lock_guard lock(mutex_);
   HEADRACE_RETURN_IF_ERROR(Claim());
   return StagingFolder(store_, id_);
 }
 
-absl::StatusOr<std::unique_ptr<NewFile>> Staging::CreateFile(std::string& name, std::string_view suffix) {
-  {
-    const std::lock_guard lock(mutex_);
-    HEADRACE_RETURN_IF_ERROR(Claim());
-    name = absl::StrFormat("%s%05d%s", NamePrefix(id_), names_.size(), suffix);
-    names_.push_back(name);
-  }
+absl::StatusOr<std::string> Staging::NewName(std::string_view suffix, std::string_view subfolder) {
+  const std::lock_guard lock(mutex_);
+  HEADRACE_RETURN_IF_ERROR(Claim());
+  return names_.emplace_back(
+      absl::StrFormat("%s%s%05d%s", subfolder, NamePrefix(id_), names_.size(), suffix));
+}
+
+absl::StatusOr<std::string> Staging::CopyFile(const std::string& path, std::string_view subfolder) {
+  HEADRACE_ASSIGN_OR_RETURN(std::string name, NewName(".parquet", subfolder));
+  HEADRACE_RETURN_IF_ERROR(store_.storage->Copy(path, StagedPath(store_, id_, name)));
+  return name;
+}
+
+absl::StatusOr<std::unique_ptr<NewFile>> Staging::CreateFile(std::string& name, std::string_view suffix,
+                                                             std::string_view subfolder) {
+  HEADRACE_ASSIGN_OR_RETURN(name, NewName(suffix, subfolder));
   absl::StatusOr<std::unique_ptr<NewFile>> file = store_.storage->Create(StagedPath(store_, id_, name));
   if (file.ok() || !store_.is_shared) return file;
   // If a sweep has taken the folder, that is the cause to report.
@@ -101,9 +106,9 @@ absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_f
   return SyncFolder(store_.staging_path);
 }
 
-absl::Status Staging::Write(const Catalog::Body& body) {
+absl::Status Staging::Write(const Catalog::Body& body, bool backs_off) {
   bool lost_answer = std::exchange(in_doubt_, true);  // It stays so if the call throws.
-  absl::Status status = store_.catalog.Write(body, &lost_answer);
+  absl::Status status = store_.catalog.Write(body, {.lost_answer = &lost_answer, .backs_off = backs_off});
   in_doubt_ = lost_answer;
   return status;
 }
@@ -122,8 +127,12 @@ void Staging::Discard() {
 }
 
 void Staging::Finish() {
-  table_folder_.reset();  // Whatever happens next, the files there must stay.
-  if (is_claimed()) RemoveStaging(store_, id_);
+  // Whatever happens next, the files there must stay.
+  const std::optional<std::string> folder = std::exchange(table_folder_, std::nullopt);
+  bool removed = true;
+  for (const std::string& name : std::exchange(abandoned_, {}))
+    removed &= !folder || store_.storage->RemoveFile(store_.data_path + *folder + name).ok();
+  if (removed && is_claimed()) RemoveStaging(store_, id_);
   Leave();
 }
 
@@ -133,7 +142,7 @@ void Staging::Leave() {
 }
 
 std::string StagedPath(const Store& store, const std::string& staging_id, const std::string& name) {
-  return StagingFolder(store, staging_id) + name.substr(0, name.rfind('.')) + ".staged";
+  return StagingFolder(store, staging_id) + std::filesystem::path(name).stem().string() + ".staged";
 }
 
 ListedFile StagedFile(const Store& store, const std::string& staging_id, const DataFile& file) {
@@ -144,17 +153,12 @@ ListedFile StagedFile(const Store& store, const std::string& staging_id, const D
 }
 
 absl::Status PublishFiles(Store& store, const std::string& staging_id, const std::string& table_folder,
-                          const std::vector<DataFile>& files) {
+                          const std::vector<DataFile>& files, bool at_once) {
   if (files.empty()) return absl::OkStatus();
-  if (store.is_shared) return PublishSharedFiles(store, staging_id, table_folder, files);
-  const std::string folder = store.data_path + table_folder;
-  HEADRACE_RETURN_IF_ERROR(MakeFolders(folder));
-  for (const DataFile& file : files) {
-    const std::string path = folder + file.name;
-    if (!Exists(path)) HEADRACE_RETURN_IF_ERROR(Rename(StagedPath(store, staging_id, file.name), path));
-  }
-  // After a crash the catalog must not name a file that has no directory entry.
-  return SyncFolder(folder);
+  if (store.is_shared) return PublishSharedFiles(store, staging_id, table_folder, files, at_once);
+  return PlaceFiles(store, table_folder, files, [&](const DataFile& file, const std::string& path) {
+    return Exists(path) ? absl::OkStatus() : Rename(StagedPath(store, staging_id, file.name), path);
+  });
 }
 
 absl::StatusOr<Handle> HoldOffSweeps(const Store& store) {

@@ -20,7 +20,7 @@
 namespace headrace::lake {
 
 // Unless it is told to Leave, it takes its files with it. Folder, CreateFile and RemoveFile are thread-safe.
-// Only CheckLease and NoteTableFolder may be called inside a transaction.
+// The first Folder, CreateFile or CopyFile must not be called inside a transaction.
 class Staging {
  public:
   explicit Staging(Store& store);
@@ -29,12 +29,17 @@ class Staging {
   Staging& operator=(const Staging&) = delete;
 
   const std::string& id() const { return id_; }
-  const Store& store() const { return store_; }
+  Store& store() const { return store_; }
 
-  // Sets `name` to what the file will be called in its table's folder.
-  absl::StatusOr<std::unique_ptr<NewFile>> CreateFile(std::string& name,
-                                                      std::string_view suffix = ".parquet");
+  // Sets `name` to the path that the file will have from its table's folder on. `subfolder` is empty, or a
+  // tablet's folder.
+  absl::StatusOr<std::unique_ptr<NewFile>> CreateFile(std::string& name, std::string_view suffix = ".parquet",
+                                                      std::string_view subfolder = "");
+  // The same for a copy of the Parquet file at `path`. Returns the name.
+  absl::StatusOr<std::string> CopyFile(const std::string& path, std::string_view subfolder);
   absl::Status RemoveFile(const std::string& name) const;
+  // The commit will not list this file, which an earlier run of its transaction may have published.
+  void Abandon(const std::string& name) { abandoned_.push_back(name); }
 
   // A local folder for scratch files that lose their names at once.
   absl::StatusOr<std::string> Folder();
@@ -48,7 +53,7 @@ class Staging {
   absl::Status NoteTableFolder(Connection& db, const std::string& table_folder, bool durable);
 
   // Catalog::Write, for the transaction that names the files.
-  absl::Status Write(const Catalog::Body& body);
+  absl::Status Write(const Catalog::Body& body, bool backs_off = false);
 
   // The load did not commit: removes its files, wherever they have got to. If a COMMIT went unanswered, it
   // has SweepStaging do that, which removes no file that the catalog names.
@@ -61,6 +66,7 @@ class Staging {
  private:
   // Makes the folder, unless it is there.
   absl::Status Claim();
+  absl::StatusOr<std::string> NewName(std::string_view suffix, std::string_view subfolder);
   bool is_claimed() const { return lock_.is_open() || lease_; }
 
   Store& store_;
@@ -69,6 +75,7 @@ class Staging {
   Handle lock_;
   std::shared_ptr<Lease> lease_;  // In place of the lock, if the lake is shared.
   std::vector<std::string> names_;
+  std::vector<std::string> abandoned_;
   std::optional<std::string> table_folder_;
   bool in_doubt_ = false;
 };
@@ -78,9 +85,9 @@ std::string StagedPath(const Store& store, const std::string& staging_id, const 
 ListedFile StagedFile(const Store& store, const std::string& staging_id, const DataFile& file);
 
 // For the body of a Write: has a load's files in their table's folder, durably, by the time it commits. Those
-// that are there already stay.
+// that are there already stay. On S3 they are copied between two runs of the body, unless `at_once` is set.
 absl::Status PublishFiles(Store& store, const std::string& staging_id, const std::string& table_folder,
-                          const std::vector<DataFile>& files);
+                          const std::vector<DataFile>& files, bool at_once = false);
 
 // Keeps SweepStaging away from all prepared loads while the handle lives. Take it before any transaction.
 absl::StatusOr<Handle> HoldOffSweeps(const Store& store);

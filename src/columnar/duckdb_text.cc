@@ -1,5 +1,6 @@
-#include "lake/read/duckdb_text.h"
+#include "columnar/duckdb_text.h"
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -24,7 +25,7 @@
 #include "columnar/arrow_status.h"
 #include "columnar/value_text.h"
 
-namespace headrace::lake {
+namespace headrace {
 namespace {
 
 using arrow::Type;
@@ -58,62 +59,70 @@ std::optional<absl::int128> TakeClockNanos(std::string_view& text) {
   return absl::int128((hours * 60 + minutes) * 60 + seconds) * kNanosInSecond + fraction;
 }
 
-// A date, a timestamp or a time of day, in the type's ticks.
-std::optional<int64_t> ParseTicks(std::string_view text, const arrow::DataType& type) {
-  const bool is_date = type.id() == Type::DATE32;
-  const int64_t infinity =
-      is_date ? std::numeric_limits<int32_t>::max() : std::numeric_limits<int64_t>::max();
-  if (type.id() == Type::TIME64) {
-    const std::optional<absl::int128> nanos = TakeClockNanos(text);
-    return nanos && text.empty() ? std::optional(static_cast<int64_t>(*nanos / 1000)) : std::nullopt;
-  }
-  if (text == "infinity" || text == "-infinity") return text[0] == '-' ? -infinity : infinity;
-  int64_t year = 0, month = 0, day = 0;
-  if (!TakeNumber(text, year, "-") || !TakeNumber(text, month, "-") || !TakeNumber(text, day))
-    return std::nullopt;
-  const absl::CivilDay date(absl::ConsumePrefix(&text, " (BC)") ? 1 - year : year, month, day);
-  if (date.month() != month || date.day() != day) return std::nullopt;
-  absl::int128 ticks = date - absl::CivilDay(1970, 1, 1);
-  if (!is_date) {
-    const std::optional<absl::int128> clock = absl::ConsumePrefix(&text, " ") ? TakeClockNanos(text) : 0;
-    if (!clock) return std::nullopt;
-    int64_t offset = 0;
-    const int sign = absl::ConsumePrefix(&text, "+") ? 1 : absl::ConsumePrefix(&text, "-") ? -1 : 0;
-    for (int64_t unit = 3600, part = 0; sign != 0 && unit > 0 && !text.empty(); unit /= 60) {
-      if (!TakeNumber(text, part, text.find(':') == std::string_view::npos ? "" : ":")) return std::nullopt;
-      offset += sign * part * unit;
+struct IntervalUnit {
+  std::string_view names;  // Each may also end in "s".
+  int64_t months = 0;
+  int64_t days = 0;
+  int64_t nanos = 0;
+};
+constexpr IntervalUnit kIntervalUnits[] = {{"year yr y", 12},
+                                           {"quarter", 3},
+                                           {"month mon", 1},
+                                           {"week w", 0, 7},
+                                           {"day d", 0, 1},
+                                           {"hour hr h", 0, 0, 3600 * kNanosInSecond},
+                                           {"minute min m", 0, 0, 60 * kNanosInSecond},
+                                           {"second sec s", 0, 0, kNanosInSecond},
+                                           {"millisecond msec ms", 0, 0, 1'000'000},
+                                           {"microsecond usec us", 0, 0, 1000}};
+
+const IntervalUnit* TakeIntervalUnit(std::string_view& text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  const std::string_view word =
+      text.substr(0, std::ranges::find_if_not(text, absl::ascii_isalpha) - text.begin());
+  text.remove_prefix(word.size());
+  const std::string lower = absl::AsciiStrToLower(word);
+  // First as it is, so that "ms" is not minutes.
+  for (const std::string_view wanted : {std::string_view(lower), absl::StripSuffix(lower, "s")}) {
+    for (const IntervalUnit& unit : kIntervalUnits) {
+      for (const std::string_view name : absl::StrSplit(unit.names, ' ')) {
+        if (name == wanted) return &unit;
+      }
     }
-    const int64_t per_second = TicksPerSecond(static_cast<const arrow::TimestampType&>(type).unit());
-    ticks =
-        (ticks * 86400 - offset) * per_second + static_cast<int64_t>(*clock) / (kNanosInSecond / per_second);
   }
-  if (!text.empty() || ticks > infinity || ticks < -infinity - 1) return std::nullopt;
-  return static_cast<int64_t>(ticks);
+  return nullptr;
 }
 
+// Whole numbers with their units, and times of day, as DuckDB and PostgreSQL print them and as users type
+// them.
 std::optional<MonthDayNanos> ParseIntervalText(std::string_view text) {
   int64_t months = 0;
   int64_t days = 0;
   absl::int128 nanos = 0;
-  const std::vector<std::string_view> words = absl::StrSplit(text, ' ');
-  for (size_t i = 0; i < words.size(); i += 2) {
-    if (std::string_view clock = words[i]; i + 1 == words.size()) {
-      // PostgreSQL may write the plus, and "mon".
-      const bool negative = !absl::ConsumePrefix(&clock, "+") && absl::ConsumePrefix(&clock, "-");
-      const std::optional<absl::int128> size = TakeClockNanos(clock);
-      if (!size || !clock.empty() || *size > std::numeric_limits<int64_t>::max()) return std::nullopt;
-      nanos = negative ? -*size : *size;
-      break;
+  text = absl::StripAsciiWhitespace(text);
+  if (text.empty()) return std::nullopt;
+  for (; !text.empty(); text = absl::StripLeadingAsciiWhitespace(text)) {
+    const int sign = !absl::ConsumePrefix(&text, "+") && absl::ConsumePrefix(&text, "-") ? -1 : 1;
+    const size_t digits = std::min(text.size(), text.find_first_not_of("0123456789"));
+    if (text.substr(digits).starts_with(':')) {
+      const std::optional<absl::int128> clock = TakeClockNanos(text);
+      if (!clock) return std::nullopt;
+      nanos += sign * *clock;
+      continue;
     }
-    int32_t count = 0;
-    const std::string_view unit = absl::StripSuffix(words[i + 1], "s");
-    if (!absl::SimpleAtoi(words[i], &count) ||
-        (unit != "year" && unit != "month" && unit != "mon" && unit != "day")) {
-      return std::nullopt;
-    }
-    (unit == "day" ? days : months) += int64_t{count} * (unit == "year" ? 12 : 1);
+    uint32_t number = 0;
+    if (!absl::SimpleAtoi(text.substr(0, digits), &number)) return std::nullopt;
+    text.remove_prefix(digits);
+    const IntervalUnit* unit = TakeIntervalUnit(text);
+    if (unit == nullptr) return std::nullopt;
+    const int64_t count = sign * int64_t{number};
+    months += count * unit->months;
+    days += count * unit->days;
+    nanos += absl::int128(count) * unit->nanos;
   }
-  if (!std::in_range<int32_t>(months) || !std::in_range<int32_t>(days)) return std::nullopt;
+  if (!std::in_range<int32_t>(months) || !std::in_range<int32_t>(days) ||
+      nanos != static_cast<int64_t>(nanos))
+    return std::nullopt;
   return MonthDayNanos{static_cast<int32_t>(months), static_cast<int32_t>(days), static_cast<int64_t>(nanos)};
 }
 
@@ -225,7 +234,7 @@ absl::StatusOr<ArrayPtr> ParseNestedText(const arrow::BinaryArray& texts, const 
 
 absl::StatusOr<ArrayPtr> ParseDuckDbText(const ArrayPtr& texts, const TypePtr& type) {
   const auto& bytes = static_cast<const arrow::BinaryArray&>(*texts);
-  const auto ticks = [&](std::string_view text) { return ParseTicks(text, *type); };
+  const auto ticks = [&](std::string_view text) { return ParseDuckDbTicks(text, *type); };
   if (type->num_fields() > 0) return ParseNestedText(bytes, type);
   switch (type->id()) {
     case Type::DATE32:
@@ -247,4 +256,45 @@ absl::StatusOr<ArrayPtr> ParseDuckDbText(const ArrayPtr& texts, const TypePtr& t
   }
 }
 
-}  // namespace headrace::lake
+std::optional<int64_t> ParseDuckDbTicks(std::string_view text, const arrow::DataType& type) {
+  const bool is_date = type.id() == Type::DATE32;
+  const int64_t infinity =
+      is_date ? std::numeric_limits<int32_t>::max() : std::numeric_limits<int64_t>::max();
+  if (type.id() == Type::TIME64) {
+    const std::optional<absl::int128> nanos = TakeClockNanos(text);
+    return nanos && text.empty() ? std::optional(static_cast<int64_t>(*nanos / 1000)) : std::nullopt;
+  }
+  if (text == "infinity" || text == "-infinity") return text[0] == '-' ? -infinity : infinity;
+  int64_t year = 0, month = 0, day = 0;
+  if (!TakeNumber(text, year, "-") || !TakeNumber(text, month, "-") || !TakeNumber(text, day))
+    return std::nullopt;
+  const absl::CivilDay date(absl::ConsumePrefix(&text, " (BC)") ? 1 - year : year, month, day);
+  if (date.month() != month || date.day() != day) return std::nullopt;
+  absl::int128 ticks = date - absl::CivilDay(1970, 1, 1);
+  if (!is_date) {
+    const std::optional<absl::int128> clock = absl::ConsumePrefix(&text, " ") ? TakeClockNanos(text) : 0;
+    if (!clock) return std::nullopt;
+    int64_t offset = 0;
+    const int sign = absl::ConsumePrefix(&text, "+") ? 1 : absl::ConsumePrefix(&text, "-") ? -1 : 0;
+    for (int64_t unit = 3600, part = 0; sign != 0 && unit > 0 && !text.empty(); unit /= 60) {
+      if (!TakeNumber(text, part, text.find(':') == std::string_view::npos ? "" : ":")) return std::nullopt;
+      offset += sign * part * unit;
+    }
+    const int64_t per_second = TicksPerSecond(static_cast<const arrow::TimestampType&>(type).unit());
+    ticks =
+        (ticks * 86400 - offset) * per_second + static_cast<int64_t>(*clock) / (kNanosInSecond / per_second);
+  }
+  if (!text.empty() || ticks > infinity || ticks < -infinity - 1) return std::nullopt;
+  return static_cast<int64_t>(ticks);
+}
+
+std::optional<absl::Duration> ParseDuckDbDuration(std::string_view text) {
+  const std::optional<MonthDayNanos> interval = ParseIntervalText(text);
+  if (!interval) return std::nullopt;
+  const int64_t days =
+      int64_t{interval->months} / 12 * 366 + int64_t{interval->months} % 12 * 31 + interval->days;
+  const absl::Duration duration = absl::Hours(24 * days) + absl::Nanoseconds(interval->nanoseconds);
+  return duration >= absl::ZeroDuration() ? std::optional(duration) : std::nullopt;
+}
+
+}  // namespace headrace

@@ -1,0 +1,142 @@
+#include "lake/catalog/deletes.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "lake/catalog/files.h"
+
+namespace headrace::lake {
+namespace {
+
+// Schedules the file that a row of ducklake_delete_file names, under the id `schedule_id`.
+absl::Status ScheduleDeleteFile(Connection& db, const Table& table, int64_t delete_file_id,
+                                int64_t schedule_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT path, path_is_relative FROM ducklake_delete_file WHERE delete_file_id = ?",
+               {delete_file_id}));
+  if (rows.empty()) return absl::AbortedError("another program has replaced a delete file; try again");
+  return ScheduleDeletion(db, schedule_id, JoinPath(table.folder, rows[0][0], rows[0][1]));
+}
+
+}  // namespace
+
+std::string InlinedDeletesTable(int64_t table_id) {
+  return absl::StrCat("ducklake_inlined_delete_", table_id);
+}
+
+absl::Status PrepareInlinedDeletes(Connection& db, int64_t table_id) {
+  const std::string name = InlinedDeletesTable(table_id);
+  HEADRACE_ASSIGN_OR_RETURN(const bool exists, db.HasTable(name));
+  if (exists) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("CREATE TABLE " + name + " (file_id BIGINT, row_id BIGINT, begin_snapshot BIGINT)"));
+  return db.Run(absl::StrCat("CREATE INDEX headrace_deletes_of_", table_id, " ON ", name, " (file_id)"));
+}
+
+absl::Status InlineDeletes(Connection& db, int64_t table_id, int64_t data_file_id,
+                           std::span<const InlinedDelete> deletes) {
+  const std::string sql = "INSERT INTO " + InlinedDeletesTable(table_id) + " VALUES (?, ?, ?)";
+  for (const InlinedDelete& each : deletes) {
+    const Cell row[] = {Cell::Integer(data_file_id), Cell::Integer(each.position),
+                        Cell::Integer(each.snapshot)};
+    HEADRACE_RETURN_IF_ERROR(db.Execute(sql, row));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<InlinedDelete>> ReadInlinedDeletes(Connection& db, int64_t table_id,
+                                                              int64_t data_file_id) {
+  std::vector<InlinedDelete> deletes;
+  const std::string name = InlinedDeletesTable(table_id);
+  HEADRACE_ASSIGN_OR_RETURN(const bool exists, db.HasTable(name));
+  if (!exists) return deletes;
+  const Cell which[] = {Cell::Integer(data_file_id)};
+  HEADRACE_RETURN_IF_ERROR(
+      db.Each("SELECT row_id, begin_snapshot FROM " + name + " WHERE file_id = ?", which, [&](Cells row) {
+        deletes.push_back({row[0].integer, row[1].integer});
+        return true;
+      }));
+  return deletes;
+}
+
+absl::Status ForgetInlinedDeletes(Connection& db, int64_t table_id, int64_t data_file_id, int64_t through) {
+  return db.Run("DELETE FROM " + InlinedDeletesTable(table_id) + " WHERE file_id = ? AND begin_snapshot <= ?",
+                {data_file_id, through});
+}
+
+absl::StatusOr<std::vector<ListedDeletes>> ListDeleteFiles(Connection& db, const Table& table,
+                                                           int64_t data_file_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT delete_file_id, path, path_is_relative, delete_count, begin_snapshot "
+               "FROM ducklake_delete_file WHERE data_file_id = ? ORDER BY begin_snapshot, delete_file_id",
+               {data_file_id}));
+  std::vector<ListedDeletes> files;
+  for (const Row& row : rows)
+    files.push_back(
+        {row[0].integer(), JoinPath(table.folder, row[1], row[2]), row[3].integer(), row[4].integer()});
+  return files;
+}
+
+absl::StatusOr<int64_t> StoreDeleteFile(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                        int64_t data_file_id, int64_t earlier, const DeleteFile& deletes) {
+  const DataFile& file = deletes.file;
+  const Value partial_max = deletes.last_snapshot > deletes.first_snapshot ? deletes.last_snapshot : Value();
+  const int64_t new_id = snapshot.TakeFileId();
+  if (earlier < 0) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, TRUE, 'parquet', ?, ?, ?, NULL, ?)",
+        {new_id, table.id, deletes.first_snapshot, data_file_id, file.name, file.rows, file.bytes,
+         file.footer_bytes, partial_max}));
+    return new_id;
+  }
+  // The row stays where it is, so a reader that goes through the table in several steps finds it exactly
+  // once.
+  HEADRACE_RETURN_IF_ERROR(ScheduleDeleteFile(db, table, earlier, new_id));
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "UPDATE ducklake_delete_file SET begin_snapshot = ?, end_snapshot = NULL, path = ?, "
+      "path_is_relative = TRUE, delete_count = ?, file_size_bytes = ?, footer_size = ?, partial_max = ? "
+      "WHERE delete_file_id = ?",
+      {deletes.first_snapshot, file.name, file.rows, file.bytes, file.footer_bytes, partial_max, earlier}));
+  return earlier;
+}
+
+absl::Status ForgetDeleteFile(Connection& db, const Table& table, int64_t delete_file_id) {
+  HEADRACE_RETURN_IF_ERROR(ScheduleDeleteFile(db, table, delete_file_id, delete_file_id));
+  return db.Run("DELETE FROM ducklake_delete_file WHERE delete_file_id = ?", {delete_file_id});
+}
+
+absl::Status EndDeleteFiles(Connection& db, int64_t table_id, std::optional<int64_t> data_file_id) {
+  std::string sql =
+      "UPDATE ducklake_delete_file SET end_snapshot = (SELECT f.end_snapshot FROM ducklake_data_file f "
+      "WHERE f.data_file_id = ducklake_delete_file.data_file_id) "
+      "WHERE table_id = ? AND end_snapshot IS NULL AND data_file_id = coalesce(?, data_file_id)";
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(InlinedDeletesTable(table_id)));
+  if (has_inlined) {
+    absl::StrAppend(&sql, " AND NOT EXISTS (SELECT 1 FROM ", InlinedDeletesTable(table_id),
+                    " WHERE file_id = data_file_id)");
+  }
+  return db.Run(sql, {table_id, data_file_id});
+}
+
+absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_t table_id,
+                                                          int64_t many_inlined) {
+  std::string sql =
+      "SELECT data_file_id FROM ducklake_delete_file WHERE table_id = ?1 GROUP BY 1 HAVING count(*) > 1";
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(InlinedDeletesTable(table_id)));
+  if (has_inlined) {
+    absl::StrAppend(&sql,
+                    " UNION SELECT file_id FROM (SELECT file_id, count(*) AS deletes, min(begin_snapshot) ",
+                    "AS oldest FROM ", InlinedDeletesTable(table_id), " GROUP BY 1) i ",
+                    "JOIN ducklake_data_file f ON f.data_file_id = file_id WHERE f.end_snapshot IS NOT NULL ",
+                    "OR deletes >= ", many_inlined, " OR oldest < (SELECT max(d.partial_max) ",
+                    "FROM ducklake_delete_file d WHERE d.data_file_id = file_id)");
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(sql, {table_id}));
+  std::vector<int64_t> ids;
+  for (const Row& row : rows) ids.push_back(row[0].integer());
+  return ids;
+}
+
+}  // namespace headrace::lake

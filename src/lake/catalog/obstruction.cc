@@ -1,0 +1,55 @@
+#include "lake/catalog/obstruction.h"
+
+#include <absl/strings/cord.h>
+#include <absl/time/clock.h>
+
+#include "base/status.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr char kObstructedPayload[] = "headrace/obstructed";
+// The gap between two queries is short, and looking for it costs little.
+constexpr absl::Duration kReaderPause = absl::Milliseconds(1);
+// Each try for a lock holds up the loads for as long as it waits.
+constexpr absl::Duration kLockPause = absl::Milliseconds(500);
+
+absl::Status ReadersInTheWay() {
+  return Obstructed("another program keeps a transaction open on the catalog; try again when it has ended");
+}
+
+}  // namespace
+
+absl::Status Obstructed(std::string_view message) {
+  absl::Status status = absl::UnavailableError(message);
+  status.SetPayload(kObstructedPayload, absl::Cord());
+  return status;
+}
+
+bool IsObstructed(const absl::Status& status) { return status.GetPayload(kObstructedPayload).has_value(); }
+
+absl::Status ExcludeReadersOrFail(Connection& db) {
+  return db.ExcludeOtherReaders() ? absl::OkStatus() : ReadersInTheWay();
+}
+
+absl::Status WaitForReaders(Catalog& catalog, const Timeouts& timeouts, const std::stop_token& stop) {
+  return RetryIfObstructed(catalog, true, timeouts, stop, [] { return absl::OkStatus(); });
+}
+
+absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& timeouts,
+                               const std::stop_token& stop, const std::function<absl::Status()>& attempt) {
+  const bool is_sqlite = catalog.dialect() == Dialect::kSqlite;
+  const absl::Duration timeout =
+      is_sqlite ? timeouts.readers : timeouts.locks.value_or(catalog.busy_timeout());
+  const absl::Time start = absl::Now();
+  while (true) {
+    const std::optional<absl::Time> readers_since = restates ? catalog.OtherReadersSince() : std::nullopt;
+    absl::Status status = readers_since ? ReadersInTheWay() : attempt();
+    if (!IsObstructed(status)) return status;
+    if (stop.stop_requested()) return absl::CancelledError("stopped while waiting for another program");
+    if (absl::Now() - std::min(start, readers_since.value_or(start)) >= timeout) return status;
+    absl::SleepFor(is_sqlite ? kReaderPause : kLockPause);
+  }
+}
+
+}  // namespace headrace::lake

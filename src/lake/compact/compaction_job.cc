@@ -1,0 +1,196 @@
+#include "lake/compact/compaction_job.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "lake/catalog/alter.h"
+#include "lake/compact/keyed_rewrite.h"
+#include "lake/read/row_order.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kMergedBatchesBytes = int64_t{32} << 20;
+constexpr int64_t kLeastMergedBatchBytes = int64_t{128} << 10;
+
+}  // namespace
+
+CompactionJob::CompactionJob(const Maintenance& maintenance, const TableState& state,
+                             std::span<const size_t> places, Kind kind)
+    : maintenance_(maintenance), state_(state), merges_(kind == Kind::kMerge), staging_(maintenance.store) {
+  for (const size_t i : places) {
+    const ListedFile& file = state.files[i];
+    files_.push_back(&file);
+    first_snapshot_ = std::min(first_snapshot_, file.placement.begin_snapshot);
+    last_snapshot_ =
+        std::max(last_snapshot_, file.placement.partial_max.value_or(file.placement.begin_snapshot));
+    first_row_id_ = std::min(first_row_id_, file.layout->first_row_id);
+    last_row_id_ = std::max(last_row_id_, file.layout->last_row_id);
+  }
+}
+
+absl::Status CompactionJob::Run(const FileOptions& file_options, RewriteResult& result) {
+  absl::Status status = WriteAndCommit(file_options, result);
+  if (absl::IsDataLoss(status)) HEADRACE_RETURN_IF_ERROR(CheckStillListed());
+  return status;
+}
+
+absl::Status CompactionJob::WriteAndCommit(const FileOptions& file_options, RewriteResult& result) {
+  const Table& table = state_.table;
+  const RewriteOptions& options = maintenance_.options;
+  SortedWrite write = {.columns = table.columns,
+                       .sort = state_.sort,
+                       .options = file_options,
+                       .limits = SortLimits::For(options.memory_bytes, options.threads),
+                       .stop = options.stop};
+  if (files_[0]->tablet) write.tablet = Tablet{table.key->partition_id, *files_[0]->tablet};
+  int64_t oldest_snapshot = 0;
+  HEADRACE_RETURN_IF_ERROR(maintenance_.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(oldest_snapshot, OldestSnapshot(db));
+    if (!merges_) return absl::OkStatus();
+    // A merged file has the columns of its first snapshot, since DuckDB's own merge keeps no others.
+    HEADRACE_ASSIGN_OR_RETURN(write.columns, ReadColumns(db, table.id, state_.ColumnsSnapshotOf(*files_[0])));
+    return absl::OkStatus();
+  }));
+  HEADRACE_RETURN_IF_ERROR(ReadDeletes(oldest_snapshot));
+  HEADRACE_RETURN_IF_ERROR(history_.Write(write, table, state_.snapshot, staging_));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteLiveRows(write));
+  for (DataFile& file : written.files) WidenBounds(write.columns, table, file);
+  HEADRACE_RETURN_IF_ERROR(Commit(written.files));
+
+  result.files_replaced += files_.size();
+  result.files_presorted +=
+      std::ranges::count_if(files_, [&](const ListedFile* file) { return state_.IsInOrder(*file); });
+  result.files_written += written.files.size();
+  result.bytes_spilled += written.spilled_bytes;
+  for (const DataFile& file : written.files) result.bytes_written += file.bytes;
+  return absl::OkStatus();
+}
+
+absl::Status CompactionJob::ReadDeletes(int64_t oldest_snapshot) {
+  for (const ListedFile* file : files_) {
+    HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory deletes, DeleteHistory::Read(*file));
+    deleted_[file->id] = deletes.AllPositions();
+    DeleteHistory still_needed;
+    for (size_t i = 0; merges_ && i < deletes.size(); ++i) {
+      if (deletes.snapshot(i) > oldest_snapshot)
+        still_needed.Append(deletes.position(i), deletes.snapshot(i));
+    }
+    history_.Add(*file, still_needed);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SortedFiles> CompactionJob::WriteLiveRows(SortedWrite write) {
+  int64_t rows = 0;
+  int64_t presorted = 0;
+  bool has_deletes = false;
+  for (const ListedFile* file : files_) {
+    rows += file->rows - static_cast<int64_t>(deleted_[file->id].cardinality());
+    presorted += state_.IsInOrder(*file) ? 1 : 0;
+    has_deletes |= file->has_deletes();
+  }
+  // A merge holds a batch or two of each file, and the first touch of memory takes longer than merging.
+  write.limits.batch_bytes = std::min(
+      write.limits.batch_bytes, std::max(kMergedBatchesBytes / (presorted + 1), kLeastMergedBatchBytes));
+  write.kept = FirstColumns(write.columns.size());
+  const auto add = [&](Column column, bool kept) {
+    if (kept) write.kept.push_back(static_cast<int>(write.columns.size()));
+    write.columns.push_back(std::move(column));
+  };
+  // Row ids that count up without a gap need no column.
+  add(RowIdColumn(),
+      state_.table.key || !state_.sort.empty() || has_deletes || last_row_id_ - first_row_id_ != rows - 1);
+  if (merges_ && first_snapshot_ != last_snapshot_) add(SnapshotColumn(), true);
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan,
+                            ReadPlan::Make(write.columns, state_.snapshot, write.limits.batch_bytes));
+  plan->deleted = deleted_;
+
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteSorted(write, Inputs(plan), staging_));
+  if (CountRows(written.files) != rows)
+    return absl::InternalError("a compaction changed the number of rows, and was given up");
+  return written;
+}
+
+std::vector<SortInput> CompactionJob::Inputs(const std::shared_ptr<const ReadPlan>& plan) const {
+  if (state_.sort.empty()) {
+    std::vector<RowIdRange> ranges;
+    ranges.reserve(files_.size());
+    for (const ListedFile* file : files_) ranges.push_back(RowIdRange::Of(plan, *file));
+    return ChainByRowId(std::move(ranges));
+  }
+  std::vector<SortInput> inputs;
+  inputs.reserve(files_.size());
+  for (const ListedFile* file : files_)
+    inputs.push_back({ReadFile(plan, *file), state_.IsInOrder(*file), DecodedBytes(*plan, *file)});
+  return inputs;
+}
+
+absl::Status CompactionJob::Commit(const std::vector<DataFile>& written) {
+  std::vector<DataFile> staged = written;
+  history_.ListStaged(staged);
+  const auto replace = [&](Connection& db, NewSnapshot& snapshot) { return Replace(db, snapshot, written); };
+  if (state_.table.key) {
+    return CommitTabletRewrite(
+        {maintenance_, state_, files_, std::move(deleted_), written, staged, merges_, replace}, staging_);
+  }
+  return maintenance_.Retry(merges_, [&] {
+    return CommitRewrite(state_.table, staging_, staged, merges_, [&](Connection& db, NewSnapshot& snapshot) {
+      return replace(db, snapshot).status();
+    });
+  });
+}
+
+absl::StatusOr<int64_t> CompactionJob::Replace(Connection& db, NewSnapshot& snapshot,
+                                               const std::vector<DataFile>& written) const {
+  const Table& table = state_.table;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, snapshot.id()));
+  int64_t bytes = 0;
+  for (const ListedFile* file : files_) {
+    HEADRACE_ASSIGN_OR_RETURN(const ListedFile* now, FindAgain(live, *file));
+    // A tablet's new deletes are carried over.
+    if (!table.key &&
+        (now->deletes.file_id != file->deletes.file_id || now->deletes.count != file->deletes.count ||
+         now->deletes.inlined != file->deletes.inlined)) {
+      return Overtaken();
+    }
+    bytes += file->bytes;
+    HEADRACE_RETURN_IF_ERROR(merges_ ? RemoveFromHistory(db, snapshot, *now)
+                                     : EndDataFile(db, table.id, now->id, snapshot.id()));
+  }
+  snapshot.NoteCompaction(table.id, merges_);
+  HEADRACE_RETURN_IF_ERROR(history_.Store(db, snapshot, table));
+  HEADRACE_RETURN_IF_ERROR(AddFileBytes(db, table, -bytes));
+  return ListRewritten(db, snapshot, table, written, merges_ ? first_snapshot_ : snapshot.id(),
+                       first_row_id_);
+}
+
+absl::Status CompactionJob::RemoveFromHistory(Connection& db, const NewSnapshot& snapshot,
+                                              const ListedFile& file) const {
+  const Table& table = state_.table;
+  if (!file.deletes.inlined.empty())
+    HEADRACE_RETURN_IF_ERROR(ForgetInlinedDeletes(db, table.id, file.id, snapshot.id()));
+  if (!file.deletes.path.empty()) {
+    // Ended ones know when rows were deleted, and this job has not read them. GatherDeletes mends that.
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedDeletes> all, ListDeleteFiles(db, table, file.id));
+    if (all.size() > 1) return Overtaken();
+    HEADRACE_RETURN_IF_ERROR(ForgetDeleteFile(db, table, file.deletes.file_id));
+  }
+  return ForgetDataFile(db, file.id, file.path);
+}
+
+absl::Status CompactionJob::CheckStillListed() const {
+  return maintenance_.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, state_.table, snapshot));
+    for (const ListedFile* file : files_) {
+      HEADRACE_ASSIGN_OR_RETURN(const ListedFile* found, FindAgain(live, *file));
+      ListedFile now = *found;
+      maintenance_.store.Locate(now);
+      if (now.path != file->path || now.deletes.path != file->deletes.path) return Overtaken();
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace headrace::lake

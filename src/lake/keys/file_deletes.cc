@@ -1,0 +1,134 @@
+#include "lake/keys/file_deletes.h"
+
+#include <map>
+
+#include "base/status.h"
+#include "lake/write/delete_file.h"
+
+namespace headrace::lake {
+namespace {
+
+// Inlining one delete takes about as long as reading and writing this many rows of a delete file.
+int64_t FileRowsPerInlinedDelete(Dialect dialect) { return dialect == Dialect::kSqlite ? 50 : 1000; }
+
+}  // namespace
+
+absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, int threads) {
+  threads_ = threads;
+  std::map<size_t, Positions> by_file;
+  for (TabletResult& tablet : tablets) {
+    for (const auto& [place, positions] : std::exchange(tablet.deletes, {})) by_file[place] |= positions;
+  }
+  for (auto& [place, positions] : by_file) entries_.push_back({place, std::move(positions)});
+  std::vector<Entry*> large;
+  for (Entry& entry : entries_) {
+    if (!few && std::cmp_greater(entry.positions.cardinality(), job_.options.inlining_row_limit))
+      large.push_back(&entry);
+  }
+  if (large.empty()) return absl::OkStatus();
+
+  // This may see a later state than the rest, but then the publish will find that it has been overtaken.
+  int64_t newest = 0;
+  HEADRACE_RETURN_IF_ERROR(job_.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(newest, ResolveSnapshot(db));
+    for (Entry* entry : large) {
+      const LiveFile& file = job_.state.files[entry->place];
+      entry->earlier = file.listed;
+      if (file.inlined_deletes.isEmpty()) continue;
+      HEADRACE_ASSIGN_OR_RETURN(entry->earlier.deletes.inlined,
+                                ReadInlinedDeletes(db, job_.state.table.id, file.listed.id));
+    }
+    return absl::OkStatus();
+  }));
+  for (Entry* entry : large) {
+    const LiveFile& file = job_.state.files[entry->place];
+    HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
+    entry->filed = std::make_shared<Positions>(*filed | file.inlined_deletes | entry->positions);
+  }
+  return WriteFiles(large, newest + 1);
+}
+
+absl::Status FileDeletes::WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot) {
+  return ForEachOnThreads(entries.size(), threads_, [&](size_t i) -> absl::Status {
+    Entry& entry = *entries[i];
+    HEADRACE_ASSIGN_OR_RETURN(DeleteHistory history, DeleteHistory::Read(entry.earlier));
+    history.Merge(DeleteHistory::Of(entry.positions, snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(entry.written,
+                              WriteDeleteFile(entry.earlier.path, history, job_.options, job_.staging));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status FileDeletes::Apply(Connection& db, NewSnapshot& snapshot) {
+  if (entries_.empty()) return absl::OkStatus();
+  snapshot.NoteDeletes(job_.state.table.id);
+  for (Entry& entry : entries_) {
+    if (!entry.written) continue;
+    const auto count = static_cast<int64_t>(entry.positions.cardinality());
+    const bool slow_to_rewrite = entry.is_stale(snapshot.id()) &&
+                                 entry.written->file.rows > count * FileRowsPerInlinedDelete(db.dialect());
+    // Moving inlined deletes to a file restates history, and a publish does not wait for readers.
+    if (slow_to_rewrite || (!entry.earlier.deletes.inlined.empty() && !db.ExcludeOtherReaders())) {
+      job_.staging.Abandon(entry.written->file.name);
+      entry.written.reset();
+    }
+  }
+  HEADRACE_RETURN_IF_ERROR(PublishFilesFor(snapshot.id()));
+  for (Entry& entry : entries_) HEADRACE_RETURN_IF_ERROR(Store(db, snapshot, entry));
+  return absl::OkStatus();
+}
+
+absl::Status FileDeletes::PublishFilesFor(int64_t snapshot) {
+  const auto publish = [&](const std::vector<Entry*>& entries, bool at_once) {
+    std::vector<DataFile> files;
+    files.reserve(entries.size());
+    for (const Entry* entry : entries) files.push_back({entry->written->file.name});
+    return PublishFiles(job_.store, job_.staging.id(), job_.state.table.folder, files, at_once);
+  };
+  std::vector<Entry*> right;
+  std::vector<Entry*> stale;
+  for (Entry& entry : entries_) {
+    if (entry.written) (entry.is_stale(snapshot) ? stale : right).push_back(&entry);
+  }
+  HEADRACE_RETURN_IF_ERROR(publish(right, /*at_once=*/false));
+  // The next run of the transaction may get yet another snapshot.
+  if (stale.empty() || job_.store.catalog.WillRunAgain()) return absl::OkStatus();
+  for (const Entry* entry : stale) job_.staging.Abandon(entry->written->file.name);
+  HEADRACE_RETURN_IF_ERROR(WriteFiles(stale, snapshot));
+  return publish(stale, /*at_once=*/true);
+}
+
+absl::Status FileDeletes::Store(Connection& db, NewSnapshot& snapshot, Entry& entry) const {
+  const Table& table = job_.state.table;
+  const int64_t data_file_id = job_.state.files[entry.place].listed.id;
+  if (!entry.written) {
+    return InlineDeletes(db, table.id, data_file_id,
+                         DeleteHistory::Of(entry.positions, snapshot.id()).AsInlined());
+  }
+  // A file's first deletes are all of this snapshot, and so their delete file does not name it.
+  if (!entry.earlier.has_deletes())
+    entry.written->first_snapshot = entry.written->last_snapshot = snapshot.id();
+  if (!entry.earlier.deletes.inlined.empty())
+    HEADRACE_RETURN_IF_ERROR(ForgetInlinedDeletes(db, table.id, data_file_id, snapshot.id()));
+  HEADRACE_ASSIGN_OR_RETURN(entry.file_id, StoreDeleteFile(db, snapshot, table, data_file_id,
+                                                           entry.earlier.deletes.file_id, *entry.written));
+  return absl::OkStatus();
+}
+
+void FileDeletes::UpdateState(KeyState& state) const {
+  for (const Entry& entry : entries_) {
+    LiveFile& file = state.files[entry.place];
+    if (!entry.written) {
+      file.inlined_deletes |= entry.positions;
+      continue;
+    }
+    const DataFile& written = entry.written->file;
+    job_.cache.Forget(file.DeletesKey());
+    file.inlined_deletes = {};
+    file.listed.deletes = {entry.file_id, job_.store.Absolute(state.table.folder + written.name),
+                           written.rows, entry.written->first_snapshot};
+    job_.cache.Keep(file.DeletesKey(), entry.filed, entry.filed->getSizeInBytes());
+  }
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,56 @@
+// What one publish deletes from data files.
+//
+// A few deletes are inlined. More make a new delete file, which holds the data file's earlier deletes too,
+// each with its snapshot. That is written before the transaction, for the snapshot that the publish expects
+// to get. If another commit takes that one first, the transaction writes the file again or inlines the
+// deletes, whichever holds up other commits less.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lake/keys/tablet_task.h"
+
+namespace headrace::lake {
+
+class FileDeletes {
+ public:
+  explicit FileDeletes(const TabletJob& job) : job_(job) {}
+
+  // Takes the deletes of the tablets, and writes the delete files unless they are `few`.
+  absl::Status Prepare(std::vector<TabletResult>& tablets, bool few, int threads);
+
+  // For the transaction, after it has published its other files. May be repeated in another.
+  absl::Status Apply(Connection& db, NewSnapshot& snapshot);
+
+  // Once that has committed.
+  void UpdateState(KeyState& state) const;
+
+ private:
+  // The deletes from one data file.
+  struct Entry {
+    // Whether the delete file names another snapshot than this for the new deletes.
+    bool is_stale(int64_t snapshot) const {
+      return written && written->first_snapshot < written->last_snapshot &&
+             written->last_snapshot != snapshot;
+    }
+
+    size_t place = 0;  // In KeyState::files.
+    Positions positions;
+    ListedFile earlier;                 // The file, with all its deletes so far. Set only for a delete file.
+    std::optional<DeleteFile> written;  // Unset if `positions` are to be inlined.
+    std::shared_ptr<Positions> filed;   // All that `written` holds.
+    int64_t file_id = 0;                // Of that, once it is listed.
+  };
+
+  absl::Status WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot);
+  absl::Status PublishFilesFor(int64_t snapshot);
+  absl::Status Store(Connection& db, NewSnapshot& snapshot, Entry& entry) const;
+
+  const TabletJob& job_;
+  int threads_ = 1;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,178 @@
+#include "lake/ownership.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/time/clock.h>
+
+#include "base/random.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "lake/disk.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr char kMarkerFolder[] = ".owner/";
+constexpr absl::Duration kRenewalInterval = absl::Seconds(1);
+// An answer counts for this long, and so Adopt waits as long.
+constexpr absl::Duration kAnswerLifetime = absl::Seconds(2);
+constexpr absl::Duration kLongestWaitToWrite = absl::Milliseconds(500);
+// So that a renewal which the last owner makes at the same moment stays behind.
+constexpr int64_t kAdoptionLead = 1000;
+
+struct Marker {
+  static std::optional<Marker> Parse(std::string_view name) {
+    const std::vector<std::string> parts = absl::StrSplit(name, '.');
+    int64_t counter = 0;
+    if (parts.size() != 4 || !absl::SimpleAtoi(parts[2], &counter)) return std::nullopt;
+    return Marker{parts[0], parts[1], counter, parts[3]};
+  }
+  std::string Name() const { return absl::StrCat(lake, ".", folder, ".", counter, ".", token); }
+
+  std::string lake;
+  std::string folder;
+  int64_t counter = 0;
+  std::string token;  // Random. It tells apart two copies that have reached the same counter.
+};
+
+std::string ShortHash(std::string_view text) {
+  return absl::StrCat(absl::Hex(XXH3_64bits(text.data(), text.size())));
+}
+
+absl::StatusOr<std::vector<Marker>> ListMarkers(const FileStore& storage, const std::string& data_path) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, storage.List(data_path + kMarkerFolder));
+  std::vector<Marker> markers;
+  for (const std::string& name : names) {
+    if (std::optional<Marker> marker = Marker::Parse(name)) markers.push_back(*std::move(marker));
+  }
+  return markers;
+}
+
+absl::Status NotTheOwner(const std::string& data_path, std::string_view why) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "this catalog does not own the files in ", Printable(data_path), ": ", why,
+      ". It can be read, but a write could delete files that the owner needs. If it is to take the owner's "
+      "place, run `headrace adopt`"));
+}
+
+}  // namespace
+
+bool HasMarker(const std::string& folder, const std::string& lake_id) {
+  const auto markers = ListMarkers(*LocalStorage(), folder);
+  return markers.ok() && std::ranges::count(*markers, ShortHash(lake_id), &Marker::lake) > 0;
+}
+
+Ownership::Ownership(Catalog& catalog, const Site& site)
+    : catalog_(catalog),
+      storage_(site.storage),
+      catalog_file_(site.catalog_file),
+      data_path_(site.data_path),
+      lake_id_(site.lake_id),
+      is_shared_(site.is_shared) {}
+
+Ownership::~Ownership() {
+  if (renewer_.joinable()) renewer_.join();
+}
+
+absl::Status Ownership::Check(bool must_be_sure) {
+  std::unique_lock lock(mutex_);
+  const absl::Time now = absl::Now();
+  const bool is_known = owner_at_ != absl::InfinitePast();
+  const bool is_fresh = now - owner_at_ < kAnswerLifetime;
+  const bool needs_answer = !is_known || (must_be_sure && !is_fresh);
+  if (!renewing_ && (needs_answer || now - last_start_ >= kRenewalInterval)) {
+    if (renewer_.joinable()) renewer_.join();
+    if (!needs_answer) renewer_ = StartThread("hr-owner", [this, now] { RenewAndRecord(now); });
+    renewing_ = true;
+    last_start_ = now;
+    if (needs_answer) {
+      lock.unlock();
+      RenewAndRecord(now);
+      lock.lock();
+    }
+  }
+  if (is_fresh) return absl::OkStatus();
+  const auto has_ended = [this] { return !renewing_; };
+  if (needs_answer) {
+    renewal_has_ended_.wait(lock, has_ended);
+    return last_result_;
+  }
+  renewal_has_ended_.wait_for(lock, absl::ToChronoNanoseconds(last_start_ + kLongestWaitToWrite - now),
+                              has_ended);
+  return owner_at_ != absl::InfinitePast() ? absl::OkStatus() : last_result_;
+}
+
+void Ownership::RenewAndRecord(absl::Time start) {
+  const absl::Status result = CatchExceptions("the lake", [this] { return Renew(/*adopt=*/false); });
+  const std::lock_guard lock(mutex_);
+  if (result.ok()) owner_at_ = start;
+  if (absl::IsFailedPrecondition(result)) owner_at_ = absl::InfinitePast();
+  last_result_ = result;
+  renewing_ = false;
+  renewal_has_ended_.notify_all();
+}
+
+absl::Status Ownership::Adopt() {
+  HEADRACE_RETURN_IF_ERROR(Renew(/*adopt=*/true));
+  absl::SleepFor(kAnswerLifetime);
+  return absl::OkStatus();
+}
+
+absl::Status Ownership::Renew(bool adopt) const {
+  // Machines that share a folder have only its path in common. On one machine, a folder may be moved.
+  std::string folder = data_path_;
+  if (!is_shared_) {
+    HEADRACE_RETURN_IF_ERROR(MakeOuterFolders(data_path_));
+    HEADRACE_ASSIGN_OR_RETURN(folder, FileIdentity(data_path_));
+  }
+  Marker next = {.lake = ShortHash(lake_id_), .folder = ShortHash(folder), .token = RandomId().substr(0, 16)};
+  // Before the catalog is read, which is then at least as far as any marker of its own.
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Marker> markers, ListMarkers(*storage_, data_path_));
+  // Shared lakes keep their loads apart, and so two of them may have one data path.
+  std::erase_if(markers, [&](const Marker& marker) { return is_shared_ && marker.lake != next.lake; });
+
+  const auto raise_counter = [&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string place,
+                              catalog_file_.empty() ? DatabaseIdentity(db) : FileIdentity(catalog_file_));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> record, OwnSetting(db, kOwnerSetting));
+    const std::pair<std::string, std::string> name_and_place = absl::StrSplit(record.value_or(""), ' ');
+    const Marker last = Marker::Parse(name_and_place.first).value_or(Marker());
+    if (!adopt && last.folder == next.folder && name_and_place.second != place)
+      return NotTheOwner(data_path_, "it is a copy, or has been restored");
+    next.counter = last.counter + 1;
+    for (const Marker& marker : markers) {
+      if (marker.folder != next.folder) continue;
+      if (adopt) {
+        next.counter = std::max(next.counter, marker.counter + kAdoptionLead);
+      } else if (marker.lake != next.lake) {
+        return NotTheOwner(data_path_, "they are those of another lake");
+      } else if (marker.counter >= last.counter && marker.token != last.token) {
+        return NotTheOwner(data_path_, "it has been restored to an earlier time, or a copy has adopted them");
+      }
+    }
+    return StoreOwnSetting(db, kOwnerSetting, next.Name() + " " + place);
+  };
+  const absl::Status raised = catalog_.Write(raise_counter, {.unguarded = true});
+  // No load is in doubt.
+  HEADRACE_RETURN_IF_ERROR(IsUnknownOutcome(raised) ? absl::UnavailableError(raised.message()) : raised);
+
+  const std::string marker_folder = data_path_ + kMarkerFolder;
+  HEADRACE_RETURN_IF_ERROR(storage_->MakeFolder(marker_folder));
+  HEADRACE_ASSIGN_OR_RETURN(const auto file, storage_->Create(marker_folder + next.Name()));
+  // A marker that a power cut takes back is merely behind, unless it is the one that ends another's
+  // ownership.
+  if (adopt || storage_->is_remote()) HEADRACE_RETURN_IF_ERROR(file->Finish());
+  if (adopt) HEADRACE_RETURN_IF_ERROR(storage_->SyncFolder(marker_folder));
+  for (const Marker& marker : markers) storage_->RemoveFile(marker_folder + marker.Name()).IgnoreError();
+  return absl::OkStatus();
+}
+
+}  // namespace headrace::lake

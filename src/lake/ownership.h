@@ -1,0 +1,66 @@
+// A lake's files have one owner. A copy of its catalog, or one that was restored to an earlier time, names
+// the same files. It would take the owner's newer files for the leftovers of dead loads, and delete older
+// ones that the owner still lists. So only the owner may write.
+//
+// The catalog records where it itself is stored, and a counter. An empty *marker* file under the data path
+// has the counter in its name. A process that writes raises the counter about once a second: first in the
+// catalog, and then on the marker. So a catalog is not the owner if it finds itself in another place than it
+// recorded, or finds a marker that is ahead of it.
+//
+// Each marker also names the folder that it was made in. In a copy of the folder it means nothing, and the
+// first catalog to write there becomes the owner.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include <absl/base/thread_annotations.h>
+
+#include "lake/site.h"
+
+namespace headrace::lake {
+
+// Whether the local folder has a marker of this lake.
+bool HasMarker(const std::string& folder, const std::string& lake_id);
+
+// Thread-safe, but not for use inside a transaction. Renewals after the first run on a thread of their own,
+// one at a time, so that commits need not wait for the storage.
+class Ownership {
+ public:
+  Ownership(Catalog& catalog, const Site& site);
+  ~Ownership();
+
+  // FailedPrecondition unless this catalog was the owner a moment ago. While the storage is slow or out of
+  // reach, the first goes by the last answer, and the second waits or fails.
+  absl::Status CheckForWriting() { return Check(/*must_be_sure=*/false); }
+  absl::Status CheckForDeleting() { return Check(/*must_be_sure=*/true); }
+
+  // Makes this catalog the owner. Returns once the processes of the last owner have stopped writing.
+  absl::Status Adopt();
+
+ private:
+  absl::Status Check(bool must_be_sure);
+  // Checks the markers, unless it is to `adopt`, and raises the counter.
+  absl::Status Renew(bool adopt) const;
+  void RenewAndRecord(absl::Time start);
+
+  Catalog& catalog_;
+  const std::shared_ptr<const FileStore> storage_;
+  const std::string catalog_file_;
+  const std::string data_path_;
+  const std::string lake_id_;
+  const bool is_shared_;
+
+  std::mutex mutex_;  // Never held during a renewal.
+  std::condition_variable renewal_has_ended_;
+  bool renewing_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Time last_start_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Status last_result_ ABSL_GUARDED_BY(mutex_);
+  // The start of the last renewal that succeeded. The infinite past if there was none, or a refusal since.
+  absl::Time owner_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  std::thread renewer_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace headrace::lake
