@@ -7,6 +7,7 @@ headrace_library(lake
     catalog/files.cc
     catalog/foreign_rows.cc
     catalog/format.cc
+    catalog/hidden_sort.cc
     catalog/inlined.cc
     catalog/keys.cc
     catalog/label_log.cc

@@ -134,8 +134,9 @@ absl::Status FindLocalData(Site& site, const std::string& stored, const std::str
         "its data_path " + Quoted(stored) +
         " is relative to where DuckDB was run; give that folder with --data");
   }
-  // That is most often a folder that has not been mounted.
-  if ((some_file || site.is_shared) && !Exists(site.data_path)) {
+  // That is most often a folder that has not been mounted. DuckDB, though, makes it only for its first file.
+  HEADRACE_ASSIGN_OR_RETURN(const bool we_have_written, HasOwnTables(db));
+  if ((some_file || (site.is_shared && we_have_written)) && !Exists(site.data_path)) {
     return absl::FailedPreconditionError("its files must be in " + Printable(site.data_path) +
                                          ", which is missing");
   }

@@ -27,7 +27,8 @@ import duckdb
 import headrace as hr
 import pyarrow as pa
 import pytest
-from duck import LAKE, assert_same, create, is_conflict, load
+from duck import is_conflict
+from id_table import LAKE, assert_same, create, load
 
 FIRST_SEED = int(os.environ.get("HEADRACE_DUCKLAKE_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("HEADRACE_DUCKLAKE_SEEDS", 1)))

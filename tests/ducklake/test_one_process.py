@@ -7,7 +7,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from duck import assert_both_read, create, load, pairs
+from duck import assert_both_read
+from id_table import create, load, pairs
 
 pytestmark = pytest.mark.catalogs("sqlite")
 

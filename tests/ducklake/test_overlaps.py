@@ -5,7 +5,8 @@ import subprocess
 import duckdb
 import postgres_catalog
 import pytest
-from duck import LAKE, assert_both_read, assert_same, create, delete_keys, load, pairs, write_rows
+from duck import assert_both_read
+from id_table import LAKE, assert_same, create, delete_keys, load, pairs, write_rows
 from scenes import wait_until
 
 both_catalogs = pytest.mark.catalogs("sqlite", "postgres")
@@ -223,3 +224,23 @@ def test_loads_go_on_while_upkeep_wants_a_lock_that_duckdb_holds(headrace, attac
     headrace.run(*EXPIRE_ALL, *LAKE)
     assert len(duck.snapshots()) == 1
     assert duck.rows("other") == pairs(range(len(commands) + 1))
+
+
+@pytest.mark.catalogs("postgres")
+@pytest.mark.parametrize("deletes", [1, 3])
+def test_what_duckdbs_retried_flush_leaves_is_found_and_repaired(headrace, attach, deletes):
+    """The retry keeps the inlined deletes beside their new delete file, and DuckDB then misreads the file."""
+    create(headrace, "--key", "id")
+    load(headrace, range(1000))
+    for first in range(0, 3 * deletes, 3):
+        delete_keys(headrace, range(first, first + 3))
+    duck = attach()
+    duck.run("BEGIN")
+    duck.run("CALL ducklake_flush_inlined_data('lake')")
+    load(headrace, range(1000), table="other")
+    assert duck.commit()
+    print(len(duck.rows()), duck.catalog("FROM ducklake_delete_file"), duck.catalog("FROM ducklake_inlined_delete_1"))
+    assert "run `headrace compact`" in headrace.run("check", *LAKE, code=1).stdout
+    headrace.run("compact", *LAKE)
+    assert headrace.run("check", *LAKE).stdout == "ok\n"
+    assert_both_read(headrace, duck, pairs(range(3 * deletes, 1000)))

@@ -1,7 +1,8 @@
 """No insert or update by DuckDB to a keyed table goes unnoticed, and `reindex` lets the table go on."""
 
 import pytest
-from duck import LAKE, assert_both_read, create, load, pairs, write_rows
+from duck import assert_both_read
+from id_table import LAKE, create, load, pairs, write_rows
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
 

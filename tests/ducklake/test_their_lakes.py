@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from duck import COLUMNS, Duck, assert_same, load, load_arrow, pairs, scan, write_rows
+from duck import Duck
+from id_table import COLUMNS, assert_same, load, load_arrow, pairs, scan, write_rows
 
 both_catalogs = pytest.mark.catalogs("sqlite", "postgres")
 

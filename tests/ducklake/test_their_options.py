@@ -2,7 +2,8 @@
 
 import pyarrow.parquet as pq
 import pytest
-from duck import LAKE, assert_both_read, create, load, pairs, write_rows
+from duck import assert_both_read
+from id_table import LAKE, create, load, pairs, write_rows
 from scenes import wait_until
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")

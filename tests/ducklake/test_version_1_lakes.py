@@ -6,7 +6,7 @@ from pathlib import Path
 
 import postgres_catalog
 import pytest
-from duck import LAKE, assert_same
+from id_table import LAKE, assert_same
 
 PINNED = Path(__file__).parents[1] / "compat/v1"
 

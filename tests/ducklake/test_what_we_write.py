@@ -8,7 +8,8 @@ from decimal import Decimal
 import headrace as hr
 import pyarrow as pa
 import pytest
-from duck import LAKE, assert_both_read, assert_same, create, delete_keys, load, load_arrow, pairs
+from duck import assert_both_read
+from id_table import LAKE, assert_same, create, delete_keys, load, load_arrow, pairs
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
 INFINITY = 2**31 - 1  # As a date, in days.
@@ -176,6 +177,48 @@ def test_duckdbs_flush_of_keys_that_were_upserted_twice_keeps_the_newer_rows(hea
     duck.run("CALL ducklake_flush_inlined_data('lake')")
     for snapshot, rows in reversed(history.items()):
         assert_both_read(headrace, duck, rows, snapshot)
+
+
+def test_duckdbs_flush_of_a_sorted_table_whose_rows_were_replaced_keeps_the_newer_rows(headrace, attach):
+    create(headrace, "--sorted-by", "id")
+    duck = attach()
+    history = {load(headrace, range(200)): pairs(range(200))}
+    assert_both_read(headrace, duck, pairs(range(200)))  # DuckDB now has the sort order in its cache.
+    for v in (1, 2):
+        history[load(headrace, range(200), v, "--replace")] = pairs(range(200), v)
+    duck.run("CALL ducklake_flush_inlined_data('lake')")
+    for snapshot, rows in history.items():
+        assert_both_read(headrace, duck, rows, snapshot)
+
+
+KEYS = {
+    "VARCHAR": "'key ' || i",
+    "VARCHAR ": "['é', '\\\\', '\"', chr(39), chr(10)][i % 5 + 1] || i",
+    "BLOB": "encode('é' || i)",
+    "UUID": "md5(i::VARCHAR)::UUID",
+    "DATE": "DATE '2026-01-01' + i::INT",
+    "TIMESTAMPTZ": "TIMESTAMPTZ '2026-01-01' + INTERVAL (i) HOUR",
+    "TIME": "TIME '00:00' + INTERVAL (i) MINUTE",
+    "DECIMAL(9,2)": "i / 4",
+    "DECIMAL(30,2)": "i / 4",
+    "UBIGINT": "i",
+    "TINYINT": "i - 30",
+}
+
+
+@pytest.mark.parametrize("type", KEYS)
+def test_duckdbs_flush_finds_the_bucket_of_each_replaced_row(headrace, attach, type):
+    create(headrace, "--key", "id", "--buckets", 3, columns=f"id {type}, v BIGINT")
+    duck = attach()
+    for v, step in enumerate([1, 4, 3]):
+        rows = f"SELECT ({KEYS[type]})::{type} AS id, {v} AS v FROM range(0, 60, {step}) r(i)"
+        duck.run(f"COPY ({rows}) TO 'rows.parquet'")
+        headrace.load("rows.parquet")
+    query = "SELECT id::VARCHAR, v FROM t"
+    before = duck.run(query)
+    duck.run("CALL ducklake_flush_inlined_data('lake')")
+    assert len(before) == 60
+    assert_same(duck.run(query), before)
 
 
 @pytest.mark.parametrize("key", [(), ("--key", "id")], ids=["plain", "keyed"])

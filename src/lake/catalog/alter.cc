@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/value_text.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
 #include "lake/schema/file_options.h"
@@ -259,7 +260,9 @@ absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table
                {id, table_id, i, sort[i].sql, sort[i].dialect, sort[i].descending ? "DESC" : "ASC",
                 sort[i].nulls_first ? "NULLS_FIRST" : "NULLS_LAST"}));
   }
-  return db.Run("INSERT INTO ducklake_sort_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()});
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("INSERT INTO ducklake_sort_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()}));
+  return HideOrShowSortOrder(db, &snapshot, table_id);
 }
 
 absl::Status CheckNothingPrepared(Connection& db, const Table& table) {

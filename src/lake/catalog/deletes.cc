@@ -130,7 +130,8 @@ absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_
                     " UNION SELECT file_id FROM (SELECT file_id, count(*) AS deletes, min(begin_snapshot) ",
                     "AS oldest FROM ", InlinedDeletesTable(table_id), " GROUP BY 1) i ",
                     "JOIN ducklake_data_file f ON f.data_file_id = file_id WHERE f.end_snapshot IS NOT NULL ",
-                    "OR deletes >= ", many_inlined, " OR oldest < (SELECT max(d.partial_max) ",
+                    "OR deletes >= ", many_inlined,
+                    " OR oldest <= (SELECT max(coalesce(d.partial_max, d.begin_snapshot)) ",
                     "FROM ducklake_delete_file d WHERE d.data_file_id = file_id)");
   }
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(sql, {table_id}));

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/table_stats.h"
 
@@ -109,7 +110,9 @@ absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& t
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
   for (const InlinedTable& part : inlined) {
     HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(part.sql_name, ""));
-    if (any) snapshot.NoteDeletes(table.id);
+    if (!any) continue;
+    snapshot.NoteDeletes(table.id);
+    HEADRACE_RETURN_IF_ERROR(HideSortOrder(db, snapshot, table.id));
   }
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "lake/catalog/deletes.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/hidden_sort.h"
 
 namespace headrace::lake {
 namespace {
@@ -69,6 +70,10 @@ absl::Status MigrateFromVersion1(Connection& db) {
   if (db.dialect() == Dialect::kSqlite) HEADRACE_RETURN_IF_ERROR(db.Run(kSqliteStatement));
   HEADRACE_ASSIGN_OR_RETURN(const Rows keyed, db.Query("SELECT table_id FROM headrace_key", {}));
   for (const Row& table : keyed) HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table[0].integer()));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows sorted,
+                            db.Query("SELECT DISTINCT table_id FROM ducklake_sort_info", {}));
+  for (const Row& table : sorted)
+    HEADRACE_RETURN_IF_ERROR(HideOrShowSortOrder(db, nullptr, table[0].integer()));
   return ForgetWrongBuckets(db);
 }
 

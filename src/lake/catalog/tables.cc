@@ -14,6 +14,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/value_text.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/keys.h"
 #include "lake/schema/default_value.h"
 
@@ -67,7 +68,8 @@ absl::StatusOr<SortExpressions> ReadSortExpressions(Connection& db, int64_t tabl
           {snapshot, table_id}));
   SortExpressions sort;
   for (const Row& row : rows) {
-    sort.push_back({row[0].text(), row[1].text(), row[2].text() == "DESC", row[3].text() == "NULLS_FIRST"});
+    const std::string dialect = row[1].text() == kHiddenDialect ? "duckdb" : row[1].text();
+    sort.push_back({row[0].text(), dialect, row[2].text() == "DESC", row[3].text() == "NULLS_FIRST"});
   }
   return sort;
 }

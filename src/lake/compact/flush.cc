@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "lake/catalog/alter.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/compact/sorted_files.h"
 #include "lake/keys/buckets.h"
@@ -145,6 +146,7 @@ absl::Status ListFlushed(Connection& db, NewSnapshot& snapshot, const FlushSlice
   HEADRACE_ASSIGN_OR_RETURN(const int64_t carried,
                             table.key ? CarryOverEnds(db, snapshot, slice, flushed) : 0);
   HEADRACE_RETURN_IF_ERROR(RetireFlushedRows(db, snapshot, slice, carried));
+  HEADRACE_RETURN_IF_ERROR(HideOrShowSortOrder(db, &snapshot, table.id));
   snapshot.Note(absl::StrCat("inline_flush:", table.id));
   size_t start = 0;
   for (const size_t end : flushed.run_ends) {

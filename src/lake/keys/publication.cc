@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/foreign_rows.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/table_stats.h"
 #include "lake/compact/rewrite_commit.h"
@@ -147,8 +148,11 @@ absl::StatusOr<int64_t> Publication::Apply(Connection& db, NewSnapshot& snapshot
 }
 
 absl::Status Publication::EndInlinedRows(Connection& db, NewSnapshot& snapshot) const {
+  const auto ends_none = [](const TabletResult& tablet) { return tablet.ended_keys.empty(); };
+  if (std::ranges::all_of(tablets_, ends_none)) return absl::OkStatus();
+  snapshot.NoteDeletes(state_->table.id);
+  HEADRACE_RETURN_IF_ERROR(HideSortOrder(db, snapshot, state_->table.id));
   for (const TabletResult& tablet : tablets_) {
-    if (!tablet.ended_keys.empty()) snapshot.NoteDeletes(state_->table.id);
     for (const std::string& key : tablet.ended_keys) {
       const InlinedPlace& place = state_->inlined.at(key);
       HEADRACE_RETURN_IF_ERROR(

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/foreign_rows.h"
+#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/keys/duplicates.h"
@@ -15,7 +16,8 @@ namespace {
 // Returns how many.
 absl::StatusOr<uint64_t> DeleteOlderRows(Connection& db, NewSnapshot& snapshot, int64_t table_id,
                                          const DuplicateKeys& duplicates) {
-  if (duplicates.count > 0) snapshot.NoteDeletes(table_id);
+  if (duplicates.count == 0) return 0;
+  snapshot.NoteDeletes(table_id);
   uint64_t rows = duplicates.older_inlined.size();
   for (const auto& [file_id, positions] : duplicates.older_in_files) {
     rows += positions.cardinality();
@@ -31,6 +33,7 @@ absl::StatusOr<uint64_t> DeleteOlderRows(Connection& db, NewSnapshot& snapshot, 
                                       {snapshot.id(), row_id, added_at}));
     }
   }
+  HEADRACE_RETURN_IF_ERROR(HideOrShowSortOrder(db, &snapshot, table_id));
   return rows;
 }
 
