@@ -23,7 +23,16 @@ from headrace._errors import (
     UnavailableError,
     UnknownOutcomeError,
 )
-from headrace._lake import ColumnInfo, ExpireResult, Lake, ReindexResult, RewriteResult, SnapshotInfo, TableInfo, scan
+from headrace._lake import (
+    ColumnInfo,
+    ExpireResult,
+    Lake,
+    ReindexResult,
+    RewriteResult,
+    SnapshotInfo,
+    TableInfo,
+    scan,
+)
 from headrace._rows import Rows
 from headrace._server import Incoming, Server, Sink
 from headrace._stream import Producer, Stream

@@ -204,6 +204,7 @@ def end_a_delete_file(headrace):
         sql(headrace, statement)
 
 
+USERS_INLINED = "SELECT table_name FROM ducklake_inlined_data_tables WHERE table_id = 3"
 FIRST_WRITE = ("table", "alter", "events", *LAKE, "--set", "sort_on_insert=true")
 
 
@@ -225,6 +226,25 @@ def test_the_first_write_gathers_delete_files_and_moves_buckets_to_their_folders
     headrace.run("expire", *LAKE, "--keep-files", "0")
     assert_history_is_whole(headrace)
     assert read_lake("--check", "--strict") == "ok\n"
+
+
+def test_the_first_write_hides_the_sort_order_of_a_table_with_deleted_inlined_rows(headrace):
+    ((inlined,),) = sql(headrace, USERS_INLINED)
+    sql(headrace, f"UPDATE {inlined} SET end_snapshot = 13")
+    headrace.run(*FIRST_WRITE)
+    hidden = "SELECT DISTINCT table_id FROM ducklake_sort_expression WHERE dialect = 'headrace'"
+    assert sql(headrace, hidden) == [(3,)]
+
+
+@pytest.mark.catalogs("postgres")
+def test_the_first_write_flushes_keys_that_duckdb_would_hash_in_their_escaped_form(headrace):
+    ((inlined,),) = sql(headrace, USERS_INLINED)
+    sql(headrace, f"UPDATE {inlined} SET region = 'é'")
+    before = scan(headrace, "users")
+    assert any(row.startswith("é,") for row in before)
+    headrace.run(*FIRST_WRITE)
+    assert sql(headrace, f"SELECT * FROM {inlined}") == []
+    assert scan(headrace, "users") == before
 
 
 @pytest.mark.catalogs("sqlite")

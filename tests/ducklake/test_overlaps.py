@@ -239,7 +239,6 @@ def test_what_duckdbs_retried_flush_leaves_is_found_and_repaired(headrace, attac
     duck.run("CALL ducklake_flush_inlined_data('lake')")
     load(headrace, range(1000), table="other")
     assert duck.commit()
-    print(len(duck.rows()), duck.catalog("FROM ducklake_delete_file"), duck.catalog("FROM ducklake_inlined_delete_1"))
     assert "run `headrace compact`" in headrace.run("check", *LAKE, code=1).stdout
     headrace.run("compact", *LAKE)
     assert headrace.run("check", *LAKE).stdout == "ok\n"

@@ -191,27 +191,27 @@ def test_duckdbs_flush_of_a_sorted_table_whose_rows_were_replaced_keeps_the_newe
         assert_both_read(headrace, duck, rows, snapshot)
 
 
-KEYS = {
-    "VARCHAR": "'key ' || i",
-    "VARCHAR ": "['é', '\\\\', '\"', chr(39), chr(10)][i % 5 + 1] || i",
-    "BLOB": "encode('é' || i)",
-    "UUID": "md5(i::VARCHAR)::UUID",
-    "DATE": "DATE '2026-01-01' + i::INT",
-    "TIMESTAMPTZ": "TIMESTAMPTZ '2026-01-01' + INTERVAL (i) HOUR",
-    "TIME": "TIME '00:00' + INTERVAL (i) MINUTE",
-    "DECIMAL(9,2)": "i / 4",
-    "DECIMAL(30,2)": "i / 4",
-    "UBIGINT": "i",
-    "TINYINT": "i - 30",
-}
+KEYS = [
+    ("VARCHAR", "'key ' || i"),
+    ("VARCHAR", "['é', '\\\\', '\"', chr(39), chr(10)][i % 5 + 1] || i"),
+    ("BLOB", "encode('é' || i)"),
+    ("UUID", "md5(i::VARCHAR)::UUID"),
+    ("DATE", "DATE '2026-01-01' + i::INT"),
+    ("TIMESTAMPTZ", "TIMESTAMPTZ '2026-01-01' + INTERVAL (i) HOUR"),
+    ("TIME", "TIME '00:00' + INTERVAL (i) MINUTE"),
+    ("DECIMAL(9,2)", "i / 4"),
+    ("DECIMAL(30,2)", "i / 4"),
+    ("UBIGINT", "i"),
+    ("TINYINT", "i - 30"),
+]
 
 
-@pytest.mark.parametrize("type", KEYS)
-def test_duckdbs_flush_finds_the_bucket_of_each_replaced_row(headrace, attach, type):
+@pytest.mark.parametrize(("type", "key"), KEYS)
+def test_duckdbs_flush_finds_the_bucket_of_each_replaced_row(headrace, attach, type, key):
     create(headrace, "--key", "id", "--buckets", 3, columns=f"id {type}, v BIGINT")
     duck = attach()
     for v, step in enumerate([1, 4, 3]):
-        rows = f"SELECT ({KEYS[type]})::{type} AS id, {v} AS v FROM range(0, 60, {step}) r(i)"
+        rows = f"SELECT ({key})::{type} AS id, {v} AS v FROM range(0, 60, {step}) r(i)"
         duck.run(f"COPY ({rows}) TO 'rows.parquet'")
         headrace.load("rows.parquet")
     query = "SELECT id::VARCHAR, v FROM t"

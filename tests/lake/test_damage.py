@@ -108,6 +108,23 @@ def test_delete_files_that_overlap_are_found_and_a_compaction_joins_them(headrac
     assert scan(headrace, "--snapshot", second) == scan(headrace) == pairs(range(1200, 2000))
 
 
+@both_catalogs
+def test_deletes_that_are_both_inlined_and_in_a_file_are_found_and_joined(headrace, oracle):
+    """DuckDB leaves them so when it retries the commit of a flush."""
+    create(headrace, "--key", "id", "--set", "rewrite_delete_threshold=1")
+    load(headrace, range(2000))
+    first = delete_keys(headrace, range(3))
+    oracle.catalog("CREATE TABLE earlier AS SELECT * FROM ducklake_inlined_delete_1")
+    delete_keys(headrace, range(3, 600))
+    oracle.catalog("INSERT INTO ducklake_inlined_delete_1 SELECT * FROM earlier")
+    assert "or its inlined deletes" in headrace.run("check", *LAKE, "--quick", code=1).stdout
+    assert scan(headrace) == pairs(range(600, 2000))
+    headrace.run("compact", "t", *LAKE)
+    assert headrace.run("check", *LAKE).stdout == "ok\n" and oracle.problems() == []
+    assert scan(headrace, "--snapshot", first) == pairs(range(3, 2000))
+    assert scan(headrace) == pairs(range(600, 2000))
+
+
 def insert_as_another_program(headrace, oracle, ids, v):
     """Loads while the table's key is hidden, which leaves the catalog as an INSERT by DuckDB does."""
     oracle.catalog("UPDATE headrace_key SET table_id = -table_id")

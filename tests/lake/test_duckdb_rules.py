@@ -89,6 +89,38 @@ def test_a_compaction_keeps_the_snapshots_that_added_and_deleted_each_row(headra
     assert sorted(found) == deleted
 
 
+@both_catalogs
+@pytest.mark.parametrize(
+    ("layout", "how"),
+    [(("--key", "id"), ()), (("--sorted-by", "id"), ("--replace",))],
+    ids=["upsert", "replace"],
+)
+def test_a_sort_order_is_hidden_from_duckdb_while_deleted_rows_are_inlined(headrace, oracle, layout, how):
+    def dialects():
+        return oracle.catalog("SELECT dialect FROM ducklake_sort_expression")
+
+    create(headrace, *layout)
+    load(headrace, range(10))
+    assert dialects() == [("duckdb",)]
+    load(headrace, reversed(range(10)), 1, *how)
+    assert dialects() == [("headrace",)] and oracle.problems() == []
+    headrace.run("flush", *LAKE)
+    assert dialects() == [("duckdb",)]
+    (flushed,) = stored(oracle, "ducklake_data_file")
+    assert flushed["id"].to_pylist() == sorted(2 * list(range(10)))
+
+
+@pytest.mark.catalogs("postgres")
+@pytest.mark.parametrize(
+    ("key", "buckets", "inlined"), [("a b~", 2, 1), ("é", 1, 1), *((key, 2, 0) for key in "é\\'\"\n\x7f")]
+)
+def test_a_key_that_duckdb_would_hash_in_its_escaped_form_is_not_inlined(headrace, key, buckets, inlined):
+    create(headrace, "--key", "id", "--buckets", buckets, columns="id VARCHAR")
+    load_arrow(headrace, pa.table({"id": [key]}))
+    assert hr.Lake(headrace.catalog).describe_table("t").inlined_rows == inlined
+    assert scan(headrace) == [(key,)]
+
+
 @pytest.mark.parametrize("copies", [1, 300], ids=["small", "large"])
 def test_infinite_dates_have_both_bounds(headrace, oracle, copies):
     infinity = 2**31 - 1

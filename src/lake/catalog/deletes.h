@@ -73,4 +73,8 @@ absl::Status EndDeleteFiles(Connection& db, int64_t table_id, std::optional<int6
 absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_t table_id,
                                                           int64_t many_inlined);
 
+// The paths, from JoinPath, of the table's data files whose deletes are stored twice for some snapshot: in
+// two delete files, or inlined and in one.
+absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, const Table& table);
+
 }  // namespace headrace::lake

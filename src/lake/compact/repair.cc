@@ -2,8 +2,13 @@
 
 #include <algorithm>
 
+#include <arrow/record_batch.h>
+
 #include "base/status.h"
 #include "lake/catalog/migration.h"
+#include "lake/compact/flush.h"
+#include "lake/keys/buckets.h"
+#include "lake/read/inlined_rows.h"
 #include "lake/read/table_state.h"
 #include "lake/write/delete_file.h"
 
@@ -115,7 +120,33 @@ absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const Table& table) {
+  if (!table.key || table.key->buckets == 1) return false;
+  bool found = false;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
+  for (const InlinedTable& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt, [&](const BatchPtr& rows) {
+      found |= DuckDbMisplacesInlined(*table.key, columns, *rows, db.dialect());
+      return absl::OkStatus();
+    }));
+  }
+  return found;
+}
+
 }  // namespace
+
+absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name) {
+  bool is_due = false;
+  HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+    HEADRACE_ASSIGN_OR_RETURN(is_due, HasMisplacedKeys(db, table));
+    return absl::OkStatus();
+  }));
+  RewriteResult flushed;
+  return is_due ? FlushTable(maintenance.store, name, maintenance.options, flushed, maintenance.timeouts)
+                : absl::OkStatus();
+}
 
 absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name) {
   Table table;
@@ -146,8 +177,9 @@ absl::Status UpgradeFiles(const Maintenance& maintenance) {
   if (!is_due) return absl::OkStatus();
   absl::Status failure;
   for (const TableName& name : names) {
-    for (const absl::Status& status : {RetryIfOvertaken([&] { return GatherDeletes(maintenance, name); }),
-                                       MoveToTabletFolders(store, name)}) {
+    for (const absl::Status& status :
+         {RetryIfOvertaken([&] { return GatherDeletes(maintenance, name); }),
+          MoveToTabletFolders(store, name), FlushMisplacedKeys(maintenance, name)}) {
       // Such a table has been dropped, or is not one that Headrace writes.
       if (!absl::IsNotFound(status) && !absl::IsUnimplemented(status)) failure.Update(status);
     }

@@ -1,10 +1,11 @@
 #include "lake/keys/buckets.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 
-#include <arrow/array/array_base.h>
+#include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
@@ -126,6 +127,18 @@ absl::StatusOr<std::vector<BatchPtr>> SplitByTablet(const PrimaryKey& key, const
     HEADRACE_ASSIGN_OR_RETURN(tablets[i], GatherRows({&rows, 1}, picks[i]));
   }
   return tablets;
+}
+
+bool DuckDbMisplacesInlined(const PrimaryKey& key, const Columns& columns, const arrow::RecordBatch& rows,
+                            Dialect dialect) {
+  if (dialect == Dialect::kSqlite || key.buckets == 1) return false;
+  const auto texts =
+      std::dynamic_pointer_cast<arrow::StringArray>(rows.column(IndexOfId(columns, key.columns[0])));
+  const auto is_escaped = [](char c) { return c < ' ' || c > '~' || c == '\\' || c == '\'' || c == '"'; };
+  for (int64_t row = 0; texts && row < texts->length(); ++row) {
+    if (std::ranges::any_of(texts->GetView(row), is_escaped)) return true;
+  }
+  return false;
 }
 
 }  // namespace headrace::lake

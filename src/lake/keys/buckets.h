@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lake/catalog/connection.h"
 #include "lake/schema/primary_key.h"
 #include "lake/sort/gather.h"
 
@@ -15,5 +16,10 @@ std::vector<uint32_t> BucketHashes(const arrow::Array& values);
 // The rows of each tablet in their order, or null where it has none. `columns` are the batch's.
 absl::StatusOr<std::vector<BatchPtr>> SplitByTablet(const PrimaryKey& key, const Columns& columns,
                                                     const BatchPtr& rows);
+
+// Whether DuckDB's flush would look for one of the rows in the wrong bucket, and so delete another row in its
+// place. On PostgreSQL, inlined text is stored as bytes, and it hashes their escaped form.
+bool DuckDbMisplacesInlined(const PrimaryKey& key, const Columns& columns, const arrow::RecordBatch& rows,
+                            Dialect dialect);
 
 }  // namespace headrace::lake

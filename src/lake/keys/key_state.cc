@@ -17,13 +17,12 @@ absl::Status ReadInlinedKeys(Connection& db, KeyState& state) {
   for (const InlinedTable& part : parts) {
     state.inlined_tables.push_back(part.sql_name);
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    for (InlinedRows rows; !rows.batch || rows.batch->num_rows() > 0;) {
-      HEADRACE_ASSIGN_OR_RETURN(
-          rows, ReadInlined(db, part, columns, state.snapshot, rows.last_place, 16384, 4 << 20));
-      const auto* ids = rows.batch->column_data()[columns.size()]->GetValues<int64_t>(1);
-      HEADRACE_RETURN_IF_ERROR(state.AddInlined(*rows.batch, columns, state.inlined_tables.size() - 1,
-                                                [&](uint32_t row) { return ids[row]; }));
-    }
+    HEADRACE_RETURN_IF_ERROR(
+        ForEachInlinedBatch(db, part, columns, state.snapshot, [&](const BatchPtr& rows) {
+          const auto* ids = rows->column_data()[columns.size()]->GetValues<int64_t>(1);
+          return state.AddInlined(*rows, columns, state.inlined_tables.size() - 1,
+                                  [&](uint32_t row) { return ids[row]; });
+        }));
   }
   return absl::OkStatus();
 }

@@ -106,7 +106,12 @@ absl::Status Publication::SpellInlinedRows() {
   std::vector<BatchPtr> rows;
   for (const TabletResult& tablet : tablets_) rows.insert(rows.end(), tablet.rows.begin(), tablet.rows.end());
   if (rows.empty()) return absl::OkStatus();
-  inlined_ = InlineRows::Of(state_->table.columns, rows).value_or(nullptr);
+  const Table& table = state_->table;
+  const auto misleads_duckdb = [&](const BatchPtr& batch) {
+    return DuckDbMisplacesInlined(*table.key, job_.columns, *batch, job_.store.catalog.dialect());
+  };
+  if (std::ranges::none_of(rows, misleads_duckdb))
+    inlined_ = InlineRows::Of(table.columns, rows).value_or(nullptr);
   for (int i = 0; !inlined_ && i < std::ssize(tablets_); ++i) {
     std::vector<BatchSource> sources;
     for (BatchPtr& batch : std::exchange(tablets_[i].rows, {})) sources.push_back(SourceOf(std::move(batch)));

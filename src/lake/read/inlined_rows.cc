@@ -102,8 +102,21 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   return result;
 }
 
-absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot) {
+absl::Status ForEachInlinedBatch(
+    Connection& db, const InlinedTable& table, const Columns& columns, std::optional<int64_t> live_at,
+    const std::function<absl::Status(const std::shared_ptr<arrow::RecordBatch>&)>& visit) {
   constexpr int64_t kBatchRows = 16384;
+  constexpr int64_t kBatchBytes = int64_t{4} << 20;
+  InlinedRows rows;
+  while (true) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        rows, ReadInlined(db, table, columns, live_at, rows.last_place, kBatchRows, kBatchBytes));
+    if (rows.batch->num_rows() == 0) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(visit(rows.batch));
+  }
+}
+
+absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot) {
   arrow::RecordBatchVector batches;
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
   for (const InlinedTable& part : parts) {
@@ -112,11 +125,10 @@ absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t 
         db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " HEADRACE_LIVE " LIMIT 1", {snapshot}));
     if (!any) continue;
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    for (InlinedRows rows;; batches.push_back(rows.batch)) {
-      HEADRACE_ASSIGN_OR_RETURN(
-          rows, ReadInlined(db, part, columns, snapshot, rows.last_place, kBatchRows, 4 << 20));
-      if (rows.batch->num_rows() == 0) break;
-    }
+    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, snapshot, [&](const auto& rows) {
+      batches.push_back(rows);
+      return absl::OkStatus();
+    }));
   }
   return batches;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <string>
@@ -31,6 +32,11 @@ std::string PlaceColumn(const Columns& columns, Dialect dialect);
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
                                         int64_t max_bytes);
+
+// Reads to the end, and passes on each batch. None is empty.
+absl::Status ForEachInlinedBatch(
+    Connection& db, const InlinedTable& table, const Columns& columns, std::optional<int64_t> live_at,
+    const std::function<absl::Status(const std::shared_ptr<arrow::RecordBatch>&)>& visit);
 
 // All the table's inlined rows at a snapshot, in batches as from ReadInlined.
 absl::StatusOr<std::vector<std::shared_ptr<arrow::RecordBatch>>> ReadAllInlined(Connection& db,

@@ -86,10 +86,8 @@ absl::Status CheckTableRows(Connection& db, const TableState& state) {
     if (last < 0) continue;
     highest = std::max(highest, last);
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    for (InlinedRows rows; !rows.batch || rows.batch->num_rows() > 0;) {
-      HEADRACE_ASSIGN_OR_RETURN(
-          rows, ReadInlined(db, part, columns, std::nullopt, rows.last_place, 16384, 4 << 20));
-    }
+    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt,
+                                                 [](const BatchPtr&) { return absl::OkStatus(); }));
   }
   HEADRACE_ASSIGN_OR_RETURN(
       const int64_t next,
@@ -120,21 +118,15 @@ absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& file
   return absl::OkStatus();
 }
 
-absl::Status CheckDeleteFilesApart(Connection& db, const Store& store, std::vector<std::string>& faults) {
-  HEADRACE_ASSIGN_OR_RETURN(auto folders, AllTableFolders(db));
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT DISTINCT f.table_id, f.path, f.path_is_relative FROM ducklake_delete_file a "
-               "JOIN ducklake_delete_file b ON b.data_file_id = a.data_file_id AND b.delete_file_id <> "
-               "a.delete_file_id "
-               "JOIN ducklake_data_file f ON f.data_file_id = a.data_file_id "
-               "WHERE a.begin_snapshot <= b.begin_snapshot AND (a.end_snapshot IS NULL OR a.end_snapshot > "
-               "b.begin_snapshot)",
-               {}));
-  for (const Row& row : rows) {
-    faults.push_back(
-        Printable(store.Absolute(JoinPath(folders[row[0].integer()], row[1], row[2]))) +
-        " has delete files that overlap, so DuckDB reads its rows twice; run `headrace compact`");
+absl::Status CheckDeletesApart(Connection& db, const Store& store, const TableName& name,
+                               std::vector<std::string>& faults) {
+  const absl::StatusOr<Table> table = GetTable(db, name);
+  if (!table.ok()) return absl::OkStatus();  // TableState::Read finds the same.
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> paths, FindOverlappingDeletes(db, *table));
+  for (const std::string& path : paths) {
+    faults.push_back(Printable(store.Absolute(path)) +
+                     " has delete files that overlap each other or its inlined deletes, so DuckDB misreads "
+                     "it; run `headrace compact`");
   }
   return absl::OkStatus();
 }
@@ -248,8 +240,9 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const Chec
       if (status.ok() && state->table.key) keyed_tables.push_back(name);
       if (!status.ok() && !absl::IsUnimplemented(status))
         faults.push_back("table " + Quoted(name.ToString()) + ": " + MessageOf(status));
+      HEADRACE_RETURN_IF_ERROR(CheckDeletesApart(db, store, name, faults));
     }
-    return CheckDeleteFilesApart(db, store, faults);
+    return absl::OkStatus();
   }));
   const size_t catalog_faults = faults.size();
   HEADRACE_RETURN_IF_ERROR(CheckListedFiles(store, files, options.quick, faults));

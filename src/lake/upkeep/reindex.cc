@@ -5,6 +5,7 @@
 #include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
+#include "lake/compact/repair.h"
 #include "lake/compact/rewrite_commit.h"
 #include "lake/keys/duplicates.h"
 #include "lake/keys/key_state.h"
@@ -76,6 +77,8 @@ absl::StatusOr<ReindexResult> ReindexTable(Store& store, const TableName& name,
   if (!table.key)
     return absl::FailedPreconditionError("table " + Quoted(name.ToString()) + " has no primary key");
   HEADRACE_RETURN_IF_ERROR(store.publisher->Drain(table.id));
+  const RewriteOptions flush = {.memory_bytes = options.memory_bytes, .stop = options.stop};
+  HEADRACE_RETURN_IF_ERROR(FlushMisplacedKeys({store, flush}, name));
   ReindexResult result;
   HEADRACE_RETURN_IF_ERROR(RetryIfOvertaken([&] { return TryToReindex(store, table, options, result); }));
   return result;
