@@ -151,7 +151,11 @@ auto Await(Start start) {
 template <typename Call>
 auto Abandonable(Call call) {
   return Await<decltype(call())>([&](const auto& done) {
-    StartThread("hr-python", [call, done] { done(CatchExceptions("the call", call)); }).detach();
+    StartThread("hr-python", [call = std::optional(call), done]() mutable {
+      auto result = CatchExceptions("the call", *call);
+      call.reset();  // Or a lake that the caller drops would close a moment later, on this thread.
+      done(std::move(result));
+    }).detach();
   });
 }
 

@@ -184,10 +184,9 @@ def test_an_alter_sees_the_column_that_another_program_adds_meanwhile(headrace):
 @pytest.mark.parametrize("where", ["between messages", "inside a message"])
 def test_a_writer_that_freezes_in_its_transaction_is_thrown_out(headrace, postgres, where):
     frozen, thaw = threading.Event(), threading.Event()
-    commits = itertools.count(1)
 
     def freeze_at_commit(data, to_server):
-        if to_server and b"COMMIT\0" in data and next(commits) == 2:
+        if to_server and b"COMMIT\0" in data and not frozen.is_set():
             frozen.set()
             if where == "inside a message":
                 return data[:-5]  # Without the Sync, before which PostgreSQL does not count it as idle.
@@ -196,12 +195,15 @@ def test_a_writer_that_freezes_in_its_transaction_is_thrown_out(headrace, postgr
         return data
 
     headrace.load(numbers(headrace, 0, 1))
-    # Its first transaction claims the lake's files, and its second is that of its upkeep.
-    with server_behind(headrace, postgres, freeze_at_commit, "--lease", "1s"):
+    with tcp_proxy([postgres.address], freeze_at_commit) as address:
+        # It never gets ready, since its first transaction claims the lake's files.
+        behind = headrace.catalog.replace(postgres.address, address)
+        server = headrace.start("serve", "--lake", behind, "--listen", "127.0.0.1:0", "--lease", "1s")
         assert frozen.wait(120)
         healthy = headrace.serve("--lease", "1s")
         headrace.load(numbers(headrace, 1, 1), "--server", healthy.address)
         thaw.set()
+        server.kill()
     assert headrace.rows() == counting(2)
 
 
