@@ -251,7 +251,7 @@ class Lake(OfProcess):
         return from_fields(ReindexResult, self._handle.reindex(options))
 
     def adopt(self) -> None:
-        """Makes this catalog the owner of the lake's files, after a restore. Any other then refuses to write."""
+        """Makes a restored catalog the owner of the lake's files. Any other then refuses to write."""
         self._handle.adopt()
 
 

@@ -47,7 +47,7 @@ absl::Status PlanFill(Step& step) {
   const arrow::Field& field = *step.target;
   const std::optional<std::string> text = MetadataOf(field, kDefaultKey);
   if (!text) return absl::OkStatus();
-  const absl::Status refusal =
+  absl::Status refusal =
       RefusedError(absl::StrCat("it is missing, and its default ", Quoted(*text), " cannot be evaluated"));
   if (MetadataOf(field, kComputedDefaultKey)) return refusal;
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr spelled,

@@ -74,7 +74,7 @@ std::string FolderOf(const std::string& file) { return file.substr(0, file.rfind
 
 absl::StatusOr<std::string> FindCatalogFile(const std::string& location, absl::Duration busy_timeout) {
   HEADRACE_ASSIGN_OR_RETURN(const std::string folder, AbsoluteFolder(location));
-  const std::string file = folder.substr(0, folder.size() - 1);
+  std::string file = folder.substr(0, folder.size() - 1);
   const bool is_file = !Exists(folder) && (Exists(file) || location.ends_with(".sqlite"));
   if (!is_file) return FindCatalogIn(folder, busy_timeout);
   if (!Exists(file)) return file;
