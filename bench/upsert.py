@@ -114,7 +114,7 @@ def run_headrace(name: str, filled: Path, rows: int, loads: int, async_publish: 
     with serve(lake) as (address, process):
         result = drive(address, rows, WRITERS, 0, loads)
         memory = peak_memory(process)
-    compactions = output("headrace", "snapshots", "--lake", lake, "--limit", "100000").count("rewrite_delete")
+    compactions = output("headrace", "snapshots", "--lake", lake, "--limit", "100000").count("merge_adjacent")
     shown = output("headrace", "table", "show", "sales", "--lake", lake).split()
     report(name, result, f"{memory}  {compactions} compactions left {shown[shown.index('files') + 1]} files")
     check_count(name, output("headrace", "scan", "sales", "--lake", lake, "--count"), rows, loads)

@@ -89,6 +89,18 @@ def test_a_compaction_keeps_the_snapshots_that_added_and_deleted_each_row(headra
     assert sorted(found) == deleted
 
 
+def test_a_compaction_keeps_more_deleted_rows_than_fit_its_memory(headrace):
+    create(headrace, "--key", "id")
+    model, history = {}, {}
+    for v, step in enumerate([1, 2, 3], 1):
+        ids = range(0, 200_000, step)
+        model |= dict(pairs(ids, v))
+        history[load(headrace, ids, v)] = sorted(model.items())
+    headrace.run("compact", *LAKE, "--memory", "16MB")
+    for snapshot, rows in history.items():
+        assert scan(headrace, "--snapshot", snapshot) == rows
+
+
 @both_catalogs
 @pytest.mark.parametrize(
     ("layout", "how"),

@@ -52,9 +52,7 @@ absl::Status CompactionJob::WriteAndCommit(const FileOptions& file_options, Rewr
     HEADRACE_ASSIGN_OR_RETURN(write.columns, ReadColumns(db, table.id, state_.ColumnsSnapshotOf(*files_[0])));
     return absl::OkStatus();
   }));
-  HEADRACE_RETURN_IF_ERROR(ReadDeletes(oldest_snapshot));
-  HEADRACE_RETURN_IF_ERROR(history_.Write(write, table, state_.snapshot, staging_));
-  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteLiveRows(write));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteRows(write, oldest_snapshot));
   for (DataFile& file : written.files) WidenBounds(write.columns, table, file);
   HEADRACE_RETURN_IF_ERROR(Commit(written.files));
 
@@ -67,26 +65,12 @@ absl::Status CompactionJob::WriteAndCommit(const FileOptions& file_options, Rewr
   return absl::OkStatus();
 }
 
-absl::Status CompactionJob::ReadDeletes(int64_t oldest_snapshot) {
-  for (const ListedFile* file : files_) {
-    HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory deletes, DeleteHistory::Read(*file));
-    deleted_[file->id] = deletes.AllPositions();
-    DeleteHistory still_needed;
-    for (size_t i = 0; merges_ && i < deletes.size(); ++i) {
-      if (deletes.snapshot(i) > oldest_snapshot)
-        still_needed.Append(deletes.position(i), deletes.snapshot(i));
-    }
-    history_.Add(*file, still_needed);
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<SortedFiles> CompactionJob::WriteLiveRows(SortedWrite write) {
+absl::StatusOr<SortedFiles> CompactionJob::WriteRows(SortedWrite write, int64_t oldest_snapshot) {
   int64_t rows = 0;
   int64_t presorted = 0;
   bool has_deletes = false;
   for (const ListedFile* file : files_) {
-    rows += file->rows - static_cast<int64_t>(deleted_[file->id].cardinality());
+    rows += file->rows;
     presorted += state_.IsInOrder(*file) ? 1 : 0;
     has_deletes |= file->has_deletes();
   }
@@ -101,34 +85,45 @@ absl::StatusOr<SortedFiles> CompactionJob::WriteLiveRows(SortedWrite write) {
   // Row ids that count up without a gap need no column.
   add(RowIdColumn(),
       state_.table.key || !state_.sort.empty() || has_deletes || last_row_id_ - first_row_id_ != rows - 1);
-  if (merges_ && first_snapshot_ != last_snapshot_) add(SnapshotColumn(), true);
+  const bool spans_snapshots = first_snapshot_ != last_snapshot_;
+  if (merges_ && (spans_snapshots || has_deletes)) add(SnapshotColumn(), spans_snapshots);
   HEADRACE_ASSIGN_OR_RETURN(const auto plan,
                             ReadPlan::Make(write.columns, state_.snapshot, write.limits.batch_bytes));
-  plan->deleted = deleted_;
+  plan->ignores_deletes = true;
 
-  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteSorted(write, Inputs(plan), staging_));
+  // A rewrite leaves the deleted rows in the old files.
+  const int64_t history_bytes = merges_ && has_deletes ? write.limits.held_bytes / 8 : 0;
+  write.limits.held_bytes -= history_bytes;
+  history_.emplace(staging_, merges_ ? oldest_snapshot : INT64_MAX, history_bytes);
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<SortInput> inputs, OpenInputs(plan));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles written, WriteSorted(write, std::move(inputs), staging_));
+  for (const auto& [id, deleted] : deleted_) rows -= static_cast<int64_t>(deleted.cardinality());
   if (CountRows(written.files) != rows)
     return absl::InternalError("a compaction changed the number of rows, and was given up");
+  HEADRACE_RETURN_IF_ERROR(history_->Write(write, state_.table));
   return written;
 }
 
-std::vector<SortInput> CompactionJob::Inputs(const std::shared_ptr<const ReadPlan>& plan) const {
-  if (state_.sort.empty()) {
-    std::vector<RowIdRange> ranges;
-    ranges.reserve(files_.size());
-    for (const ListedFile* file : files_) ranges.push_back(RowIdRange::Of(plan, *file));
-    return ChainByRowId(std::move(ranges));
+absl::StatusOr<std::vector<SortInput>> CompactionJob::OpenInputs(
+    const std::shared_ptr<const ReadPlan>& plan) {
+  std::vector<RowIdRange> ranges;
+  for (const ListedFile* file : files_) {
+    HEADRACE_ASSIGN_OR_RETURN(DeleteHistory deletes, DeleteHistory::Read(*file));
+    deleted_[file->id] = deletes.AllPositions();
+    SortInput& input = ranges.emplace_back(RowIdRange::Of(plan, *file)).input;
+    input.rows = history_->TakeDeletedRows(std::move(input.rows), std::move(deletes));
+    if (!state_.sort.empty()) input.sorted = state_.IsInOrder(*file);
   }
+  if (state_.sort.empty()) return ChainByRowId(std::move(ranges));
   std::vector<SortInput> inputs;
-  inputs.reserve(files_.size());
-  for (const ListedFile* file : files_)
-    inputs.push_back({ReadFile(plan, *file), state_.IsInOrder(*file), DecodedBytes(*plan, *file)});
+  inputs.reserve(ranges.size());
+  for (RowIdRange& range : ranges) inputs.push_back(std::move(range.input));
   return inputs;
 }
 
 absl::Status CompactionJob::Commit(const std::vector<DataFile>& written) {
   std::vector<DataFile> staged = written;
-  history_.ListStaged(staged);
+  history_->ListStaged(staged);
   const auto replace = [&](Connection& db, NewSnapshot& snapshot) { return Replace(db, snapshot, written); };
   if (state_.table.key) {
     return CommitTabletRewrite(
@@ -159,7 +154,7 @@ absl::StatusOr<int64_t> CompactionJob::Replace(Connection& db, NewSnapshot& snap
                                      : EndDataFile(db, table.id, now->id, snapshot.id()));
   }
   snapshot.NoteCompaction(table.id, merges_);
-  HEADRACE_RETURN_IF_ERROR(history_.Store(db, snapshot, table));
+  HEADRACE_RETURN_IF_ERROR(history_->Store(db, snapshot, table));
   HEADRACE_RETURN_IF_ERROR(AddFileBytes(db, table, -bytes));
   return ListRewritten(db, snapshot, table, written, merges_ ? first_snapshot_ : snapshot.id(),
                        first_row_id_);

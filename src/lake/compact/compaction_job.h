@@ -31,10 +31,9 @@ class CompactionJob {
 
  private:
   absl::Status WriteAndCommit(const FileOptions& file_options, RewriteResult& result);
-  // Fills `deleted_` and `history_`.
-  absl::Status ReadDeletes(int64_t oldest_snapshot);
-  absl::StatusOr<SortedFiles> WriteLiveRows(SortedWrite write);
-  std::vector<SortInput> Inputs(const std::shared_ptr<const ReadPlan>& plan) const;
+  absl::StatusOr<SortedFiles> WriteRows(SortedWrite write, int64_t oldest_snapshot);
+  // The live rows of the files. Fills `deleted_`.
+  absl::StatusOr<std::vector<SortInput>> OpenInputs(const std::shared_ptr<const ReadPlan>& plan);
   absl::Status Commit(const std::vector<DataFile>& written);
   // Returns the id of the first new file.
   absl::StatusOr<int64_t> Replace(Connection& db, NewSnapshot& snapshot,
@@ -49,7 +48,7 @@ class CompactionJob {
   std::vector<const ListedFile*> files_;
   Staging staging_;
   std::map<int64_t, Positions> deleted_;  // By the id of their file.
-  HistoryFiles history_;
+  std::optional<HistoryFiles> history_;
   int64_t first_snapshot_ = INT64_MAX;
   int64_t last_snapshot_ = 0;
   int64_t first_row_id_ = INT64_MAX;

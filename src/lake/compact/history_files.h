@@ -3,22 +3,31 @@
 // Earlier snapshots still need them, and later ones should not read them. So they go to files of their own,
 // which end just after their last delete and go when that snapshot expires. Each row keeps the snapshots that
 // added and deleted it, and so a reader of the table's changes sees nothing of the compaction.
+//
+// The old files are read only once. As their rows pass on the way to the merge, the deleted ones are set
+// aside, and Write stores them afterwards.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "lake/compact/sorted_files.h"
+#include "lake/keys/row_buffer.h"
 #include "lake/read/delete_history.h"
 
 namespace headrace::lake {
 
 class HistoryFiles {
  public:
-  // Call it with each file that is merged. `deletes` is empty if no retained snapshot needs any of its rows.
-  void Add(const ListedFile& file, const DeleteHistory& deletes);
+  // Keeps the rows that were deleted after `oldest_snapshot`. Past `memory_bytes`, they wait on disk.
+  HistoryFiles(Staging& staging, int64_t oldest_snapshot, int64_t memory_bytes);
 
-  // `like` has the columns of the files' rows, without DuckLake's own, and the options.
-  absl::Status Write(SortedWrite like, const Table& table, int64_t snapshot, Staging& staging);
+  // `all` gives every row of one file, with the row id and the snapshot as its last columns. The result gives
+  // the live ones. The results for different files may be read on different threads.
+  BatchSource TakeDeletedRows(BatchSource all, DeleteHistory deletes);
+
+  // Once those have been read to their ends. `like` has the columns of their batches, and the options.
+  absl::Status Write(SortedWrite like, const Table& table);
 
   // Adds the data and delete files to `files`.
   void ListStaged(std::vector<DataFile>& files) const;
@@ -26,9 +35,17 @@ class HistoryFiles {
   absl::Status Store(Connection& db, NewSnapshot& snapshot, const Table& table) const;
 
  private:
-  std::vector<const ListedFile*> sources_;
-  std::map<int64_t, Positions> positions_;  // By the id of their file.
-  DeleteHistory deletes_;                   // By the place of each row among all of them.
+  struct FileCursor;
+
+  // Returns the live ones of a file's next rows.
+  absl::StatusOr<BatchPtr> Split(const BatchPtr& rows, FileCursor& cursor);
+
+  Staging& staging_;
+  const int64_t oldest_snapshot_;
+  SharedSpill spill_;
+  std::mutex mutex_;  // Guards the next two while the files are being read.
+  RowBuffer rows_;
+  DeleteHistory deletes_;  // By the place of each row in `rows_`.
   std::vector<DataFile> files_;
   std::vector<DeleteFile> delete_files_;  // One for each of those.
 };

@@ -79,10 +79,10 @@ absl::StatusOr<OldFiles> ListAgain(Connection& db, const Store& store, const Tab
 
 // Calls `visit` with the position and the id of each row, whether it is deleted or not.
 template <typename Visit>
-absl::Status EachRowId(ListedFile file, int64_t snapshot, Visit visit) {
-  file.deletes = {};
+absl::Status EachRowId(const ListedFile& file, int64_t snapshot, Visit visit) {
   HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make({RowIdColumn()}, snapshot, 1 << 20));
-  const BatchSource source = ReadFile(plan, std::move(file));
+  plan->ignores_deletes = true;
+  const BatchSource source = ReadFile(plan, file);
   for (int64_t position = 0;;) {
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
     if (!rows) return absl::OkStatus();

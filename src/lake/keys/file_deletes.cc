@@ -51,7 +51,8 @@ absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, 
 absl::Status FileDeletes::WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot) {
   return ForEachOnThreads(entries.size(), threads_, [&](size_t i) -> absl::Status {
     Entry& entry = *entries[i];
-    HEADRACE_ASSIGN_OR_RETURN(DeleteHistory history, DeleteHistory::Read(entry.earlier));
+    HEADRACE_ASSIGN_OR_RETURN(DeleteHistory history,
+                              DeleteHistory::Read(entry.earlier, entry.positions.cardinality()));
     history.Merge(DeleteHistory::Of(entry.positions, snapshot));
     HEADRACE_ASSIGN_OR_RETURN(entry.written,
                               WriteDeleteFile(entry.earlier.path, history, job_.options, job_.staging));

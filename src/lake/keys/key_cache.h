@@ -5,17 +5,17 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <tuple>
 
 #include <absl/base/thread_annotations.h>
 #include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
 
 namespace headrace::lake {
 
-// Thread-safe. Drops what was used least lately, and blocks before anything else: a filter saves many reads,
-// and a block only one.
+// Thread-safe. Drops what has not been used for a while, and blocks before anything else: a filter saves many
+// reads, and a block only one.
 class KeyCache {
  public:
   enum class Kind { kBlock, kIndexPiece, kDeletes, kTable };
@@ -44,9 +44,10 @@ class KeyCache {
     Key key;
     std::shared_ptr<void> value;
     size_t bytes = 0;
+    bool was_used = false;  // Since it was last at the front.
   };
   struct Shelf {
-    std::list<Item> items;  // The last is the next to go.
+    std::list<Item> items;  // The last is the next to go, unless it `was_used`.
     size_t bytes = 0;
   };
 
@@ -55,7 +56,8 @@ class KeyCache {
   void Drop(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
-  mutable std::mutex mutex_;
+  // It spins before it sleeps, which suits threads that search at once and hold it very briefly.
+  mutable absl::Mutex mutex_;
   Shelf blocks_ ABSL_GUARDED_BY(mutex_);
   Shelf others_ ABSL_GUARDED_BY(mutex_);
   uint64_t blocks_offered_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -10,6 +10,7 @@
 namespace headrace::lake {
 namespace {
 
+constexpr size_t kProbesPerThread = 4096;
 constexpr int64_t kChangesAtOnce = 65536;
 
 // Of the new files. Row ids are given afterwards, so any order suits a table that has none.
@@ -68,13 +69,13 @@ class Resolver {
   // Sets `wins_`, and notes the stored rows that lose.
   absl::Status Decide() {
     HEADRACE_ASSIGN_OR_RETURN(sequences_, Keys::Encode(*rows_, key_.SequenceParts(job_.columns)));
-    wins_.assign(keys_.size(), false);
+    wins_.assign(keys_.size(), 0);
     open_.clear();
     for (uint32_t row = 0; row < keys_.size(); ++row) {
       // Of the changes to one key, the last has the largest sequence value, and is the latest of those.
       const bool is_last = row + 1 == keys_.size();
       if (is_last ? ahead_ && keys_ahead_[0] == keys_[row] : keys_[row + 1] == keys_[row]) continue;
-      wins_[row] = true;
+      wins_[row] = 1;
       if (job_.replace) continue;
       const auto inlined = job_.state.inlined.find(keys_[row]);
       if (inlined == job_.state.inlined.end()) {
@@ -92,23 +93,35 @@ class Resolver {
   }
 
   bool Contest(uint32_t row, std::string_view stored_sequence) {
-    return wins_[row] = sequences_[row] >= stored_sequence;
+    const bool wins = sequences_[row] >= stored_sequence;
+    wins_[row] = wins ? 1 : 0;
+    return wins;
   }
 
   absl::Status SearchFile(size_t place) {
     const LiveFile& file = job_.state.files[place];
     HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
-    std::vector<uint32_t> ended;
-    std::vector<bool> settled(open_.size());
-    bool any = false;
-    HEADRACE_RETURN_IF_ERROR(
-        indexer_.Search(file, open_, [&](const Probe& probe, std::string_view sequence, uint32_t position) {
-          if (filed->contains(position) || file.inlined_deletes.contains(position)) return;
-          any = settled[&probe - open_.data()] = true;
-          if (Contest(probe.id, sequence)) ended.push_back(position);
-        }));
-    if (!ended.empty()) result_.deletes[place].addMany(ended.size(), ended.data());
-    if (any) std::erase_if(open_, [&](const Probe& probe) { return settled[&probe - open_.data()]; });
+    // Each thread takes a range of the keys. An index in memory may have to be built, which one thread must
+    // do.
+    const size_t most_threads = file.index.path.empty() ? 1 : job_.threads;
+    const size_t ranges = std::clamp<size_t>(open_.size() / kProbesPerThread, 1, most_threads);
+    std::vector<std::vector<uint32_t>> ended(ranges);
+    std::vector<uint8_t> settled(open_.size());
+    HEADRACE_RETURN_IF_ERROR(ForEachOnThreads(ranges, job_.threads, [&](size_t range) {
+      const std::span<const Probe> probes(open_.data() + open_.size() * range / ranges,
+                                          open_.data() + open_.size() * (range + 1) / ranges);
+      return indexer_.Search(file, probes,
+                             [&](const Probe& probe, std::string_view sequence, uint32_t position) {
+                               if (filed->contains(position) || file.inlined_deletes.contains(position))
+                                 return;
+                               settled[&probe - open_.data()] = 1;
+                               if (Contest(probe.id, sequence)) ended[range].push_back(position);
+                             });
+    }));
+    for (const std::vector<uint32_t>& positions : ended) {
+      if (!positions.empty()) result_.deletes[place].addMany(positions.size(), positions.data());
+    }
+    std::erase_if(open_, [&](const Probe& probe) { return settled[&probe - open_.data()] != 0; });
     return absl::OkStatus();
   }
 
@@ -129,7 +142,7 @@ class Resolver {
     std::vector<Pick> upserts;
     std::vector<Pick> deletes;
     for (uint32_t row = 0; row < wins_.size(); ++row) {
-      if (wins_[row]) (is_delete.Value(row) ? deletes : upserts).push_back({0, row});
+      if (wins_[row] != 0) (is_delete.Value(row) ? deletes : upserts).push_back({0, row});
     }
     if (key_.sequence && !deletes.empty()) {
       if (!result_.deleted_keys)
@@ -153,8 +166,8 @@ class Resolver {
   BatchPtr rows_;
   Keys keys_;
   Keys sequences_;
-  std::vector<bool> wins_;
-  std::vector<Probe> open_;  // The rows whose key has not been found yet.
+  std::vector<uint8_t> wins_;  // Not bits, since several threads set them.
+  std::vector<Probe> open_;    // The rows whose key has not been found yet.
 };
 
 }  // namespace

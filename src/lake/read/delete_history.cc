@@ -73,14 +73,14 @@ Positions PositionsOf(const std::vector<int64_t>& rising) {
   return positions;
 }
 
-absl::StatusOr<DeleteHistory> DeleteHistory::Read(const ListedFile& file) {
+absl::StatusOr<DeleteHistory> DeleteHistory::Read(const ListedFile& file, size_t room) {
   if (file.has_deletes() && file.rows > UINT32_MAX)
     return absl::UnimplementedError(Printable(file.path) + " has more rows than its deletes can number");
   DeleteHistory history;
-  history.rows_.reserve(std::clamp<int64_t>(file.deletes.count, 0, file.rows));
+  history.Reserve(std::clamp<int64_t>(file.deletes.count, 0, file.rows) + room);
   std::vector<InlinedDelete> out_of_order;
   HEADRACE_RETURN_IF_ERROR(VisitDeletes(file, [&](int64_t position, int64_t snapshot) {
-    if (history.empty() || position > history.rows_.back().position) {
+    if (history.empty() || position > history.positions_.back()) {
       history.Append(static_cast<uint32_t>(position), snapshot);
     } else {
       out_of_order.push_back({position, snapshot});
@@ -92,8 +92,9 @@ absl::StatusOr<DeleteHistory> DeleteHistory::Read(const ListedFile& file) {
 
 DeleteHistory DeleteHistory::Of(const Positions& positions, int64_t snapshot) {
   DeleteHistory history;
-  history.rows_.reserve(positions.cardinality());
-  for (const uint32_t position : positions) history.Append(position, snapshot);
+  history.positions_.resize(positions.cardinality());
+  positions.toUint32Array(history.positions_.data());
+  history.snapshots_.assign(history.size(), snapshot);
   return history;
 }
 
@@ -102,46 +103,42 @@ DeleteHistory DeleteHistory::Of(std::vector<InlinedDelete> deletes) {
                     [](const InlinedDelete& each) { return std::pair(each.position, each.snapshot); });
   DeleteHistory history;
   for (const InlinedDelete& each : deletes) {
-    if (history.empty() || each.position > history.rows_.back().position)
+    if (history.empty() || each.position > history.positions_.back())
       history.Append(static_cast<uint32_t>(each.position), each.snapshot);
   }
   return history;
 }
 
-uint32_t DeleteHistory::IndexOfSnapshot(int64_t snapshot) {
-  uint32_t& index = recent_[static_cast<uint64_t>(snapshot) % kRecentSnapshots];
-  if (index >= snapshots_.size() || snapshots_[index] != snapshot) {
-    index = static_cast<uint32_t>(snapshots_.size());
-    snapshots_.push_back(snapshot);
-  }
-  return index;
-}
-
-void DeleteHistory::Append(uint32_t position, int64_t snapshot) {
-  rows_.push_back({position, IndexOfSnapshot(snapshot)});
+void DeleteHistory::Reserve(size_t count) {
+  positions_.reserve(count);
+  snapshots_.reserve(count);
 }
 
 void DeleteHistory::Merge(const DeleteHistory& other) {
-  if (other.empty()) return;
-  std::vector<DeletedRow> merged;
-  merged.reserve(size() + other.size());
-  size_t own = 0;
-  for (size_t i = 0; i < other.size(); ++i) {
-    while (own < size() && position(own) < other.position(i)) merged.push_back(rows_[own++]);
+  // In place and from the back, since `other` is mostly far smaller.
+  size_t own = size();
+  size_t out = own + other.size();
+  positions_.resize(out);
+  snapshots_.resize(out);
+  for (size_t i = other.size(); i-- > 0;) {
+    const uint32_t position = other.position(i);
+    while (own > 0 && positions_[own - 1] > position) {
+      positions_[--out] = positions_[--own];
+      snapshots_[out] = snapshots_[own];
+    }
     int64_t earliest = other.snapshot(i);
-    if (own < size() && position(own) == other.position(i)) earliest = std::min(earliest, snapshot(own++));
-    merged.push_back({other.position(i), IndexOfSnapshot(earliest)});
+    if (own > 0 && positions_[own - 1] == position) earliest = std::min(earliest, snapshots_[--own]);
+    positions_[--out] = position;
+    snapshots_[out] = earliest;
   }
-  merged.insert(merged.end(), rows_.begin() + static_cast<ptrdiff_t>(own), rows_.end());
-  rows_ = std::move(merged);
+  // Each row that both had has left a gap.
+  positions_.erase(positions_.begin() + static_cast<ptrdiff_t>(own),
+                   positions_.begin() + static_cast<ptrdiff_t>(out));
+  snapshots_.erase(snapshots_.begin() + static_cast<ptrdiff_t>(own),
+                   snapshots_.begin() + static_cast<ptrdiff_t>(out));
 }
 
-Positions DeleteHistory::AllPositions() const {
-  Positions positions;
-  roaring::BulkContext context;
-  for (const DeletedRow& row : rows_) positions.addBulk(context, row.position);
-  return positions;
-}
+Positions DeleteHistory::AllPositions() const { return {positions_.size(), positions_.data()}; }
 
 std::vector<InlinedDelete> DeleteHistory::AsInlined() const {
   std::vector<InlinedDelete> deletes;

@@ -1,9 +1,9 @@
 // The deleted rows of one data file, and when each was deleted.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <roaring/roaring.hh>
+#include <span>
 #include <vector>
 
 #include "lake/catalog/files.h"
@@ -14,21 +14,27 @@ using Positions = roaring::Roaring;
 
 Positions PositionsOf(const std::vector<int64_t>& rising);
 
-// Takes eight bytes for each row. Its positions rise strictly.
+// Takes twelve bytes for each row. Its positions rise strictly.
 class DeleteHistory {
  public:
-  // From the delete file and the inlined deletes of a file that has been located.
-  static absl::StatusOr<DeleteHistory> Read(const ListedFile& file);
+  // From the delete file and the inlined deletes of a file that has been located. It leaves `room` for a
+  // Merge.
+  static absl::StatusOr<DeleteHistory> Read(const ListedFile& file, size_t room = 0);
   static DeleteHistory Of(const Positions& positions, int64_t snapshot);
   static DeleteHistory Of(std::vector<InlinedDelete> deletes);
 
-  size_t size() const { return rows_.size(); }
-  bool empty() const { return rows_.empty(); }
-  uint32_t position(size_t index) const { return rows_[index].position; }
-  int64_t snapshot(size_t index) const { return snapshots_[rows_[index].snapshot_index]; }
+  size_t size() const { return positions_.size(); }
+  bool empty() const { return positions_.empty(); }
+  uint32_t position(size_t index) const { return positions_[index]; }
+  int64_t snapshot(size_t index) const { return snapshots_[index]; }
+  std::span<const uint32_t> positions() const { return positions_; }
+  std::span<const int64_t> snapshots() const { return snapshots_; }
 
   // `position` is above all that it has.
-  void Append(uint32_t position, int64_t snapshot);
+  void Append(uint32_t position, int64_t snapshot) {
+    positions_.push_back(position);
+    snapshots_.push_back(snapshot);
+  }
   // A row that both have keeps the earlier snapshot.
   void Merge(const DeleteHistory& other);
 
@@ -36,19 +42,10 @@ class DeleteHistory {
   std::vector<InlinedDelete> AsInlined() const;
 
  private:
-  struct DeletedRow {
-    uint32_t position;
-    uint32_t snapshot_index;
-  };
+  void Reserve(size_t count);
 
-  static constexpr size_t kRecentSnapshots = 512;
-
-  uint32_t IndexOfSnapshot(int64_t snapshot);
-
-  std::vector<DeletedRow> rows_;
-  std::vector<int64_t> snapshots_;  // One may be here more than once.
-  // The likely place of a snapshot in `snapshots_`, by the low bits of its id.
-  std::array<uint32_t, kRecentSnapshots> recent_ = {};
+  std::vector<uint32_t> positions_;
+  std::vector<int64_t> snapshots_;  // One for each position.
 };
 
 // The positions of the rows that are deleted at `snapshot`, rising. The file has been located.

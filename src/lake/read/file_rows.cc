@@ -72,8 +72,8 @@ class FileRows {
   bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
 
   absl::Status FindDeleted() {
-    if (const auto given = plan_->deleted.find(file_.id); given != plan_->deleted.end()) {
-      deleted_.emplace(given->second.begin(), given->second.end());
+    if (plan_->ignores_deletes) {
+      deleted_.emplace();
       return absl::OkStatus();
     }
     HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
@@ -142,8 +142,7 @@ class FileRows {
     }
     const int index = next_group_++;
     const auto group = metadata_->RowGroup(index);
-    if ((plan_->reads_deleted_rows && DeletedAhead(group->num_rows()).empty()) ||
-        (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats))) {
+    if (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats)) {
       position_ += group->num_rows();
       if (plan_->report) ++plan_->report->row_groups_skipped;
       return absl::OkStatus();
@@ -188,10 +187,9 @@ class FileRows {
   absl::StatusOr<BatchPtr> Select(const arrow::RecordBatch& stored, const BatchPtr& rows) const {
     const int64_t count = rows->num_rows();
     const std::span<const int64_t> gone = DeletedAhead(count);
-    const bool keeps_deleted = plan_->reads_deleted_rows;
-    if (gone.empty() && !keeps_deleted && !has_later_rows() && !plan_->filter) return rows;
-    std::vector<bool> keep(count, !keeps_deleted);
-    for (const int64_t position : gone) keep[position - position_] = keeps_deleted;
+    if (gone.empty() && !has_later_rows() && !plan_->filter) return rows;
+    std::vector<bool> keep(count, true);
+    for (const int64_t position : gone) keep[position - position_] = false;
     if (has_later_rows()) {
       const ArrayPtr added = stored.GetColumnByName(SnapshotColumn().name);
       if (!added || added->type_id() != arrow::Type::INT64)

@@ -1,7 +1,6 @@
 // The rows that a file, or the catalog, contributes to a snapshot.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 
@@ -24,9 +23,7 @@ struct ReadPlan {
   int64_t batch_bytes = 0;
   std::optional<Filter> filter;        // On one of the columns.
   std::shared_ptr<ScanReport> report;  // If set, only one thread at a time may read.
-  // By file id: rows that count as deleted, in place of those that the catalog lists.
-  std::map<int64_t, Positions> deleted;
-  bool reads_deleted_rows = false;  // Only those, in place of only the others.
+  bool ignores_deletes = false;
 };
 
 // Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The

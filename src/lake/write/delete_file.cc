@@ -19,9 +19,9 @@ constexpr size_t kDeletesPerRowGroup = 262144;
 absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const DeleteHistory& deletes,
                                            const FileOptions& options, Staging& staging) {
   DeleteFile result = {.first_snapshot = INT64_MAX, .last_snapshot = 0};
-  for (size_t i = 0; i < deletes.size(); ++i) {
-    result.first_snapshot = std::min(result.first_snapshot, deletes.snapshot(i));
-    result.last_snapshot = std::max(result.last_snapshot, deletes.snapshot(i));
+  for (const int64_t snapshot : deletes.snapshots()) {
+    result.first_snapshot = std::min(result.first_snapshot, snapshot);
+    result.last_snapshot = std::max(result.last_snapshot, snapshot);
   }
   Columns columns = DeleteFileColumns();
   if (result.last_snapshot > result.first_snapshot) columns.push_back(SnapshotColumn());
@@ -34,17 +34,19 @@ absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const D
   ColumnEncoder encoder(nullptr, options.parquet_version,
                         [&](const std::string& block) { return series.Append(block); });
 
-  std::vector<int64_t> values;
+  std::vector<int64_t> positions;
   for (size_t start = 0; start < deletes.size(); start += kDeletesPerRowGroup) {
-    values.resize(std::min(kDeletesPerRowGroup, deletes.size() - start));
-    const int64_t count = std::ssize(values);
-    ColumnSlice slice = {
-        arrow::ArrayData::Make(arrow::int64(), count, {nullptr, arrow::Buffer::Wrap(values)}, 0), 0, count};
+    const auto narrow =
+        deletes.positions().subspan(start, std::min(kDeletesPerRowGroup, deletes.size() - start));
+    positions.assign(narrow.begin(), narrow.end());
+    const int64_t count = std::ssize(positions);
     RowGroupSummary group = {.rows = count};
     HEADRACE_ASSIGN_OR_RETURN(group.chunks.emplace_back(), encoder.EncodeRepeated(data_path, count));
     for (size_t column = 1; column < columns.size(); ++column) {
-      for (size_t i = 0; i < values.size(); ++i)
-        values[i] = column == 1 ? deletes.position(start + i) : deletes.snapshot(start + i);
+      const int64_t* values = column == 1 ? positions.data() : &deletes.snapshots()[start];
+      const ColumnSlice slice = {
+          arrow::ArrayData::Make(arrow::int64(), count, {nullptr, arrow::Buffer::Wrap(values, count)}, 0), 0,
+          count};
       const ColumnSource source = {columns[column].name, count, 1, [&](size_t) { return slice; }};
       HEADRACE_ASSIGN_OR_RETURN(group.chunks.emplace_back(), encoder.Encode(schema.leaves[column], source));
     }
