@@ -105,6 +105,6 @@ headrace_library(lake
     write/write_plan.cc
   PUBLIC headrace::columnar headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
-    absl::btree absl::flat_hash_map absl::flat_hash_set absl::synchronization roaring::roaring)
+    absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES
   COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 from duck import assert_both_read
@@ -36,9 +35,8 @@ def insert(id):
 
 def run_and_die(headrace, code):
     """Runs the code in a process that then exits without closing anything."""
-    path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code) + "\nos._exit(0)"]
-    variables = os.environ | {"PYTHONPATH": path}
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, cwd=headrace.folder, env=variables, capture_output=True, timeout=120)
     assert done.returncode == 0, done.stderr.decode()
 

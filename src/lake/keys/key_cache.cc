@@ -1,6 +1,6 @@
 #include "lake/keys/key_cache.h"
 
-#include <utility>
+#include <mutex>
 
 namespace headrace::lake {
 namespace {
@@ -15,16 +15,16 @@ KeyCache::Shelf& KeyCache::ShelfOf(const Key& key) {
 }
 
 std::shared_ptr<void> KeyCache::FindAny(const Key& key) {
-  const absl::MutexLock lock(mutex_);
+  const std::shared_lock lock(mutex_);
   const auto place = places_.find(key);
   if (place == places_.end()) return nullptr;
   // Moving it to the front now would touch both its neighbours, which are rarely in the processor's caches.
-  place->second->was_used = true;
+  place->second->was_used.store(true, std::memory_order_relaxed);
   return place->second->value;
 }
 
 void KeyCache::Keep(const Key& key, std::shared_ptr<void> value, size_t bytes) {
-  const absl::MutexLock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   bytes += kCacheItemBytes;
   // A publish goes through an index from end to end. If each block pushed out the oldest, none would last
   // until the next.
@@ -33,14 +33,14 @@ void KeyCache::Keep(const Key& key, std::shared_ptr<void> value, size_t bytes) {
   Drop(key);
   if (bytes > capacity_) return;
   Shelf& shelf = ShelfOf(key);
-  shelf.items.push_front({key, std::move(value), bytes, /*was_used=*/true});
+  shelf.items.emplace_front(key, std::move(value), bytes);
   shelf.bytes += bytes;
   places_[key] = shelf.items.begin();
   while (blocks_.bytes + others_.bytes > capacity_) {
     // Blocks keep a little, or those of the busiest keys could never stay.
     const bool drop_block = others_.items.empty() || blocks_.bytes > capacity_ / 16;
     std::list<Item>& items = (drop_block ? blocks_ : others_).items;
-    if (std::exchange(items.back().was_used, false)) {
+    if (items.back().was_used.exchange(false)) {
       items.splice(items.begin(), items, std::prev(items.end()));
     } else {
       Drop(items.back().key);
@@ -49,13 +49,13 @@ void KeyCache::Keep(const Key& key, std::shared_ptr<void> value, size_t bytes) {
 }
 
 void KeyCache::Forget(const Key& key) {
-  const absl::MutexLock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   Drop(key);
 }
 
 void KeyCache::ForgetFiles(const std::set<int64_t>& ids) {
   if (ids.empty()) return;
-  const absl::MutexLock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   for (auto place = places_.begin(); place != places_.end();) {
     const Key key = place++->first;
     if (std::get<Kind>(key) != Kind::kTable && ids.contains(std::get<1>(key))) Drop(key);
@@ -63,7 +63,7 @@ void KeyCache::ForgetFiles(const std::set<int64_t>& ids) {
 }
 
 size_t KeyCache::used() const {
-  const absl::MutexLock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   return blocks_.bytes + others_.bytes;
 }
 

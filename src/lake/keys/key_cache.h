@@ -6,11 +6,11 @@
 #include <list>
 #include <memory>
 #include <set>
+#include <shared_mutex>
 #include <tuple>
 
 #include <absl/base/thread_annotations.h>
 #include <absl/container/flat_hash_map.h>
-#include <absl/synchronization/mutex.h>
 
 namespace headrace::lake {
 
@@ -44,7 +44,7 @@ class KeyCache {
     Key key;
     std::shared_ptr<void> value;
     size_t bytes = 0;
-    bool was_used = false;  // Since it was last at the front.
+    std::atomic<bool> was_used = true;  // Since it was last at the front.
   };
   struct Shelf {
     std::list<Item> items;  // The last is the next to go, unless it `was_used`.
@@ -56,8 +56,7 @@ class KeyCache {
   void Drop(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
-  // It spins before it sleeps, which suits threads that search at once and hold it very briefly.
-  mutable absl::Mutex mutex_;
+  mutable std::shared_mutex mutex_;  // Find shares it, since threads search an index at once.
   Shelf blocks_ ABSL_GUARDED_BY(mutex_);
   Shelf others_ ABSL_GUARDED_BY(mutex_);
   uint64_t blocks_offered_ ABSL_GUARDED_BY(mutex_) = 0;
