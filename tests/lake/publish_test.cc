@@ -21,6 +21,21 @@ void AwaitCondition(const std::function<bool()>& condition) {
     ASSERT_LT(absl::Now(), deadline);
 }
 
+TEST_F(Publishing, ATableWithNothingLeftToDoIsForgotten) {
+  CreateKeyed();
+  lake::Publisher& publisher = *ours.store->publisher;
+  for (int64_t dropped_table = 100; dropped_table < 200; ++dropped_table)
+    ASSERT_OK(publisher.Drain(dropped_table));
+  EXPECT_EQ(publisher.tracked_tables(), 0);
+  ours.Apply({{1, 0}});
+  AwaitCondition([&] {
+    ours.Freeze().reset();
+    return publisher.tracked_tables() == 0;
+  });
+  ours.Apply({{1, 1}});
+  EXPECT_EQ(Read(), (Contents{{1, 1}}));
+}
+
 TEST_F(Publishing, K4K6AnotherProcessShowsWhatAFrozenOneCommittedOnceAndInOrder) {
   CreateKeyed({.buckets = 4});
   const int64_t before = ours.Apply({{1, 0}});

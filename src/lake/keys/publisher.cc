@@ -104,6 +104,13 @@ bool Publisher::IsFull(const Work& work) const {
   return work.committed - work.published >= std::max(store_.options.max_waiting_versions, 1);
 }
 
+bool Publisher::IsIdle(const Work& work, absl::Time now) {
+  const bool is_in_use = work.running || work.turns_ended < work.turns_given || !work.blocked.empty();
+  const bool has_work =
+      work.due != absl::InfiniteFuture() || work.published < work.committed || !work.failure.ok();
+  return !is_in_use && !has_work && work.pacer.EarliestStart() <= now;
+}
+
 absl::Time Publisher::StartOf(const Work& work) const {
   if (work.running) return absl::InfiniteFuture();
   return IsFull(work) ? work.due : std::max(work.due, work.pacer.EarliestStart());
@@ -114,7 +121,8 @@ void Publisher::Run() {
   while (!stop_.stop_requested()) {
     const auto due = [this](const auto& table) { return StartOf(table.second); };
     const auto next = std::ranges::min_element(tables_, {}, due);
-    if (const absl::Duration wait = due(*next) - absl::Now(); wait > absl::ZeroDuration()) {
+    const absl::Time start = next == tables_.end() ? absl::InfiniteFuture() : due(*next);
+    if (const absl::Duration wait = start - absl::Now(); wait > absl::ZeroDuration()) {
       work_is_due_.wait_for(lock, absl::ToChronoNanoseconds(std::min(wait, absl::Hours(1))));
       continue;
     }
@@ -305,12 +313,19 @@ std::shared_ptr<void> Publisher::TakeTurn(int64_t table_id) {
     const std::lock_guard ending(mutex_);
     ++ended->turns_ended;
     turn_has_ended_.notify_all();
+    std::erase_if(tables_, [now = absl::Now()](const auto& table) { return IsIdle(table.second, now); });
   });
 }
 
 absl::Status Publisher::FailureOf(int64_t table_id) {
   const std::lock_guard lock(mutex_);
-  return tables_[table_id].failure;
+  const auto table = tables_.find(table_id);
+  return table == tables_.end() ? absl::OkStatus() : table->second.failure;
+}
+
+size_t Publisher::tracked_tables() {
+  const std::lock_guard lock(mutex_);
+  return tables_.size();
 }
 
 PublishStats Publisher::stats() {

@@ -63,6 +63,8 @@ class Publisher {
   absl::Status FailureOf(int64_t table_id);
 
   PublishStats stats();
+  // How many tables it has a record of. It drops those for which nothing is left to do.
+  size_t tracked_tables();
   KeyCache& cache() { return cache_; }
   Watcher& watcher() { return watcher_; }
 
@@ -83,6 +85,7 @@ class Publisher {
 
   void Run();
   bool IsFull(const Work& work) const;
+  static bool IsIdle(const Work& work, absl::Time now);
   absl::Time StartOf(const Work& work) const;
 
   // The next four need the table's turn. The first is one attempt, and returns the progress after it.
