@@ -63,6 +63,10 @@ if(NOT HEADRACE_CORE_ONLY)
       http/http_server_test.cc
       http/row_reader_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)
+  # TSan runs this part of it.
+  if(HEADRACE_SANITIZE MATCHES "thread")
+    add_test(NAME http_test COMMAND formats_test --gtest_brief=1 --gtest_filter=Http*)
+  endif()
   headrace_test(embed_test
     SOURCES adbc/adbc_test.cc capi/arrow_test.cc
     LINK headrace::adbc headrace::capi headrace::lake headrace::server headrace::testing)
