@@ -6,7 +6,6 @@
 #include <list>
 #include <memory>
 #include <set>
-#include <shared_mutex>
 #include <tuple>
 
 #include <absl/base/thread_annotations.h>
@@ -33,7 +32,7 @@ class KeyCache {
   void Forget(const Key& key);
   void ForgetFiles(const std::set<int64_t>& ids);
 
-  size_t used() const;
+  size_t used() const { return used_; }
 
   // As in PublishStats.
   std::atomic<uint64_t> index_bytes_read = 0;
@@ -44,7 +43,7 @@ class KeyCache {
     Key key;
     std::shared_ptr<void> value;
     size_t bytes = 0;
-    std::atomic<bool> was_used = true;  // Since it was last at the front.
+    bool was_used = true;  // Since it was last at the front.
   };
   struct Shelf {
     std::list<Item> items;  // The last is the next to go, unless it `was_used`.
@@ -56,10 +55,12 @@ class KeyCache {
   void Drop(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
-  mutable std::shared_mutex mutex_;  // Find shares it, since threads search an index at once.
+  // These two let Keep turn most blocks away without the lock.
+  std::atomic<size_t> used_ = 0;
+  std::atomic<uint64_t> blocks_offered_ = 0;
+  std::mutex mutex_;
   Shelf blocks_ ABSL_GUARDED_BY(mutex_);
   Shelf others_ ABSL_GUARDED_BY(mutex_);
-  uint64_t blocks_offered_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<Key, std::list<Item>::iterator> places_ ABSL_GUARDED_BY(mutex_);
 };
 
