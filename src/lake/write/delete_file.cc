@@ -44,7 +44,7 @@ absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const D
     HEADRACE_ASSIGN_OR_RETURN(group.chunks.emplace_back(), encoder.EncodeRepeated(data_path, count));
     for (size_t column = 1; column < columns.size(); ++column) {
       const int64_t* values = column == 1 ? positions.data() : &deletes.snapshots()[start];
-      const ColumnSlice slice = {
+      ColumnSlice slice = {
           arrow::ArrayData::Make(arrow::int64(), count, {nullptr, arrow::Buffer::Wrap(values, count)}, 0), 0,
           count};
       const ColumnSource source = {columns[column].name, count, 1, [&](size_t) { return slice; }};
