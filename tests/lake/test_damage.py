@@ -125,6 +125,19 @@ def test_deletes_that_are_both_inlined_and_in_a_file_are_found_and_joined(headra
     assert scan(headrace) == pairs(range(600, 2000))
 
 
+@both_catalogs
+def test_deletes_that_overlap_are_found_in_a_dropped_table(headrace, oracle):
+    create(headrace, "--key", "id")
+    load(headrace, range(2000))
+    delete_keys(headrace, range(600))
+    oracle.catalog(
+        "INSERT INTO ducklake_inlined_delete_1 (file_id, row_id, begin_snapshot) "
+        "SELECT data_file_id, 0, begin_snapshot FROM ducklake_delete_file"
+    )
+    headrace.run("table", "drop", "t", *LAKE)
+    assert "delete files that overlap" in headrace.run("check", *LAKE, "--quick", code=1).stdout
+
+
 def insert_as_another_program(headrace, oracle, ids, v):
     """Loads while the table's key is hidden, which leaves the catalog as an INSERT by DuckDB does."""
     oracle.catalog("UPDATE headrace_key SET table_id = -table_id")

@@ -140,23 +140,24 @@ absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_
   return ids;
 }
 
-absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, const Table& table) {
+absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, int64_t table_id,
+                                                                const std::string& table_folder) {
   std::string ids = R"(
       SELECT a.data_file_id FROM ducklake_delete_file a JOIN ducklake_delete_file b USING (data_file_id)
       WHERE a.table_id = ?1 AND a.delete_file_id <> b.delete_file_id AND a.begin_snapshot <= b.begin_snapshot
         AND (a.end_snapshot IS NULL OR a.end_snapshot > b.begin_snapshot))";
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(InlinedDeletesTable(table.id)));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(InlinedDeletesTable(table_id)));
   if (has_inlined) {
-    absl::StrAppend(&ids, " UNION SELECT file_id FROM ", InlinedDeletesTable(table.id), R"( i
+    absl::StrAppend(&ids, " UNION SELECT file_id FROM ", InlinedDeletesTable(table_id), R"( i
         JOIN ducklake_delete_file d ON d.data_file_id = file_id
         WHERE i.begin_snapshot BETWEEN d.begin_snapshot AND coalesce(d.partial_max, d.begin_snapshot))");
   }
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
       db.Query("SELECT path, path_is_relative FROM ducklake_data_file WHERE data_file_id IN (" + ids + ")",
-               {table.id}));
+               {table_id}));
   std::vector<std::string> paths;
-  for (const Row& row : rows) paths.push_back(JoinPath(table.folder, row[0], row[1]));
+  for (const Row& row : rows) paths.push_back(JoinPath(table_folder, row[0], row[1]));
   return paths;
 }
 

@@ -75,6 +75,7 @@ absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_
 
 // The paths, from JoinPath, of the table's data files whose deletes are stored twice for some snapshot: in
 // two delete files, or inlined and in one.
-absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, const Table& table);
+absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, int64_t table_id,
+                                                                const std::string& table_folder);
 
 }  // namespace headrace::lake

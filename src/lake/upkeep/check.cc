@@ -118,15 +118,17 @@ absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& file
   return absl::OkStatus();
 }
 
-absl::Status CheckDeletesApart(Connection& db, const Store& store, const TableName& name,
-                               std::vector<std::string>& faults) {
-  const absl::StatusOr<Table> table = GetTable(db, name);
-  if (!table.ok()) return absl::OkStatus();  // TableState::Read finds the same.
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> paths, FindOverlappingDeletes(db, *table));
-  for (const std::string& path : paths) {
-    faults.push_back(Printable(store.Absolute(path)) +
-                     " has delete files that overlap each other or its inlined deletes, so DuckDB misreads "
-                     "it; run `headrace compact`");
+// Dropped tables count too, since earlier snapshots still read them.
+absl::Status CheckDeletesApart(Connection& db, const Store& store, std::vector<std::string>& faults) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto folders, AllTableFolders(db));
+  for (const auto& [table_id, folder] : folders) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
+                              FindOverlappingDeletes(db, table_id, folder));
+    for (const std::string& path : paths) {
+      faults.push_back(Printable(store.Absolute(path)) +
+                       " has delete files that overlap each other or its inlined deletes, so DuckDB misreads "
+                       "it; run `headrace compact`");
+    }
   }
   return absl::OkStatus();
 }
@@ -240,9 +242,8 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const Chec
       if (status.ok() && state->table.key) keyed_tables.push_back(name);
       if (!status.ok() && !absl::IsUnimplemented(status))
         faults.push_back("table " + Quoted(name.ToString()) + ": " + MessageOf(status));
-      HEADRACE_RETURN_IF_ERROR(CheckDeletesApart(db, store, name, faults));
     }
-    return absl::OkStatus();
+    return CheckDeletesApart(db, store, faults);
   }));
   const size_t catalog_faults = faults.size();
   HEADRACE_RETURN_IF_ERROR(CheckListedFiles(store, files, options.quick, faults));
