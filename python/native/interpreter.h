@@ -153,7 +153,8 @@ auto Abandonable(Call call) {
   return Await<decltype(call())>([&](const auto& done) {
     StartThread("hr-python", [call = std::optional(call), done]() mutable {
       auto result = CatchExceptions("the call", *call);
-      call.reset();  // Or a lake that the caller drops would close a moment later, on this thread.
+      // Release what the call owns before answering, so that a lake closes as soon as the caller drops it.
+      call.reset();
       done(std::move(result));
     }).detach();
   });

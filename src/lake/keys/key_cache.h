@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <tuple>
 
@@ -55,7 +56,7 @@ class KeyCache {
   void Drop(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
-  // These two let Keep turn most blocks away without the lock.
+  // Atomic, so that Keep can refuse a block from a full cache without taking the lock.
   std::atomic<size_t> used_ = 0;
   std::atomic<uint64_t> blocks_offered_ = 0;
   std::mutex mutex_;

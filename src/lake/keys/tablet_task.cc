@@ -101,8 +101,8 @@ class Resolver {
   absl::Status SearchFile(size_t place) {
     const LiveFile& file = job_.state.files[place];
     HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
-    // Each thread takes a range of the keys. An index in memory may have to be built, which one thread must
-    // do.
+    // Each thread searches for a range of the keys. A file without a stored index gets one thread, because
+    // every thread would otherwise build that index in memory.
     const size_t most_threads = file.index.path.empty() ? 1 : job_.threads;
     const size_t ranges = std::clamp<size_t>(open_.size() / kProbesPerThread, 1, most_threads);
     std::vector<std::vector<uint32_t>> ended(ranges);

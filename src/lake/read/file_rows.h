@@ -23,7 +23,7 @@ struct ReadPlan {
   int64_t batch_bytes = 0;
   std::optional<Filter> filter;        // On one of the columns.
   std::shared_ptr<ScanReport> report;  // If set, only one thread at a time may read.
-  bool ignores_deletes = false;
+  bool ignores_deletes = false;        // If set, deleted rows are read like live ones.
 };
 
 // Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The
