@@ -17,7 +17,7 @@ include(cmake/Targets.cmake)
 # In the order of the layers: each may use only those before it.
 add_subdirectory(src/base)
 add_subdirectory(src/sink)
-add_subdirectory(src/merge)
+add_subdirectory(src/ingest)
 add_subdirectory(src/wire)
 add_subdirectory(src/client)
 add_subdirectory(src/server)

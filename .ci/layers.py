@@ -6,21 +6,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # For each folder of src/, and for python/: the other layers and the libraries that it may include.
+# A header's name allows that header alone.
 # Abseil, and the system's headers apart from its sockets, are open to all.
 LAYERS = {
     "base": "",
     "sink": "base",
-    "merge": "base sink",
-    "wire": "base sockets Asio Protobuf spdlog OpenSSL xxHash LZ4 zstd",
-    "client": "base wire Protobuf",
-    "server": "base sink merge wire sockets Protobuf OpenSSL",
-    "testing": "base sink client server",
-    "columnar": "base client Arrow",
-    "formats": "base client columnar Arrow Parquet simdjson xxHash",
-    "http": "base sink wire client server columnar formats sockets Beast Arrow Parquet zstd",
+    "ingest": "base",
+    "wire": "base ingest sockets Asio Protobuf spdlog OpenSSL xxHash LZ4 zstd",
+    "client": "base ingest wire Protobuf",
+    "server/core": "base sink ingest wire/checksum.h wire/logger.h",
+    "server/native": "base sink ingest wire server/core sockets Protobuf OpenSSL",
+    "server": "base sink ingest server/core server/native",
+    "testing": "base sink ingest client server",
+    "columnar": "base ingest Arrow",
+    "formats": "base ingest columnar Arrow Parquet simdjson xxHash",
+    "http": "base sink ingest wire server server/native columnar formats sockets Beast Arrow Parquet zstd",
     "lake": "base sink columnar Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink columnar Arrow ADBC",
-    "cli": "base sink wire client server columnar formats http lake adbc Arrow CLI11",
+    "cli": "base sink ingest wire client server columnar formats http lake adbc Arrow CLI11",
     "capi": "base sink client server columnar Arrow",
     "python": "base sink client server columnar formats lake Arrow nanobind",
 }
@@ -61,6 +64,8 @@ LAKE += ["write keys compact", "upkeep"]
 def layer_of(path: Path) -> str:
     if path.parts[0] == "include":
         return OWNERS.get(path.name, path.stem)
+    if "/".join(path.parts[1:3]) in LAYERS:
+        return "/".join(path.parts[1:3])
     return path.parts[1] if path.parts[0] == "src" else path.parts[0]
 
 
@@ -79,6 +84,8 @@ def fault(root: Path, file: Path, name: str) -> str | None:
         return "an example uses public headers only" if own and own.parts[0] == "src" else None
     if own:
         used = layer_of(own)
+        if name in LAYERS[layer].split() or (name == "headrace/server.h" and layer.startswith("server/")):
+            return None
         if file.parts[0] == "include" and own.parts[0] != "include":
             return "a public header includes only public ones"
         if own.parts[:2] == file.parts[:2] == ("src", "lake") and rank_in_lake(own) > rank_in_lake(file):

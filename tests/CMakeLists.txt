@@ -18,20 +18,20 @@ headrace_test(core_test
     client/load_queue_test.cc
     client/resume_test.cc
     client/servers_test.cc
-    client/stamper_test.cc
     client/stream_test.cc
-    merge/pipes_test.cc
-    merge/small_loads_test.cc
+    ingest/stamper_test.cc
     server/access_test.cc
     server/bad_frames_test.cc
     server/failure_test.cc
     server/memory_test.cc
     server/reassembly_test.cc
+    server/small_loads_test.cc
     server/task_pool_test.cc
     server/visibility_test.cc
     simulation/host.cc
     simulation/simulation_test.cc
     simulation/world.cc
+    sink/commit_groups_test.cc
     sink/pull_test.cc
     support/certificates.cc
     support/raw_peer.cc
@@ -39,7 +39,7 @@ headrace_test(core_test
     support/rig.cc
     testing/conformance_test.cc
     wire/frame_test.cc
-  LINK headrace::capi headrace::client headrace::merge headrace::server headrace::testing headrace::wire OpenSSL::Crypto)
+  LINK headrace::capi headrace::client headrace::server headrace::testing headrace::wire OpenSSL::Crypto)
 if(HEADRACE_SANITIZE MATCHES "thread")
   target_sources(headrace_base PRIVATE support/status_under_tsan.cc)
 endif()

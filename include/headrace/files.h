@@ -11,15 +11,14 @@
 #include <string>
 #include <vector>
 
+#include "headrace/ingest.h"
 #include "headrace/load.h"
 
 namespace headrace {
 
-class Client;
-
 // How far the present attempt has come. It goes back to zero when a load starts again.
 struct FileProgress {
-  uint64_t rows = 0;                    // Handed to the client, and not yet durable.
+  uint64_t rows = 0;                    // Handed to the stream, and not yet durable.
   uint64_t bytes = 0;                   // Of the files as they are stored.
   std::optional<uint64_t> total_bytes;  // Unset if a source is a pipe.
 };
@@ -46,7 +45,7 @@ struct FileOptions {
   uint64_t max_bad_rows = 0;
   // Threads that read and parse, at most 1,024. Zero: one per core. Fewer run if `memory_bytes` is short.
   int threads = 0;
-  // What the readers hold before the client has it. One row of text, one page of each Parquet column and one
+  // What the readers hold before the stream has it. One row of text, one page of each Parquet column and one
   // Arrow IPC record batch are held whole even if they are larger.
   size_t memory_bytes = size_t{256} << 20;
   // A load that has lost its server may start again until this long after it last sent a row. Zero: never.
@@ -74,8 +73,9 @@ struct FileOptions {
 //
 // Unless a source is a pipe, the load starts again under the same label when the server restarts, when the
 // outcome is unknown and the sink stores labels, or when a late value needs a wider type or another spelling.
-// Blocks until the load has ended and its threads are joined. Several threads may call it with one `client`.
-absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>& paths, LoadSpec spec,
+// Blocks until the load has ended and its threads are joined. Several threads may call it with one `ingest`,
+// which is a Client or a Server.
+absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options = {});
 
 }  // namespace headrace

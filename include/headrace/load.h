@@ -67,6 +67,9 @@ struct LoadSpec {
   // succeeds with Receipt::visible false.
   absl::Duration visible_timeout = absl::Minutes(1);
   Metadata metadata;  // At most 1 MiB.
+  // Tells this try from others with the same label, so that after a lost answer it can recognize its own
+  // commit. Generated if zero. Otherwise it must be below 2^63.
+  uint64_t attempt = 0;
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and
@@ -93,6 +96,7 @@ struct Receipt {
   bool visible = true;    // False while readers may not see it: async, prepared, or not yet published.
   uint64_t bad_rows = 0;  // Left out by the reader, in this call. The sink does not store it.
   Metadata metadata;
+  uint64_t attempt = 0;  // LoadSpec::attempt of the load that committed. Zero if the sink does not store it.
 };
 
 // What is known of a label.

@@ -10,12 +10,14 @@
 #include <optional>
 #include <string>
 
+#include "headrace/ingest.h"
 #include "headrace/load.h"
 #include "headrace/sink.h"
 
 namespace headrace {
 namespace server {
-class Engine;
+class Core;
+class Listener;
 }  // namespace server
 
 // Files are PEM.
@@ -27,7 +29,8 @@ struct ServerTls {
   std::string client_ca_file;
 };
 
-// Who may connect, and what they may touch. None of it applies to ConnectLocally or Server::Load.
+// Who may connect, and what they may touch. None of it applies to ConnectLocally, or to the server's own
+// Ingest calls.
 struct Access {
   std::optional<ServerTls> tls;
   // Each user's token: 1 to 1,024 bytes, and no two alike. If there are any, every client must show one.
@@ -42,7 +45,7 @@ struct Access {
 };
 
 struct ServerOptions {
-  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket, only ConnectLocally.
+  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket.
   std::string listen = "127.0.0.1:7420";
   Access access;
   // Threads that drive the sockets. Zero: one per core, at most 8.
@@ -80,6 +83,8 @@ struct ServerOptions {
   int max_connections = 4096;
   int max_streams = 4096;
   LogOptions log;
+  // How long a stream from Server::OpenStream may wait without progress.
+  absl::Duration timeout = absl::Minutes(10);
 };
 
 // Counters since the server started, and what it holds now.
@@ -105,17 +110,15 @@ struct ServerStats {
   uint64_t spill_used = 0;
 };
 
-// Thread-safe.
-class Server {
+// Takes loads from clients and, as an Ingest, from its own process. Thread-safe.
+class Server final : public Ingest {
  public:
   // Listens when it returns. The server shares the sink until it is destroyed.
   static absl::StatusOr<std::unique_ptr<Server>> Start(std::shared_ptr<Sink> sink,
                                                        ServerOptions options = {});
 
   // Stops without grace, then waits for calls that are still inside the sink. Never commits.
-  ~Server();
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
+  ~Server() override;
 
   // HOST:PORT as bound, or empty.
   const std::string& address() const;
@@ -124,11 +127,14 @@ class Server {
   // caller owns it.
   absl::StatusOr<int> ConnectLocally();
 
-  // Client::Load without a socket, for a host with a front end of its own. Copies the chunk. `done` runs
-  // once, on a thread of the server or on the calling one, and must not block or throw. It gets
-  // ResourceExhausted while the memory is full. Loads that are under way together may commit in any order.
-  void Load(LoadSpec spec, const Chunk& chunk, MergeOptions merge,
-            std::function<void(absl::StatusOr<Receipt>)> done);
+  // The producers of such a stream wait for the server's own memory, and have none besides.
+  using Ingest::OpenStream;
+  void OpenStream(LoadSpec spec, Callback<absl::StatusOr<std::unique_ptr<Stream>>> done) override;
+
+  // Copies the chunk. Both forms answer ResourceExhausted while the memory is full. Loads that are under way
+  // together may commit in any order.
+  using Ingest::Load;
+  void Load(LoadSpec spec, Chunk chunk, MergeOptions merge, Callback<absl::StatusOr<Receipt>> done) override;
   // The largest chunk of a small load: 1 MiB, or less if the memory is small.
   size_t max_load_bytes() const;
 
@@ -143,8 +149,11 @@ class Server {
   absl::Status Stop(absl::Duration grace = absl::ZeroDuration());
 
  private:
-  explicit Server(std::shared_ptr<server::Engine> engine);
-  std::shared_ptr<server::Engine> engine_;
+  Server(std::shared_ptr<server::Core> core, std::unique_ptr<server::Listener> listener);
+  void Ask(ingest::Question question, Callback<absl::StatusOr<ingest::Answer>> done) override;
+
+  const std::shared_ptr<server::Core> core_;  // Streams that outlive the server keep it.
+  const std::unique_ptr<server::Listener> listener_;
 };
 
 }  // namespace headrace

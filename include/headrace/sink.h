@@ -79,9 +79,10 @@ class Writer {
 
 // A load's part in a commit.
 struct PendingLoad {
-  // The server has set label, rows and bytes. The sink may add snapshot and metadata, or clear `visible` and
-  // answer Sink::WhenVisible. If the label turns out to have committed before, the sink stores none of its
-  // rows and puts the first receipt here, as a duplicate.
+  // The server has set label, rows, bytes and attempt. A sink with `labels` should store all four, and give
+  // them back in Lookup: the attempt id is how a load recognizes its own commit. The sink may add snapshot
+  // and metadata, or clear `visible` and answer Sink::WhenVisible. If the label turns out to have committed
+  // before, the sink stores none of its rows and puts the first receipt here, as a duplicate.
   Receipt receipt;
   uint64_t first_row = 0;  // Where its rows start among those of the insert.
   std::string fingerprint;

@@ -7,8 +7,8 @@
 
 #include <arrow/record_batch.h>
 
+#include "base/wait.h"
 #include "bindings.h"
-#include "client/wait.h"
 #include "headrace/columnar.h"
 #include "headrace/pull.h"
 
@@ -133,7 +133,7 @@ class IncomingReader final : public arrow::RecordBatchReader {
     batch = nullptr;
     if (!current_) {
       HEADRACE_ASSIGN_OR_RETURN(
-          current_, client::WaitWhileBlocked([&](const Waker& waker) { return load_->TryPopBatch(waker); }));
+          current_, WaitWhileBlocked([&](const Waker& waker) { return load_->TryPopBatch(waker); }));
       next_chunk_ = 0;
       if (!current_) return absl::OkStatus();
     }

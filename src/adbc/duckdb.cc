@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <mutex>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -13,6 +12,7 @@
 #include <arrow/type.h>
 
 #include "adbc/dialect.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/plain_type.h"
@@ -132,7 +132,7 @@ class DuckDb final : public Dialect {
   absl::StatusOr<bool> MakeSchema(Connection& db, const TableName& name) const override {
     if (absl::EqualsIgnoreCase(name.schema, "main")) return false;
     HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
-    const std::lock_guard lock(schema_mutex_);
+    const MutexLock lock(schema_mutex_);
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE SCHEMA IF NOT EXISTS ", SqlIdentifier(catalog_), ".",
                                                  SqlIdentifier(name.schema))));
     HEADRACE_RETURN_IF_ERROR(db.Run("BEGIN"));
@@ -198,7 +198,7 @@ class DuckDb final : public Dialect {
   }
 
   const std::string catalog_;
-  mutable std::mutex schema_mutex_;
+  mutable Mutex schema_mutex_;
 };
 
 }  // namespace

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include "adbc/connection.h"
+#include "base/mutex.h"
 
 namespace headrace::adbc {
 
@@ -36,8 +35,8 @@ class Errand {
   std::thread thread_;
   std::atomic<bool> cancelled_ = false;
 
-  std::mutex mutex_;  // Guards the rest.
-  std::condition_variable ended_;
+  Mutex mutex_;  // Guards the rest.
+  CondVar ended_;
   std::optional<absl::Status> result_;
   Waker waker_;
   Connection* db_ = nullptr;

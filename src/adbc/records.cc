@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -54,7 +54,7 @@ Records::Records(const Dialect& dialect)
       labels_(dialect.Locate({.schema = dialect.traits.own_schema, .table = "headrace_sink_label"})),
       positions_(dialect.Locate({.schema = dialect.traits.own_schema, .table = "headrace_sink_position"})) {}
 
-absl::Status Records::CreateTables(Connection& db) const {
+absl::Status Records::CreateTables(Connection& db) {
   // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
   const auto create = [&](const TableName& name, std::string_view definition,
                           const std::string& index = "") -> absl::Status {
@@ -83,14 +83,23 @@ absl::Status Records::CreateTables(Connection& db) const {
   HEADRACE_RETURN_IF_ERROR(create(
       labels_,
       "(label TEXT NOT NULL, table_key TEXT NOT NULL, table_name TEXT NOT NULL, fingerprint TEXT NOT NULL, "
-      "row_count BIGINT NOT NULL, byte_count BIGINT NOT NULL, committed_at BIGINT NOT NULL, "
+      "row_count BIGINT NOT NULL, byte_count BIGINT NOT NULL, committed_at BIGINT NOT NULL, attempt BIGINT, "
       "PRIMARY KEY (label, table_key))",
       dialect_.traits.has_zone_maps
           ? ""
           : "CREATE INDEX headrace_sink_label_age ON headrace_sink_label (committed_at)"));
+  HEADRACE_ASSIGN_OR_RETURN(stores_attempts_, AddAttemptColumn(db));
   return create(
       positions_,
       "(table_key TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (table_key, name))");
+}
+
+absl::StatusOr<bool> Records::AddAttemptColumn(Connection& db) const {
+  constexpr size_t kColumnsWithAttempt = 8;
+  HEADRACE_ASSIGN_OR_RETURN(const Table table, dialect_.Describe(db, labels_));
+  // A user who may only insert into the table goes on without attempt ids.
+  return table.columns.size() >= kColumnsWithAttempt ||
+         db.Run("ALTER TABLE " + labels_.sql + " ADD COLUMN attempt BIGINT").ok();
 }
 
 absl::StatusOr<std::map<std::string, LoadState>> Records::FindLabels(
@@ -99,15 +108,17 @@ absl::StatusOr<std::map<std::string, LoadState>> Records::FindLabels(
   if (labels.empty()) return found;
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
-      db.Query(absl::StrCat("SELECT label, fingerprint, row_count, byte_count FROM ", labels_.sql,
-                            " WHERE label IN ", StoredList(labels), " AND table_key = ", Stored(table.key))));
+      db.Query(absl::StrCat("SELECT label, fingerprint, row_count, byte_count, ",
+                            stores_attempts_ ? "attempt" : "0", " FROM ", labels_.sql, " WHERE label IN ",
+                            StoredList(labels), " AND table_key = ", Stored(table.key))));
   for (const Row& row : rows) {
     LoadState& state = found[Restored(row[0])];
     state.phase = LoadState::Phase::kVisible;
     state.receipt.label = Restored(row[0]);
     state.fingerprint = Restored(row[1]);
     if (!absl::SimpleAtoi(row[2].value_or(""), &state.receipt.rows) ||
-        !absl::SimpleAtoi(row[3].value_or(""), &state.receipt.bytes)) {
+        !absl::SimpleAtoi(row[3].value_or(""), &state.receipt.bytes) ||
+        !absl::SimpleAtoi(row[4].value_or("0"), &state.receipt.attempt)) {
       return absl::DataLossError("a row of " + labels_.table + " has a count that is not a number");
     }
   }
@@ -141,18 +152,20 @@ absl::StatusOr<std::multimap<std::string, std::string>> Records::FindTables(
 absl::Status Records::AddLabels(Connection& db, const TableName& table, const std::string& spelled,
                                 std::span<const PendingLoad* const> loads) const {
   const std::string names = absl::StrCat(Stored(table.key), ", ", Stored(spelled));
-  const int64_t now = absl::ToUnixMicros(absl::Now());
+  const int64_t now = absl::ToUnixMicros(WallNow());
   std::string values;
   for (const PendingLoad* load : loads) {
     const Receipt& receipt = load->receipt;
     if (receipt.label.empty()) continue;
     absl::StrAppend(&values, values.empty() ? "(" : ", (", Stored(receipt.label), ", ", names, ", ",
-                    Stored(load->fingerprint), ", ", receipt.rows, ", ", receipt.bytes, ", ", now, ")");
+                    Stored(load->fingerprint), ", ", receipt.rows, ", ", receipt.bytes, ", ", now);
+    absl::StrAppend(&values, stores_attempts_ ? absl::StrCat(", ", receipt.attempt) : "", ")");
   }
   if (values.empty()) return absl::OkStatus();
-  return db.Run(absl::StrCat(
-      "INSERT INTO ", labels_.sql,
-      " (label, table_key, table_name, fingerprint, row_count, byte_count, committed_at) VALUES ", values));
+  return db.Run(
+      absl::StrCat("INSERT INTO ", labels_.sql,
+                   " (label, table_key, table_name, fingerprint, row_count, byte_count, committed_at",
+                   stores_attempts_ ? ", attempt" : "", ") VALUES ", values));
 }
 
 absl::Status Records::SetPosition(Connection& db, const TableName& table, const std::string& name,

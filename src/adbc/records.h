@@ -16,7 +16,7 @@ class Records {
   explicit Records(const Dialect& dialect);
 
   // Refuses, before it creates any, tables of another format version.
-  absl::Status CreateTables(Connection& db) const;
+  absl::Status CreateTables(Connection& db);
   bool Owns(const TableName& table) const {
     return table.key == metadata_.key || table.key == labels_.key || table.key == positions_.key;
   }
@@ -41,10 +41,14 @@ class Records {
   absl::Status Expire(Connection& db, absl::Time before) const;
 
  private:
+  // Returns whether the table of labels now has the column for attempt ids.
+  absl::StatusOr<bool> AddAttemptColumn(Connection& db) const;
+
   const Dialect& dialect_;
   const TableName metadata_;
   const TableName labels_;
   const TableName positions_;
+  bool stores_attempts_ = false;  // Set by CreateTables.
 };
 
 }  // namespace headrace::adbc

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -62,7 +63,7 @@ absl::StatusOr<TableName> Store::Locate(const std::string& table) const {
 }
 
 std::unique_ptr<Connection> Store::TakeIdle() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (idle_.empty()) return nullptr;
   std::unique_ptr<Connection> db = std::move(idle_.back());
   idle_.pop_back();
@@ -70,12 +71,12 @@ std::unique_ptr<Connection> Store::TakeIdle() {
 }
 
 absl::StatusOr<std::unique_ptr<Connection>> Store::Connect(const Work& first) {
-  const absl::Time deadline = absl::Now() + busy_timeout_;
+  const absl::Time deadline = SteadyNow() + busy_timeout_;
   while (true) {
     auto db = TryConnect(first);
-    if (!dialect_->traits.one_writer || !absl::IsDeadlineExceeded(db.status()) || absl::Now() >= deadline)
+    if (!dialect_->traits.one_writer || !absl::IsDeadlineExceeded(db.status()) || SteadyNow() >= deadline)
       return db;
-    absl::SleepFor(absl::Milliseconds(1));  // SQLite does not wait for every kind of lock.
+    Sleep(absl::Milliseconds(1));  // SQLite does not wait for every kind of lock.
   }
 }
 
@@ -92,7 +93,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Store::TryConnect(const Work& first)
 }
 
 void Store::Recycle(std::unique_ptr<Connection> db) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   idle_.push_back(std::move(db));
 }
 
@@ -103,7 +104,7 @@ absl::Status Store::Read(const Work& work) {
 }
 
 void Store::ExpireLabelsIfDue(Connection& db) {
-  const absl::Time now = absl::Now();
+  const absl::Time now = WallNow();
   int64_t due = next_expiry_;
   const int64_t next = absl::ToUnixSeconds(now + std::min(label_retention_, absl::Minutes(1)));
   if (absl::ToUnixSeconds(now) < due || !next_expiry_.compare_exchange_strong(due, next)) return;

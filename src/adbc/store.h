@@ -4,13 +4,13 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "adbc/dialect.h"
 #include "adbc/records.h"
 #include "adbc/table_locks.h"
+#include "base/mutex.h"
 
 namespace headrace::adbc {
 
@@ -53,7 +53,7 @@ class Store {
   std::optional<Records> records_;
   TableLocks locks_;
   std::atomic<int64_t> next_expiry_ = 0;  // In seconds since 1970.
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
 };
 

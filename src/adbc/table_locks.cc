@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/mutex.h"
+
 namespace headrace::adbc {
 
 absl::Status TableLocks::Lock::Take(bool exclusive, const std::stop_token& stop, const Waker& waker) {
-  const std::lock_guard lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   Entry& entry = owner_.tables_[table_];
   if (std::exchange(held_, false)) --entry.holders;
   std::erase_if(entry.waiting, [](const Waiter& load) { return load.stop.stop_requested(); });
@@ -22,11 +24,11 @@ absl::Status TableLocks::Lock::Take(bool exclusive, const std::stop_token& stop,
 
 TableLocks::Lock::~Lock() {
   if (!held_) return;
-  std::unique_lock lock(owner_.mutex_);
+  MutexLock lock(owner_.mutex_);
   const auto entry = owner_.tables_.find(table_);
   if (--entry->second.holders > 0) return;
   const auto freed = owner_.tables_.extract(entry);
-  lock.unlock();
+  lock.Unlock();
   for (const Waiter& load : freed.mapped().waiting) load.waker();
 }
 

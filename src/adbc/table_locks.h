@@ -3,14 +3,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/mutex.h"
 #include "headrace/load.h"
 
 namespace headrace::adbc {
@@ -48,7 +46,7 @@ class TableLocks {
     std::vector<Waiter> waiting;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, Entry> tables_ ABSL_GUARDED_BY(mutex_);  // Only those that have holders.
 };
 

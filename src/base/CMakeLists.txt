@@ -1,3 +1,14 @@
 headrace_library(base
-  SOURCES chunk.cc label.cc load.cc pulse.cc random.cc text.cc thread.cc watchdog.cc
-  PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::time Threads::Threads)
+  SOURCES
+    chunk.cc
+    clock.cc
+    executor.cc
+    label.cc
+    load.cc
+    outcome.cc
+    random.cc
+    temporary_file.cc
+    text.cc
+    thread.cc
+    watchdog.cc
+  PUBLIC absl::hash absl::status absl::statusor absl::strings absl::str_format absl::time Threads::Threads)

@@ -3,12 +3,9 @@
 #include <span>
 #include <utility>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/random.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "headrace/load.h"
 
 namespace headrace {
 namespace {
@@ -20,7 +17,7 @@ void PutHex(uint64_t number, std::span<char> digits) {
 }
 
 std::string Dated(std::string label) {
-  PutHex(absl::ToUnixMillis(absl::Now()), std::span(label).first(12));
+  PutHex(absl::ToUnixMillis(WallNow()), std::span(label).first(12));
   return label;
 }
 
@@ -34,25 +31,15 @@ std::string NewLabel() { return Dated(RandomId()); }
 
 LabelSeries::LabelSeries() : random_(RandomId()), next_(RandomNumber()) {}
 
-std::string LabelSeries::Next() {
+void LabelSeries::FillIn(LoadSpec& spec) {
+  const uint64_t number = next_.fetch_add(1, std::memory_order_relaxed);
+  // With this bit set and the one above it clear, an id is never zero and fits a signed 64-bit column.
+  constexpr uint64_t kAttemptBit = uint64_t{1} << 62;
+  if (spec.attempt == 0) spec.attempt = kAttemptBit | number % kAttemptBit;
+  if (!spec.label.empty()) return;
   std::string label = random_;
-  PutHex(next_.fetch_add(1, std::memory_order_relaxed), std::span(label).last(16));
-  return Dated(std::move(label));
-}
-
-bool FingerprintsDiffer(const std::string& first, const std::string& second) {
-  return !first.empty() && !second.empty() && first != second;
-}
-
-absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& cause) {
-  return UnknownOutcomeError("the outcome of the load is unknown (" + MessageOf(cause) +
-                             "); ask for its label " + Quoted(label, SIZE_MAX) +
-                             ", or retry with that label");
-}
-
-absl::Status LabelIsPrepared(const std::string& label) {
-  return absl::FailedPreconditionError("the label " + Quoted(label) +
-                                       " belongs to a prepared load; use CommitPrepared or AbortPrepared");
+  PutHex(number, std::span(label).last(16));
+  spec.label = Dated(std::move(label));
 }
 
 }  // namespace headrace

@@ -9,6 +9,8 @@
 
 #include <absl/status/status.h>
 
+#include "headrace/load.h"
+
 namespace headrace {
 
 inline constexpr size_t kMaxLabelBytes = 256;
@@ -25,20 +27,12 @@ std::string NewLabel();
 class LabelSeries {
  public:
   LabelSeries();
-  std::string Next();
+  // Gives the load a label and an attempt id, where it has none.
+  void FillIn(LoadSpec& spec);
 
  private:
   const std::string random_;
   std::atomic<uint64_t> next_;
 };
-
-// Whether two uses of one label are for different data. An empty fingerprint matches any.
-bool FingerprintsDiffer(const std::string& first, const std::string& second);
-
-// For a load that may have committed although `cause` happened.
-absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& cause);
-
-// For a load that was to commit, and found its label prepared.
-absl::Status LabelIsPrepared(const std::string& label);
 
 }  // namespace headrace

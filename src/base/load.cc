@@ -9,6 +9,7 @@ namespace {
 
 // Payloads, because no status code is free: a sink may pass on any code from its own libraries.
 constexpr char kBlockedUrl[] = "headrace/blocked";
+constexpr char kConflictUrl[] = "headrace/conflict";
 constexpr char kUnknownOutcomeUrl[] = "headrace/outcome-unknown";
 
 }  // namespace
@@ -36,6 +37,14 @@ absl::Status UnknownOutcomeError(std::string_view message) {
 bool IsUnknownOutcome(const absl::Status& status) {
   return status.GetPayload(kUnknownOutcomeUrl).has_value();
 }
+
+absl::Status ConflictError(std::string_view message) {
+  absl::Status status = absl::AbortedError(std::string(message));
+  status.SetPayload(kConflictUrl, absl::Cord());
+  return status;
+}
+
+bool IsConflict(const absl::Status& status) { return status.GetPayload(kConflictUrl).has_value(); }
 
 Outcome OutcomeOf(const absl::StatusOr<Receipt>& result) {
   if (result.ok()) return result->duplicate ? Outcome::kDuplicate : Outcome::kCommitted;

@@ -37,6 +37,11 @@ std::string MessageOf(const absl::Status& status);
 
 bool IsUnknownOutcome(const absl::Status& status);
 
+// Another writer has changed what the work was based on. Nothing was committed, and doing the work again may
+// succeed. Its code is Aborted.
+absl::Status ConflictError(std::string_view message);
+bool IsConflict(const absl::Status& status);
+
 // Runs `call`, which returns a Status or a StatusOr, and turns an exception into an error that names `what`.
 template <typename Call>
 auto CatchExceptions(std::string_view what, Call&& call) -> decltype(call()) {
@@ -47,6 +52,15 @@ auto CatchExceptions(std::string_view what, Call&& call) -> decltype(call()) {
   } catch (...) {
     return absl::InternalError(std::string(what) + " threw an exception of an unknown type");
   }
+}
+
+// Runs `call` where a failure has nobody to go to, as for a host's callback.
+template <typename Call>
+void IgnoreExceptions(Call&& call) {
+  CatchExceptions("", [&] {
+    call();
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 }  // namespace headrace

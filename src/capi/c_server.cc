@@ -1,9 +1,7 @@
 // headrace_server_* and headrace_incoming_*
 #include <atomic>
-#include <mutex>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/mutex.h"
 #include "capi/c_sink.h"
 #include "headrace/server.h"
 
@@ -11,7 +9,7 @@
 struct headrace_server {
   std::shared_ptr<headrace::capi::HostSink> sink;
   std::unique_ptr<headrace::Server> server;
-  std::mutex mutex;
+  headrace::Mutex mutex;
   bool stopped ABSL_GUARDED_BY(mutex) = false;
   std::vector<std::weak_ptr<headrace::capi::Wake>> acceptors ABSL_GUARDED_BY(mutex);
 };
@@ -54,7 +52,7 @@ absl::StatusOr<ServerOptions> ReadServerOptions(const headrace_server_options* f
 absl::StatusOr<std::shared_ptr<Incoming>> AcceptOnce(headrace_server& server,
                                                      const std::shared_ptr<Wake>& wake) {
   {
-    const std::lock_guard lock(server.mutex);
+    const MutexLock lock(server.mutex);
     if (server.stopped) return absl::CancelledError("the server has stopped");
     std::erase_if(server.acceptors, [](const auto& acceptor) { return acceptor.expired(); });
     server.acceptors.push_back(wake);
@@ -92,10 +90,10 @@ headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms) 
   return Guard([&]() -> absl::Status {
     HEADRACE_RETURN_IF_ERROR(NotNull(server));
     absl::Status status = server->server->Stop(absl::Milliseconds(std::max<int64_t>(grace_ms, 0)));
-    std::unique_lock lock(server->mutex);
+    MutexLock lock(server->mutex);
     server->stopped = true;
     const auto acceptors = std::exchange(server->acceptors, {});
-    lock.unlock();
+    lock.Unlock();
     for (const auto& acceptor : acceptors) {
       if (const auto wake = acceptor.lock()) wake->Fire();
     }

@@ -51,16 +51,16 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
     first_try.connections = 1;
     first_try.connect_timeout = std::min(connection.timeout, absl::Seconds(15));
     HEADRACE_RETURN_IF_ERROR(Client::Connect(std::move(first_try)).status());
+    HEADRACE_ASSIGN_OR_RETURN(connection.client, Client::Connect(std::move(client)));
   } else {
     LakeLocation place = destination.files;
     place.location = *destination.lake;
     HEADRACE_ASSIGN_OR_RETURN(connection.lake, place.Open(lake));
     server.listen = "";
+    server.timeout = connection.timeout;
     HEADRACE_ASSIGN_OR_RETURN(connection.local_server,
                               Server::Start(connection.lake->sink(), std::move(server)));
-    client.connector = [local = connection.local_server.get()] { return local->ConnectLocally(); };
   }
-  HEADRACE_ASSIGN_OR_RETURN(connection.client, Client::Connect(std::move(client)));
   return connection;
 }
 

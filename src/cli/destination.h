@@ -27,9 +27,11 @@ struct Destination {
 };
 
 struct Connection {
+  Ingest& ingest() const { return client ? static_cast<Ingest&>(*client) : *local_server; }
+
   std::shared_ptr<Lake> lake;            // Null for a server.
   std::unique_ptr<Server> local_server;  // Only for a lake.
-  std::unique_ptr<Client> client;        // Declared last, to be closed first.
+  std::unique_ptr<Client> client;        // Only for a server.
   absl::Duration timeout;
 };
 

@@ -9,9 +9,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 #include <arrow/record_batch.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -181,7 +181,7 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> ColumnsOfTable(const LoadArgument
   const absl::StatusOr<Connection> connection = Connect(arguments.destination);
   if (arguments.destination.lake && absl::IsNotFound(connection.status())) return nullptr;
   HEADRACE_RETURN_IF_ERROR(connection.status());
-  const absl::StatusOr<TableSchema> table = connection->client->Describe(arguments.table);
+  const absl::StatusOr<TableSchema> table = connection->ingest().Describe(arguments.table);
   if (absl::IsNotFound(table.status()) || absl::IsUnimplemented(table.status())) return nullptr;
   HEADRACE_RETURN_IF_ERROR(table.status());
   return DecodeSchema(table->schema);
@@ -203,7 +203,7 @@ absl::Status DryRun(const LoadArguments& arguments, OnNewColumn on_new_column, c
 }
 
 absl::Status Load(const LoadArguments& arguments) {
-  const absl::Time start = absl::Now();
+  const absl::Time start = SteadyNow();
   const bool needs_table = !arguments.dry_run || arguments.destination.lake || arguments.destination.server;
   if (needs_table && arguments.table.empty())
     return WrongCall("--table is required (see `headrace load --help`)");
@@ -216,13 +216,13 @@ absl::Status Load(const LoadArguments& arguments) {
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
-  // With a lake the two halves are a socket pair apart, so most goes to where Parquet is written.
+  // With a lake there is no client, and most goes to where Parquet is written.
   HEADRACE_ASSIGN_OR_RETURN(const size_t memory, ParseSize("--memory", arguments.memory, 32 * kMiB));
   const size_t share = arguments.destination.lake ? memory / 8 : memory / 2;
   options.memory_bytes = share;
   client.memory_bytes = std::min(share, client.memory_bytes);
   // A publish starts only once those rows have been written, and then takes their place.
-  const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - 2 * share};
+  const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
 
   // A mistyped file name should not leave a new, empty lake behind.
   HEADRACE_RETURN_IF_ERROR(formats::ListFiles(arguments.files, options.s3_endpoint).status());
@@ -237,7 +237,7 @@ absl::Status Load(const LoadArguments& arguments) {
   watcher.StopWith(interrupt, options);
   options.retry_for = connection.local_server ? absl::ZeroDuration() : connection.timeout;
   const absl::StatusOr<Receipt> receipt =
-      LoadFiles(*connection.client, arguments.files,
+      LoadFiles(connection.ingest(), arguments.files,
                 {.table = arguments.table,
                  .order = arguments.unordered ? Order::kUnordered : Order::kParallel,
                  .label = arguments.label.value_or(""),
@@ -248,7 +248,7 @@ absl::Status Load(const LoadArguments& arguments) {
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
   // The rows are in. An exit code that said otherwise would have them loaded twice.
-  if (const absl::Status printed = Report(arguments, *receipt, absl::Now() - start); !printed.ok()) {
+  if (const absl::Status printed = Report(arguments, *receipt, SteadyNow() - start); !printed.ok()) {
     Say("the load succeeded, but " + MessageOf(printed));
   }
   // Without a server, nobody else would.

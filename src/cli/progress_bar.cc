@@ -10,8 +10,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace headrace::cli {
@@ -31,11 +31,11 @@ size_t TerminalWidth() {
 
 }  // namespace
 
-ProgressBar::ProgressBar() : enabled_(CanDraw()), started_(absl::Now()), last_drawn_(absl::InfinitePast()) {}
+ProgressBar::ProgressBar() : enabled_(CanDraw()), started_(SteadyNow()), last_drawn_(absl::InfinitePast()) {}
 
 void ProgressBar::Show(const FileProgress& progress) {
   if (!enabled_) return;
-  const absl::Time now = absl::Now();
+  const absl::Time now = SteadyNow();
   const bool complete = progress.total_bytes && progress.bytes >= *progress.total_bytes;
   if (now - last_drawn_ < kRedrawEvery && !complete) return;
   last_drawn_ = now;
@@ -65,7 +65,7 @@ void ProgressBar::Show(const FileProgress& progress) {
 void ProgressBar::Clear() {
   if (drawn_) std::fputs("\r\x1b[K", stderr);
   drawn_ = false;
-  started_ = absl::Now();
+  started_ = SteadyNow();
 }
 
 std::string RowCount(uint64_t rows) {

@@ -6,8 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/access.h"
@@ -41,7 +40,7 @@ void Log(LogLevel level, std::string_view message) {
   const char* const name = level == LogLevel::kInfo      ? "info"
                            : level == LogLevel::kWarning ? "warning"
                                                          : "error";
-  const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", WallNow(), absl::UTCTimeZone());
   std::fprintf(stderr, "%s %s %s\n", time.c_str(), name, Printable(message).c_str());
 }
 
@@ -129,9 +128,9 @@ absl::Status Serve(const ServeArguments& arguments) {
   }
   interrupt.Wait();
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");
-  const absl::Time deadline = absl::Now() + grace;
+  const absl::Time deadline = SteadyNow() + grace;
   if (http) http->Stop(grace);
-  absl::Status stopped = server->Stop(std::max(deadline - absl::Now(), absl::ZeroDuration()));
+  absl::Status stopped = server->Stop(std::max(deadline - SteadyNow(), absl::ZeroDuration()));
   // Whatever this leaves has committed, and the next process publishes it.
   if (const absl::Status published = lake ? lake->Publish() : absl::OkStatus(); !published.ok())
     Log(LogLevel::kWarning, "publishing: " + MessageOf(published));

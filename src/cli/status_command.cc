@@ -40,7 +40,7 @@ std::string_view NameOf(Phase phase) {
 absl::Status ShowStatus(const StatusArguments& arguments) {
   HEADRACE_RETURN_IF_ERROR(CheckLabel(arguments.label));
   HEADRACE_ASSIGN_OR_RETURN(const Connection connection, Connect(arguments.destination));
-  HEADRACE_ASSIGN_OR_RETURN(LoadState state, connection.client->Lookup(arguments.table, arguments.label));
+  HEADRACE_ASSIGN_OR_RETURN(LoadState state, connection.ingest().Lookup(arguments.table, arguments.label));
   const std::string_view name = NameOf(state.phase);
   state.receipt.label = arguments.label;
   if (!state.failure.ok()) Say("the last load with this label failed: " + MessageOf(state.failure));

@@ -6,16 +6,18 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "base/clock.h"
 #include "base/status.h"
+#include "base/wait.h"
 #include "client/engine.h"
-#include "client/wait.h"
+#include "client/stream.h"
+#include "ingest/limits.h"
 #include "wire/convert.h"
 
 namespace headrace {
 namespace {
 
 using absl::StatusOr;
-using client::WaitForCallback;
 
 constexpr size_t kMaxAddresses = 256;
 
@@ -61,15 +63,15 @@ StatusOr<std::vector<client::LinkPool::Route>> RoutesOf(const ClientOptions& opt
 // All of a small load but its callback.
 StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec, Chunk chunk,
                                            MergeOptions merge) {
-  if (spec.label.empty()) spec.label = engine.NewLabel();
+  engine.labels().FillIn(spec);
   if (chunk.rows == 0) chunk = {};
   const size_t bytes = chunk.size();
-  HEADRACE_RETURN_IF_ERROR(wire::CheckLimits(spec));
-  HEADRACE_RETURN_IF_ERROR(wire::CheckChunkRows(chunk.rows));
-  HEADRACE_RETURN_IF_ERROR(wire::CheckSmallLoad(bytes, wire::kMaxSmallLoadBytes));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(spec));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(chunk.rows));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckSmallLoad(bytes, ingest::kMaxSmallLoadBytes));
   client::LoadQueue::Load load{.payload = std::make_shared<wire::Payload>(),
-                               .charge = wire::ChargeOfSmallLoad(spec, bytes),
-                               .deadline = wire::SteadyNow() + engine.options().timeout};
+                               .charge = ingest::ChargeOfSmallLoad(spec, bytes),
+                               .deadline = SteadyNow() + engine.options().timeout};
   pb::SmallLoad& message = *load.frame.mutable_load();
   *message.mutable_spec() = wire::ToWire(spec);
   *message.mutable_merge() = wire::ToWire(merge);
@@ -77,27 +79,6 @@ StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec
   message.set_bytes(bytes);
   load.payload->Add(std::move(chunk));
   return load;
-}
-
-// Sends a request to the sink, and gives `done` what `read` makes of the response.
-template <typename Result, typename Read>
-void Ask(client::Engine& engine, pb::Request::Kind kind, const std::string& table,
-         const std::vector<std::string>& names, Client::Callback<Result> done, Read read) {
-  pb::Request request;
-  request.set_kind(kind);
-  request.set_table(table);
-  for (const std::string& name : names) request.add_names(name);
-  engine.Ask(std::move(request), [done = std::move(done), read](const StatusOr<pb::Response>& response) {
-    done(response.ok() ? Result(read(*response)) : Result(response.status()));
-  });
-}
-
-template <typename Messages>
-auto AllFromWire(const Messages& messages) {
-  std::vector<decltype(wire::FromWire(messages[0]))> all;
-  all.reserve(messages.size());
-  for (const auto& message : messages) all.push_back(wire::FromWire(message));
-  return all;
 }
 
 // An OpenStream that is under way. The waker that the stream keeps owns it.
@@ -138,10 +119,10 @@ StatusOr<std::unique_ptr<Client>> Client::Connect(ClientOptions options) {
 }
 
 void Client::OpenStream(LoadSpec spec, Callback<StatusOr<std::unique_ptr<Stream>>> done) {
-  if (spec.label.empty()) spec.label = engine_->NewLabel();
+  engine_->labels().FillIn(spec);
   auto opening = std::make_shared<Opening>();
   opening->handle = {engine_, engine_->Open(std::move(spec))};
-  opening->stream.reset(new Stream(std::make_unique<client::StreamHandle>(opening->handle)));
+  opening->stream = client::MakeStream(opening->handle);
   opening->done = std::move(done);
   Opening::Poll(opening);
 }
@@ -162,78 +143,17 @@ StatusOr<Receipt> Client::Load(LoadSpec spec, Chunk chunk, MergeOptions merge) {
     load.done = done;
     absl::Status status = engine_->TryLoad(load, {});
     if (IsBlocked(status)) {
-      status = client::WaitWhileBlocked([&](const Waker& waker) { return engine_->TryLoad(load, waker); });
+      status = WaitWhileBlocked([&](const Waker& waker) { return engine_->TryLoad(load, waker); });
     }
     if (!status.ok()) done(status);
   });
 }
 
-void Client::Describe(const std::string& table, Callback<StatusOr<TableSchema>> done) {
-  Ask(*engine_, pb::Request::DESCRIBE, table, {}, std::move(done), [](const pb::Response& response) {
-    return TableSchema{.format = response.format(), .schema = response.schema()};
+void Client::Ask(ingest::Question question, Callback<StatusOr<ingest::Answer>> done) {
+  if (const absl::Status valid = ingest::CheckLimits(question); !valid.ok()) return done(valid);
+  engine_->Ask(wire::ToWire(question), [done = std::move(done)](const StatusOr<pb::Response>& response) {
+    response.ok() ? done(wire::FromWire(*response)) : done(response.status());
   });
-}
-
-void Client::Lookup(const std::string& table, const std::string& label, Callback<StatusOr<LoadState>> done) {
-  Ask(*engine_, pb::Request::LOOKUP, table, {label}, std::move(done), [](const pb::Response& response) {
-    return response.loads().empty() ? LoadState{} : wire::FromWire(response.loads(0));
-  });
-}
-
-void Client::ReadPosition(const std::string& table, const std::string& name,
-                          Callback<StatusOr<std::optional<std::string>>> done) {
-  Ask(*engine_, pb::Request::READ_POSITION, table, {name}, std::move(done), [](const pb::Response& response) {
-    return response.position().empty() ? std::nullopt : std::optional(response.position(0));
-  });
-}
-
-void Client::CommitPrepared(const std::string& table, const std::vector<std::string>& labels,
-                            Callback<StatusOr<std::vector<Receipt>>> done) {
-  Ask(*engine_, pb::Request::COMMIT_PREPARED, table, labels, std::move(done),
-      [](const pb::Response& response) { return AllFromWire(response.receipts()); });
-}
-
-void Client::AbortPrepared(const std::string& table, const std::string& label, Callback<absl::Status> done) {
-  Ask(*engine_, pb::Request::ABORT_PREPARED, table, {label}, std::move(done),
-      [](const pb::Response&) { return absl::OkStatus(); });
-}
-
-void Client::ListPrepared(const std::string& table, Callback<StatusOr<std::vector<LoadState>>> done) {
-  Ask(*engine_, pb::Request::LIST_PREPARED, table, {}, std::move(done),
-      [](const pb::Response& response) { return AllFromWire(response.loads()); });
-}
-
-StatusOr<std::unique_ptr<Stream>> Client::OpenStream(LoadSpec spec) {
-  return WaitForCallback<StatusOr<std::unique_ptr<Stream>>>(
-      [&](const auto& done) { OpenStream(std::move(spec), done); });
-}
-
-StatusOr<TableSchema> Client::Describe(const std::string& table) {
-  return WaitForCallback<StatusOr<TableSchema>>([&](const auto& done) { Describe(table, done); });
-}
-
-StatusOr<LoadState> Client::Lookup(const std::string& table, const std::string& label) {
-  return WaitForCallback<StatusOr<LoadState>>([&](const auto& done) { Lookup(table, label, done); });
-}
-
-StatusOr<std::optional<std::string>> Client::ReadPosition(const std::string& table, const std::string& name) {
-  return WaitForCallback<StatusOr<std::optional<std::string>>>(
-      [&](const auto& done) { ReadPosition(table, name, done); });
-}
-
-StatusOr<std::vector<Receipt>> Client::CommitPrepared(const std::string& table,
-                                                      const std::vector<std::string>& labels) {
-  return WaitForCallback<StatusOr<std::vector<Receipt>>>(
-      [&](const auto& done) { CommitPrepared(table, labels, done); });
-}
-
-absl::Status Client::AbortPrepared(const std::string& table, const std::string& label) {
-  return WaitForCallback<absl::Status>([&](const auto& done) { AbortPrepared(table, label, done); });
-}
-
-StatusOr<std::vector<LoadState>> Client::ListPrepared(const std::string& table) {
-  return WaitForCallback<StatusOr<std::vector<LoadState>>>(
-      [&](const auto& done) { ListPrepared(table, done); });
 }
 
 ClientStats Client::stats() const { return engine_->stats(); }

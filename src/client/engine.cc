@@ -4,7 +4,10 @@
 #include <chrono>
 #include <utility>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
+#include "ingest/limits.h"
 #include "wire/convert.h"
 #include "wire/frame.h"
 #include "wire/logger.h"
@@ -16,7 +19,7 @@ namespace {
 constexpr size_t kPullBytes = size_t{512} << 10;
 
 // How long Close waits for the server to confirm aborts, which may be queued behind a large message.
-constexpr std::chrono::milliseconds kFarewellTime{500};
+constexpr absl::Duration kFarewellTime = absl::Milliseconds(500);
 
 absl::Status Closed() { return absl::CancelledError("the client was closed"); }
 
@@ -28,22 +31,18 @@ Engine::Engine(ClientOptions options, std::vector<LinkPool::Route> routes)
 }
 
 void Engine::Exclusively(const std::function<void()>& step) {
-  std::unique_lock lock(mutex_);
+  const Lock lock(*this);
   step();
-  Unlock(lock);
 }
 
-void Engine::Unlock(std::unique_lock<std::mutex>& lock) {
+void Engine::Unlock() {
   links_.Kick();
   const std::vector<Waker> due = std::exchange(commons_.due, {});
   std::vector<Message> done = std::exchange(commons_.done, {});
-  lock.unlock();
+  mutex_.Unlock();
   done.clear();  // Before anyone is told that this memory is free.
   for (const Waker& waker : due) {
-    CatchExceptions("a waker", [&] {
-      waker();
-      return absl::OkStatus();
-    }).IgnoreError();
+    IgnoreExceptions([&] { waker(); });
   }
 }
 
@@ -80,7 +79,7 @@ void Engine::ReviewAll(const std::function<void(Sender&)>& step) {
 
 std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
   std::shared_ptr<Sender> sender;
-  const absl::Status valid = wire::CheckLimits(spec);
+  const absl::Status valid = ingest::CheckLimits(spec);
   Exclusively([&] {
     sender = std::make_shared<Sender>(next_id_++, std::move(spec), commons_);
     senders_.emplace(sender->id(), sender);
@@ -91,10 +90,8 @@ std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
 }
 
 absl::Status Engine::TryLoad(LoadQueue::Load& load, const Waker& waker) {
-  std::unique_lock lock(mutex_);
-  absl::Status status = closed_ ? Closed() : small_loads_.TryAdd(load, waker);
-  Unlock(lock);
-  return status;
+  const Lock lock(*this);
+  return closed_ ? Closed() : small_loads_.TryAdd(load, waker);
 }
 
 void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
@@ -102,7 +99,6 @@ void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
 }
 
 void Engine::Ask(pb::Request request, OnResponse done) {
-  const absl::Status valid = wire::CheckLimits(request);
   Exclusively([&] {
     const uint64_t id = next_id_++;
     Question& question = questions_[id];
@@ -110,8 +106,8 @@ void Engine::Ask(pb::Request request, OnResponse done) {
     *question.frame.mutable_request() = std::move(request);
     question.weight = wire::WeightOfRequest(question.frame.ByteSizeLong());
     question.done = std::move(done);
-    question.deadline = wire::SteadyNow() + options().timeout;
-    if (closed_ || !valid.ok()) return FailQuestion(id, closed_ ? Closed() : valid);
+    question.deadline = SteadyNow() + options().timeout;
+    if (closed_) return FailQuestion(id, Closed());
     unsent_questions_.push_back(id);
   });
 }
@@ -215,7 +211,7 @@ void Engine::OnFrame(const pb::Frame& frame) {
     const bool repeated = question != questions_.end() && question->second.sends > 1;
     return repeated ? FailQuestion(frame.stream(), error) : Answer(frame.stream(), error);
   }
-  if (frame.has_ended() && aborts_.erase(frame.stream()) > 0) aborts_changed_.notify_all();
+  if (frame.has_ended() && aborts_.erase(frame.stream()) > 0) aborts_changed_.NotifyAll();
   if (const auto found = senders_.find(frame.stream()); found != senders_.end()) {
     const std::shared_ptr<Sender> sender = found->second;
     sender->OnFrame(frame);
@@ -234,7 +230,7 @@ void Engine::OnLinkLost(int link) {
   }
   for (auto& [id, abort] : aborts_) abort.sent = false;
   aborts_due_ = !aborts_.empty();
-  aborts_changed_.notify_all();
+  aborts_changed_.NotifyAll();
 }
 
 void Engine::OnUnreachable(const absl::Status& cause) {
@@ -262,10 +258,10 @@ void Engine::ScheduleTick() {
 }
 
 void Engine::Tick() {
-  const absl::Time now = wire::SteadyNow();
+  const absl::Time now = SteadyNow();
   ReviewAll([&](Sender& sender) {
     sender.Tick(now);
-    if (const auto note = sender.TakeStallNote()) wire::Log(options().log, LogLevel::kWarning, *note);
+    if (const auto note = sender.TakeWarning()) wire::Log(options().log, LogLevel::kWarning, *note);
   });
   small_loads_.Tick(now);
   for (auto next = questions_.begin(); next != questions_.end() && next->second.deadline < now;) {
@@ -280,7 +276,7 @@ void Engine::Tick() {
 }
 
 ClientStats Engine::stats() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ClientStats stats = commons_.stats;
   stats.reconnects = links_.reconnects();
   stats.memory_used = commons_.memory.used();
@@ -294,10 +290,11 @@ void Engine::Close() {
       closed_ = true;
       OnUnreachable(Closed());
     });
-    std::unique_lock lock(mutex_);
-    aborts_changed_.wait_for(lock, kFarewellTime, [&] { return aborts_.empty() || !links_.connected(); });
-    links_.Close();
-    Unlock(lock);
+    {
+      const Lock lock(*this);
+      aborts_changed_.WaitFor(mutex_, kFarewellTime, [&] { return aborts_.empty() || !links_.connected(); });
+      links_.Close();
+    }
     links_.Join();
   });
 }

@@ -1,7 +1,6 @@
 // Joins the streams of a client to its connections and its clock, under one lock.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <map>
@@ -12,6 +11,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "base/label.h"
+#include "base/mutex.h"
 #include "client/link_pool.h"
 #include "client/load_queue.h"
 #include "client/sender.h"
@@ -28,7 +28,7 @@ class Engine final : private LinkPool::Owner {
 
   const ClientOptions& options() const { return commons_.options; }
 
-  std::string NewLabel() { return labels_.Next(); }
+  LabelSeries& labels() { return labels_; }
 
   void AwaitHandshake(std::function<void(absl::Status)> done);
   void Ask(pb::Request request, OnResponse done);
@@ -39,11 +39,8 @@ class Engine final : private LinkPool::Owner {
   // The only way to call a Sender.
   template <typename Step>
   auto With(Sender& sender, Step&& step) {
-    std::unique_lock lock(mutex_);
-    const absl::Cleanup finish = [&] {
-      Review(sender);
-      Unlock(lock);
-    };
+    const Lock lock(*this);
+    const absl::Cleanup review = [&] { Review(sender); };
     return step();
   }
 
@@ -51,6 +48,20 @@ class Engine final : private LinkPool::Owner {
   void Close();
 
  private:
+  // Holds the lock for a scope. At its end, it starts the writes and runs the wakers that have become due.
+  class ABSL_SCOPED_LOCKABLE Lock {
+   public:
+    explicit Lock(Engine& engine) ABSL_EXCLUSIVE_LOCK_FUNCTION(engine.mutex_) : engine_(engine) {
+      engine.mutex_.Lock();
+    }
+    ~Lock() ABSL_UNLOCK_FUNCTION() { engine_.Unlock(); }
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+
+   private:
+    Engine& engine_;
+  };
+
   struct Question {
     pb::Frame frame;
     OnResponse done;
@@ -80,7 +91,7 @@ class Engine final : private LinkPool::Owner {
   // Acts on what a call has changed in `sender`.
   void Review(Sender& sender);
   void ReviewAll(const std::function<void(Sender&)>& step);
-  void Unlock(std::unique_lock<std::mutex>& lock);
+  void Unlock() ABSL_UNLOCK_FUNCTION(mutex_);
   void Answer(uint64_t id, absl::StatusOr<pb::Response> response);
   void FailQuestion(uint64_t id, const absl::Status& cause);
   bool CanAsk() const;
@@ -90,7 +101,7 @@ class Engine final : private LinkPool::Owner {
 
   LabelSeries labels_;
   std::once_flag close_once_;
-  std::mutex mutex_;  // Guards all below.
+  Mutex mutex_;  // Guards all below.
   Commons commons_;
   LoadQueue small_loads_{commons_};
   bool closed_ = false;
@@ -104,22 +115,11 @@ class Engine final : private LinkPool::Owner {
   size_t questions_weight_ = 0;  // Of those that are sent.
   std::map<uint64_t, Abort> aborts_;
   bool aborts_due_ = false;
-  std::condition_variable aborts_changed_;  // One is confirmed, or a connection is lost.
+  CondVar aborts_changed_;  // One is confirmed, or a connection is lost.
   std::vector<std::function<void(absl::Status)>> handshake_waiters_;
   bool linger_armed_ = false;
   uint64_t tick_serial_ = 0;  // Only the newest timer counts.
   LinkPool links_;
-};
-
-// What Stream and Producer hold.
-struct StreamHandle {
-  std::shared_ptr<Engine> engine;
-  std::shared_ptr<Sender> sender;
-};
-
-struct ProducerHandle : StreamHandle {
-  Sender::Producer state;
-  size_t max_charge = 0;
 };
 
 }  // namespace headrace::client

@@ -8,6 +8,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -19,8 +20,6 @@
 namespace headrace::client {
 namespace {
 
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(5);
-constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
 constexpr absl::Duration kListPatience = absl::Seconds(5);
 // How long a client with streams keeps to the address that it has lost.
 constexpr absl::Duration kLoyalty = absl::Seconds(1);
@@ -143,11 +142,11 @@ absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
       choice_.OnWelcome(slot.route, welcome.server(), AnyIs(Slot::State::kReady), owner_.HasStreams());
   if (verdict != ServerChoice::Verdict::kKeep) {
     slot.turned_down = true;
-    if (verdict == ServerChoice::Verdict::kSearch) slot.backoff = absl::ZeroDuration();
+    if (verdict == ServerChoice::Verdict::kSearch) slot.backoff.Reset();
     return absl::UnavailableError("another server has answered in its place");
   }
   slot.state = Slot::State::kReady;
-  slot.backoff = absl::ZeroDuration();
+  slot.backoff.Reset();
   if (std::exchange(slot.was_ready, true)) ++reconnects_;
   ever_ready_ = true;
   down_since_ = absl::InfiniteFuture();
@@ -177,13 +176,13 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
   if (was_ready) {
     wire::Log(options_.log, LogLevel::kInfo, "lost a connection to the server: " + MessageOf(cause));
     owner_.OnLinkLost(index);
-    last_lost_ = wire::SteadyNow();
+    last_lost_ = SteadyNow();
   }
 
-  const bool loyal = routes_.size() > 1 && owner_.HasStreams() && wire::SteadyNow() - last_lost_ < kLoyalty;
+  const bool loyal = routes_.size() > 1 && owner_.HasStreams() && SteadyNow() - last_lost_ < kLoyalty;
   if (!std::exchange(slot.turned_down, false) && !was_ready && !loyal && !AnyIs(Slot::State::kReady)) {
     choice_.OnFailure(slot.route);
-    if (!choice_.tried_all()) slot.backoff = absl::ZeroDuration();
+    if (!choice_.tried_all()) slot.backoff.Reset();
   }
 
   const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
@@ -193,9 +192,12 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
   const bool fatal = !passing && (was_ready || (!AnyIs(Slot::State::kReady) && choice_.tried_all()));
   if (fatal || (!ever_ready_ && alone && choice_.tried_all())) GiveUp(cause);
 
-  LoopOf(index).PostAfter(
-      slot.backoff, [this, index] { owner_.Exclusively([&] { slots_[index].state = Slot::State::kDown; }); });
-  slot.backoff = std::clamp(slot.backoff * 2, kFirstBackoff, kMaxBackoff);
+  // The first try after a success is made at once.
+  const bool is_first_try = !slot.backoff.has_failed();
+  const absl::Duration pause = slot.backoff.Next();
+  LoopOf(index).PostAfter(is_first_try ? absl::ZeroDuration() : pause, [this, index] {
+    owner_.Exclusively([&] { slots_[index].state = Slot::State::kDown; });
+  });
 }
 
 void LinkPool::GiveUp(const absl::Status& cause) {

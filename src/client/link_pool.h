@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/backoff.h"
 #include "client/server_choice.h"
 #include "headrace/client.h"
 #include "wire/address.h"
@@ -70,7 +71,7 @@ class LinkPool {
     bool idle = false;         // Its last pull left nothing behind.
     bool was_ready = false;
     std::vector<pb::Frame> own_frames;  // Hello and heartbeats.
-    absl::Duration backoff;
+    Backoff backoff{absl::Milliseconds(5), absl::Seconds(1)};
   };
 
   wire::EventLoop& LoopOf(int index) { return *loops_[index % loops_.size()]; }

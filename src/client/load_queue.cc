@@ -6,8 +6,10 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/label.h"
+#include "base/outcome.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "ingest/limits.h"
 #include "wire/convert.h"
 
 namespace headrace::client {
@@ -44,7 +46,8 @@ void LoadQueue::Pull(int link, wire::FrameWriter& writer) {
   Load& load = next->second;
   pb::SmallLoad& message = *load.frame.mutable_load();
   const pb::Welcome& server = servers_[link];
-  if (const absl::Status fits = wire::CheckSmallLoad(message.bytes(), server.max_load_bytes()); !fits.ok()) {
+  if (const absl::Status fits = ingest::CheckSmallLoad(message.bytes(), server.max_load_bytes());
+      !fits.ok()) {
     return Fail(next, fits);
   }
   ++(load.session ? commons_.stats.messages_resent : commons_.stats.messages_sent);
@@ -59,19 +62,15 @@ void LoadQueue::Pull(int link, wire::FrameWriter& writer) {
 void LoadQueue::OnLoaded(uint64_t id, const pb::Ended& ended) {
   const auto load = loads_.find(id);
   if (load == loads_.end()) return;
-  pause_ = absl::ZeroDuration();
+  backoff_.Reset();
   const pb::SmallLoad& message = load->second.frame.load();
   if (!ended.has_receipt()) {
     const absl::Status error = wire::FromWire(ended.error());
     // This server's failure says nothing of what the one before it did.
     return message.in_doubt() ? Fail(load, error) : Finish(load, error);
   }
-  Receipt receipt = wire::FromWire(ended.receipt());
-  if (message.in_doubt() && receipt.rows == message.rows() && receipt.bytes == message.bytes()) {
-    receipt.duplicate = false;
-  }
   commons_.stats.bytes_acked += message.bytes();
-  Finish(load, std::move(receipt));
+  Finish(load, wire::FromWire(ended.receipt()));
 }
 
 std::optional<absl::Duration> LoadQueue::OnBusy(uint64_t id, const pb::Busy& busy) {
@@ -80,9 +79,9 @@ std::optional<absl::Duration> LoadQueue::OnBusy(uint64_t id, const pb::Busy& bus
   next_to_send_ = std::min(next_to_send_, id);
   const uint64_t taken = loads_.empty() ? 0 : id - std::min(id, loads_.begin()->first);
   window_ = std::min(taken + 16, window_);
-  pause_ = std::clamp(pause_ * 2, absl::Milliseconds(1), absl::Milliseconds(100));
+  const absl::Duration pause = backoff_.Next();
   if (std::exchange(paused_, true)) return std::nullopt;
-  return pause_;
+  return pause;
 }
 
 void LoadQueue::OnLinkLost(int link) {
@@ -98,9 +97,9 @@ void LoadQueue::FailAll(const absl::Status& cause) {
 
 void LoadQueue::Tick(absl::Time now) {
   while (!loads_.empty() && loads_.begin()->second.deadline < now) {
-    const char* const reason = link_ == Message::kUnsent       ? "a connection to the server"
-                               : pause_ > absl::ZeroDuration() ? "room on the server, which is busy"
-                                                               : "the sink to commit";
+    const char* const reason = link_ == Message::kUnsent ? "a connection to the server"
+                               : backoff_.has_failed()   ? "room on the server, which is busy"
+                                                         : "the sink to commit";
     Fail(loads_.begin(),
          absl::DeadlineExceededError(absl::StrCat(
              "gave up after ", absl::FormatDuration(commons_.options.timeout), " of waiting for ", reason)));

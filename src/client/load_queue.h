@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/backoff.h"
 #include "client/sender.h"
 #include "wire/payload.h"
 
@@ -63,7 +64,7 @@ class LoadQueue {
   uint64_t window_ = wire::kMaxSmallLoadsInFlight;
   int link_ = Message::kUnsent;
   bool paused_ = false;
-  absl::Duration pause_;
+  Backoff backoff_{absl::Milliseconds(1), absl::Milliseconds(100)};
 };
 
 }  // namespace headrace::client

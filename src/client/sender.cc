@@ -8,6 +8,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/label.h"
+#include "base/outcome.h"
 #include "base/status.h"
 
 namespace headrace::client {
@@ -41,27 +42,15 @@ absl::Status Sender::TryOpen(const Waker& waker) {
 }
 
 Sender::Producer Sender::AddProducer() {
-  if (spec_.order == Order::kSerial && !producers_.empty()) {
-    Fail(RefusedError(
-             "a stream of Order::kSerial takes one producer at a time; for more, use Order::kParallel"))
-        .IgnoreError();
-  }
+  FailIfError(stamper_.CheckCanAddProducer(producers_.size())).IgnoreError();
   return producers_.emplace_back(std::make_shared<ProducerState>());
 }
 
 void Sender::RemoveProducer(const Producer& producer) {
-  if (phase_ == Phase::kOpen && producer->batch_has_rows) {
-    Fail(RefusedError(
-             absl::StrCat("a producer was dropped with batch ", *producer->batch, " open; call EndBatch")))
-        .IgnoreError();
-  }
+  if (phase_ == Phase::kOpen) FailIfError(stamper_.CheckCanDrop(producer->cursor)).IgnoreError();
   if (phase_ == Phase::kOpen) CloseBatch(producer);
   commons_.Wake(producer->flush_waiters);
   std::erase(producers_, producer);
-}
-
-uint64_t Sender::Head() const {
-  return spec_.order == Order::kParallel ? stamper_.head() : Stamper::kNoIndex;
 }
 
 absl::Status Sender::FailIfError(const absl::Status& status) { return status.ok() ? status : Fail(status); }
@@ -69,23 +58,19 @@ absl::Status Sender::FailIfError(const absl::Status& status) { return status.ok(
 absl::Status Sender::CheckAppendable() {
   if (phase_ == Phase::kOpen) return absl::OkStatus();
   if (ended() && !result_.ok()) return result_.status();
-  const absl::Status late =
-      absl::FailedPreconditionError("the stream cannot be added to after Commit or Prepare");
-  return phase_ == Phase::kDraining ? Fail(late) : late;
+  return phase_ == Phase::kDraining ? Fail(ingest::StreamIsFinished()) : ingest::StreamIsFinished();
 }
 
 absl::Status Sender::CheckStamping(const char* call) {
   HEADRACE_RETURN_IF_ERROR(CheckAppendable());
-  if (spec_.order == Order::kParallel) return absl::OkStatus();
-  return Fail(RefusedError(absl::StrCat(call, " needs a stream of Order::kParallel")));
+  return FailIfError(stamper_.CheckIsParallel(call));
 }
 
 absl::Status Sender::BeginBatch(const Producer& producer, uint64_t index, uint64_t watermark) {
   if (duplicate_) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckStamping("BeginBatch"));
   CloseBatch(producer);
-  HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Begin(index)));
-  producer->batch = index;
+  HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.BeginBatch(producer->cursor, index)));
   return AdvanceWatermark(watermark);
 }
 
@@ -105,11 +90,8 @@ absl::Status Sender::AdvanceWatermark(uint64_t watermark) {
 }
 
 void Sender::CloseBatch(const Producer& producer) {
-  Seal(producer, /*last=*/producer->batch_has_rows);
-  if (producer->batch) stamper_.End(*producer->batch, producer->batch_has_rows);
-  producer->batch.reset();
-  producer->batch_has_rows = false;
-  producer->next_sequence = 0;
+  Seal(producer, /*last=*/producer->cursor.has_rows);
+  stamper_.EndBatch(producer->cursor);
   producer->waiting_in_epoch = 0;
   NoteHead();
 }
@@ -117,11 +99,11 @@ void Sender::CloseBatch(const Producer& producer) {
 void Sender::NoteHead() {
   const uint64_t head = Head();
   if (std::exchange(noted_head_, head) == head) return;
-  head_active_ = progressed_ = true;
-  head_silent_ = false;
+  timer_.NoteProgress();
+  timer_.NoteHeadActive();
   // The producer of the new head may now use the room that is kept for it.
   const auto waits = [&](const Producer& producer) {
-    return producer->batch == head && WaitsForMemory(*producer);
+    return producer->cursor.batch == head && WaitsForMemory(*producer);
   };
   if (std::ranges::any_of(producers_, waits)) commons_.WakeMemoryWaiters();
 }
@@ -133,16 +115,13 @@ bool Sender::WaitsForMemory(const ProducerState& producer) const {
 absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chunk, const Waker& waker) {
   if (duplicate_) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckAppendable());
-  const bool parallel = spec_.order == Order::kParallel;
-  if (parallel && !producer->batch) {
-    return Fail(RefusedError("a stream of Order::kParallel needs BeginBatch before Append"));
-  }
+  HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.CheckCanAppend(producer->cursor)));
   if (chunk.header.rows() == 0) return absl::OkStatus();
 
   const size_t charge = wire::ChargeOf(chunk.header);
   Message& message = producer->gathering;
   if (message.charge + charge > max_charge_) Seal(producer, /*last=*/false);
-  const bool for_head = !parallel || producer->batch == Head();
+  const bool for_head = stamper_.IsHead(producer->cursor);
   if (!commons_.memory.TryCharge(charge, for_head, usage_, message.usage)) {
     SealGathered();
     if (producer->waiting_in_epoch == 0) ++commons_.stats.budget_waits;
@@ -151,10 +130,7 @@ absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chun
     return Block(commons_.memory_waiters, waker ? waker : [] {});
   }
   producer->waiting_in_epoch = 0;
-  if (for_head) {
-    head_active_ = true;
-    head_silent_ = false;
-  }
+  if (for_head) timer_.NoteHeadActive();
 
   if (message.payload == nullptr) {
     message.payload = std::make_shared<wire::Payload>();
@@ -167,10 +143,7 @@ absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chun
   pb::Data& data = *message.frame.mutable_data();
   *data.add_chunks() = std::move(chunk.header);
 
-  if (parallel && !producer->batch_has_rows) {
-    HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.FirstRows(*producer->batch)));
-    producer->batch_has_rows = true;
-  }
+  HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.NoteRows(producer->cursor)));
   if (message.charge >= commons_.options.message_bytes || data.chunks_size() == wire::kMaxChunksPerMessage) {
     Seal(producer, /*last=*/false);
   }
@@ -183,16 +156,11 @@ void Sender::Seal(const Producer& producer, bool last) {
   if (message.payload != nullptr) --gathering_;
   message.frame.set_stream(id_);
   pb::Data& data = *message.frame.mutable_data();
-  if (spec_.order == Order::kParallel) {
-    data.set_batch(*producer->batch);
-    data.set_sequence(producer->next_sequence++);
-    data.set_last(last);
-    data.set_watermark(stamper_.head());
-  } else if (spec_.order == Order::kSerial) {
-    data.set_batch(next_serial_batch_++);
-    data.set_last(true);
-    data.set_watermark(next_serial_batch_);
-  }
+  const ingest::Stamp stamp = stamper_.TakeStamp(producer->cursor);
+  data.set_batch(stamp.batch);
+  data.set_sequence(stamp.sequence);
+  data.set_last(last || spec_.order == Order::kSerial);
+  data.set_watermark(stamper_.watermark());
   message.producer = producer;
   ++producer->unacked;
   outbox_.Add(std::move(message));
@@ -213,15 +181,15 @@ absl::StatusOr<Receipt> Sender::TryFinish(std::optional<absl::Duration> prepare_
   if (duplicate_is_prepared_ && !prepare_for) return LabelIsPrepared(label());
   if (phase_ == Phase::kOpen) {
     if (std::ranges::any_of(producers_, [](const Producer& each) { return each->in_append.load(); }))
-      return Fail(RefusedError("Commit or Prepare was called while an Append was under way"));
+      return Fail(ingest::AppendIsUnderWay());
     HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.Close()));
     SealGathered();
     prepare_for_ = prepare_for;
     phase_ = Phase::kDraining;
-    progressed_ = true;
+    timer_.NoteProgress();
   }
   if (!duplicate_ && (!ended() || result_.ok()) && prepare_for.has_value() != prepare_for_.has_value()) {
-    return absl::FailedPreconditionError("a stream is either committed or prepared, not both");
+    return ingest::CommittedOrPrepared();
   }
   if (ended()) return result_;
   return Block(phase_waiters_, waker);
@@ -229,9 +197,7 @@ absl::StatusOr<Receipt> Sender::TryFinish(std::optional<absl::Duration> prepare_
 
 absl::Status Sender::Fail(const absl::Status& cause) {
   if (ended()) return result_.ok() ? cause : result_.status();
-  // OK would read as success, and Blocked() as an invitation to wait.
-  const absl::Status error = cause.ok() || IsBlocked(cause) ? absl::CancelledError("the load was aborted")
-                                                            : absl::Status(cause.code(), MessageOf(cause));
+  const absl::Status error = ingest::FailureFrom(cause);
   if (server_knows_) abort_due_ = error;
   End(phase_ == Phase::kFinalizing ? UnknownOutcomeOf(label(), error) : error);
   return result_.status();

@@ -12,8 +12,9 @@
 
 #include "client/memory.h"
 #include "client/outbox.h"
-#include "client/stamper.h"
 #include "headrace/client.h"
+#include "ingest/stall_timer.h"
+#include "ingest/stamper.h"
 #include "wire/frame_writer.h"
 #include "wire/payload.h"
 
@@ -39,9 +40,7 @@ struct Commons {
 };
 
 struct ProducerState {
-  std::optional<uint64_t> batch;
-  bool batch_has_rows = false;
-  uint64_t next_sequence = 0;
+  ingest::Stamper::Cursor cursor;
   Message gathering;
   size_t unacked = 0;
   uint64_t waiting_in_epoch = 0;  // It waits for memory if this is Commons::memory_epoch.
@@ -84,8 +83,7 @@ class Sender {
 
   // Empty if no call waits.
   std::string WaitingFor() const;
-  // A line for the log, when a wait has become long, and again whenever it has doubled.
-  std::optional<std::string> TakeStallNote() { return std::exchange(stall_note_, std::nullopt); }
+  std::optional<std::string> TakeWarning() { return timer_.TakeWarning(); }
 
   uint64_t id() const { return id_; }
   const std::string& label() const { return spec_.label; }
@@ -99,7 +97,7 @@ class Sender {
  private:
   enum class Phase { kOpening, kOpen, kDraining, kFinalizing, kEnded };
 
-  uint64_t Head() const;
+  uint64_t Head() const { return stamper_.head(); }
   absl::Status CheckAppendable();
   absl::Status CheckStamping(const char* call);
   absl::Status FailIfError(const absl::Status& status);
@@ -136,8 +134,7 @@ class Sender {
 
   std::vector<Producer> producers_;
   size_t gathering_ = 0;
-  Stamper stamper_;
-  uint64_t next_serial_batch_ = 0;
+  ingest::Stamper stamper_{spec_.order};
   Outbox outbox_;
   Memory::Usage usage_;
   size_t freed_unannounced_ = 0;
@@ -146,14 +143,7 @@ class Sender {
   pb::LoanRequest last_request_;
   bool request_stands_ = false;
 
-  // Set by events, and turned into times by Tick.
-  bool progressed_ = true;
-  bool head_active_ = true;
-  absl::Time last_progress_;
-  absl::Duration noted_wait_;
-  std::optional<std::string> stall_note_;
-  absl::Time head_last_active_;
-  bool head_silent_ = false;
+  ingest::StallTimer timer_{spec_.table, commons_.options.timeout, commons_.options.stall_delay};
   uint64_t noted_head_ = 0;
 };
 

@@ -4,7 +4,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/text.h"
 #include "client/sender.h"
 #include "wire/convert.h"
 
@@ -17,7 +16,7 @@ void Sender::OnFrame(const pb::Frame& frame) {
   if (frame.has_opened() && phase_ == Phase::kOpening) {
     phase_ = Phase::kOpen;
     max_charge_ = std::min(commons_.max_message_bytes, commons_.memory.max_charge());
-    progressed_ = true;
+    timer_.NoteProgress();
     commons_.Wake(phase_waiters_);
   }
   if (!frame.has_ack()) return;
@@ -26,7 +25,7 @@ void Sender::OnFrame(const pb::Frame& frame) {
   for (const Message& message : held) {
     for (const auto& chunk : message.frame.data().chunks()) commons_.stats.bytes_acked += chunk.bytes();
   }
-  progressed_ = true;
+  timer_.NoteProgress();
   const size_t before = usage_.bytes;
   Retire(std::move(held));
   // Waking producers for every message would cost more than their appends. While more acks are sure to come,
@@ -66,7 +65,7 @@ pb::LoanRequest::Stall Sender::Stall() const {
   const Message* starved = outbox_.Starved(Head());
   if (starved == nullptr || starved->frame.data().batch() <= Head()) return pb::LoanRequest::NO_STALL;
   const auto waits_behind_head = [&](const Producer& producer) {
-    return WaitsForMemory(*producer) && producer->batch != Head();
+    return WaitsForMemory(*producer) && producer->cursor.batch != Head();
   };
   if (!producers_.empty() && std::ranges::all_of(producers_, waits_behind_head) &&
       outbox_.nothing_in_flight()) {
@@ -75,7 +74,7 @@ pb::LoanRequest::Stall Sender::Stall() const {
   // Whoever waits for memory, in whichever stream, waits for these later batches to get out of the way.
   const auto flushes = [](const Producer& producer) { return !producer->flush_waiters.empty(); };
   const bool in_the_way = !commons_.memory_waiters.empty() || std::ranges::any_of(producers_, flushes);
-  return head_silent_ && in_the_way ? pb::LoanRequest::SUSPECTED : pb::LoanRequest::NO_STALL;
+  return timer_.head_is_silent() && in_the_way ? pb::LoanRequest::SUSPECTED : pb::LoanRequest::NO_STALL;
 }
 
 const Message* Sender::LoanRequestDue() const {
@@ -125,12 +124,13 @@ pb::Frame Sender::ControlFrame() {
     finalize.set_messages(outbox_.added());
     finalize.set_rows(rows_);
     finalize.set_bytes(bytes_);
-    finalize.set_watermark(spec_.order == Order::kParallel ? stamper_.head() : next_serial_batch_);
+    finalize.set_watermark(stamper_.watermark());
     if (prepare_for_)
       finalize.set_prepare_for_ms(std::max<int64_t>(1, absl::ToInt64Milliseconds(*prepare_for_)));
     finalize.set_table(spec_.table);
     finalize.set_label(spec_.label);
     finalize.set_fingerprint(spec_.fingerprint);
+    finalize.set_attempt(spec_.attempt);
   } else {
     frame.mutable_resume();
   }
@@ -142,8 +142,13 @@ void Sender::Pull(int link, wire::FrameWriter& writer) {
     // Made this late so that ranges which met while the connections were busy go as one.
     Message skips;
     skips.frame.set_stream(id_);
-    skips.frame.mutable_data()->set_watermark(stamper_.head());
-    stamper_.TakeSkips(*skips.frame.mutable_data());
+    pb::Data& data = *skips.frame.mutable_data();
+    data.set_watermark(stamper_.watermark());
+    for (const ingest::SkipRange& range : stamper_.TakeSkips(wire::kMaxSkipsPerMessage)) {
+      pb::Data::Skip& skip = *data.add_skips();
+      skip.set_from(range.from);
+      skip.set_to(range.to);
+    }
     outbox_.Add(std::move(skips));
   }
   const Message* message = control_due_ ? nullptr : outbox_.Next(link, Head());
@@ -165,32 +170,12 @@ std::string Sender::WaitingFor() const {
   const Message* starved = outbox_.Starved(Head());
   if (starved == nullptr) return "the server to acknowledge messages";
   if (starved->frame.data().batch() <= Head()) return "the sink to make room on the server";
-  return absl::StrCat("batch ", Head(),
-                      ", which must be ended or passed by the watermark before later ones can go");
+  return ingest::DescribeMissingHead(Head());
 }
 
 void Sender::Tick(absl::Time now) {
   if (ended()) return;
-  if (std::exchange(head_active_, false)) head_last_active_ = now;
-  head_silent_ = now - head_last_active_ >= commons_.options.stall_delay;
-
-  const std::string waiting_for = WaitingFor();
-  if (std::exchange(progressed_, false) || waiting_for.empty()) {
-    last_progress_ = now;
-    noted_wait_ = absl::ZeroDuration();
-  }
-  if (const absl::Duration next = std::max(absl::Seconds(10), noted_wait_ * 2);
-      now - last_progress_ >= next) {
-    noted_wait_ = next;
-    stall_note_ = absl::StrCat("the load into ", Quoted(spec_.table), " has waited ",
-                               absl::FormatDuration(next), " for ", waiting_for);
-  }
-  if (now - last_progress_ > commons_.options.timeout) {
-    Fail(absl::DeadlineExceededError(absl::StrCat("gave up after ",
-                                                  absl::FormatDuration(commons_.options.timeout),
-                                                  " of waiting for ", waiting_for)))
-        .IgnoreError();
-  }
+  FailIfError(timer_.Tick(now, WaitingFor())).IgnoreError();
 }
 
 }  // namespace headrace::client

@@ -1,143 +1,116 @@
-// Stream and Producer: thin, thread-safe faces of a Sender.
+#include "client/stream.h"
+
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/str_cat.h>
 
 #include "base/status.h"
-#include "client/engine.h"
-#include "client/wait.h"
-#include "headrace/client.h"
-#include "wire/convert.h"
+#include "base/wait.h"
+#include "ingest/limits.h"
 
-namespace headrace {
+namespace headrace::client {
 namespace {
 
-using client::Sender;
-
-template <typename Step>
-auto With(const client::StreamHandle& handle, Step step) {
-  return handle.engine->With(*handle.sender, [&] { return step(*handle.sender); });
+// Calls a method of the stream's Sender under the engine's lock.
+template <typename Method, typename... Arguments>
+auto Call(const StreamHandle& handle, Method method, Arguments&&... arguments) {
+  Sender& sender = *handle.sender;
+  return handle.engine->With(sender, [&] { return (sender.*method)(std::forward<Arguments>(arguments)...); });
 }
 
-absl::Status Fail(const client::StreamHandle& handle, const absl::Status& cause) {
-  return With(handle, [&](Sender& sender) { return sender.Fail(cause); });
+pb::Data::Codec CodecOf(Compression compression) {
+  if (compression == Compression::kLz4) return pb::Data::LZ4;
+  return compression == Compression::kZstd ? pb::Data::ZSTD : pb::Data::NONE;
 }
 
-// Checks and compresses a chunk, on the producer's thread and outside the lock.
-absl::StatusOr<wire::PackedChunk> Pack(const client::ProducerHandle& handle, Chunk chunk, size_t max_bytes) {
-  if (const size_t size = chunk.size(); size > max_bytes) {
-    return Fail(handle,
-                RefusedError(absl::StrCat("a chunk of ", size, " bytes is over the limit of ", max_bytes,
-                                          " bytes (max_chunk_bytes); split it, or raise the server's "
-                                          "max_message_bytes and the memory of both sides")));
+class RemoteProducer final : public Producer {
+ public:
+  explicit RemoteProducer(StreamHandle stream)
+      : stream_(std::move(stream)),
+        state_(Call(stream_, &Sender::AddProducer)),
+        max_charge_(Call(stream_, &Sender::max_charge)) {}
+  ~RemoteProducer() override { Call(stream_, &Sender::RemoveProducer, state_); }
+
+  absl::Status BeginBatch(uint64_t index, uint64_t watermark) override {
+    return Call(stream_, &Sender::BeginBatch, state_, index, watermark);
   }
-  if (const absl::Status rows = wire::CheckChunkRows(chunk.rows); !rows.ok()) return Fail(handle, rows);
-  const Compression compression = handle.engine->options().compression;
-  const pb::Data::Codec codec = compression == Compression::kLz4    ? pb::Data::LZ4
-                                : compression == Compression::kZstd ? pb::Data::ZSTD
-                                                                    : pb::Data::NONE;
-  auto packed = CatchExceptions("compressing a chunk", [&]() -> absl::StatusOr<wire::PackedChunk> {
-    return wire::Pack(std::move(chunk), codec, handle.max_charge);
-  });
-  if (!packed.ok()) return Fail(handle, packed.status());
-  return packed;
-}
+  absl::Status EndBatch(uint64_t watermark) override {
+    return Call(stream_, &Sender::EndBatch, state_, watermark);
+  }
+
+  absl::Status Append(Chunk chunk) override {
+    state_->in_append.store(true, std::memory_order_release);
+    const absl::Cleanup leave = [&] { state_->in_append.store(false, std::memory_order_release); };
+    HEADRACE_ASSIGN_OR_RETURN(wire::PackedChunk packed, Pack(std::move(chunk)));
+    const auto attempt = [&](const Waker& waker) {
+      return Call(stream_, &Sender::TryAppend, state_, packed, waker);
+    };
+    // Most appends do not wait, and need no waker made for them.
+    const absl::Status status = attempt({});
+    return IsBlocked(status) ? WaitWhileBlocked(attempt) : status;
+  }
+
+  absl::Status TryAppend(const Chunk& chunk, const Waker& waker) override {
+    HEADRACE_ASSIGN_OR_RETURN(wire::PackedChunk packed, Pack(chunk));
+    return Call(stream_, &Sender::TryAppend, state_, packed, waker);
+  }
+
+  absl::Status TryFlush(const Waker& waker) override {
+    return Call(stream_, &Sender::TryFlush, state_, waker);
+  }
+  void Abort(absl::Status cause) override { Call(stream_, &Sender::Fail, cause).IgnoreError(); }
+
+  size_t max_chunk_bytes() const override {
+    // The stream was a duplicate: it takes anything, and sends nothing.
+    if (max_charge_ == 0) return INT32_MAX;
+    const size_t room = max_charge_ - ingest::kChunkOverhead - ingest::kChunkAlignment;
+    // The server holds a compressed chunk beside its inflated copy.
+    return stream_.engine->options().compression == Compression::kNone ? room : room / 2;
+  }
+
+ private:
+  // Checks and compresses a chunk, on the producer's thread and outside the lock.
+  absl::StatusOr<wire::PackedChunk> Pack(Chunk chunk) const {
+    auto packed = CatchExceptions("compressing a chunk", [&]() -> absl::StatusOr<wire::PackedChunk> {
+      HEADRACE_RETURN_IF_ERROR(ingest::CheckStreamChunk(chunk.size(), max_chunk_bytes()));
+      HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(chunk.rows));
+      return wire::Pack(std::move(chunk), CodecOf(stream_.engine->options().compression), max_charge_);
+    });
+    if (!packed.ok()) return Call(stream_, &Sender::Fail, packed.status());
+    return packed;
+  }
+
+  const StreamHandle stream_;
+  const Sender::Producer state_;
+  const size_t max_charge_;
+};
+
+class RemoteStream final : public Stream {
+ public:
+  explicit RemoteStream(StreamHandle handle) : handle_(std::move(handle)) {}
+  ~RemoteStream() override { Abort(absl::CancelledError("the stream was dropped without Commit")); }
+
+  const std::string& label() const override { return handle_.sender->label(); }
+  std::optional<Receipt> duplicate() const override { return Call(handle_, &Sender::duplicate); }
+  std::unique_ptr<Producer> NewProducer() override { return std::make_unique<RemoteProducer>(handle_); }
+  absl::Status AdvanceWatermark(uint64_t watermark) override {
+    return Call(handle_, &Sender::AdvanceWatermark, watermark);
+  }
+  std::string waiting_for() const override { return Call(handle_, &Sender::WaitingFor); }
+  void Abort(absl::Status cause) override { Call(handle_, &Sender::Fail, cause).IgnoreError(); }
+
+ private:
+  absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> keep_for, const Waker& waker) override {
+    return Call(handle_, &Sender::TryFinish, keep_for, waker);
+  }
+
+  const StreamHandle handle_;
+};
 
 }  // namespace
 
-Producer::Producer(std::unique_ptr<client::ProducerHandle> handle) : handle_(std::move(handle)) {}
-
-Producer::~Producer() {
-  With(*handle_, [&](Sender& sender) { sender.RemoveProducer(handle_->state); });
+std::unique_ptr<Stream> MakeStream(StreamHandle handle) {
+  return std::make_unique<RemoteStream>(std::move(handle));
 }
 
-absl::Status Producer::BeginBatch(uint64_t index, uint64_t watermark) {
-  return With(*handle_, [&](Sender& sender) { return sender.BeginBatch(handle_->state, index, watermark); });
-}
-
-absl::Status Producer::EndBatch(uint64_t watermark) {
-  return With(*handle_, [&](Sender& sender) { return sender.EndBatch(handle_->state, watermark); });
-}
-
-absl::Status Producer::Append(Chunk chunk) {
-  handle_->state->in_append.store(true, std::memory_order_release);
-  const absl::Cleanup leave = [&] { handle_->state->in_append.store(false, std::memory_order_release); };
-  HEADRACE_ASSIGN_OR_RETURN(auto packed, Pack(*handle_, std::move(chunk), max_chunk_bytes()));
-  const auto attempt = [&](const Waker& waker) {
-    return With(*handle_, [&](Sender& sender) { return sender.TryAppend(handle_->state, packed, waker); });
-  };
-  // Most appends do not wait, and need no waker made for them.
-  const absl::Status status = attempt({});
-  return IsBlocked(status) ? client::WaitWhileBlocked(attempt) : status;
-}
-
-absl::Status Producer::TryAppend(const Chunk& chunk, const Waker& waker) {
-  HEADRACE_ASSIGN_OR_RETURN(auto packed, Pack(*handle_, chunk, max_chunk_bytes()));
-  return With(*handle_, [&](Sender& sender) { return sender.TryAppend(handle_->state, packed, waker); });
-}
-
-absl::Status Producer::Flush() {
-  return client::WaitWhileBlocked([&](const Waker& waker) { return TryFlush(waker); });
-}
-
-absl::Status Producer::TryFlush(const Waker& waker) {
-  return With(*handle_, [&](Sender& sender) { return sender.TryFlush(handle_->state, waker); });
-}
-
-void Producer::Abort(absl::Status cause) { Fail(*handle_, cause).IgnoreError(); }
-
-size_t Producer::max_chunk_bytes() const {
-  // The stream was a duplicate: it takes anything, and sends nothing.
-  if (handle_->max_charge == 0) return INT32_MAX;
-  const size_t room = handle_->max_charge - wire::kChunkOverhead - wire::kChunkAlignment;
-  // The server holds a compressed chunk beside its inflated copy.
-  return handle_->engine->options().compression == Compression::kNone ? room : room / 2;
-}
-
-Stream::Stream(std::unique_ptr<client::StreamHandle> handle) : handle_(std::move(handle)) {}
-
-Stream::~Stream() { Abort(absl::CancelledError("the stream was dropped without Commit")); }
-
-const std::string& Stream::label() const { return handle_->sender->label(); }
-
-std::optional<Receipt> Stream::duplicate() const {
-  return With(*handle_, [](Sender& sender) { return sender.duplicate(); });
-}
-
-std::unique_ptr<Producer> Stream::NewProducer() {
-  auto handle = std::make_unique<client::ProducerHandle>(client::ProducerHandle{*handle_, nullptr});
-  With(*handle_, [&](Sender& sender) {
-    handle->state = sender.AddProducer();
-    handle->max_charge = sender.max_charge();
-  });
-  return std::unique_ptr<Producer>(new Producer(std::move(handle)));
-}
-
-absl::Status Stream::AdvanceWatermark(uint64_t watermark) {
-  return With(*handle_, [&](Sender& sender) { return sender.AdvanceWatermark(watermark); });
-}
-
-absl::StatusOr<Receipt> Stream::Commit() {
-  return client::WaitWhileBlocked([&](const Waker& waker) { return TryCommit(waker); });
-}
-
-absl::StatusOr<Receipt> Stream::TryCommit(const Waker& waker) {
-  return With(*handle_, [&](Sender& sender) { return sender.TryFinish(std::nullopt, waker); });
-}
-
-absl::StatusOr<Receipt> Stream::Prepare(absl::Duration keep_for) {
-  return client::WaitWhileBlocked([&](const Waker& waker) { return TryPrepare(keep_for, waker); });
-}
-
-absl::StatusOr<Receipt> Stream::TryPrepare(absl::Duration keep_for, const Waker& waker) {
-  return With(*handle_, [&](Sender& sender) { return sender.TryFinish(keep_for, waker); });
-}
-
-std::string Stream::waiting_for() const {
-  return With(*handle_, [](Sender& sender) { return sender.WaitingFor(); });
-}
-
-void Stream::Abort(absl::Status cause) { Fail(*handle_, cause).IgnoreError(); }
-
-}  // namespace headrace
+}  // namespace headrace::client

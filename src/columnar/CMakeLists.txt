@@ -1,6 +1,5 @@
-headrace_library(columnar
+headrace_library(codec
   SOURCES
-    append.cc
     arrow_status.cc
     conversion.cc
     exact_cast.cc
@@ -19,7 +18,10 @@ headrace_library(columnar
     flat_encoder.cc
     tiny_encoder.cc
     validate.cc
-  PUBLIC headrace::client Arrow::arrow_shared)
+  PUBLIC headrace::base Arrow::arrow_shared)
+
+# What a program that sends Arrow links. The lake needs only the codec.
+headrace_library(columnar SOURCES append.cc PUBLIC headrace::client headrace::codec)
 
 # GCC's -O2 leaves loops of unknown length scalar.
 set_source_files_properties(validate.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)

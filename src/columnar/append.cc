@@ -6,8 +6,8 @@
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "columnar/flat_encoder.h"
-#include "headrace/client.h"
 #include "headrace/columnar.h"
+#include "headrace/ingest.h"
 
 namespace headrace {
 namespace {

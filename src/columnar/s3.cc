@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 #include <random>
 
 #include <absl/strings/match.h>
@@ -11,6 +10,8 @@
 #include <arrow/filesystem/s3fs.h>
 #include <arrow/io/interfaces.h>
 
+#include "base/backoff.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -50,8 +51,8 @@ class Backoff final : public arrow::fs::S3RetryStrategy {
 
 arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view scheme,
                                                                std::string_view host) {
-  static std::mutex mutex;  // Arrow leaves it to its callers to start it one at a time.
-  const std::lock_guard lock(mutex);
+  static Mutex mutex;  // Arrow leaves it to its callers to start it one at a time.
+  const MutexLock lock(mutex);
   const bool starts = !arrow::fs::IsS3Initialized();
   if (starts) {
     arrow::fs::S3GlobalOptions global = arrow::fs::S3GlobalOptions::Defaults();

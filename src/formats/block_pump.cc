@@ -1,13 +1,12 @@
 #include "formats/block_pump.h"
 
-#include <condition_variable>
 #include <limits>
-#include <mutex>
 #include <set>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 
@@ -19,28 +18,21 @@ class Pump {
   Pump(Source& source, const PumpOptions& options) : source_(source), options_(options) {}
 
   absl::Status Run() {
-    std::vector<std::thread> threads;
-    const absl::Status started = CatchExceptions("starting a reader thread", [&] {
-      for (int i = 0; i < options_.threads; ++i) {
-        threads.push_back(StartThread("hr-read-" + std::to_string(i), [this, i] {
-          while (Step(i)) {
-          }
-        }));
+    HEADRACE_RETURN_IF_ERROR(RunOnThreads("hr-read", options_.threads, [this](int thread) {
+      while (Step(thread)) {
       }
       return absl::OkStatus();
-    });
-    for (std::thread& thread : threads) thread.join();
-    // Any one thread can do all the work.
-    return threads.empty() ? started : error_;
+    }));
+    return error_;
   }
 
  private:
   bool Step(int thread) {
     BlockTask task{.thread = thread};
-    std::unique_lock source_lock(source_mutex_);
+    MutexLock source_lock(source_mutex_);
     {
-      std::unique_lock lock(mutex_);
-      room_.wait(lock, [&] { return held_bytes_ < options_.memory_bytes || open_.empty() || !error_.ok(); });
+      MutexLock lock(mutex_);
+      while (held_bytes_ >= options_.memory_bytes && !open_.empty() && error_.ok()) room_.Wait(mutex_);
       if (ended_ || !error_.ok()) return false;
       task.index = next_index_++;
       open_.insert(task.index);
@@ -51,10 +43,10 @@ class Pump {
     ended_ = task.block == nullptr;
     const size_t bytes = ended_ ? 0 : task.block->memory_bytes();
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       held_bytes_ += bytes;
     }
-    source_lock.unlock();
+    source_lock.Unlock();
 
     absl::Status status = block.status();
     if (task.block != nullptr) {
@@ -66,20 +58,20 @@ class Pump {
   }
 
   void Finish(uint64_t index, size_t bytes, absl::Status status) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     open_.erase(index);
     held_bytes_ -= bytes;
     if (!status.ok() && index < error_index_) {
       error_index_ = index;
       error_ = std::move(status);
     }
-    room_.notify_all();
+    room_.NotifyAll();
     // Only once every earlier block is through is it known that this error is the first.
     if (error_.ok() || (!open_.empty() && *open_.begin() < error_index_) || std::exchange(settled_, true)) {
       return;
     }
     const absl::Status error = error_;
-    lock.unlock();
+    lock.Unlock();
     source_.Stop();
     if (options_.on_failure) options_.on_failure(error);
   }
@@ -87,11 +79,11 @@ class Pump {
   Source& source_;
   const PumpOptions& options_;
 
-  std::mutex source_mutex_;  // Taken before `mutex_`. Guards `source_` and `ended_`.
+  Mutex source_mutex_;  // Taken before `mutex_`. Guards `source_` and `ended_`.
   bool ended_ = false;
 
-  std::mutex mutex_;  // Guards the rest.
-  std::condition_variable room_;
+  Mutex mutex_;  // Guards the rest.
+  CondVar room_;
   uint64_t next_index_ = 0;
   std::set<uint64_t> open_;
   size_t held_bytes_ = 0;

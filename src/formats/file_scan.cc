@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/record_batch.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 
@@ -64,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Source>> FileScan::Open(std::shared_ptr<arrow::Sc
 }
 
 absl::Status FileScan::Read(Source& source, const Output& output) {
-  std::mutex mutex;  // Guards the next two and `bad_rows_`, and keeps the callbacks apart.
+  Mutex mutex;  // Guards the next two and `bad_rows_`, and keeps the callbacks apart.
   FileProgress progress{.total_bytes = TotalSize(files_)};
   InBlockOrder<std::vector<BadRow>> bad_blocks;
   bad_rows_ = 0;
@@ -85,7 +85,7 @@ absl::Status FileScan::Read(Source& source, const Output& output) {
     if (output.begin) HEADRACE_RETURN_IF_ERROR(output.begin(task));
     const auto emit = [&](const arrow::RecordBatch& batch, uint64_t stored_bytes) {
       if (batch.num_rows() > 0) HEADRACE_RETURN_IF_ERROR(output.rows(task, batch));
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       progress.rows += batch.num_rows();
       progress.bytes += stored_bytes;
       if (options_.on_progress) options_.on_progress(progress);
@@ -94,7 +94,7 @@ absl::Status FileScan::Read(Source& source, const Output& output) {
     std::vector<BadRow> rejected;
     const absl::Status decoded = task.block->Decode(emit, rejected);
     {
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       // The rows after a block that failed otherwise do not count.
       if (decoded.ok() || rejected.size() > read_.max_bad_rows)
         HEADRACE_RETURN_IF_ERROR(bad_blocks.Add(task.index, std::move(rejected), count));
@@ -126,7 +126,7 @@ absl::Status FileScan::Revise(const absl::Status& wrong_guess) {
 
 absl::Status FileScan::SurveyAll() {
   HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, Source::Open(files_, read_, options_.stop));
-  std::mutex mutex;
+  Mutex mutex;
   TypeGuess all_rows;
   InBlockOrder<TypeGuess> guesses;  // New keys become columns in the order in which they first appear.
   const auto merge = [&](const TypeGuess& guess) {
@@ -137,7 +137,7 @@ absl::Status FileScan::SurveyAll() {
   const auto survey = [&](const BlockTask& task) {
     TypeGuess guess;
     HEADRACE_RETURN_IF_ERROR(task.block->Survey(guess));
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     return guesses.Add(task.index, std::move(guess), merge);
   };
   const absl::Status surveyed =

@@ -19,6 +19,7 @@
 #include <arrow/util/future.h>
 
 #include "base/status.h"
+#include "base/temporary_file.h"
 #include "columnar/arrow_status.h"
 #include "formats/text_encoding.h"
 
@@ -119,20 +120,14 @@ arrow::Compression::type CompressionOf(std::string_view start) {
 }
 
 arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> CopyToTemporaryFile(SequentialStream& stream) {
-  std::error_code no_folder;
-  std::string path = std::filesystem::temp_directory_path(no_folder) / "headrace-XXXXXX";
-  const int fd = no_folder ? -1 : mkostemp(path.data(), O_CLOEXEC);
-  if (fd < 0) {
-    return arrow::Status::IOError("cannot make a temporary copy (see TMPDIR): ",
-                                  no_folder ? no_folder.message() : std::generic_category().message(errno));
-  }
-  unlink(path.c_str());
-  ARROW_ASSIGN_OR_RAISE(const auto copy, arrow::io::FileOutputStream::Open(fd));
+  const absl::StatusOr<int> fd = OpenTemporaryFile("");
+  if (!fd.ok()) return arrow::Status::IOError(fd.status().message());
+  ARROW_ASSIGN_OR_RAISE(const auto copy, arrow::io::FileOutputStream::Open(*fd));
   do {
     ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<arrow::Buffer> piece, stream.Read(1 << 20));
     ARROW_RETURN_NOT_OK(copy->Write(piece));
   } while (!stream.came_short());
-  return arrow::io::ReadableFile::Open(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  return arrow::io::ReadableFile::Open(fcntl(*fd, F_DUPFD_CLOEXEC, 0));
 }
 
 }  // namespace

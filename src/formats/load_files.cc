@@ -1,20 +1,21 @@
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <utility>
 
-#include <absl/time/clock.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include "base/backoff.h"
+#include "base/clock.h"
 #include "base/label.h"
+#include "base/outcome.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "base/wait.h"
 #include "formats/file_scan.h"
-#include "headrace/client.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
+#include "headrace/ingest.h"
 
 namespace headrace {
 namespace formats {
@@ -26,41 +27,27 @@ constexpr int kMaxStreams = 10;
 // Waits for the callback of a client's call, or for `stop`. A result that comes after that is dropped.
 template <typename T, typename Call>
 absl::StatusOr<T> Await(const std::stop_token& stop, Call call) {
-  struct Slot {
-    std::mutex mutex;
-    std::condition_variable_any filled;
-    std::optional<absl::StatusOr<T>> result;
-  };
-  const auto slot = std::make_shared<Slot>();
-  call([slot](absl::StatusOr<T> result) {
-    const std::lock_guard lock(slot->mutex);
-    slot->result = std::move(result);
-    slot->filled.notify_all();
-  });
-  std::unique_lock lock(slot->mutex);
-  if (!slot->filled.wait(lock, stop, [&] { return slot->result.has_value(); })) return LoadStopped();
-  return *std::move(slot->result);
-}
-
-void Pause(absl::Duration time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoMilliseconds(time), [] { return false; });
+  return WaitForCallback<absl::StatusOr<T>>(stop, call).value_or(LoadStopped());
 }
 
 class FileLoad {
  public:
-  FileLoad(Client& client, FileScan& scan, LoadSpec spec, const FileOptions& options)
-      : client_(client), scan_(scan), spec_(std::move(spec)), options_(options) {}
+  FileLoad(Ingest& ingest, FileScan& scan, LoadSpec spec, const FileOptions& options)
+      : ingest_(ingest), scan_(scan), spec_(std::move(spec)), options_(options) {}
 
   absl::StatusOr<Receipt> Run() {
     int announced = -1;  // Attempts that get no stream are one outage, and announced once.
-    absl::Duration pause = absl::Milliseconds(20);
+    Backoff backoff(absl::Milliseconds(20), absl::Seconds(1));
     while (true) {
-      absl::StatusOr<Receipt> result = Attempt();
+      absl::StatusOr<Receipt> result = TryOnce();
       if (result.ok()) {
-        // After an unknown outcome, the commit that the label shows is this call's own.
-        if (!unknown_.ok()) result->duplicate = false;
+        if (result->duplicate) {
+          // An earlier attempt of this call may have committed it. All send the same files, and so the same
+          // totals.
+          Receipt ours = *result;
+          ours.attempt = spec_.attempt;
+          result = ResolveOutcome({ours}, unknown_, StateOfDuplicate(*result));
+        }
         result->bad_rows = bad_rows_;
         return result;
       }
@@ -69,20 +56,20 @@ class FileLoad {
       if (options_.stop.stop_requested()) return Failure(LoadStopped());
       if (IsWrongGuess(error)) {
         if (const absl::Status revised = scan_.Revise(error); !revised.ok()) return Failure(revised);
-        last_progress_ = absl::GetCurrentTimeNanos();
+        last_progress_ = absl::ToUnixNanos(SteadyNow());
         continue;
       }
+      const absl::Duration pause = backoff.Next();
       // The first two promise that nothing was committed. The label is in use while a commit is under way.
       const bool may_pass = absl::IsUnavailable(error) || absl::IsAborted(error) || IsUnknownOutcome(error) ||
                             (absl::IsAlreadyExists(error) && !unknown_.ok());
       if (!may_pass || !TotalSize(scan_.files()) || streams_ == kMaxStreams ||
-          absl::Now() + pause >= absl::FromUnixNanos(last_progress_) + options_.retry_for ||
+          SteadyNow() + pause >= absl::FromUnixNanos(last_progress_) + options_.retry_for ||
           (IsUnknownOutcome(error) && absl::IsUnimplemented(CheckStoresLabels()))) {
         return Failure(error);
       }
       if (std::exchange(announced, streams_) != streams_ && options_.on_restart) options_.on_restart(error);
-      Pause(pause, options_.stop);
-      pause = std::min(2 * pause, absl::Seconds(1));
+      Sleep(pause, options_.stop);
     }
   }
 
@@ -92,21 +79,21 @@ class FileLoad {
 
   // Asks for a label that is new, since for ours the server may answer from its own memory.
   absl::Status CheckStoresLabels() {
-    const auto lookup = [&](auto done) { client_.Lookup(spec_.table, RandomId(), std::move(done)); };
+    const auto lookup = [&](auto done) { ingest_.Lookup(spec_.table, RandomId(), std::move(done)); };
     return Await<LoadState>(options_.stop, lookup).status();
   }
 
   // Null if there is no table, or if the sink does not tell its columns.
   absl::StatusOr<std::shared_ptr<arrow::Schema>> DescribeTable() {
     const absl::StatusOr<TableSchema> table =
-        Await<TableSchema>(options_.stop, [&](auto done) { client_.Describe(spec_.table, std::move(done)); });
+        Await<TableSchema>(options_.stop, [&](auto done) { ingest_.Describe(spec_.table, std::move(done)); });
     if (absl::IsNotFound(table.status()) || absl::IsUnimplemented(table.status())) return nullptr;
     HEADRACE_RETURN_IF_ERROR(table.status());
     if (table->format != kArrowFormat) return nullptr;
     return DecodeSchema(table->schema);
   }
 
-  absl::StatusOr<Receipt> Attempt() {
+  absl::StatusOr<Receipt> TryOnce() {
     // Without stored labels, a second attempt could load the rows twice.
     if (!unknown_.ok()) HEADRACE_RETURN_IF_ERROR(CheckStoresLabels());
     HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Schema> table, DescribeTable());
@@ -114,7 +101,7 @@ class FileLoad {
     if (!opened.ok()) return FirstReceiptOr(opened.status());
     const std::unique_ptr<Source> source = *std::move(opened);
     HEADRACE_RETURN_IF_ERROR(SetSchema(spec_, *source->schema()));
-    const auto open = [&](auto done) { client_.OpenStream(spec_, std::move(done)); };
+    const auto open = [&](auto done) { ingest_.OpenStream(spec_, std::move(done)); };
     HEADRACE_ASSIGN_OR_RETURN(const auto stream, Await<std::unique_ptr<Stream>>(options_.stop, open));
     ++streams_;
     const std::stop_callback abort(options_.stop, [&] { stream->Abort(LoadStopped()); });
@@ -128,14 +115,12 @@ class FileLoad {
   // A retry of a load that has committed must say so, even if the files no longer fit the table.
   absl::StatusOr<Receipt> FirstReceiptOr(const absl::Status& error) {
     if (!absl::IsInvalidArgument(error) || IsWrongGuess(error)) return error;
-    const auto lookup = [&](auto done) { client_.Lookup(spec_.table, spec_.label, std::move(done)); };
-    absl::StatusOr<LoadState> first = Await<LoadState>(options_.stop, lookup);
-    if (!first.ok() || first->phase < LoadState::Phase::kCommitted ||
-        FingerprintsDiffer(first->fingerprint, spec_.fingerprint)) {
-      return error;
-    }
-    first->receipt.duplicate = true;
-    return std::move(first->receipt);
+    const auto lookup = [&](auto done) { ingest_.Lookup(spec_.table, spec_.label, std::move(done)); };
+    const absl::StatusOr<LoadState> stored = Await<LoadState>(options_.stop, lookup);
+    if (!stored.ok()) return error;
+    absl::StatusOr<Receipt> first =
+        ResolveOutcome({{.label = spec_.label}, spec_.fingerprint}, error, *stored);
+    return first.ok() ? first : error;
   }
 
   absl::Status Send(Source& source, Stream& stream) {
@@ -146,7 +131,7 @@ class FileLoad {
     FileScan::Output output{.on_failure = [&](const absl::Status& error) { stream.Abort(error); }};
     output.rows = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
       HEADRACE_RETURN_IF_ERROR(Append(*producers[task.thread], batch));
-      last_progress_ = absl::GetCurrentTimeNanos();
+      last_progress_ = absl::ToUnixNanos(SteadyNow());
       return absl::OkStatus();
     };
     if (spec_.order == Order::kParallel) {
@@ -158,11 +143,11 @@ class FileLoad {
     return scan_.Read(source, output);
   }
 
-  Client& client_;
+  Ingest& ingest_;
   FileScan& scan_;
   LoadSpec spec_;
   const FileOptions& options_;
-  std::atomic<int64_t> last_progress_ = absl::GetCurrentTimeNanos();
+  std::atomic<int64_t> last_progress_ = absl::ToUnixNanos(SteadyNow());
   int streams_ = 0;        // Opened so far.
   uint64_t bad_rows_ = 0;  // Of the last attempt that read every row.
   absl::Status unknown_;   // Set once an attempt may have committed.
@@ -171,21 +156,20 @@ class FileLoad {
 }  // namespace
 }  // namespace formats
 
-absl::StatusOr<Receipt> LoadFiles(Client& client, const std::vector<std::string>& paths, LoadSpec spec,
+absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options) {
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
     HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, formats::ToReadOptions(options));
     HEADRACE_ASSIGN_OR_RETURN(std::vector<formats::SourceFile> files,
                               formats::ListFiles(paths, options.s3_endpoint));
-    if (spec.label.empty()) {
-      spec.label = RandomId();
-    } else if (spec.fingerprint.empty() && formats::TotalSize(files)) {
+    if (!spec.label.empty() && spec.fingerprint.empty() && formats::TotalSize(files)) {
       HEADRACE_ASSIGN_OR_RETURN(spec.fingerprint, formats::Fingerprint(files));
     }
+    LabelSeries().FillIn(spec);  // Here, so that every restart has the same label and attempt id.
     if (spec.order != Order::kUnordered) spec.order = Order::kParallel;
     read.on_new_column = spec.on_new_column;
     formats::FileScan scan(std::move(files), std::move(read), options);
-    return formats::FileLoad(client, scan, std::move(spec), options).Run();
+    return formats::FileLoad(ingest, scan, std::move(spec), options).Run();
   });
 }
 

@@ -1,11 +1,11 @@
 #include "formats/preview_files.h"
 
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include <arrow/record_batch.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "formats/file_scan.h"
 
@@ -18,10 +18,10 @@ constexpr int64_t kPreviewRows = 10;
 absl::StatusOr<FilePreview> Preview(FileScan& scan, const std::shared_ptr<arrow::Schema>& table) {
   HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, scan.Open(table));
   FilePreview preview{.schema = source->schema()};
-  std::mutex mutex;
+  Mutex mutex;
   std::multimap<uint64_t, std::shared_ptr<arrow::RecordBatch>> first;  // By block.
   const auto keep = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     preview.rows += batch.num_rows();
     first.emplace(task.index, batch.Slice(0, kPreviewRows));
     int64_t room = kPreviewRows;

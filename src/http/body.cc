@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace headrace::http {
@@ -20,16 +21,16 @@ absl::Status Body::Check() const {
 }
 
 Step Body::Receive() {
-  const absl::Time start = wire::SteadyNow();
+  const absl::Time start = SteadyNow();
   HEADRACE_CO_ASSIGN_OR_RETURN(piece_, co_await connection_.ReadBody(deadline_));
-  waited_ += wire::SteadyNow() - start;
+  waited_ += SteadyNow() - start;
   received_ += piece_.size();
   ended_ = piece_.empty();
   co_return received_ > limits_.max_body_bytes ? TooLarge() : absl::OkStatus();
 }
 
 Step Body::Read(std::string& text, size_t size) {
-  if (wire::SteadyNow() >= deadline_) co_return Fiber::TimedOut();
+  if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
   if (codec_ != Codec::kNone) co_return co_await Inflate(text, size);
   while (!ended_) {
     if (piece_.empty()) {

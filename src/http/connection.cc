@@ -7,9 +7,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "http/service.h"
-#include "sink/calls.h"
+#include "sink/errors.h"
 
 namespace headrace::http {
 namespace {
@@ -41,7 +42,7 @@ Connection::Connection(Service& service, std::shared_ptr<Fiber> fiber,
       fiber_(std::move(fiber)),
       transport_(std::move(transport)),
       fd_(fd),
-      opened_(service.watchdog.Now(TimeInBacklog(fd))),
+      opened_(service.watchdog.Mark(TimeInBacklog(fd))),
       buffer_(kNarrowBufferBytes) {}
 
 std::string Connection::certificate_name() const { return transport_->PeerName(); }
@@ -75,7 +76,7 @@ Step Connection::Serve(Handler handler) {
 Step Connection::TurnAway(std::string cause) {
   broken_ = draining_ = true;
   // It is reading that makes the TLS handshake.
-  HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(wire::SteadyNow() + absl::Seconds(1)));
+  HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(SteadyNow() + absl::Seconds(1)));
   const Response response = ErrorResponse(503, cause);
   co_return co_await Respond(response);
 }
@@ -94,7 +95,7 @@ Step Connection::ReadHead() {
   if (unread_.empty()) {
     if (wide_) std::vector<char>(kNarrowBufferBytes).swap(buffer_);
     wide_.reset();
-    const absl::Time deadline = wire::SteadyNow() + service_.options.idle_timeout;
+    const absl::Time deadline = SteadyNow() + service_.options.idle_timeout;
     // The next request is seldom there yet, so a read would be wasted.
     HEADRACE_CO_RETURN_IF_ERROR(co_await Readable(deadline));
     HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(deadline));
@@ -102,7 +103,7 @@ Step Connection::ReadHead() {
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_->Yield());
   }
   idle_ = false;
-  const absl::Time deadline = wire::SteadyNow() + service_.options.stall_timeout;
+  const absl::Time deadline = SteadyNow() + service_.options.stall_timeout;
   while (true) {
     const size_t before = unread_.size();
     HEADRACE_CO_RETURN_IF_ERROR(parser_.Take(unread_).status());
@@ -132,7 +133,7 @@ Async<std::string_view> Connection::ReadBody(absl::Time deadline) {
     if (broken_ || !piece->empty()) co_return piece;
     if (unread_.size() < before) continue;
 
-    const absl::Time stalled = wire::SteadyNow() + service_.options.stall_timeout;
+    const absl::Time stalled = SteadyNow() + service_.options.stall_timeout;
     const absl::Status filled = co_await Fill(std::min(deadline, stalled));
     broken_ = !filled.ok();
     if (absl::IsDeadlineExceeded(filled) && stalled < deadline) {
@@ -184,7 +185,7 @@ Step Connection::Fill(absl::Time deadline) {
   if (++reads_in_a_row_ > kMaxReadsInARow) {
     reads_in_a_row_ = 0;
     // A sender that never pauses is never found asleep by the clock.
-    if (wire::SteadyNow() >= deadline) co_return Fiber::TimedOut();
+    if (SteadyNow() >= deadline) co_return Fiber::TimedOut();
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_->Yield());
   }
   while (true) {
@@ -197,7 +198,7 @@ Step Connection::Fill(absl::Time deadline) {
 }
 
 Step Connection::Write(std::string_view bytes) {
-  const absl::Time deadline = wire::SteadyNow() + service_.options.stall_timeout;
+  const absl::Time deadline = SteadyNow() + service_.options.stall_timeout;
   while (!bytes.empty()) {
     const iovec rest{const_cast<char*>(bytes.data()), bytes.size()};
     HEADRACE_CO_ASSIGN_OR_RETURN(const size_t count, transport_->Write({&rest, 1}));
@@ -234,7 +235,7 @@ Step Connection::Respond(const Response& response) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Write(bytes));
   if (keep_alive_) co_return absl::OkStatus();
   // TLS may still hold the end of what it was given.
-  const absl::Time deadline = wire::SteadyNow() + service_.options.stall_timeout;
+  const absl::Time deadline = SteadyNow() + service_.options.stall_timeout;
   if (service_.gate.tls()) HEADRACE_CO_RETURN_IF_ERROR(co_await Writable(deadline));
   if (all_read && unread_.empty()) co_return absl::OkStatus();
   co_return co_await Linger();
@@ -245,8 +246,7 @@ Step Connection::Respond(const Response& response) {
 Step Connection::Linger() {
   shutdown(fd_, SHUT_WR);
   idle_ = true;
-  const absl::Time deadline =
-      wire::SteadyNow() + (draining_ ? absl::Seconds(1) : service_.options.stall_timeout);
+  const absl::Time deadline = SteadyNow() + (draining_ ? absl::Seconds(1) : service_.options.stall_timeout);
   while (true) {
     unread_ = {};
     HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(deadline));

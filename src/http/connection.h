@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/pulse.h"
+#include "base/watchdog.h"
 #include "http/fiber.h"
 #include "http/request.h"
 #include "http/response.h"
@@ -41,7 +41,7 @@ class Connection {
   void Drain();
 
   // Aborted if the process has woken from a freeze since the client connected. Its request must not commit.
-  absl::Status CheckAwake() const { return opened_.Check(); }
+  absl::Status CheckAwake() const { return opened_.CheckNotFrozenSince(); }
 
   Fiber& fiber() const { return *fiber_; }
   const Request& request() const { return parser_.request(); }
@@ -66,7 +66,7 @@ class Connection {
   const std::shared_ptr<Fiber> fiber_;
   const std::unique_ptr<wire::Transport> transport_;
   const int fd_;
-  const Pulse::Mark opened_;
+  const Watchdog::Moment opened_;
   RequestParser parser_;
   std::vector<char> buffer_;
   std::string_view unread_;  // In `buffer_`.

@@ -1,9 +1,11 @@
 #include "http/feed.h"
 
+#include "base/clock.h"
 #include "base/label.h"
+#include "base/outcome.h"
 #include "base/text.h"
-#include "headrace/client.h"
 #include "headrace/columnar.h"
+#include "headrace/ingest.h"
 #include "http/service.h"
 
 namespace headrace::http {
@@ -35,8 +37,6 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
 Feed::Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout)
     : service_(service), table_(std::move(table)), label_(std::move(label)), timeout_(timeout) {}
 
-Feed::~Feed() = default;
-
 Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   if (stream_) {
     if (schema == schema_) co_return absl::OkStatus();
@@ -45,7 +45,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   schema_ = schema;
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
   const auto open = [&](auto done) {
-    service_.client->OpenStream(SpecFor(*table_, label_, schema, timeout_), std::move(done));
+    service_.server.OpenStream(SpecFor(*table_, label_, schema, timeout_), std::move(done));
   };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
   absl::StatusOr<Receipt> first = Receipt();
@@ -72,11 +72,6 @@ Step Feed::Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time dead
   co_return absl::OkStatus();
 }
 
-Step Feed::Flush(Fiber& fiber, absl::Time deadline) {
-  const auto flush = [&](const Waker& waker) { return producer_->TryFlush(waker); };
-  co_return co_await fiber.Retry(deadline, flush);
-}
-
 Async<Receipt> Feed::Finish(Fiber& fiber, std::optional<absl::Duration> keep_for) {
   absl::StatusOr<Receipt> result;
   const auto finish = [&](const Waker& waker) {
@@ -88,13 +83,8 @@ Async<Receipt> Feed::Finish(Fiber& fiber, std::optional<absl::Duration> keep_for
   co_return co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, result);
 }
 
-Step Feed::Abort(Fiber& fiber, const absl::Status& cause) {
-  if (!stream_) co_return absl::OkStatus();
-  stream_->Abort(cause);
-  // The server frees the label as it reads the abort, which this question follows on the one connection.
-  const absl::StatusOr<LoadState> state =
-      co_await service_.labels.Lookup(fiber, table_->name(), label_, wire::SteadyNow() + absl::Seconds(1));
-  co_return state.status();
+void Feed::Abort(const absl::Status& cause) {
+  if (stream_) stream_->Abort(cause);
 }
 
 }  // namespace headrace::http

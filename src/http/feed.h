@@ -7,13 +7,9 @@
 
 #include <arrow/type_fwd.h>
 
+#include "headrace/ingest.h"
 #include "http/fiber.h"
 #include "http/shape.h"
-
-namespace headrace {
-class Producer;
-class Stream;
-}  // namespace headrace
 
 namespace headrace::http {
 
@@ -23,21 +19,18 @@ struct Service;
 class Feed {
  public:
   Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout);
-  ~Feed();
 
   bool opened() const { return stream_ != nullptr; }
 
   // `schema` is as LoadSpec::schema. If the stream is open, only checks that it has those columns.
   Step Open(Fiber& fiber, const std::string& schema, absl::Time deadline);
   Step Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time deadline);
-  // Waits until the client holds nothing that was appended.
-  Step Flush(Fiber& fiber, absl::Time deadline);
 
   // Commits, or with `keep_for` prepares. It has no deadline, as giving up could not undo it.
   Async<Receipt> Finish(Fiber& fiber, std::optional<absl::Duration> keep_for);
 
-  // Waits, briefly, until the server has freed the label, so that a retry finds it free.
-  Step Abort(Fiber& fiber, const absl::Status& cause);
+  // Frees the label at once.
+  void Abort(const absl::Status& cause);
 
  private:
   Service& service_;

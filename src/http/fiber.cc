@@ -1,11 +1,13 @@
 #include "http/fiber.h"
 
-#include "sink/calls.h"
+#include "base/clock.h"
+#include "base/mutex.h"
+#include "sink/errors.h"
 
 namespace headrace::http {
 
 void Inbox::Wake(std::shared_ptr<Fiber> fiber) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (loop_ == nullptr) return;
   if (due_.empty()) loop_->Post([this] { Deliver(); });
   due_.push_back(std::move(fiber));
@@ -14,14 +16,14 @@ void Inbox::Wake(std::shared_ptr<Fiber> fiber) {
 void Inbox::Deliver() {
   std::vector<std::shared_ptr<Fiber>> due;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     due.swap(due_);
   }
   for (const std::shared_ptr<Fiber>& fiber : due) fiber->Wake();
 }
 
 void Inbox::Close() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   loop_ = nullptr;
   due_.clear();
 }
@@ -70,7 +72,7 @@ Step Fiber::Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Wake
     if (absl::Status status = attempt(wake); !IsBlocked(status)) co_return status;
     HEADRACE_CO_RETURN_IF_ERROR(co_await Sleep(deadline));
     // Others may keep waking it, so that Expire never finds it asleep.
-    if (wire::SteadyNow() >= deadline) co_return TimedOut();
+    if (SteadyNow() >= deadline) co_return TimedOut();
   }
 }
 

@@ -5,16 +5,15 @@
 #include <coroutine>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
 #include <absl/functional/function_ref.h>
 
+#include "base/mutex.h"
 #include "headrace/sink.h"
 #include "http/task.h"
 #include "wire/event_loop.h"
@@ -35,14 +34,14 @@ class Inbox {
  private:
   void Deliver();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   wire::EventLoop* loop_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<Fiber>> due_ ABSL_GUARDED_BY(mutex_);  // One commit answers many.
 };
 
 // One chain of Tasks on a loop. All calls are made on the loop's thread.
 //
-// Every wait fails with DeadlineExceeded at its deadline, which is by wire::SteadyNow, and with Unavailable
+// Every wait fails with DeadlineExceeded at its deadline, which is by SteadyNow, and with Unavailable
 // once the fiber is halted.
 class Fiber : public std::enable_shared_from_this<Fiber> {
  public:

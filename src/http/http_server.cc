@@ -1,9 +1,10 @@
 // HttpServer: accepts connections, spreads them over its threads, and ends them.
 #include <unistd.h>
 
-#include <condition_variable>
 #include <list>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "headrace/http.h"
 #include "http/routes.h"
@@ -47,9 +48,9 @@ class Listener {
 
   const std::unique_ptr<Service> service_;
   std::vector<std::unique_ptr<Lane>> lanes_;
-  std::mutex stop_mutex_;  // Before `mutex_`.
-  std::mutex mutex_;
-  std::condition_variable left_;
+  Mutex stop_mutex_;  // Before `mutex_`.
+  Mutex mutex_;
+  CondVar left_;
   size_t next_lane_ ABSL_GUARDED_BY(mutex_) = 0;
   size_t guests_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
@@ -57,7 +58,7 @@ class Listener {
 
 absl::Status Listener::Start() {
   HEADRACE_ASSIGN_OR_RETURN(const wire::Address wanted, wire::Address::Parse(service_->options.listen));
-  service_->watchdog.Now();
+  service_->watchdog.Mark();
   for (int i = 0; i < service_->memory.threads; ++i) {
     Lane& lane = *lanes_.emplace_back(std::make_unique<Lane>(absl::StrCat("hr-http-", i)));
     lane.loop.Post([this, &lane] { Tick(lane); });
@@ -66,7 +67,7 @@ absl::Status Listener::Start() {
   const auto accepted = [this](const absl::StatusOr<int>& fd) {
     fd.ok() ? Accept(*fd) : service_->Warn("cannot accept an HTTP connection: " + MessageOf(fd.status()));
   };
-  const std::lock_guard lock(mutex_);  // Keeps the first connection waiting for the address.
+  const MutexLock lock(mutex_);  // Keeps the first connection waiting for the address.
   HEADRACE_ASSIGN_OR_RETURN(const wire::Address bound, lanes_.front()->loop.Listen(wanted, allow, accepted));
   service_->address = bound.ToString();
   return absl::OkStatus();
@@ -75,7 +76,7 @@ absl::Status Listener::Start() {
 void Listener::Accept(int fd) {
   constexpr size_t kMaxTurnedAway = 32;
   std::atomic<uint64_t>& admitted = service_->counters.connections;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Reservation memory;
   if (std::cmp_less(admitted.load(), service_->server.options().max_connections)) {
     const size_t bytes = Connection::MemoryFor(service_->gate.tls() != nullptr);
@@ -129,14 +130,14 @@ Step Listener::Serve(Lane& lane, std::list<Guest>::iterator guest) {
 }
 
 void Listener::Leave(bool admitted) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   --guests_;
   if (admitted) --service_->counters.connections;
-  left_.notify_all();
+  left_.NotifyAll();
 }
 
 void Listener::Tick(Lane& lane) {
-  const absl::Time now = wire::SteadyNow();
+  const absl::Time now = SteadyNow();
   for (const Guest& guest : lane.guests) {
     guest.fiber->Expire(now);
     if (!guest.connection->CheckAwake().ok()) guest.connection->Drain();
@@ -155,17 +156,17 @@ void Listener::PostToGuests(Visit visit) {
 }
 
 void Listener::Stop(absl::Duration grace) {
-  const std::lock_guard one_at_a_time(stop_mutex_);
+  const MutexLock one_at_a_time(stop_mutex_);
   {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (std::exchange(stopping_, true) || lanes_.empty()) return;
     lanes_.front()->loop.StopListening();
-    const auto empty = [&] { return guests_ == 0; };
+
     PostToGuests([](const Guest& guest) { guest.connection->Drain(); });
-    left_.wait_for(lock, absl::ToChronoNanoseconds(std::min(grace, absl::Hours(24 * 365))), empty);
+    left_.WaitFor(mutex_, grace, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return guests_ == 0; });
     // Every wait of a halted fiber ends at once, so this one is short.
     PostToGuests([](const Guest& guest) { guest.fiber->Halt(); });
-    left_.wait(lock, empty);
+    while (guests_ > 0) left_.Wait(mutex_);
   }
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     lane->inbox->Close();

@@ -6,8 +6,9 @@
 #include <absl/strings/cord.h>
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
-#include "headrace/client.h"
+#include "headrace/ingest.h"
 
 namespace headrace::http {
 namespace {
@@ -37,18 +38,18 @@ std::string LabelKey(std::string_view db, std::string_view label) {
   return absl::StrCat(db.size(), " ", absl::AsciiStrToLower(db), label);
 }
 
-Labels::Labels(Client& client, const HttpOptions& options, size_t memory_bytes)
-    : client_(client), find_labels_(options.find_labels), traces_(memory_bytes) {}
+Labels::Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes)
+    : ingest_(ingest), find_labels_(options.find_labels), traces_(memory_bytes) {}
 
 Async<Labels::Claim> Labels::Take(Fiber& fiber, const std::string& db, const std::string& label,
                                   const std::string& table, absl::Time deadline) {
   const std::string key = LabelKey(db, label);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!claimed_.emplace(key, table).second) co_return LabelTaken(label, LoadState::Phase::kRunning);
   }
   Claim claim(this, [this, key](const void*) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     claimed_.erase(key);
   });
   HEADRACE_CO_ASSIGN_OR_RETURN(const Found found, co_await FindUnclaimed(fiber, db, label, deadline));
@@ -60,7 +61,7 @@ Async<Labels::Found> Labels::Find(Fiber& fiber, const std::string& db, const std
                                   absl::Time deadline) {
   Found running;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto claim = claimed_.find(LabelKey(db, label)); claim != claimed_.end())
       running.table = claim->second;
   }
@@ -75,7 +76,7 @@ Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, 
                                            absl::Time deadline) {
   Found found;
   // First, because a load that commits meanwhile goes from here to the sink.
-  if (const std::optional<Trace> trace = traces_.Get(LabelKey(db, label))) {
+  if (const std::optional<Trace> trace = traces_.Find(LabelKey(db, label))) {
     found.table = trace->table;
     HEADRACE_CO_ASSIGN_OR_RETURN(found.state, co_await Lookup(fiber, found.table, label, deadline));
     if (found.state.phase != LoadState::Phase::kAbsent) co_return found;
@@ -83,7 +84,7 @@ Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, 
   }
   if (!find_labels_) co_return found;
   const auto search = [&](std::function<void(absl::StatusOr<std::string>)> done) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     searches_.push_back({db, label, std::move(done)});
     if (searches_.size() == 1) searcher_.Post([this] { SearchAll(); });
   };
@@ -97,7 +98,7 @@ Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, 
 
 Async<LoadState> Labels::Lookup(Fiber& fiber, const std::string& table, const std::string& label,
                                 absl::Time deadline) {
-  const auto ask = [&](auto done) { client_.Lookup(table, label, std::move(done)); };
+  const auto ask = [&](auto done) { ingest_.Lookup(table, label, std::move(done)); };
   absl::StatusOr<LoadState> state = co_await fiber.Call<absl::StatusOr<LoadState>>(deadline, ask);
   if (absl::IsUnimplemented(state.status())) state = LoadState();  // The sink keeps no labels.
   co_return state;
@@ -108,13 +109,13 @@ void Labels::Note(const std::string& db, const std::string& label, const std::st
   if (!ExistingJobStatus(outcome).empty()) return;  // It says nothing of the load that has the label.
   if (stored && find_labels_) return traces_.Erase(LabelKey(db, label));
   traces_.Put(LabelKey(db, label), {table, IsUnknownOutcome(outcome) ? absl::OkStatus() : outcome},
-              table.size() + outcome.message().size());
+              traces_.kEntryBytes + db.size() + label.size() + table.size() + outcome.message().size());
 }
 
 void Labels::SearchAll() {
   std::map<std::string, std::vector<Search>> by_db;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (Search& search : std::exchange(searches_, {})) by_db[search.db].push_back(std::move(search));
   }
   for (const auto& [db, searches] : by_db) {

@@ -3,19 +3,17 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "base/cache.h"
+#include "base/executor.h"
+#include "base/mutex.h"
 #include "headrace/http.h"
+#include "headrace/ingest.h"
 #include "http/fiber.h"
-#include "http/recent.h"
-
-namespace headrace {
-class Client;
-}  // namespace headrace
 
 namespace headrace::http {
 
@@ -39,7 +37,7 @@ class Labels {
     LoadState state;
   };
 
-  Labels(Client& client, const HttpOptions& options, size_t memory_bytes);
+  Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes);
 
   // The error is LabelTaken if it is.
   Async<Claim> Take(Fiber& fiber, const std::string& db, const std::string& label, const std::string& table,
@@ -70,13 +68,13 @@ class Labels {
                              absl::Time deadline);
   void SearchAll();
 
-  Client& client_;
+  Ingest& ingest_;
   const decltype(HttpOptions::find_labels) find_labels_;
-  Recent<Trace> traces_;  // Of loads that `find_labels_` cannot tell of.
-  std::mutex mutex_;
+  Cache<std::string, Trace> traces_;  // Of loads that `find_labels_` cannot tell of.
+  Mutex mutex_;
   std::unordered_map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);  // Each key's table.
   std::vector<Search> searches_ ABSL_GUARDED_BY(mutex_);
-  wire::EventLoop searcher_{"hr-http-labels"};  // Last, so that it is joined first.
+  Executor searcher_{"hr-http-labels"};  // Last, so that it is joined first.
 };
 
 }  // namespace headrace::http

@@ -3,7 +3,6 @@
 
 #include <arrow/memory_pool.h>
 
-#include "headrace/client.h"
 #include "http/routes.h"
 
 namespace headrace::http {
@@ -12,7 +11,7 @@ Response Metrics(const Service& service) {
   const ServerStats core = service.server.stats();
   const Counters& http = service.counters;
   const size_t http_memory = service.connection_memory.used() + service.body_memory.used() +
-                             service.decoder_memory->bytes_allocated() + service.client->stats().memory_used;
+                             service.decoder_memory->bytes_allocated();
   std::vector<Metric> metrics = {
       {"received_bytes_total", core.bytes_received, "Bytes of chunks, decompressed, without resends."},
       {"messages_total", core.messages_received, "Messages received."},

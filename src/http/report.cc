@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "http/service.h"
@@ -26,7 +27,7 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
   constexpr std::string_view kStatuses[][3] = {{"Success", "Fail", "Label Already Exists"},
                                                {"OK", "FAILED", "LABEL_ALREADY_EXISTS"}};
   const std::string existing = ExistingJobStatus(outcome);
-  const absl::Duration elapsed = wire::SteadyNow() - report.start;
+  const absl::Duration elapsed = SteadyNow() - report.start;
   JsonObject json;
   json.Add("TxnId", report.id).Add("Label", report.label);
   const bool unpublished = outcome.ok() && !report.visible;
@@ -52,7 +53,7 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
       .Add("CommitAndPublishTimeMs", absl::ToInt64Milliseconds(report.committing));
   if (!report.error_log.empty()) {
     const std::string file = RandomId();
-    const size_t bytes = table.size() + report.error_log.capacity();
+    const size_t bytes = service.error_logs.kEntryBytes + table.size() + report.error_log.capacity();
     service.error_logs.Put(file, {table, std::move(report.error_log)}, bytes);
     json.Add("ErrorURL", absl::StrCat(service.gate.tls() ? "https://" : "http://", HostOf(service, request),
                                       "/api/_load_error_log?file=", file));

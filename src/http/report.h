@@ -7,6 +7,7 @@
 #include <absl/status/status.h>
 #include <absl/time/time.h>
 
+#include "base/clock.h"
 #include "http/request.h"
 #include "http/response.h"
 #include "wire/event_loop.h"
@@ -18,7 +19,7 @@ struct Service;
 struct Report {
   int64_t id = 0;
   std::string label;
-  absl::Time start = wire::SteadyNow();
+  absl::Time start = SteadyNow();
   uint64_t good_rows = 0;
   uint64_t bad_rows = 0;
   uint64_t bytes = 0;  // As they were sent.

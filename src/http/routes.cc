@@ -1,5 +1,6 @@
 #include "http/routes.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "http/load_options.h"
 
@@ -45,7 +46,7 @@ std::string_view StateName(const LoadState& state) {
 Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, const std::string& label) {
   HEADRACE_CO_RETURN_IF_ERROR(Annotate(CheckLabel(label), "the parameter \"label\""));
   HEADRACE_CO_RETURN_IF_ERROR(TableNameOf(db, db).status());
-  const absl::Time deadline = wire::SteadyNow() + exchange.service.options.stall_timeout;
+  const absl::Time deadline = SteadyNow() + exchange.service.options.stall_timeout;
   HEADRACE_CO_ASSIGN_OR_RETURN(const Labels::Found found,
                                co_await exchange.service.labels.Find(exchange.fiber, db, label, deadline));
   if (!found.table.empty()) HEADRACE_CO_RETURN_IF_ERROR(exchange.Authorize(found.table));
@@ -57,7 +58,7 @@ Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, co
 }
 
 absl::StatusOr<Response> GetErrorLog(const Exchange& exchange, const std::string& file) {
-  std::optional<ErrorLog> log = exchange.service.error_logs.Get(file);
+  std::optional<ErrorLog> log = exchange.service.error_logs.Find(file);
   if (!log)
     return ErrorResponse(404,
                          "there is no such error log; only the latest are kept, and none across a restart");

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/thread.h"
-#include "headrace/client.h"
 #include "http/bounded_pool.h"
 #include "wire/logger.h"
 
@@ -19,9 +17,8 @@ MemoryShares::MemoryShares(const HttpOptions& options) {
   const int wanted = options.threads > 0 ? options.threads : std::clamp(CoreCount() / 2, 1, 8);
   threads = static_cast<int>(std::min<size_t>(wanted, 2 * part / scratch));
   connection_bytes = 4 * part;
-  body_bytes = 6 * part - threads * scratch;
+  body_bytes = 8 * part - threads * scratch;
   decoder_bytes = 3 * part;
-  client_bytes = 2 * part;
   note_bytes = part / 4;
 }
 
@@ -36,38 +33,28 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Make(Server& server, HttpOptio
     return wrong("stall_timeout and idle_timeout must be at least 10 ms");
   }
   HEADRACE_ASSIGN_OR_RETURN(server::Gate gate, server::Gate::Make(server.options().access));
-  // One connection, so that the server hears of a load's abort before it is asked about the label.
-  HEADRACE_ASSIGN_OR_RETURN(auto client,
-                            Client::Connect({.connector = [&server] { return server.ConnectLocally(); },
-                                             .connections = 1,
-                                             .memory_bytes = MemoryShares(options).client_bytes,
-                                             .log = server.options().log}));
-  return std::make_unique<Service>(server, std::move(options), std::move(gate), std::move(client));
+  return std::make_unique<Service>(server, std::move(options), std::move(gate));
 }
 
-Service::Service(Server& target, HttpOptions checked, server::Gate access, std::unique_ptr<Client> local)
+Service::Service(Server& target, HttpOptions checked, server::Gate access)
     : server(target),
       options(std::move(checked)),
       memory(options),
       gate(std::move(access)),
-      next_id(absl::ToUnixMicros(absl::Now())),  // So that ids keep rising across restarts.
+      next_id(absl::ToUnixMicros(WallNow())),  // So that ids keep rising across restarts.
       connection_memory(memory.connection_bytes),
       body_memory(memory.body_bytes),
       spool(server.options().spill_quota_bytes),
       decoder_memory(MakeBoundedPool(memory.decoder_bytes)),
-      client(std::move(local)),
-      tables(*client, memory.note_bytes),
-      labels(*client, options, memory.note_bytes),
+      tables(server, memory.note_bytes),
+      labels(server, options, memory.note_bytes),
       error_logs(memory.note_bytes),
       transactions(*this, memory.note_bytes) {}
-
-// First, because the client's callbacks use `tables`.
-Service::~Service() { client->Close(); }
 
 void Service::Warn(std::string_view message) {
   constexpr int64_t kLineMicros = 100'000;
   constexpr int64_t kBurstMicros = 100 * kLineMicros;
-  const int64_t now = absl::ToUnixMicros(wire::SteadyNow());
+  const int64_t now = absl::ToUnixMicros(SteadyNow());
   const int64_t clock = std::max(log_clock.load(), now);
   if (clock - now > kBurstMicros) return;
   log_clock = clock + kLineMicros;

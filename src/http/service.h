@@ -7,14 +7,15 @@
 #include <memory>
 #include <string>
 
+#include "base/cache.h"
+#include "base/executor.h"
 #include "base/watchdog.h"
 #include "headrace/http.h"
 #include "headrace/server.h"
 #include "http/labels.h"
-#include "http/recent.h"
 #include "http/tables.h"
 #include "http/transactions.h"
-#include "server/gate.h"
+#include "server/native/gate.h"
 
 namespace headrace::http {
 
@@ -29,8 +30,7 @@ struct MemoryShares {
   size_t connection_bytes = 0;
   size_t body_bytes = 0;
   size_t decoder_bytes = 0;  // For Parquet and Arrow.
-  size_t client_bytes = 0;
-  size_t note_bytes = 0;  // Each of: tables, labels, error logs and open transactions.
+  size_t note_bytes = 0;     // Each of: tables, labels, error logs and open transactions.
 };
 
 struct Counters {
@@ -55,8 +55,7 @@ struct ErrorLog {
 // Thread-safe. Its fibers must have ended before it is destroyed.
 struct Service {
   static absl::StatusOr<std::unique_ptr<Service>> Make(Server& server, HttpOptions options);
-  Service(Server& target, HttpOptions checked, server::Gate access, std::unique_ptr<Client> local);
-  ~Service();
+  Service(Server& target, HttpOptions checked, server::Gate access);
 
   // Logs at most a few lines a second, since any client can cause them.
   void Warn(std::string_view message);
@@ -75,14 +74,13 @@ struct Service {
   Budget body_memory;
   Budget spool;
   Budget decoder_turn{1};  // One body at a time, so that a refusal for size depends on that body alone.
-  const std::shared_ptr<arrow::MemoryPool> decoder_memory;  // Outlives the chunks that the client holds.
+  const std::shared_ptr<arrow::MemoryPool> decoder_memory;
 
-  const std::unique_ptr<Client> client;
   Tables tables;
   Labels labels;
-  Recent<ErrorLog> error_logs;
+  Cache<std::string, ErrorLog> error_logs;
   Transactions transactions;
-  wire::EventLoop decoder{"hr-http-decode"};
+  Executor decoder{"hr-http-decode"};
 };
 
 }  // namespace headrace::http

@@ -11,6 +11,7 @@
 #include <arrow/scalar.h>
 #include <arrow/type.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
@@ -84,7 +85,7 @@ absl::StatusOr<std::shared_ptr<const Shape>> Table::ShapeFor(const LoadOptions& 
   if (has_key_ && !options.all_deletes && std::ranges::none_of(fields, NamesOperation)) {
     appended = options.hidden_column.empty() && by_keys ? kOperationColumn : options.hidden_column;
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const KnownShape& known : shapes_) {
     if (known.fields == fields && known.appended == appended) return known.shape;
   }

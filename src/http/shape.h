@@ -3,15 +3,14 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
+#include "base/mutex.h"
 #include "headrace/load.h"
 #include "http/load_options.h"
 
@@ -65,7 +64,7 @@ class Table {
   std::shared_ptr<arrow::Schema> schema_;
   bool has_key_ = false;
   std::unordered_map<std::string, int> places_;  // By name in lower case.
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::vector<KnownShape> shapes_ ABSL_GUARDED_BY(mutex_);  // The last few, oldest first.
 };
 

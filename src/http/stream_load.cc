@@ -1,5 +1,7 @@
 // PUT /api/DB/TABLE/_stream_load
+#include "base/clock.h"
 #include "base/label.h"
+#include "base/outcome.h"
 #include "headrace/columnar.h"
 #include "http/routes.h"
 #include "http/upload.h"
@@ -31,7 +33,7 @@ class SingleLoad {
     }
     const absl::Status outcome = co_await Load();
     upload_.reset();
-    if (feed_ && !outcome.ok()) (co_await feed_->Abort(fiber_, outcome)).IgnoreError();
+    if (feed_ && !outcome.ok()) feed_->Abort(outcome);
     service_.labels.Note(db_, report_.label, table_, outcome, /*stored=*/outcome.ok() && report_.durable);
     co_return outcome;
   }
@@ -59,9 +61,9 @@ class SingleLoad {
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
     HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
     upload_.reset();
-    const absl::Time start = wire::SteadyNow();
+    const absl::Time start = SteadyNow();
     const absl::StatusOr<Receipt> receipt = co_await feed_->Finish(fiber_, std::nullopt);
-    report_.committing = wire::SteadyNow() - start;
+    report_.committing = SteadyNow() - start;
     report_.visible = !receipt.ok() || receipt->visible;
     co_return receipt.status();
   }
@@ -69,7 +71,7 @@ class SingleLoad {
   Step Merge(const Table& table, Chunk& chunk) {
     // An answer of the server's is wrapped once more, to tell it from a wait that was cut short.
     using Answer = absl::StatusOr<std::optional<absl::StatusOr<Receipt>>>;
-    const absl::Time start = wire::SteadyNow();
+    const absl::Time start = SteadyNow();
     const auto load = [&](const auto& done) {
       const auto wrap = [done](absl::StatusOr<Receipt> result) {
         done(Answer(std::in_place, std::move(result)));
@@ -81,7 +83,7 @@ class SingleLoad {
       upload_.reset();
     };
     Answer answer = co_await fiber_.Call<Answer>(absl::InfiniteFuture(), load);
-    report_.committing = wire::SteadyNow() - start;
+    report_.committing = SteadyNow() - start;
     if (!answer.ok()) co_return UnknownOutcomeOf(report_.label, answer.status());
     HEADRACE_CO_ASSIGN_OR_RETURN(
         const Receipt receipt,

@@ -3,9 +3,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "columnar/value_text.h"
-#include "headrace/client.h"
+#include "headrace/ingest.h"
 
 namespace headrace::http {
 
@@ -23,10 +24,15 @@ absl::StatusOr<std::string> TableNameOf(std::string_view db, std::string_view ta
   return absl::EqualsIgnoreCase(db, "main") ? spell(table) : spell(db) + "." + spell(table);
 }
 
+Tables::~Tables() {
+  const MutexLock lock(mutex_);
+  while (!next_.empty()) all_answered_.Wait(mutex_);
+}
+
 Async<TablePtr> Tables::Describe(Fiber& fiber, const std::string& name, absl::Time deadline) {
   const auto join = [&](Waiter waiter) {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       const auto [waiting, first] = next_.try_emplace(name);
       if (!first) return waiting->second.push_back(std::move(waiter));
     }
@@ -43,15 +49,16 @@ Step Tables::CheckUnchanged(Fiber& fiber, const Table& table, absl::Time deadlin
 }
 
 void Tables::Ask(const std::string& name, std::vector<Waiter> waiters) {
-  client_.Describe(name, [this, name, waiters = std::move(waiters)](absl::StatusOr<TableSchema> answer) {
+  ingest_.Describe(name, [this, name, waiters = std::move(waiters)](absl::StatusOr<TableSchema> answer) {
     const absl::StatusOr<TablePtr> table =
         CatchExceptions("describing a table", [&] { return Learn(name, std::move(answer)); });
     for (const Waiter& waiter : waiters) waiter(table);
     std::vector<Waiter> next;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       next.swap(next_[name]);
       if (next.empty()) next_.erase(name);
+      if (next_.empty()) all_answered_.NotifyAll();
     }
     if (!next.empty()) Ask(name, std::move(next));
   });
@@ -62,12 +69,12 @@ absl::StatusOr<TablePtr> Tables::Learn(const std::string& name, absl::StatusOr<T
     return absl::UnimplementedError("loading over HTTP needs a sink that describes its tables");
   }
   HEADRACE_RETURN_IF_ERROR(answer.status());
-  if (const std::optional<TablePtr> known = known_.Get(name);
+  if (const std::optional<TablePtr> known = known_.Find(name);
       known && (*known)->description() == answer->schema) {
     return *known;
   }
   HEADRACE_ASSIGN_OR_RETURN(TablePtr table, Table::Make(name, *std::move(answer)));
-  known_.Put(name, table, table->memory_bytes());
+  known_.Put(name, table, known_.kEntryBytes + table->memory_bytes());
   return table;
 }
 

@@ -5,18 +5,15 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/cache.h"
+#include "base/mutex.h"
+#include "headrace/ingest.h"
 #include "http/fiber.h"
-#include "http/recent.h"
 #include "http/shape.h"
-
-namespace headrace {
-class Client;
-}  // namespace headrace
 
 namespace headrace::http {
 
@@ -29,7 +26,9 @@ absl::StatusOr<std::string> TableNameOf(std::string_view db, std::string_view ta
 // same. Thread-safe.
 class Tables {
  public:
-  Tables(Client& client, size_t cache_bytes) : client_(client), known_(cache_bytes) {}
+  Tables(Ingest& ingest, size_t cache_bytes) : ingest_(ingest), known_(cache_bytes) {}
+  // Waits for the questions that are under way, whose answers come to this object.
+  ~Tables();
 
   Async<TablePtr> Describe(Fiber& fiber, const std::string& name, absl::Time deadline);
 
@@ -42,9 +41,10 @@ class Tables {
   void Ask(const std::string& name, std::vector<Waiter> waiters);
   absl::StatusOr<TablePtr> Learn(const std::string& name, absl::StatusOr<TableSchema> answer);
 
-  Client& client_;
-  Recent<TablePtr> known_;
-  std::mutex mutex_;
+  Ingest& ingest_;
+  Cache<std::string, TablePtr> known_;
+  Mutex mutex_;
+  CondVar all_answered_;
   // For each table that is being asked about, those who wait for the next question.
   std::map<std::string, std::vector<Waiter>> next_ ABSL_GUARDED_BY(mutex_);
 };

@@ -3,9 +3,10 @@
 
 #include <absl/strings/match.h>
 
+#include "base/clock.h"
 #include "base/label.h"
 #include "base/text.h"
-#include "headrace/client.h"
+#include "headrace/ingest.h"
 #include "http/routes.h"
 #include "http/upload.h"
 
@@ -108,7 +109,7 @@ class TransactionRequest {
     open->prepared_timeout = options_->prepared_timeout.value_or(kDefaultPreparedTimeout);
     open->feed.emplace(service_, open->table, label_, options_->timeout);
     open->totals = report_;
-    open->last_used = wire::SteadyNow();
+    open->last_used = SteadyNow();
     co_return service_.transactions.Add(open);
   }
 
@@ -122,14 +123,14 @@ class TransactionRequest {
       open.totals.bad_rows += report_.bad_rows;
       open.totals.bytes += report_.bytes;
       open.totals.reading += report_.reading;
-      open.last_used = wire::SteadyNow();
+      open.last_used = SteadyNow();
       if (outcome.ok()) co_return outcome;
     } else if (verb_ != Verb::kRollback) {
       outcome = co_await Finish(open);
       report_ = open.totals;
     }
     // A load that fails takes its transaction along, which could otherwise commit with rows missing.
-    if (!outcome.ok()) (co_await open.feed->Abort(fiber_, outcome)).IgnoreError();
+    if (!outcome.ok()) open.feed->Abort(outcome);
     service_.transactions.End(open, outcome);
     co_return verb_ == Verb::kRollback ? absl::OkStatus() : outcome;
   }
@@ -163,7 +164,7 @@ class TransactionRequest {
     std::optional<absl::Duration> keep_for;
     if (verb_ == Verb::kPrepare) keep_for = options_->prepared_timeout.value_or(open.prepared_timeout);
     const absl::StatusOr<Receipt> receipt = co_await open.feed->Finish(fiber_, keep_for);
-    open.totals.committing = wire::SteadyNow() - report_.start;
+    open.totals.committing = SteadyNow() - report_.start;
     open.totals.visible = keep_for || !receipt.ok() || receipt->visible;
     co_return receipt.status();
   }
@@ -213,12 +214,10 @@ class TransactionRequest {
 
   Step CommitPrepared() {
     HEADRACE_CO_RETURN_IF_ERROR(exchange_.connection.CheckAwake());
-    const auto commit = [&](auto done) {
-      service_.client->CommitPrepared(table_, {label_}, std::move(done));
-    };
+    const auto commit = [&](auto done) { service_.server.CommitPrepared(table_, {label_}, std::move(done)); };
     const auto receipts =
         co_await fiber_.Call<absl::StatusOr<std::vector<Receipt>>>(absl::InfiniteFuture(), commit);
-    report_.committing = wire::SteadyNow() - report_.start;
+    report_.committing = SteadyNow() - report_.start;
     if (absl::IsUnavailable(receipts.status()))
       co_return Annotate(receipts.status(), "repeat the commit, whose outcome is unknown");
     report_.visible = !receipts.ok() || receipts->empty() || receipts->front().visible;
@@ -226,7 +225,7 @@ class TransactionRequest {
   }
 
   Step AbortPrepared() {
-    const auto abort = [&](auto done) { service_.client->AbortPrepared(table_, label_, std::move(done)); };
+    const auto abort = [&](auto done) { service_.server.AbortPrepared(table_, label_, std::move(done)); };
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Call<absl::Status>(deadline_, abort));
     service_.labels.Note(db_, label_, table_, RolledBack(), /*stored=*/false);
     co_return absl::OkStatus();

@@ -2,8 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "http/service.h"
-#include "sink/calls.h"
+#include "sink/errors.h"
 
 namespace headrace::http {
 
@@ -16,13 +17,13 @@ absl::Status Transactions::Add(const std::shared_ptr<Transaction>& transaction) 
                                                      " open transactions"));
   }
   transaction->memory = *std::move(memory);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   open_[LabelKey(transaction->db, transaction->label)] = transaction;
   return absl::OkStatus();
 }
 
 std::shared_ptr<Transaction> Transactions::Find(const std::string& db, const std::string& label) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = open_.find(LabelKey(db, label));
   return found == open_.end() ? nullptr : found->second;
 }
@@ -34,7 +35,7 @@ void Transactions::End(Transaction& transaction, const absl::Status& outcome) {
   service_.labels.Note(transaction.db, transaction.label, table, outcome, /*stored=*/false);
   CountOutcome(service_, table, transaction.totals, outcome);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     open_.erase(LabelKey(transaction.db, transaction.label));
   }
   transaction.claim.reset();
@@ -62,13 +63,13 @@ void Transactions::AbortAll() {
 }
 
 size_t Transactions::size() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return open_.size();
 }
 
 std::vector<std::shared_ptr<Transaction>> Transactions::All() const {
   std::vector<std::shared_ptr<Transaction>> all;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   all.reserve(open_.size());
   for (const auto& [key, transaction] : open_) all.push_back(transaction);
   return all;

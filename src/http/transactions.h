@@ -3,13 +3,13 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "base/mutex.h"
 #include "http/feed.h"
 #include "http/labels.h"
 #include "http/report.h"
@@ -61,7 +61,7 @@ class Transactions {
 
   Service& service_;
   Budget memory_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Transaction>> open_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -7,7 +7,6 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 #include <set>
 
 #include <absl/strings/ascii.h>
@@ -21,6 +20,7 @@
 #include <parquet/metadata.h>
 
 #include "base/status.h"
+#include "base/temporary_file.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "formats/reader.h"
@@ -219,12 +219,7 @@ class SpooledFile final : public TypedFile {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<TypedFile>> TypedFile::Create(const std::string& folder, Budget& quota) {
-  std::string path =
-      (folder.empty() ? std::filesystem::temp_directory_path() : std::filesystem::path(folder)) /
-      "headrace-XXXXXX";
-  const int fd = mkostemp(path.data(), O_CLOEXEC);
-  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot make a temporary file for the body");
-  unlink(path.c_str());
+  HEADRACE_ASSIGN_OR_RETURN(const int fd, OpenTemporaryFile(folder));
   return std::make_shared<SpooledFile>(fd, quota);
 }
 

@@ -4,6 +4,7 @@
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "http/row_reader.h"
 #include "http/service.h"
@@ -85,7 +86,7 @@ Step Upload::Reserve() {
     bytes = std::min(bytes, (2 + kCellBytes) * std::min<uint64_t>(*length, bytes));
   }
   bytes += Inflater::MemoryOf(options_.codec);
-  const absl::Time patience = std::min(deadline_, wire::SteadyNow() + service_.options.stall_timeout);
+  const absl::Time patience = std::min(deadline_, SteadyNow() + service_.options.stall_timeout);
   absl::StatusOr<Reservation> reserved = co_await fiber_.Reserve(service_.body_memory, bytes, patience);
   if (absl::IsDeadlineExceeded(reserved.status())) co_return Busy();
   HEADRACE_CO_ASSIGN_OR_RETURN(memory_, std::move(reserved));
@@ -179,7 +180,7 @@ Step Upload::Spool(TablePtr table) {
 Async<Upload::BatchPtr> Upload::NextOfFile() {
   const auto next = [file = file_] { return file->Next(); };
   while (!file_->exhausted()) {
-    if (wire::SteadyNow() >= deadline_) co_return Fiber::TimedOut();
+    if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
     HEADRACE_CO_ASSIGN_OR_RETURN(BatchPtr batch,
                                  co_await Decode<BatchPtr>(service_, fiber_, deadline_, next));
     if (batch && batch->num_rows() == 0) continue;
@@ -195,12 +196,6 @@ Step Upload::SendAll(Feed& feed, BatchPtr first) {
   for (BatchPtr batch = std::move(first); batch;) {
     HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Append(fiber_, *batch, deadline_));
     batch.reset();
-    // What the client still holds would count against the next batch's limit.
-    constexpr size_t kSlack = 8;
-    if (file_ && std::cmp_greater(service_.decoder_memory->bytes_allocated(),
-                                  service_.memory.decoder_bytes / kSlack)) {
-      HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Flush(fiber_, deadline_));
-    }
     HEADRACE_CO_ASSIGN_OR_RETURN(batch, co_await Next());
   }
   co_return absl::OkStatus();

@@ -103,7 +103,7 @@ headrace_library(lake
     write/sort_on_insert.cc
     write/staging.cc
     write/write_plan.cc
-  PUBLIC headrace::columnar headrace::sink
+  PUBLIC headrace::codec headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES

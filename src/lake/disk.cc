@@ -11,8 +11,9 @@
 #include <filesystem>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/backoff.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -106,14 +107,13 @@ absl::Status Handle::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() 
 
 absl::Status Handle::Lock(Mode mode, absl::Duration patience) {
   // It polls, since flock has no time limit and the holder may be a stopped process.
-  absl::Duration waited;
+  const absl::Time deadline = SteadyNow() + patience;
+  Backoff backoff(absl::Microseconds(100), absl::Milliseconds(20));
   while (flock(descriptor_, LOCK_NB | (mode == Mode::kShared ? LOCK_SH : LOCK_EX)) != 0) {
     if (errno != EINTR && errno != EWOULDBLOCK) return DiskError("lock", path_);
-    if (waited >= patience)
+    if (SteadyNow() >= deadline)
       return absl::UnavailableError(Printable(path_) + " is locked by another process, for too long");
-    const absl::Duration pause = std::clamp(waited / 4, absl::Microseconds(100), absl::Milliseconds(20));
-    absl::SleepFor(pause);
-    waited += pause;
+    Sleep(backoff.Next());
   }
   return absl::OkStatus();
 }

@@ -9,8 +9,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -83,8 +84,8 @@ Ownership::~Ownership() {
 }
 
 absl::Status Ownership::Check(bool must_be_sure) {
-  std::unique_lock lock(mutex_);
-  const absl::Time now = absl::Now();
+  MutexLock lock(mutex_);
+  const absl::Time now = SteadyNow();
   const bool is_known = owner_at_ != absl::InfinitePast();
   const bool is_fresh = now - owner_at_ < kAnswerLifetime;
   const bool needs_answer = !is_known || (must_be_sure && !is_fresh);
@@ -94,35 +95,34 @@ absl::Status Ownership::Check(bool must_be_sure) {
     renewing_ = true;
     last_start_ = now;
     if (needs_answer) {
-      lock.unlock();
+      lock.Unlock();
       RenewAndRecord(now);
-      lock.lock();
+      lock.Lock();
     }
   }
   if (is_fresh) return absl::OkStatus();
-  const auto has_ended = [this] { return !renewing_; };
   if (needs_answer) {
-    renewal_has_ended_.wait(lock, has_ended);
+    while (renewing_) renewal_has_ended_.Wait(mutex_);
     return last_result_;
   }
-  renewal_has_ended_.wait_for(lock, absl::ToChronoNanoseconds(last_start_ + kLongestWaitToWrite - now),
-                              has_ended);
+  const absl::Time deadline = last_start_ + kLongestWaitToWrite;
+  while (renewing_ && SteadyNow() < deadline) renewal_has_ended_.WaitFor(mutex_, deadline - SteadyNow());
   return owner_at_ != absl::InfinitePast() ? absl::OkStatus() : last_result_;
 }
 
 void Ownership::RenewAndRecord(absl::Time start) {
   const absl::Status result = CatchExceptions("the lake", [this] { return Renew(/*adopt=*/false); });
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (result.ok()) owner_at_ = start;
   if (absl::IsFailedPrecondition(result)) owner_at_ = absl::InfinitePast();
   last_result_ = result;
   renewing_ = false;
-  renewal_has_ended_.notify_all();
+  renewal_has_ended_.NotifyAll();
 }
 
 absl::Status Ownership::Adopt() {
   HEADRACE_RETURN_IF_ERROR(Renew(/*adopt=*/true));
-  absl::SleepFor(kAnswerLifetime);
+  Sleep(kAnswerLifetime);
   return absl::OkStatus();
 }
 

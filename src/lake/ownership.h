@@ -11,13 +11,10 @@
 // first catalog to write there becomes the owner.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
 #include <string>
 #include <thread>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/mutex.h"
 #include "lake/site.h"
 
 namespace headrace::lake {
@@ -53,8 +50,8 @@ class Ownership {
   const std::string lake_id_;
   const bool is_shared_;
 
-  std::mutex mutex_;  // Never held during a renewal.
-  std::condition_variable renewal_has_ended_;
+  Mutex mutex_;  // Never held during a renewal.
+  CondVar renewal_has_ended_;
   bool renewing_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Time last_start_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Status last_result_ ABSL_GUARDED_BY(mutex_);

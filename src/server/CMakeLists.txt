@@ -1,22 +1,27 @@
 headrace_library(server
   SOURCES
-    buffer_pool.cc
-    connection.cc
-    engine.cc
-    failures.cc
-    gate.cc
-    intake.cc
-    ledger.cc
-    load.cc
-    load_scan.cc
-    load_window.cc
-    merger.cc
-    reassembly.cc
+    core/buffer_pool.cc
+    core/context.cc
+    core/core.cc
+    core/intake.cc
+    core/ledger.cc
+    core/load.cc
+    core/load_scan.cc
+    core/local_load.cc
+    core/local_stream.cc
+    core/merger.cc
+    core/questions.cc
+    core/reassembly.cc
+    core/spill_file.cc
+    core/task_pool.cc
+    core/visibility.cc
+    native/connection.cc
+    native/frames.cc
+    native/gate.cc
+    native/listener.cc
+    native/load_window.cc
+    native/outlet.cc
+    native/session.cc
     server.cc
-    session.cc
-    sink_calls.cc
-    spill_file.cc
-    task_pool.cc
-    visibility.cc
-  PUBLIC headrace::sink
-  PRIVATE headrace::merge headrace::wire OpenSSL::Crypto)
+  PUBLIC headrace::ingest headrace::sink
+  PRIVATE headrace::wire OpenSSL::Crypto)

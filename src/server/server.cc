@@ -1,20 +1,22 @@
 #include "headrace/server.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
-#include "base/label.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/thread.h"
-#include "server/engine.h"
-#include "wire/convert.h"
+#include "ingest/limits.h"
+#include "server/core/local_stream.h"
+#include "server/native/listener.h"
 
 namespace headrace {
 namespace {
+
+using Lock = server::Context::Lock;
+
+// How long Stop waits for the connections to say goodbye.
+constexpr absl::Duration kFarewellTime = absl::Milliseconds(200);
 
 // Checks the options, and fills in those that depend on the machine.
 absl::Status Complete(ServerOptions& options) {
@@ -31,45 +33,56 @@ absl::Status Complete(ServerOptions& options) {
   if (options.batch_bytes == 0 || options.max_connections < 1 || options.max_streams < 1) {
     return wrong("batch_bytes, max_connections and max_streams must be positive");
   }
+  if (options.timeout <= absl::ZeroDuration()) return wrong("timeout must be positive");
   if (options.io_threads == 0) options.io_threads = std::min(CoreCount(), 8);
   if (options.tasks_per_load == 0) options.tasks_per_load = CoreCount();
   if (options.scan_threads == 0) options.scan_threads = options.tasks_per_load + 2;
   return absl::OkStatus();
 }
 
+// Runs with the lock held, and again and again until the server's executor stops.
+void Tick(server::Core& core, server::Listener& listener) {
+  const absl::Time now = SteadyNow();
+  core.Tick(now);
+  listener.Expire(now);
+  const ServerOptions& options = core.context().options;
+  const absl::Duration period =
+      std::min({options.lease, options.handshake_timeout, options.timeout, absl::Seconds(4)}) / 4;
+  core.context().mailbox.Post([&] { Tick(core, listener); }, period);
+}
+
 // Returns the answer if there is one at once.
-std::optional<absl::StatusOr<Receipt>> Submit(server::Engine& engine, merge::Request&& request,
-                                              const Chunk& chunk) {
-  request.sent_after = engine.watchdog.Now();
-  if (request.spec.label.empty()) request.spec.label = NewLabel();
-  const size_t bytes = chunk.rows == 0 ? 0 : chunk.size();
-  HEADRACE_RETURN_IF_ERROR(wire::CheckLimits(request.spec));
-  HEADRACE_RETURN_IF_ERROR(wire::CheckChunkRows(chunk.rows));
-  HEADRACE_RETURN_IF_ERROR(wire::CheckSmallLoad(bytes, engine.merger.max_load_bytes()));
-  if (bytes > 0) {
-    HEADRACE_RETURN_IF_ERROR(CatchExceptions("allocating memory for a load", [&] {
-      const std::shared_ptr<char> copy = engine.buffers->Allocate(bytes);
-      char* end = copy.get();
-      for (const std::string_view range : chunk.ranges) end = std::ranges::copy(range, end).out;
-      request.chunk = {.rows = chunk.rows, .ranges = {{copy.get(), bytes}}, .owner = copy};
-      return absl::OkStatus();
-    }));
-  } else {
-    request.chunk = {.rows = chunk.rows, .ranges = {{}}};
-  }
-  const std::lock_guard lock(engine.mutex);
-  HEADRACE_ASSIGN_OR_RETURN(request.charge, engine.merger.Reserve(request.spec, bytes));
-  engine.stats.bytes_received += bytes;
-  auto answer = engine.merger.Submit(std::move(request));
-  engine.Settle();
-  return answer;
+std::optional<absl::StatusOr<Receipt>> Submit(server::Core& core, sink::SmallLoad&& load) {
+  server::Context& context = core.context();
+  load.received = context.watchdog.Mark();
+  core.labels().FillIn(load.spec);
+  const size_t bytes = load.chunk.rows == 0 ? 0 : load.chunk.size();
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(load.spec));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(load.chunk.rows));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckSmallLoad(bytes, core.merger().max_load_bytes()));
+  HEADRACE_ASSIGN_OR_RETURN(load.chunk, context.CopyOf(load.chunk));
+  const Lock lock(context);
+  HEADRACE_ASSIGN_OR_RETURN(load.charge, core.merger().Reserve(load.spec, bytes));
+  context.stats.bytes_received += bytes;
+  return core.Submit(std::move(load));
 }
 
 }  // namespace
 
-Server::Server(std::shared_ptr<server::Engine> engine) : engine_(std::move(engine)) {}
+Server::Server(std::shared_ptr<server::Core> core, std::unique_ptr<server::Listener> listener)
+    : core_(std::move(core)), listener_(std::move(listener)) {}
 
-Server::~Server() = default;
+Server::~Server() {
+  Stop().IgnoreError();
+  server::Context& context = core_->context();
+  {
+    const Lock lock(context);
+    context.Await(absl::InfiniteDuration(),
+                  [&] { return context.is_idle() && listener_->connections() == 0; });
+  }
+  listener_->JoinThreads();
+  context.ShutDown();
+}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::shared_ptr<Sink> sink, ServerOptions options) {
   if (sink == nullptr) return absl::InvalidArgumentError("the server needs a sink");
@@ -78,46 +91,62 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::shared_ptr<Sink> sink
     const Capabilities capabilities = sink->capabilities();
     HEADRACE_ASSIGN_OR_RETURN(const auto plan, server::MemoryPlan::Make(options, capabilities.memory_share));
     HEADRACE_ASSIGN_OR_RETURN(auto gate, server::Gate::Make(options.access));
-    auto engine = std::make_shared<server::Engine>(std::move(sink), capabilities, std::move(options), plan,
-                                                   std::move(gate));
-    HEADRACE_RETURN_IF_ERROR(engine->Start());
-    return std::unique_ptr<Server>(new Server(std::move(engine)));
+    const auto core = std::make_shared<server::Core>(std::move(sink), capabilities, std::move(options), plan);
+    std::unique_ptr<Server> server(
+        new Server(core, std::make_unique<server::Listener>(*core, std::move(gate))));
+    const Lock lock(core->context());
+    Tick(*core, *server->listener_);
+    const std::string& address = server->options().listen;
+    if (!address.empty()) HEADRACE_RETURN_IF_ERROR(server->listener_->Listen(address));
+    return server;
   });
 }
 
-const std::string& Server::address() const { return engine_->address(); }
+const std::string& Server::address() const { return listener_->address(); }
 
 absl::StatusOr<int> Server::ConnectLocally() {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    return absl::UnavailableError("cannot make a local socket: " + std::generic_category().message(errno));
-  }
-  // Unlike TCP's, this buffer does not grow by itself, and the default would wake the reader for every 200
-  // KB.
-  const int buffer_bytes = 1 << 20;
-  setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
-  engine_->Adopt(ends[0], /*local=*/true);
-  return ends[1];
+  const Lock lock(core_->context());
+  return CatchExceptions("connecting to the server", [&] { return listener_->ConnectLocally(); });
 }
 
-void Server::Load(LoadSpec spec, const Chunk& chunk, MergeOptions merge,
-                  std::function<void(absl::StatusOr<Receipt>)> done) {
-  // Shared, so that it is neither lost with a request that is answered at once nor destroyed under the lock.
+void Server::OpenStream(LoadSpec spec, Callback<absl::StatusOr<std::unique_ptr<Stream>>> done) {
+  server::OpenLocalStream(core_, std::move(spec), std::move(done));
+}
+
+void Server::Load(LoadSpec spec, Chunk chunk, MergeOptions merge, Callback<absl::StatusOr<Receipt>> done) {
+  // Shared, so that it is neither lost with a load that is answered at once nor destroyed under the lock.
   const auto shared = std::make_shared<decltype(done)>(std::move(done));
-  auto answer = Submit(*engine_,
-                       {.spec = std::move(spec),
-                        .options = merge,
-                        .done = [shared](absl::StatusOr<Receipt> result) { (*shared)(std::move(result)); }},
-                       chunk);
+  auto answer =
+      Submit(*core_, {.spec = std::move(spec),
+                      .options = merge,
+                      .chunk = std::move(chunk),
+                      .done = [shared](absl::StatusOr<Receipt> result) { (*shared)(std::move(result)); }});
   if (answer) (*shared)(*std::move(answer));
 }
 
-size_t Server::max_load_bytes() const { return engine_->merger.max_load_bytes(); }
+void Server::Ask(ingest::Question question, Callback<absl::StatusOr<ingest::Answer>> done) {
+  const Lock lock(core_->context());
+  core_->Ask(std::move(question), core_->context().watchdog.Mark(), std::move(done));
+}
 
-const ServerOptions& Server::options() const { return engine_->options; }
+size_t Server::max_load_bytes() const { return core_->merger().max_load_bytes(); }
 
-ServerStats Server::stats() const { return engine_->Stats(); }
+const ServerOptions& Server::options() const { return core_->context().options; }
 
-absl::Status Server::Stop(absl::Duration grace) { return engine_->Stop(grace); }
+ServerStats Server::stats() const {
+  const Lock lock(core_->context());
+  ServerStats stats = core_->Stats();
+  stats.connections = listener_->connections();
+  return stats;
+}
+
+absl::Status Server::Stop(absl::Duration grace) {
+  const Lock lock(core_->context());
+  const bool is_idle = core_->Stop(grace);
+  listener_->Close();
+  core_->context().Await(kFarewellTime, [&] { return listener_->connections() == 0; });
+  if (is_idle) return absl::OkStatus();
+  return absl::DeadlineExceededError("the server has stopped, but a call into its sink has not returned");
+}
 
 }  // namespace headrace

@@ -1,1 +1,3 @@
-headrace_library(sink SOURCES admission.cc budget.cc labels.cc pull.cc sink.cc PUBLIC headrace::base)
+headrace_library(sink
+  SOURCES admission.cc budget.cc commit_groups.cc committer.cc pull.cc sink.cc transaction.cc
+  PUBLIC headrace::base)

@@ -2,29 +2,18 @@
 
 #include <utility>
 
-#include "base/label.h"
+#include "base/outcome.h"
 #include "base/text.h"
 
 namespace headrace::sink {
-namespace {
-
-absl::StatusOr<Receipt> RepeatOf(const LoadState& first, const PendingLoad& load, bool preparing) {
-  if (FingerprintsDiffer(first.fingerprint, load.fingerprint)) {
-    return RefusedError("the label " + Quoted(load.receipt.label) +
-                        " was already used for different data; choose another label");
-  }
-  if (first.phase == LoadState::Phase::kPrepared && !preparing) return LabelIsPrepared(load.receipt.label);
-  Receipt receipt = first.receipt;
-  receipt.duplicate = true;
-  return receipt;
-}
-
-}  // namespace
 
 std::optional<absl::StatusOr<Receipt>> Admission::Admit(const PendingLoad& load, bool preparing) {
   const std::string& label = load.receipt.label;
-  if (const auto first = labels.find(label); first != labels.end())
-    return RepeatOf(first->second, load, preparing);
+  if (const auto first = labels.find(label); first != labels.end()) {
+    // Without an attempt id, since a sink answers every repeat as a duplicate.
+    const Attempt repeat{.receipt = {.label = label}, .fingerprint = load.fingerprint, .prepares = preparing};
+    return ResolveOutcome(repeat, absl::OkStatus(), first->second);
+  }
   if (const std::optional<PositionMove>& move = load.position) {
     const auto found = positions.find(move->name);
     const auto stored = found == positions.end() ? std::nullopt : std::optional(found->second);

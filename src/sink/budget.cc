@@ -1,9 +1,8 @@
-#include <mutex>
 #include <utility>
 
-#include <absl/base/thread_annotations.h>
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "base/text.h"
 #include "headrace/sink.h"
 
@@ -15,7 +14,7 @@ struct Budget::State {
   void Release(size_t bytes) {
     std::vector<Waker> woken;
     {
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       used -= bytes;
       // All of them: one that is woken may have given up, and must not strand the others.
       woken.swap(waiters);
@@ -24,7 +23,7 @@ struct Budget::State {
   }
 
   const size_t capacity;
-  std::mutex mutex;
+  Mutex mutex;
   size_t used ABSL_GUARDED_BY(mutex) = 0;
   std::vector<Waker> waiters ABSL_GUARDED_BY(mutex);
 };
@@ -37,7 +36,7 @@ absl::StatusOr<Reservation> Budget::TryReserve(size_t bytes, const Waker& waker)
                                                      ByteSize(state_->capacity), "; raise the memory limit"));
   }
   {
-    const std::lock_guard lock(state_->mutex);
+    const MutexLock lock(state_->mutex);
     if (bytes > state_->capacity - state_->used) {
       if (waker) state_->waiters.push_back(waker);
       return Blocked();
@@ -50,7 +49,7 @@ absl::StatusOr<Reservation> Budget::TryReserve(size_t bytes, const Waker& waker)
 size_t Budget::capacity() const { return state_->capacity; }
 
 size_t Budget::used() const {
-  const std::lock_guard lock(state_->mutex);
+  const MutexLock lock(state_->mutex);
   return state_->used;
 }
 

@@ -1,10 +1,9 @@
 #include "headrace/pull.h"
 
 #include <deque>
-#include <mutex>
 #include <utility>
 
-#include <absl/base/thread_annotations.h>
+#include "base/mutex.h"
 
 namespace headrace {
 namespace {
@@ -19,7 +18,7 @@ class Exchange {
   absl::Status Push(Batch& batch, const Waker& waker) {
     Waker popper;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (outcome_) return *outcome_;
       // A short queue leaves the backlog with the server, which can coalesce it and slow the client.
       if (batches_.size() >= static_cast<size_t>(context_.max_writers) + poppers_.size()) {
@@ -37,7 +36,7 @@ class Exchange {
   }
 
   absl::StatusOr<std::optional<Batch>> Pop(const Waker& waker) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (outcome_ && !outcome_->ok()) return *outcome_;
     if (outcome_ && !drained_) return absl::AlreadyExistsError("the load was finished as a duplicate");
     if (batches_.empty()) {
@@ -49,13 +48,13 @@ class Exchange {
     std::optional<Batch> batch = std::move(batches_.front());
     batches_.pop_front();
     const Waker server = complete_ ? nullptr : std::exchange(server_, nullptr);
-    lock.unlock();
+    lock.Unlock();
     if (server) server();
     return batch;
   }
 
   absl::Status Commit(Receipt& receipt, const Waker& waker) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (outcome_) {
       if (receipt_.duplicate) receipt = receipt_;
       receipt.snapshot = receipt_.snapshot;
@@ -65,12 +64,14 @@ class Exchange {
     }
     complete_ = true;
     server_ = waker;
-    WakeAndUnlock(lock, nullptr);
+    const std::deque<Waker> poppers = std::exchange(poppers_, {});
+    lock.Unlock();
+    for (const Waker& popper : poppers) popper();
     return Blocked();
   }
 
   void Finish(absl::Status outcome, Receipt receipt) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (outcome_) return;
     if (IsBlocked(outcome) || (outcome.ok() && !receipt.duplicate && !(complete_ && batches_.empty()))) {
       outcome = absl::FailedPreconditionError("the engine finished the load before the end of its batches");
@@ -78,25 +79,21 @@ class Exchange {
     outcome_ = std::move(outcome);
     receipt_ = std::move(receipt);
     const std::deque<Batch> dropped = std::exchange(batches_, {});
-    WakeAndUnlock(lock, std::exchange(server_, nullptr));
+    std::deque<Waker> wakers = std::exchange(poppers_, {});
+    if (server_) wakers.push_back(std::exchange(server_, nullptr));
+    lock.Unlock();
+    for (const Waker& waker : wakers) waker();
   }
 
   // Whether the engine has been told to commit.
   bool drained() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return drained_;
   }
 
  private:
-  void WakeAndUnlock(std::unique_lock<std::mutex>& lock, const Waker& server) {
-    const std::deque<Waker> poppers = std::exchange(poppers_, {});
-    lock.unlock();
-    for (const Waker& popper : poppers) popper();
-    if (server) server();
-  }
-
   const InsertContext context_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::deque<Batch> batches_ ABSL_GUARDED_BY(mutex_);
   std::deque<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
   Waker server_ ABSL_GUARDED_BY(mutex_);  // Of a blocked Write or Commit.
@@ -156,7 +153,7 @@ class PushInsert final : public Insert {
 
 // A load begins only when the engine asks for one. Until then it holds nothing, and ends with its client.
 struct PullSink::Backlog {
-  std::mutex mutex;
+  Mutex mutex;
   std::deque<std::shared_ptr<Incoming>> begun ABSL_GUARDED_BY(mutex);
   std::deque<Waker> acceptors ABSL_GUARDED_BY(mutex);
   std::vector<std::pair<std::stop_token, Waker>> waiting ABSL_GUARDED_BY(mutex);
@@ -167,7 +164,7 @@ PullSink::PullSink() : backlog_(std::make_unique<Backlog>()) {}
 PullSink::~PullSink() = default;
 
 absl::StatusOr<std::shared_ptr<Incoming>> PullSink::TryAccept(const Waker& waker) {
-  std::unique_lock lock(backlog_->mutex);
+  MutexLock lock(backlog_->mutex);
   if (!backlog_->begun.empty()) {
     std::shared_ptr<Incoming> load = std::move(backlog_->begun.front());
     backlog_->begun.pop_front();
@@ -176,13 +173,13 @@ absl::StatusOr<std::shared_ptr<Incoming>> PullSink::TryAccept(const Waker& waker
   // An engine that polls without a waker asks for one load, however often it polls.
   if (waker || backlog_->acceptors.empty()) backlog_->acceptors.push_back(waker);
   const auto waiting = std::exchange(backlog_->waiting, {});
-  lock.unlock();
+  lock.Unlock();
   for (const auto& [stop, begin_again] : waiting) begin_again();
   return Blocked();
 }
 
 absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& context, const Waker& waker) {
-  std::unique_lock lock(backlog_->mutex);
+  MutexLock lock(backlog_->mutex);
   if (backlog_->acceptors.empty()) {
     std::erase_if(backlog_->waiting, [](const auto& load) { return load.first.stop_requested(); });
     backlog_->waiting.emplace_back(context.stop, waker);
@@ -192,7 +189,7 @@ absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& con
   backlog_->begun.push_back(std::make_shared<PulledLoad>(exchange));
   const Waker acceptor = std::move(backlog_->acceptors.front());
   backlog_->acceptors.pop_front();
-  lock.unlock();
+  lock.Unlock();
   if (acceptor) acceptor();
   return std::make_unique<PushInsert>(std::move(exchange));
 }

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "sink/calls.h"
+#include "sink/errors.h"
 
 namespace headrace {
 namespace {

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <mutex>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "headrace/testing.h"
@@ -46,7 +45,7 @@ struct Tables {
   Table& Get(const std::string& name) {
     Table& table = by_name[name];
     std::erase_if(table.prepared, [&](const auto& entry) {
-      return table.stored.labels[entry.first].expires <= absl::Now() &&
+      return table.stored.labels[entry.first].expires <= WallNow() &&
              table.stored.labels.erase(entry.first) > 0;
     });
     return table;
@@ -60,7 +59,7 @@ struct Tables {
     return fault;
   }
 
-  std::mutex mutex;  // Guards all of this, and the batches of every open insert.
+  Mutex mutex;  // Guards all of this, and the batches of every open insert.
   std::map<std::string, Table> by_name;
   std::map<MemorySink::Step, std::deque<absl::Status>> faults;
   int64_t snapshot = 0;
@@ -79,7 +78,7 @@ class MemoryInsert final : public Insert {
   }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
-    const std::lock_guard lock(tables_->mutex);
+    const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
     Table& table = tables_->Get(spec_.table);
     HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
@@ -96,7 +95,7 @@ class MemoryInsert final : public Insert {
   }
 
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
-    const std::lock_guard lock(tables_->mutex);
+    const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
     Table& table = tables_->Get(spec_.table);
     HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
@@ -117,7 +116,7 @@ class MemoryInsert final : public Insert {
     explicit MemoryWriter(MemoryInsert& insert) : insert_(insert) {}
 
     absl::Status Write(Batch& batch, const Waker&) override {
-      const std::lock_guard lock(insert_.tables_->mutex);
+      const MutexLock lock(insert_.tables_->mutex);
       HEADRACE_RETURN_IF_ERROR(insert_.tables_->TakeFault(MemorySink::Step::kWrite));
       uint64_t row = batch.first_row;
       for (const Chunk& chunk : batch.chunks) {
@@ -152,12 +151,12 @@ class MemoryInsert final : public Insert {
 MemorySink::MemorySink() : tables_(std::make_shared<memory::Tables>()) {}
 
 std::vector<Chunk> MemorySink::Chunks(const std::string& table) const {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   return tables_->Get(table).chunks;
 }
 
 void MemorySink::FailNext(Step step, absl::Status error) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   tables_->faults[step].push_back(std::move(error));
 }
 
@@ -166,21 +165,21 @@ Capabilities MemorySink::capabilities() const {
 }
 
 absl::StatusOr<std::unique_ptr<Insert>> MemorySink::Begin(const InsertContext& context, const Waker&) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(Step::kBegin));
   HEADRACE_RETURN_IF_ERROR(tables_->Get(context.spec.table).CheckFits(context.spec));
   return std::make_unique<memory::MemoryInsert>(tables_, context.spec);
 }
 
 absl::StatusOr<TableSchema> MemorySink::Describe(const std::string& table) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   const std::optional<TableSchema>& schema = tables_->Get(table).schema;
   if (!schema) return absl::NotFoundError("there is no table " + Quoted(table));
   return *schema;
 }
 
 absl::StatusOr<LoadState> MemorySink::Lookup(const std::string& table, const std::string& label) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   const auto& labels = tables_->Get(table).stored.labels;
   const auto found = labels.find(label);
   return found == labels.end() ? LoadState() : found->second;
@@ -188,7 +187,7 @@ absl::StatusOr<LoadState> MemorySink::Lookup(const std::string& table, const std
 
 absl::StatusOr<std::optional<std::string>> MemorySink::ReadPosition(const std::string& table,
                                                                     const std::string& name) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   const auto& positions = tables_->Get(table).stored.positions;
   const auto found = positions.find(name);
   return found == positions.end() ? std::nullopt : std::optional(found->second);
@@ -196,7 +195,7 @@ absl::StatusOr<std::optional<std::string>> MemorySink::ReadPosition(const std::s
 
 absl::StatusOr<std::vector<Receipt>> MemorySink::CommitPrepared(const std::string& table,
                                                                 const std::vector<std::string>& labels) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   memory::Table next = tables_->Get(table);
   const int64_t snapshot = ++tables_->snapshot;
   std::vector<Receipt> receipts;
@@ -223,7 +222,7 @@ absl::StatusOr<std::vector<Receipt>> MemorySink::CommitPrepared(const std::strin
 }
 
 absl::Status MemorySink::AbortPrepared(const std::string& table, const std::string& label) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   memory::Table& found = tables_->Get(table);
   if (found.prepared.erase(label) > 0) found.stored.labels.erase(label);
   if (!found.stored.labels.contains(label)) return absl::OkStatus();
@@ -231,7 +230,7 @@ absl::Status MemorySink::AbortPrepared(const std::string& table, const std::stri
 }
 
 absl::StatusOr<std::vector<LoadState>> MemorySink::ListPrepared(const std::string& table) {
-  const std::lock_guard lock(tables_->mutex);
+  const MutexLock lock(tables_->mutex);
   memory::Table& found = tables_->Get(table);
   std::vector<LoadState> states;
   states.reserve(found.prepared.size());

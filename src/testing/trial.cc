@@ -8,7 +8,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
-#include "sink/calls.h"
 
 namespace headrace::conformance {
 namespace {
@@ -116,20 +115,17 @@ absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool
     context.spec.label = parts[0].label;
     context.spec.position = parts[0].position;
   }
-  Written written;
-  const auto begin = [&](const Waker& waker) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(written.insert, sink::CheckedBegin(*subject_.sink, context, waker));
-    return absl::OkStatus();
-  };
+  Written written = {
+      std::make_unique<sink::Transaction>(*subject_.sink, subject_.sink->capabilities(), context)};
+  const auto begin = [&](const Waker& waker) { return written.transaction->Begin(waker); };
   HEADRACE_RETURN_IF_ERROR(wait_to_begin ? Persist(begin) : begin([] {}));
   absl::Status status = WriteParts(parts, written);
   if (status.ok()) return written;
-  written.insert->Abort(status);
+  written.transaction->End(status).IgnoreError();
   return status;
 }
 
 absl::Status Trial::WriteParts(const std::vector<Part>& parts, Written& written) const {
-  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Writer> writer, sink::CheckedNewWriter(*written.insert));
   uint64_t rows = 0;
   for (const Part& part : parts) {
     HEADRACE_ASSIGN_OR_RETURN(const Chunk pieces, Encode(part.rows));
@@ -142,18 +138,18 @@ absl::Status Trial::WriteParts(const std::vector<Part>& parts, Written& written)
     load.first_row = std::exchange(rows, rows + batch.rows);
     load.position = part.position;
     batch.chunks.push_back(Chunk::FromString(batch.rows, std::move(bytes)));
-    HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) { return writer->Write(batch, waker); }));
+    HEADRACE_RETURN_IF_ERROR(
+        Persist([&](const Waker& waker) { return written.transaction->Write(0, batch, waker); }));
   }
-  return writer->Close();
+  return written.transaction->Close(0);
 }
 
 absl::Status Trial::Commit(Written& written) {
-  const std::unique_ptr<Insert> insert = std::move(written.insert);
-  absl::Status status = Persist([&](const Waker& waker) { return insert->Commit(written.loads, waker); });
-  if (!status.ok()) {
-    insert->Abort(status);
-    return status;
-  }
+  const absl::Status status = Persist([&](const Waker& waker) {
+    return written.transaction->Commit(written.loads, std::nullopt, {}, waker);
+  });
+  HEADRACE_RETURN_IF_ERROR(written.transaction->End(status));
+  HEADRACE_RETURN_IF_ERROR(status);
   for (const PendingLoad& load : written.loads) {
     bool visible = !load.status.ok() || load.receipt.visible;
     HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) {

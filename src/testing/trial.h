@@ -9,6 +9,7 @@
 #include "headrace/client.h"
 #include "headrace/server.h"
 #include "headrace/testing.h"
+#include "sink/transaction.h"
 
 namespace headrace::conformance {
 
@@ -34,7 +35,7 @@ class Trial {
     std::optional<PositionMove> position;
   };
   struct Written {
-    std::unique_ptr<Insert> insert;
+    std::unique_ptr<sink::Transaction> transaction;
     std::vector<PendingLoad> loads;
   };
 
@@ -59,7 +60,7 @@ class Trial {
   // Without the server: begins one insert for all the parts, writes them and closes the writer.
   absl::StatusOr<Written> Write(const std::vector<Part>& parts, bool replace = false,
                                 bool wait_to_begin = true);
-  // Commits and waits until the rows are visible, or else aborts. Destroys the insert.
+  // Commits and waits until the rows are visible, or else aborts. Ends the transaction.
   absl::Status Commit(Written& written);
 
   absl::StatusOr<std::vector<int64_t>> Read() const;

@@ -20,7 +20,7 @@ headrace_library(wire
     logger.cc
     payload.cc
     tls.cc
-  PUBLIC headrace::base protobuf::libprotobuf
+  PUBLIC headrace::ingest protobuf::libprotobuf
   PRIVATE Boost::headers OpenSSL::SSL spdlog::spdlog PkgConfig::headrace_lz4 PkgConfig::headrace_zstd PkgConfig::headrace_xxhash)
 target_include_directories(headrace_wire SYSTEM PUBLIC "$<BUILD_INTERFACE:${generated}>")
 add_dependencies(headrace_wire headrace_generated)

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace headrace::wire {
@@ -35,7 +37,7 @@ Channel::Channel(EventLoop& loop) : loop_(loop), last_heard_(absl::ToUnixNanos(S
 
 EventLoop::Task Channel::Then(void (Channel::*step)()) {
   return [self = shared_from_this(), step] {
-    const std::lock_guard lock(self->mutex_);
+    const MutexLock lock(self->mutex_);
     if (self->socket_ != nullptr) (self.get()->*step)();
   };
 }
@@ -43,7 +45,7 @@ EventLoop::Task Channel::Then(void (Channel::*step)()) {
 void Channel::Start(int fd, std::shared_ptr<const TlsContext> tls) {
   loop_.Post(
       [this, self = shared_from_this(), tls = std::move(tls), unadopted = std::make_shared<Unadopted>(fd)] {
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         if (closed_) return;
         plain_ = tls == nullptr;
         auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
@@ -59,8 +61,9 @@ void Channel::Wake() {
 }
 
 void Channel::WriteHere() {
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || !plain_ || socket_ == nullptr || writer_.queued_bytes() > 0) return Wake();
+  if (!mutex_.TryLock()) return Wake();
+  const MutexLock lock(mutex_, std::adopt_lock);
+  if (!plain_ || socket_ == nullptr || writer_.queued_bytes() > 0) return Wake();
   Pull(writer_);
   // The loop meets an error again, and deals with it.
   if (writer_.queued_bytes() > 0) writer_.Written(socket_->Write(writer_.Next()).value_or(0));
@@ -69,7 +72,7 @@ void Channel::WriteHere() {
 
 void Channel::Close(const absl::Status& cause) {
   loop_.Post([this, self = shared_from_this(), cause] {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (socket_ != nullptr) Pull(writer_);
     Finish(cause);
   });

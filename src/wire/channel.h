@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "wire/event_loop.h"
 #include "wire/frame_reader.h"
 #include "wire/frame_writer.h"
@@ -56,7 +56,7 @@ class Channel : public std::enable_shared_from_this<Channel>, protected FrameRea
   std::atomic<bool> write_due_ = true;  // Write will run, so Wake need not post it.
   std::atomic<int64_t> last_heard_;
 
-  std::mutex mutex_;    // Guards all below. Taken before any lock of the subclass.
+  Mutex mutex_;         // Guards all below. Taken before any lock of the subclass.
   bool plain_ = false;  // TLS works on the loop's thread alone.
   std::unique_ptr<Transport> socket_;
   bool closed_ = false;

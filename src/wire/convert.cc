@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "wire/payload.h"
+#include "ingest/limits.h"
 
 namespace headrace::wire {
 namespace {
@@ -14,12 +14,6 @@ namespace {
 using Entries = google::protobuf::RepeatedPtrField<pb::Entry>;
 
 constexpr size_t kMaxErrorBytes = size_t{8} << 10;
-constexpr size_t kMaxTableBytes = 1024;
-constexpr size_t kMaxNameBytes = 256;
-constexpr size_t kMaxPositionBytes = size_t{64} << 10;
-constexpr size_t kMaxSchemaBytes = size_t{2} << 20;
-constexpr size_t kMaxMetadataBytes = size_t{1} << 20;
-constexpr int kMaxRequestLabels = 10'000;
 
 void ToWire(const Metadata& metadata, Entries& entries) {
   for (const auto& [key, value] : metadata) {
@@ -33,16 +27,6 @@ Metadata FromWire(const Entries& entries) {
   Metadata metadata;
   for (const pb::Entry& entry : entries) metadata[entry.key()] = entry.value();
   return metadata;
-}
-
-absl::Status CheckSize(const char* what, size_t size, size_t limit) {
-  if (size <= limit) return absl::OkStatus();
-  return RefusedError(absl::StrCat(what, " has ", size, " bytes; the limit is ", ByteSize(limit)));
-}
-
-absl::Status CheckTable(const std::string& table) {
-  if (table.empty()) return RefusedError("the table's name is empty");
-  return CheckSize("the table's name", table.size(), kMaxTableBytes);
 }
 
 }  // namespace
@@ -87,6 +71,7 @@ pb::Open ToWire(const LoadSpec& spec) {
   }
   open.set_visible_timeout_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spec.visible_timeout)));
   ToWire(spec.metadata, *open.mutable_metadata());
+  open.set_attempt(spec.attempt);
   return open;
 }
 
@@ -109,13 +94,14 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
                        : open.on_new_column() == pb::Open::IGNORE ? OnNewColumn::kIgnore
                                                                   : OnNewColumn::kFail,
       .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
-      .metadata = FromWire(open.metadata())};
+      .metadata = FromWire(open.metadata()),
+      .attempt = open.attempt()};
   if (open.has_position()) {
     spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
     if (open.position().expects_value()) spec.position->expected = open.position().expected();
   }
   if (spec.label.empty()) return RefusedError("the load has no label");
-  HEADRACE_RETURN_IF_ERROR(CheckLimits(spec));
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(spec));
   return spec;
 }
 
@@ -130,6 +116,7 @@ pb::Receipt ToWire(const Receipt& receipt) {
   wire.set_not_durable(!receipt.durable);
   wire.set_not_visible(!receipt.visible);
   ToWire(receipt.metadata, *wire.mutable_metadata());
+  wire.set_attempt(receipt.attempt);
   return wire;
 }
 
@@ -141,7 +128,8 @@ Receipt FromWire(const pb::Receipt& receipt) {
           .duplicate = receipt.duplicate(),
           .durable = !receipt.not_durable(),
           .visible = !receipt.not_visible(),
-          .metadata = FromWire(receipt.metadata())};
+          .metadata = FromWire(receipt.metadata()),
+          .attempt = receipt.attempt()};
 }
 
 static_assert(static_cast<int>(LoadState::Phase::kVisible) == pb::LoadState::VISIBLE);
@@ -182,56 +170,37 @@ absl::StatusOr<MergeOptions> FromWire(const pb::Merge& merge) {
                       .interval = absl::Microseconds(std::min<uint64_t>(merge.interval_us(), INT64_MAX))};
 }
 
-absl::Status CheckLimits(const LoadSpec& spec) {
-  HEADRACE_RETURN_IF_ERROR(CheckTable(spec.table));
-  HEADRACE_RETURN_IF_ERROR(CheckSize("the format", spec.format.size(), kMaxNameBytes));
-  HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", spec.schema.size(), kMaxSchemaBytes));
-  HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
-  HEADRACE_RETURN_IF_ERROR(CheckSize("the fingerprint", spec.fingerprint.size(), kMaxNameBytes));
-  if (const auto& position = spec.position) {
-    HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
-    const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
-    HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
-  }
-  constexpr size_t kEntryOverhead = 8;
-  size_t metadata = 0;
-  for (const auto& [key, value] : spec.metadata) metadata += key.size() + value.size() + kEntryOverhead;
-  return CheckSize("the metadata", metadata, kMaxMetadataBytes);
+static_assert(static_cast<int>(ingest::Question::Kind::kListPrepared) == pb::Request::LIST_PREPARED);
+
+pb::Request ToWire(const ingest::Question& question) {
+  pb::Request request;
+  request.set_kind(static_cast<pb::Request::Kind>(question.kind));
+  request.set_table(question.table);
+  for (const std::string& name : question.names) request.add_names(name);
+  return request;
 }
 
-absl::Status CheckLimits(const pb::Request& request) {
-  if (request.names_size() > kMaxRequestLabels) {
-    return RefusedError(
-        absl::StrCat("the call names ", request.names_size(), " labels; the limit is ", kMaxRequestLabels));
-  }
-  for (const std::string& name : request.names()) {
-    HEADRACE_RETURN_IF_ERROR(CheckSize("the label or name", name.size(), kMaxNameBytes));
-  }
-  return CheckTable(request.table());
+ingest::Question FromWire(const pb::Request& request) {
+  return {static_cast<ingest::Question::Kind>(request.kind()), request.table(),
+          std::vector<std::string>(request.names().begin(), request.names().end())};
 }
 
-absl::Status CheckChunkRows(uint64_t rows) {
-  if (rows <= kMaxChunkRows) return absl::OkStatus();
-  return RefusedError(absl::StrCat("a chunk of ", rows, " rows is over the limit of ", kMaxChunkRows));
+pb::Response ToWire(const ingest::Answer& answer) {
+  pb::Response response;
+  response.set_format(answer.schema.format);
+  response.set_schema(answer.schema.schema);
+  for (const LoadState& load : answer.loads) *response.add_loads() = ToWire(load);
+  if (answer.position) response.add_position(*answer.position);
+  for (const Receipt& receipt : answer.receipts) *response.add_receipts() = ToWire(receipt);
+  return response;
 }
 
-absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit) {
-  if (chunk_bytes <= limit) return absl::OkStatus();
-  return RefusedError(absl::StrCat("a small load of ", chunk_bytes, " bytes is over the limit of ", limit,
-                                   " bytes (max_load_bytes); send it as a stream"));
-}
-
-size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
-  constexpr size_t kFixedBytes = 1024;
-  constexpr size_t kEntryBytes = 128;
-  size_t charge = kFixedBytes + Aligned(chunk_bytes) + spec.table.size() + spec.format.size() +
-                  spec.schema.size() + spec.label.size() + spec.fingerprint.size();
-  if (const auto& position = spec.position) {
-    charge += position->name.size() + position->value.size() +
-              (position->expected ? position->expected->size() : 0);
-  }
-  for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
-  return charge;
+ingest::Answer FromWire(const pb::Response& response) {
+  ingest::Answer answer{.schema = {response.format(), response.schema()}};
+  for (const pb::LoadState& load : response.loads()) answer.loads.push_back(FromWire(load));
+  if (!response.position().empty()) answer.position = response.position(0);
+  for (const pb::Receipt& receipt : response.receipts()) answer.receipts.push_back(FromWire(receipt));
+  return answer;
 }
 
 }  // namespace headrace::wire

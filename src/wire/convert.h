@@ -3,6 +3,7 @@
 
 #include "headrace.pb.h"
 #include "headrace/load.h"
+#include "ingest/question.h"
 
 namespace headrace::wire {
 
@@ -11,6 +12,8 @@ pb::Open ToWire(const LoadSpec& spec);
 pb::Receipt ToWire(const Receipt& receipt);
 pb::LoadState ToWire(const LoadState& state);
 pb::Merge ToWire(const MergeOptions& options);
+pb::Request ToWire(const ingest::Question& question);
+pb::Response ToWire(const ingest::Answer& answer);
 
 // Never OK, never Blocked(), and never without a message.
 absl::Status FromWire(const pb::Error& error);
@@ -19,14 +22,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open);
 absl::StatusOr<MergeOptions> FromWire(const pb::Merge& merge);
 Receipt FromWire(const pb::Receipt& receipt);
 LoadState FromWire(const pb::LoadState& state);
-
-// Checks the sizes that LoadSpec states.
-absl::Status CheckLimits(const LoadSpec& spec);
-absl::Status CheckLimits(const pb::Request& request);
-absl::Status CheckChunkRows(uint64_t rows);
-absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit);
-
-// The memory that a small load takes on either side.
-size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes);
+ingest::Question FromWire(const pb::Request& request);
+ingest::Answer FromWire(const pb::Response& response);
 
 }  // namespace headrace::wire

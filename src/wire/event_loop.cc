@@ -117,10 +117,6 @@ class Dialer : public std::enable_shared_from_this<Dialer> {
 
 }  // namespace
 
-absl::Time SteadyNow() {
-  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
-
 struct EventLoop::Asio {
   void Accept(EventLoop& loop) {
     if (!acceptor) return;

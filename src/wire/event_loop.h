@@ -17,9 +17,6 @@
 
 namespace headrace::wire {
 
-// A clock that never jumps. Only differences mean anything.
-absl::Time SteadyNow();
-
 class EventLoop {
  public:
   using Task = std::function<void()>;

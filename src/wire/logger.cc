@@ -9,7 +9,7 @@ namespace headrace::wire {
 
 void Log(const LogOptions& options, LogLevel level, std::string_view message) {
   // A log line that cannot be written must not fail a load.
-  CatchExceptions("logging", [&] {
+  IgnoreExceptions([&] {
     const std::string line = Printable(message);
     if (options.callback) {
       options.callback(level, line);
@@ -18,8 +18,7 @@ void Log(const LogOptions& options, LogLevel level, std::string_view message) {
                                                        spdlog::level::warn, spdlog::level::err};
       logger->log(kLevels[static_cast<int>(level)], spdlog::string_view_t(line));
     }
-    return absl::OkStatus();
-  }).IgnoreError();
+  });
 }
 
 }  // namespace headrace::wire

@@ -11,6 +11,10 @@
 namespace headrace::wire {
 namespace {
 
+using ingest::Aligned;
+using ingest::kChunkAlignment;
+using ingest::kChunkOverhead;
+
 constexpr char kPadding[kChunkAlignment] = {};
 constexpr size_t kSmallestWorthCompressing = 256;
 constexpr int kZstdLevel = 1;

@@ -12,19 +12,13 @@
 
 #include "headrace.pb.h"
 #include "headrace/chunk.h"
+#include "ingest/limits.h"
 
 namespace headrace::wire {
 
-inline constexpr size_t kChunkAlignment = 16;
-// Charged per chunk for its bookkeeping, so that a budget also bounds a flood of tiny chunks.
-inline constexpr size_t kChunkOverhead = 256;
 inline constexpr int kMaxChunksPerMessage = 4096;
 inline constexpr int kMaxSkipsPerMessage = 4096;
-inline constexpr uint64_t kMaxChunkRows = uint64_t{1} << 32;
-inline constexpr size_t kMaxSmallLoadBytes = size_t{1} << 20;
 inline constexpr uint64_t kMaxSmallLoadsInFlight = 4096;
-
-constexpr size_t Aligned(size_t bytes) { return (bytes + kChunkAlignment - 1) & ~(kChunkAlignment - 1); }
 
 // Bytes to send, where the producers left them.
 struct Payload {

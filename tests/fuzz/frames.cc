@@ -1,9 +1,12 @@
 // Bytes from a client: through the frame parser, the decompressors and a stream's intake.
+#include "server/native/frames.h"
+
 #include <cstring>
 
 #include "base/status.h"
 #include "fuzz/fuzz.h"
-#include "server/intake.h"
+#include "ingest/limits.h"
+#include "server/core/intake.h"
 #include "wire/convert.h"
 #include "wire/frame_reader.h"
 #include "wire/frame_writer.h"
@@ -35,7 +38,8 @@ class FuzzedServer : public wire::FrameReader::Receiver {
   absl::StatusOr<char*> OnControl(const pb::Frame& frame, size_t payload_bytes) override {
     wanted_ = false;
     if (!frame.has_data()) return nullptr;
-    HEADRACE_ASSIGN_OR_RETURN(wanted_, intake_.Admit(frame.data(), payload_bytes));
+    HEADRACE_RETURN_IF_ERROR(server::CheckShape(frame.data(), payload_bytes));
+    HEADRACE_ASSIGN_OR_RETURN(wanted_, intake_.Admit(server::MessageFrom(frame.data())));
     if (!wanted_) return nullptr;
     Require(payload_bytes <= kFuzzPlan.max_message_bytes, "an admitted payload is within the limit");
     payload_ = std::vector<char>(payload_bytes);
@@ -44,8 +48,10 @@ class FuzzedServer : public wire::FrameReader::Receiver {
 
   absl::Status OnFrame(pb::Frame& frame) override {
     if (frame.has_open()) HEADRACE_RETURN_IF_ERROR(wire::FromWire(frame.open()).status());
-    if (frame.has_loan_request()) intake_.OnLoanRequest(frame.loan_request());
-    if (frame.has_finalize()) HEADRACE_RETURN_IF_ERROR(intake_.OnFinalize(frame.finalize()));
+    if (frame.has_loan_request())
+      intake_.OnLoanRequest(frame.loan_request().serial(), server::LoanRequestFrom(frame.loan_request()));
+    if (frame.has_finalize())
+      HEADRACE_RETURN_IF_ERROR(intake_.OnFinalize(server::TotalsFrom(frame.finalize())));
     if (wanted_) HEADRACE_RETURN_IF_ERROR(Accept(frame.data()));
     HEADRACE_RETURN_IF_ERROR(intake_.Balance());
     intake_.Flush();
@@ -67,10 +73,10 @@ class FuzzedServer : public wire::FrameReader::Receiver {
       const std::string_view stored(at, plain ? header.bytes() : header.compressed_bytes());
       std::string bytes = plain ? std::string(stored) : std::string(header.bytes(), '\0');
       if (!plain) HEADRACE_RETURN_IF_ERROR(wire::Inflate(header.codec(), stored, bytes));
-      at += wire::Aligned(stored.size());
+      at += ingest::Aligned(stored.size());
       chunks.push_back(Chunk::FromString(header.rows(), std::move(bytes)));
     }
-    return intake_.Accept(data, std::move(chunks)).status();
+    return intake_.Accept(server::MessageFrom(data), std::move(chunks)).status();
   }
 
   wire::FrameReader reader_{*this};

@@ -1,7 +1,7 @@
 // TLS, tokens and the authorize hook.
 #include <random>
 
-#include "server/gate.h"
+#include "server/native/gate.h"
 #include "support/certificates.h"
 #include "support/raw_peer.h"
 #include "support/relay.h"

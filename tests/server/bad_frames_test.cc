@@ -1,6 +1,7 @@
 // Peers that send what no correct client does.
 #include <cstring>
 
+#include "ingest/limits.h"
 #include "support/raw_peer.h"
 #include "support/rig.h"
 #include "wire/convert.h"
@@ -123,7 +124,7 @@ TEST_F(BadFrames, ASmallFrameThatInflatesPastItsDeclaredSize) {
     frame.mutable_data()->mutable_chunks(0)->set_codec(codec);
     frame.mutable_data()->mutable_chunks(0)->set_compressed_bytes(bomb.header.compressed_bytes());
     std::string payload(bomb.chunk.ranges[0]);
-    payload.resize(wire::Aligned(payload.size()));
+    payload.resize(ingest::Aligned(payload.size()));
     peer->Send(frame, payload);
     EXPECT_ERROR(LoadError(), "does not inflate to the 4096 bytes");
   }

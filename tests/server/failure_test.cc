@@ -28,7 +28,9 @@ TEST_P(FailingSink, FailsThatLoadAloneWithItsMessage) {
   };
   const auto result = load();
   EXPECT_ERROR(result, "the disk is on fire");
-  EXPECT_EQ(OutcomeOf(result), Outcome::kFailed);
+  // An exception from Commit may have come after the commit, and a label that is absent may yet appear.
+  const bool commit_threw = GetParam() == std::tuple(Call::kCommit, true);
+  EXPECT_EQ(OutcomeOf(result), commit_threw ? Outcome::kUnknown : Outcome::kFailed);
   if (std::get<0>(GetParam()) != Call::kBegin) sink->aborts.WaitFor(1);
   EXPECT_EQ(sink->RowsIn("t"), Rows{});
   ExpectServerWorks();

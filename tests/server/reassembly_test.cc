@@ -1,4 +1,4 @@
-#include "server/reassembly.h"
+#include "server/core/reassembly.h"
 
 #include "support/rig.h"
 

@@ -1,4 +1,4 @@
-#include "server/task_pool.h"
+#include "server/core/task_pool.h"
 
 #include <atomic>
 #include <future>

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "ingest/limits.h"
 
 namespace headrace::test {
 namespace {
@@ -75,7 +76,7 @@ absl::Status Host::Step(Thread& thread) {
     return parallel ? sender_->EndBatch(thread.producer, Watermark()) : absl::OkStatus();
   }
 
-  const size_t largest = sender_->max_charge() - wire::kChunkOverhead - wire::kChunkAlignment;
+  const size_t largest = sender_->max_charge() - ingest::kChunkOverhead - ingest::kChunkAlignment;
   const size_t size = dice_.OneIn(4) ? largest : 8 + dice_.Below(largest - 8);
   held_ += size;
   const std::shared_ptr<char> bytes(new char[size](), [&held = held_, size](const char* data) {

@@ -8,7 +8,9 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
-#include "server/intake.h"
+#include "ingest/limits.h"
+#include "server/core/intake.h"
+#include "server/native/frames.h"
 #include "simulation/host.h"
 #include "support/raw_peer.h"
 
@@ -137,7 +139,7 @@ class World {
       frame.mutable_ended()->mutable_receipt();
       return;
     }
-    receivers_[id].intake->FillAck(*frame.mutable_ack());
+    server::FillAck(receivers_[id].intake->credit(), *frame.mutable_ack());
     if (held) frame.mutable_ack()->add_numbers(*held);
   }
 
@@ -170,7 +172,7 @@ class World {
     const uint64_t id = frame.stream();
     Receiver& receiver = receivers_[id];
     if (frame.has_data() && !receiver.committed && !link.admitted) {
-      HEADRACE_ASSIGN_OR_RETURN(link.admitted, receiver.intake->Admit(frame.data(), payload.size()));
+      HEADRACE_ASSIGN_OR_RETURN(link.admitted, receiver.intake->Admit(server::MessageFrom(frame.data())));
       coverage_.duplicates += *link.admitted ? 0 : 1;
       return Balance(id);
     }
@@ -186,16 +188,20 @@ class World {
       link.down.back().mutable_opened();
       Tell(id, index);
     }
-    if (frame.has_loan_request()) receiver.intake->OnLoanRequest(frame.loan_request());
-    if (frame.has_finalize()) HEADRACE_RETURN_IF_ERROR(receiver.intake->OnFinalize(frame.finalize()));
+    if (frame.has_loan_request())
+      receiver.intake->OnLoanRequest(frame.loan_request().serial(),
+                                     server::LoanRequestFrom(frame.loan_request()));
+    if (frame.has_finalize())
+      HEADRACE_RETURN_IF_ERROR(receiver.intake->OnFinalize(server::TotalsFrom(frame.finalize())));
     if (admitted) {
       std::vector<Chunk> chunks;
       size_t at = 0;
       for (const auto& chunk : frame.data().chunks()) {
         chunks.push_back(Hold(std::string_view(payload).substr(at, chunk.bytes())));
-        at += wire::Aligned(chunk.bytes());
+        at += ingest::Aligned(chunk.bytes());
       }
-      HEADRACE_RETURN_IF_ERROR(receiver.intake->Accept(frame.data(), std::move(chunks)).status());
+      HEADRACE_RETURN_IF_ERROR(
+          receiver.intake->Accept(server::MessageFrom(frame.data()), std::move(chunks)).status());
       coverage_.loans += frame.data().on_loan() ? 1 : 0;
     }
     if (frame.has_data()) Tell(id, index, frame.data().number());

@@ -4,8 +4,10 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/backoff.h"
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/thread.h"
@@ -17,33 +19,22 @@ namespace {
 
 // With the writer and the leases, ten of the hundred connections that PostgreSQL allows by default.
 constexpr ptrdiff_t kPostgresReaders = 8;
-constexpr size_t kErrandThreads = 8;
+constexpr int kErrandThreads = 8;
 constexpr int kMostErrandRounds = 8;
 // Not at each read, of which HTTP makes one for every small load.
-constexpr auto kVersionCheckInterval = std::chrono::seconds(1);
+constexpr auto kVersionCheckInterval = absl::Seconds(1);
 
-void PauseBeforeRetry(int retries) {
-  if (retries > 0)
-    absl::SleepFor(std::min(absl::Milliseconds(1 << std::min(retries, 8)), absl::Milliseconds(250)));
-}
+Backoff NewBackoff() { return {absl::Milliseconds(1), absl::Milliseconds(250)}; }
 
 void RunErrands(const std::map<std::string, Catalog::Errand>& errands,
                 std::map<std::string, absl::Status>& outcomes) {
   std::vector<std::pair<const Catalog::Errand*, absl::Status*>> work;
   work.reserve(errands.size());
   for (const auto& [key, errand] : errands) work.emplace_back(&errand, &outcomes[key]);
-  std::atomic<size_t> next = 0;
-  const auto run = [&] {
-    for (size_t i = next++; i < work.size(); i = next++)
-      *work[i].second = CatchExceptions("the lake", *work[i].first);
-  };
-  std::vector<std::thread> threads;
-  const absl::Cleanup join = [&] {
-    for (std::thread& thread : threads) thread.join();
-  };
-  while (threads.size() + 1 < std::min(work.size(), kErrandThreads))
-    threads.push_back(StartThread("hr-errand", run));
-  run();
+  ParallelFor(work.size(), kErrandThreads, [&](size_t i) {
+    *work[i].second = CatchExceptions("the lake", *work[i].first);
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 }  // namespace
@@ -62,11 +53,10 @@ Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathC
 
 absl::Status Catalog::Read(const Body& body) {
   const Body checked_body = [this, &body](Connection& db) {
-    if (const auto now = std::chrono::steady_clock::now();
-        now - versions_checked_.load() > kVersionCheckInterval) {
+    if (const auto now = SteadyNow(); now - absl::FromUnixNanos(versions_checked_) > kVersionCheckInterval) {
       if (const absl::Status known = CheckCatalog(db).status(); !known.ok())
         return Annotate(known, "cannot read the lake");
-      versions_checked_ = now;
+      versions_checked_ = absl::ToUnixNanos(now);
     }
     return body(db);
   };
@@ -74,14 +64,14 @@ absl::Status Catalog::Read(const Body& body) {
   const absl::Cleanup release = [this] { readers_.release(); };
   while (true) {
     std::unique_ptr<Connection> db;
-    if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+    if (const MutexLock lock(mutex_); !idle_.empty()) {
       db = std::move(idle_.back());
       idle_.pop_back();
     }
     const bool was_idle = db != nullptr;  // The database may have closed it since.
     bool may_retry = false;
     absl::Status status = Transact(db, false, checked_body, may_retry);
-    if (const std::lock_guard lock(mutex_); db) idle_.push_back(std::move(db));
+    if (const MutexLock lock(mutex_); db) idle_.push_back(std::move(db));
     if (!may_retry || !was_idle) return status;
   }
 }
@@ -89,29 +79,34 @@ absl::Status Catalog::Read(const Body& body) {
 absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   if (guard_ && !options.unguarded) HEADRACE_RETURN_IF_ERROR(guard_());
   const int64_t call = ++calls_;
-  absl::Time deadline = absl::Now() + patience_.busy;
+  absl::Time deadline = SteadyNow() + patience_.busy;
   Outcomes done;
-  for (int retries = 0, rounds = 0;;) {
+  Backoff backoff = NewBackoff();
+  for (int rounds = 0;;) {
     Errands wanted;
     bool may_retry = false;
     absl::Status status = TryToWrite(body, call, done, wanted, may_retry, options.lost_answer);
     if (options.backs_off && IsObstructed(status)) return status;
     if (!wanted.empty() && ++rounds <= kMostErrandRounds) {
       RunErrands(wanted, done);
-      deadline = absl::Now() + patience_.busy;
-    } else if (may_retry && absl::Now() < deadline) {
-      PauseBeforeRetry(retries++);
+      deadline = SteadyNow() + patience_.busy;
+    } else if (may_retry && SteadyNow() < deadline) {
+      Sleep(backoff.Next());
     } else {
       return status;
     }
   }
 }
 
-void Catalog::NeedFirst(const std::string& key, Errand errand) { errands_.emplace(key, std::move(errand)); }
+void Catalog::NeedFirst(const std::string& key, Errand errand) {
+  writing_.AssumeHeld();
+  errands_.emplace(key, std::move(errand));
+}
 
 bool Catalog::WillRunAgain() const {
-  return std::ranges::any_of(errands_,
-                             [&](const auto& errand) { return !errands_done_->contains(errand.first); });
+  writing_.AssumeHeld();
+  const Outcomes& done = *errands_done_;
+  return std::ranges::any_of(errands_, [&](const auto& errand) { return !done.contains(errand.first); });
 }
 
 std::optional<absl::Time> Catalog::OtherReadersSince() {
@@ -123,8 +118,8 @@ std::optional<absl::Time> Catalog::OtherReadersSince() {
     any = db.HasOtherReaders();
     return absl::OkStatus();
   }).IgnoreError();  // The write that follows reports it.
-  const std::lock_guard lock(mutex_);
-  const absl::Time now = absl::Now();
+  const MutexLock lock(mutex_);
+  const absl::Time now = SteadyNow();
   if (now - readers_last_seen_ > kLongestPause) readers_first_seen_ = now;
   readers_last_seen_ = any ? now : absl::InfinitePast();
   return any ? std::optional(readers_first_seen_) : std::nullopt;
@@ -132,9 +127,10 @@ std::optional<absl::Time> Catalog::OtherReadersSince() {
 
 absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Errands& wanted,
                                  bool& may_retry, bool* lost_answer) {
-  const std::lock_guard turn(writing_);
-  const absl::Time start = absl::Now();
+  const MutexLock turn(writing_);
+  const absl::Time start = SteadyNow();
   const auto checked_body = [&](Connection& db) -> absl::Status {
+    writing_.AssumeHeld();
     if (!ready_for_writing_) HEADRACE_RETURN_IF_ERROR(CheckNothingIsLost(db));
     // The question needs Headrace's tables on PostgreSQL.
     HEADRACE_ASSIGN_OR_RETURN(const bool changed, ready_for_writing_ ? db.OthersHaveWritten() : true);
@@ -149,14 +145,14 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     }
     std::erase_if(errands_, [&](const auto& errand) { return done.contains(errand.first); });
     wanted.swap(errands_);
-    if (!wanted.empty()) return absl::AbortedError("the files of the commit kept changing; try again");
+    if (!wanted.empty()) return ConflictError("the files of the commit kept changing; try again");
     return dialect_ == Dialect::kPostgres ? MarkCommit(db, id_, call, changed) : absl::OkStatus();
   };
   absl::Status status = Transact(writer_, true, checked_body, may_retry);
   ready_for_writing_ = status.ok() && writer_ != nullptr;
   if (status.ok()) {
     last_commit_ = call;
-    marked_until_ = start + absl::Hours(6 * 24);
+    marked_until_ = WallNow() + absl::Hours(6 * 24);
   } else if (IsUnknownOutcome(status)) {
     last_commit_ = std::min(last_commit_, call);  // Calls get their turns in any order.
     marked_until_ =
@@ -170,7 +166,7 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
   }
   // A process that was frozen in its transaction, and thrown out for it, does not go on as if it had not
   // been.
-  if (absl::Now() - start > patience_.silence) may_retry = false;
+  if (SteadyNow() - start > patience_.silence) may_retry = false;
   return status;
 }
 
@@ -178,15 +174,16 @@ absl::Status Catalog::CheckNothingIsLost(Connection& db) const {
   if (dialect_ != Dialect::kPostgres || last_commit_ == 0) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(const int64_t marked, LastMarkedCommit(db, id_));
   // The mark of a writer who seems to have been quiet for a week is removed.
-  if (marked >= last_commit_ || (marked == 0 && absl::Now() > marked_until_)) return absl::OkStatus();
+  if (marked >= last_commit_ || (marked == 0 && WallNow() > marked_until_)) return absl::OkStatus();
   return absl::DataLossError(
       "the catalog has lost commits, as after a restore or a failover to a standby that was behind; restart "
       "every process that uses this lake");
 }
 
 std::optional<bool> Catalog::Settle(int64_t call) {
-  const absl::Time deadline = absl::Now() + patience_.busy;
-  for (int retries = 0; retries == 0 || absl::Now() < deadline; PauseBeforeRetry(retries++)) {
+  const absl::Time deadline = SteadyNow() + patience_.busy;
+  for (Backoff backoff = NewBackoff(); !backoff.has_failed() || SteadyNow() < deadline;
+       Sleep(backoff.Next())) {
     const absl::StatusOr<std::unique_ptr<Connection>> db = connect_();
     // As the writer, and so only once the transaction in doubt has ended.
     if (!db.ok() || !(*db)->Begin(true).ok()) continue;

@@ -6,14 +6,13 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <semaphore>
 #include <string>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "lake/catalog/connection.h"
 #include "lake/catalog/format.h"
 
@@ -73,7 +72,7 @@ class Catalog {
                           bool& may_retry, bool* lost_answer);
   // Refuses a PostgreSQL catalog that lacks our last commit, since what this process has cached is then
   // wrong.
-  absl::Status CheckNothingIsLost(Connection& db) const;
+  absl::Status CheckNothingIsLost(Connection& db) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
   // Asks the catalog what became of a commit whose answer was lost. Unset if it cannot be reached in time.
   std::optional<bool> Settle(int64_t call);
   // Connects if `db` is null, and leaves it null if it should not be used again.
@@ -87,9 +86,9 @@ class Catalog {
   const int64_t id_;
   std::function<absl::Status()> guard_;
   std::atomic<int64_t> calls_ = 0;
-  std::atomic<std::chrono::steady_clock::time_point> versions_checked_ = std::chrono::steady_clock::now();
+  std::atomic<int64_t> versions_checked_ = absl::ToUnixNanos(SteadyNow());
 
-  std::mutex writing_;  // So that our own writers queue, instead of polling the database. Taken first.
+  Mutex writing_;  // So that our own writers queue, instead of polling the database. Taken first.
   // All writes share one connection, whose cache of pages then stays valid from each to the next.
   std::unique_ptr<Connection> writer_ ABSL_GUARDED_BY(writing_);
   bool ready_for_writing_ ABSL_GUARDED_BY(writing_) = false;
@@ -99,7 +98,7 @@ class Catalog {
   const Outcomes* errands_done_ ABSL_GUARDED_BY(writing_) = nullptr;
 
   std::counting_semaphore<> readers_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
   absl::Time readers_first_seen_ ABSL_GUARDED_BY(mutex_);
   absl::Time readers_last_seen_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();

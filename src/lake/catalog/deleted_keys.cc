@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace headrace::lake {
@@ -21,7 +20,7 @@ absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const s
   for (size_t i = 1; i < step; ++i) sql += ", ?";
   sql += ")";
   for (size_t first = 0; any && first < keys.size(); first += step) {
-    std::vector<Cell> cells = {Cell::Integer(table_id), Cell::Integer(absl::ToUnixMicros(absl::Now()))};
+    std::vector<Cell> cells = {Cell::Integer(table_id), Cell::Integer(absl::ToUnixMicros(WallNow()))};
     for (size_t i = first; i < first + step; ++i)
       cells.push_back(Cell::Blob(keys[std::min(i, keys.size() - 1)]));
     HEADRACE_RETURN_IF_ERROR(db.Each(sql, cells, [&](Cells row) {
@@ -51,7 +50,7 @@ absl::StatusOr<bool> ExpireDeletedKeys(Connection& db) {
   HEADRACE_RETURN_IF_ERROR(
       db.Run("DELETE FROM headrace_deleted_key WHERE (table_id, key_bytes) IN (SELECT table_id, "
              "key_bytes FROM headrace_deleted_key WHERE expires_at <= ? LIMIT ?)",
-             {absl::ToUnixMicros(absl::Now()), kKeysAtOnce}));
+             {absl::ToUnixMicros(WallNow()), kKeysAtOnce}));
   return db.changes() == kKeysAtOnce;
 }
 

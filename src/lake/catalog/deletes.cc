@@ -15,7 +15,7 @@ absl::Status ScheduleDeleteFile(Connection& db, const Table& table, int64_t dele
       const Rows rows,
       db.Query("SELECT path, path_is_relative FROM ducklake_delete_file WHERE delete_file_id = ?",
                {delete_file_id}));
-  if (rows.empty()) return absl::AbortedError("another program has replaced a delete file; try again");
+  if (rows.empty()) return ConflictError("another program has replaced a delete file; try again");
   return ScheduleDeletion(db, schedule_id, JoinPath(table.folder, rows[0][0], rows[0][1]));
 }
 

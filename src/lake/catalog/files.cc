@@ -5,8 +5,8 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/format.h"
@@ -81,7 +81,7 @@ absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& tab
 
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path) {
   return db.Run("INSERT INTO ducklake_files_scheduled_for_deletion VALUES (?, ?, ?, ?)",
-                {id, path, IsInDataPath(path), CatalogTime(absl::Now())});
+                {id, path, IsInDataPath(path), CatalogTime(WallNow())});
 }
 
 absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path) {

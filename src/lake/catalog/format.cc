@@ -6,8 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -97,7 +97,7 @@ constexpr SqlLayout kOwnTables[] = {
     {"position", "*table_id *name% value%"},
     {"prepared",
      "*table_id *label% fingerprint% row_count byte_count expires_at staging_id$ table_columns$ replaces "
-     "position_name% position_expected% position_value%"},
+     "position_name% position_expected% position_value% attempt"},
     {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size sorted_by$"},
     {"prepared_stats",
      "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
@@ -254,7 +254,7 @@ absl::Status WriteFence(Connection& db) {
 }
 
 absl::Status MarkCommit(Connection& db, int64_t writer, int64_t number, bool tidy) {
-  const absl::Time now = absl::Now();
+  const absl::Time now = WallNow();
   if (tidy) {
     HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_writer WHERE committed_at < ?",
                                     {absl::ToUnixMicros(now - absl::Hours(7 * 24))}));

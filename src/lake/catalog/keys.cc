@@ -6,8 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/deleted_keys.h"
@@ -117,7 +117,7 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
                       Cell::Integer(version.loads),
                       Cell::Integer(version.rows),
                       Cell::Integer(version.label_row),
-                      Cell::Integer(absl::ToUnixMicros(absl::Now())),
+                      Cell::Integer(absl::ToUnixMicros(WallNow())),
                       Cell::Integer(std::ssize(version.packed)),
                       Cell::Blob(version.files.empty() ? version.packed : std::string_view()),
                       version.checksum ? Cell::Integer(*version.checksum) : Cell()};

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 
 #include <absl/container/btree_set.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "lake/bytes.h"
 
@@ -23,8 +23,13 @@ int64_t HashOfLabel(int64_t table_id, std::string_view label) {
   return static_cast<int64_t>(XXH64(label.data(), label.size(), table_id) >> 1);
 }
 
-// An entry is four varints (the two lengths, rows and bytes), the label and the fingerprint.
+// An entry is four varints (the two lengths, rows and bytes), the label and the fingerprint. If it has an
+// attempt id, that comes first, as a zero and a varint. No label is empty, so the zero is no length.
 void PackEntry(const LabelEntry& entry, Bytes& out) {
+  if (entry.attempt != 0) {
+    AppendVarint(0, out);
+    AppendVarint(entry.attempt, out);
+  }
   for (const uint64_t number : {entry.label.size(), entry.fingerprint.size(), entry.rows, entry.bytes}) {
     AppendVarint(number, out);
   }
@@ -32,8 +37,7 @@ void PackEntry(const LabelEntry& entry, Bytes& out) {
   out.Append(entry.fingerprint);
 }
 
-bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
-  uint64_t numbers[4] = {};
+bool TakeVarints(std::string_view& packed, std::span<uint64_t> numbers) {
   for (uint64_t& number : numbers) {
     for (int shift = 0, byte = 0x80; byte >= 0x80; shift += 7, packed.remove_prefix(1)) {
       if (packed.empty() || shift > 63) return false;
@@ -41,8 +45,17 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
       number |= static_cast<uint64_t>(byte & 0x7f) << shift;
     }
   }
+  return true;
+}
+
+bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
+  uint64_t attempt[2] = {};
+  uint64_t numbers[4] = {};
+  if (packed.starts_with('\0') && !TakeVarints(packed, attempt)) return false;
+  if (!TakeVarints(packed, numbers)) return false;
   if (numbers[0] > packed.size() || numbers[1] > packed.size() - numbers[0]) return false;
-  entry = {packed.substr(0, numbers[0]), packed.substr(numbers[0], numbers[1]), numbers[2], numbers[3]};
+  entry = {packed.substr(0, numbers[0]), packed.substr(numbers[0], numbers[1]), numbers[2], numbers[3],
+           attempt[1]};
   packed.remove_prefix(numbers[0] + numbers[1]);
   return true;
 }
@@ -54,7 +67,8 @@ LoadState StateOfEntry(const LabelEntry& entry, int64_t snapshot) {
                       .rows = entry.rows,
                       .bytes = entry.bytes,
                       .snapshot = visible ? std::optional(snapshot) : std::nullopt,
-                      .visible = visible},
+                      .visible = visible,
+                      .attempt = entry.attempt},
           .fingerprint = std::string(entry.fingerprint)};
 }
 
@@ -133,7 +147,7 @@ absl::StatusOr<int64_t> ForgetOldestLabels(Connection& db, size_t labels) {
     HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
                               db.Query("SELECT log_id, table_id, CASE WHEN expires_at <= ? THEN labels END "
                                        "FROM headrace_label_log ORDER BY log_id LIMIT 1",
-                                       {absl::ToUnixMicros(absl::Now())}));
+                                       {absl::ToUnixMicros(WallNow())}));
     if (rows.empty()) return std::numeric_limits<int64_t>::max();
     const Row& row = rows[0];
     if (row[2].is_null() || gone >= labels) return row[0].integer();
@@ -242,7 +256,7 @@ struct LabelLog::Tail {
   }
 
   size_t round_size = 0;
-  std::mutex mutex;  // Guards the rest.
+  Mutex mutex;  // Guards the rest.
   LabelPlaces places;
   int64_t after = 0;  // The rows that `places` covers.
   int64_t through = 0;
@@ -255,7 +269,7 @@ LabelLog::~LabelLog() = default;
 
 absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64_t table_id,
                                                            std::span<const std::string_view> labels) {
-  const std::lock_guard lock(tail_->mutex);
+  const MutexLock lock(tail_->mutex);
   HEADRACE_RETURN_IF_ERROR(tail_->CatchUp(db).status());
   HEADRACE_RETURN_IF_ERROR(tail_->FilterSome(db, kFilteredForEachLabel * labels.size()));
   std::vector<int64_t> hashes(labels.size());
@@ -272,7 +286,7 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
   std::map<size_t, LoadState> found;
   for (const auto& [id, places] : wanted) {
     const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
-                          Cell::Integer(absl::ToUnixMicros(absl::Now()))};
+                          Cell::Integer(absl::ToUnixMicros(WallNow()))};
     HEADRACE_RETURN_IF_ERROR(
         db.Each("SELECT snapshot_id, labels FROM headrace_label_log WHERE log_id = ? AND table_id = ? AND "
                 "expires_at > ?",
@@ -295,7 +309,7 @@ absl::StatusOr<int64_t> LabelLog::Append(Connection& db, int64_t table_id, int64
     if (!entry.label.empty()) PackEntry(entry, packed);
   }
   if (packed.size() == 0) return 0;
-  const std::lock_guard lock(tail_->mutex);
+  const MutexLock lock(tail_->mutex);
   HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
   // Twice as many as come, so that neither chore falls behind and no commit pays for a long quiet spell.
   const size_t chores = 2 * entries.size();

@@ -22,6 +22,7 @@ struct LabelEntry {
   std::string_view fingerprint;
   uint64_t rows = 0;
   uint64_t bytes = 0;
+  uint64_t attempt = 0;
 };
 
 // Thread-safe. Needs Headrace's own tables. A transaction must not call it again after Append.

@@ -4,6 +4,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -34,26 +36,21 @@ absl::Status Lease::Check(Connection& db) const {
                                   DatabaseClock(db),
                               {name_, epoch_}));
   if (held) return absl::OkStatus();
-  return absl::AbortedError(
+  return ConflictError(
       absl::StrCat("this process lost its lease on ", Quoted(name_),
                    ", having been frozen or cut off from the catalog; nothing was committed"));
 }
 
-Leases::~Leases() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  stop_.notify_all();
-  if (renewer_.joinable()) renewer_.join();
-}
-
 absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& name) {
-  const std::lock_guard turn(acquiring_);
-  if (const std::lock_guard lock(mutex_); held_.contains(name)) {
+  const MutexLock turn(acquiring_);
+  if (const MutexLock lock(mutex_); held_.contains(name)) {
     if (std::shared_ptr<Lease> lease = held_[name].lock()) return lease;
   }
-  if (!renewer_.joinable()) renewer_ = StartThread("hr-leases", [this] { KeepRenewing(); });
+  if (!renewer_.joinable()) {
+    const bool is_postgres = catalog_.dialect() == Dialect::kPostgres;
+    const absl::Duration period = is_postgres ? std::min(time_ / 4, kLifeCheckInterval) : time_ / 4;
+    renewer_ = StartTimer("hr-leases", period, [this] { RenewIfDue(); });
+  }
   HEADRACE_RETURN_IF_ERROR(UseAside(PingDatabase));
   int64_t epoch = 0;
   const absl::Status status = catalog_.Write([&](Connection& db) -> absl::Status {
@@ -71,14 +68,14 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
                   {name, catalog_.id(), epoch, absl::ToInt64Microseconds(time_)});
   });
   if (IsUnknownOutcome(status)) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     unreleased_.emplace_back(name, epoch);
     return absl::UnavailableError(status.message());  // The work that wanted the lease has surely not begun.
   }
   HEADRACE_RETURN_IF_ERROR(status);
   if (epoch == 0) return nullptr;
   auto lease = std::make_shared<Lease>(*this, name, epoch);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   held_[name] = lease;
   return lease;
 }
@@ -115,12 +112,12 @@ void Leases::Release(const std::string& name, int64_t epoch) {
                {name, catalog_.id(), epoch})
         .status();
   });
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto it = held_.find(name); it != held_.end() && it->second.expired()) held_.erase(it);
   if (!status.ok()) unreleased_.emplace_back(name, epoch);
 }
 
-void Leases::KeepRenewing() {
+void Leases::RenewIfDue() {
   const auto renew = [this](Connection& db) {
     const std::string now = DatabaseClock(db);
     return db
@@ -129,24 +126,17 @@ void Leases::KeepRenewing() {
                {absl::ToInt64Microseconds(time_), catalog_.id()})
         .status();
   };
-  const absl::Duration period = time_ / 4;
-  const absl::Duration pause =
-      catalog_.dialect() == Dialect::kPostgres ? std::min(period, kLifeCheckInterval) : period;
-  auto renewed = std::chrono::steady_clock::now();
-  std::unique_lock lock(mutex_);
-  while (!stop_.wait_for(lock, absl::ToChronoMicroseconds(pause), [this] { return stopping_; })) {
-    const bool holds_any = !held_.empty();
-    const auto unreleased = std::exchange(unreleased_, {});
-    lock.unlock();
-    const auto now = std::chrono::steady_clock::now();
-    if (holds_any && now - renewed < absl::ToChronoMicroseconds(period)) {
-      UseAside(PingDatabase).IgnoreError();
-    } else if (holds_any && RunAside(renew).ok()) {  // If it fails, the next round tries again.
-      renewed = now;
-    }
-    for (const auto& [name, epoch] : unreleased) Release(name, epoch);
-    lock.lock();
+  MutexLock lock(mutex_);
+  const bool holds_any = !held_.empty();
+  const auto unreleased = std::exchange(unreleased_, {});
+  lock.Unlock();
+  const absl::Time now = SteadyNow();
+  if (holds_any && now - renewed_ < time_ / 4) {
+    UseAside(PingDatabase).IgnoreError();
+  } else if (holds_any && RunAside(renew).ok()) {  // If it fails, the next round tries again.
+    renewed_ = now;
   }
+  for (const auto& [name, epoch] : unreleased) Release(name, epoch);
 }
 
 absl::Status Leases::RunAside(const std::function<absl::Status(Connection&)>& statement) {
@@ -155,7 +145,7 @@ absl::Status Leases::RunAside(const std::function<absl::Status(Connection&)>& st
 }
 
 absl::Status Leases::UseAside(const std::function<absl::Status(Connection&)>& use) {
-  const std::lock_guard lock(aside_mutex_);
+  const MutexLock lock(aside_mutex_);
   if (aside_) {
     absl::Status status = use(*aside_);
     if (!aside_->is_spent()) return status;

@@ -4,16 +4,16 @@
 // clock. A death shows at once, because each holder keeps a lock that goes with its process.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "lake/catalog/catalog.h"
 
 namespace headrace::lake {
@@ -45,7 +45,6 @@ class Lease {
 class Leases {
  public:
   Leases(Catalog& catalog, absl::Duration time) : catalog_(catalog), time_(time) {}
-  ~Leases();
 
   // Null if another holds it. If this object does, the result is that same lease. Not inside a transaction.
   absl::StatusOr<std::shared_ptr<Lease>> TryAcquire(const std::string& name);
@@ -60,7 +59,7 @@ class Leases {
   absl::StatusOr<std::set<std::string>> EndLapsed(Connection& db,
                                                   const std::optional<std::string>& name) const;
   void Release(const std::string& name, int64_t epoch);
-  void KeepRenewing();
+  void RenewIfDue();
   // Runs a statement. On PostgreSQL it does not wait for the writers, one of whom may be frozen.
   absl::Status RunAside(const std::function<absl::Status(Connection&)>& statement);
   absl::Status UseAside(const std::function<absl::Status(Connection&)>& use);
@@ -68,17 +67,17 @@ class Leases {
   Catalog& catalog_;
   const absl::Duration time_;
 
-  std::mutex acquiring_;  // Taken first.
-  std::mutex aside_mutex_;
+  Mutex acquiring_;  // Taken first.
+  Mutex aside_mutex_;
   std::unique_ptr<Connection> aside_ ABSL_GUARDED_BY(aside_mutex_);  // Has the lock that shows that we live.
 
-  std::mutex mutex_;  // Taken last.
-  std::condition_variable stop_;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  Mutex mutex_;  // Taken last.
   std::map<std::string, std::weak_ptr<Lease>> held_ ABSL_GUARDED_BY(mutex_);
   // Names and epochs whose release failed.
   std::vector<std::pair<std::string, int64_t>> unreleased_ ABSL_GUARDED_BY(mutex_);
-  std::thread renewer_;
+
+  absl::Time renewed_ = SteadyNow();  // For the timer alone.
+  std::jthread renewer_;              // Last, so that it stops first.
 };
 
 }  // namespace headrace::lake

@@ -1,27 +1,39 @@
 #include "lake/catalog/loads.h"
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/status.h"
-
-#define HEADRACE_STATE_COLUMNS "label, fingerprint, row_count, byte_count, expires_at"
 
 namespace headrace::lake {
 namespace {
 
-int64_t Now() { return absl::ToUnixMicros(absl::Now()); }
+int64_t Now() { return absl::ToUnixMicros(WallNow()); }
 
-// From a row that starts with HEADRACE_STATE_COLUMNS.
-LoadState StateOf(const Row& row, LoadState::Phase phase) {
-  LoadState state = {.phase = phase,
-                     .receipt = {.label = row[0].text(),
-                                 .rows = static_cast<uint64_t>(row[2].integer()),
-                                 .bytes = static_cast<uint64_t>(row[3].integer())},
-                     .fingerprint = row[1].text()};
-  if (phase == LoadState::Phase::kPrepared &&
-      row[4].integer() != absl::ToUnixMicros(absl::InfiniteFuture())) {
-    state.expires = absl::FromUnixMicros(row[4].integer());
-  }
+// The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last.
+enum PreparedColumn {
+  kLabel = 1,
+  kFingerprint,
+  kRowCount,
+  kByteCount,
+  kExpiresAt,
+  kStagingId,
+  kTableColumns,
+  kReplaces,
+  kPositionName,
+  kPositionExpected,
+  kPositionValue,
+  kAttempt,
+};
+
+LoadState StateOfPrepared(const Row& row) {
+  LoadState state = {.phase = LoadState::Phase::kPrepared,
+                     .receipt = {.label = row[kLabel].text(),
+                                 .rows = static_cast<uint64_t>(row[kRowCount].integer()),
+                                 .bytes = static_cast<uint64_t>(row[kByteCount].integer())},
+                     .fingerprint = row[kFingerprint].text()};
+  if (row.size() > kAttempt) state.receipt.attempt = row[kAttempt].integer();
+  if (const int64_t expires = row[kExpiresAt].integer();
+      expires != absl::ToUnixMicros(absl::InfiniteFuture()))
+    state.expires = absl::FromUnixMicros(expires);
   return state;
 }
 
@@ -68,11 +80,10 @@ absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog&
   HEADRACE_ASSIGN_OR_RETURN(const bool any_prepared,
                             db.Any("SELECT 1 FROM headrace_prepared WHERE table_id = ? LIMIT 1", {table_id}));
   for (size_t i = 0; any_prepared && i < labels.size(); ++i) {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                              db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
-                                       "WHERE table_id = ? AND label = ? AND expires_at > ?",
-                                       {table_id, std::string(labels[i]), Now()}));
-    if (!rows.empty()) found.emplace(i, StateOf(rows[0], LoadState::Phase::kPrepared));
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT * FROM headrace_prepared "
+                                                        "WHERE table_id = ? AND label = ? AND expires_at > ?",
+                                                        {table_id, std::string(labels[i]), Now()}));
+    if (!rows.empty()) found.emplace(i, StateOfPrepared(rows[0]));
   }
   return found;
 }
@@ -121,11 +132,11 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;
   HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
               absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
               move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
-              move ? Value(move->value) : Value()}));
+              move ? Value(move->value) : Value(), load.receipt.attempt}));
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(
@@ -145,30 +156,30 @@ absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t t
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
       db.Query("DELETE FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires_at > ? "
-               "RETURNING " HEADRACE_STATE_COLUMNS
-               ", staging_id, table_columns, replaces, position_name, position_expected, position_value",
+               "RETURNING *",
                {table_id, label, Now()}));
   if (rows.empty()) return std::nullopt;
   const Row& row = rows[0];
-  const LoadState state = StateOf(row, LoadState::Phase::kPrepared);
+  const LoadState state = StateOfPrepared(row);
   StagedLoad load = {.receipt = state.receipt,
                      .fingerprint = state.fingerprint,
-                     .replace = row[7].integer() != 0,
-                     .staging_id = row[5].text(),
-                     .table_columns = row[6].text()};
-  if (!row[8].is_null()) load.position = {row[8].text(), row[9].optional_text(), row[10].text()};
+                     .replace = row[kReplaces].integer() != 0,
+                     .staging_id = row[kStagingId].text(),
+                     .table_columns = row[kTableColumns].text()};
+  if (!row[kPositionName].is_null())
+    load.position = {row[kPositionName].text(), row[kPositionExpected].optional_text(),
+                     row[kPositionValue].text()};
   HEADRACE_ASSIGN_OR_RETURN(load.files, ReadPreparedFiles(db, load.staging_id));
   HEADRACE_RETURN_IF_ERROR(DeletePreparedFiles(db, load.staging_id));
   return load;
 }
 
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT " HEADRACE_STATE_COLUMNS " FROM headrace_prepared "
-                                     "WHERE table_id = ? AND expires_at > ? ORDER BY label",
-                                     {table_id, Now()}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT * FROM headrace_prepared "
+                                                      "WHERE table_id = ? AND expires_at > ? ORDER BY label",
+                                                      {table_id, Now()}));
   std::vector<LoadState> states;
-  for (const Row& row : rows) states.push_back(StateOf(row, LoadState::Phase::kPrepared));
+  for (const Row& row : rows) states.push_back(StateOfPrepared(row));
   return states;
 }
 

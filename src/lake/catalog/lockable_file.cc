@@ -7,8 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <set>
+
+#include "base/mutex.h"
 
 namespace headrace::lake {
 namespace {
@@ -55,19 +56,21 @@ class OpenFiles {
     });
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::set<LockableFile*> in_use;
   std::vector<LockableFile::Opened> waiting;
 
  private:
   OpenFiles() {
-    pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); }, [] { Get().LetGoInChild(); });
+    pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex.Lock(); },
+                   []() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex.Unlock(); },
+                   [] { Get().LetGoInChild(); });
   }
 
   // A child shares its parent's locks through each descriptor and mapping. It would keep them alive after the
   // parent's death, or release them under the parent. The numbers and addresses stay taken, by dummies, since
   // the child may yet destroy the objects that it has inherited.
-  void LetGoInChild() {
+  void LetGoInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const int dummy = open("/", O_PATH | O_CLOEXEC);
     for (const LockableFile* file : in_use) {
       dup3(dummy, file->descriptor(), O_CLOEXEC);
@@ -80,13 +83,13 @@ class OpenFiles {
     for (const LockableFile::Opened& file : waiting) close(file.descriptor);
     in_use.clear();
     waiting.clear();
-    mutex.unlock();
+    mutex.Unlock();
   }
 };
 
 std::unique_ptr<LockableFile> LockableFile::Open(const std::string& path, Access access) {
   OpenFiles& files = OpenFiles::Get();
-  const std::lock_guard lock(files.mutex);
+  const MutexLock lock(files.mutex);
   const bool writable = access != Access::kRead;
   struct stat info{};
   const bool exists = stat(path.c_str(), &info) == 0;
@@ -117,7 +120,7 @@ std::unique_ptr<LockableFile> LockableFile::Open(const std::string& path, Access
 
 LockableFile::~LockableFile() {
   OpenFiles& files = OpenFiles::Get();
-  const std::lock_guard lock(files.mutex);
+  const MutexLock lock(files.mutex);
   for (const std::span<char> bytes : mapped_) munmap(bytes.data(), bytes.size());
   const bool is_inherited = files.in_use.erase(this) == 0;
   if (is_inherited) {
@@ -147,7 +150,7 @@ LockableFile::Lock LockableFile::LockOfOthers(ByteRange range) const {
 }
 
 void* LockableFile::Map(ByteRange range) {
-  const std::lock_guard lock(OpenFiles::Get().mutex);
+  const MutexLock lock(OpenFiles::Get().mutex);
   // A page of memory may be larger than the range.
   const int64_t before = range.start % sysconf(_SC_PAGESIZE);
   const auto size = static_cast<size_t>(before + range.length);

@@ -22,6 +22,7 @@ constexpr std::string_view kStatements[] = {
     "ALTER TABLE headrace_key DROP COLUMN own_row_ids",
 
     "ALTER TABLE headrace_version ADD COLUMN checksum BIGINT",
+    "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
     "CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
 
     // It left out one bound of dates and times beyond the years 1 to 9999, and DuckDB misreads that.

@@ -1,8 +1,8 @@
 #include "lake/catalog/obstruction.h"
 
 #include <absl/strings/cord.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace headrace::lake {
@@ -41,14 +41,14 @@ absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& 
   const bool is_sqlite = catalog.dialect() == Dialect::kSqlite;
   const absl::Duration timeout =
       is_sqlite ? timeouts.readers : timeouts.locks.value_or(catalog.busy_timeout());
-  const absl::Time start = absl::Now();
+  const absl::Time start = SteadyNow();
   while (true) {
     const std::optional<absl::Time> readers_since = restates ? catalog.OtherReadersSince() : std::nullopt;
     absl::Status status = readers_since ? ReadersInTheWay() : attempt();
     if (!IsObstructed(status)) return status;
     if (stop.stop_requested()) return absl::CancelledError("stopped while waiting for another program");
-    if (absl::Now() - std::min(start, readers_since.value_or(start)) >= timeout) return status;
-    absl::SleepFor(is_sqlite ? kReaderPause : kLockPause);
+    if (SteadyNow() - std::min(start, readers_since.value_or(start)) >= timeout) return status;
+    Sleep(is_sqlite ? kReaderPause : kLockPause);
   }
 }
 

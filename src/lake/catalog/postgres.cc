@@ -6,8 +6,8 @@
 #include <limits>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
@@ -157,15 +157,15 @@ class PostgresConnection final : public Connection {
 
   // The lock of a live holder is missing too while it reconnects. A transaction waits for that only once.
   absl::StatusOr<bool> IsAlive(int64_t holder) override {
-    for (;; absl::SleepFor(absl::Milliseconds(20))) {
+    for (;; Sleep(absl::Milliseconds(20))) {
       HEADRACE_ASSIGN_OR_RETURN(const bool locked,
                                 Any("SELECT 1 WHERE CASE WHEN pg_try_advisory_lock(CAST(?1 AS BIGINT)) "
                                     "THEN NOT pg_advisory_unlock(CAST(?1 AS BIGINT)) ELSE TRUE END",
                                     {holder}));
       if (locked) return true;
       if (!reconnected_by_)
-        reconnected_by_ = absl::Now() + std::min(kLongestReconnection, patience_.silence / 4);
-      if (absl::Now() >= *reconnected_by_) return false;
+        reconnected_by_ = SteadyNow() + std::min(kLongestReconnection, patience_.silence / 4);
+      if (SteadyNow() >= *reconnected_by_) return false;
     }
   }
 

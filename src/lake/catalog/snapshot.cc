@@ -4,8 +4,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 
 namespace headrace::lake {
@@ -86,7 +86,7 @@ absl::StatusOr<int64_t> NewSnapshot::Store(Connection& db) const {
   } else if (db.requires_message) {
     message = "Headrace: " + description_;
   }
-  const std::string now = CatalogTime(absl::Now());
+  const std::string now = CatalogTime(WallNow());
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_snapshot VALUES (?, ?, ?, ?, ?)",
                                   {id_, now, schema_version_, next_catalog_id_, next_file_id_}));
   HEADRACE_RETURN_IF_ERROR(db.Run(

@@ -43,8 +43,7 @@ absl::Status CompactTable(Store& store, const TableName& name, Effort effort, co
   return RetryIfOvertaken([&]() -> absl::Status {
     // If readers or publishes are in the way of that, the compaction is still of use.
     const absl::Status gathered = GatherDeletes(maintenance, name);
-    if (!maintenance.IsReadersFault(gathered) && !absl::IsAborted(gathered))
-      HEADRACE_RETURN_IF_ERROR(gathered);
+    if (!maintenance.IsReadersFault(gathered) && !IsConflict(gathered)) HEADRACE_RETURN_IF_ERROR(gathered);
     TableState state;
     HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
       HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));

@@ -6,6 +6,7 @@
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "lake/catalog/alter.h"
@@ -73,7 +74,7 @@ absl::StatusOr<BatchPtr> HistoryFiles::Split(const BatchPtr& rows, FileCursor& c
   }
   if (!kept.empty()) {
     HEADRACE_ASSIGN_OR_RETURN(BatchPtr deleted_rows, GatherRows({&rows, 1}, kept));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     HEADRACE_RETURN_IF_ERROR(rows_.Append(std::move(deleted_rows)));
     for (const int64_t snapshot : deleted_at)
       deletes_.Append(static_cast<uint32_t>(deletes_.size()), snapshot);

@@ -8,9 +8,9 @@
 // aside, and Write stores them afterwards.
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "lake/compact/sorted_files.h"
 #include "lake/keys/row_buffer.h"
 #include "lake/read/delete_history.h"
@@ -43,7 +43,7 @@ class HistoryFiles {
   Staging& staging_;
   const int64_t oldest_snapshot_;
   SharedSpill spill_;
-  std::mutex mutex_;  // Guards the next two while the files are being read.
+  Mutex mutex_;  // Guards the next two while the files are being read.
   RowBuffer rows_;
   DeleteHistory deletes_;  // By the place of each row in `rows_`.
   std::vector<DataFile> files_;

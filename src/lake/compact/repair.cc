@@ -115,7 +115,7 @@ absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
     if (!options.hive_file_pattern || !file.tablet || !is_flat) continue;
     // If another process has moved or compacted it meanwhile, all is well.
     const absl::Status moved = MoveToTabletFolder(store, table, file);
-    if (!absl::IsAborted(moved)) HEADRACE_RETURN_IF_ERROR(moved);
+    if (!IsConflict(moved)) HEADRACE_RETURN_IF_ERROR(moved);
   }
   return absl::OkStatus();
 }

@@ -21,7 +21,7 @@ std::optional<std::pair<int64_t, int64_t>> RangeOfField(const DataFile& file, in
 }  // namespace
 
 absl::Status Overtaken() {
-  return absl::AbortedError("another writer kept changing the rows that were being rewritten; try again");
+  return ConflictError("another writer kept changing the rows that were being rewritten; try again");
 }
 
 absl::Status Maintenance::WaitForReaders() const {
@@ -107,7 +107,7 @@ absl::Status AddFileBytes(Connection& db, const Table& table, int64_t bytes) {
 absl::Status RetryIfOvertaken(const std::function<absl::Status()>& work) {
   for (int attempt = 1;; ++attempt) {
     absl::Status status = CatchExceptions("the lake", work);
-    if (!absl::IsAborted(status) || attempt == kRewriteAttempts) return status;
+    if (!IsConflict(status) || attempt == kRewriteAttempts) return status;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "lake/write/delete_file.h"
 
 namespace headrace::lake {
@@ -49,7 +50,7 @@ absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, 
 }
 
 absl::Status FileDeletes::WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot) {
-  return ForEachOnThreads(entries.size(), threads_, [&](size_t i) -> absl::Status {
+  return ParallelFor(entries.size(), threads_, [&](size_t i) -> absl::Status {
     Entry& entry = *entries[i];
     HEADRACE_ASSIGN_OR_RETURN(DeleteHistory history,
                               DeleteHistory::Read(entry.earlier, entry.positions.cardinality()));

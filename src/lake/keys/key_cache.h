@@ -3,14 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <tuple>
 
-#include <absl/base/thread_annotations.h>
-#include <absl/container/flat_hash_map.h>
+#include "base/cache.h"
 
 namespace headrace::lake {
 
@@ -22,47 +19,32 @@ class KeyCache {
   // The id is a file's, or for kTable a table's. The last two tell apart the things that have one id.
   using Key = std::tuple<Kind, int64_t, int64_t, int64_t>;
 
-  explicit KeyCache(size_t capacity) : capacity_(capacity) {}
+  explicit KeyCache(size_t capacity) : capacity_(capacity), blocks_(capacity), others_(capacity) {}
 
   // Null if it is not there. `T` is what was kept.
   template <typename T>
   std::shared_ptr<T> Find(const Key& key) {
-    return std::static_pointer_cast<T>(FindAny(key));
+    return std::static_pointer_cast<T>(ShelfOf(key).Find(key).value_or(nullptr));
   }
   void Keep(const Key& key, std::shared_ptr<void> value, size_t bytes);
-  void Forget(const Key& key);
+  void Forget(const Key& key) { ShelfOf(key).Erase(key); }
   void ForgetFiles(const std::set<int64_t>& ids);
 
-  size_t used() const { return used_; }
+  size_t used() const { return blocks_.used() + others_.used(); }
 
   // As in PublishStats.
   std::atomic<uint64_t> index_bytes_read = 0;
   std::atomic<uint64_t> rows_indexed = 0;
 
  private:
-  struct Item {
-    Key key;
-    std::shared_ptr<void> value;
-    size_t bytes = 0;
-    bool was_used = true;  // Since it was last at the front.
-  };
-  struct Shelf {
-    std::list<Item> items;  // The last is the next to go, unless it `was_used`.
-    size_t bytes = 0;
-  };
+  using Shelf = Cache<Key, std::shared_ptr<void>>;
 
-  std::shared_ptr<void> FindAny(const Key& key);
-  Shelf& ShelfOf(const Key& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Drop(Key key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Shelf& ShelfOf(const Key& key) { return std::get<Kind>(key) == Kind::kBlock ? blocks_ : others_; }
 
-  const size_t capacity_;
-  // Atomic, so that Keep can refuse a block from a full cache without taking the lock.
-  std::atomic<size_t> used_ = 0;
+  const size_t capacity_;  // Of the two shelves together.
   std::atomic<uint64_t> blocks_offered_ = 0;
-  std::mutex mutex_;
-  Shelf blocks_ ABSL_GUARDED_BY(mutex_);
-  Shelf others_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<Key, std::list<Item>::iterator> places_ ABSL_GUARDED_BY(mutex_);
+  Shelf blocks_;
+  Shelf others_;
 };
 
 }  // namespace headrace::lake

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/foreign_rows.h"
@@ -93,7 +93,7 @@ absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t ro
       if (parts[i]) HEADRACE_RETURN_IF_ERROR(buffers[i].Append(parts[i]));
     }
   }
-  return ForEachOnThreads(buffers.size(), tasks, [&](size_t i) -> absl::Status {
+  return ParallelFor(buffers.size(), tasks, [&](size_t i) -> absl::Status {
     const RowBuffer buffer = std::move(buffers[i]);
     if (buffer.empty()) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(tablets_[i],
@@ -187,7 +187,7 @@ absl::Status Publication::ApplyRows(Connection& db, NewSnapshot& snapshot) {
 absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
   const Table& table = state_->table;
   if (job_.replace) HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table.id));
-  const absl::Time expires = absl::Now() + job_.options.deleted_key_retention;
+  const absl::Time expires = WallNow() + job_.options.deleted_key_retention;
   for (const TabletResult& tablet : tablets_) {
     if (!tablet.deleted_keys) continue;
     for (const BatchSource source = tablet.deleted_keys->Read();;) {

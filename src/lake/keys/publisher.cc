@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "lake/compact/rewrite_commit.h"
@@ -13,8 +14,6 @@
 namespace headrace::lake {
 namespace {
 
-constexpr absl::Duration kFirstRetryPause = absl::Milliseconds(50);
-constexpr absl::Duration kLongestRetryPause = absl::Seconds(10);
 // Each means that another writer has got on, so this many in a row are a sign of something else.
 constexpr int kMaxConflictsInARow = 100;
 constexpr int kAttemptsWithinCommit = 4;
@@ -57,19 +56,19 @@ Publisher::~Publisher() {
   watcher_.Stop();
   std::vector<std::thread> threads;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stop_.request_stop();
     threads.swap(threads_);
   }
-  work_is_due_.notify_all();
+  work_is_due_.NotifyAll();
   for (std::thread& thread : threads) thread.join();
 }
 
 absl::Status Publisher::Admit(int64_t table_id, const Waker& waker) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Work& work = tables_[table_id];
   if (!IsFull(work)) return absl::OkStatus();
-  if (!work.failure.ok() && absl::Now() - work.failing_since >= store_.options.busy_timeout) {
+  if (!work.failure.ok() && SteadyNow() - work.failing_since >= store_.options.busy_timeout) {
     return absl::UnavailableError(absl::StrCat(work.committed - work.published,
                                                " earlier commits to the table cannot be published yet, so "
                                                "nothing was loaded: ",
@@ -81,23 +80,23 @@ absl::Status Publisher::Admit(int64_t table_id, const Waker& waker) {
 }
 
 void Publisher::Schedule(int64_t table_id, const KeyProgress& progress, int64_t loads) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Work& work = tables_[table_id];
   if (loads > 0) work.pacer.NoteCommit(progress.committed, loads);
   work.committed = std::max(work.committed, progress.committed);
   work.published = std::max(work.published, progress.published);
-  if (work.due == absl::InfiniteFuture()) work.due = absl::Now();
+  if (work.due == absl::InfiniteFuture()) work.due = SteadyNow();
   const auto busy = std::ranges::count_if(tables_, [](const auto& table) {
     return table.second.running || table.second.due != absl::InfiniteFuture();
   });
   if (threads_.size() < std::min<size_t>(busy, max_threads_)) {
     // If there is no thread to be had, the next call tries again.
-    CatchExceptions("starting a thread", [&] {
+    IgnoreExceptions([&] {
+      mutex_.AssumeHeld();
       threads_.push_back(StartThread(absl::StrCat("hr-publish-", threads_.size()), [this] { Run(); }));
-      return absl::OkStatus();
-    }).IgnoreError();
+    });
   }
-  if (!work.running) work_is_due_.notify_one();
+  if (!work.running) work_is_due_.NotifyOne();
 }
 
 bool Publisher::IsFull(const Work& work) const {
@@ -117,26 +116,30 @@ absl::Time Publisher::StartOf(const Work& work) const {
 }
 
 void Publisher::Run() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stop_.stop_requested()) {
     const auto due = [this](const auto& table) { return StartOf(table.second); };
     const auto next = std::ranges::min_element(tables_, {}, due);
     const absl::Time start = next == tables_.end() ? absl::InfiniteFuture() : due(*next);
-    if (const absl::Duration wait = start - absl::Now(); wait > absl::ZeroDuration()) {
-      work_is_due_.wait_for(lock, absl::ToChronoNanoseconds(std::min(wait, absl::Hours(1))));
+    if (const absl::Duration wait = start - SteadyNow(); wait > absl::ZeroDuration()) {
+      work_is_due_.WaitFor(mutex_, wait);
       continue;
     }
     auto& [table_id, work] = *next;
     work.running = true;
     work.due = absl::InfiniteFuture();
-    lock.unlock();
+    lock.Unlock();
     {
       const std::shared_ptr<void> turn = TakeTurn(table_id);
       PublishSome(table_id).IgnoreError();  // It has been recorded.
     }
-    lock.lock();
+    lock.Lock();
     work.running = false;
-    if (!work.failure.ok() || work.published < work.committed) work.due = absl::Now() + work.pause;
+    if (!work.failure.ok()) {
+      work.due = SteadyNow() + work.backoff.Next();
+    } else if (work.published < work.committed) {
+      work.due = SteadyNow();
+    }
   }
 }
 
@@ -149,7 +152,7 @@ absl::Status Publisher::DrainInTurn(int64_t table_id) {
   std::optional<int64_t> wanted;
   for (int conflicts = 0;;) {
     const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
-    if (absl::IsAborted(progress.status()) && ++conflicts < kMaxConflictsInARow) continue;
+    if (IsConflict(progress.status()) && ++conflicts < kMaxConflictsInARow) continue;
     // Writers that find too many versions waiting rely on someone who keeps trying.
     if (!progress.ok() || progress->waiting() > 0) Schedule(table_id);
     HEADRACE_RETURN_IF_ERROR(progress.status());
@@ -159,9 +162,9 @@ absl::Status Publisher::DrainInTurn(int64_t table_id) {
 }
 
 absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const int64_t known = tables_[table_id].committed;
-  lock.unlock();
+  lock.Unlock();
   KeyProgress progress;
   const absl::Status status = CatchExceptions("publishing", [&] { return TryToPublish(table_id, progress); });
   if (status.ok() && progress.committed < known) progress = {known, known};  // The table has been dropped.
@@ -173,7 +176,7 @@ absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
 absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
   HEADRACE_RETURN_IF_ERROR(
       store_.ownership.CheckForWriting());  // Before any work, and it migrates the catalog.
-  const absl::Time start = absl::Now();
+  const absl::Time start = SteadyNow();
   std::shared_ptr<KeyState> state;
   std::vector<Version> versions;
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
@@ -206,8 +209,8 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
         return absl::OkStatus();
       }));
   progress.published = versions.back().number;
-  if (const std::lock_guard lock(mutex_); progress.waiting() == 0)  // Or more wait than one publish can take.
-    tables_[table_id].pacer.NoteEnd(start, absl::Now());
+  if (const MutexLock lock(mutex_); progress.waiting() == 0)  // Or more wait than one publish can take.
+    tables_[table_id].pacer.NoteEnd(start, SteadyNow());
   watcher_.Wake();
   publication.Finish();
   for (const Version& version : versions) {
@@ -216,7 +219,7 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
       if (i == 0 || id != version.files[i - 1].staging_id) RemoveStaging(store_, id);
     }
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++stats_.publishes;
   stats_.versions_published += versions.size();
   return absl::OkStatus();
@@ -272,13 +275,12 @@ absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
     Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
     absl::Status status = Prepare(publication, *state, {&version, 1});
     if (status.ok()) status = commit(publication);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (status.ok()) {
       ++stats_.publishes;
       ++stats_.versions_published;
     }
-    if (!(absl::IsAborted(status) || FileWithBadIndex(status)) || attempt == kAttemptsWithinCommit)
-      return status;
+    if (!(IsConflict(status) || FileWithBadIndex(status)) || attempt == kAttemptsWithinCommit) return status;
     ++stats_.conflicts;
   }
 }
@@ -286,52 +288,51 @@ absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
 void Publisher::Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status) {
   std::vector<Waker> wakers;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Work& work = tables_[table_id];
     work.committed = std::max(work.committed, progress.committed);
     work.published = std::max(work.published, progress.published);
     work.pacer.NoteVisible(work.published);
-    const bool failed = !status.ok() && !absl::IsAborted(status);
-    if (work.failure.ok()) work.failing_since = absl::Now();
+    const bool failed = !status.ok() && !IsConflict(status);
+    if (work.failure.ok()) work.failing_since = SteadyNow();
     work.failure = failed ? status : absl::OkStatus();
-    work.pause =
-        failed ? std::clamp(2 * work.pause, kFirstRetryPause, kLongestRetryPause) : absl::ZeroDuration();
+    if (!failed) work.backoff.Reset();
     stats_.failures += failed ? 1 : 0;
-    stats_.conflicts += absl::IsAborted(status) ? 1 : 0;
+    stats_.conflicts += IsConflict(status) ? 1 : 0;
     wakers.swap(work.blocked);
   }
   watcher_.Wake(std::move(wakers));
 }
 
 std::shared_ptr<void> Publisher::TakeTurn(int64_t table_id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Work& work = tables_[table_id];
   const uint64_t ticket = work.turns_given++;
-  turn_has_ended_.wait(lock, [&] { return work.turns_ended == ticket; });
-  lock.unlock();
+  while (work.turns_ended != ticket) turn_has_ended_.Wait(mutex_);
+  lock.Unlock();
   return std::shared_ptr<Work>(&work, [this](Work* ended) {
-    const std::lock_guard ending(mutex_);
+    const MutexLock ending(mutex_);
     ++ended->turns_ended;
-    turn_has_ended_.notify_all();
-    std::erase_if(tables_, [now = absl::Now()](const auto& table) { return IsIdle(table.second, now); });
+    turn_has_ended_.NotifyAll();
+    std::erase_if(tables_, [now = SteadyNow()](const auto& table) { return IsIdle(table.second, now); });
   });
 }
 
 absl::Status Publisher::FailureOf(int64_t table_id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto table = tables_.find(table_id);
   return table == tables_.end() ? absl::OkStatus() : table->second.failure;
 }
 
 size_t Publisher::tracked_tables() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return tables_.size();
 }
 
 PublishStats Publisher::stats() {
   PublishStats stats;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stats = stats_;
     for (const auto& [id, work] : tables_) stats.waiting_versions += work.committed - work.published;
   }

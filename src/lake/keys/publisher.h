@@ -6,19 +6,17 @@
 // commits only what is still right. Within a process, a table's *turn* spares that wasted work.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <thread>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/backoff.h"
+#include "base/mutex.h"
 #include "lake/catalog/keys.h"
 #include "lake/keys/key_cache.h"
 #include "lake/keys/pacer.h"
@@ -77,7 +75,7 @@ class Publisher {
     bool running = false;  // On one of our threads.
     absl::Status failure;
     absl::Time failing_since;
-    absl::Duration pause;  // After that failure.
+    Backoff backoff{absl::Milliseconds(50), absl::Seconds(10)};
     std::vector<Waker> blocked;
     uint64_t turns_given = 0;
     uint64_t turns_ended = 0;
@@ -103,9 +101,9 @@ class Publisher {
   KeyCache cache_;
   std::stop_source stop_;
 
-  std::mutex mutex_;  // Never held during a call to anything else.
-  std::condition_variable work_is_due_;
-  std::condition_variable turn_has_ended_;
+  Mutex mutex_;  // Never held during a call to anything else.
+  CondVar work_is_due_;
+  CondVar turn_has_ended_;
   std::map<int64_t, Work> tables_ ABSL_GUARDED_BY(mutex_);
   PublishStats stats_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);

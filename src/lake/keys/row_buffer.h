@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <arrow/record_batch.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "lake/sort/spilled_run.h"
 #include "lake/write/staging.h"
@@ -22,7 +22,7 @@ class SharedSpill {
 
   // Returns the number by which to read them.
   absl::StatusOr<size_t> Append(const arrow::RecordBatch& rows) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!run_) {
       HEADRACE_ASSIGN_OR_RETURN(const std::string folder, staging_.Folder());
       HEADRACE_ASSIGN_OR_RETURN(run_, SpilledRun::Create(folder));
@@ -32,13 +32,13 @@ class SharedSpill {
   }
 
   absl::StatusOr<BatchPtr> Read(size_t number) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return run_->Read(number);
   }
 
  private:
   Staging& staging_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::shared_ptr<SpilledRun> run_;
   size_t batches_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <arrow/array/array_primitive.h>
 
+#include "base/thread.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/compact/sorted_files.h"
 
@@ -107,7 +108,7 @@ class Resolver {
     const size_t ranges = std::clamp<size_t>(open_.size() / kProbesPerThread, 1, most_threads);
     std::vector<std::vector<uint32_t>> ended(ranges);
     std::vector<uint8_t> settled(open_.size());
-    HEADRACE_RETURN_IF_ERROR(ForEachOnThreads(ranges, job_.threads, [&](size_t range) {
+    HEADRACE_RETURN_IF_ERROR(ParallelFor(ranges, job_.threads, [&](size_t range) {
       const std::span<const Probe> probes(open_.data() + open_.size() * range / ranges,
                                           open_.data() + open_.size() * (range + 1) / ranges);
       return indexer_.Search(file, probes,

@@ -1,5 +1,6 @@
 #include "lake/keys/watcher.h"
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -9,18 +10,18 @@
 namespace headrace::lake {
 
 void Watcher::WhenVisible(const std::string& table, const std::string& label, Done done) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Start();
   arrived_[table].push_back({label, std::move(done)});
-  if (!std::exchange(look_, true)) changed_.notify_one();
+  if (!std::exchange(look_, true)) changed_.NotifyOne();
 }
 
 void Watcher::Wake(std::vector<Waker> wakers) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!wakers.empty()) Start();
   wakers_.insert(wakers_.end(), std::make_move_iterator(wakers.begin()),
                  std::make_move_iterator(wakers.end()));
-  if (!std::exchange(look_, true)) changed_.notify_one();
+  if (!std::exchange(look_, true)) changed_.NotifyOne();
 }
 
 void Watcher::Start() {
@@ -28,11 +29,11 @@ void Watcher::Start() {
 }
 
 void Watcher::Stop() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopped_ = true;
   std::thread thread = std::move(thread_);
-  lock.unlock();
-  changed_.notify_one();
+  lock.Unlock();
+  changed_.NotifyOne();
   if (thread.get_id() == std::this_thread::get_id()) {
     *destroyed_ = true;
     thread.detach();
@@ -44,21 +45,18 @@ void Watcher::Stop() {
 void Watcher::Run() {
   std::map<std::string, std::vector<Waiter>> waiting;
   for (const std::shared_ptr<bool> destroyed = destroyed_; !*destroyed;) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return look_ || stopped_; });
+    MutexLock lock(mutex_);
+    while (!look_ && !stopped_) changed_.Wait(mutex_);
     if (stopped_) return;
     look_ = false;
     Calls calls = std::exchange(wakers_, {});
     auto arrived = std::exchange(arrived_, {});
-    lock.unlock();
+    lock.Unlock();
     for (auto& [table, waiters] : arrived) std::ranges::move(waiters, std::back_inserter(waiting[table]));
     for (auto& [table, waiters] : waiting) Answer(table, waiters, calls);
     std::erase_if(waiting, [](const auto& table) { return table.second.empty(); });
     for (const auto& call : calls) {
-      CatchExceptions("the callback", [&] {
-        call();
-        return absl::OkStatus();
-      }).IgnoreError();
+      IgnoreExceptions([&] { call(); });
     }
   }
 }

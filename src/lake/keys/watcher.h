@@ -1,17 +1,14 @@
 // Those who wait for a publish: for their label to become visible, or for room to commit.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/mutex.h"
 #include "lake/store.h"
 
 namespace headrace::lake {
@@ -48,8 +45,8 @@ class Watcher {
 
   Store& store_;
   const std::function<void(int64_t)> publish_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Mutex mutex_;
+  CondVar changed_;
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   bool look_ ABSL_GUARDED_BY(mutex_) = false;
   std::map<std::string, std::vector<Waiter>> arrived_ ABSL_GUARDED_BY(mutex_);  // By table.

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <ranges>
 
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 
@@ -150,80 +149,52 @@ absl::StatusOr<BatchPtr> Merger::Next(int64_t max_rows, int64_t max_bytes) {
 
 absl::Status Merger::Drain(int64_t max_rows, int64_t max_bytes, int threads, const std::stop_token& stop,
                            const std::function<absl::StatusOr<InTurn>(const MergedParts&)>& make) {
-  std::mutex mutex;  // Guards this object, and the rest.
-  std::condition_variable changed;
+  Mutex mutex;  // Guards this object, and the rest.
+  CondVar changed;
   std::vector<Run*> wanted;
   int reading = 0;
   uint64_t cuts = 0;
   uint64_t turn = 0;
   absl::Status failure;
   const auto work = [&]() -> absl::Status {
-    std::unique_lock lock(mutex);
+    MutexLock lock(mutex);
     while (!stop.stop_requested()) {
-      changed.wait(lock, [&] { return !wanted.empty() || reading == 0 || !failure.ok(); });
+      while (wanted.empty() && reading != 0 && failure.ok()) changed.Wait(mutex);
       HEADRACE_RETURN_IF_ERROR(failure);
       if (wanted.empty()) wanted = RunsToRead(max_rows, max_bytes);
       if (!wanted.empty()) {
         Run& run = *wanted.back();
         wanted.pop_back();
         ++reading;
-        lock.unlock();
+        lock.Unlock();
         HEADRACE_ASSIGN_OR_RETURN(auto block, ReadBlock(run));
-        lock.lock();
+        lock.Lock();
         AddBlock(run, std::move(block));
-        if (--reading == 0) changed.notify_all();
+        if (--reading == 0) changed.NotifyAll();
         continue;
       }
       std::vector<BlockPart> cut = Cut(max_rows, max_bytes);
       if (cut.empty()) return absl::OkStatus();
       const uint64_t number = cuts++;
-      lock.unlock();
+      lock.Unlock();
       HEADRACE_ASSIGN_OR_RETURN(const InTurn finish, make(MergedParts(cut)));
       cut.clear();
-      lock.lock();
-      changed.wait(lock, [&] { return turn == number || !failure.ok(); });
+      lock.Lock();
+      while (turn != number && failure.ok()) changed.Wait(mutex);
       HEADRACE_RETURN_IF_ERROR(failure);
-      lock.unlock();
+      lock.Unlock();
       HEADRACE_RETURN_IF_ERROR(finish());
-      lock.lock();
+      lock.Lock();
       ++turn;
-      changed.notify_all();
+      changed.NotifyAll();
     }
     return StoppedError();
   };
-  return RunOnThreads(threads, [&] {
+  return RunOnThreads("hr-sort", threads, [&](int) {
     absl::Status status = CatchExceptions("the lake's merge", work);
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     failure.Update(status);
-    changed.notify_all();
-    return status;
-  });
-}
-
-absl::Status RunOnThreads(int threads, const std::function<absl::Status()>& work) {
-  std::vector<absl::Status> results(threads);
-  std::vector<std::thread> others;
-  others.reserve(threads);
-  const auto start_others = [&] {
-    for (int i = 1; i < threads; ++i) {
-      others.push_back(StartThread(absl::StrCat("hr-sort-", i),
-                                   [&, i] { results[i] = CatchExceptions("the lake's sort", work); }));
-    }
-    return absl::OkStatus();
-  };
-  CatchExceptions("starting a thread", start_others).IgnoreError();  // Fewer threads do the same work.
-  absl::Status status = CatchExceptions("the lake's sort", work);
-  for (std::thread& thread : others) thread.join();
-  for (const absl::Status& result : results) status.Update(result);
-  return status;
-}
-
-absl::Status ForEachOnThreads(size_t count, int threads, const std::function<absl::Status(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  return RunOnThreads(static_cast<int>(std::clamp<size_t>(count, 1, threads)), [&] {
-    absl::Status status;
-    for (size_t i = next++; i < count && status.ok(); i = next++) status = work(i);
-    if (!status.ok()) next = count;
+    changed.NotifyAll();
     return status;
   });
 }

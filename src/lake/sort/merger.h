@@ -52,12 +52,6 @@ class Merger {
   std::vector<Run> runs_;
 };
 
-// Runs `work` on this thread and `threads` - 1 others. Returns the first error.
-absl::Status RunOnThreads(int threads, const std::function<absl::Status()>& work);
-
-// Calls `work` with 0, 1, 2... below `count`, until one fails.
-absl::Status ForEachOnThreads(size_t count, int threads, const std::function<absl::Status(size_t)>& work);
-
 absl::Status StoppedError();
 
 }  // namespace headrace::lake

@@ -1,12 +1,11 @@
 #include "lake/sort/sorter.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 
 #include <arrow/record_batch.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "lake/sort/spilled_run.h"
@@ -40,7 +39,8 @@ class ExternalSort {
       }
     }
     while (!unread_.empty()) {
-      HEADRACE_RETURN_IF_ERROR(RunOnThreads(limits_.threads, [this] { return ReadBlocks(); }));
+      HEADRACE_RETURN_IF_ERROR(
+          RunOnThreads("hr-sort", limits_.threads, [this](int) { return ReadBlocks(); }));
       if (unread_.empty() && FitsTogether(runs_.size())) break;
       HEADRACE_RETURN_IF_ERROR(Spill(0));
       if (spilled_runs_ >= kMaxOpenRuns) HEADRACE_RETURN_IF_ERROR(MergeSmallestRuns());
@@ -67,25 +67,25 @@ class ExternalSort {
 
   // On each thread, until memory is full or all is read. An input is out of the queue while it is being read.
   absl::Status ReadBlocks() {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     while (true) {
-      returned_.wait(lock, [&] { return !unread_.empty() || reading_ == 0; });
+      while (unread_.empty() && reading_ != 0) returned_.Wait(mutex_);
       if (unread_.empty() || failed_ || block_bytes_ >= limits_.held_bytes) return absl::OkStatus();
       SortInput input = std::move(unread_.front());
       unread_.pop_front();
       ++reading_;
-      lock.unlock();
+      lock.Unlock();
       const bool sorted = input.sorted;
       const auto batches = CatchExceptions("the lake's reader", [&] { return ReadSome(input); });
-      lock.lock();
+      lock.Lock();
       if (input.rows) unread_.push_front(std::move(input));
       --reading_;
       failed_ |= !batches.ok();
-      returned_.notify_all();
-      lock.unlock();
+      returned_.NotifyAll();
+      lock.Unlock();
       HEADRACE_RETURN_IF_ERROR(batches.status());
       absl::Status status = AddBlocks(*batches, sorted);
-      lock.lock();
+      lock.Lock();
       failed_ |= !status.ok();
       HEADRACE_RETURN_IF_ERROR(status);
     }
@@ -111,7 +111,7 @@ class ExternalSort {
     for (size_t i = 0; i < batches.size(); i += sorted ? 1 : batches.size()) {
       HEADRACE_ASSIGN_OR_RETURN(
           auto block, sorted ? Block::OfSorted(batches[i], job_.key) : Block::Sort(batches, job_.key));
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       block_bytes_ += block->bytes;
       blocks_.push_back(std::move(block));
     }
@@ -171,8 +171,8 @@ class ExternalSort {
   size_t spilled_runs_ = 0;
   uint64_t spilled_bytes_ = 0;
 
-  std::mutex mutex_;  // Guards the rest while ReadBlocks runs.
-  std::condition_variable returned_;
+  Mutex mutex_;  // Guards the rest while ReadBlocks runs.
+  CondVar returned_;
   std::deque<SortInput> unread_;
   int reading_ = 0;
   bool failed_ = false;

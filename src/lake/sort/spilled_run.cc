@@ -1,5 +1,7 @@
 #include "lake/sort/spilled_run.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
@@ -12,10 +14,9 @@
 #include <arrow/record_batch.h>
 #include <arrow/util/io_util.h>
 
-#include "base/random.h"
 #include "base/status.h"
+#include "base/temporary_file.h"
 #include "base/text.h"
-#include "lake/disk.h"
 
 namespace headrace::lake {
 namespace {
@@ -31,10 +32,9 @@ absl::Status SpillError(const std::string& folder, const arrow::Status& status) 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<SpilledRun>> SpilledRun::Create(const std::string& folder) {
-  const std::string path = absl::StrCat(folder, "/headrace-", RandomId(), ".spill");
-  const auto out = arrow::io::FileOutputStream::Open(path);
-  const auto in = arrow::io::ReadableFile::Open(path);
-  HEADRACE_RETURN_IF_ERROR(Remove(path));
+  HEADRACE_ASSIGN_OR_RETURN(const int fd, OpenTemporaryFile(folder));
+  const auto in = arrow::io::ReadableFile::Open(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  const auto out = arrow::io::FileOutputStream::Open(fd);
   if (!out.ok() || !in.ok()) return SpillError(folder, out.status() & in.status());
   auto run = std::make_shared<SpilledRun>();
   run->folder_ = folder;

@@ -101,7 +101,7 @@ absl::Status CheckTableRows(Connection& db, const TableState& state) {
 absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& files, bool quick,
                               std::vector<std::string>& faults) {
   std::vector<absl::Status> results(files.size());
-  HEADRACE_RETURN_IF_ERROR(ForEachOnThreads(files.size(), CoreCount(), [&](size_t i) {
+  HEADRACE_RETURN_IF_ERROR(ParallelFor(files.size(), CoreCount(), [&](size_t i) {
     results[i] = CheckOneFile(*store.storage, files[i], quick);
     return absl::OkStatus();
   }));

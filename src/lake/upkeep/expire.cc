@@ -3,8 +3,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/duckdb_text.h"
@@ -59,10 +59,10 @@ absl::StatusOr<bool> RemoveOldNotes(Connection& db, absl::Duration grace) {
   int64_t expired_below = 0;
   if (!absl::SimpleAtoi(parts.first, &expired_below) || expired_below <= first_note) {
     HEADRACE_RETURN_IF_ERROR(
-        StoreOwnSetting(db, kSetting, absl::StrCat(oldest, " ", CatalogTime(absl::Now()))));
+        StoreOwnSetting(db, kSetting, absl::StrCat(oldest, " ", CatalogTime(WallNow()))));
     return true;
   }
-  if (absl::Now() - ParseCatalogTime(parts.second) < grace) return false;
+  if (WallNow() - ParseCatalogTime(parts.second) < grace) return false;
   HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_snapshot_changes WHERE snapshot_id < ?",
                                   {std::min(expired_below, first_note + kSnapshotsAtOnce)}));
   return true;
@@ -218,7 +218,7 @@ class Expiry {
       : catalog_(store.catalog), timeouts_(timeouts), stop_(stop) {}
 
   absl::Status Run(const ExpireOptions& options, ExpireResult& result) {
-    const absl::Time cutoff = absl::Now() - options.retain;
+    const absl::Time cutoff = WallNow() - options.retain;
     int64_t removed = 0;
     const auto remove_snapshots = [&](Connection& db) -> absl::StatusOr<bool> {
       HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, std::nullopt));  // While the snapshots can tell.
@@ -271,7 +271,7 @@ absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& given
   const absl::Status expired = Expiry(store, timeouts, stop).Run(options, result);
   result.held_back = IsObstructed(expired);
   if (!result.held_back) HEADRACE_RETURN_IF_ERROR(expired);
-  absl::Status cleared = DeleteScheduledFiles(store, absl::Now() - options.keep_files, stop, result);
+  absl::Status cleared = DeleteScheduledFiles(store, WallNow() - options.keep_files, stop, result);
   cleared.Update(SweepStaging(store));
   HEADRACE_RETURN_IF_ERROR(cleared);
   return result;

@@ -1,12 +1,9 @@
 #include "lake/upkeep/schedule.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <map>
-#include <mutex>
 
-#include <absl/time/clock.h>
-
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -37,17 +34,13 @@ class Chores {
 
   // Calls `round` until the stop, and pauses unless it says that there is more to do.
   void Repeat(bool (Chores::*round)()) {
-    std::mutex mutex;
-    std::condition_variable_any never;
     while (!stop_.stop_requested()) {
       bool busy = false;
       Try("upkeep", [&] {
         busy = (this->*round)();
         return absl::OkStatus();
       });
-      const absl::Duration pause = std::clamp(options_.interval, absl::Milliseconds(1), absl::Hours(24));
-      std::unique_lock lock(mutex);
-      if (!busy) never.wait_for(lock, stop_, absl::ToChronoNanoseconds(pause), [] { return false; });
+      if (!busy) Sleep(std::max(options_.interval, absl::Milliseconds(1)), stop_);
     }
   }
 
@@ -95,13 +88,13 @@ class Chores {
         return status;
       });
     }
-    if (absl::Now() >= next_expiry_) {
+    if (SteadyNow() >= next_expiry_) {
       Try("upgrading the lake's files", [&] { return UpgradeFiles({store_, rewrite, kBriefTimeouts}); });
       Try("expiring snapshots", [&] {
         return UnderLease(
             "expiry", [&] { return ExpireLake(store_, options_.expire, stop_, kBriefTimeouts).status(); });
       });
-      next_expiry_ = absl::Now() + std::min({kLongestExpiryInterval, options_.expire.retain / 2,
+      next_expiry_ = SteadyNow() + std::min({kLongestExpiryInterval, options_.expire.retain / 2,
                                              options_.expire.keep_files / 2});
     }
     return busy;
@@ -113,13 +106,13 @@ class Chores {
   // The lease only spares servers the same work. What a chore commits is checked in its transaction.
   absl::Status UnderLease(const std::string& name, const std::function<absl::Status()>& chore) {
     HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lease> lease, store_.leases.TryAcquire(name));
-    return lease ? chore() : absl::AbortedError("another process is at it");
+    return lease ? chore() : ConflictError("another process is at it");
   }
 
   // A live process publishes its commits at once, so those that have waited may be a dead one's.
   absl::Status TakeOverPublishes() {
     const absl::Time since =
-        std::exchange(has_looked_, true) ? absl::Now() - options_.interval : absl::InfiniteFuture();
+        std::exchange(has_looked_, true) ? WallNow() - options_.interval : absl::InfiniteFuture();
     std::vector<int64_t> tables;
     HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
       HEADRACE_ASSIGN_OR_RETURN(tables, TablesWaitingSince(db, since));
@@ -135,17 +128,16 @@ class Chores {
 
   void Try(const std::string& what, const std::function<absl::Status()>& chore) {
     const auto paused = paused_until_.find(what);
-    if (stop_.stop_requested() || (paused != paused_until_.end() && absl::Now() < paused->second)) return;
+    if (stop_.stop_requested() || (paused != paused_until_.end() && SteadyNow() < paused->second)) return;
     const absl::Status status = CatchExceptions("the lake", chore);
     // A table may be dropped, or be rewritten by another process, at any time.
-    if (status.ok() || stop_.stop_requested() || absl::IsNotFound(status) || absl::IsAborted(status) ||
+    if (status.ok() || stop_.stop_requested() || absl::IsNotFound(status) || IsConflict(status) ||
         IsObstructed(status))
       return;
-    paused_until_[what] = absl::Now() + kPauseAfterError;
-    CatchExceptions("the callback", [&] {
+    paused_until_[what] = SteadyNow() + kPauseAfterError;
+    IgnoreExceptions([&] {
       if (options_.on_error) options_.on_error(Annotate(status, what));
-      return absl::OkStatus();
-    }).IgnoreError();
+    });
   }
 
   // Each has the table's id, its schema's name, its own, and then `more`.
@@ -179,8 +171,8 @@ class Chores {
       if (rows == 0) continue;
       const TableName name = {row[1].text(), row[2].text()};
       const absl::Time first_seen = since[name.ToString()] =
-          inlined_since_.try_emplace(name.ToString(), absl::Now()).first->second;
-      if (rows / delay < options_.flush_rows && (absl::Now() - first_seen) / delay < options_.flush_after)
+          inlined_since_.try_emplace(name.ToString(), SteadyNow()).first->second;
+      if (rows / delay < options_.flush_rows && (SteadyNow() - first_seen) / delay < options_.flush_after)
         continue;
       // The work itself reports a table that cannot be read.
       if (AutoCompacts(db, name).value_or(true)) due.push_back(name);

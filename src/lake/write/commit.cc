@@ -4,9 +4,9 @@
 #include <map>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 #include <arrow/record_batch.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/alter.h"
@@ -212,9 +212,10 @@ class Ending {
     for (size_t i = 0; i < loads_.size(); ++i) {
       const Receipt& receipt = loads_[i].receipt;
       if (!left_out_.contains(i))
-        labels.push_back({receipt.label, loads_[i].fingerprint, receipt.rows, receipt.bytes});
+        labels.push_back(
+            {receipt.label, loads_[i].fingerprint, receipt.rows, receipt.bytes, receipt.attempt});
     }
-    return store_.labels.Append(db, table.id, snapshot, absl::Now() + store_.options.label_retention, labels);
+    return store_.labels.Append(db, table.id, snapshot, WallNow() + store_.options.label_retention, labels);
   }
 
   absl::Status Inline(Connection& db, NewSnapshot& snapshot, const Binding& binding) const {
@@ -263,7 +264,7 @@ absl::Status EndLoads(Store& store, const WritePlan& plan, LoadedRows& rows, std
   Ending ending(store, plan, rows, loads, expires);
   const Catalog::Body body = [&](Connection& db) {
     HEADRACE_RETURN_IF_ERROR(ending.Transact(db));
-    return ending.stored_any() ? rows.began.Check() : absl::OkStatus();
+    return ending.stored_any() ? rows.began.CheckNotFrozenSince() : absl::OkStatus();
   };
   absl::Status status = rows.staging != nullptr ? rows.staging->Write(body) : store.catalog.Write(body);
   // If the catalog can be written again, this settles the outcome for whoever asks for the label next.

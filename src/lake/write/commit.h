@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "base/pulse.h"
+#include "base/watchdog.h"
 #include "lake/catalog/keys.h"
 #include "lake/sort/gather.h"
 #include "lake/store.h"
@@ -27,7 +27,7 @@ struct LoadedRows {
 
   // Checked last in the transaction, in place of a lease, which would cost each small load two more of those.
   // A freeze after that does no harm, since no other writer can get past.
-  Pulse::Mark began;
+  Watchdog::Moment began;
   bool replace = false;
   std::unique_ptr<InlineRows> inlined;
   std::vector<DataFile> files;

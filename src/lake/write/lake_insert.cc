@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/status.h"
 #include "lake/keys/changes.h"
 #include "lake/keys/publication.h"
@@ -28,7 +28,7 @@ class LakeInsert final : public Insert {
       : store_(std::move(store)),
         plans_(std::move(plans)),
         watchdog_(std::move(watchdog)),
-        began_(watchdog_->Now()),
+        began_(watchdog_->Mark()),
         context_(std::move(context)) {}
 
   absl::Status Plan() {
@@ -90,7 +90,7 @@ class LakeInsert final : public Insert {
 
   absl::Status Write(Batch& batch, const Waker& waker) {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       HEADRACE_RETURN_IF_ERROR(error_);
       if (!pipeline_) {
         if (Hold(batch)) return absl::OkStatus();
@@ -170,7 +170,7 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status TryToEnd(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
-    HEADRACE_RETURN_IF_ERROR(began_.Check());  // Only to spare the work.
+    HEADRACE_RETURN_IF_ERROR(began_.CheckNotFrozenSince());  // Only to spare the work.
     uint64_t rows = 0;
     for (const PendingLoad& load : loads) {
       if (load.first_row != rows) return absl::InternalError("the loads of a commit must follow each other");
@@ -223,10 +223,10 @@ class LakeInsert final : public Insert {
       if (!status.ok() && !IsUnknownOutcome(status) && loaded.staging != nullptr) {
         // If a sweep has taken its files, that is the cause to report.
         absl::Status held = store_->catalog.Read([&](Connection& db) { return staging_->CheckLease(db); });
-        if (absl::IsAborted(held)) return held;
+        if (IsConflict(held)) return held;
       }
       // Once it has committed, the publishes of other processes can no longer overtake it.
-      if (!absl::IsAborted(status)) return status;
+      if (!IsConflict(status)) return status;
     }
     if (IsBetterStaged(*store_, version)) {
       loaded.staging = &staging_.emplace(*store_);
@@ -247,11 +247,11 @@ class LakeInsert final : public Insert {
   const std::shared_ptr<Store> store_;
   const std::shared_ptr<PlanCache> plans_;
   const std::shared_ptr<Watchdog> watchdog_;
-  const Pulse::Mark began_;
+  const Watchdog::Moment began_;
   const InsertContext context_;
   std::atomic<bool> ended_ = false;
 
-  std::mutex mutex_;  // Guards the rest while writers run. Once there is a pipeline, none of it changes.
+  Mutex mutex_;  // Guards the rest while writers run. Once there is a pipeline, none of it changes.
   std::shared_ptr<const WritePlan> plan_;
   bool plan_is_cached_ = false;  // It may be out of date, which the commit will notice.
   absl::Status error_;

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <chrono>
 #include <map>
-#include <mutex>
 
-#include <absl/base/thread_annotations.h>
 #include <arrow/type.h>
 
+#include "base/cache.h"
+#include "base/clock.h"
 #include "base/status.h"
 #include "columnar/keyed_table.h"
 #include "lake/catalog/format.h"
@@ -22,37 +22,7 @@
 namespace headrace::lake {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr auto kSweepInterval = std::chrono::minutes(1);
-
-// Answers to Describe, which HTTP asks before every small load. Any change to a table, by any program, gives
-// the lake a new schema version. Thread-safe.
-class Descriptions {
- public:
-  bool Find(const std::string& table, int64_t schema_version, std::string& schema) {
-    const std::lock_guard lock(mutex_);
-    const auto found = schemas_.find({table, schema_version});
-    if (found != schemas_.end()) schema = found->second;
-    return found != schemas_.end();
-  }
-
-  void Keep(const std::string& table, int64_t schema_version, const std::string& schema) {
-    constexpr size_t kMaxBytes = size_t{1} << 20;
-    const std::lock_guard lock(mutex_);
-    if (bytes_ > kMaxBytes) {
-      schemas_.clear();
-      bytes_ = 0;
-    }
-    schemas_[{table, schema_version}] = schema;
-    bytes_ += table.size() + schema.size();
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::pair<std::string, int64_t>, std::string> schemas_ ABSL_GUARDED_BY(mutex_);
-  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-};
+constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
 absl::StatusOr<std::shared_ptr<arrow::Schema>> DescriptionOf(const Table& table) {
   if (!table.key) return ArrowSchemaOf(table.columns, FieldUse::kPublic);
@@ -99,11 +69,13 @@ class LakeSink final : public Sink {
     TableSchema result = {.format = std::string(kArrowFormat)};
     HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
       HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
-      if (descriptions_.Find(table, next.schema_version(), result.schema)) return absl::OkStatus();
+      const std::pair key(table, next.schema_version());
+      result.schema = descriptions_.Find(key).value_or("");
+      if (!result.schema.empty()) return absl::OkStatus();
       HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
       HEADRACE_ASSIGN_OR_RETURN(const auto schema, DescriptionOf(found));
       HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
-      descriptions_.Keep(table, next.schema_version(), result.schema);
+      descriptions_.Put(key, result.schema, table.size() + result.schema.size());
       return absl::OkStatus();
     }));
     return result;
@@ -131,8 +103,8 @@ class LakeSink final : public Sink {
 
   absl::StatusOr<std::vector<Receipt>> CommitPrepared(const std::string& table,
                                                       const std::vector<std::string>& labels) override {
-    HEADRACE_ASSIGN_OR_RETURN(const Pulse::Mark began, CatchExceptions("the lake", [&] {
-                                return absl::StatusOr<Pulse::Mark>(watchdog_->Now());
+    HEADRACE_ASSIGN_OR_RETURN(const Watchdog::Moment began, CatchExceptions("the lake", [&] {
+                                return absl::StatusOr<Watchdog::Moment>(watchdog_->Mark());
                               }));
     HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
     HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
@@ -163,17 +135,20 @@ class LakeSink final : public Sink {
   }
 
   void SweepIfDue() {
-    const Clock::time_point now = Clock::now();
-    Clock::time_point due = next_sweep_;
-    if (now < due || !next_sweep_.compare_exchange_strong(due, now + kSweepInterval)) return;
+    const absl::Time now = SteadyNow();
+    int64_t due = next_sweep_;
+    if (now < absl::FromUnixSeconds(due)) return;
+    if (!next_sweep_.compare_exchange_strong(due, absl::ToUnixSeconds(now + kSweepInterval))) return;
     SweepStaging(*store_).IgnoreError();  // What another load left behind is no reason to fail this one.
   }
 
   const std::shared_ptr<Store> store_;
   const std::shared_ptr<Watchdog> watchdog_;
   const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
-  Descriptions descriptions_;
-  std::atomic<Clock::time_point> next_sweep_ = Clock::time_point::min();
+  // Answers to Describe, which HTTP asks before every small load, by table and schema version. Any change to
+  // a table, by any program, gives the lake a new schema version.
+  Cache<std::pair<std::string, int64_t>, std::string> descriptions_{size_t{1} << 20};
+  std::atomic<int64_t> next_sweep_ = 0;  // In seconds, by SteadyNow.
 };
 
 }  // namespace

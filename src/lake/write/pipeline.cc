@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace headrace::lake {
@@ -43,7 +44,7 @@ absl::Status Pipeline::Write(Batch& batch, const Waker& waker) {
 absl::Status Pipeline::Close() {
   return Guard([&] {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       CutOpenGroup();
     }
     return EncodeWhatIsCut();
@@ -57,7 +58,7 @@ absl::StatusOr<std::vector<DataFile>> Pipeline::Finish(uint64_t rows) {
     HEADRACE_ASSIGN_OR_RETURN(files, files_.Finish());
     uint64_t written = 0;
     for (const DataFile& file : files) written += file.rows;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (written == rows && early_.empty()) return absl::OkStatus();
     return absl::InternalError(
         absl::StrCat("the load has ", rows, " rows, but ", written, " were written in order"));
@@ -69,7 +70,7 @@ absl::Status Pipeline::Admit(Batch& batch, const Waker& waker) {
   const size_t bytes = plan_.HeldBytes(batch);
   absl::StatusOr<Reservation> reservation;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     HEADRACE_RETURN_IF_ERROR(error_);
     if (batch.ordinal < next_ordinal_ || early_.contains(batch.ordinal)) {
       return absl::InternalError(absl::StrCat("batch ", batch.ordinal, " was written twice"));
@@ -92,7 +93,7 @@ absl::Status Pipeline::Admit(Batch& batch, const Waker& waker) {
 
 void Pipeline::Order(uint64_t ordinal, Arrival arrival) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     early_.emplace(ordinal, std::move(arrival));
     if (ordinal != next_ordinal_) return;
     bool borrowed = false;
@@ -131,7 +132,7 @@ absl::Status Pipeline::EncodeWhatIsCut() {
     RowGroup group;
     Reservation output;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (!error_.ok() || cut_.empty()) return error_;
       if (cut_.front().number != turn_) {
         absl::StatusOr<Reservation> reservation = budget_->TryReserve(cut_.front().weight, nullptr);
@@ -164,7 +165,7 @@ absl::Status Pipeline::EncodeAhead(RowGroup group, Reservation reservation) {
   HEADRACE_ASSIGN_OR_RETURN(encoded.summary, EncodeRowGroup(plan_, group, keep, stop_));
   group.pieces.clear();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (group.number != turn_) {
       encoded_.emplace(group.number, std::move(encoded));
       return absl::OkStatus();
@@ -183,9 +184,9 @@ absl::Status Pipeline::AppendInTurn(Encoded encoded) {
 
 absl::Status Pipeline::EndTurn() {
   while (true) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     auto next = encoded_.extract(++turn_);
-    lock.unlock();
+    lock.Unlock();
     WakeWriters();
     if (!next) return absl::OkStatus();
     HEADRACE_RETURN_IF_ERROR(AppendInTurn(std::move(next.mapped())));
@@ -196,7 +197,7 @@ absl::Status Pipeline::Guard(const std::function<absl::Status()>& work) {
   absl::Status status = CatchExceptions("the lake's writer", work);
   if (status.ok() || IsBlocked(status)) return status;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     error_.Update(status);
     status = error_;
   }
@@ -207,7 +208,7 @@ absl::Status Pipeline::Guard(const std::function<absl::Status()>& work) {
 void Pipeline::WakeWriters() {
   std::vector<Waker> wakers;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     wakers.swap(blocked_);
   }
   for (const Waker& waker : wakers) waker();

@@ -13,12 +13,10 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/mutex.h"
 #include "headrace/sink.h"
 #include "lake/write/file_series.h"
 #include "lake/write/row_group.h"
@@ -69,7 +67,7 @@ class Pipeline {
   const int64_t max_group_weight_;
   FileSeries files_;  // For the thread whose turn it is.
 
-  std::mutex mutex_;  // Never held while a reservation is dropped or a waker runs.
+  Mutex mutex_;  // Never held while a reservation is dropped or a waker runs.
   absl::Status error_ ABSL_GUARDED_BY(mutex_);
   std::vector<Waker> blocked_ ABSL_GUARDED_BY(mutex_);
   uint64_t next_ordinal_ ABSL_GUARDED_BY(mutex_) = 0;

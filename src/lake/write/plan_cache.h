@@ -1,15 +1,12 @@
 // The plans of recent merged commits, so that the next one begins without asking the catalog.
 #pragma once
 
-#include <chrono>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <tuple>
 
-#include <absl/base/thread_annotations.h>
-
+#include "base/cache.h"
+#include "base/clock.h"
 #include "lake/write/write_plan.h"
 
 namespace headrace::lake {
@@ -19,40 +16,34 @@ class PlanCache {
  public:
   // Null if there is none.
   std::shared_ptr<const WritePlan> Find(const LoadSpec& spec) {
-    const std::lock_guard lock(mutex_);
-    // A commit notices a change of the table itself, but not one of its options.
-    if (const auto now = std::chrono::steady_clock::now(); now - emptied_ > std::chrono::seconds(1)) {
-      plans_.clear();
-      emptied_ = now;
-    }
-    const auto found = plans_.find(KeyOf(spec));
-    return found == plans_.end() ? nullptr : found->second;
+    const std::optional<Entry> found = plans_.Find(KeyOf(spec));
+    return found && SteadyNow() < found->expires ? found->plan : nullptr;
   }
 
   void Keep(const LoadSpec& spec, std::shared_ptr<const WritePlan> plan) {
-    const std::lock_guard lock(mutex_);
-    if (plans_.size() == kMaxPlans) plans_.clear();
-    if (plan->table_id && plan->new_columns == 0 && (plan->inline_rows > 0 || plan->key) &&
-        spec.schema.size() <= kMaxSchemaBytes) {
-      plans_[Key(KeyOf(spec))] = std::move(plan);
-    } else {
-      plans_.erase(Key(KeyOf(spec)));
-    }
+    const bool avoids_files = plan->inline_rows > 0 || plan->key;
+    if (!plan->table_id || plan->new_columns > 0 || !avoids_files || spec.schema.size() > kMaxSchemaBytes)
+      return plans_.Erase(KeyOf(spec));
+    plans_.Put(KeyOf(spec), {std::move(plan), SteadyNow() + kLifetime}, /*weight=*/1);
   }
 
  private:
   static constexpr size_t kMaxPlans = 256;
   static constexpr size_t kMaxSchemaBytes = size_t{64} << 10;
+  // A commit notices a change of the table itself, but not one of its options.
+  static constexpr absl::Duration kLifetime = absl::Seconds(1);
 
   using Key = std::tuple<std::string, std::string, std::string, OnNewColumn>;
-  static std::tuple<const std::string&, const std::string&, const std::string&, OnNewColumn> KeyOf(
-      const LoadSpec& spec) {
+  struct Entry {
+    std::shared_ptr<const WritePlan> plan;
+    absl::Time expires;
+  };
+
+  static Key KeyOf(const LoadSpec& spec) {
     return {spec.table, spec.format, spec.schema, spec.on_new_column};
   }
 
-  std::mutex mutex_;
-  std::map<Key, std::shared_ptr<const WritePlan>, std::less<>> plans_ ABSL_GUARDED_BY(mutex_);
-  std::chrono::steady_clock::time_point emptied_ ABSL_GUARDED_BY(mutex_);
+  Cache<Key, Entry> plans_{kMaxPlans};
 };
 
 }  // namespace headrace::lake

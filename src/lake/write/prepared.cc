@@ -4,8 +4,8 @@
 #include <set>
 
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/files.h"
@@ -31,10 +31,11 @@ absl::Status MakeVisible(Connection& db, Store& store, NewSnapshot& snapshot, co
   std::vector<LabelEntry> labels;
   for (StagedLoad& load : loads) {
     load.receipt.snapshot = visible_at;
-    labels.push_back({load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes});
+    labels.push_back(
+        {load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes, load.receipt.attempt});
     HEADRACE_RETURN_IF_ERROR(PublishFiles(store, load.staging_id, table.folder, load.files));
   }
-  return store.labels.Append(db, table.id, visible_at, absl::Now() + store.options.label_retention, labels)
+  return store.labels.Append(db, table.id, visible_at, WallNow() + store.options.label_retention, labels)
       .status();
 }
 
@@ -49,15 +50,16 @@ absl::StatusOr<KeyProgress> CommitAsVersion(Connection& db, Store& store, const 
   for (StagedLoad& load : loads) {
     if (load.position) HEADRACE_RETURN_IF_ERROR(MovePosition(db, table.id, *load.position));
     load.receipt.visible = false;
-    labels.push_back({load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes});
+    labels.push_back(
+        {load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes, load.receipt.attempt});
     for (const DataFile& file : load.files) {
       version.files.push_back({load.staging_id, file.name, file.rows});
       version.rows += file.rows;
     }
   }
-  HEADRACE_ASSIGN_OR_RETURN(version.label_row,
-                            store.labels.Append(db, table.id, -version.number,
-                                                absl::Now() + store.options.label_retention, labels));
+  HEADRACE_ASSIGN_OR_RETURN(
+      version.label_row,
+      store.labels.Append(db, table.id, -version.number, WallNow() + store.options.label_retention, labels));
   HEADRACE_RETURN_IF_ERROR(StoreVersion(db, table.id, version));
   return progress;
 }
@@ -66,7 +68,7 @@ absl::StatusOr<KeyProgress> CommitAsVersion(Connection& db, Store& store, const 
 
 absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableName& name,
                                                     const std::vector<std::string>& labels,
-                                                    const Pulse::Mark& began) {
+                                                    const Watchdog::Moment& began) {
   std::set<std::string> seen;
   for (const std::string& label : labels) {
     if (!seen.insert(label).second) return RefusedError("the label " + Quoted(label) + " is listed twice");
@@ -112,7 +114,7 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableNam
     } else {
       HEADRACE_RETURN_IF_ERROR(MakeVisible(db, store, snapshot, table, loads));
     }
-    return began.Check();
+    return began.CheckNotFrozenSince();
   });
   hold = {};
   if (progress.committed > 0) store.publisher->Schedule(table.id, status.ok() ? progress : KeyProgress());

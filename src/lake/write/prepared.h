@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/pulse.h"
+#include "base/watchdog.h"
 #include "lake/schema/table_name.h"
 #include "lake/store.h"
 
@@ -12,7 +12,7 @@ namespace headrace::lake {
 
 absl::StatusOr<std::vector<Receipt>> CommitPrepared(Store& store, const TableName& name,
                                                     const std::vector<std::string>& labels,
-                                                    const Pulse::Mark& began);
+                                                    const Watchdog::Moment& began);
 absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label);
 
 }  // namespace headrace::lake

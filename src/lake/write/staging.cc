@@ -8,6 +8,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lake/catalog/format.h"
@@ -54,13 +55,13 @@ absl::Status Staging::Claim() {
 
 absl::StatusOr<std::string> Staging::Folder() {
   if (store_.storage->is_remote()) return TemporaryFolder();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   HEADRACE_RETURN_IF_ERROR(Claim());
   return StagingFolder(store_, id_);
 }
 
 absl::StatusOr<std::string> Staging::NewName(std::string_view suffix, std::string_view subfolder) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   HEADRACE_RETURN_IF_ERROR(Claim());
   return names_.emplace_back(
       absl::StrFormat("%s%s%05d%s", subfolder, NamePrefix(id_), names_.size(), suffix));
@@ -79,7 +80,7 @@ absl::StatusOr<std::unique_ptr<NewFile>> Staging::CreateFile(std::string& name, 
   if (file.ok() || !store_.is_shared) return file;
   // If a sweep has taken the folder, that is the cause to report.
   const absl::Status held = store_.catalog.Read([&](Connection& db) { return lease_->Check(db); });
-  return absl::IsAborted(held) ? held : file.status();
+  return IsConflict(held) ? held : file.status();
 }
 
 absl::Status Staging::RemoveFile(const std::string& name) const {

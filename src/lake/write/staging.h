@@ -9,10 +9,10 @@
 // renamed. For a shared lake, see shared_staging.h.
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "lake/catalog/files.h"
 #include "lake/disk.h"
 #include "lake/store.h"
@@ -71,7 +71,7 @@ class Staging {
 
   Store& store_;
   const std::string id_;
-  std::mutex mutex_;  // For the thread-safe calls.
+  Mutex mutex_;  // For the thread-safe calls.
   Handle lock_;
   std::shared_ptr<Lease> lease_;  // In place of the lock, if the lake is shared.
   std::vector<std::string> names_;

@@ -1,0 +1,92 @@
+#include "ingest/limits.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+
+namespace headrace::ingest {
+namespace {
+
+constexpr size_t kMaxTableBytes = 1024;
+constexpr size_t kMaxNameBytes = 256;
+constexpr size_t kMaxPositionBytes = size_t{64} << 10;
+constexpr size_t kMaxSchemaBytes = size_t{2} << 20;
+constexpr size_t kMaxMetadataBytes = size_t{1} << 20;
+constexpr size_t kMaxRequestLabels = 10'000;
+
+absl::Status CheckSize(const char* what, size_t size, size_t limit) {
+  if (size <= limit) return absl::OkStatus();
+  return RefusedError(absl::StrCat(what, " has ", size, " bytes; the limit is ", ByteSize(limit)));
+}
+
+absl::Status CheckTable(const std::string& table) {
+  if (table.empty()) return RefusedError("the table's name is empty");
+  return CheckSize("the table's name", table.size(), kMaxTableBytes);
+}
+
+}  // namespace
+
+absl::Status CheckLimits(const LoadSpec& spec) {
+  HEADRACE_RETURN_IF_ERROR(CheckTable(spec.table));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the format", spec.format.size(), kMaxNameBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", spec.schema.size(), kMaxSchemaBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the fingerprint", spec.fingerprint.size(), kMaxNameBytes));
+  if (spec.attempt > INT64_MAX) return RefusedError("the attempt id must be below 2^63");
+  if (const auto& position = spec.position) {
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
+    const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
+  }
+  constexpr size_t kEntryOverhead = 8;
+  size_t metadata = 0;
+  for (const auto& [key, value] : spec.metadata) metadata += key.size() + value.size() + kEntryOverhead;
+  return CheckSize("the metadata", metadata, kMaxMetadataBytes);
+}
+
+absl::Status CheckLimits(const Question& question) {
+  if (question.names.size() > kMaxRequestLabels) {
+    return RefusedError(
+        absl::StrCat("the call names ", question.names.size(), " labels; the limit is ", kMaxRequestLabels));
+  }
+  for (const std::string& name : question.names) {
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the label or name", name.size(), kMaxNameBytes));
+  }
+  return CheckTable(question.table);
+}
+
+absl::Status CheckChunkRows(uint64_t rows) {
+  if (rows <= kMaxChunkRows) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a chunk of ", rows, " rows is over the limit of ", kMaxChunkRows));
+}
+
+absl::Status CheckStreamChunk(size_t chunk_bytes, size_t limit) {
+  if (chunk_bytes <= limit) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a chunk of ", chunk_bytes, " bytes is over the limit of ", limit,
+                                   " bytes (max_chunk_bytes); split it, or raise the server's "
+                                   "max_message_bytes and the memory of both sides"));
+}
+
+absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit) {
+  if (chunk_bytes <= limit) return absl::OkStatus();
+  return RefusedError(absl::StrCat("a small load of ", chunk_bytes, " bytes is over the limit of ", limit,
+                                   " bytes (max_load_bytes); send it as a stream"));
+}
+
+size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
+  constexpr size_t kFixedBytes = 1024;
+  constexpr size_t kEntryBytes = 128;
+  size_t charge = kFixedBytes + Aligned(chunk_bytes) + spec.table.size() + spec.format.size() +
+                  spec.schema.size() + spec.label.size() + spec.fingerprint.size();
+  if (const auto& position = spec.position) {
+    charge += position->name.size() + position->value.size() +
+              (position->expected ? position->expected->size() : 0);
+  }
+  for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
+  return charge;
+}
+
+}  // namespace headrace::ingest

@@ -1,0 +1,29 @@
+// The calls of an Ingest that ask the sink something, as one pair of values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "headrace/load.h"
+
+namespace headrace::ingest {
+
+struct Question {
+  // Each stands for the call of Sink with that name. The numbers are those of the wire.
+  enum class Kind { kDescribe = 1, kLookup, kReadPosition, kCommitPrepared, kAbortPrepared, kListPrepared };
+
+  Kind kind = Kind::kDescribe;
+  std::string table;
+  std::vector<std::string> names;  // Labels, or the name of a position.
+};
+
+// Each kind of question fills at most one of these.
+struct Answer {
+  TableSchema schema;
+  std::vector<LoadState> loads;
+  std::optional<std::string> position;
+  std::vector<Receipt> receipts;
+};
+
+}  // namespace headrace::ingest

@@ -1,1 +1,0 @@
-headrace_library(merge SOURCES committer.cc pipes.cc PUBLIC headrace::sink)

@@ -1,0 +1,202 @@
+#include "server/core/core.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "ingest/limits.h"
+#include "server/core/questions.h"
+#include "sink/errors.h"
+
+namespace headrace::server {
+namespace {
+
+// How long Stop waits for the sink's calls to return, once it has failed their loads.
+constexpr absl::Duration kHaltTime = absl::Milliseconds(700);
+
+absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec& spec) {
+  if (spec.replace && !capabilities.replace) return sink::Lacks("replacing a table's rows");
+  if (spec.position && !capabilities.positions) return sink::Lacks("positions");
+  if (spec.on_new_column == OnNewColumn::kAdd && !capabilities.add_columns)
+    return sink::Lacks("adding columns");
+  return absl::OkStatus();
+}
+
+bool AwaitsVisibility(const sink::Ending& ending) {
+  return ending.result.ok() && !ending.result->visible && !ending.prepared;
+}
+
+}  // namespace
+
+absl::Status Core::ClaimLabel(const LoadSpec& spec) {
+  if (is_stopping_) return sink::ServerStopping();
+  HEADRACE_RETURN_IF_ERROR(CheckCapabilities(context_.capabilities, spec));
+  const auto running = by_label_.empty() ? by_label_.end() : by_label_.find({spec.table, spec.label});
+  if (running == by_label_.end()) return absl::OkStatus();
+  Load& earlier = *running->second;
+  if (earlier.committing() || !earlier.is_abandoned()) return LabelInUse(spec.table, spec.label);
+  earlier.Fail(absl::AbortedError("another load took the label over while this one had no connection"));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Load>> Core::Open(LoadSpec spec, Watchdog::Moment received,
+                                                 Load::Events events) {
+  HEADRACE_RETURN_IF_ERROR(ClaimLabel(spec));
+  if (merger_.IsRunning(spec.table, spec.label)) return LabelInUse(spec.table, spec.label);
+  if (const int limit = context_.options.max_streams; std::cmp_greater_equal(by_label_.size(), limit)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the server is at its limit of ", limit, " open loads (max_streams)"));
+  }
+  Load::Owner& owner = *this;
+  auto load = std::make_shared<Load>(context_, owner, std::move(spec), received, std::move(events));
+  context_.BeginWork();
+  loads_.emplace(load.get(), load);
+  by_label_.emplace(std::pair(load->spec().table, load->spec().label), load.get());
+  // Small loads that were answered before this one was sent must commit before it.
+  merger_.AfterAnswered(load->spec().table, [this, weak = std::weak_ptr(load)] {
+    const std::shared_ptr<Load> waiting = weak.lock();
+    if (waiting == nullptr || waiting->concluded()) return;
+    context_.inserts.Acquire(waiting.get(), [waiting] { waiting->Begin(); });
+  });
+  return load;
+}
+
+std::optional<absl::StatusOr<Receipt>> Core::Submit(sink::SmallLoad&& load) {
+  if (absl::Status status = ClaimLabel(load.spec); !status.ok()) {
+    merger_.Release(load.charge);
+    return status;
+  }
+  return merger_.Submit(std::move(load));
+}
+
+void Core::OnConcluded(Load& load, sink::Ending ending, decltype(Load::Events::ended) ended) {
+  const LoadSpec& spec = load.spec();
+  by_label_.erase({spec.table, spec.label});
+  context_.inserts.Withdraw(&load);
+  const absl::StatusOr<Receipt>& result = ending.result;
+  context_.NoteOutcome(spec.table, spec.label, result.status());
+  const std::string name = "load " + Quoted(spec.label) + " into " + Quoted(spec.table);
+  if (!result.ok()) {
+    ++context_.stats.loads_failed;
+    context_.Log(absl::IsCancelled(result.status()) ? LogLevel::kInfo : LogLevel::kWarning,
+                 name + " failed: " + MessageOf(result.status()));
+  } else if (result->duplicate) {
+    context_.Log(LogLevel::kInfo, name + " is a duplicate");
+  } else {
+    ++context_.stats.loads_committed;
+    context_.Log(LogLevel::kInfo,
+                 absl::StrCat(name, ending.prepared ? " prepared " : " committed ", result->rows, " rows"));
+  }
+  if (!AwaitsVisibility(ending)) return ended(ending);
+  visibility_.Await(spec.table, *result, spec.visible_timeout,
+                    [this, ended = std::move(ended)](Receipt receipt) {
+                      const Context::Lock lock(context_);
+                      ended({std::move(receipt)});
+                    });
+}
+
+void Core::OnGone(Load& load) {
+  if (load.holds_insert()) context_.inserts.Release();
+  loads_.erase(&load);
+  context_.EndWork();
+}
+
+LoadState Core::StateOf(const std::string& table, const std::string& label) {
+  if (by_label_.contains({table, label}) || merger_.IsRunning(table, label)) {
+    return {.phase = LoadState::Phase::kRunning};
+  }
+  return {.failure = context_.FailureOf(table, label)};
+}
+
+void Core::Ask(ingest::Question question, Watchdog::Moment received,
+               std::function<void(absl::StatusOr<ingest::Answer>)> done) {
+  using Kind = ingest::Question::Kind;
+  // Now, since a load that commits before the sink is asked goes from here to there.
+  const LoadState unstored =
+      question.names.empty() ? LoadState() : StateOf(question.table, question.names[0]);
+  context_.RunJob(
+      [this, question = std::move(question), received, unstored, done = std::move(done)]() mutable {
+        auto answer = context_.Unlocked([&]() -> absl::StatusOr<ingest::Answer> {
+          HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(question));
+          if (question.kind == Kind::kCommitPrepared || question.kind == Kind::kAbortPrepared)
+            HEADRACE_RETURN_IF_ERROR(received.CheckNotFrozenSince());
+          return AskSink(*context_.sink, question, unstored);
+        });
+        if (answer.ok() && !std::ranges::all_of(answer->receipts, &Receipt::visible))
+          return AnswerWhenVisible(question.table, *std::move(answer), std::move(done));
+        context_.Unlocked([&] { IgnoreExceptions([&] { done(std::move(answer)); }); });
+      });
+}
+
+void Core::AnswerWhenVisible(const std::string& table, ingest::Answer answer,
+                             std::function<void(absl::StatusOr<ingest::Answer>)> done) {
+  struct Pending {
+    ingest::Answer answer;
+    std::function<void(absl::StatusOr<ingest::Answer>)> done;
+    std::atomic<ptrdiff_t> waits;
+  };
+  const ptrdiff_t waits = std::ranges::count(answer.receipts, false, &Receipt::visible);
+  const std::shared_ptr<Pending> pending(new Pending{std::move(answer), std::move(done), waits});
+  for (Receipt& receipt : pending->answer.receipts) {
+    if (receipt.visible) continue;
+    visibility_.Await(table, receipt, LoadSpec().visible_timeout, [pending, &receipt](Receipt later) {
+      receipt = std::move(later);
+      if (--pending->waits == 0) pending->done(pending->answer);
+    });
+  }
+}
+
+void Core::FindOutcome(std::string table, Attempt attempt, std::function<void(sink::Ending)> done) {
+  context_.RunJob([this, table = std::move(table), attempt = std::move(attempt), done = std::move(done)] {
+    const auto unknown = [&](const std::string& why) {
+      return UnknownOutcomeError("the outcome of the load with the label " +
+                                 Quoted(attempt.receipt.label, SIZE_MAX) +
+                                 " is unknown: the server has lost track of it, and " + why);
+    };
+    // An absent label is no failure: the server that had the stream may be stopping, with its commit under
+    // way.
+    const absl::Status absent =
+        unknown(context_.capabilities.labels
+                    ? "its label has not committed so far; it is safe to retry with that label"
+                    : "its sink does not store labels");
+    sink::Ending ending = context_.Unlocked([&]() -> sink::Ending {
+      const auto stored = sink::LookUpOutcome(*context_.sink, context_.capabilities, table, attempt, absent);
+      if (!stored.ok()) return {unknown("asking the sink failed: " + MessageOf(stored.status()))};
+      return stored->value_or(sink::Ending{absent});
+    });
+    if (!AwaitsVisibility(ending)) return context_.Unlocked([&] { done(std::move(ending)); });
+    visibility_.Await(table, *ending.result, LoadSpec().visible_timeout,
+                      [done](Receipt receipt) { done({std::move(receipt)}); });
+  });
+}
+
+void Core::Tick(absl::Time now) {
+  for (const auto& [key, load] : loads_) load->Tick(now);
+  context_.buffers->Trim();
+}
+
+ServerStats Core::Stats() {
+  ServerStats stats = context_.stats;
+  stats.open_loads = loads_.size();
+  stats.memory_used = context_.ledger.used() + context_.sink_budget->used();
+  stats.memory_peak = std::max({stats.memory_peak, context_.ledger.peak(), stats.memory_used});
+  stats.spill_used = context_.ledger.spill_used();
+  return stats;
+}
+
+bool Core::Stop(absl::Duration grace) {
+  is_stopping_ = true;
+  // Another thread may call Stop without grace meanwhile.
+  context_.Await(grace, [this] { return context_.is_idle() || is_halted_; });
+  is_halted_ = true;
+  context_.NoteChange();
+  for (const auto& [key, load] : loads_) load->Halt(sink::ServerStopping());
+  merger_.Halt();
+  visibility_.Halt();
+  return context_.Await(kHaltTime, [this] { return context_.is_idle(); });
+}
+
+}  // namespace headrace::server

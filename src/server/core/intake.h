@@ -1,0 +1,124 @@
+// The server's side of one stream, as a state machine. No threads, clocks or I/O.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "server/core/ledger.h"
+#include "server/core/reassembly.h"
+
+namespace headrace::server {
+
+// Drops resent messages, gives credit and loans, decides what to spill, and checks the totals.
+//
+// A message is first *admitted*, which charges it, and then *accepted* with its chunks. It is charged to the
+// stream's credit or, if that has run out and the stream cannot go on without it, to a slot of the server's
+// reserve. A stream has at most one slot, which goes through the states of `Slot`.
+//
+// After any call that changes something, and when the ledger gains room while this is hungry(), the driver
+// calls Balance.
+class Intake {
+ public:
+  // Disk work for the driver: one at a time, answered by SpillDone.
+  struct SpillJob {
+    Stamp stamp;
+    std::vector<Chunk> chunks;  // To write. Empty: read them back.
+  };
+
+  Intake(Ledger& ledger, bool ordered, size_t batch_bytes);
+
+  // Checks and charges a message. False: it is held already, so drop and ack it.
+  absl::StatusOr<bool> Admit(const Message& message);
+  // In place of Admit and OnLoanRequest, for a sender in this process, which can simply ask. False: there is
+  // no room now. Try again when there is news, or when another message has been admitted. May set `on_loan`.
+  absl::StatusOr<bool> TryAdmit(Message& message, uint64_t head, Stall stall);
+  // False: another copy came first.
+  absl::StatusOr<bool> Accept(const Message& message, std::vector<Chunk> chunks);
+  // Requests may overtake each other. The one with the highest `serial` counts.
+  void OnLoanRequest(uint64_t serial, const LoanRequest& request);
+  absl::Status OnFinalize(const Totals& totals);
+
+  absl::Status Balance();
+  // Whether it waits for room that other streams may return.
+  bool hungry() const { return hungry_; }
+  // Whether there is credit or a loan that the client has not been told of. Reading resets it.
+  bool TakeNews() { return std::exchange(news_, false); }
+  Credit credit() const;
+
+  std::optional<SpillJob> TakeSpillJob() { return std::exchange(spill_job_, std::nullopt); }
+  absl::Status SpillDone(std::vector<Chunk> read_back);
+
+  bool has_ready() const { return reassembly_.has_ready(); }
+  std::optional<ReadyBatch> Claim();
+  // The sink has let go of a claimed batch. May come after Close.
+  void Release(Charge charge);
+  // Whether rows wait to be coalesced; Flush ends their wait.
+  bool lingering() const { return reassembly_.has_unflushed() && !reassembly_.has_ready(); }
+  void Flush() { reassembly_.Flush(); }
+
+  bool finalized() const { return totals_.has_value(); }
+  // Finalized, and every batch claimed.
+  bool drained() const { return finalized() && reassembly_.prefix_empty() && spilled_.empty(); }
+  // Once drained: whether what was claimed is what the client sent.
+  absl::Status CheckDelivered() const;
+  const Totals& totals() const { return *totals_; }
+
+  // Returns all that the sink does not hold. Only Release may follow.
+  void Close();
+
+ private:
+  enum class Slot {
+    kNone,
+    kLent,          // For the message `loan_`, which the cursor needs.
+    kLentForSpill,  // For the message `loan_`, which is to go to disk.
+    kWriting,       // That message is being written.
+    kHeld,          // It holds a batch until the sink lets go of that.
+  };
+
+  bool Holds(uint64_t number) const { return number < held_below_ || held_above_.contains(number); }
+  bool IsLent() const { return slot_ == Slot::kLent || slot_ == Slot::kLentForSpill; }
+  bool IsLentFor(const Message& message) const;
+  bool HasCreditFor(const LoanRequest& request) const;
+  absl::Status Place(uint64_t number, Fragment fragment);
+  void Grant();
+  absl::Status Lend();
+  void ReadBack();
+  void TakeSlot(Slot use);
+  void ReturnSlot();
+
+  Ledger& ledger_;
+  Reassembly reassembly_;
+  const size_t batch_bytes_;
+  bool closed_ = false;
+  bool hungry_ = false;
+  bool news_ = false;
+
+  uint64_t held_below_ = 0;
+  std::set<uint64_t> held_above_;
+  std::map<uint64_t, size_t> arriving_;  // Charged, by number, but not here in full.
+  uint64_t rows_ = 0;
+  uint64_t bytes_ = 0;
+  uint64_t watermark_ = 0;
+  std::optional<Totals> totals_;
+
+  uint64_t granted_ = 0;
+  uint64_t spent_ = 0;
+  size_t head_credit_ = 0;
+  size_t credit_held_ = 0;  // What the ledger counts for this stream: unspent credit too.
+  Charge with_sink_;
+
+  std::optional<LoanRequest> request_;
+  uint64_t request_serial_ = 0;
+  Slot slot_ = Slot::kNone;
+  LoanRequest loan_;  // While the slot is lent.
+
+  std::map<Stamp, size_t> spilled_;  // Their charges.
+  uint64_t spill_held_ = 0;
+  std::optional<SpillJob> spill_job_;
+  std::optional<Charge> reading_back_;
+};
+
+}  // namespace headrace::server

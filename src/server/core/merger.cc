@@ -1,0 +1,204 @@
+#include "server/core/merger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "ingest/limits.h"
+
+namespace headrace::server {
+
+// The charges of loads that are answered while the sink still holds their batch.
+struct Merger::KeptCharge {
+  explicit KeptCharge(Merger& owner) : merger(owner), mailbox(owner.context_.mailbox) {}
+  KeptCharge(const KeptCharge&) = delete;
+  KeptCharge& operator=(const KeptCharge&) = delete;
+
+  ~KeptCharge() {
+    if (charge > 0) mailbox.Post([&owner = merger, bytes = charge] { owner.Release(bytes); });
+  }
+
+  Merger& merger;
+  const Context::Mailbox mailbox;
+  size_t charge = 0;
+};
+
+size_t Merger::max_load_bytes() const {
+  const MemoryPlan& plan = context_.ledger.plan();
+  return std::min({ingest::kMaxSmallLoadBytes, plan.max_message_bytes, plan.credit_bytes / 4});
+}
+
+absl::StatusOr<size_t> Merger::Reserve(const LoadSpec& spec, size_t chunk_bytes) {
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckSmallLoad(chunk_bytes, max_load_bytes()));
+  Ledger& ledger = context_.ledger;
+  const size_t charge = ingest::ChargeOfSmallLoad(spec, chunk_bytes);
+  if (charge > ledger.plan().credit_bytes / 2) {
+    return RefusedError("with its schema and metadata, the load is over the limit of " +
+                        ByteSize(ledger.plan().credit_bytes / 2) + " that the server's memory allows");
+  }
+  // All small loads together have the share of one stream, and a table whose sink is stuck only half of that.
+  const auto fits = [&](size_t held, size_t room) { return held == 0 || held + charge <= room; };
+  const auto queue = queues_.find(spec.table);
+  if (charge > ledger.free_credit() || !fits(used_, ledger.share()) ||
+      (queue != queues_.end() && !fits(queue->second->charged, ledger.share() / 2))) {
+    ++context_.stats.busy_answers;
+    return absl::ResourceExhaustedError("busy, retry: the server's memory for small loads is full");
+  }
+  if (used_ == 0) ledger.AddStream();
+  used_ += charge;
+  ledger.Take({.credit = charge});
+  return charge;
+}
+
+void Merger::Release(size_t charge) {
+  used_ -= charge;
+  if (used_ == 0) context_.ledger.RemoveStream();
+  context_.ledger.Return({.credit = charge});
+}
+
+std::optional<Receipt> Merger::Submit(sink::SmallLoad&& load) {
+  std::optional<Receipt> answer;
+  if (load.options.mode == MergeOptions::Mode::kAsync) {
+    answer = load.BareReceipt();
+    answer->durable = answer->visible = false;
+    load.done = nullptr;
+  }
+  std::shared_ptr<Queue>& queue = queues_[load.spec.table];
+  const bool fresh = queue == nullptr;
+  if (fresh) {
+    queue = std::make_shared<Queue>();
+    context_.BeginWork();
+    queue->table = load.spec.table;
+    queue->waker = [this, mailbox = context_.mailbox, weak = std::weak_ptr(queue)] {
+      mailbox.Post([this, weak] { Wake(weak.lock()); });
+    };
+  }
+  queue->charged += load.charge;
+  const bool alone = !sink::CanMerge(context_.capabilities, load.spec);
+  queue->groups.Add(std::move(load), alone, SteadyNow());
+  if (fresh) Enqueue(queue);
+  return answer;
+}
+
+bool Merger::IsRunning(const std::string& table, const std::string& label) const {
+  const auto found = queues_.find(table);
+  return found != queues_.end() && found->second->groups.HasLabel(label);
+}
+
+void Merger::AfterAnswered(const std::string& table, std::function<void()> then) {
+  const auto found = queues_.find(table);
+  if (found == queues_.end()) return then();
+  const sink::CommitGroups& groups = found->second->groups;
+  if (groups.IsDone(groups.last_async())) return then();
+  found->second->waiters.emplace_back(groups.last_async(), std::move(then));
+}
+
+void Merger::Halt() {
+  if (std::exchange(halted_, true)) return;
+  // The stop comes first, since the executor runs its tasks in order.
+  context_.RequestStop(stop_);
+  context_.mailbox.Post([this] {
+    for (const auto& [name, queue] : queues_) Wake(queue);
+  });
+}
+
+void Merger::Enqueue(const std::shared_ptr<Queue>& queue) {
+  context_.inserts.Acquire(queue.get(), [this, queue] { StartJob(queue); });
+}
+
+void Merger::Wake(const std::shared_ptr<Queue>& queue) {
+  if (queue == nullptr) return;
+  queue->woken = true;
+  if (std::exchange(queue->parked, false)) StartJob(queue);
+}
+
+void Merger::StartJob(const std::shared_ptr<Queue>& queue) {
+  context_.RunJob([this, queue] { Run(queue); }, TaskPool::Pace::kUrgent);
+}
+
+void Merger::Run(const std::shared_ptr<Queue>& queue) {
+  std::optional<sink::Committer>& committer = queue->committer;
+  while (true) {
+    if (!committer) {
+      queue->kept = std::make_shared<KeptCharge>(*this);
+      committer.emplace(*context_.sink, context_.capabilities,
+                        InsertContext{.budget = context_.sink_budget, .stop = stop_.get_token()},
+                        queue->groups.Front().loads);
+    }
+    queue->woken = false;
+    const sink::Committer::Progress progress =
+        context_.Unlocked([&] { return committer->Step(queue->kept, queue->waker); });
+    context_.stats.merged_commits += progress.committed ? 1 : 0;
+    context_.stats.merge_splits += progress.split ? 1 : 0;
+    context_.stats.sink_waits += progress.blocked ? 1 : 0;
+    if (progress.blocked && !queue->woken) {
+      queue->parked = true;
+      return;
+    }
+    if (!progress.finished.empty()) Answer(*queue, progress.finished);
+    if (committer->done() && !FinishGroup(queue)) return;
+  }
+}
+
+void Merger::Answer(Queue& queue, std::span<sink::SmallLoad> loads) {
+  ServerStats& stats = context_.stats;
+  for (sink::SmallLoad& load : loads) {
+    queue.groups.Forget(load);
+    load.chunk = {};
+    queue.charged -= load.charge;
+    if (queue.kept.use_count() > 1) {
+      queue.kept->charge += load.charge;
+    } else {
+      Release(load.charge);
+    }
+    context_.NoteOutcome(queue.table, load.spec.label, load.result.status());
+    if (load.result.ok()) {
+      stats.loads_committed += load.result->duplicate ? 0 : 1;
+      if (!load.result->visible && load.done) {
+        visibility_.Await(queue.table, *load.result, load.spec.visible_timeout,
+                          std::exchange(load.done, nullptr));
+      }
+      continue;
+    }
+    ++stats.loads_failed;
+    // Log only the async loads. The others' clients get the error, and at their rate a log would be flooded.
+    if (load.options.mode != MergeOptions::Mode::kAsync) continue;
+    ++stats.async_loads_failed;
+    context_.Log(LogLevel::kError,
+                 absl::StrCat("load ", Quoted(load.spec.label), " into ", Quoted(queue.table),
+                              " was accepted, and then failed: ", MessageOf(load.result.status())));
+  }
+  context_.Unlocked([&] {
+    for (sink::SmallLoad& load : loads) {
+      if (load.done) IgnoreExceptions([&] { load.done(std::move(load.result)); });
+      load = {};
+    }
+  });
+}
+
+bool Merger::FinishGroup(const std::shared_ptr<Queue>& queue) {
+  queue->committer.reset();
+  queue->kept.reset();
+  queue->groups.Pop();
+  for (auto& waiters = queue->waiters; !waiters.empty() && queue->groups.IsDone(waiters.front().first);) {
+    const std::function<void()> then = std::move(waiters.front().second);
+    waiters.pop_front();
+    then();
+  }
+  const bool others_wait = context_.inserts.has_waiters() || context_.tasks.has_backlog();
+  if (!queue->groups.empty() && !others_wait) return true;
+  context_.inserts.Release();
+  if (queue->groups.empty()) {
+    queues_.erase(queue->table);
+    context_.EndWork();
+  } else {
+    Enqueue(queue);
+  }
+  return false;
+}
+
+}  // namespace headrace::server

@@ -1,0 +1,79 @@
+// Drives the merging of small loads: their memory, their commit groups, and the jobs that commit them.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "base/mutex.h"
+#include "server/core/context.h"
+#include "server/core/visibility.h"
+#include "sink/commit_groups.h"
+#include "sink/committer.h"
+
+namespace headrace::server {
+
+// Called with the server's lock held. A load's `done` runs without it.
+//
+// Each table with small loads has a queue of commit groups, and one job that commits them in turn. The job
+// takes one of the sink's inserts, and gives it up between groups if others are waiting. While the sink
+// answers Blocked(), the queue is *parked* and has no job.
+class Merger {
+ public:
+  Merger(Context& context, Visibility& visibility) : context_(context), visibility_(visibility) {}
+
+  size_t max_load_bytes() const;
+
+  // Takes memory for a load, and returns its charge. ResourceExhausted means that the memory is full now.
+  absl::StatusOr<size_t> Reserve(const LoadSpec& spec, size_t chunk_bytes);
+  void Release(size_t charge);
+
+  // Takes the load and its charge. Returns the answer to an async load, whose `done` is not called.
+  std::optional<Receipt> Submit(sink::SmallLoad&& load);
+
+  bool IsRunning(const std::string& table, const std::string& label) const;
+  // Runs `then` once the table has no load left that is answered now but not committed.
+  void AfterAnswered(const std::string& table, std::function<void()> then);
+
+  // Whether every load that has come has its result.
+  bool drained() const { return used_ == 0; }
+  // Fails whatever the sink has not been asked to commit.
+  void Halt();
+
+ private:
+  struct KeptCharge;
+
+  // Exists while it has groups.
+  struct Queue {
+    std::string table;
+    sink::CommitGroups groups;
+    std::deque<std::pair<uint64_t, std::function<void()>>> waiters;  // Each for the group with that number.
+    size_t charged = 0;
+    std::shared_ptr<KeptCharge> kept;  // The reservation of the oldest group's batches.
+    bool parked = false;
+    bool woken = false;
+    Waker waker;
+    std::optional<sink::Committer> committer;  // Used without the lock, by the queue's one job.
+  };
+
+  void Enqueue(const std::shared_ptr<Queue>& queue);
+  void Wake(const std::shared_ptr<Queue>& queue);
+  void StartJob(const std::shared_ptr<Queue>& queue);
+  void Run(const std::shared_ptr<Queue>& queue);
+  void Answer(Queue& queue, std::span<sink::SmallLoad> loads);
+  // Returns whether to go on with the next group in the same job.
+  bool FinishGroup(const std::shared_ptr<Queue>& queue);
+
+  Context& context_;
+  Visibility& visibility_;
+  std::map<std::string, std::shared_ptr<Queue>> queues_;  // By table.
+  size_t used_ = 0;
+  std::stop_source stop_;
+  bool halted_ = false;
+};
+
+}  // namespace headrace::server

@@ -1,0 +1,73 @@
+#include "server/core/visibility.h"
+
+#include "base/clock.h"
+#include "base/status.h"
+
+namespace headrace::server {
+
+void Visibility::Await(const std::string& table, Receipt receipt, absl::Duration timeout, Then then) {
+  Question question{{SteadyNow() + timeout, next_serial_++}, table, receipt.label};
+  waits_.emplace(question.key, Wait{std::move(receipt), std::move(then)});
+  context_.BeginWork();
+  if (halted_ || timeout <= absl::ZeroDuration()) return End(question.key, std::nullopt);
+  if (unasked_.empty()) {
+    context_.RunJob([this] {
+      const std::vector<Question> questions = std::exchange(unasked_, {});
+      context_.Unlocked([&] {
+        for (const Question& each : questions) AskSink(each);
+      });
+    });
+  }
+  unasked_.push_back(std::move(question));
+  ArmTimer();
+}
+
+void Visibility::AskSink(const Question& question) {
+  const auto done = [this, mailbox = context_.mailbox, key = question.key](absl::StatusOr<Receipt> result) {
+    std::optional<Receipt> visible;
+    if (result.ok() && result->visible) visible = *std::move(result);
+    mailbox.Post([this, key, visible = std::move(visible)] { End(key, visible); });
+  };
+  const absl::Status asked = CatchExceptions("the sink's WhenVisible", [&] {
+    context_.sink->WhenVisible(question.table, question.label, done);
+    return absl::OkStatus();
+  });
+  if (!asked.ok()) done(asked);
+}
+
+void Visibility::ArmTimer() {
+  const auto first_deadline = [this] {
+    return waits_.empty() ? absl::InfiniteFuture() : waits_.begin()->first.first;
+  };
+  if (first_deadline() >= alarm_) return;
+  alarm_ = first_deadline();
+  const auto ring = [this, first_deadline, set_for = alarm_] {
+    if (alarm_ == set_for) alarm_ = absl::InfiniteFuture();
+    for (const absl::Time now = SteadyNow(); first_deadline() <= now;)
+      End(waits_.begin()->first, std::nullopt);
+    ArmTimer();
+  };
+  context_.mailbox.Post(ring, alarm_ - SteadyNow());
+}
+
+void Visibility::End(const Key& key, const std::optional<Receipt>& visible) {
+  auto found = waits_.extract(key);
+  if (found.empty()) return;
+  Wait& wait = found.mapped();
+  if (visible) {
+    wait.receipt.visible = true;
+    wait.receipt.snapshot = visible->snapshot;
+  }
+  context_.mailbox.executor->Post([&context = context_, wait = std::move(wait)]() mutable {
+    IgnoreExceptions([&] { std::exchange(wait.then, nullptr)(std::move(wait.receipt)); });
+    const Context::Lock lock(context);
+    context.EndWork();
+  });
+}
+
+void Visibility::Halt() {
+  halted_ = true;
+  while (!waits_.empty()) End(waits_.begin()->first, std::nullopt);
+}
+
+}  // namespace headrace::server

@@ -1,0 +1,51 @@
+// Where clients come in: the listening socket, the threads that drive the sockets, and the open connections.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/native/connection.h"
+#include "wire/event_loop.h"
+
+namespace headrace::server {
+
+// Called with the server's lock held, apart from its destructor. Its threads start with the first socket, so
+// a server that only takes loads from its own process has none.
+class Listener {
+ public:
+  Listener(Core& core, Gate gate) : context_(core.context()), sessions_(core, std::move(gate)) {}
+
+  // These two may throw if a thread cannot be started.
+  absl::Status Listen(const std::string& address);
+  // As Server::ConnectLocally.
+  absl::StatusOr<int> ConnectLocally();
+
+  // As bound, or empty. It needs no lock.
+  const std::string& address() const { return address_; }
+  size_t connections() const { return connections_.size(); }
+
+  // Ends the connections, streams and sessions that have outlived their lease.
+  void Expire(absl::Time now);
+  // Stops listening, and closes every connection soon after.
+  void Close();
+  // Once there is no connection left. The lock must not be held.
+  void JoinThreads() {
+    for (const auto& loop : loops_) loop->Stop();
+  }
+
+ private:
+  void StartThreads();
+  void Adopt(int fd, bool local);
+
+  Context& context_;
+  Sessions sessions_;
+  std::string address_;
+  std::map<Connection*, std::shared_ptr<Connection>> connections_;
+  bool is_closed_ = false;
+  size_t next_loop_ = 0;
+  std::vector<std::unique_ptr<wire::EventLoop>> loops_;
+};
+
+}  // namespace headrace::server

@@ -1,0 +1,58 @@
+// One client's small loads on the server: drops resends, keeps their order, and keeps the answers that the
+// client may have missed.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "headrace.pb.h"
+#include "server/core/core.h"
+#include "server/native/outlet.h"
+#include "sink/small_load.h"
+
+namespace headrace::server {
+
+// Called with the server's lock held.
+class LoadWindow {
+ public:
+  using Authorizer = std::function<absl::Status(const std::string& table)>;
+
+  // `client` is as in SmallLoad.
+  LoadWindow(Core& core, uint64_t client, Authorizer authorize)
+      : core_(core), context_(core.context()), client_(client), authorize_(std::move(authorize)) {}
+
+  // The control part of a small load has arrived. Sets `request`, charged, if its chunk is wanted. An error
+  // ends the connection.
+  absl::Status Admit(Outlet& from, const pb::Frame& frame, size_t payload_bytes,
+                     std::optional<sink::SmallLoad>& request);
+  // So has its chunk, or the failure to find memory for it.
+  void Accept(const pb::Frame& frame, sink::SmallLoad&& request, const absl::Status& allocation);
+
+  void Detach(const Outlet& connection);
+  // Whether a client that comes back could still need it.
+  bool InUse(absl::Time now) const;
+
+ private:
+  absl::Status Charge(const pb::SmallLoad& load, sink::SmallLoad& request);
+  // Keeps the answer. Returns whether it is also queued on `connection_`, which must then write.
+  bool Record(uint64_t id, std::string answer);
+  void Answer(uint64_t id, const absl::StatusOr<Receipt>& result);
+
+  Core& core_;
+  Context& context_;
+  const uint64_t client_;
+  const Authorizer authorize_;
+  // Loads come in order on one connection. The client starts a new round whenever it goes back to send some
+  // again, and what still arrives of an earlier round is dropped.
+  uint64_t round_ = 0;
+  Outlet* connection_ = nullptr;
+  uint64_t oldest_ = 0;
+  std::map<uint64_t, std::string> loads_;  // With their answers, encoded, once they have them.
+  size_t unanswered_ = 0;
+  absl::Time last_active_;
+};
+
+}  // namespace headrace::server

@@ -1,0 +1,235 @@
+#include "server/native/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/outcome.h"
+#include "base/random.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "server/native/frames.h"
+#include "sink/errors.h"
+#include "wire/convert.h"
+#include "wire/frame.h"
+
+namespace headrace::server {
+namespace {
+
+// Past this the oldest is dropped. A client that still wants it is then answered from the sink's labels.
+constexpr size_t kMaxAnswers = 16384;
+
+pb::Frame EndedFrame(uint64_t id, pb::Ended ended) {
+  pb::Frame frame;
+  frame.set_stream(id);
+  *frame.mutable_ended() = std::move(ended);
+  return frame;
+}
+
+pb::Frame ResponseFrame(uint64_t id, bool commits, const absl::StatusOr<ingest::Answer>& answer) {
+  pb::Frame frame;
+  frame.set_stream(id);
+  absl::Status status = answer.status();
+  if (answer.ok()) *frame.mutable_response() = wire::ToWire(*answer);
+  if (frame.ByteSizeLong() > wire::kMaxControlBytes - 64) {
+    const std::string message = "the sink's answer is over the limit of " + ByteSize(wire::kMaxControlBytes);
+    status = commits ? UnknownOutcomeError(message) : absl::ResourceExhaustedError(message);
+    frame.clear_response();
+  }
+  if (!status.ok()) *frame.mutable_response()->mutable_error() = wire::ToWire(status);
+  return frame;
+}
+
+}  // namespace
+
+Session::Session(Core& core, const Gate& gate, std::optional<std::string> user)
+    : core_(core), gate_(gate), user_(std::move(user)), id_(RandomNumber()) {}
+
+absl::Status Session::Authorize(const std::string& table) const {
+  absl::Status verdict = user_ ? gate_.Authorize(*user_, table) : absl::OkStatus();
+  if (!verdict.ok()) ++core_.context().stats.access_refusals;
+  return verdict;
+}
+
+void Session::Attach(Outlet& connection) {
+  std::erase(connections_, &connection);
+  connections_.push_back(&connection);
+}
+
+void Session::Detach(Outlet& connection) {
+  std::erase(connections_, &connection);
+  small_loads_.Detach(connection);
+  for (const auto& [id, load] : loads_) Announce(id);
+}
+
+void Session::Send(const pb::Frame& frame) {
+  if (!connections_.empty()) connections_.back()->Send(frame);
+}
+
+std::optional<Credit> Session::CreditOf(uint64_t id) const {
+  const auto found = loads_.find(id);
+  return found == loads_.end() ? std::nullopt : std::optional(found->second.load->credit());
+}
+
+void Session::Announce(uint64_t id) {
+  if (const auto answer = answers_.find(id); answer != answers_.end()) {
+    return Send(EndedFrame(id, answer->second.ended));
+  }
+  if (const auto found = loads_.find(id); found == loads_.end() || !found->second.load->opened()) return;
+  pb::Frame opened;
+  opened.set_stream(id);
+  opened.mutable_opened();
+  Send(opened);
+  SendCredit(id);
+}
+
+void Session::SendCredit(uint64_t id) {
+  if (!connections_.empty()) connections_.back()->SendAck(id);
+}
+
+void Session::Renew(uint64_t id) {
+  if (const auto load = loads_.find(id); load != loads_.end()) load->second.last_heard = SteadyNow();
+  if (const auto answer = answers_.find(id); answer != answers_.end())
+    answer->second.last_heard = SteadyNow();
+}
+
+void Session::RenewAll() {
+  for (const auto& [id, load] : loads_) Renew(id);
+}
+
+std::shared_ptr<Load> Session::Hear(Outlet& from, uint64_t id) {
+  if (connections_.back() != &from) Attach(from);
+  Renew(id);
+  if (const auto load = loads_.find(id); load != loads_.end()) return load->second.load;
+  if (answers_.contains(id)) {
+    Announce(id);
+    return nullptr;
+  }
+  pb::Ended ended =
+      EndedWith({absl::AbortedError("the server has lost the load: it restarted, or the lease ran out")});
+  ended.set_forgotten(true);
+  from.Send(EndedFrame(id, std::move(ended)));
+  return nullptr;
+}
+
+absl::Status Session::OnFrame(Outlet& from, const pb::Frame& frame) {
+  const uint64_t id = frame.stream();
+  Attach(from);
+  switch (frame.body_case()) {
+    case pb::Frame::kHeartbeat: {
+      for (uint64_t stream : frame.heartbeat().streams()) {
+        Renew(stream);
+        Announce(stream);
+      }
+      pb::Frame reply;
+      reply.mutable_heartbeat();
+      from.Send(reply);
+      break;
+    }
+    case pb::Frame::kOpen:
+      Knows(id) ? Announce(id) : Open(from, id, frame.open());
+      break;
+    case pb::Frame::kResume:
+      if (Hear(from, id) != nullptr) Announce(id);
+      break;
+    case pb::Frame::kLoanRequest:
+      if (const auto load = Hear(from, id))
+        load->OnLoanRequest(frame.loan_request().serial(), LoanRequestFrom(frame.loan_request()));
+      break;
+    case pb::Frame::kFinalize:
+      if (!Knows(id)) return FindOutcome(from, frame);
+      if (const auto load = Hear(from, id)) load->OnFinalize(TotalsFrom(frame.finalize()));
+      break;
+    case pb::Frame::kAbort: {
+      const absl::Status cause =
+          absl::CancelledError("the client gave up: " + MessageOf(wire::FromWire(frame.abort())));
+      if (!Knows(id)) {
+        OnEnded(id, {cause});  // It overtook its Open, which must not begin anything now.
+      } else if (const auto load = Hear(from, id)) {
+        load->Fail(cause);
+      }
+      break;
+    }
+    case pb::Frame::kRequest:
+      return Ask(from, frame);
+    default:
+      return absl::InvalidArgumentError("the client sent a kind of frame that this server does not take");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
+  const uint64_t id = frame.stream();
+  if (const absl::Status allowed = Authorize(frame.request().table()); !allowed.ok()) {
+    from.Send(ResponseFrame(id, /*commits=*/false, allowed));
+    return absl::OkStatus();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const auto send, from.ExpectAnswer(frame));
+  const bool commits = frame.request().kind() == pb::Request::COMMIT_PREPARED;
+  core_.Ask(wire::FromWire(frame.request()), from.opened(),
+            [send, id, commits](const auto& answer) { send(ResponseFrame(id, commits, answer)); });
+  return absl::OkStatus();
+}
+
+absl::Status Session::FindOutcome(Outlet& from, const pb::Frame& frame) {
+  const uint64_t id = frame.stream();
+  const pb::Finalize& finalize = frame.finalize();
+  if (const absl::Status allowed = Authorize(finalize.table()); !allowed.ok()) {
+    from.Send(EndedFrame(id, EndedWith({UnknownOutcomeOf(finalize.label(), allowed)})));
+    return absl::OkStatus();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const auto send, from.ExpectAnswer(frame));
+  core_.FindOutcome(finalize.table(), AttemptFrom(finalize),
+                    [send, id](const sink::Ending& ending) { send(EndedFrame(id, EndedWith(ending))); });
+  return absl::OkStatus();
+}
+
+void Session::Open(const Outlet& from, uint64_t id, const pb::Open& open) {
+  // A session stays while it has a load, so the events cannot outlive it.
+  Load::Events events = {.opened = [this, id] { Announce(id); },
+                         .got_credit = [this, id] { SendCredit(id); },
+                         .ended = [this, id](const sink::Ending& ending) { OnEnded(id, ending); },
+                         .is_abandoned = [this] { return connections_.empty(); }};
+  const auto load = [&]() -> absl::StatusOr<std::shared_ptr<Load>> {
+    HEADRACE_ASSIGN_OR_RETURN(LoadSpec spec, wire::FromWire(open));
+    HEADRACE_RETURN_IF_ERROR(Authorize(spec.table));
+    return core_.Open(std::move(spec), from.opened(), std::move(events));
+  }();
+  if (!load.ok()) return OnEnded(id, {load.status()});
+  loads_.emplace(id, OpenStream{*load, SteadyNow()});
+}
+
+void Session::OnEnded(uint64_t id, const sink::Ending& ending) {
+  loads_.erase(id);
+  if (answers_.size() >= kMaxAnswers) answers_.erase(answers_.begin());
+  answers_[id] = {EndedWith(ending), SteadyNow()};
+  Announce(id);
+}
+
+bool Session::Expire(absl::Time now) {
+  const absl::Duration lease = core_.context().options.lease;
+  std::erase_if(answers_, [&](const auto& entry) { return now - entry.second.last_heard > lease; });
+  for (auto next = loads_.begin(); next != loads_.end();) {
+    const OpenStream stream = (next++)->second;  // A copy, since failing the load removes it.
+    if (now - stream.last_heard <= lease) continue;
+    stream.load->Fail(
+        absl::AbortedError("the lease ran out: the client was silent for " + absl::FormatDuration(lease)));
+  }
+  return !connections_.empty() || !loads_.empty() || !answers_.empty() || small_loads_.InUse(now);
+}
+
+Sessions::Sessions(Core& core, Gate gate) : core_(core), gate_(std::move(gate)), server_id_(RandomNumber()) {}
+
+absl::StatusOr<Session*> Sessions::FindOrAdd(const std::optional<std::string>& user,
+                                             const std::string& client_id) {
+  if (core_.is_stopping() && !sessions_.contains({user, client_id})) return sink::ServerStopping();
+  return &sessions_.try_emplace({user, client_id}, core_, gate_, user).first->second;
+}
+
+void Sessions::Expire(absl::Time now) {
+  for (auto session = sessions_.begin(); session != sessions_.end();) {
+    session = session->second.Expire(now) ? std::next(session) : sessions_.erase(session);
+  }
+}
+
+}  // namespace headrace::server

@@ -1,0 +1,117 @@
+#include "sink/transaction.h"
+
+#include <utility>
+
+#include "base/status.h"
+
+namespace headrace::sink {
+namespace {
+
+// Runs a step that comes before the commit. Whatever its error claims, nothing has been committed.
+template <typename Step>
+absl::Status BeforeCommit(const char* name, Step step) {
+  absl::Status status = CatchExceptions(name, step);
+  if (status.ok() || IsBlocked(status)) return status;
+  return {status.code(), MessageOf(status)};
+}
+
+absl::Status RejectBlocked(const std::string& call, const absl::Status& status) {
+  return IsBlocked(status) ? absl::InternalError("the sink's " + call + " must not answer Blocked()")
+                           : status;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabilities& capabilities,
+                                                    const std::string& table, const Attempt& attempt,
+                                                    const absl::Status& error) {
+  if (!capabilities.labels) return std::nullopt;
+  const std::string& label = attempt.receipt.label;
+  LoadState stored;
+  HEADRACE_RETURN_IF_ERROR(BeforeCommit("the sink's Lookup", [&]() -> absl::Status {
+    absl::StatusOr<LoadState> found = sink.Lookup(table, label);
+    if (found.ok()) stored = *std::move(found);
+    return found.ok() ? absl::OkStatus() : RejectBlocked("Lookup", found.status());
+  }));
+  if (stored.phase == LoadState::Phase::kAbsent) return std::nullopt;
+  if (stored.phase == LoadState::Phase::kRunning) return LabelInUse(table, label);
+  return Ending{ResolveOutcome(attempt, error, stored), stored.phase == LoadState::Phase::kPrepared};
+}
+
+Transaction::Transaction(Sink& sink, const Capabilities& capabilities, InsertContext context)
+    : sink_(sink),
+      capabilities_(capabilities),
+      context_(std::move(context)),
+      writers_(context_.max_writers) {}
+
+absl::Status Transaction::Begin(const Waker& waker) {
+  return BeforeCommit("the sink's Begin", [&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(insert_, sink_.Begin(context_, waker));
+    if (insert_ == nullptr) return absl::InternalError("the sink's Begin returned no insert");
+    concurrency_ = insert_->concurrency();
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Transaction::Write(size_t writer, Batch& batch, const Waker& waker) {
+  if (!HasWriter(writer)) {
+    HEADRACE_RETURN_IF_ERROR(BeforeCommit("the sink's NewWriter", [&] {
+      const MutexLock lock(new_writer_mutex_);
+      absl::StatusOr<std::unique_ptr<Writer>> made = insert_->NewWriter();
+      if (!made.ok()) return RejectBlocked("NewWriter", made.status());
+      writers_[writer] = *std::move(made);
+      return HasWriter(writer) ? absl::OkStatus()
+                               : absl::InternalError("the sink's NewWriter returned no writer");
+    }));
+  }
+  return BeforeCommit("the sink's Write", [&] { return writers_[writer]->Write(batch, waker); });
+}
+
+absl::Status Transaction::Close(size_t writer) {
+  const std::unique_ptr<Writer> closing = std::move(writers_[writer]);
+  return BeforeCommit("the sink's Close", [&] { return RejectBlocked("Close", closing->Close()); });
+}
+
+absl::Status Transaction::Commit(std::span<PendingLoad> loads, std::optional<absl::Time> prepare_until,
+                                 const Watchdog::Moment& received, const Waker& waker) {
+  // Once it has been asked, the sink may be committing in the background, and only it can give the outcome.
+  if (!was_asked_to_commit_) HEADRACE_RETURN_IF_ERROR(received.CheckNotFrozenSince());
+  was_asked_to_commit_ = true;
+  absl::Status status;
+  const absl::Status thrown =
+      CatchExceptions(prepare_until ? "the sink's Prepare" : "the sink's Commit", [&] {
+        status =
+            prepare_until ? insert_->Prepare(loads[0], *prepare_until, waker) : insert_->Commit(loads, waker);
+        return absl::OkStatus();
+      });
+  // An exception promises nothing: it may have come after the commit.
+  if (!thrown.ok()) return UnknownOutcomeError(MessageOf(thrown));
+  has_committed_ = status.ok();
+  return status;
+}
+
+absl::Status Transaction::End(const absl::Status& cause) {
+  const std::unique_ptr<Insert> ending = std::move(insert_);
+  return CatchExceptions("the sink's Abort", [&] {
+    writers_.clear();
+    if (ending != nullptr && !has_committed_) ending->Abort(cause);
+    return absl::OkStatus();
+  });
+}
+
+Ending Transaction::EndingOf(const Attempt& attempt, const absl::Status& status, PendingLoad& load) const {
+  if (status.ok() && load.status.ok()) {
+    Receipt& receipt = load.receipt;
+    // The sink takes any stored label for a duplicate, but a load that was sent again may have stored it.
+    if (receipt.duplicate)
+      receipt.duplicate = ResolveOutcome(attempt, status, StateOfDuplicate(receipt))->duplicate;
+    if (attempt.prepares) receipt.visible = false;
+    return {std::move(receipt), attempt.prepares};
+  }
+  if (status.ok() && !IsUnknownOutcome(load.status)) return {load.status};
+  const absl::Status& error = status.ok() ? load.status : status;
+  const auto stored = LookUpOutcome(sink_, capabilities_, spec().table, attempt, error);
+  return stored.value_or(std::nullopt).value_or(Ending{error});
+}
+
+}  // namespace headrace::sink
