@@ -63,7 +63,7 @@ absl::Status ShowsNothingUntilCommit(Trial& trial) {
     HEADRACE_ASSIGN_OR_RETURN(Trial::Written written, trial.Write({{{3, kManyRows}, "open"}}));
     const absl::Status while_open = trial.Expect("before the commit", {{0, 3}});
     if (abort) written.transaction->End(absl::CancelledError("the check gives the load up")).IgnoreError();
-    written.insert.reset();
+    written.transaction.reset();
     HEADRACE_RETURN_IF_ERROR(while_open);
     HEADRACE_RETURN_IF_ERROR(trial.Expect(abort ? "after Abort" : "after the insert's destructor", {{0, 3}}));
   }
@@ -149,7 +149,7 @@ absl::Status ReplacesAtomically(Trial& trial) {
                             trial.Write({{{3, kManyRows}, "given up"}}, /*replace=*/true));
   const absl::Status while_open = trial.Expect("while a load replaces", {{0, 3}});
   written.transaction->End(absl::CancelledError("the check gives the load up")).IgnoreError();
-  written.insert.reset();
+  written.transaction.reset();
   HEADRACE_RETURN_IF_ERROR(while_open);
   HEADRACE_RETURN_IF_ERROR(trial.Expect("after Abort", {{0, 3}}));
   HEADRACE_RETURN_IF_ERROR(trial.Load({10, 4}, {.replace = true}).status());
