@@ -54,11 +54,11 @@ LIBRARIES = {
 }
 OPEN_TO_ALL = r"absl/|(sys/|linux/)?[\w.]+$"
 
-# The parts of src/lake, lowest first; each includes only its own rank and lower ones. A commit, its publish
-# and a rewrite share their transactions, and so one rank. The other files beside the folders are on top.
-LAKE = ["bytes.h disk.h", "sort", "schema", "catalog", "parquet", "storage"]
-LAKE += ["catalog_file.h site.h ownership.h store.h", "read"]
-LAKE += ["write keys compact", "upkeep"]
+# The parts of src/lake, lowest first; each includes only itself and lower ones. The other files beside the
+# folders are on top.
+LAKE = ["bytes disk", "sort", "schema", "catalog", "parquet", "storage", "catalog_file site ownership store"]
+LAKE += ["read", "files", "edit", "keys", "ingest", "upkeep"]
+LAKE_SQL = r'"\(?\s*(SELECT|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|PRAGMA) |\bdb(\.|->)(Run|Query|Each|Execute|Any|Number)\('
 
 
 def layer_of(path: Path) -> str:
@@ -70,7 +70,9 @@ def layer_of(path: Path) -> str:
 
 
 def rank_in_lake(path: Path) -> int:
-    return next((rank for rank, names in enumerate(LAKE) if path.parts[2] in names.split()), len(LAKE))
+    return next(
+        (rank for rank, names in enumerate(LAKE) if Path(path.parts[2]).stem in names.split()), len(LAKE)
+    )
 
 
 def fault(root: Path, file: Path, name: str) -> str | None:
@@ -112,6 +114,12 @@ def faults(root: Path) -> Iterator[str]:
                 include = re.match(r'\s*#\s*include\s*[<"](.+?)[>"]', line)
                 if include and (why := fault(root, file, include[1])):
                     yield f"{file}:{number}: {include[1]}: {why}"
+                if (
+                    file.parts[:2] == ("src", "lake")
+                    and file.parts[2] != "catalog"
+                    and re.search(LAKE_SQL, line)
+                ):
+                    yield f"{file}:{number}: in the lake, only catalog may contain SQL"
 
 
 if __name__ == "__main__":

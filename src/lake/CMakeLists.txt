@@ -4,11 +4,13 @@ headrace_library(lake
     catalog/catalog.cc
     catalog/deleted_keys.cc
     catalog/deletes.cc
+    catalog/expiry.cc
     catalog/files.cc
     catalog/foreign_rows.cc
     catalog/format.cc
     catalog/hidden_sort.cc
     catalog/inlined.cc
+    catalog/inventory.cc
     catalog/keys.cc
     catalog/label_log.cc
     catalog/leases.cc
@@ -27,30 +29,38 @@ headrace_library(lake
     catalog/table_stats.cc
     catalog/tables.cc
     catalog_file.cc
-    compact/compact.cc
-    compact/compaction_job.cc
-    compact/flush.cc
-    compact/history_files.cc
-    compact/keyed_rewrite.cc
-    compact/policy.cc
-    compact/repair.cc
-    compact/rewrite_commit.cc
-    compact/sorted_files.cc
     disk.cc
+    edit/apply.cc
+    edit/table_editor.cc
+    files/delete_file.cc
+    files/file_series.cc
+    files/inline_rows.cc
+    files/shared_staging.cc
+    files/sorted_files.cc
+    files/staging.cc
+    ingest/changes.cc
+    ingest/commit.cc
+    ingest/lake_insert.cc
+    ingest/ordered_writer.cc
+    ingest/prepared.cc
+    ingest/row_group.cc
+    ingest/sort_on_insert.cc
+    ingest/write_plan.cc
     keys/buckets.cc
-    keys/changes.cc
     keys/duplicates.cc
     keys/file_deletes.cc
     keys/file_index.cc
     keys/index_format.cc
     keys/key_cache.cc
     keys/key_state.cc
+    keys/open_lake.cc
     keys/publication.cc
     keys/publisher.cc
     keys/tablet_task.cc
+    keys/versions.cc
     keys/watcher.cc
-    label_search.cc
     lake.cc
+    lake_sink.cc
     ownership.cc
     parquet/column_encoder.cc
     parquet/delta.cc
@@ -87,22 +97,17 @@ headrace_library(lake
     storage/s3_storage.cc
     store.cc
     upkeep/check.cc
+    upkeep/compact.cc
+    upkeep/compaction_job.cc
     upkeep/expire.cc
+    upkeep/flush.cc
+    upkeep/history_files.cc
+    upkeep/keyed_rewrite.cc
+    upkeep/maintenance.cc
+    upkeep/policy.cc
     upkeep/reindex.cc
+    upkeep/repair.cc
     upkeep/schedule.cc
-    write/commit.cc
-    write/delete_file.cc
-    write/file_series.cc
-    write/inline_rows.cc
-    write/lake_insert.cc
-    write/lake_sink.cc
-    write/pipeline.cc
-    write/prepared.cc
-    write/row_group.cc
-    write/shared_staging.cc
-    write/sort_on_insert.cc
-    write/staging.cc
-    write/write_plan.cc
   PUBLIC headrace::codec headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)

@@ -105,9 +105,9 @@ absl::Status Handle::Append(std::string_view bytes) {
 
 absl::Status Handle::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : DiskError("sync", path_); }
 
-absl::Status Handle::Lock(Mode mode, absl::Duration patience) {
+absl::Status Handle::Lock(Mode mode, absl::Duration timeout) {
   // It polls, since flock has no time limit and the holder may be a stopped process.
-  const absl::Time deadline = SteadyNow() + patience;
+  const absl::Time deadline = SteadyNow() + timeout;
   Backoff backoff(absl::Microseconds(100), absl::Milliseconds(20));
   while (flock(descriptor_, LOCK_NB | (mode == Mode::kShared ? LOCK_SH : LOCK_EX)) != 0) {
     if (errno != EINTR && errno != EWOULDBLOCK) return DiskError("lock", path_);

@@ -35,7 +35,7 @@ class Handle {
 
   // A lock lasts as long as the handle, or its process. It also excludes other handles of this process.
   enum class Mode { kShared, kExclusive };
-  absl::Status Lock(Mode mode, absl::Duration patience);
+  absl::Status Lock(Mode mode, absl::Duration timeout);
   bool TryLockExclusive();
 
  private:

@@ -2,35 +2,56 @@
 
 #include <algorithm>
 
+#include <absl/strings/match.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
 #include "columnar/value_text.h"
-#include "lake/catalog/alter.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/inventory.h"
 #include "lake/catalog/loads.h"
-#include "lake/compact/compact.h"
-#include "lake/compact/flush.h"
-#include "lake/compact/repair.h"
-#include "lake/keys/publisher.h"
+#include "lake/lake_sink.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
 #include "lake/upkeep/check.h"
+#include "lake/upkeep/compact.h"
 #include "lake/upkeep/expire.h"
+#include "lake/upkeep/flush.h"
 #include "lake/upkeep/reindex.h"
+#include "lake/upkeep/repair.h"
 #include "lake/upkeep/schedule.h"
-#include "lake/write/lake_sink.h"
 
 namespace headrace {
 
 using lake::Connection;
 using lake::TableName;
 
-Lake::Lake(std::shared_ptr<lake::Store> store) : store_(std::move(store)) {}
+namespace {
+
+// Commits the edit that `fill` makes of an existing table, once its committed loads have been published.
+absl::Status EditTable(Lake& owner, lake::Store& store, const std::string& table,
+                       const std::function<void(lake::TableEdit&)>& fill) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
+  owner.Publish(table).IgnoreError();
+  HEADRACE_RETURN_IF_ERROR(owner.BeginWriting());
+  const lake::Planner plan = [&](Connection& db, const lake::NewSnapshot&) -> absl::StatusOr<lake::LakeEdit> {
+    HEADRACE_ASSIGN_OR_RETURN(lake::Table found, lake::GetTable(db, name));
+    lake::TableEdit edit(std::move(found));
+    fill(edit);
+    return lake::LakeEdit::Of(std::move(edit));
+  };
+  return lake::Apply(store, plan).status();
+}
+
+}  // namespace
+
+Lake::Lake(std::shared_ptr<lake::OpenLake> store) : store_(std::move(store)) {}
 
 absl::StatusOr<std::shared_ptr<Lake>> Lake::Open(const std::string& location, LakeOptions options) {
   HEADRACE_ASSIGN_OR_RETURN(
-      auto store, CatchExceptions("the lake", [&] { return lake::Store::Open(location, options); }));
+      auto store, CatchExceptions("the lake", [&] { return lake::OpenLake::Open(location, options); }));
   return std::shared_ptr<Lake>(new Lake(std::move(store)));
 }
 
@@ -52,53 +73,48 @@ absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& co
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions normal, lake::NormalizeOptions(options));
   HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(order, stored));
   HEADRACE_RETURN_IF_ERROR(BeginWriting());
-  return store_->catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const lake::Table created,
-                              lake::CreateTable(db, snapshot, name, stored, normal));
-    HEADRACE_RETURN_IF_ERROR(lake::StoreSortOrder(db, snapshot, created.id, sort));
-    if (key) HEADRACE_RETURN_IF_ERROR(lake::StorePrimaryKey(db, snapshot, created.id, *key));
-    return snapshot.Store(db).status();
-  });
+  lake::TableEdit edit(
+      lake::Table{.name = name, .columns = stored, .options = normal, .sort = sort, .key = key});
+  edit.creates = true;
+  return lake::Apply(*store_, [&](Connection&, const lake::NewSnapshot&) { return lake::LakeEdit::Of(edit); })
+      .status();
 }
 
 absl::Status Lake::AlterTable(const std::string& table, const TableChange& change) {
-  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-  // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
-  Publish(table).IgnoreError();
-  HEADRACE_RETURN_IF_ERROR(BeginWriting());
-  return store_->catalog.Write([&](Connection& db) -> absl::Status {
-    // First, so that whatever another program commits from here on is a conflict.
-    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
-    HEADRACE_RETURN_IF_ERROR(lake::AlterTable(db, snapshot, found, change));
-    return snapshot.Store(db).status();
-  });
+  return EditTable(*this, *store_, table, [&](lake::TableEdit& edit) { edit.change = change; });
 }
 
 absl::Status Lake::DropTable(const std::string& table) {
-  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-  Publish(table).IgnoreError();  // For the snapshots before the drop.
-  HEADRACE_RETURN_IF_ERROR(BeginWriting());
-  return store_->catalog.Write([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(lake::NewSnapshot snapshot, lake::NewSnapshot::AfterNewest(db));
-    HEADRACE_ASSIGN_OR_RETURN(const lake::Table found, lake::GetTable(db, name));
-    HEADRACE_RETURN_IF_ERROR(lake::CheckNothingPrepared(db, found));
-    HEADRACE_RETURN_IF_ERROR(lake::DropTable(db, snapshot, found));
-    HEADRACE_RETURN_IF_ERROR(lake::ForgetPositions(db, found.id));
-    if (found.key) HEADRACE_RETURN_IF_ERROR(lake::ForgetPrimaryKey(db, found.id));
-    return snapshot.Store(db).status();
-  });
+  return EditTable(*this, *store_, table, [](lake::TableEdit& edit) { edit.drops = true; });
+}
+
+absl::StatusOr<std::vector<std::string>> Lake::TablesOfLabels(const std::string& schema,
+                                                              const std::vector<std::string>& labels) const {
+  const std::vector<std::string_view> wanted(labels.begin(), labels.end());
+  std::vector<std::string> tables(labels.size());
+  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const bool has_own, lake::HasOwnTables(db));
+    if (!has_own) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const auto live, lake::ListLiveTables(db));
+    for (const auto& [id, name] : live) {
+      if (!absl::EqualsIgnoreCase(name.schema, schema)) continue;
+      HEADRACE_ASSIGN_OR_RETURN(const auto found, lake::FindLabels(db, store_->labels, id, wanted));
+      for (const auto& [place, state] : found) {
+        // Of several tables, one that still waits for its commit.
+        if (tables[place].empty() || state.phase == LoadState::Phase::kPrepared)
+          tables[place] = name.ToString();
+      }
+    }
+    return absl::OkStatus();
+  }));
+  return tables;
 }
 
 absl::StatusOr<std::vector<std::string>> Lake::ListTables() const {
+  HEADRACE_ASSIGN_OR_RETURN(const auto tables, store_->catalog.Get(lake::ListLiveTables));
   std::vector<std::string> names;
-  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, lake::ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<TableName> tables, lake::ListTables(db, snapshot));
-    for (const TableName& name : tables) names.push_back(name.ToString());
-    return absl::OkStatus();
-  }));
+  names.reserve(tables.size());
+  for (const auto& [id, name] : tables) names.push_back(name.ToString());
   std::ranges::sort(names);
   return names;
 }
@@ -165,11 +181,11 @@ absl::Status Lake::Publish(const std::string& table) {
   }));
   if (!ids.empty()) HEADRACE_RETURN_IF_ERROR(BeginWriting());
   absl::Status status;
-  for (const int64_t id : ids) status.Update(store_->publisher->Drain(id));
+  for (const int64_t id : ids) status.Update(store_->publisher.Drain(id));
   return status;
 }
 
-PublishStats Lake::publish_stats() const { return store_->publisher->stats(); }
+PublishStats Lake::publish_stats() const { return store_->publisher.stats(); }
 
 absl::StatusOr<RewriteResult> Lake::Flush(const std::string& table, const RewriteOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
@@ -196,20 +212,7 @@ absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const Rewr
 }
 
 absl::StatusOr<std::vector<SnapshotInfo>> Lake::ListSnapshots(uint64_t limit) const {
-  std::vector<SnapshotInfo> snapshots;
-  const lake::Cell most[] = {lake::Cell::Integer(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX)))};
-  HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) {
-    return db.Each(
-        "SELECT snapshot_id, snapshot_time, changes_made FROM ducklake_snapshot "
-        "LEFT JOIN ducklake_snapshot_changes USING (snapshot_id) ORDER BY 1 DESC LIMIT ?",
-        most, [&](lake::Cells row) {
-          snapshots.push_back(
-              {row[0].integer, lake::ParseCatalogTime(row[1].bytes), std::string(row[2].bytes)});
-          return true;
-        });
-  }));
-  std::ranges::reverse(snapshots);
-  return snapshots;
+  return store_->catalog.Get([&](Connection& db) { return lake::ListSnapshots(db, limit); });
 }
 
 absl::StatusOr<ExpireResult> Lake::Expire(const ExpireOptions& options) {

@@ -22,7 +22,7 @@
 namespace headrace::lake {
 namespace {
 
-Patience PatienceOf(const LakeOptions& options) {
+CatalogTimeouts TimeoutsOf(const LakeOptions& options) {
   return {options.busy_timeout, std::max(options.lease, absl::Seconds(1))};
 }
 
@@ -59,17 +59,8 @@ absl::Status TryDataPath(const std::string& data_path, const LakeOptions& option
 }
 
 absl::Status WriteEmptyCatalog(const std::string& path, const std::string& data_path) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto db, ConnectToSqlite(path, true, absl::ZeroDuration()));
-  HEADRACE_RETURN_IF_ERROR(
-      db->Run("PRAGMA journal_mode = MEMORY"));  // A draft that is cut short is thrown away.
-  HEADRACE_RETURN_IF_ERROR(db->Run("BEGIN"));
-  HEADRACE_RETURN_IF_ERROR(CreateCatalog(*db, data_path));
   // See HasOwnDataFolder.
-  if (data_path != FolderOf(path) + kDataFolder)
-    HEADRACE_RETURN_IF_ERROR(StoreOwnSetting(*db, kOwnerSetting, ""));
-  HEADRACE_RETURN_IF_ERROR(db->Run("COMMIT"));
-  // Last, so that all of the catalog is in the one file that is then renamed.
-  return db->Run("PRAGMA journal_mode = WAL");
+  return WriteSqliteCatalog(path, data_path, /*has_no_owner=*/data_path != FolderOf(path) + kDataFolder);
 }
 
 // The catalog gets its name only once it is complete, so no other process and no crash ever shows half of
@@ -192,7 +183,7 @@ absl::StatusOr<Site> OpenSqliteLake(const std::string& location, const std::stri
   Site site = {
       .connect = [catalog,
                   timeout = options.busy_timeout] { return ConnectToSqlite(catalog, false, timeout); },
-      .patience = PatienceOf(options),
+      .timeouts = TimeoutsOf(options),
       .catalog_file = catalog};
   const auto open = [&]() -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(site.connection, site.connect());
@@ -208,8 +199,8 @@ absl::StatusOr<Site> OpenPostgresLake(const std::string& uri, const std::string&
                                       const LakeOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const PostgresAddress address, PostgresAddress::Parse(uri));
   Site site = {
-      .connect = [address, patience = PatienceOf(options)] { return ConnectToPostgres(address, patience); },
-      .patience = PatienceOf(options)};
+      .connect = [address, timeouts = TimeoutsOf(options)] { return ConnectToPostgres(address, timeouts); },
+      .timeouts = TimeoutsOf(options)};
   HEADRACE_ASSIGN_OR_RETURN(site.connection, site.connect());
   Connection& db = *site.connection;
   HEADRACE_ASSIGN_OR_RETURN(const bool exists, db.HasTable("ducklake_metadata"));
@@ -222,9 +213,9 @@ absl::StatusOr<Site> OpenPostgresLake(const std::string& uri, const std::string&
   if (const absl::Status status = FindData(site, data_path, options); !status.ok()) {
     return Annotate(status, "cannot open the lake " + address.Name());
   }
-  HEADRACE_ASSIGN_OR_RETURN(const Rows schema, db.Query("SELECT current_schema()", {}));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string schema, CurrentSchema(db));
   site.attach_statement = AttachStatementFor(site, "postgres:" + address.PublicSettings(),
-                                             {"METADATA_SCHEMA " + SqlText(schema.at(0)[0].text())});
+                                             {"METADATA_SCHEMA " + SqlText(schema)});
   return site;
 }
 

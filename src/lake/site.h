@@ -15,7 +15,7 @@ struct Site {
 
   Catalog::Connector connect;
   std::unique_ptr<Connection> connection;
-  Patience patience;
+  CatalogTimeouts timeouts;
   std::string catalog_file;  // Absolute. Empty for PostgreSQL.
   std::string attach_statement;
   std::string lake_id;    // The UUID of its first schema, which copies share.

@@ -1,8 +1,7 @@
-// An open lake: what its sink, its readers and the Lake object share.
+// A lake's catalog and files, as one process reads and writes them.
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "headrace/lake.h"
@@ -15,13 +14,9 @@
 namespace headrace::lake {
 
 struct ListedFile;
-class Publisher;
 
 struct Store {
-  static absl::StatusOr<std::shared_ptr<Store>> Open(const std::string& location, const LakeOptions& options);
-
   Store(Site site, const LakeOptions& lake_options);
-  ~Store();
 
   // Of a path that the catalog gives relative to the data path.
   std::string Absolute(const std::string& path) const;
@@ -41,8 +36,6 @@ struct Store {
   Ownership ownership;
   Leases leases;
   LabelLog labels;
-  std::once_flag upgrade_tried;                // For BeginWriting.
-  const std::unique_ptr<Publisher> publisher;  // Last, since its threads use the rest.
 };
 
 }  // namespace headrace::lake

@@ -5,8 +5,8 @@
 #include <arrow/record_batch.h>
 
 #include "columnar/small_chunks.h"
+#include "lake/keys/open_lake.h"
 #include "lake/lake_fixture.h"
-#include "lake/store.h"
 
 namespace headrace::test {
 namespace {
@@ -119,19 +119,19 @@ TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
 }
 
 TEST_F(LakeMerged, TheStoredHashOfALabelNeverChanges) {
-  const auto store = lake::Store::Open(location, {}).value();
+  const auto store = lake::OpenLake::Open(location, {}).value();
   lake::LabelLog log(1);
   for (const char* label : {"label", "next"}) {
     const lake::LabelEntry entries[] = {{label}};
     ASSERT_OK(store->catalog.Write([&](lake::Connection& db) {
-      return log.Append(db, 7, 1, absl::InfiniteFuture(), entries).status();
+      return log.Append(db, {{{7, 1, entries}}}, absl::InfiniteFuture()).status();
     }));
   }
   EXPECT_EQ(Sql("SELECT hash, log_id FROM headrace_label_index"), "2848359967478432425|1");
 }
 
 TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire) {
-  const auto store = lake::Store::Open(location, {}).value();
+  const auto store = lake::OpenLake::Open(location, {}).value();
   lake::LabelLog logs[] = {lake::LabelLog(150), lake::LabelLog(150)};
   lake::LabelLog seldom;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
@@ -142,7 +142,7 @@ TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire
     std::vector<lake::LabelEntry> entries;
     for (size_t i = before; i < names.size(); ++i) entries.push_back({names[i], "", i});
     const absl::Status status = store->catalog.Write([&](lake::Connection& db) {
-      EXPECT_OK(logs[random() % 2].Append(db, 1, 5, expires, entries));
+      EXPECT_OK(logs[random() % 2].Append(db, {{{1, 5, entries}}}, expires));
       return commits ? absl::OkStatus() : absl::CancelledError();
     });
     if (!status.ok()) names.resize(before);

@@ -6,8 +6,9 @@
 #include <absl/time/clock.h>
 
 #include "keyed_fixture.h"
-#include "lake/compact/rewrite_commit.h"
 #include "lake/keys/publication.h"
+#include "lake/upkeep/maintenance.h"
+#include "support/await.h"
 
 namespace headrace::test {
 namespace {
@@ -15,15 +16,9 @@ namespace {
 using LoadPhase = LoadState::Phase;
 using Publishing = KeyedTest;
 
-void AwaitCondition(const std::function<bool()>& condition) {
-  for (const absl::Time deadline = absl::Now() + absl::Minutes(1); !condition();
-       absl::SleepFor(absl::Milliseconds(2)))
-    ASSERT_LT(absl::Now(), deadline);
-}
-
 TEST_F(Publishing, ATableWithNothingLeftToDoIsForgotten) {
   CreateKeyed();
-  lake::Publisher& publisher = *ours.store->publisher;
+  lake::Publisher& publisher = ours.store->publisher;
   for (int64_t dropped_table = 100; dropped_table < 200; ++dropped_table)
     ASSERT_OK(publisher.Drain(dropped_table));
   EXPECT_EQ(publisher.tracked_tables(), 0);
@@ -133,7 +128,7 @@ TEST_F(Publishing, K7APublishThatARewriteHasOvertakenCommitsNothingAndIsRedone) 
     ASSERT_OK_AND_ASSIGN(const Receipt receipt, ours.Commit(changes));
     std::shared_ptr<lake::KeyState> state;
     std::vector<lake::Version> versions;
-    lake::KeyCache& cache = ours.store->publisher->cache();
+    lake::KeyCache& cache = ours.store->publisher.cache();
     ASSERT_OK(ours.store->catalog.Read([&](lake::Connection& db) {
       state = lake::KeyState::Newest(db, *ours.store, cache, kKeyedTableId).value();
       versions = lake::ReadVersions(db, kKeyedTableId, INT64_MAX).value();
@@ -142,11 +137,7 @@ TEST_F(Publishing, K7APublishThatARewriteHasOvertakenCommitsNothingAndIsRedone) 
     lake::Publication publication(*ours.store, cache, state, 1 << 24, {});
     ASSERT_OK(publication.Prepare(versions));
     ASSERT_OK(RewriteIn(NewProcess(), flush));
-    EXPECT_EQ(ours.store->catalog.Write([&](lake::Connection& db) {
-      lake::NewSnapshot snapshot = lake::NewSnapshot::AfterNewest(db).value();
-      return publication.Apply(db, snapshot, versions[0].number).status();
-    }),
-              lake::Overtaken());
+    EXPECT_EQ(publication.Commit(), lake::RowsChanged());
     frozen.reset();
     ASSERT_OK(ours.WhenVisible(receipt.label).get());
     ApplyTo(wanted, changes);
@@ -348,7 +339,7 @@ TEST_F(Publishing, AVersionThatKeepsFailingSlowsWritersThenFailsThemAndAReplaceC
   EXPECT_EQ(lake->Check().value().size(), 1);
 
   ours = NewProcess({.busy_timeout = absl::Seconds(1), .max_waiting_versions = 2});
-  EXPECT_ERROR(ours.store->publisher->Drain(kKeyedTableId), "cannot read");
+  EXPECT_ERROR(ours.store->publisher.Drain(kKeyedTableId), "cannot read");
   AwaitCondition([&] { return !IsBlocked(ours.Commit({{6, 1}}).status()); });
   EXPECT_ERROR(ours.Commit({{6, 1}}), "2 earlier commits");
   const int64_t replaced = ours.Apply({{7, 1}}, {.replace = true});
@@ -427,7 +418,7 @@ TEST_F(Publishing, ALargeVersionOutlivesItsProcessAndItsDamageIsNamed) {
     std::filesystem::copy_file(file, folder / "saved");
     std::filesystem::resize_file(file, 100'000);
     EXPECT_EQ(lake->Check().value().size(), 1);
-    EXPECT_ERROR(NewProcess().store->publisher->Drain(kKeyedTableId), file.filename().string());
+    EXPECT_ERROR(NewProcess().store->publisher.Drain(kKeyedTableId), file.filename().string());
     std::filesystem::rename(folder / "saved", file);
   }
   ASSERT_OK(lake->Publish());
@@ -447,7 +438,7 @@ TEST_F(Publishing, LargeVersionsWithASequenceColumnDoNotShareATransaction) {
   ASSERT_OK(ours.Commit(Changes(70'000, {2, 1, kDelete}), {.label = "b"}));
   ASSERT_OK(ours.Commit({{1, 0}, {2, 0}, {3, 0}}, {.label = "c"}));
   frozen.reset();
-  ASSERT_OK(ours.store->publisher->Drain(kKeyedTableId));
+  ASSERT_OK(ours.store->publisher.Drain(kKeyedTableId));
   EXPECT_EQ(ours.stats().publishes, 2);
   EXPECT_EQ(Read(), (Contents{{3, 0}}));
 }

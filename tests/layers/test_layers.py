@@ -11,15 +11,18 @@ ROOT = Path(__file__).parents[2]
 
 # A file, what it is made to include, and why it may not.
 FAULTS = [
-    ("src/client/x.cc", "server/engine.h", "client may not use server"),
+    ("src/client/x.cc", "server/core/core.h", "client may not use server/core"),
+    ("src/server/core/x.cc", "server/native/session.h", "server/core may not use server/native"),
+    ("src/lake/y.cc", "headrace/client.h", "lake may not use client"),
     ("src/server/x.cc", "headrace/client.h", "server may not use client"),
     ("src/base/x.h", "headrace/pull.h", "base may not use sink"),
     ("src/http/x.cc", "headrace/lake.h", "http may not use lake"),
-    ("src/merge/x.cc", "arrow/type.h", "merge may not use Arrow"),
+    ("src/sink/x.cc", "arrow/type.h", "sink may not use Arrow"),
     ("src/lake/x.cc", "sys/socket.h", "lake may not use sockets"),
     ("src/lake/x.h", "wire/frame.h", "lake may not use wire"),
-    ("src/lake/catalog/x.cc", "lake/write/commit.h", "in the lake, write lies above catalog"),
-    ("src/wire/x.cc", "../server/engine.h", "a path with .. hides its layer"),
+    ("src/lake/catalog/x.cc", "lake/edit/apply.h", "in the lake, edit lies above catalog"),
+    ("src/lake/keys/x.cc", "lake/upkeep/flush.h", "in the lake, upkeep lies above keys"),
+    ("src/wire/x.cc", "../server/core/core.h", "a path with .. hides its layer"),
     ("src/wire/x.h", "curl/curl.h", "it belongs to no known layer or library"),
     ("include/headrace/client.h", "headrace/server.h", "client may not use server"),
     ("include/headrace/sink.h", "arrow/type_fwd.h", "sink may not use Arrow"),
@@ -48,6 +51,12 @@ def test_each_rule_names_the_include_that_breaks_it_and_nothing_else(tree):
     for file, name, _ in FAULTS:
         (tree / file).write_text(f"#include <vector>\n#include <{name}>\n")
     assert sorted(check(tree)) == sorted(f"{file}:2: {name}: {why}" for file, name, why in FAULTS)
+
+
+def test_the_lake_has_sql_in_its_catalog_alone(tree):
+    for folder in ("catalog", "keys"):
+        (tree / "src/lake" / folder / "x.cc").write_text('auto query = "SELECT 1";\n')
+    assert check(tree) == ["src/lake/keys/x.cc:1: in the lake, only catalog may contain SQL"]
 
 
 def test_a_new_layer_or_public_header_must_be_declared_and_there_are_15_at_most(tree):

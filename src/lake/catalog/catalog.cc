@@ -19,19 +19,18 @@ namespace {
 
 // With the writer and the leases, ten of the hundred connections that PostgreSQL allows by default.
 constexpr ptrdiff_t kPostgresReaders = 8;
-constexpr int kErrandThreads = 8;
-constexpr int kMostErrandRounds = 8;
+constexpr int kJobThreads = 8;
+constexpr int kMostJobRounds = 8;
 // Not at each read, of which HTTP makes one for every small load.
 constexpr auto kVersionCheckInterval = absl::Seconds(1);
 
 Backoff NewBackoff() { return {absl::Milliseconds(1), absl::Milliseconds(250)}; }
 
-void RunErrands(const std::map<std::string, Catalog::Errand>& errands,
-                std::map<std::string, absl::Status>& outcomes) {
-  std::vector<std::pair<const Catalog::Errand*, absl::Status*>> work;
-  work.reserve(errands.size());
-  for (const auto& [key, errand] : errands) work.emplace_back(&errand, &outcomes[key]);
-  ParallelFor(work.size(), kErrandThreads, [&](size_t i) {
+void RunJobs(const std::map<std::string, Catalog::Job>& jobs, std::map<std::string, absl::Status>& outcomes) {
+  std::vector<std::pair<const Catalog::Job*, absl::Status*>> work;
+  work.reserve(jobs.size());
+  for (const auto& [key, job] : jobs) work.emplace_back(&job, &outcomes[key]);
+  ParallelFor(work.size(), kJobThreads, [&](size_t i) {
     *work[i].second = CatchExceptions("the lake", *work[i].first);
     return absl::OkStatus();
   }).IgnoreError();
@@ -40,12 +39,12 @@ void RunErrands(const std::map<std::string, Catalog::Errand>& errands,
 }  // namespace
 
 Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathChange data_path,
-                 Patience patience, std::string commit_message)
+                 CatalogTimeouts timeouts, std::string commit_message)
     : connect_(std::move(connect)),
       dialect_(first->dialect()),
       data_path_(std::move(data_path)),
       commit_message_(std::move(commit_message)),
-      patience_(patience),
+      timeouts_(timeouts),
       id_(std::stoll(RandomId().substr(0, 15), nullptr, 16) + 1),
       readers_(dialect_ == Dialect::kPostgres ? kPostgresReaders : std::counting_semaphore<>::max()) {
   idle_.push_back(std::move(first));
@@ -79,17 +78,17 @@ absl::Status Catalog::Read(const Body& body) {
 absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   if (guard_ && !options.unguarded) HEADRACE_RETURN_IF_ERROR(guard_());
   const int64_t call = ++calls_;
-  absl::Time deadline = SteadyNow() + patience_.busy;
+  absl::Time deadline = SteadyNow() + timeouts_.busy;
   Outcomes done;
   Backoff backoff = NewBackoff();
   for (int rounds = 0;;) {
-    Errands wanted;
+    Jobs wanted;
     bool may_retry = false;
     absl::Status status = TryToWrite(body, call, done, wanted, may_retry, options.lost_answer);
     if (options.backs_off && IsObstructed(status)) return status;
-    if (!wanted.empty() && ++rounds <= kMostErrandRounds) {
-      RunErrands(wanted, done);
-      deadline = SteadyNow() + patience_.busy;
+    if (!wanted.empty() && ++rounds <= kMostJobRounds) {
+      RunJobs(wanted, done);
+      deadline = SteadyNow() + timeouts_.busy;
     } else if (may_retry && SteadyNow() < deadline) {
       Sleep(backoff.Next());
     } else {
@@ -98,15 +97,14 @@ absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   }
 }
 
-void Catalog::NeedFirst(const std::string& key, Errand errand) {
+void Catalog::NeedFirst(const std::string& key, Job job) {
   writing_.AssumeHeld();
-  errands_.emplace(key, std::move(errand));
+  jobs_.emplace(key, std::move(job));
 }
 
-bool Catalog::WillRunAgain() const {
+bool Catalog::HasRunJobs() const {
   writing_.AssumeHeld();
-  const Outcomes& done = *errands_done_;
-  return std::ranges::any_of(errands_, [&](const auto& errand) { return !done.contains(errand.first); });
+  return !jobs_done_->empty();
 }
 
 std::optional<absl::Time> Catalog::OtherReadersSince() {
@@ -125,7 +123,7 @@ std::optional<absl::Time> Catalog::OtherReadersSince() {
   return any ? std::optional(readers_first_seen_) : std::nullopt;
 }
 
-absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Errands& wanted,
+absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Jobs& wanted,
                                  bool& may_retry, bool* lost_answer) {
   const MutexLock turn(writing_);
   const absl::Time start = SteadyNow();
@@ -137,14 +135,14 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     if (changed) HEADRACE_RETURN_IF_ERROR(PrepareForWriting(db, data_path_));
     db.write_id = absl::StrCat(id_, "/", call);
     db.commit_message = commit_message_;
-    errands_.clear();
-    errands_done_ = &done;
+    jobs_.clear();
+    jobs_done_ = &done;
     HEADRACE_RETURN_IF_ERROR(body(db));
-    for (const auto& [key, errand] : errands_) {
+    for (const auto& [key, job] : jobs_) {
       if (done.contains(key)) HEADRACE_RETURN_IF_ERROR(done.at(key));
     }
-    std::erase_if(errands_, [&](const auto& errand) { return done.contains(errand.first); });
-    wanted.swap(errands_);
+    std::erase_if(jobs_, [&](const auto& job) { return done.contains(job.first); });
+    wanted.swap(jobs_);
     if (!wanted.empty()) return ConflictError("the files of the commit kept changing; try again");
     return dialect_ == Dialect::kPostgres ? MarkCommit(db, id_, call, changed) : absl::OkStatus();
   };
@@ -160,13 +158,13 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
   }
   if (IsUnknownOutcome(status) && lost_answer != nullptr) *lost_answer = true;
   if (IsUnknownOutcome(status) && dialect_ == Dialect::kPostgres) {
-    const std::optional<bool> committed = Settle(call);
+    const std::optional<bool> committed = FindOutIfCommitted(call);
     may_retry = committed == false;
     if (committed) status = *committed ? absl::OkStatus() : absl::UnavailableError(status.message());
   }
   // A process that was frozen in its transaction, and thrown out for it, does not go on as if it had not
   // been.
-  if (SteadyNow() - start > patience_.silence) may_retry = false;
+  if (SteadyNow() - start > timeouts_.silence) may_retry = false;
   return status;
 }
 
@@ -180,8 +178,8 @@ absl::Status Catalog::CheckNothingIsLost(Connection& db) const {
       "every process that uses this lake");
 }
 
-std::optional<bool> Catalog::Settle(int64_t call) {
-  const absl::Time deadline = SteadyNow() + patience_.busy;
+std::optional<bool> Catalog::FindOutIfCommitted(int64_t call) {
+  const absl::Time deadline = SteadyNow() + timeouts_.busy;
   for (Backoff backoff = NewBackoff(); !backoff.has_failed() || SteadyNow() < deadline;
        Sleep(backoff.Next())) {
     const absl::StatusOr<std::unique_ptr<Connection>> db = connect_();

@@ -73,7 +73,7 @@ using Cells = std::span<const Cell>;
 
 enum class Dialect { kSqlite, kPostgres };
 
-struct Patience {
+struct CatalogTimeouts {
   absl::Duration busy;     // With other writers, and with a database that cannot be reached.
   absl::Duration silence;  // With a process that has a transaction open, and says nothing.
 };
@@ -157,6 +157,6 @@ absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& p
 
 struct PostgresAddress;
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToPostgres(const PostgresAddress& address,
-                                                              Patience patience);
+                                                              CatalogTimeouts timeouts);
 
 }  // namespace headrace::lake

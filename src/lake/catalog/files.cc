@@ -12,7 +12,6 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
-#include "lake/catalog/table_stats.h"
 
 namespace headrace::lake {
 namespace {
@@ -62,21 +61,6 @@ absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t e
   HEADRACE_RETURN_IF_ERROR(
       db.Run("UPDATE ducklake_data_file SET end_snapshot = ? WHERE data_file_id = ?", {end_snapshot, id}));
   return EndDeleteFiles(db, table_id, id);
-}
-
-absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
-                         const std::vector<DataFile>& files) {
-  std::optional<int64_t> run_id;
-  for (const DataFile& file : files) {
-    snapshot.Note(absl::StrCat("inserted_into_table:", table.id));
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t row_id,
-                              AddToTableStats(db, table, file.rows, file.bytes, file.columns));
-    const int64_t id = snapshot.TakeFileId();
-    run_id = run_id.value_or(id);
-    HEADRACE_RETURN_IF_ERROR(InsertDataFile(db, id, table.id, file, {snapshot.id(), std::nullopt, row_id},
-                                            {row_id, row_id + file.rows - 1, file.sorted_by, *run_id}));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path) {

@@ -16,10 +16,6 @@ namespace headrace::lake {
 
 class FileStore;
 
-// Gives the files' rows the table's next row ids, in this order.
-absl::Status AppendFiles(Connection& db, NewSnapshot& snapshot, const Table& table,
-                         const std::vector<DataFile>& files);
-
 // Ends every row that earlier snapshots added, however it is stored.
 absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& table);
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include "base/clock.h"
@@ -23,127 +25,140 @@ constexpr char kDuckLakeVersion[] = "1.0";
 constexpr char kOwnVersion[] = "2";
 constexpr char kFirstOwnVersion[] = "1";
 
-// A column's last character may give its type. A `*` before it puts it in the primary key.
-struct SqlType {
-  std::string_view mark;
-  std::string_view sqlite;
-  std::string_view postgres;
-};
-constexpr SqlType kSqlTypes[] = {{"$", "VARCHAR", "VARCHAR"}, {"#", "BLOB", "BYTEA"},
-                                 {"%", "VARCHAR", "BYTEA"},  // Text that may hold any byte.
-                                 {"?", "BIGINT", "BOOLEAN"},  {"@", "VARCHAR", "TIMESTAMPTZ"},
-                                 {"~", "VARCHAR", "UUID"},    {"", "BIGINT", "BIGINT"}};
-
-struct SqlLayout {
-  std::string_view name;
-  std::string_view columns;
-};
-
 // DuckDB inserts by position, so these must stay exactly as the DuckLake specification lists them.
-constexpr SqlLayout kDuckLakeTables[] = {
-    {"metadata", "key$ value$ scope$ scope_id"},
-    {"snapshot", "*snapshot_id snapshot_time@ schema_version next_catalog_id next_file_id"},
-    {"snapshot_changes", "*snapshot_id changes_made$ author$ commit_message$ commit_extra_info$"},
-    {"schema", "*schema_id schema_uuid~ begin_snapshot end_snapshot schema_name$ path$ path_is_relative?"},
-    {"schema_versions", "begin_snapshot schema_version table_id"},
-    {"table",
-     "table_id table_uuid~ begin_snapshot end_snapshot schema_id table_name$ path$ path_is_relative?"},
-    {"view",
-     "view_id view_uuid~ begin_snapshot end_snapshot schema_id view_name$ dialect$ sql$ column_aliases$"},
-    {"column",
-     "column_id begin_snapshot end_snapshot table_id column_order column_name$ column_type$ initial_default$ "
-     "default_value$ nulls_allowed? parent_column default_value_type$ default_value_dialect$"},
-    {"tag", "object_id begin_snapshot end_snapshot key$ value$"},
-    {"column_tag", "table_id column_id begin_snapshot end_snapshot key$ value$"},
-    {"data_file",
-     "*data_file_id table_id begin_snapshot end_snapshot file_order path$ path_is_relative? file_format$ "
-     "record_count file_size_bytes footer_size row_id_start partition_id encryption_key$ mapping_id "
-     "partial_max"},
-    {"delete_file",
-     "*delete_file_id table_id begin_snapshot end_snapshot data_file_id path$ path_is_relative? format$ "
-     "delete_count file_size_bytes footer_size encryption_key$ partial_max"},
-    {"files_scheduled_for_deletion", "data_file_id path$ path_is_relative? schedule_start@"},
-    {"inlined_data_tables", "table_id table_name$ schema_version"},
-    {"column_mapping", "mapping_id table_id type$"},
-    {"name_mapping", "mapping_id column_id source_name$ target_field_id parent_column is_partition?"},
-    {"table_stats", "table_id record_count next_row_id file_size_bytes"},
-    {"table_column_stats",
-     "table_id column_id contains_null? contains_nan? min_value$ max_value$ extra_stats$"},
-    {"file_column_stats",
-     "data_file_id table_id column_id column_size_bytes value_count null_count min_value$ max_value$ "
-     "contains_nan? extra_stats$"},
-    {"file_variant_stats",
-     "data_file_id table_id column_id variant_path$ shredded_type$ column_size_bytes value_count null_count "
-     "min_value$ max_value$ contains_nan? extra_stats$"},
-    {"partition_info", "partition_id table_id begin_snapshot end_snapshot"},
-    {"partition_column", "partition_id table_id partition_key_index column_id transform$"},
-    {"file_partition_value", "data_file_id table_id partition_key_index partition_value$"},
-    {"sort_info", "sort_id table_id begin_snapshot end_snapshot"},
-    {"sort_expression", "sort_id table_id sort_key_index expression$ dialect$ sort_direction$ null_order$"},
-    {"macro", "schema_id macro_id macro_name$ begin_snapshot end_snapshot"},
-    {"macro_impl", "macro_id impl_id dialect$ sql$ type$"},
-    {"macro_parameters",
-     "macro_id impl_id column_id parameter_name$ parameter_type$ default_value$ default_value_type$"},
-};
+constexpr std::string_view kDuckLakeTables = R"(
+CREATE TABLE ducklake_metadata (key VARCHAR, value VARCHAR, scope VARCHAR, scope_id BIGINT);
+CREATE TABLE ducklake_snapshot (snapshot_id {id}, snapshot_time TIMESTAMPTZ, schema_version BIGINT,
+  next_catalog_id BIGINT, next_file_id BIGINT, PRIMARY KEY (snapshot_id));
+CREATE TABLE ducklake_snapshot_changes (snapshot_id {id}, changes_made VARCHAR, author VARCHAR,
+  commit_message VARCHAR, commit_extra_info VARCHAR, PRIMARY KEY (snapshot_id));
+CREATE TABLE ducklake_schema (schema_id {id}, schema_uuid UUID, begin_snapshot BIGINT, end_snapshot BIGINT,
+  schema_name VARCHAR, path VARCHAR, path_is_relative BOOLEAN, PRIMARY KEY (schema_id));
+CREATE TABLE ducklake_schema_versions (begin_snapshot BIGINT, schema_version BIGINT, table_id BIGINT);
+CREATE TABLE ducklake_table (table_id BIGINT, table_uuid UUID, begin_snapshot BIGINT, end_snapshot BIGINT,
+  schema_id BIGINT, table_name VARCHAR, path VARCHAR, path_is_relative BOOLEAN);
+CREATE TABLE ducklake_view (view_id BIGINT, view_uuid UUID, begin_snapshot BIGINT, end_snapshot BIGINT,
+  schema_id BIGINT, view_name VARCHAR, dialect VARCHAR, sql VARCHAR, column_aliases VARCHAR);
+CREATE TABLE ducklake_column (column_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT, table_id BIGINT,
+  column_order BIGINT, column_name VARCHAR, column_type VARCHAR, initial_default VARCHAR,
+  default_value VARCHAR, nulls_allowed BOOLEAN, parent_column BIGINT, default_value_type VARCHAR,
+  default_value_dialect VARCHAR);
+CREATE TABLE ducklake_tag (object_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT, key VARCHAR,
+  value VARCHAR);
+CREATE TABLE ducklake_column_tag (table_id BIGINT, column_id BIGINT, begin_snapshot BIGINT,
+  end_snapshot BIGINT, key VARCHAR, value VARCHAR);
+CREATE TABLE ducklake_data_file (data_file_id {id}, table_id BIGINT, begin_snapshot BIGINT,
+  end_snapshot BIGINT, file_order BIGINT, path VARCHAR, path_is_relative BOOLEAN, file_format VARCHAR,
+  record_count BIGINT, file_size_bytes BIGINT, footer_size BIGINT, row_id_start BIGINT, partition_id BIGINT,
+  encryption_key VARCHAR, mapping_id BIGINT, partial_max BIGINT, PRIMARY KEY (data_file_id));
+CREATE TABLE ducklake_delete_file (delete_file_id {id}, table_id BIGINT, begin_snapshot BIGINT,
+  end_snapshot BIGINT, data_file_id BIGINT, path VARCHAR, path_is_relative BOOLEAN, format VARCHAR,
+  delete_count BIGINT, file_size_bytes BIGINT, footer_size BIGINT, encryption_key VARCHAR, partial_max BIGINT,
+  PRIMARY KEY (delete_file_id));
+CREATE TABLE ducklake_files_scheduled_for_deletion (data_file_id BIGINT, path VARCHAR,
+  path_is_relative BOOLEAN, schedule_start TIMESTAMPTZ);
+CREATE TABLE ducklake_inlined_data_tables (table_id BIGINT, table_name VARCHAR, schema_version BIGINT);
+CREATE TABLE ducklake_column_mapping (mapping_id BIGINT, table_id BIGINT, type VARCHAR);
+CREATE TABLE ducklake_name_mapping (mapping_id BIGINT, column_id BIGINT, source_name VARCHAR,
+  target_field_id BIGINT, parent_column BIGINT, is_partition BOOLEAN);
+CREATE TABLE ducklake_table_stats (table_id BIGINT, record_count BIGINT, next_row_id BIGINT,
+  file_size_bytes BIGINT);
+CREATE TABLE ducklake_table_column_stats (table_id BIGINT, column_id BIGINT, contains_null BOOLEAN,
+  contains_nan BOOLEAN, min_value VARCHAR, max_value VARCHAR, extra_stats VARCHAR);
+CREATE TABLE ducklake_file_column_stats (data_file_id BIGINT, table_id BIGINT, column_id BIGINT,
+  column_size_bytes BIGINT, value_count BIGINT, null_count BIGINT, min_value VARCHAR, max_value VARCHAR,
+  contains_nan BOOLEAN, extra_stats VARCHAR);
+CREATE TABLE ducklake_file_variant_stats (data_file_id BIGINT, table_id BIGINT, column_id BIGINT,
+  variant_path VARCHAR, shredded_type VARCHAR, column_size_bytes BIGINT, value_count BIGINT,
+  null_count BIGINT, min_value VARCHAR, max_value VARCHAR, contains_nan BOOLEAN, extra_stats VARCHAR);
+CREATE TABLE ducklake_partition_info (partition_id BIGINT, table_id BIGINT, begin_snapshot BIGINT,
+  end_snapshot BIGINT);
+CREATE TABLE ducklake_partition_column (partition_id BIGINT, table_id BIGINT, partition_key_index BIGINT,
+  column_id BIGINT, transform VARCHAR);
+CREATE TABLE ducklake_file_partition_value (data_file_id BIGINT, table_id BIGINT, partition_key_index BIGINT,
+  partition_value VARCHAR);
+CREATE TABLE ducklake_sort_info (sort_id BIGINT, table_id BIGINT, begin_snapshot BIGINT, end_snapshot BIGINT);
+CREATE TABLE ducklake_sort_expression (sort_id BIGINT, table_id BIGINT, sort_key_index BIGINT,
+  expression VARCHAR, dialect VARCHAR, sort_direction VARCHAR, null_order VARCHAR);
+CREATE TABLE ducklake_macro (schema_id BIGINT, macro_id BIGINT, macro_name VARCHAR, begin_snapshot BIGINT,
+  end_snapshot BIGINT);
+CREATE TABLE ducklake_macro_impl (macro_id BIGINT, impl_id BIGINT, dialect VARCHAR, sql VARCHAR,
+  type VARCHAR);
+CREATE TABLE ducklake_macro_parameters (macro_id BIGINT, impl_id BIGINT, column_id BIGINT,
+  parameter_name VARCHAR, parameter_type VARCHAR, default_value VARCHAR, default_value_type VARCHAR);
+)";
 
-// docs/stored-format.md says what these hold. They are format version 2, and must never change within it.
-constexpr SqlLayout kOwnTables[] = {
-    {"metadata", "*key$ value$"},
-    {"lease", "*name$ writer_id epoch expires_at"},
-    {"writer", "*writer_id last_commit committed_at"},
-    {"label_log", "*log_id table_id snapshot_id expires_at indexed_through round_through round_hash labels#"},
-    {"label_index", "*hash *log_id"},
-    {"file", "*data_file_id first_row_id last_row_id sorted_by$ run_id"},
-    {"position", "*table_id *name% value%"},
-    {"prepared",
-     "*table_id *label% fingerprint% row_count byte_count expires_at staging_id$ table_columns$ replaces "
-     "position_name% position_expected% position_value% attempt"},
-    {"prepared_file", "*staging_id$ *file_index name$ row_count byte_count footer_size sorted_by$"},
-    {"prepared_stats",
-     "*staging_id$ *file_index *column_id byte_count value_count null_count min_value$ max_value$ "
-     "contains_nan"},
-    {"key",
-     "*table_id key_columns$ sequence_column buckets column_types$ partition_id committed_version "
-     "published_version checked_snapshot has_foreign_rows"},
-    {"version",
-     "table_id version replaces load_count row_count log_id committed_at byte_count packed# checksum"},
-    {"version_file", "*table_id *version *file_index staging_id$ name$ row_count"},
-    {"key_index", "*data_file_id table_id path$ byte_count"},
-    {"deleted_key", "*table_id *key_bytes# sequence_bytes# expires_at"},
-};
+// docs/stored-format.md says what these hold. They are format version 2, and must never change within it. The
+// indexes keep a commit's time from growing with the lake.
+constexpr std::string_view kOwnTables = R"(
+CREATE TABLE headrace_metadata (key VARCHAR, value VARCHAR, PRIMARY KEY (key));
+CREATE TABLE headrace_lease (name VARCHAR, writer_id BIGINT, epoch BIGINT, expires_at BIGINT,
+  PRIMARY KEY (name));
+CREATE TABLE headrace_writer (writer_id {id}, last_commit BIGINT, committed_at BIGINT,
+  PRIMARY KEY (writer_id));
+CREATE TABLE headrace_label_log (log_id {id}, table_id BIGINT, snapshot_id BIGINT, expires_at BIGINT,
+  indexed_through BIGINT, round_through BIGINT, round_hash BIGINT, labels BYTEA, PRIMARY KEY (log_id));
+CREATE TABLE headrace_label_index (hash {id}, log_id {id}, PRIMARY KEY (hash, log_id)) {clustered};
+CREATE TABLE headrace_file (data_file_id {id}, first_row_id BIGINT, last_row_id BIGINT, sorted_by VARCHAR,
+  run_id BIGINT, PRIMARY KEY (data_file_id));
+CREATE TABLE headrace_position (table_id {id}, name {bytes}, value {bytes},
+  PRIMARY KEY (table_id, name)) {clustered};
+CREATE TABLE headrace_prepared (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
+  byte_count BIGINT, expires_at BIGINT, staging_id VARCHAR, table_columns VARCHAR, replaces BIGINT,
+  position_name {bytes}, position_expected {bytes}, position_value {bytes}, attempt BIGINT,
+  PRIMARY KEY (table_id, label)) {clustered};
+CREATE TABLE headrace_prepared_file (staging_id VARCHAR, file_index {id}, name VARCHAR, row_count BIGINT,
+  byte_count BIGINT, footer_size BIGINT, sorted_by VARCHAR, PRIMARY KEY (staging_id, file_index)) {clustered};
+CREATE TABLE headrace_prepared_stats (staging_id VARCHAR, file_index {id}, column_id {id}, byte_count BIGINT,
+  value_count BIGINT, null_count BIGINT, min_value VARCHAR, max_value VARCHAR, contains_nan BIGINT,
+  PRIMARY KEY (staging_id, file_index, column_id)) {clustered};
+CREATE TABLE headrace_key (table_id {id}, key_columns VARCHAR, sequence_column BIGINT, buckets BIGINT,
+  column_types VARCHAR, partition_id BIGINT, committed_version BIGINT, published_version BIGINT,
+  checked_snapshot BIGINT, has_foreign_rows BIGINT, PRIMARY KEY (table_id));
+CREATE TABLE headrace_version (table_id BIGINT, version BIGINT, replaces BIGINT, load_count BIGINT,
+  row_count BIGINT, log_id BIGINT, committed_at BIGINT, byte_count BIGINT, packed BYTEA, checksum BIGINT);
+CREATE TABLE headrace_version_file (table_id {id}, version {id}, file_index {id}, staging_id VARCHAR,
+  name VARCHAR, row_count BIGINT, PRIMARY KEY (table_id, version, file_index)) {clustered};
+CREATE TABLE headrace_key_index (data_file_id {id}, table_id BIGINT, path VARCHAR, byte_count BIGINT,
+  PRIMARY KEY (data_file_id));
+CREATE TABLE headrace_deleted_key (table_id {id}, key_bytes BYTEA, sequence_bytes BYTEA, expires_at BIGINT,
+  PRIMARY KEY (table_id, key_bytes)) {clustered};
 
-// These keep a commit's time from growing with the lake.
-constexpr std::string_view kIndexes[] = {
-    "headrace_columns_by_table ON ducklake_column (table_id)",
-    "headrace_files_by_table ON ducklake_data_file (table_id, end_snapshot)",
-    "headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id)",
-    "headrace_table_stats_by_column ON ducklake_table_column_stats (table_id, column_id)",
-    "headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id)",
-    "headrace_scheduled_files_by_id ON ducklake_files_scheduled_for_deletion (data_file_id)",
-    "headrace_delete_files_by_table ON ducklake_delete_file (table_id, end_snapshot)",
-    "headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
-    "headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id)",
-    "headrace_versions_by_table ON headrace_version (table_id, version)",
-    "headrace_deleted_keys_by_age ON headrace_deleted_key (expires_at)",
-};
+CREATE INDEX IF NOT EXISTS headrace_columns_by_table ON ducklake_column (table_id);
+CREATE INDEX IF NOT EXISTS headrace_files_by_table ON ducklake_data_file (table_id, end_snapshot);
+CREATE INDEX IF NOT EXISTS headrace_file_stats_by_column ON ducklake_file_column_stats (table_id, column_id);
+CREATE INDEX IF NOT EXISTS headrace_table_stats_by_column
+  ON ducklake_table_column_stats (table_id, column_id);
+CREATE INDEX IF NOT EXISTS headrace_file_stats_by_file ON ducklake_file_column_stats (data_file_id);
+CREATE INDEX IF NOT EXISTS headrace_scheduled_files_by_id
+  ON ducklake_files_scheduled_for_deletion (data_file_id);
+CREATE INDEX IF NOT EXISTS headrace_delete_files_by_table ON ducklake_delete_file (table_id, end_snapshot);
+CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file (data_file_id);
+CREATE INDEX IF NOT EXISTS headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id);
+CREATE INDEX IF NOT EXISTS headrace_versions_by_table ON headrace_version (table_id, version);
+CREATE INDEX IF NOT EXISTS headrace_deleted_keys_by_age ON headrace_deleted_key (expires_at);
+)";
 
-absl::Status Create(Connection& db, std::string_view prefix, const SqlLayout& table) {
-  const bool is_sqlite = db.dialect() == Dialect::kSqlite;
-  std::vector<std::string> parts;
-  std::vector<std::string> key;
-  for (std::string_view column : absl::StrSplit(table.columns, ' ')) {
-    const bool in_key = absl::ConsumePrefix(&column, "*");
-    const SqlType& type = *std::ranges::find_if(
-        kSqlTypes, [&](const SqlType& each) { return absl::ConsumeSuffix(&column, each.mark); });
-    const std::string name = absl::StrCat("\"", column, "\"");
-    // A key of one INTEGER is the table's own order, and so costs a commit no page of an index.
-    const std::string_view in_sqlite = in_key && type.mark.empty() ? "INTEGER" : type.sqlite;
-    parts.push_back(absl::StrCat(name, " ", is_sqlite ? in_sqlite : type.postgres));
-    if (in_key) key.push_back(name);
-  }
-  if (!key.empty()) parts.push_back(absl::StrCat("PRIMARY KEY (", absl::StrJoin(key, ", "), ")"));
-  return db.Run(absl::StrCat("CREATE TABLE ", prefix, table.name, " (", absl::StrJoin(parts, ", "), ")",
-                             is_sqlite && key.size() > 1 ? " WITHOUT ROWID" : ""));
+// The statements are PostgreSQL's, with three placeholders:
+//   {id}         an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, and
+//   so
+//                costs a commit no page of an index.
+//   {clustered}  has SQLite keep a table in the order of a key of several columns.
+//   {bytes}      text that may hold any byte.
+absl::Status RunDdl(Connection& db, std::string_view statements) {
+  const std::string sql =
+      db.dialect() == Dialect::kPostgres
+          ? absl::StrReplaceAll(statements, {{"{id}", "BIGINT"}, {"{clustered}", ""}, {"{bytes}", "BYTEA"}})
+          : absl::StrReplaceAll(statements, {{"{id}", "INTEGER"},
+                                             {"{clustered}", "WITHOUT ROWID"},
+                                             {"{bytes}", "VARCHAR"},
+                                             {"BYTEA", "BLOB"},
+                                             {"BOOLEAN", "BIGINT"},
+                                             {"TIMESTAMPTZ", "VARCHAR"},
+                                             {"UUID", "VARCHAR"}});
+  for (const std::string_view statement : absl::StrSplit(sql, ';', absl::SkipWhitespace()))
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StripAsciiWhitespace(statement)));
+  return absl::OkStatus();
 }
 
 absl::Status UnknownDuckLakeVersion(const std::string& version) {
@@ -160,7 +175,7 @@ absl::Status UnknownDuckLakeVersion(const std::string& version) {
 }  // namespace
 
 absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
-  for (const SqlLayout& table : kDuckLakeTables) HEADRACE_RETURN_IF_ERROR(Create(db, "ducklake_", table));
+  HEADRACE_RETURN_IF_ERROR(RunDdl(db, kDuckLakeTables));
   HEADRACE_RETURN_IF_ERROR(
       db.Run("INSERT INTO ducklake_metadata (key, value) VALUES ('version', ?), ('created_by', ?), "
              "('data_path', ?), ('encrypted', 'false')",
@@ -169,6 +184,23 @@ absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
   HEADRACE_RETURN_IF_ERROR(CreateSchema(db, first, kDefaultSchema).status());
   HEADRACE_RETURN_IF_ERROR(first.Store(db).status());
   return PrepareForWriting(db, {data_path, data_path});
+}
+
+absl::Status WriteSqliteCatalog(const std::string& path, const std::string& data_path, bool has_no_owner) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto db, ConnectToSqlite(path, true, absl::ZeroDuration()));
+  // A draft that is cut short is thrown away, so it needs no journal on disk.
+  HEADRACE_RETURN_IF_ERROR(db->Run("PRAGMA journal_mode = MEMORY"));
+  HEADRACE_RETURN_IF_ERROR(db->Run("BEGIN"));
+  HEADRACE_RETURN_IF_ERROR(CreateCatalog(*db, data_path));
+  if (has_no_owner) HEADRACE_RETURN_IF_ERROR(StoreOwnSetting(*db, kOwnerSetting, ""));
+  HEADRACE_RETURN_IF_ERROR(db->Run("COMMIT"));
+  // Last, so that all of the catalog is in the one file that is then renamed.
+  return db->Run("PRAGMA journal_mode = WAL");
+}
+
+absl::StatusOr<std::string> CurrentSchema(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT current_schema()", {}));
+  return rows.at(0)[0].text();
 }
 
 absl::StatusOr<std::string> CheckCatalog(Connection& db) {
@@ -204,10 +236,7 @@ absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) 
   db.requires_message = requires_message == "true";
   HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> version, OwnSetting(db, "version"));
   if (version) return version == kFirstOwnVersion ? MigrateFromVersion1(db) : absl::OkStatus();
-  for (const SqlLayout& table : kOwnTables) HEADRACE_RETURN_IF_ERROR(Create(db, "headrace_", table));
-  for (const std::string_view index : kIndexes) {
-    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE INDEX IF NOT EXISTS ", index)));
-  }
+  HEADRACE_RETURN_IF_ERROR(RunDdl(db, kOwnTables));
   return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', ''), ('epoch', '0')",
                 {kOwnVersion});
 }

@@ -11,6 +11,13 @@ namespace headrace::lake {
 // Fills an empty database with a lake that has the schema `main` and no table.
 absl::Status CreateCatalog(Connection& db, const std::string& data_path);
 
+// The same for a new SQLite file, which the caller then renames. `has_no_owner` stores an empty
+// kOwnerSetting.
+absl::Status WriteSqliteCatalog(const std::string& path, const std::string& data_path, bool has_no_owner);
+
+// For PostgreSQL: the schema that has the catalog's tables.
+absl::StatusOr<std::string> CurrentSchema(Connection& db);
+
 // Refuses a catalog of a version that we cannot read. Returns the data path that it names.
 absl::StatusOr<std::string> CheckCatalog(Connection& db);
 

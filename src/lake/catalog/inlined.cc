@@ -1,12 +1,15 @@
 #include "lake/catalog/inlined.h"
 
 #include <algorithm>
+#include <span>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "columnar/value_text.h"
+#include "lake/catalog/table_stats.h"
 
 namespace headrace::lake {
 namespace {
@@ -73,6 +76,16 @@ absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snap
   return name;
 }
 
+// The SQL for a row's place in a table with these columns.
+std::string PlaceColumn(const Columns& columns, Dialect dialect) {
+  if (dialect == Dialect::kPostgres) return "row_id + 1";
+  for (const char* name : {"_rowid_", "rowid"}) {
+    const auto hides = [&](const Column& column) { return absl::EqualsIgnoreCase(column.name, name); };
+    if (std::ranges::none_of(columns, hides)) return name;
+  }
+  return "oid";
+}
+
 }  // namespace
 
 absl::StatusOr<Columns> InlinedTable::ReadColumns(Connection& db) const {
@@ -88,6 +101,44 @@ absl::StatusOr<Columns> InlinedTable::ReadColumns(Connection& db) const {
   if (since.empty() || since[0][0].is_null())
     return absl::DataLossError("the catalog has lost the schema version of " + sql_name);
   return lake::ReadColumns(db, table_id, since[0][0].integer());
+}
+
+absl::StatusOr<int64_t> InlinedTable::HighestRowId(Connection& db) const {
+  return db.Number("SELECT coalesce(max(row_id), -1) FROM " + sql_name);
+}
+
+absl::StatusOr<bool> InlinedTable::HasRows(Connection& db, int64_t added_by,
+                                           std::optional<int64_t> live_at) const {
+  return db.Any("SELECT 1 FROM " + sql_name +
+                    " WHERE begin_snapshot <= ? AND (end_snapshot IS NULL OR end_snapshot > ?) LIMIT 1",
+                {added_by, live_at.value_or(-1)});
+}
+
+absl::StatusOr<int64_t> InlinedTable::CountRows(Connection& db, bool live) const {
+  return db.Number("SELECT count(*) FROM " + sql_name + (live ? " WHERE end_snapshot IS NULL" : ""));
+}
+
+absl::Status InlinedTable::EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
+                                   int64_t after_place, int64_t max_rows,
+                                   absl::FunctionRef<bool(Cells)> visit) const {
+  const std::string place = PlaceColumn(columns, db.dialect());
+  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place),
+                             Cell::Integer(max_rows)};
+  const std::string_view limit =
+      db.dialect() == Dialect::kPostgres ? " FETCH FIRST (?3) ROWS WITH TIES" : " LIMIT ?3";
+  return db.Each(absl::StrCat("SELECT *, ", place, " FROM ", sql_name, " WHERE ", place, " > ?2",
+                              live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place, limit),
+                 parameters, visit);
+}
+
+absl::StatusOr<InlinedTable::Ends> InlinedTable::ReadEndsAfter(Connection& db, int64_t snapshot) const {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
+                            db.Query("SELECT row_id, begin_snapshot, end_snapshot FROM " + sql_name +
+                                         " WHERE begin_snapshot <= ?1 AND end_snapshot > ?1",
+                                     {snapshot}));
+  Ends ends;
+  for (const Row& row : rows) ends[{row[0].integer(), row[1].integer()}] = row[2].integer();
+  return ends;
 }
 
 absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int64_t table_id) {
@@ -128,19 +179,61 @@ InlinedForm InlinedFormOf(const Column& column) {
   return column.type == "blob" ? InlinedForm::kBlob : InlinedForm::kText;
 }
 
-absl::StatusOr<std::string> PrepareInlinedInsert(Connection& db, NewSnapshot& snapshot, const Table& table) {
+absl::StatusOr<std::string> FindInlinedTable(Connection& db, const Table& table) {
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> tables, ListInlinedTables(db, table.id));
-  std::string name;
-  if (!tables.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, tables.back().ReadColumns(db));
-    if (SignatureOf(columns) == SignatureOf(table.columns)) name = tables.back().sql_name;
-  }
-  if (name.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(name, CreateInlinedTable(db, snapshot, table));
-  }
-  std::string sql = absl::StrCat("INSERT INTO ", name, " VALUES (?, ?, ?");
+  if (tables.empty()) return "";
+  HEADRACE_ASSIGN_OR_RETURN(const Columns columns, tables.back().ReadColumns(db));
+  return SignatureOf(columns) == SignatureOf(table.columns) ? tables.back().sql_name : "";
+}
+
+absl::StatusOr<std::string> FindOrCreateInlinedTable(Connection& db, NewSnapshot& snapshot,
+                                                     const Table& table) {
+  HEADRACE_ASSIGN_OR_RETURN(std::string name, FindInlinedTable(db, table));
+  if (!name.empty()) return name;
+  HEADRACE_ASSIGN_OR_RETURN(name, CreateInlinedTable(db, snapshot, table));
+  return SqlIdentifier(name);
+}
+
+absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                          const std::string& sql_name, InlinedCells& rows) {
+  snapshot.Note(absl::StrCat("inlined_insert:", table.id));
+  snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, AddToTableStats(db, table, rows.rows, 0, rows.stats));
+  std::string sql = absl::StrCat("INSERT INTO ", sql_name, " VALUES (?, ?, ?");
   for (size_t i = 0; i < table.columns.size(); ++i) sql += ", ?";
-  return sql + ")";
+  sql += ")";
+  const size_t width = kInlinedBookkeeping + table.columns.size();
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const std::span<Cell> cells = std::span(rows.cells).subspan(row * width, width);
+    cells[0] = Cell::Integer(first_id + row);
+    cells[1] = Cell::Integer(snapshot.id());
+    HEADRACE_RETURN_IF_ERROR(db.Execute(sql, cells));
+  }
+  return first_id;
+}
+
+absl::Status EndInlinedRow(Connection& db, const InlinedRowId& row, int64_t snapshot) {
+  return db.Run("UPDATE " + row.sql_name +
+                    " SET end_snapshot = ? WHERE row_id = ? AND end_snapshot IS NULL "
+                    "AND begin_snapshot = coalesce(?, begin_snapshot)",
+                {snapshot, row.row_id, row.begin_snapshot});
+}
+
+absl::Status RetireFlushedRows(Connection& db, const FlushedRows& rows, int64_t snapshot,
+                               bool may_have_ended) {
+  // SQLite uses the numbers of removed rows again, but only for rows of later snapshots.
+  const std::string flushed =
+      absl::StrCat(" WHERE ", PlaceColumn(rows.columns, db.dialect()), " <= ?2 AND begin_snapshot <= ?1");
+  if (rows.restates) {
+    const char* unchanged = may_have_ended ? "" : " AND coalesce(end_snapshot, 0) <= ?1";
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("DELETE FROM ", rows.source.sql_name, flushed, unchanged),
+                                    {rows.read_at, rows.last_place}));
+  } else {
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("UPDATE ", rows.source.sql_name, " SET end_snapshot = ?3",
+                                                 flushed, " AND end_snapshot IS NULL"),
+                                    {rows.read_at, rows.last_place, snapshot}));
+  }
+  return db.changes() == rows.expected ? absl::OkStatus() : RowsChanged();
 }
 
 absl::Status RenewInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table) {

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "lake/catalog/data_file.h"
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
@@ -15,6 +19,25 @@ inline constexpr int kInlinedBookkeeping = 3;
 struct InlinedTable {
   // The columns that its rows were written for.
   absl::StatusOr<Columns> ReadColumns(Connection& db) const;
+
+  // -1 if it has no rows.
+  absl::StatusOr<int64_t> HighestRowId(Connection& db) const;
+  // Whether it has a row that was added by the snapshot `added_by` and, with `live_at`, had not ended by that
+  // one.
+  absl::StatusOr<bool> HasRows(Connection& db, int64_t added_by, std::optional<int64_t> live_at) const;
+  // Of all snapshots. With `live`, only those that have not ended.
+  absl::StatusOr<int64_t> CountRows(Connection& db, bool live) const;
+
+  // Gives `visit` about `max_rows` rows after the place `after_place`, in the order of their places, until it
+  // returns false. Each ends with its place, which is SQLite's own row number or made from the row id. With
+  // `live_at`, only the rows of that snapshot.
+  absl::Status EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
+                       int64_t after_place, int64_t max_rows, absl::FunctionRef<bool(Cells)> visit) const;
+
+  // The snapshots that have ended rows which were live at `snapshot`. By row id and the snapshot that added
+  // the row, since a row that DuckDB has updated keeps its id.
+  using Ends = std::map<std::pair<int64_t, int64_t>, int64_t>;
+  absl::StatusOr<Ends> ReadEndsAfter(Connection& db, int64_t snapshot) const;
 
   int64_t table_id = 0;
   int64_t schema_version = 0;
@@ -32,8 +55,44 @@ bool CanInline(const Columns& columns, Dialect dialect);
 enum class InlinedForm { kInteger, kText, kBlob };
 InlinedForm InlinedFormOf(const Column& column);
 
-// The statement that inserts one row of the table's present columns. Creates its SQL table if need be.
-absl::StatusOr<std::string> PrepareInlinedInsert(Connection& db, NewSnapshot& snapshot, const Table& table);
+// The name of the SQL table for rows of the table's present columns. Empty if there is none yet.
+absl::StatusOr<std::string> FindInlinedTable(Connection& db, const Table& table);
+// The same, but it creates one if need be.
+absl::StatusOr<std::string> FindOrCreateInlinedTable(Connection& db, NewSnapshot& snapshot,
+                                                     const Table& table);
+
+// Rows in the form that the catalog stores.
+struct InlinedCells {
+  int64_t rows = 0;
+  std::vector<Cell> cells;  // Row by row. Each row starts with room for the bookkeeping columns.
+  std::vector<ColumnStats> stats;
+};
+
+// Returns the first of the row ids that they get.
+absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table,
+                                          const std::string& sql_name, InlinedCells& rows);
+
+// A live inlined row.
+struct InlinedRowId {
+  std::string sql_name;
+  int64_t row_id = 0;
+  std::optional<int64_t> begin_snapshot;  // Needed only if two live rows may have that id.
+};
+absl::Status EndInlinedRow(Connection& db, const InlinedRowId& row, int64_t snapshot);
+
+// The oldest rows of one SQL table, which a flush has written to files.
+struct FlushedRows {
+  InlinedTable source;
+  Columns columns;
+  int64_t read_at = 0;  // The snapshot.
+  int64_t last_place = 0;
+  bool restates = true;  // They leave the catalog. Otherwise they are the live ones, and only end.
+  int64_t expected = 0;  // How many that should be.
+};
+
+// A conflict unless they are as they were read. `may_have_ended` allows for ends that the flush carries over.
+absl::Status RetireFlushedRows(Connection& db, const FlushedRows& rows, int64_t snapshot,
+                               bool may_have_ended);
 
 // Call when `snapshot` has changed the columns. DuckDB inserts into the newest SQL table without looking.
 absl::Status RenewInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table);

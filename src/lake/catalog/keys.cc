@@ -110,13 +110,14 @@ absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool
   return progress;
 }
 
-absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version) {
+absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
+                          int64_t label_row) {
   const Cell row[] = {Cell::Integer(table_id),
-                      Cell::Integer(version.number),
+                      Cell::Integer(number),
                       Cell::Integer(version.replace ? 1 : 0),
                       Cell::Integer(version.loads),
                       Cell::Integer(version.rows),
-                      Cell::Integer(version.label_row),
+                      Cell::Integer(label_row),
                       Cell::Integer(absl::ToUnixMicros(WallNow())),
                       Cell::Integer(std::ssize(version.packed)),
                       Cell::Blob(version.files.empty() ? version.packed : std::string_view()),
@@ -126,7 +127,7 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
   for (size_t i = 0; i < version.files.size(); ++i) {
     const VersionFile& file = version.files[i];
     HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO headrace_version_file VALUES (?, ?, ?, ?, ?, ?)",
-                                    {table_id, version.number, i, file.staging_id, file.name, file.rows}));
+                                    {table_id, number, i, file.staging_id, file.name, file.rows}));
   }
   return absl::OkStatus();
 }
@@ -192,6 +193,26 @@ absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Ti
                                      {absl::ToUnixMicros(since)}));
   for (const Row& row : rows) ids.push_back(row[0].integer());
   return ids;
+}
+
+absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id) {
+  // A new file has a higher id than any before it, so a count and a maximum tell one set from all later ones.
+  // A delete file keeps its id when it grows.
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT 0, count(*), max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 1, count(*), CAST(max(delete_file_id) + sum(delete_count) AS BIGINT) FROM "
+          "ducklake_delete_file WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 2, count(*), max(begin_snapshot) FROM ducklake_column WHERE table_id = ?1 AND "
+          "end_snapshot IS NULL UNION ALL "
+          "SELECT 3, count(*), max(next_row_id) FROM ducklake_table_stats WHERE table_id = ?1 ORDER BY 1",
+          {table_id}));
+  std::string mark;
+  for (const Row& row : rows) absl::StrAppend(&mark, row[1].text(), " ", row[2].text(), ";");
+  return mark;
 }
 
 absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot) {

@@ -59,7 +59,9 @@ struct Version {
 // The progress that the table has once its next version has committed. FailedPrecondition if it has foreign
 // rows (see foreign_rows.h), unless that version or one that waits replaces them.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
-absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version);
+// Stores it under this `number` and `label_row`, whatever its own are.
+absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
+                          int64_t label_row);
 
 // The oldest that wait: at least one if there is any, and no more than have `max_bytes` of packed rows. If
 // any replaces, they reach at least to the newest that does, and those before it are superseded.
@@ -76,6 +78,9 @@ absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id);
 
 // The tables that have a version which committed at `since` or earlier and still waits.
 absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Time since);
+
+// Text that changes whenever the table's files, columns or row ids do, whichever program changes them.
+absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id);
 
 // Unset if the table has been dropped.
 absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot);

@@ -302,29 +302,34 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
   return found;
 }
 
-absl::StatusOr<int64_t> LabelLog::Append(Connection& db, int64_t table_id, int64_t snapshot,
-                                         absl::Time expires, std::span<const LabelEntry> entries) {
-  Bytes packed;
-  for (const LabelEntry& entry : entries) {
-    if (!entry.label.empty()) PackEntry(entry, packed);
-  }
-  if (packed.size() == 0) return 0;
+absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<const CommittedLabels> tables,
+                                                      absl::Time expires) {
+  std::vector<int64_t> log_rows(tables.size());
+  size_t count = 0;
+  for (const CommittedLabels& table : tables)
+    count +=
+        std::ranges::count_if(table.entries, [](const LabelEntry& entry) { return !entry.label.empty(); });
+  if (count == 0) return log_rows;
   const MutexLock lock(tail_->mutex);
   HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
-  // Twice as many as come, so that neither chore falls behind and no commit pays for a long quiet spell.
-  const size_t chores = 2 * entries.size();
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, ForgetOldestLabels(db, chores));
-  HEADRACE_RETURN_IF_ERROR(tail_->IndexSome(db, std::max(chores, kFewestIndexedAtOnce), oldest, progress));
-  const Cell row[] = {Cell::Integer(progress.newest + 1),
-                      Cell::Integer(table_id),
-                      Cell::Integer(snapshot),
-                      Cell::Integer(absl::ToUnixMicros(expires)),
-                      Cell::Integer(progress.indexed),
-                      Cell::Integer(progress.round_end),
-                      Cell::Integer(progress.cursor),
-                      Cell::Blob(packed.view())};
-  HEADRACE_RETURN_IF_ERROR(db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row));
-  return progress.newest + 1;
+  // Forget and index twice as many as come, so that neither falls behind and no commit pays for a long pause.
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, ForgetOldestLabels(db, 2 * count));
+  HEADRACE_RETURN_IF_ERROR(tail_->IndexSome(db, std::max(2 * count, kFewestIndexedAtOnce), oldest, progress));
+  for (size_t i = 0; i < tables.size(); ++i) {
+    Bytes packed;
+    for (const LabelEntry& entry : tables[i].entries) {
+      if (!entry.label.empty()) PackEntry(entry, packed);
+    }
+    if (packed.size() == 0) continue;
+    log_rows[i] = ++progress.newest;
+    const Cell row[] = {Cell::Integer(log_rows[i]),        Cell::Integer(tables[i].table_id),
+                        Cell::Integer(tables[i].snapshot), Cell::Integer(absl::ToUnixMicros(expires)),
+                        Cell::Integer(progress.indexed),   Cell::Integer(progress.round_end),
+                        Cell::Integer(progress.cursor),    Cell::Blob(packed.view())};
+    HEADRACE_RETURN_IF_ERROR(
+        db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row));
+  }
+  return log_rows;
 }
 
 absl::Status LabelLog::NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,

@@ -1,9 +1,10 @@
 // The labels that have committed.
 //
-// Each commit appends one row with all its labels to headrace_label_log. headrace_label_index leads from a
-// label's hash to that row, but adding to it at once would rewrite a page for every label. So the newest
-// labels are found through a set in memory, which any process can rebuild from the log, and move to the index
-// in rounds, in hash order, a few with each commit. Each row of the log says how far that has got.
+// Each commit appends one row for each table, with all its labels, to headrace_label_log.
+// headrace_label_index leads from a label's hash to that row, but adding to it at once would rewrite a page
+// for every label. So the newest labels are found through a set in memory, which any process can rebuild from
+// the log, and move to the index in rounds, in hash order, a few with each commit. Each row of the log says
+// how far that has got.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "headrace/load.h"
 #include "lake/catalog/connection.h"
@@ -25,6 +27,14 @@ struct LabelEntry {
   uint64_t attempt = 0;
 };
 
+// The labels that one commit adds to one table.
+struct CommittedLabels {
+  int64_t table_id = 0;
+  // Where they became visible. Until a version of a table with a primary key is, minus its number.
+  int64_t snapshot = 0;
+  std::span<const LabelEntry> entries;
+};
+
 // Thread-safe. Needs Headrace's own tables. A transaction must not call it again after Append.
 class LabelLog {
  public:
@@ -37,10 +47,10 @@ class LabelLog {
   absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
                                                    std::span<const std::string_view> labels);
 
-  // Also forgets some labels that have expired. Returns their row of the log. Until a version of a table with
-  // a primary key is visible, its labels have minus its number for a snapshot.
-  absl::StatusOr<int64_t> Append(Connection& db, int64_t table_id, int64_t snapshot, absl::Time expires,
-                                 std::span<const LabelEntry> entries);
+  // Also forgets some labels that have expired. Returns the row of the log for each table, or zero where
+  // there was no label.
+  absl::StatusOr<std::vector<int64_t>> Append(Connection& db, std::span<const CommittedLabels> tables,
+                                              absl::Time expires);
 
   static absl::Status NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
                                   int64_t snapshot);

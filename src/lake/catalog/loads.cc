@@ -117,13 +117,6 @@ absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& 
       {table_id, name, value});
 }
 
-absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& move) {
-  sink::Admission admission;
-  HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_id, move.name, admission));
-  if (const auto refusal = admission.Admit({.position = move})) return refusal->status();
-  return StorePosition(db, table_id, move.name, move.value);
-}
-
 absl::Status ForgetPositions(Connection& db, int64_t table_id) {
   return db.Run("DELETE FROM headrace_position WHERE table_id = ?", {table_id});
 }
@@ -151,12 +144,11 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t table_id,
+absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t table_id,
                                                        const std::string& label) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
-      db.Query("DELETE FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires_at > ? "
-               "RETURNING *",
+      db.Query("SELECT * FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires_at > ?",
                {table_id, label, Now()}));
   if (rows.empty()) return std::nullopt;
   const Row& row = rows[0];
@@ -170,8 +162,15 @@ absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t t
     load.position = {row[kPositionName].text(), row[kPositionExpected].optional_text(),
                      row[kPositionValue].text()};
   HEADRACE_ASSIGN_OR_RETURN(load.files, ReadPreparedFiles(db, load.staging_id));
-  HEADRACE_RETURN_IF_ERROR(DeletePreparedFiles(db, load.staging_id));
   return load;
+}
+
+absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string& label) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("DELETE FROM headrace_prepared WHERE table_id = ? AND label = ? RETURNING staging_id",
+               {table_id, label}));
+  return rows.empty() ? absl::OkStatus() : DeletePreparedFiles(db, rows[0][0]);
 }
 
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {

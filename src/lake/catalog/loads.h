@@ -41,16 +41,15 @@ absl::Status NotePosition(Connection& db, int64_t table_id, const std::string& n
                           sink::Admission& admission);
 absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& name,
                            const std::string& value);
-// Refuses a move from another value than the stored one.
-absl::Status MovePosition(Connection& db, int64_t table_id, const PositionMove& move);
 
 absl::Status ForgetPositions(Connection& db, int64_t table_id);
 
 absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
 
-// Removes a prepared load and returns it, or nothing if there is none.
-absl::StatusOr<std::optional<StagedLoad>> TakePrepared(Connection& db, int64_t table_id,
+// Unset if there is none.
+absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t table_id,
                                                        const std::string& label);
+absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string& label);
 
 // By label.
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id);

@@ -32,8 +32,8 @@ std::string Millis(absl::Duration time) {
 
 class PostgresConnection final : public Connection {
  public:
-  PostgresConnection(std::unique_ptr<PostgresPipeline> pipeline, Patience patience)
-      : pipeline_(std::move(pipeline)), patience_(patience) {}
+  PostgresConnection(std::unique_ptr<PostgresPipeline> pipeline, CatalogTimeouts timeouts)
+      : pipeline_(std::move(pipeline)), timeouts_(timeouts) {}
 
   absl::Status SetUp() {
     const std::pair<const char*, std::string> settings[] = {
@@ -50,8 +50,8 @@ class PostgresConnection final : public Connection {
         // For the statements outside Begin.
         {"default_transaction_isolation", "read committed"},
         {"idle_session_timeout", "0"},
-        {"idle_in_transaction_session_timeout", Millis(patience_.silence)},
-        {"lock_timeout", Millis(std::min(patience_.busy, patience_.silence / 2))}};
+        {"idle_in_transaction_session_timeout", Millis(timeouts_.silence)},
+        {"lock_timeout", Millis(std::min(timeouts_.busy, timeouts_.silence / 2))}};
     for (const auto& [name, value] : settings) {
       HEADRACE_RETURN_IF_ERROR(Send("SELECT set_config(?, ?, FALSE)", {name, value}));
     }
@@ -151,7 +151,7 @@ class PostgresConnection final : public Connection {
   // Shared, since the server may not have noticed yet that the holder's last connection is gone.
   absl::Status ShowLife(int64_t holder) override {
     // This connection renews the leases, so it must be given up well before they lapse.
-    pipeline_->set_timeout(std::max(patience_.silence / 4, absl::Seconds(2)));
+    pipeline_->set_timeout(std::max(timeouts_.silence / 4, absl::Seconds(2)));
     return Query("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder}).status();
   }
 
@@ -164,7 +164,7 @@ class PostgresConnection final : public Connection {
                                     {holder}));
       if (locked) return true;
       if (!reconnected_by_)
-        reconnected_by_ = SteadyNow() + std::min(kLongestReconnection, patience_.silence / 4);
+        reconnected_by_ = SteadyNow() + std::min(kLongestReconnection, timeouts_.silence / 4);
       if (SteadyNow() >= *reconnected_by_) return false;
     }
   }
@@ -204,12 +204,12 @@ class PostgresConnection final : public Connection {
         "AND classid = " HEADRACE_LOCK_CLASS " AND objid = " HEADRACE_LAKE_SCHEMA
         " AND wait_event_type = 'Client' "
         "AND state_change < clock_timestamp() - CAST(? AS INTERVAL)",
-        {Millis(patience_.silence) + " ms"})
+        {Millis(timeouts_.silence) + " ms"})
         .IgnoreError();  // A role may end only its own sessions.
   }
 
   const std::unique_ptr<PostgresPipeline> pipeline_;
-  const Patience patience_;
+  const CatalogTimeouts timeouts_;
   std::vector<Cell> cells_;
   Rows versions_;
   bool is_spent_ = false;
@@ -227,10 +227,10 @@ class PostgresConnection final : public Connection {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToPostgres(const PostgresAddress& address,
-                                                              Patience patience) {
+                                                              CatalogTimeouts timeouts) {
   HEADRACE_ASSIGN_OR_RETURN(auto pipeline,
-                            PostgresPipeline::Connect(address, patience.busy + patience.silence));
-  auto connection = std::make_unique<PostgresConnection>(std::move(pipeline), patience);
+                            PostgresPipeline::Connect(address, timeouts.busy + timeouts.silence));
+  auto connection = std::make_unique<PostgresConnection>(std::move(pipeline), timeouts);
   HEADRACE_RETURN_IF_ERROR(connection->SetUp());
   return connection;
 }

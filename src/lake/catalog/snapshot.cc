@@ -35,6 +35,29 @@ absl::StatusOr<int64_t> OldestSnapshot(Connection& db) {
   return db.Number("SELECT min(snapshot_id) FROM ducklake_snapshot");
 }
 
+absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(Connection& db, uint64_t limit) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query("SELECT snapshot_id, snapshot_time, changes_made FROM ducklake_snapshot "
+               "LEFT JOIN ducklake_snapshot_changes USING (snapshot_id) ORDER BY 1 DESC LIMIT ?",
+               {std::min<uint64_t>(limit, INT64_MAX)}));
+  std::vector<SnapshotInfo> snapshots;
+  for (const Row& row : rows)
+    snapshots.push_back({row[0].integer(), ParseCatalogTime(row[1].text()), row[2].text()});
+  std::ranges::reverse(snapshots);
+  return snapshots;
+}
+
+absl::StatusOr<int64_t> CountSnapshotsAfter(Connection& db, int64_t snapshot) {
+  return db.Number("SELECT count(*) FROM ducklake_snapshot WHERE snapshot_id > ?", {snapshot});
+}
+
+absl::StatusOr<bool> WasChangedAfter(Connection& db, int64_t table_id, int64_t snapshot) {
+  return db.Any(
+      "SELECT 1 FROM ducklake_snapshot_changes WHERE snapshot_id > ? AND changes_made || ',' LIKE ? LIMIT 1",
+      {snapshot, absl::StrCat("%:", table_id, ",%")});
+}
+
 absl::Status CheckCommitMessage(const Connection& db) {
   if (!db.requires_message || !db.commit_message.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "headrace/lake.h"
 #include "lake/catalog/connection.h"
 
 // The SQL condition that a row exists at the snapshot in parameter 1.
@@ -21,6 +22,14 @@ absl::Time ParseCatalogTime(std::string_view text);
 absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> wanted = std::nullopt);
 
 absl::StatusOr<int64_t> OldestSnapshot(Connection& db);
+
+// The newest ones, oldest first.
+absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(Connection& db, uint64_t limit);
+
+// Of the snapshots after `snapshot` that have not expired: how many there are, and whether any changed the
+// table.
+absl::StatusOr<int64_t> CountSnapshotsAfter(Connection& db, int64_t snapshot);
+absl::StatusOr<bool> WasChangedAfter(Connection& db, int64_t table_id, int64_t snapshot);
 
 // FailedPrecondition if the lake requires a commit message, and the user has given none.
 absl::Status CheckCommitMessage(const Connection& db);

@@ -125,4 +125,15 @@ absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int6
   return row_id;
 }
 
+absl::Status AddFileBytes(Connection& db, int64_t table_id, int64_t bytes) {
+  return db.Run(
+      "UPDATE ducklake_table_stats SET file_size_bytes = CASE WHEN file_size_bytes + ?1 > 0 THEN "
+      "file_size_bytes + ?1 ELSE 0 END WHERE table_id = ?2",
+      {bytes, table_id});
+}
+
+absl::StatusOr<int64_t> NextRowId(Connection& db, int64_t table_id) {
+  return db.Number("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table_id});
+}
+
 }  // namespace headrace::lake

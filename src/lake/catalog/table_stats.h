@@ -13,4 +13,9 @@ namespace headrace::lake {
 absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
                                         const std::vector<ColumnStats>& added);
 
+// Adds to the size of the table's files, for a change that adds no rows. `bytes` may be negative.
+absl::Status AddFileBytes(Connection& db, int64_t table_id, int64_t bytes);
+
+absl::StatusOr<int64_t> NextRowId(Connection& db, int64_t table_id);
+
 }  // namespace headrace::lake

@@ -222,6 +222,10 @@ absl::Status CheckNotEncrypted(const TableOptions& options) {
   return absl::UnimplementedError("the lake uses encryption, which is not supported");
 }
 
+absl::Status RowsChanged() {
+  return ConflictError("another writer kept changing the rows that were being rewritten; try again");
+}
+
 absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot) {
   HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
   const auto refuse = [&](std::string_view what) {

@@ -58,6 +58,9 @@ absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& n
 absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot);
 absl::Status CheckNotEncrypted(const TableOptions& options);
 
+// The conflict for work that was made from rows which another writer has changed since.
+absl::Status RowsChanged();
+
 // Returns its id.
 absl::StatusOr<int64_t> CreateSchema(Connection& db, NewSnapshot& snapshot, const std::string& name);
 

@@ -1,10 +1,11 @@
 #include "lake/keys/file_deletes.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/status.h"
 #include "base/thread.h"
-#include "lake/write/delete_file.h"
+#include "lake/files/delete_file.h"
 
 namespace headrace::lake {
 namespace {
@@ -28,7 +29,7 @@ absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, 
   }
   if (large.empty()) return absl::OkStatus();
 
-  // This may see a later state than the rest, but then the publish will find that it has been overtaken.
+  // This may see a later state than the rest, but then the publish will end in a conflict.
   int64_t newest = 0;
   HEADRACE_RETURN_IF_ERROR(job_.store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(newest, ResolveSnapshot(db));
@@ -61,63 +62,44 @@ absl::Status FileDeletes::WriteFiles(const std::vector<Entry*>& entries, int64_t
   });
 }
 
-absl::Status FileDeletes::Apply(Connection& db, NewSnapshot& snapshot) {
-  if (entries_.empty()) return absl::OkStatus();
-  snapshot.NoteDeletes(job_.state.table.id);
+absl::Status FileDeletes::AddTo(TableEdit& edit, Connection& db, int64_t snapshot) {
+  // On S3, the first run of a transaction is always rolled back to copy the files. The next may get yet
+  // another snapshot.
+  const bool may_commit = !job_.store.storage->is_remote() || job_.store.catalog.HasRunJobs();
+  std::vector<Entry*> stale;
   for (Entry& entry : entries_) {
     if (!entry.written) continue;
     const auto count = static_cast<int64_t>(entry.positions.cardinality());
-    const bool slow_to_rewrite = entry.is_stale(snapshot.id()) &&
-                                 entry.written->file.rows > count * FileRowsPerInlinedDelete(db.dialect());
+    const bool slow_to_rewrite =
+        entry.is_stale(snapshot) && entry.written->file.rows > count * FileRowsPerInlinedDelete(db.dialect());
     // Moving inlined deletes to a file restates history, and a publish does not wait for readers.
     if (slow_to_rewrite || (!entry.earlier.deletes.inlined.empty() && !db.ExcludeOtherReaders())) {
       job_.staging.Abandon(entry.written->file.name);
       entry.written.reset();
+    } else if (entry.is_stale(snapshot) && may_commit) {
+      job_.staging.Abandon(entry.written->file.name);
+      stale.push_back(&entry);
     }
   }
-  HEADRACE_RETURN_IF_ERROR(PublishFilesFor(snapshot.id()));
-  for (Entry& entry : entries_) HEADRACE_RETURN_IF_ERROR(Store(db, snapshot, entry));
-  return absl::OkStatus();
-}
-
-absl::Status FileDeletes::PublishFilesFor(int64_t snapshot) {
-  const auto publish = [&](const std::vector<Entry*>& entries, bool at_once) {
-    std::vector<DataFile> files;
-    files.reserve(entries.size());
-    for (const Entry* entry : entries) files.push_back({entry->written->file.name});
-    return PublishFiles(job_.store, job_.staging.id(), job_.state.table.folder, files, at_once);
-  };
-  std::vector<Entry*> right;
-  std::vector<Entry*> stale;
-  for (Entry& entry : entries_) {
-    if (entry.written) (entry.is_stale(snapshot) ? stale : right).push_back(&entry);
-  }
-  HEADRACE_RETURN_IF_ERROR(publish(right, /*at_once=*/false));
-  // The next run of the transaction may get yet another snapshot.
-  if (stale.empty() || job_.store.catalog.WillRunAgain()) return absl::OkStatus();
-  for (const Entry* entry : stale) job_.staging.Abandon(entry->written->file.name);
   HEADRACE_RETURN_IF_ERROR(WriteFiles(stale, snapshot));
-  return publish(stale, /*at_once=*/true);
-}
 
-absl::Status FileDeletes::Store(Connection& db, NewSnapshot& snapshot, Entry& entry) const {
-  const Table& table = job_.state.table;
-  const int64_t data_file_id = job_.state.files[entry.place].listed.id;
-  if (!entry.written) {
-    return InlineDeletes(db, table.id, data_file_id,
-                         DeleteHistory::Of(entry.positions, snapshot.id()).AsInlined());
+  for (Entry& entry : entries_) {
+    DeletesEdit& deletes = edit.deletes[job_.state.files[entry.place].listed.id];
+    if (!entry.written) {
+      deletes.inlined = DeleteHistory::Of(entry.positions, snapshot).AsInlined();
+      continue;
+    }
+    // A file's first deletes are all of this snapshot, and so their delete file does not name it.
+    if (!entry.earlier.has_deletes()) entry.written->first_snapshot = entry.written->last_snapshot = snapshot;
+    deletes.file = entry.written;
+    deletes.was_written_in_transaction = std::ranges::count(stale, &entry) > 0;
+    if (!entry.earlier.deletes.path.empty()) deletes.replaced_files = {entry.earlier.deletes.file_id};
+    if (!entry.earlier.deletes.inlined.empty()) deletes.replaces_inlined_through = snapshot;
   }
-  // A file's first deletes are all of this snapshot, and so their delete file does not name it.
-  if (!entry.earlier.has_deletes())
-    entry.written->first_snapshot = entry.written->last_snapshot = snapshot.id();
-  if (!entry.earlier.deletes.inlined.empty())
-    HEADRACE_RETURN_IF_ERROR(ForgetInlinedDeletes(db, table.id, data_file_id, snapshot.id()));
-  HEADRACE_ASSIGN_OR_RETURN(entry.file_id, StoreDeleteFile(db, snapshot, table, data_file_id,
-                                                           entry.earlier.deletes.file_id, *entry.written));
   return absl::OkStatus();
 }
 
-void FileDeletes::UpdateState(KeyState& state) const {
+void FileDeletes::UpdateState(const AppliedTable& applied, KeyState& state) const {
   for (const Entry& entry : entries_) {
     LiveFile& file = state.files[entry.place];
     if (!entry.written) {
@@ -127,8 +109,9 @@ void FileDeletes::UpdateState(KeyState& state) const {
     const DataFile& written = entry.written->file;
     job_.cache.Forget(file.DeletesKey());
     file.inlined_deletes = {};
-    file.listed.deletes = {entry.file_id, job_.store.Absolute(state.table.folder + written.name),
-                           written.rows, entry.written->first_snapshot};
+    file.listed.deletes = {applied.delete_file_ids.at(file.listed.id),
+                           job_.store.Absolute(state.table.folder + written.name), written.rows,
+                           entry.written->first_snapshot};
     job_.cache.Keep(file.DeletesKey(), entry.filed, entry.filed->getSizeInBytes());
   }
 }

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "lake/edit/lake_edit.h"
 #include "lake/keys/tablet_task.h"
 
 namespace headrace::lake {
@@ -21,11 +22,11 @@ class FileDeletes {
   // Takes the deletes of the tablets, and writes the delete files unless they are `few`.
   absl::Status Prepare(std::vector<TabletResult>& tablets, bool few, int threads);
 
-  // For the transaction, after it has published its other files. May be repeated in another.
-  absl::Status Apply(Connection& db, NewSnapshot& snapshot);
+  // For the planner of the edit, which will make `snapshot`.
+  absl::Status AddTo(TableEdit& edit, Connection& db, int64_t snapshot);
 
   // Once that has committed.
-  void UpdateState(KeyState& state) const;
+  void UpdateState(const AppliedTable& applied, KeyState& state) const;
 
  private:
   // The deletes from one data file.
@@ -41,12 +42,9 @@ class FileDeletes {
     ListedFile earlier;                 // The file, with all its deletes so far. Set only for a delete file.
     std::optional<DeleteFile> written;  // Unset if `positions` are to be inlined.
     std::shared_ptr<Positions> filed;   // All that `written` holds.
-    int64_t file_id = 0;                // Of that, once it is listed.
   };
 
   absl::Status WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot);
-  absl::Status PublishFilesFor(int64_t snapshot);
-  absl::Status Store(Connection& db, NewSnapshot& snapshot, Entry& entry) const;
 
   const TabletJob& job_;
   int threads_ = 1;

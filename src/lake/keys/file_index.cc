@@ -200,14 +200,4 @@ std::optional<int64_t> FileWithBadIndex(const absl::Status& status) {
   return payload ? std::optional<int64_t>(std::stoll(std::string(*payload))) : std::nullopt;
 }
 
-absl::Status InsertIndexes(Connection& db, const Table& table, int64_t first_id,
-                           const std::vector<DataFile>& indexes) {
-  for (const DataFile& index : indexes) {
-    const int64_t id = first_id++;
-    if (!index.name.empty())
-      HEADRACE_RETURN_IF_ERROR(InsertIndex(db, table.id, id, {table.folder + index.name, index.bytes}));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace headrace::lake

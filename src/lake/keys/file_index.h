@@ -4,10 +4,10 @@
 
 #include <stop_token>
 
+#include "lake/files/staging.h"
 #include "lake/keys/index_format.h"
 #include "lake/keys/key_state.h"
 #include "lake/sort/sorter.h"
-#include "lake/write/staging.h"
 
 namespace headrace::lake {
 
@@ -40,9 +40,5 @@ struct Indexer {
 
 // The id of the data file whose stored index is missing or damaged, if that is the error.
 std::optional<int64_t> FileWithBadIndex(const absl::Status& status);
-
-// Lists the indexes from WriteForStaged. Their data files' ids count up from `first_id`.
-absl::Status InsertIndexes(Connection& db, const Table& table, int64_t first_id,
-                           const std::vector<DataFile>& indexes);
 
 }  // namespace headrace::lake

@@ -102,7 +102,7 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
 
   HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
   state->published = progress.published;
-  HEADRACE_ASSIGN_OR_RETURN(state->mark, ReadMark(db, table_id));
+  HEADRACE_ASSIGN_OR_RETURN(state->mark, ReadTableMark(db, table_id));
   if (replacing) return state;
   HEADRACE_RETURN_IF_ERROR(ReadLiveFiles(db, store, *state));
   HEADRACE_RETURN_IF_ERROR(ReadInlinedKeys(db, *state));
@@ -115,44 +115,19 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
   return state;
 }
 
-absl::StatusOr<std::string> KeyState::ReadMark(Connection& db, int64_t table_id) {
-  // A new file has a higher id than any before it, so a count and a maximum tell one set from all later ones.
-  // A delete file keeps its id when it grows.
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query(
-          "SELECT 0, count(*), max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1 AND "
-          "end_snapshot IS NULL UNION ALL "
-          "SELECT 1, count(*), CAST(max(delete_file_id) + sum(delete_count) AS BIGINT) FROM "
-          "ducklake_delete_file WHERE table_id = ?1 AND "
-          "end_snapshot IS NULL UNION ALL "
-          "SELECT 2, count(*), max(begin_snapshot) FROM ducklake_column WHERE table_id = ?1 AND "
-          "end_snapshot IS NULL UNION ALL "
-          "SELECT 3, count(*), max(next_row_id) FROM ducklake_table_stats WHERE table_id = ?1 ORDER BY 1",
-          {table_id}));
-  std::string mark;
-  for (const Row& row : rows) absl::StrAppend(&mark, row[1].text(), " ", row[2].text(), ";");
-  return mark;
-}
-
 absl::StatusOr<bool> KeyState::IsCurrent(Connection& db) const {
   HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table.id));
   if (progress.published != published) return false;
   HEADRACE_ASSIGN_OR_RETURN(const int64_t newest, ResolveSnapshot(db));
   if (newest == snapshot) return true;
   // The mark misses another program's inlined deletes, and this misses snapshots that have expired.
-  HEADRACE_ASSIGN_OR_RETURN(const bool touched,
-                            db.Any("SELECT 1 FROM ducklake_snapshot_changes WHERE snapshot_id > ? AND "
-                                   "changes_made || ',' LIKE ? LIMIT 1",
-                                   {snapshot, absl::StrCat("%:", table.id, ",%")}));
+  HEADRACE_ASSIGN_OR_RETURN(const bool touched, WasChangedAfter(db, table.id, snapshot));
   if (touched) return false;
-  HEADRACE_ASSIGN_OR_RETURN(const std::string now, ReadMark(db, table.id));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string now, ReadTableMark(db, table.id));
   if (now != mark) return false;
   // An expired delete escapes both. To call that a change would starve a publish that takes longer than
   // snapshots are kept.
-  HEADRACE_ASSIGN_OR_RETURN(
-      const int64_t kept,
-      db.Number("SELECT count(*) FROM ducklake_snapshot WHERE snapshot_id > ?", {snapshot}));
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t kept, CountSnapshotsAfter(db, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(const bool stale,
                             kept < newest - snapshot ? MissesDeletes(db, *this, newest) : false);
   return !stale;

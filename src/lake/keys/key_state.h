@@ -42,9 +42,6 @@ struct KeyState {
                                                           int64_t table_id, bool replacing = false);
   static KeyCache::Key CacheKey(int64_t table_id) { return {KeyCache::Kind::kTable, table_id, 0, 0}; }
 
-  // Changes whenever the table's files, columns or row ids do, whichever program changes them.
-  static absl::StatusOr<std::string> ReadMark(Connection& db, int64_t table_id);
-
   // Whether nothing has happened to the table since. This is all that keeps two processes from publishing
   // over each other.
   absl::StatusOr<bool> IsCurrent(Connection& db) const;
@@ -58,7 +55,7 @@ struct KeyState {
   Table table;
   int64_t snapshot = 0;
   int64_t published = 0;
-  std::string mark;
+  std::string mark;  // From ReadTableMark.
   std::vector<LiveFile> files;
   std::vector<std::string> inlined_tables;                 // Their SQL names.
   absl::flat_hash_map<std::string, InlinedPlace> inlined;  // By key.

@@ -1,19 +1,16 @@
 #include "lake/keys/publication.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <absl/strings/str_cat.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "lake/catalog/deleted_keys.h"
-#include "lake/catalog/foreign_rows.h"
-#include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
-#include "lake/catalog/table_stats.h"
-#include "lake/compact/rewrite_commit.h"
+#include "lake/edit/apply.h"
 #include "lake/keys/buckets.h"
-#include "lake/keys/changes.h"
+#include "lake/keys/versions.h"
 #include "lake/read/row_order.h"
 
 namespace headrace::lake {
@@ -43,6 +40,7 @@ Publication::Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState
 
 absl::Status Publication::Prepare(std::span<const Version> versions) {
   const Table& table = state_->table;
+  versions_ = versions;
   int64_t rows = 0;
   int64_t loads = 0;
   for (const Version& version : versions) {
@@ -61,7 +59,7 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
                  std::ranges::all_of(versions, &Version::is_packed);
   const int threads = rows < kRowsForThreads ? 1 : CoreCount();
   HEADRACE_RETURN_IF_ERROR(RunTasks(versions, rows, threads));
-  if (job_.inlines) HEADRACE_RETURN_IF_ERROR(SpellInlinedRows());
+  if (job_.inlines) HEADRACE_RETURN_IF_ERROR(EncodeInlinedRows());
   return deletes_.Prepare(tablets_, few, threads);
 }
 
@@ -102,7 +100,7 @@ absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t ro
   });
 }
 
-absl::Status Publication::SpellInlinedRows() {
+absl::Status Publication::EncodeInlinedRows() {
   std::vector<BatchPtr> rows;
   for (const TabletResult& tablet : tablets_) rows.insert(rows.end(), tablet.rows.begin(), tablet.rows.end());
   if (rows.empty()) return absl::OkStatus();
@@ -120,74 +118,34 @@ absl::Status Publication::SpellInlinedRows() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> Publication::Apply(Connection& db, NewSnapshot& snapshot, int64_t last) {
-  const Table& table = state_->table;
-  snapshot.Describe("the publish of committed loads");
-  HEADRACE_ASSIGN_OR_RETURN(const bool current, state_->IsCurrent(db));
-  if (!current) return Overtaken();
-  HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
-  std::vector<DataFile> staged;
-  for (const TabletResult& tablet : tablets_) {
-    for (size_t i = 0; i < tablet.files.size(); ++i) {
-      staged.push_back({tablet.files[i].name});
-      if (!tablet.indexes[i].name.empty()) staged.push_back(tablet.indexes[i]);
-    }
-  }
-  HEADRACE_RETURN_IF_ERROR(PublishFiles(job_.store, staging_.id(), table.folder, staged));
-
-  if (job_.replace) {
-    HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db, snapshot, table));
-    HEADRACE_RETURN_IF_ERROR(ForgetForeignRows(db, table.id));
-  }
-  HEADRACE_RETURN_IF_ERROR(deletes_.Apply(db, snapshot));
-  HEADRACE_RETURN_IF_ERROR(EndInlinedRows(db, snapshot));
-  HEADRACE_RETURN_IF_ERROR(ApplyRows(db, snapshot));
-  if (table.key->sequence) HEADRACE_RETURN_IF_ERROR(ApplyDeletedKeys(db));
-
-  published_ = last;
-  HEADRACE_RETURN_IF_ERROR(NotePublished(db, table.id, last));
-  HEADRACE_ASSIGN_OR_RETURN(mark_, KeyState::ReadMark(db, table.id));
-  HEADRACE_ASSIGN_OR_RETURN(snapshot_, snapshot.Store(db));
-  HEADRACE_RETURN_IF_ERROR(NoteOwnSnapshot(db, table.id, snapshot_));
-  return snapshot_;
+absl::Status Publication::Commit() {
+  HEADRACE_ASSIGN_OR_RETURN(applied_,
+                            Apply(job_.store, std::bind_front(&Publication::PlanEdit, this), {&staging_}));
+  return absl::OkStatus();
 }
 
-absl::Status Publication::EndInlinedRows(Connection& db, NewSnapshot& snapshot) const {
-  const auto ends_none = [](const TabletResult& tablet) { return tablet.ended_keys.empty(); };
-  if (std::ranges::all_of(tablets_, ends_none)) return absl::OkStatus();
-  snapshot.NoteDeletes(state_->table.id);
-  HEADRACE_RETURN_IF_ERROR(HideSortOrder(db, snapshot, state_->table.id));
+absl::StatusOr<LakeEdit> Publication::PlanEdit(Connection& db, const NewSnapshot& snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_current, state_->IsCurrent(db));
+  if (!is_current) return RowsChanged();
+  TableEdit edit(state_->table);
+  edit.published = versions_;
+  edit.deletes_all_rows = job_.replace;
+  HEADRACE_RETURN_IF_ERROR(deletes_.AddTo(edit, db, snapshot.id()));
   for (const TabletResult& tablet : tablets_) {
     for (const std::string& key : tablet.ended_keys) {
       const InlinedPlace& place = state_->inlined.at(key);
-      HEADRACE_RETURN_IF_ERROR(
-          db.Run(absl::StrCat("UPDATE ", state_->inlined_tables[place.sql_table],
-                              " SET end_snapshot = ? WHERE row_id = ? AND end_snapshot IS NULL"),
-                 {snapshot.id(), place.row_id}));
+      edit.ended_rows.push_back({state_->inlined_tables[place.sql_table], place.row_id});
     }
+    edit.added_runs.push_back(AddedRun::Of(tablet.files, tablet.indexes));
   }
-  return absl::OkStatus();
+  if (inlined_) edit.inlined_rows = &inlined_->cells();
+  edit.deleted_keys = std::bind_front(&Publication::VisitDeletedKeys, this);
+  edit.deleted_keys_expire = WallNow() + job_.options.deleted_key_retention;
+  return LakeEdit::Of(std::move(edit), "the publish of committed loads");
 }
 
-absl::Status Publication::ApplyRows(Connection& db, NewSnapshot& snapshot) {
+absl::Status Publication::VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& visit) const {
   const Table& table = state_->table;
-  first_file_id_ = snapshot.next_file_id();
-  for (const TabletResult& tablet : tablets_) {
-    HEADRACE_RETURN_IF_ERROR(InsertIndexes(db, table, snapshot.next_file_id(), tablet.indexes));
-    HEADRACE_RETURN_IF_ERROR(AppendFiles(db, snapshot, table, tablet.files));
-  }
-  if (!inlined_) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const std::string insert, PrepareInlinedInsert(db, snapshot, table));
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
-  inlined_table_ = parts.back().sql_name;
-  HEADRACE_ASSIGN_OR_RETURN(first_inlined_id_, inlined_->Insert(db, snapshot, table, insert));
-  return absl::OkStatus();
-}
-
-absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
-  const Table& table = state_->table;
-  if (job_.replace) HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db, table.id));
-  const absl::Time expires = WallNow() + job_.options.deleted_key_retention;
   for (const TabletResult& tablet : tablets_) {
     if (!tablet.deleted_keys) continue;
     for (const BatchSource source = tablet.deleted_keys->Read();;) {
@@ -197,7 +155,7 @@ absl::Status Publication::ApplyDeletedKeys(Connection& db) const {
       HEADRACE_ASSIGN_OR_RETURN(const Keys sequences,
                                 Keys::Encode(*rows, table.key->SequenceParts(job_.columns)));
       for (uint32_t row = 0; row < keys.size(); ++row)
-        HEADRACE_RETURN_IF_ERROR(StoreDeletedKey(db, table.id, keys[row], sequences[row], expires));
+        HEADRACE_RETURN_IF_ERROR(visit(keys[row], sequences[row]));
     }
   }
   return absl::OkStatus();
@@ -211,12 +169,14 @@ void Publication::Finish() {
 
 absl::Status Publication::UpdateState() {
   KeyState& state = *state_;
-  deletes_.UpdateState(state);
+  const AppliedTable& applied = applied_.tables[0];
+  deletes_.UpdateState(applied, state);
   const size_t sql_table =
-      std::ranges::find(state.inlined_tables, inlined_table_) - state.inlined_tables.begin();
-  if (inlined_ && sql_table == state.inlined_tables.size()) state.inlined_tables.push_back(inlined_table_);
-  int64_t file_id = first_file_id_;
-  int64_t row_id = first_inlined_id_;
+      std::ranges::find(state.inlined_tables, applied.inlined_table) - state.inlined_tables.begin();
+  if (inlined_ && sql_table == state.inlined_tables.size())
+    state.inlined_tables.push_back(applied.inlined_table);
+  auto file_id = applied.file_ids.begin();
+  int64_t row_id = applied.first_inlined_row_id;
   for (const TabletResult& tablet : tablets_) {
     for (const std::string& key : tablet.ended_keys) state.inlined.erase(key);
     for (const BatchPtr& rows : tablet.rows) {
@@ -227,7 +187,7 @@ absl::Status Publication::UpdateState() {
     for (size_t i = 0; i < tablet.files.size(); ++i) {
       const DataFile& file = tablet.files[i];
       LiveFile& live = state.files.emplace_back();
-      live.listed = {file_id++, state.table.folder + file.name, file.rows, file.bytes};
+      live.listed = {*file_id++, state.table.folder + file.name, file.rows, file.bytes};
       live.listed.layout = RowLayout{.sorted_by = file.sorted_by};
       live.listed.tablet = file.tablet->number;
       job_.store.Locate(live.listed);
@@ -235,9 +195,9 @@ absl::Status Publication::UpdateState() {
       if (!index.name.empty()) live.index = {state.table.folder + index.name, index.bytes};
     }
   }
-  state.snapshot = snapshot_;
-  state.mark = mark_;
-  state.published = published_;
+  state.snapshot = applied_.snapshot;
+  state.mark = applied.mark;
+  state.published = versions_.back().number;
   return absl::OkStatus();
 }
 

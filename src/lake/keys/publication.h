@@ -7,8 +7,8 @@
 #include <stop_token>
 #include <vector>
 
+#include "lake/files/inline_rows.h"
 #include "lake/keys/file_deletes.h"
-#include "lake/write/inline_rows.h"
 
 namespace headrace::lake {
 
@@ -21,21 +21,17 @@ class Publication {
   // Runs the tablets' tasks, and writes the delete files. The versions must outlive this object.
   absl::Status Prepare(std::span<const Version> versions);
 
-  // Stores `snapshot` with the changes, notes that the versions up to `last` are visible, and returns the
-  // snapshot at which they are. Overtaken if the table has changed. May be repeated in another transaction.
-  absl::StatusOr<int64_t> Apply(Connection& db, NewSnapshot& snapshot, int64_t last);
+  // Makes the versions visible. A conflict if the table has changed since its state was read.
+  absl::Status Commit();
 
-  // Once that transaction has committed: brings the state up to date, which saves reading it again.
+  // After that: brings the state up to date, which saves reading it again.
   void Finish();
-
-  Staging& staging() { return staging_; }
 
  private:
   absl::Status RunTasks(std::span<const Version> versions, int64_t rows, int threads);
-  absl::Status SpellInlinedRows();
-  absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot) const;
-  absl::Status ApplyRows(Connection& db, NewSnapshot& snapshot);
-  absl::Status ApplyDeletedKeys(Connection& db) const;
+  absl::Status EncodeInlinedRows();
+  absl::StatusOr<LakeEdit> PlanEdit(Connection& db, const NewSnapshot& snapshot);
+  absl::Status VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& visit) const;
   absl::Status UpdateState();
 
   const std::shared_ptr<KeyState> state_;
@@ -46,14 +42,8 @@ class Publication {
   std::vector<TabletResult> tablets_;
   FileDeletes deletes_;
   std::unique_ptr<InlineRows> inlined_;
-
-  // From Apply.
-  int64_t published_ = 0;
-  int64_t snapshot_ = 0;
-  std::string mark_;
-  int64_t first_file_id_ = 0;
-  int64_t first_inlined_id_ = 0;
-  std::string inlined_table_;
+  std::span<const Version> versions_;
+  AppliedEdit applied_;
 };
 
 }  // namespace headrace::lake

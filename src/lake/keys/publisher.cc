@@ -8,7 +8,7 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
-#include "lake/compact/rewrite_commit.h"
+#include "lake/edit/apply.h"
 #include "lake/keys/publication.h"
 
 namespace headrace::lake {
@@ -16,7 +16,6 @@ namespace {
 
 // Each means that another writer has got on, so this many in a row are a sign of something else.
 constexpr int kMaxConflictsInARow = 100;
-constexpr int kAttemptsWithinCommit = 4;
 // With a sequence column each delete becomes a row of the catalog, while every commit to the lake waits.
 constexpr int64_t kMostSequencedRows = 131072;
 
@@ -35,12 +34,14 @@ absl::Status StoreMissingIndex(Store& store, KeyCache& cache, const KeyState& st
   const Indexer indexer = {store, cache, table, staging, state.snapshot, SortLimits::For(memory_bytes, 0),
                            stop};
   HEADRACE_ASSIGN_OR_RETURN(const DataFile index, indexer.Write(file.WithAllDeletes()));
-  return CommitStaged(table.folder, staging, [&](Connection& db) -> absl::Status {
+  const Planner plan = [&](Connection& db, const NewSnapshot&) -> absl::StatusOr<LakeEdit> {
     HEADRACE_ASSIGN_OR_RETURN(const auto indexes, ListIndexes(db, table.id));
-    if (indexes.contains(file.listed.id)) return Overtaken();
-    HEADRACE_RETURN_IF_ERROR(InsertIndexes(db, table, file.listed.id, {index}));
-    return PublishFiles(store, staging.id(), table.folder, {index});
-  });
+    if (indexes.contains(file.listed.id)) return RowsChanged();
+    TableEdit edit(table);
+    edit.added_indexes[file.listed.id] = index;
+    return LakeEdit::Of(std::move(edit));
+  };
+  return Apply(store, plan, {&staging}).status();
 }
 
 }  // namespace
@@ -145,10 +146,6 @@ void Publisher::Run() {
 
 absl::Status Publisher::Drain(int64_t table_id) {
   const std::shared_ptr<void> turn = TakeTurn(table_id);
-  return DrainInTurn(table_id);
-}
-
-absl::Status Publisher::DrainInTurn(int64_t table_id) {
   std::optional<int64_t> wanted;
   for (int conflicts = 0;;) {
     const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
@@ -197,17 +194,7 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
 
   Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
   HEADRACE_RETURN_IF_ERROR(Prepare(publication, *state, versions));
-  HEADRACE_RETURN_IF_ERROR(
-      CommitStaged(state->table.folder, publication.staging(), [&](Connection& db) -> absl::Status {
-        HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
-        HEADRACE_ASSIGN_OR_RETURN(const int64_t visible_at,
-                                  publication.Apply(db, snapshot, versions.back().number));
-        for (const Version& version : versions) {
-          HEADRACE_RETURN_IF_ERROR(
-              LabelLog::NoteVisible(db, version.label_row, table_id, version.number, visible_at));
-        }
-        return absl::OkStatus();
-      }));
+  HEADRACE_RETURN_IF_ERROR(publication.Commit());
   progress.published = versions.back().number;
   if (const MutexLock lock(mutex_); progress.waiting() == 0)  // Or more wait than one publish can take.
     tables_[table_id].pacer.NoteEnd(start, SteadyNow());
@@ -242,47 +229,20 @@ absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
                                 std::span<const Version> versions) {
   const bool replace = std::ranges::any_of(versions, &Version::replace);
   HEADRACE_ASSIGN_OR_RETURN(const bool indexed, replace ? false : StoreMissingIndexes(state));
-  if (indexed) return Overtaken();
+  if (indexed) return RowsChanged();
   absl::Status status = publication.Prepare(versions);
   if (status.ok() || stop_.stop_requested()) return status;
   cache_.Forget(KeyState::CacheKey(state.table.id));  // A file may have moved, which makes no snapshot.
   // A file is rightly gone if another process has published these versions, or compacted and expired.
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const bool current, state.IsCurrent(db));
-    return current ? absl::OkStatus() : Overtaken();
+    return current ? absl::OkStatus() : RowsChanged();
   }));
   const std::optional<int64_t> file_id = FileWithBadIndex(status);
   if (!file_id) return status;
   cache_.ForgetFiles({*file_id});
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Write([&](Connection& db) { return ForgetIndex(db, *file_id); }));
   return status;
-}
-
-absl::Status Publisher::PublishWithin(int64_t table_id, const Version& version,
-                                      const std::function<absl::Status(Publication&)>& commit) {
-  const std::shared_ptr<void> turn = TakeTurn(table_id);
-  for (int attempt = 1;; ++attempt) {
-    // Only committing first lets a replace clear away versions that cannot be published.
-    if (const absl::Status drained = DrainInTurn(table_id); !drained.ok())
-      return version.replace ? Overtaken() : drained;
-    std::shared_ptr<KeyState> state;
-    HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
-      HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id, version.replace));
-      return absl::OkStatus();
-    }));
-    if (!state)
-      return absl::FailedPreconditionError("the table was dropped while the load ran; nothing was loaded");
-    Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
-    absl::Status status = Prepare(publication, *state, {&version, 1});
-    if (status.ok()) status = commit(publication);
-    const MutexLock lock(mutex_);
-    if (status.ok()) {
-      ++stats_.publishes;
-      ++stats_.versions_published;
-    }
-    if (!(IsConflict(status) || FileWithBadIndex(status)) || attempt == kAttemptsWithinCommit) return status;
-    ++stats_.conflicts;
-  }
 }
 
 void Publisher::Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status) {

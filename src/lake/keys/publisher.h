@@ -46,11 +46,6 @@ class Publisher {
   // Publishes what has committed by now, on this thread.
   absl::Status Drain(int64_t table_id);
 
-  // Drains, and prepares a version that has not committed. `commit` runs the transaction that applies it.
-  // Overtaken if other processes keep changing the table.
-  absl::Status PublishWithin(int64_t table_id, const Version& version,
-                             const std::function<absl::Status(Publication&)>& commit);
-
   // Stores an index for each large file that has none. Needs the table's turn. Returns whether there was any.
   absl::StatusOr<bool> StoreMissingIndexes(const KeyState& state);
 
@@ -86,11 +81,10 @@ class Publisher {
   static bool IsIdle(const Work& work, absl::Time now);
   absl::Time StartOf(const Work& work) const;
 
-  // The next four need the table's turn. The first is one attempt, and returns the progress after it.
+  // The next three need the table's turn. The first is one attempt, and returns the progress after it.
   absl::StatusOr<KeyProgress> PublishSome(int64_t table_id);
   absl::Status TryToPublish(int64_t table_id, KeyProgress& progress);
-  absl::Status DrainInTurn(int64_t table_id);
-  // Overtaken if it had to change the stored indexes first.
+  // A conflict if it had to change the stored indexes first.
   absl::Status Prepare(Publication& publication, const KeyState& state, std::span<const Version> versions);
 
   void Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status);

@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 #include "lake/catalog/deleted_keys.h"
-#include "lake/compact/sorted_files.h"
+#include "lake/files/sorted_files.h"
 
 namespace headrace::lake {
 namespace {
@@ -107,7 +107,7 @@ class Resolver {
     const size_t most_threads = file.index.path.empty() ? 1 : job_.threads;
     const size_t ranges = std::clamp<size_t>(open_.size() / kProbesPerThread, 1, most_threads);
     std::vector<std::vector<uint32_t>> ended(ranges);
-    std::vector<uint8_t> settled(open_.size());
+    std::vector<uint8_t> is_found(open_.size());
     HEADRACE_RETURN_IF_ERROR(ParallelFor(ranges, job_.threads, [&](size_t range) {
       const std::span<const Probe> probes(open_.data() + open_.size() * range / ranges,
                                           open_.data() + open_.size() * (range + 1) / ranges);
@@ -115,18 +115,18 @@ class Resolver {
                              [&](const Probe& probe, std::string_view sequence, uint32_t position) {
                                if (filed->contains(position) || file.inlined_deletes.contains(position))
                                  return;
-                               settled[&probe - open_.data()] = 1;
+                               is_found[&probe - open_.data()] = 1;
                                if (Contest(probe.id, sequence)) ended[range].push_back(position);
                              });
     }));
     for (const std::vector<uint32_t>& positions : ended) {
       if (!positions.empty()) result_.deletes[place].addMany(positions.size(), positions.data());
     }
-    std::erase_if(open_, [&](const Probe& probe) { return settled[&probe - open_.data()] != 0; });
+    std::erase_if(open_, [&](const Probe& probe) { return is_found[&probe - open_.data()] != 0; });
     return absl::OkStatus();
   }
 
-  // This may see a later state than the rest, but then the publish will find that it has been overtaken.
+  // This may see a later state than the rest, but then the publish will end in a conflict.
   absl::Status SearchDeletedKeys() {
     std::vector<std::string_view> keys;
     keys.reserve(open_.size());

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "lake/files/row_buffer.h"
 #include "lake/keys/file_index.h"
-#include "lake/keys/row_buffer.h"
 #include "lake/schema/file_options.h"
 
 namespace headrace::lake {

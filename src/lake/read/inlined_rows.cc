@@ -41,15 +41,6 @@ struct StoredCells {
 
 }  // namespace
 
-std::string PlaceColumn(const Columns& columns, Dialect dialect) {
-  if (dialect == Dialect::kPostgres) return "row_id + 1";
-  for (const char* name : {"_rowid_", "rowid"}) {
-    const auto hides = [&](const Column& column) { return absl::EqualsIgnoreCase(column.name, name); };
-    if (std::ranges::none_of(columns, hides)) return name;
-  }
-  return "oid";
-}
-
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
                                         int64_t max_bytes) {
@@ -68,29 +59,19 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   int64_t rows = 0;
   int64_t bytes = 0;
   absl::Status failure;
-  const std::string place = PlaceColumn(columns, db.dialect());
-  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place),
-                             Cell::Integer(max_rows)};
-  const std::string_view limit =
-      db.dialect() == Dialect::kPostgres ? " FETCH FIRST (?3) ROWS WITH TIES" : " LIMIT ?3";
-  HEADRACE_RETURN_IF_ERROR(
-      db.Each(absl::StrCat("SELECT *, ", place, " FROM ", table.sql_name, " WHERE ", place, " > ?2",
-                           live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place, limit),
-              parameters, [&](Cells row) {
-                // The versions of a row that was updated may share a place, and must not be parted.
-                if (bytes >= max_bytes && rows > 0 && row.back().integer != result.last_place) return false;
-                if (row.size() != all.size() + 1)
-                  failure = damaged(0, "it lacks the columns of its schema version");
-                for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
-                  const Cell& cell = row[i < columns.size() ? i + kInlinedBookkeeping : i - columns.size()];
-                  bytes += 8 + std::ssize(cell.bytes);
-                  if (const arrow::Status added = stored[i].Add(cell); !added.ok())
-                    failure = damaged(i, added.message());
-                }
-                result.last_place = row.back().integer;
-                ++rows;
-                return failure.ok();
-              }));
+  HEADRACE_RETURN_IF_ERROR(table.EachRow(db, columns, live_at, after_place, max_rows, [&](Cells row) {
+    // The versions of a row that was updated may share a place, and must not be parted.
+    if (bytes >= max_bytes && rows > 0 && row.back().integer != result.last_place) return false;
+    if (row.size() != all.size() + 1) failure = damaged(0, "it lacks the columns of its schema version");
+    for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
+      const Cell& cell = row[i < columns.size() ? i + kInlinedBookkeeping : i - columns.size()];
+      bytes += 8 + std::ssize(cell.bytes);
+      if (const arrow::Status added = stored[i].Add(cell); !added.ok()) failure = damaged(i, added.message());
+    }
+    result.last_place = row.back().integer;
+    ++rows;
+    return failure.ok();
+  }));
   HEADRACE_RETURN_IF_ERROR(failure);
   arrow::ArrayVector arrays;
   for (size_t i = 0; i < all.size(); ++i) {
@@ -120,9 +101,7 @@ absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t 
   arrow::RecordBatchVector batches;
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
   for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        const bool any,
-        db.Any("SELECT 1 FROM " + part.sql_name + " WHERE " HEADRACE_LIVE " LIMIT 1", {snapshot}));
+    HEADRACE_ASSIGN_OR_RETURN(const bool any, part.HasRows(db, snapshot, snapshot));
     if (!any) continue;
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
     HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, snapshot, [&](const auto& rows) {

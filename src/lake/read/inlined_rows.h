@@ -23,10 +23,6 @@ struct InlinedRows {
   int64_t last_place = 0;  // Of the last row.
 };
 
-// The SQL for a row's place in a table with these columns: SQLite's own row number, or one made from its row
-// id.
-std::string PlaceColumn(const Columns& columns, Dialect dialect);
-
 // The next rows after `after_place`, in the order of their places: about `max_rows`, and about
 // `max_bytes`. With `live_at`, only those of that snapshot. The batch is empty at the end.
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,

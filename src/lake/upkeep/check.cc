@@ -13,28 +13,22 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "columnar/arrow_status.h"
-#include "lake/catalog/format.h"
-#include "lake/keys/changes.h"
+#include "lake/catalog/inventory.h"
+#include "lake/catalog/table_stats.h"
+#include "lake/files/staging.h"
 #include "lake/keys/duplicates.h"
+#include "lake/keys/versions.h"
 #include "lake/parquet/footer.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/table_state.h"
-#include "lake/sort/merger.h"
-#include "lake/write/staging.h"
 
 namespace headrace::lake {
 namespace {
 
-struct ClaimedFile {
-  std::string path;
-  int64_t rows = 0;
-  int64_t bytes = 0;
-  Value footer_bytes;
-  bool encrypted = false;
-};
-
-absl::Status CheckOneFile(const FileStore& storage, const ClaimedFile& file, bool quick) {
+absl::Status CheckOneFile(const Store& store, ClaimedFile file, bool quick) {
+  const FileStore& storage = *store.storage;
+  file.path = store.Absolute(file.path);
   const auto differs = [&](int64_t actual, std::string_view what, int64_t claimed) {
     return absl::DataLossError(
         absl::StrCat(Printable(file.path), " has ", actual, " ", what, ", and the catalog says ", claimed));
@@ -56,24 +50,6 @@ absl::Status CheckOneFile(const FileStore& storage, const ClaimedFile& file, boo
   return quick ? absl::OkStatus() : ReadEveryPage(storage, file.path);
 }
 
-absl::StatusOr<std::vector<ClaimedFile>> ListClaimedFiles(Connection& db, const Store& store) {
-  HEADRACE_ASSIGN_OR_RETURN(auto folders, AllTableFolders(db));
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT table_id, path, path_is_relative, record_count, "
-                                     "file_size_bytes, footer_size, encryption_key "
-                                     "FROM ducklake_data_file UNION ALL "
-                                     "SELECT table_id, path, path_is_relative, delete_count, "
-                                     "file_size_bytes, footer_size, encryption_key "
-                                     "FROM ducklake_delete_file WHERE lower(format) = 'parquet'",
-                                     {}));
-  std::vector<ClaimedFile> files;
-  for (const Row& row : rows) {
-    files.push_back({store.Absolute(JoinPath(folders[row[0].integer()], row[1], row[2])), row[3].integer(),
-                     row[4].integer(), row[5], !row[6].is_null()});
-  }
-  return files;
-}
-
 // That its inlined rows can be read, and that no row id is still to be given out.
 absl::Status CheckTableRows(Connection& db, const TableState& state) {
   int64_t highest = -1;
@@ -81,17 +57,14 @@ absl::Status CheckTableRows(Connection& db, const TableState& state) {
     highest = std::max(highest, file.layout ? file.layout->last_row_id : -1);
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, state.table.id));
   for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t last,
-                              db.Number("SELECT coalesce(max(row_id), -1) FROM " + part.sql_name));
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t last, part.HighestRowId(db));
     if (last < 0) continue;
     highest = std::max(highest, last);
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
     HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt,
                                                  [](const BatchPtr&) { return absl::OkStatus(); }));
   }
-  HEADRACE_ASSIGN_OR_RETURN(
-      const int64_t next,
-      db.Number("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {state.table.id}));
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t next, NextRowId(db, state.table.id));
   if (highest < next) return absl::OkStatus();
   return absl::DataLossError(
       absl::StrCat("it has the row id ", highest, ", and its next row would get ", next));
@@ -102,16 +75,13 @@ absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& file
                               std::vector<std::string>& faults) {
   std::vector<absl::Status> results(files.size());
   HEADRACE_RETURN_IF_ERROR(ParallelFor(files.size(), CoreCount(), [&](size_t i) {
-    results[i] = CheckOneFile(*store.storage, files[i], quick);
+    results[i] = CheckOneFile(store, files[i], quick);
     return absl::OkStatus();
   }));
   if (std::ranges::all_of(results, &absl::Status::ok)) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ClaimedFile> now, store.catalog.Get(ListClaimedFiles));
   std::set<std::string> still_listed;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<ClaimedFile> now, ListClaimedFiles(db, store));
-    for (const ClaimedFile& file : now) still_listed.insert(file.path);
-    return absl::OkStatus();
-  }));
+  for (const ClaimedFile& file : now) still_listed.insert(file.path);
   for (size_t i = 0; i < files.size(); ++i) {
     if (!results[i].ok() && still_listed.contains(files[i].path)) faults.push_back(MessageOf(results[i]));
   }
@@ -151,38 +121,6 @@ void CheckKeysAreUnique(Store& store, const TableName& name, std::vector<std::st
   }
 }
 
-// Rows that wait for their commit or their publish: a staged file, or the packed rows of a version.
-struct WaitingRows {
-  bool operator==(const WaitingRows&) const = default;
-
-  int64_t table_id = 0;
-  std::optional<std::string> prepared_label;
-  std::string staging_id;  // Empty for packed rows.
-  std::string name;
-  int64_t version = 0;
-};
-
-absl::StatusOr<std::vector<WaitingRows>> ListWaitingRows(Store& store) {
-  std::vector<WaitingRows> waiting;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-    if (!has_own) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(
-        const Rows rows,
-        db.Query(
-            "SELECT table_id, label, staging_id, name, 0 FROM headrace_prepared_file "
-            "JOIN headrace_prepared USING (staging_id) UNION ALL "
-            "SELECT table_id, NULL, staging_id, name, version FROM headrace_version "
-            "LEFT JOIN headrace_version_file USING (table_id, version) WHERE headrace_version.row_count > 0",
-            {}));
-    for (const Row& row : rows)
-      waiting.push_back(
-          {row[0].integer(), row[1].optional_text(), row[2].text(), row[3].text(), row[4].integer()});
-    return absl::OkStatus();
-  }));
-  return waiting;
-}
-
 absl::Status ReadWaitingRows(Store& store, const WaitingRows& rows, bool quick) {
   std::optional<Version> version;
   std::map<int64_t, std::string> folders;
@@ -206,11 +144,12 @@ absl::Status ReadWaitingRows(Store& store, const WaitingRows& rows, bool quick) 
 }
 
 absl::Status CheckWaitingRows(Store& store, bool quick, std::vector<std::string>& faults) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<WaitingRows> all, ListWaitingRows(store));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<WaitingRows> all, store.catalog.Get(ListWaitingRows));
   for (const WaitingRows& rows : all) {
     const absl::Status status = ReadWaitingRows(store, rows, quick);
     if (status.ok()) continue;
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<WaitingRows> still_waiting, ListWaitingRows(store));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<WaitingRows> still_waiting,
+                              store.catalog.Get(ListWaitingRows));
     if (std::ranges::count(still_waiting, rows) == 0) continue;
     const std::string what =
         rows.prepared_label ? "the prepared load " + Quoted(*rows.prepared_label) + " cannot be committed: "
@@ -227,13 +166,10 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const Chec
   std::vector<ClaimedFile> files;
   std::vector<TableName> keyed_tables;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows damage,
-                              db.dialect() == Dialect::kSqlite ? db.Query("PRAGMA quick_check", {}) : Rows());
-    for (const Row& row : damage) {
-      if (row[0].text() != "ok") faults.push_back("the catalog is damaged: " + Printable(row[0].text()));
-    }
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> damage, FindDamage(db));
+    for (const std::string& fault : damage) faults.push_back("the catalog is damaged: " + Printable(fault));
     if (!faults.empty()) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(files, ListClaimedFiles(db, store));
+    HEADRACE_ASSIGN_OR_RETURN(files, ListClaimedFiles(db));
     HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<TableName> names, ListTables(db, snapshot));
     for (const TableName& name : names) {

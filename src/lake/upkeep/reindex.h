@@ -1,13 +1,13 @@
 // Letting a table with a primary key go on after another program has written to it.
 #pragma once
 
+#include "lake/keys/open_lake.h"
 #include "lake/schema/table_name.h"
-#include "lake/store.h"
 
 namespace headrace::lake {
 
 // As Lake::Reindex.
-absl::StatusOr<ReindexResult> ReindexTable(Store& store, const TableName& name,
+absl::StatusOr<ReindexResult> ReindexTable(OpenLake& store, const TableName& name,
                                            const ReindexOptions& options);
 
 }  // namespace headrace::lake

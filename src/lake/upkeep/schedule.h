@@ -3,12 +3,12 @@
 
 #include <stop_token>
 
-#include "lake/store.h"
+#include "lake/keys/open_lake.h"
 
 namespace headrace::lake {
 
 // As Lake::RunUpkeep. Flushes have a thread to themselves, so that a long compaction does not let rows pile
 // up.
-void RunSchedule(Store& store, const UpkeepOptions& options, const std::stop_token& stop);
+void RunSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_token& stop);
 
 }  // namespace headrace::lake

@@ -1,0 +1,45 @@
+// Questions about the lake as a whole, for its checks and its upkeep.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lake/catalog/tables.h"
+
+namespace headrace::lake {
+
+// The tables that exist now, by id.
+absl::StatusOr<std::map<int64_t, TableName>> ListLiveTables(Connection& db);
+
+// For each table with files, by id: text that changes whenever its files, deletes or sort order do.
+absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& db);
+
+// What the database's own check finds wrong with it.
+absl::StatusOr<std::vector<std::string>> FindDamage(Connection& db);
+
+// A data or delete file of any snapshot, with what the catalog says of it.
+struct ClaimedFile {
+  std::string path;  // From JoinPath.
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  Value footer_bytes;
+  bool encrypted = false;
+};
+absl::StatusOr<std::vector<ClaimedFile>> ListClaimedFiles(Connection& db);
+
+// Rows that wait for their commit or their publish: a staged file, or the packed rows of a version.
+struct WaitingRows {
+  bool operator==(const WaitingRows&) const = default;
+
+  int64_t table_id = 0;
+  std::optional<std::string> prepared_label;
+  std::string staging_id;  // Empty for packed rows.
+  std::string name;
+  int64_t version = 0;
+};
+absl::StatusOr<std::vector<WaitingRows>> ListWaitingRows(Connection& db);
+
+}  // namespace headrace::lake

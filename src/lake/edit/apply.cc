@@ -1,0 +1,93 @@
+#include "lake/edit/apply.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/obstruction.h"
+#include "lake/edit/table_editor.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int kAttemptsAfterConflicts = 5;
+
+// Whether the edit leaves files in the staging, for a later commit to take.
+bool KeepsStagedFiles(const TableEdit& edit) {
+  return edit.prepared || (edit.version != nullptr && !edit.version->is_packed());
+}
+
+absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, NewSnapshot& snapshot,
+                                               const LakeEdit& edit, Staging* staging) {
+  snapshot.Describe(edit.description);
+  std::vector<TableEditor> editors;
+  editors.reserve(edit.tables.size());
+  for (const TableEdit& table : edit.tables) {
+    TableEditor& editor = editors.emplace_back(db, snapshot, table);
+    HEADRACE_RETURN_IF_ERROR(editor.ApplyToSnapshot());
+    if (staging != nullptr)
+      HEADRACE_RETURN_IF_ERROR(staging->NoteTableFolder(db, editor.table().folder, KeepsStagedFiles(table)));
+  }
+  AppliedEdit applied;
+  HEADRACE_ASSIGN_OR_RETURN(applied.snapshot, snapshot.Store(db));
+
+  std::vector<CommittedLabels> labels;
+  labels.reserve(editors.size());
+  for (const TableEditor& editor : editors) labels.push_back(editor.Labels(applied.snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> label_rows,
+                            store.labels.Append(db, labels, WallNow() + store.options.label_retention));
+  for (size_t i = 0; i < editors.size(); ++i) {
+    HEADRACE_ASSIGN_OR_RETURN(applied.tables.emplace_back(),
+                              editors[i].Finish(applied.snapshot, label_rows[i]));
+    HEADRACE_RETURN_IF_ERROR(editors[i].MoveStagedFiles(store, staging != nullptr ? staging->id() : ""));
+  }
+  HEADRACE_RETURN_IF_ERROR(edit.began.CheckNotFrozenSince());
+  return applied;
+}
+
+}  // namespace
+
+AddedRun AddedRun::Of(std::span<const DataFile> files, std::span<const DataFile> indexes) {
+  AddedRun run;
+  for (size_t i = 0; i < files.size(); ++i)
+    run.files.push_back({files[i], indexes.empty() ? DataFile() : indexes[i]});
+  return run;
+}
+
+absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const ApplyOptions& options) {
+  Staging* const staging = options.staging;
+  AppliedEdit applied;
+  bool keeps_staged_files = false;
+  const Catalog::Body body = [&](Connection& db) -> absl::Status {
+    // First, so that whatever another program commits from here on is a conflict.
+    HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
+    HEADRACE_ASSIGN_OR_RETURN(const LakeEdit edit, plan(db, snapshot));
+    keeps_staged_files = std::ranges::any_of(edit.tables, KeepsStagedFiles);
+    HEADRACE_ASSIGN_OR_RETURN(applied, ApplyInTransaction(store, db, snapshot, edit, staging));
+    return absl::OkStatus();
+  };
+  const absl::Status status = staging != nullptr
+                                  ? staging->Write(body, options.backs_off)
+                                  : store.catalog.Write(body, {.backs_off = options.backs_off});
+  // If the catalog can be written again, this decides the outcome for whoever asks for a label next.
+  if (IsUnknownOutcome(status)) store.catalog.Write(WriteFence).IgnoreError();
+  if (staging != nullptr && !(options.backs_off && IsObstructed(status))) {
+    if (!status.ok() || applied.tables.empty()) {
+      staging->Discard();
+    } else {
+      keeps_staged_files ? staging->Leave() : staging->Finish();
+    }
+  }
+  HEADRACE_RETURN_IF_ERROR(status);
+  return applied;
+}
+
+absl::Status RetryOnConflict(const std::function<absl::Status()>& work) {
+  for (int attempt = 1;; ++attempt) {
+    absl::Status status = CatchExceptions("the lake", work);
+    if (!IsConflict(status) || attempt == kAttemptsAfterConflicts) return status;
+  }
+}
+
+}  // namespace headrace::lake

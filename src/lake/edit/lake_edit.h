@@ -1,0 +1,143 @@
+// A change to a lake, as a value.
+//
+// Loads, publishes, flushes, compactions, repairs and changes of the schema all describe what they want as a
+// LakeEdit. Apply (see apply.h) turns that into one snapshot, and alone knows the order of the steps and the
+// notes that DuckDB needs. To add an operation, build an edit; add a field only for a new kind of change.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/watchdog.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/inlined.h"
+#include "lake/catalog/keys.h"
+#include "lake/catalog/loads.h"
+
+namespace headrace::lake {
+
+// New deletes from one data file. See catalog/deletes.h for the rules.
+struct DeletesEdit {
+  std::vector<InlinedDelete> inlined;
+
+  std::optional<DeleteFile> file;
+  // What that file takes the place of: these delete files, oldest first, and the inlined deletes up to a
+  // snapshot.
+  std::vector<int64_t> replaced_files;
+  std::optional<int64_t> replaces_inlined_through;
+  bool was_written_in_transaction = false;
+  bool data_file_may_have_ended = false;
+};
+
+struct AddedFile {
+  DataFile file;
+  DataFile index;  // Of its keys. It has no name if there is none.
+  DeletesEdit deletes;
+  std::optional<int64_t> end_snapshot;  // For a file of rows that have all been deleted.
+};
+
+// Files whose rows follow each other in one order.
+struct AddedRun {
+  // For rows that only move here from other files or from the catalog. They keep their row ids and snapshots,
+  // which each file has as columns, or else which start from these.
+  struct Origin {
+    int64_t begin_snapshot = 0;
+    int64_t first_row_id = 0;
+  };
+
+  static AddedRun Of(std::span<const DataFile> files, std::span<const DataFile> indexes = {});
+
+  std::vector<AddedFile> files;
+  std::optional<Origin> moved_from;  // Unset: the rows are new, and get the table's next row ids.
+  std::string staging_id;            // Where the files are. Empty: in the staging of the commit.
+};
+
+// Its parts are applied in the order in which they are listed.
+struct TableEdit {
+  explicit TableEdit(std::shared_ptr<const Table> edited) : table(std::move(edited)) {}
+  explicit TableEdit(Table edited) : table(std::make_shared<const Table>(std::move(edited))) {}
+
+  // As it is now. For `creates`, as it is to be, without its id and folder.
+  std::shared_ptr<const Table> table;
+
+  // Its schema.
+  bool creates = false;
+  Columns added_columns;
+  std::optional<TableChange> change;
+  bool drops = false;
+
+  // Rows that go.
+  bool deletes_all_rows = false;
+  std::vector<ListedFile> compacted_files;  // As they are listed now.
+  bool erases_compacted_files = false;      // From earlier snapshots too; the added files take their place.
+  std::map<int64_t, DeletesEdit> deletes;   // By the id of their data file.
+  std::vector<InlinedRowId> ended_rows;
+  std::optional<FlushedRows> flushed_rows;
+
+  // Rows that come.
+  std::vector<AddedRun> added_runs;
+  InlinedCells* inlined_rows = nullptr;
+  std::string inlined_table;  // From FindInlinedTable, to spare the search. May be empty.
+
+  // Changes to files that no reader can see.
+  std::vector<std::pair<ListedFile, std::string>> renamed_files;  // Each with the name of its staged copy.
+  std::map<int64_t, DataFile> added_indexes;                      // By the id of their data file.
+
+  // For a table with a primary key.
+  const Version* version = nullptr;    // Rows that commit now, and become visible later.
+  std::string packed_file;             // The staged file that has its packed rows, if there is one.
+  std::span<const Version> published;  // Those that become visible now.
+  // Gives its argument each deleted key, with its sequence value. They may be too many to hold in memory.
+  using DeletedKeyVisitor = std::function<absl::Status(std::string_view key, std::string_view sequence)>;
+  std::function<absl::Status(const DeletedKeyVisitor&)> deleted_keys;
+  absl::Time deleted_keys_expire;
+  bool has_unique_keys_again = false;  // After another program's inserts.
+
+  // What makes loads happen exactly once.
+  std::vector<std::string> ended_prepared;  // Their labels.
+  std::optional<StagedLoad> prepared;
+  absl::Time prepared_until;
+  std::map<std::string, std::string> positions;
+  std::vector<LabelEntry> labels;
+};
+
+struct LakeEdit {
+  static LakeEdit Of(TableEdit table, std::string description = "", Watchdog::Moment began = {}) {
+    LakeEdit edit{.description = std::move(description), .began = began};
+    edit.tables.push_back(std::move(table));
+    return edit;
+  }
+
+  std::vector<TableEdit> tables;
+  std::string description;  // As in NewSnapshot::Describe.
+  // The edit fails if the process has been frozen since. It is checked last, in place of a lease, which would
+  // cost each small load two more transactions. A freeze after that does no harm, since no other writer can
+  // get past.
+  Watchdog::Moment began;
+};
+
+// What an edit has given one of its tables.
+struct AppliedTable {
+  int64_t id = 0;
+  std::vector<int64_t> file_ids;               // Of the added files, in their order.
+  std::map<int64_t, int64_t> delete_file_ids;  // By the id of their data file.
+  std::string inlined_table;
+  int64_t first_inlined_row_id = 0;
+  std::optional<KeyProgress> progress;  // After its `version`.
+  std::string mark;                     // From ReadTableMark, after what it has `published`.
+};
+
+struct AppliedEdit {
+  int64_t snapshot = 0;  // The lake's newest. An edit that changes nothing for readers makes none.
+  std::vector<AppliedTable> tables;
+};
+
+}  // namespace headrace::lake

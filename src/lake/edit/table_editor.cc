@@ -1,0 +1,257 @@
+#include "lake/edit/table_editor.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "lake/catalog/alter.h"
+#include "lake/catalog/deleted_keys.h"
+#include "lake/catalog/foreign_rows.h"
+#include "lake/catalog/hidden_sort.h"
+#include "lake/catalog/table_stats.h"
+#include "lake/files/staging.h"
+
+namespace headrace::lake {
+namespace {
+
+// The lowest and the highest value of one of DuckLake's own columns, if the file has it.
+std::optional<std::pair<int64_t, int64_t>> RangeOfField(const DataFile& file, int64_t field_id) {
+  const auto stats = std::ranges::find(file.columns, field_id, &ColumnStats::column_id);
+  if (stats == file.columns.end()) return std::nullopt;
+  return std::pair<int64_t, int64_t>(std::stoll(stats->min.value()), std::stoll(stats->max.value()));
+}
+
+// Sets where the rows of a moved file stand in history and among the row ids.
+void PlaceMovedFile(const DataFile& file, const AddedRun::Origin& origin, FilePlacement& placement,
+                    RowLayout& layout) {
+  std::tie(layout.first_row_id, layout.last_row_id) =
+      RangeOfField(file, kRowIdField)
+          .value_or(std::pair(origin.first_row_id, origin.first_row_id + file.rows - 1));
+  placement = {origin.begin_snapshot};
+  if (const auto snapshots = RangeOfField(file, kSnapshotField))
+    placement = {snapshots->first, snapshots->second};
+  // Set it only where it is true: DuckDB merges files that seem to follow each other without keeping their
+  // row ids.
+  const bool counts_up = file.sorted_by.empty() && layout.last_row_id - layout.first_row_id + 1 == file.rows;
+  if (counts_up) placement.row_id_start = layout.first_row_id;
+}
+
+}  // namespace
+
+bool TableEditor::ChangesKeyedRows() const {
+  const bool changes_rows = !edit_.published.empty() || !edit_.compacted_files.empty() ||
+                            edit_.flushed_rows || !edit_.deletes.empty() || edit_.has_unique_keys_again;
+  return table().key && changes_rows;
+}
+
+absl::Status TableEditor::ApplyToSnapshot() {
+  HEADRACE_RETURN_IF_ERROR(ChangeSchema());
+  // Before our own snapshot hides them; see foreign_rows.h.
+  if (ChangesKeyedRows()) HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db_, table().id));
+  HEADRACE_RETURN_IF_ERROR(RemoveRows());
+  HEADRACE_RETURN_IF_ERROR(AddRows());
+  for (const auto& [file, name] : edit_.renamed_files)
+    HEADRACE_RETURN_IF_ERROR(MoveDataFile(db_, file, name));
+  for (const auto& [file_id, index] : edit_.added_indexes) HEADRACE_RETURN_IF_ERROR(AddIndex(file_id, index));
+  if (table().key) HEADRACE_RETURN_IF_ERROR(ChangeKeyRecords());
+  return ChangeLoadRecords();
+}
+
+absl::Status TableEditor::ChangeSchema() {
+  if (edit_.creates) {
+    const Table& wanted = *edit_.table;
+    HEADRACE_ASSIGN_OR_RETURN(Table created,
+                              CreateTable(db_, snapshot_, wanted.name, wanted.columns, wanted.options));
+    if (!wanted.sort.empty())
+      HEADRACE_RETURN_IF_ERROR(StoreSortOrder(db_, snapshot_, created.id, wanted.sort));
+    if (wanted.key) HEADRACE_RETURN_IF_ERROR(StorePrimaryKey(db_, snapshot_, created.id, *wanted.key));
+    table_ = std::make_shared<const Table>(std::move(created));
+  }
+  if (!edit_.added_columns.empty()) {
+    Table widened = table();
+    HEADRACE_RETURN_IF_ERROR(AddColumns(db_, snapshot_, widened, edit_.added_columns));
+    table_ = std::make_shared<const Table>(std::move(widened));
+  }
+  if (edit_.change) HEADRACE_RETURN_IF_ERROR(AlterTable(db_, snapshot_, table(), *edit_.change));
+  if (!edit_.drops) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, table()));
+  HEADRACE_RETURN_IF_ERROR(DropTable(db_, snapshot_, table()));
+  HEADRACE_RETURN_IF_ERROR(ForgetPositions(db_, table().id));
+  return table().key ? ForgetPrimaryKey(db_, table().id) : absl::OkStatus();
+}
+
+absl::Status TableEditor::RemoveRows() {
+  const int64_t table_id = table().id;
+  if (edit_.deletes_all_rows) HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db_, snapshot_, table()));
+
+  if (!edit_.compacted_files.empty()) {
+    snapshot_.NoteCompaction(table_id, /*merged=*/edit_.erases_compacted_files);
+    int64_t bytes = 0;
+    for (const ListedFile& file : edit_.compacted_files) {
+      HEADRACE_RETURN_IF_ERROR(RemoveCompactedFile(file));
+      bytes += file.bytes;
+    }
+    HEADRACE_RETURN_IF_ERROR(AddFileBytes(db_, table_id, -bytes));
+  }
+
+  if (!edit_.deletes.empty() || !edit_.ended_rows.empty()) snapshot_.NoteDeletes(table_id);
+  for (const auto& [file_id, deletes] : edit_.deletes) HEADRACE_RETURN_IF_ERROR(AddDeletes(file_id, deletes));
+  if (!edit_.ended_rows.empty()) HEADRACE_RETURN_IF_ERROR(HideSortOrder(db_, snapshot_, table_id));
+  for (const InlinedRowId& row : edit_.ended_rows)
+    HEADRACE_RETURN_IF_ERROR(EndInlinedRow(db_, row, snapshot_.id()));
+
+  if (!edit_.flushed_rows) return absl::OkStatus();
+  snapshot_.Note(absl::StrCat("inline_flush:", table_id));
+  HEADRACE_RETURN_IF_ERROR(RetireFlushedRows(db_, *edit_.flushed_rows, snapshot_.id(),
+                                             /*may_have_ended=*/table().key.has_value()));
+  return HideOrShowSortOrder(db_, &snapshot_, table_id);
+}
+
+absl::Status TableEditor::RemoveCompactedFile(const ListedFile& file) {
+  if (!edit_.erases_compacted_files) return EndDataFile(db_, table().id, file.id, snapshot_.id());
+  if (!file.deletes.inlined.empty())
+    HEADRACE_RETURN_IF_ERROR(ForgetInlinedDeletes(db_, table().id, file.id, snapshot_.id()));
+  if (!file.deletes.path.empty())
+    HEADRACE_RETURN_IF_ERROR(ForgetDeleteFile(db_, table(), file.deletes.file_id));
+  return ForgetDataFile(db_, file.id, file.path);
+}
+
+absl::Status TableEditor::AddDeletes(int64_t data_file_id, const DeletesEdit& deletes) {
+  if (const std::optional<int64_t> through = deletes.replaces_inlined_through)
+    HEADRACE_RETURN_IF_ERROR(ForgetInlinedDeletes(db_, table().id, data_file_id, *through));
+  if (deletes.file) {
+    // The new file takes over the catalog row of the newest that it replaces.
+    const std::vector<int64_t>& replaced = deletes.replaced_files;
+    for (size_t i = 0; i + 1 < replaced.size(); ++i)
+      HEADRACE_RETURN_IF_ERROR(ForgetDeleteFile(db_, table(), replaced[i]));
+    HEADRACE_ASSIGN_OR_RETURN(applied_.delete_file_ids[data_file_id],
+                              StoreDeleteFile(db_, snapshot_, table(), data_file_id,
+                                              replaced.empty() ? -1 : replaced.back(), *deletes.file));
+  }
+  HEADRACE_RETURN_IF_ERROR(InlineDeletes(db_, table().id, data_file_id, deletes.inlined));
+  return deletes.data_file_may_have_ended ? EndDeleteFiles(db_, table().id, data_file_id) : absl::OkStatus();
+}
+
+absl::Status TableEditor::AddRows() {
+  for (const AddedRun& run : edit_.added_runs) HEADRACE_RETURN_IF_ERROR(AddRun(run));
+  if (edit_.inlined_rows == nullptr) return absl::OkStatus();
+  applied_.inlined_table = edit_.inlined_table;
+  if (applied_.inlined_table.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(applied_.inlined_table, FindOrCreateInlinedTable(db_, snapshot_, table()));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(
+      applied_.first_inlined_row_id,
+      InsertInlinedRows(db_, snapshot_, table(), applied_.inlined_table, *edit_.inlined_rows));
+  return absl::OkStatus();
+}
+
+absl::Status TableEditor::AddRun(const AddedRun& run) {
+  const int64_t run_id = snapshot_.next_file_id();
+  std::optional<AddedRun::Origin> origin = run.moved_from;
+  int64_t moved_bytes = 0;
+  for (const AddedFile& added : run.files) {
+    const DataFile& file = added.file;
+    FilePlacement placement = {snapshot_.id()};
+    RowLayout layout = {.sorted_by = file.sorted_by, .run_id = run_id};
+    if (origin) {
+      PlaceMovedFile(file, *origin, placement, layout);
+      origin->first_row_id += file.rows;
+      moved_bytes += added.end_snapshot ? 0 : file.bytes;
+    } else {
+      snapshot_.Note(absl::StrCat("inserted_into_table:", table().id));
+      HEADRACE_ASSIGN_OR_RETURN(layout.first_row_id,
+                                AddToTableStats(db_, table(), file.rows, file.bytes, file.columns));
+      layout.last_row_id = layout.first_row_id + file.rows - 1;
+      placement.row_id_start = layout.first_row_id;
+    }
+    const int64_t id = applied_.file_ids.emplace_back(snapshot_.TakeFileId());
+    HEADRACE_RETURN_IF_ERROR(InsertDataFile(db_, id, table().id, file, placement, layout));
+    HEADRACE_RETURN_IF_ERROR(AddIndex(id, added.index));
+    HEADRACE_RETURN_IF_ERROR(AddDeletes(id, added.deletes));
+    if (added.end_snapshot) HEADRACE_RETURN_IF_ERROR(EndDataFile(db_, table().id, id, *added.end_snapshot));
+  }
+  return moved_bytes == 0 ? absl::OkStatus() : AddFileBytes(db_, table().id, moved_bytes);
+}
+
+absl::Status TableEditor::AddIndex(int64_t data_file_id, const DataFile& index) {
+  if (index.name.empty()) return absl::OkStatus();
+  return InsertIndex(db_, table().id, data_file_id, {table().folder + index.name, index.bytes});
+}
+
+absl::Status TableEditor::ChangeKeyRecords() {
+  const int64_t table_id = table().id;
+  if (edit_.deletes_all_rows || edit_.has_unique_keys_again)
+    HEADRACE_RETURN_IF_ERROR(ForgetForeignRows(db_, table_id));
+  if (edit_.deletes_all_rows) HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db_, table_id));
+  if (edit_.deleted_keys) {
+    HEADRACE_RETURN_IF_ERROR(edit_.deleted_keys([&](std::string_view key, std::string_view sequence) {
+      return StoreDeletedKey(db_, table_id, key, sequence, edit_.deleted_keys_expire);
+    }));
+  }
+  if (!edit_.published.empty()) {
+    HEADRACE_RETURN_IF_ERROR(NotePublished(db_, table_id, edit_.published.back().number));
+    HEADRACE_ASSIGN_OR_RETURN(applied_.mark, ReadTableMark(db_, table_id));
+  }
+  if (edit_.version != nullptr) {
+    HEADRACE_ASSIGN_OR_RETURN(applied_.progress, TakeVersion(db_, table(), edit_.version->replace));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TableEditor::ChangeLoadRecords() {
+  for (const std::string& label : edit_.ended_prepared)
+    HEADRACE_RETURN_IF_ERROR(ForgetPrepared(db_, table().id, label));
+  if (edit_.prepared)
+    HEADRACE_RETURN_IF_ERROR(StorePrepared(db_, table().id, *edit_.prepared, edit_.prepared_until));
+  for (const auto& [name, value] : edit_.positions)
+    HEADRACE_RETURN_IF_ERROR(StorePosition(db_, table().id, name, value));
+  return absl::OkStatus();
+}
+
+CommittedLabels TableEditor::Labels(int64_t newest) const {
+  return {table().id, applied_.progress ? -applied_.progress->committed : newest, edit_.labels};
+}
+
+absl::StatusOr<AppliedTable> TableEditor::Finish(int64_t newest, int64_t label_row) {
+  applied_.id = table().id;
+  if (ChangesKeyedRows()) HEADRACE_RETURN_IF_ERROR(NoteOwnSnapshot(db_, table().id, newest));
+  for (const Version& version : edit_.published)
+    HEADRACE_RETURN_IF_ERROR(
+        LabelLog::NoteVisible(db_, version.label_row, table().id, version.number, newest));
+  if (edit_.version != nullptr)
+    HEADRACE_RETURN_IF_ERROR(
+        StoreVersion(db_, table().id, *edit_.version, applied_.progress->committed, label_row));
+  return std::move(applied_);
+}
+
+absl::Status TableEditor::MoveStagedFiles(Store& store, const std::string& staging_id) const {
+  std::map<std::string, std::vector<std::string>> names;  // By staging.
+  std::vector<std::string> late_names;
+  const auto add = [&](const std::string& staging, const std::string& name) {
+    if (!name.empty()) names[staging.empty() ? staging_id : staging].push_back(name);
+  };
+  const auto add_deletes = [&](const DeletesEdit& deletes) {
+    if (!deletes.file) return;
+    const std::string& name = deletes.file->file.name;
+    deletes.was_written_in_transaction ? late_names.push_back(name) : add("", name);
+  };
+  for (const AddedRun& run : edit_.added_runs) {
+    for (const AddedFile& added : run.files) {
+      add(run.staging_id, added.file.name);
+      add(run.staging_id, added.index.name);
+      add_deletes(added.deletes);
+    }
+  }
+  for (const auto& [file_id, deletes] : edit_.deletes) add_deletes(deletes);
+  for (const auto& [file, name] : edit_.renamed_files) add("", name);
+  for (const auto& [file_id, index] : edit_.added_indexes) add("", index.name);
+  add("", edit_.packed_file);
+  for (const auto& [staging, files] : names)
+    HEADRACE_RETURN_IF_ERROR(MoveIntoTable(store, staging, table().folder, files));
+  return MoveIntoTable(store, staging_id, table().folder, late_names, /*at_once=*/true);
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,48 @@
+// Writes one TableEdit to the catalog, for Apply.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "lake/edit/lake_edit.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+// For one run of a transaction. Its calls come in this order. The snapshot is stored after the first, once
+// for all the tables of an edit.
+class TableEditor {
+ public:
+  TableEditor(Connection& db, NewSnapshot& snapshot, const TableEdit& edit)
+      : db_(db), snapshot_(snapshot), edit_(edit), table_(edit.table) {}
+
+  absl::Status ApplyToSnapshot();
+  // With its new columns, and its id and folder if it is new.
+  const Table& table() const { return *table_; }
+
+  // `newest` is the lake's snapshot after the edit.
+  CommittedLabels Labels(int64_t newest) const;
+  absl::StatusOr<AppliedTable> Finish(int64_t newest, int64_t label_row);
+  absl::Status MoveStagedFiles(Store& store, const std::string& staging_id) const;
+
+ private:
+  bool ChangesKeyedRows() const;
+  absl::Status ChangeSchema();
+  absl::Status RemoveRows();
+  absl::Status RemoveCompactedFile(const ListedFile& file);
+  absl::Status AddDeletes(int64_t data_file_id, const DeletesEdit& deletes);
+  absl::Status AddRows();
+  absl::Status AddRun(const AddedRun& run);
+  absl::Status AddIndex(int64_t data_file_id, const DataFile& index);
+  absl::Status ChangeKeyRecords();
+  absl::Status ChangeLoadRecords();
+
+  Connection& db_;
+  NewSnapshot& snapshot_;
+  const TableEdit& edit_;
+  std::shared_ptr<const Table> table_;
+  AppliedTable applied_;
+};
+
+}  // namespace headrace::lake

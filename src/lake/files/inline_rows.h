@@ -1,0 +1,47 @@
+// A small commit's rows, in the form that the catalog stores.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <arrow/record_batch.h>
+
+#include "columnar/conversion.h"
+#include "lake/catalog/inlined.h"
+#include "lake/parquet/file_schema.h"
+
+namespace headrace::lake {
+
+// Of the values and their cells together.
+inline constexpr int64_t kMaxInlinedBytes = int64_t{8} << 20;
+
+class InlineRows {
+ public:
+  // Refuses what a Parquet file would. Null if a value has no text that every reader takes. Null for
+  // `conversion` takes the batches' columns as they are.
+  static absl::StatusOr<std::unique_ptr<InlineRows>> Build(const Columns& columns, const FileSchema& schema,
+                                                           const Conversion* conversion,
+                                                           const arrow::RecordBatchVector& batches);
+
+  // The same for batches that start with these columns. Also null if they are too large.
+  static absl::StatusOr<std::unique_ptr<InlineRows>> Of(const Columns& columns,
+                                                        const arrow::RecordBatchVector& batches);
+
+  // For TableEdit::inlined_rows.
+  InlinedCells& cells() { return cells_; }
+
+ private:
+  // Fills the cells of one column from `row` on. False if it holds text with a NUL.
+  bool Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row);
+
+  size_t width_ = 0;
+  InlinedCells cells_;  // They point into the next two.
+  std::vector<ArrayPtr> arrays_;
+  std::deque<std::string> texts_;
+};
+
+}  // namespace headrace::lake

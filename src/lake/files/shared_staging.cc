@@ -1,0 +1,144 @@
+#include "lake/files/shared_staging.h"
+
+#include <set>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+
+#include "base/random.h"
+#include "base/status.h"
+#include "columnar/arrow_status.h"
+#include "lake/catalog/files.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/loads.h"
+#include "lake/files/staging.h"
+
+namespace headrace::lake {
+namespace {
+
+// Each try to commit writes its own note, so that none is ever overwritten.
+constexpr std::string_view kNotePrefix = "table-folder-";
+constexpr int64_t kLongestNote = 4096;
+
+std::string LeaseName(const std::string& id) { return "staging/" + id; }
+
+absl::Status CopyToTable(const Store& store, const std::string& id, const std::string& table_folder,
+                         std::span<const std::string> names) {
+  const FileStore& storage = *store.storage;
+  const std::string note_path = StagingFolder(store, id).append(kNotePrefix) + RandomId();
+  HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Create(note_path));
+  HEADRACE_RETURN_IF_ERROR(note->Append(table_folder));
+  // In a folder, a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
+  if (storage.is_remote()) HEADRACE_RETURN_IF_ERROR(note->Finish());
+  return PlaceFiles(store, table_folder, names, [&](const std::string& name, const std::string& path) {
+    return storage.Copy(StagedPath(store, id, name), path);
+  });
+}
+
+// The load can no longer commit, so the catalog has the last word on each of its files.
+absl::Status ClearAway(Store& store, const std::string& id) {
+  const FileStore& storage = *store.storage;
+  const std::string folder = StagingFolder(store, id);
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, storage.List(folder));
+  std::set<std::string> table_folders;
+  for (const std::string& name : names) {
+    if (!name.starts_with(kNotePrefix)) {
+      // First, so that a frozen process that wakes has nothing left to copy.
+      HEADRACE_RETURN_IF_ERROR(storage.RemoveFile(folder + name));
+      continue;
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Open(folder + name));
+    HEADRACE_ASSIGN_OR_RETURN(const auto text, FromArrow(note->Read(kLongestNote)));
+    if (IsInsideLake(text->ToString())) table_folders.insert(text->ToString());
+  }
+  for (const std::string& table_folder : table_folders) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> unknown, UnknownFiles(store, id, table_folder));
+    for (const std::string& name : unknown) {
+      HEADRACE_RETURN_IF_ERROR(storage.RemoveFile(store.Absolute(table_folder + name)));
+    }
+  }
+  return storage.RemoveFolder(folder);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const std::string& id) {
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<Lease> lease, store.leases.TryAcquire(LeaseName(id)));
+  if (!lease) return absl::InternalError("another process has the id of this load");
+  HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(StagingFolder(store, id)));
+  return lease;
+}
+
+absl::Status CopyIntoSharedTable(Store& store, const std::string& id, const std::string& table_folder,
+                                 std::span<const std::string> names, bool at_once) {
+  if (at_once || !store.storage->is_remote()) return CopyToTable(store, id, table_folder, names);
+  for (const std::string& name : names) {
+    store.catalog.NeedFirst(table_folder + name, [&store, id, table_folder, name] {
+      return CopyToTable(store, id, table_folder, {&name, 1});
+    });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SweepSharedStaging(Store& store) {
+  // Before the leases are read, since a load takes its lease before it has a folder.
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, store.storage->List(store.staging_path));
+  if (ids.empty()) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(store.ownership.CheckForDeleting());
+  std::set<std::string> leases;
+  std::set<std::string> kept;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(leases, store.leases.EndLapsed(db));
+    HEADRACE_ASSIGN_OR_RETURN(kept, ExpirePrepared(db));
+    return WriteFence(db);
+  }));
+  absl::Status result;
+  for (const std::string& id : ids) {
+    if (leases.contains(LeaseName(id)) || kept.contains(id)) continue;
+    const absl::Status status = ClearAway(store, id);
+    // Another process may have been clearing away the same load.
+    if (!status.ok()) result.Update(ClearAway(store, id));
+  }
+  return result;
+}
+
+absl::Status PlaceFiles(const Store& store, const std::string& table_folder,
+                        std::span<const std::string> names,
+                        absl::FunctionRef<absl::Status(const std::string&, const std::string&)> place) {
+  std::set<std::string> folders;
+  for (const std::string& name : names) {
+    const std::string path = absl::StrCat(store.data_path, table_folder, name);
+    const auto [folder, is_new] = folders.insert(path.substr(0, path.rfind('/') + 1));
+    if (is_new) HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(*folder));
+    HEADRACE_RETURN_IF_ERROR(place(name, path));
+  }
+  // After a crash the catalog must not name a file that has no directory entry.
+  for (const std::string& folder : folders) HEADRACE_RETURN_IF_ERROR(store.storage->SyncFolder(folder));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
+                                                      const std::string& table_folder) {
+  const std::string folder = store.data_path + table_folder;
+  std::vector<std::string> names;
+  for (std::vector<std::string> subfolders = {""}; !subfolders.empty();) {
+    const std::string subfolder = std::move(subfolders.back());
+    subfolders.pop_back();
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> listed, store.storage->List(folder + subfolder));
+    for (const std::string& name : listed) {
+      if (name.starts_with(NamePrefix(id))) names.push_back(subfolder + name);
+      if (subfolder.empty() && name.starts_with(Tablet::kFolderPrefix)) subfolders.push_back(name + "/");
+    }
+  }
+  if (names.empty()) return names;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> known, KnownFileNames(db, NamePrefix(id)));
+    std::erase_if(names,
+                  [&](const std::string& name) { return known.contains(name.substr(name.rfind('/') + 1)); });
+    return absl::OkStatus();
+  }));
+  return names;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,250 @@
+#include "lake/ingest/commit.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include <absl/strings/str_cat.h>
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "lake/catalog/inlined.h"
+#include "lake/catalog/loads.h"
+#include "lake/edit/apply.h"
+#include "lake/ingest/changes.h"
+#include "lake/keys/versions.h"
+#include "sink/admission.h"
+
+namespace headrace::lake {
+namespace {
+
+using Phase = LoadState::Phase;
+
+std::string FirstDifference(const Columns& before, const Columns& now) {
+  const auto [was, is] = std::ranges::mismatch(
+      before, now, [](const Column& a, const Column& b) { return SignatureOf(a) == SignatureOf(b); });
+  return Quoted(was != before.end() ? was->name : is->name);
+}
+
+// The plan's new columns, or none if the table has changed, perhaps because another load has added the same.
+absl::StatusOr<Columns> ColumnsToAdd(Connection& db, const WritePlan& plan, const Table& table) {
+  if (plan.new_columns == 0) return Columns();
+  const auto first_new = plan.columns.end() - static_cast<ptrdiff_t>(plan.new_columns);
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
+  const bool is_unchanged =
+      plan.table_id == table.id && last_id < first_new->id &&
+      SignatureOf(table.columns) == SignatureOf(Columns(plan.columns.begin(), first_new));
+  return is_unchanged ? Columns(first_new, plan.columns.end()) : Columns();
+}
+
+// Refuses a table that is not the one which the load's files were written for.
+absl::Status CheckBinding(const WritePlan& plan, const Table& table) {
+  if (plan.table_id && *plan.table_id != table.id) {
+    return TableChanged(plan.name, "was dropped and created again while the load ran");
+  }
+  if (!plan.table_id && table.key)
+    return TableChanged(plan.name, "was created with a primary key while the load ran");
+  if (SignatureOf(table.columns) == SignatureOf(plan.columns)) return absl::OkStatus();
+  return TableChanged(
+      plan.name,
+      absl::StrCat(plan.table_id ? "had its columns changed" : "was created with other columns",
+                   " while the load ran, from ", FirstDifference(plan.columns, table.columns), " on"));
+}
+
+// Plans the edit for some loads, and afterwards gives them their answers. A load whose label has committed
+// before, or whose position is wrong, is *left out*: the edit has the rows of the others only.
+class LoadCommit {
+ public:
+  LoadCommit(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+             std::optional<absl::Time> expires)
+      : store_(store), plan_(plan), rows_(rows), loads_(loads), expires_(expires) {}
+
+  absl::StatusOr<LakeEdit> PlanEdit(Connection& db, const NewSnapshot& snapshot) {
+    std::shared_ptr<const Table> table;
+    const bool is_bound = plan_.binding && plan_.binding->schema_version == snapshot.schema_version();
+    if (is_bound) {
+      table = plan_.binding->table;
+    } else {
+      HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> found, FindTable(db, plan_.name, snapshot.id()));
+      if (found) table = std::make_shared<const Table>(*std::move(found));
+    }
+    sink::Admission admission;
+    if (table) HEADRACE_RETURN_IF_ERROR(FindStored(db, table->id, admission));
+    left_out_.clear();
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      if (auto answer = admission.Admit(loads_[i], expires_.has_value()))
+        left_out_.emplace(i, *std::move(answer));
+    }
+    // A load that is alone fails as its transaction.
+    if (loads_.size() == 1 && !left_out_.empty()) HEADRACE_RETURN_IF_ERROR(left_out_.at(0).status());
+    if (left_out_.size() == loads_.size()) return LakeEdit();
+
+    TableEdit edit(table);
+    if (!is_bound) HEADRACE_RETURN_IF_ERROR(Bind(db, snapshot, edit));
+    if (plan_.binding) edit.inlined_table = plan_.binding->inlined_table;
+    if (!left_out_.empty() && !rows_.files.empty()) {
+      return RefusedError("some of the merged loads cannot commit, and their rows are in the same file");
+    }
+    if (expires_) {
+      AddPrepared(edit);
+    } else {
+      edit.positions = std::move(admission.positions);
+      edit.labels.reserve(loads_.size());
+      for (size_t i = 0; i < loads_.size(); ++i) {
+        if (!left_out_.contains(i))
+          edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint));
+      }
+      HEADRACE_RETURN_IF_ERROR(plan_.key ? AddVersion(edit) : AddVisibleRows(edit));
+    }
+    return LakeEdit::Of(std::move(edit), "", rows_.began);
+  }
+
+  void Answer(const AppliedEdit& applied) {
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      PendingLoad& load = loads_[i];
+      if (const auto it = left_out_.find(i); it != left_out_.end())
+        sink::SetAnswer(load, std::move(it->second));
+      // A repeat of a label within this commit shares the fate of the first.
+      const bool is_of_this_commit = load.status.ok() && !load.receipt.snapshot && load.receipt.visible;
+      if (!is_of_this_commit || expires_) continue;
+      load.receipt.visible = !plan_.key;
+      if (load.receipt.visible) load.receipt.snapshot = applied.snapshot;
+    }
+  }
+
+ private:
+  // Finds what the table has under the labels and the names of positions of the loads.
+  absl::Status FindStored(Connection& db, int64_t table_id, sink::Admission& admission) const {
+    std::vector<std::string_view> labels;
+    labels.reserve(loads_.size());
+    for (const PendingLoad& load : loads_) {
+      labels.push_back(load.receipt.label);
+      if (load.position) HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_id, load.position->name, admission));
+    }
+    HEADRACE_ASSIGN_OR_RETURN(auto used, FindLabels(db, store_.labels, table_id, labels));
+    for (auto& [i, state] : used) admission.labels.emplace(labels[i], std::move(state));
+    return absl::OkStatus();
+  }
+
+  // Checks that the plan fits the table, or adds what it takes to make it fit.
+  absl::Status Bind(Connection& db, const NewSnapshot& snapshot, TableEdit& edit) const {
+    plan_.binding.reset();
+    if (!edit.table) {
+      if (plan_.table_id) return TableChanged(plan_.name, "was dropped or renamed while the load ran");
+      edit.creates = true;
+      edit.table = std::make_shared<const Table>(Table{.name = plan_.name, .columns = plan_.columns});
+      return absl::OkStatus();
+    }
+    const Table& table = *edit.table;
+    HEADRACE_ASSIGN_OR_RETURN(edit.added_columns, ColumnsToAdd(db, plan_, table));
+    if (edit.added_columns.empty()) HEADRACE_RETURN_IF_ERROR(CheckBinding(plan_, table));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
+    if (!edit.added_columns.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(std::string inlined_table, FindInlinedTable(db, table));
+    plan_.binding = Binding{snapshot.schema_version(), edit.table, std::move(inlined_table)};
+    return absl::OkStatus();
+  }
+
+  void AddPrepared(TableEdit& edit) const {
+    edit.prepared = {.receipt = loads_[0].receipt,
+                     .fingerprint = loads_[0].fingerprint,
+                     .position = loads_[0].position,
+                     .replace = rows_.replace,
+                     .staging_id = rows_.staging != nullptr ? rows_.staging->id() : "",
+                     .table_columns = SignatureOf(plan_.columns),
+                     .files = rows_.files};
+    edit.prepared_until = *expires_;
+  }
+
+  absl::Status AddVisibleRows(TableEdit& edit) {
+    edit.deletes_all_rows = rows_.replace;
+    if (!rows_.files.empty()) edit.added_runs.push_back(AddedRun::Of(rows_.files));
+    if (!rows_.inlined) return absl::OkStatus();
+    edit.inlined_rows = &rows_.inlined->cells();
+    if (left_out_.empty()) return absl::OkStatus();
+    // The table's bounds must be exact, and so cannot be those of all the loads.
+    HEADRACE_ASSIGN_OR_RETURN(kept_rows_, InlineRows::Build(plan_.columns, plan_.schema, &plan_.conversion,
+                                                            WithoutLeftOut(rows_.batches)));
+    edit.inlined_rows = &kept_rows_->cells();
+    return absl::OkStatus();
+  }
+
+  absl::Status AddVersion(TableEdit& edit) {
+    if (left_out_.empty()) {
+      edit.version = &rows_.version;
+      edit.packed_file = rows_.packed_file;
+      if (!edit.packed_file.empty())
+        rows_.version.files = {{"", edit.table->folder + edit.packed_file, rows_.version.rows}};
+      return absl::OkStatus();
+    }
+    kept_version_ = {.loads = std::ssize(loads_) - std::ssize(left_out_)};
+    edit.version = &kept_version_;
+    const std::vector<BatchPtr> kept = WithoutLeftOut(rows_.batches);
+    for (const BatchPtr& batch : kept) kept_version_.rows += batch->num_rows();
+    return PackChanges(kept, kept_version_);
+  }
+
+  // `batches` has the rows of all the loads.
+  std::vector<BatchPtr> WithoutLeftOut(std::span<const BatchPtr> batches) const {
+    std::vector<BatchPtr> kept;
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      if (left_out_.contains(i)) continue;
+      SliceChanges(batches, static_cast<int64_t>(loads_[i].first_row),
+                   static_cast<int64_t>(loads_[i].receipt.rows), kept);
+    }
+    return kept;
+  }
+
+  Store& store_;
+  const WritePlan& plan_;
+  LoadedRows& rows_;
+  const std::span<PendingLoad> loads_;
+  const std::optional<absl::Time> expires_;
+  std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
+  // In place of those of `rows_`, if some loads are left out.
+  std::unique_ptr<InlineRows> kept_rows_;
+  Version kept_version_;
+};
+
+}  // namespace
+
+LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint) {
+  return {receipt.label, fingerprint, receipt.rows, receipt.bytes, receipt.attempt};
+}
+
+absl::Status TableChanged(const TableName& name, std::string_view how) {
+  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
+  return absl::FailedPreconditionError(
+      absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
+}
+
+absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+                      std::optional<absl::Time> expires) {
+  if (rows.replace && loads.size() > 1) return RefusedError("loads that replace cannot share a transaction");
+  LoadCommit commit(store, plan, rows, loads, expires);
+  const absl::StatusOr<AppliedEdit> applied =
+      Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit), {rows.staging});
+  if (plan.key && IsUnknownOutcome(applied.status())) store.publisher.Schedule(*plan.table_id);
+  HEADRACE_RETURN_IF_ERROR(applied.status());
+  for (const AppliedTable& table : applied->tables) {
+    if (table.progress) store.publisher.Schedule(table.id, *table.progress, std::ssize(loads));
+  }
+  commit.Answer(*applied);
+  return absl::OkStatus();
+}
+
+bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load) {
+  return store.catalog
+      .Read([&](Connection& db) -> absl::Status {
+        HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+        HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store.labels, table.id, load.receipt.label));
+        if (state.phase < Phase::kCommitted) return absl::NotFoundError("the label has not committed");
+        sink::Admission admission = {.labels = {{load.receipt.label, std::move(state)}}};
+        HEADRACE_ASSIGN_OR_RETURN(load.receipt, admission.Admit(load).value());
+        return absl::OkStatus();
+      })
+      .ok();
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,43 @@
+// The catalog transaction that ends loads.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/watchdog.h"
+#include "lake/catalog/keys.h"
+#include "lake/files/inline_rows.h"
+#include "lake/files/staging.h"
+#include "lake/ingest/write_plan.h"
+#include "lake/keys/open_lake.h"
+#include "lake/sort/gather.h"
+
+namespace headrace::lake {
+
+// The rows of all the loads of a commit, in order: inlined, in files that are complete and synced, or none.
+struct LoadedRows {
+  Watchdog::Moment began;  // As in LakeEdit.
+  bool replace = false;
+  std::vector<DataFile> files;
+  Staging* staging = nullptr;
+  // Rows that are not in files: as they came or, for a table with a primary key, as changes.
+  std::vector<BatchPtr> batches;
+  std::unique_ptr<InlineRows> inlined;  // Those batches, for a table without a key.
+  Version version;                      // All the rows, for a table with one.
+  std::string packed_file;  // In `staging`, if the version's packed rows are not to go into the catalog.
+};
+
+// As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, `staging` is dealt with.
+absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
+                      std::optional<absl::Time> expires);
+
+// Gives the load its first receipt, if its label has committed with the same fingerprint.
+bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load);
+
+LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint);
+
+absl::Status TableChanged(const TableName& name, std::string_view how);
+
+}  // namespace headrace::lake

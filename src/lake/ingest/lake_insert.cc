@@ -1,0 +1,273 @@
+#include "lake/ingest/lake_insert.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/mutex.h"
+#include "base/status.h"
+#include "columnar/small_chunks.h"
+#include "lake/ingest/changes.h"
+#include "lake/ingest/commit.h"
+#include "lake/ingest/ordered_writer.h"
+#include "lake/ingest/sort_on_insert.h"
+#include "lake/keys/versions.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr uint64_t kMaxMergedInlinedRows = 16384;
+constexpr size_t kMaxHeldBytes = size_t{16} << 20;
+
+absl::Status LoadHasEnded() { return absl::FailedPreconditionError("the load has ended"); }
+
+// Holds the first rows back, in case they are few enough to inline. Once they are not, all go to files.
+class LakeInsert final : public Insert {
+ public:
+  LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, InsertContext context)
+      : store_(std::move(store)),
+        plans_(std::move(plans)),
+
+        began_(store_->watchdog.Mark()),
+        context_(std::move(context)) {}
+
+  absl::Status Plan() {
+    if (is_merged()) plan_ = plans_->Find(context_.spec);
+    plan_is_cached_ = plan_ != nullptr;
+    return plan_ ? absl::OkStatus() : Replan();
+  }
+
+  Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
+
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    if (ended_) return LoadHasEnded();
+    return std::make_unique<LakeWriter>(*this);
+  }
+
+  absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
+    HEADRACE_RETURN_IF_ERROR(Admit(waker));
+    return End(loads, std::nullopt);
+  }
+
+  absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
+    HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Here, since CommitPrepared cannot wait.
+    return End({&load, 1}, expires);
+  }
+
+  void Abort(const absl::Status&) override {
+    ended_ = true;
+    Release();
+  }
+
+ private:
+  class LakeWriter final : public Writer {
+   public:
+    explicit LakeWriter(LakeInsert& insert) : insert_(insert) {}
+    absl::Status Write(Batch& batch, const Waker& waker) override { return insert_.Write(batch, waker); }
+    absl::Status Close() override { return insert_.writer_ ? insert_.writer_->Close() : absl::OkStatus(); }
+
+   private:
+    LakeInsert& insert_;
+  };
+
+  bool is_merged() const { return context_.spec.label.empty(); }
+
+  // A replace needs nothing of the versions that wait, and so ends their wait.
+  absl::Status Admit(const Waker& waker) const {
+    if (!plan_->key || ended_ || context_.spec.replace) return absl::OkStatus();
+    return store_->publisher.Admit(*plan_->table_id, waker);
+  }
+
+  absl::Status Replan() {
+    plan_is_cached_ = false;
+    HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, context_.spec));
+    plan_ = std::make_shared<const WritePlan>(std::move(plan));
+    if (is_merged()) plans_->Keep(context_.spec, plan_);
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(Batch& batch, const Waker& waker) {
+    {
+      const MutexLock lock(mutex_);
+      HEADRACE_RETURN_IF_ERROR(error_);
+      if (!writer_) {
+        if (Hold(batch)) return absl::OkStatus();
+        error_ = CatchExceptions("the lake", [&] { return StartFiles(); });
+        held_ = {};
+        reservations_.clear();
+        HEADRACE_RETURN_IF_ERROR(error_);
+      }
+    }
+    return writer_->Write(batch, waker);
+  }
+
+  bool Hold(Batch& batch) {
+    const uint64_t limit = is_merged() && plan_->inline_rows > 0
+                               ? std::max(plan_->inline_rows, kMaxMergedInlinedRows)
+                               : plan_->inline_rows;
+    size_t bytes = 0;
+    for (const Chunk& chunk : batch.chunks) bytes += chunk.size() + sizeof chunk;
+    if (batch.ordinal != held_batches_ || (held_.rows + batch.rows > limit && !plan_->key) ||
+        held_.bytes + bytes > kMaxHeldBytes) {
+      return false;
+    }
+    if (context_.budget) {
+      absl::StatusOr<Reservation> reservation = context_.budget->TryReserve(bytes, nullptr);
+      if (!reservation.ok()) return false;
+      reservations_.push_back(*std::move(reservation));
+    }
+    ++held_batches_;
+    held_.rows += batch.rows;
+    held_.bytes += bytes;
+    held_.chunks.insert(held_.chunks.end(), std::make_move_iterator(batch.chunks.begin()),
+                        std::make_move_iterator(batch.chunks.end()));
+    batch.chunks.clear();
+    batch.Detach();
+    return true;
+  }
+
+  // Gives the writer what is held. It never blocks the next batch while no other thread is at work in it.
+  absl::Status StartFiles() {
+    if (plan_is_cached_) HEADRACE_RETURN_IF_ERROR(Replan());
+    staging_.emplace(*store_);
+    writer_.emplace(*plan_, *staging_, context_, held_batches_ > 0 ? held_batches_ - 1 : 0);
+    if (held_batches_ == 0) return absl::OkStatus();
+    Batch batch = held_;
+    batch.ordinal = held_batches_ - 1;
+    return writer_->Write(batch, nullptr);
+  }
+
+  absl::Status End(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
+    if (ended_.exchange(true)) return LoadHasEnded();
+    HEADRACE_RETURN_IF_ERROR(error_);
+    const auto attempt = [&] {
+      return CatchExceptions("the lake", [&] { return TryToEnd(loads, expires); });
+    };
+    const bool may_retry = is_merged() && !writer_;
+    absl::Status status = attempt();
+    // Small loads are not bound to the table as it was at Begin, so one that has changed is no reason to
+    // fail.
+    if (may_retry && (absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status))) {
+      const std::shared_ptr<const WritePlan> tried = plan_;
+      writer_.reset();
+      staging_.reset();
+      const absl::Status planned = Replan();
+      if (!planned.ok()) {
+        status = planned;
+      } else if (!plan_->IsForSameTable(*tried)) {
+        status = attempt();
+      }
+    }
+    // A retry of a load that has committed must say so, even if its rows no longer fit the table.
+    if (loads.size() == 1 && absl::IsInvalidArgument(status) &&
+        AnswerIfCommitted(*store_, plan_->name, loads[0])) {
+      status = absl::OkStatus();
+    }
+    Release();
+    return status;
+  }
+
+  absl::Status TryToEnd(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
+    HEADRACE_RETURN_IF_ERROR(began_.CheckNotFrozenSince());  // Only to spare the work.
+    uint64_t rows = 0;
+    for (const PendingLoad& load : loads) {
+      if (load.first_row != rows) return absl::InternalError("the loads of a commit must follow each other");
+      rows += load.receipt.rows;
+    }
+    LoadedRows loaded = {.began = began_, .replace = context_.spec.replace};
+    if (plan_->key && !writer_ && !expires && rows == held_.rows) {
+      HEADRACE_ASSIGN_OR_RETURN(auto changes, ConvertChanges(*plan_, held_));
+      if (changes) {
+        loaded.batches = *std::move(changes);
+        return EndKeyed(loaded, loads);
+      }
+    }
+    if (!writer_ && rows == 0 && held_.rows == 0) return EndLoads(*store_, *plan_, loaded, loads, expires);
+    if (!plan_->key && !writer_ && !expires && rows == held_.rows &&
+        rows <= plan_->inline_rows * loads.size()) {
+      HEADRACE_ASSIGN_OR_RETURN(loaded.batches, DecodeTogether(plan_->decoder, held_.chunks));
+      if (!plan_->IsTooLargeToInline(loaded.batches)) {
+        HEADRACE_ASSIGN_OR_RETURN(loaded.inlined, InlineRows::Build(plan_->columns, plan_->schema,
+                                                                    &plan_->conversion, loaded.batches));
+      }
+      if (loaded.inlined && std::cmp_equal(loaded.inlined->cells().rows, rows)) {
+        return EndLoads(*store_, *plan_, loaded, loads, expires);
+      }
+      loaded.inlined.reset();
+      loaded.batches.clear();
+    }
+    if (!writer_) HEADRACE_RETURN_IF_ERROR(StartFiles());
+    HEADRACE_ASSIGN_OR_RETURN(loaded.files, writer_->Finish(rows));
+    writer_.reset();
+    if (!plan_->sort.empty() && rows > 0) {
+      HEADRACE_ASSIGN_OR_RETURN(loaded.files, SortLoadedFiles(*plan_, context_, *staging_, loaded.files));
+    }
+    loaded.staging = &*staging_;
+    return plan_->key && !expires ? EndKeyed(loaded, loads)
+                                  : EndLoads(*store_, *plan_, loaded, loads, expires);
+  }
+
+  absl::Status EndKeyed(LoadedRows& loaded, std::span<PendingLoad> loads) {
+    Version& version = loaded.version = {.replace = loaded.replace, .loads = std::ssize(loads)};
+    for (const PendingLoad& load : loads) version.rows += static_cast<int64_t>(load.receipt.rows);
+    HEADRACE_RETURN_IF_ERROR(PackChanges(loaded.batches, version));
+    for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
+    if (IsBetterStaged(*store_, version)) {
+      loaded.staging = &staging_.emplace(*store_);
+      HEADRACE_ASSIGN_OR_RETURN(loaded.packed_file, StagePacked(version, *staging_));
+    }
+    HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
+    // The loads have committed. If their publish fails, it goes on in the background.
+    if (!plan_->options.async_publish) PublishNow(loads).IgnoreError();
+    return absl::OkStatus();
+  }
+
+  absl::Status PublishNow(std::span<PendingLoad> loads) {
+    HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(*plan_->table_id));
+    std::vector<std::string_view> labels;
+    for (const PendingLoad& load : loads) labels.push_back(load.receipt.label);
+    const auto find = [&](Connection& db) { return store_->labels.Find(db, *plan_->table_id, labels); };
+    HEADRACE_ASSIGN_OR_RETURN(const auto states, store_->catalog.Get(find));
+    for (const auto& [i, state] : states) {
+      loads[i].receipt.visible = state.receipt.visible;
+      loads[i].receipt.snapshot = state.receipt.snapshot;
+    }
+    return absl::OkStatus();
+  }
+
+  void Release() {
+    writer_.reset();
+    staging_.reset();
+    held_ = {};
+    reservations_.clear();
+  }
+
+  const std::shared_ptr<OpenLake> store_;
+  const std::shared_ptr<PlanCache> plans_;
+  const Watchdog::Moment began_;
+  const InsertContext context_;
+  std::atomic<bool> ended_ = false;
+
+  Mutex
+      mutex_;  // Guards the rest while the server's tasks write. Once there is a writer, none of it changes.
+  std::shared_ptr<const WritePlan> plan_;
+  bool plan_is_cached_ = false;  // It may be out of date, which the commit will notice.
+  absl::Status error_;
+  Batch held_;
+  uint64_t held_batches_ = 0;
+  std::vector<Reservation> reservations_;
+  std::optional<Staging> staging_;
+  std::optional<OrderedWriter> writer_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<OpenLake> store,
+                                                    std::shared_ptr<PlanCache> plans,
+
+                                                    const InsertContext& context) {
+  auto insert = std::make_unique<LakeInsert>(std::move(store), std::move(plans), context);
+  HEADRACE_RETURN_IF_ERROR(insert->Plan());
+  return insert;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,217 @@
+#include "lake/ingest/ordered_writer.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+#include "base/mutex.h"
+#include "base/status.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kMinGroupWeight = int64_t{64} << 10;
+constexpr int64_t kMaxGroupWeight = int64_t{128} << 20;
+constexpr int64_t kMaxPieceWeight = int64_t{2} << 20;
+// For a host that calls the sink without a budget of its own.
+constexpr size_t kDefaultBudget = size_t{256} << 20;
+
+// Each writer has a row group and its output, and one more row group is filling. Beyond a few writers, it is
+// better that some wait than that every row group shrinks.
+int64_t MaxGroupWeight(const Budget& budget, int writers, const FileOptions& options) {
+  const auto share = static_cast<int64_t>(budget.capacity() / (2 * std::clamp(writers, 1, 7) + 2));
+  return std::clamp(std::min(share, options.target_file_bytes), kMinGroupWeight, kMaxGroupWeight);
+}
+
+}  // namespace
+
+OrderedWriter::OrderedWriter(const WritePlan& plan, Staging& staging, const InsertContext& context,
+                             uint64_t first_ordinal)
+    : plan_(plan),
+      budget_(context.budget ? context.budget : std::make_shared<Budget>(kDefaultBudget)),
+      stop_(context.stop),
+      max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan.options)),
+      files_(plan.schema, plan.options, staging, budget_->capacity()),
+      next_ordinal_(first_ordinal) {}
+
+absl::Status OrderedWriter::Write(Batch& batch, const Waker& waker) {
+  return Guard([&] {
+    HEADRACE_RETURN_IF_ERROR(Admit(batch, waker));
+    return EncodeWhatIsCut();
+  });
+}
+
+absl::Status OrderedWriter::Close() {
+  return Guard([&] {
+    {
+      const MutexLock lock(mutex_);
+      CutOpenGroup();
+    }
+    return EncodeWhatIsCut();
+  });
+}
+
+absl::StatusOr<std::vector<DataFile>> OrderedWriter::Finish(uint64_t rows) {
+  std::vector<DataFile> files;
+  HEADRACE_RETURN_IF_ERROR(Close());
+  HEADRACE_RETURN_IF_ERROR(Guard([&]() -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(files, files_.Finish());
+    uint64_t written = 0;
+    for (const DataFile& file : files) written += file.rows;
+    const MutexLock lock(mutex_);
+    if (written == rows && early_.empty()) return absl::OkStatus();
+    return absl::InternalError(
+        absl::StrCat("the load has ", rows, " rows, but ", written, " were written in order"));
+  }));
+  return files;
+}
+
+absl::Status OrderedWriter::Admit(Batch& batch, const Waker& waker) {
+  const size_t bytes = plan_.HeldBytes(batch);
+  absl::StatusOr<Reservation> reservation;
+  {
+    const MutexLock lock(mutex_);
+    HEADRACE_RETURN_IF_ERROR(error_);
+    if (batch.ordinal < next_ordinal_ || early_.contains(batch.ordinal)) {
+      return absl::InternalError(absl::StrCat("batch ", batch.ordinal, " was written twice"));
+    }
+    reservation = budget_->TryReserve(bytes, nullptr);
+    if (!reservation.ok() && (batch.ordinal != next_ordinal_ || turn_ != open_.number)) {
+      if (waker) blocked_.push_back(waker);
+      return Blocked();
+    }
+  }
+  Arrival arrival = {.borrowed = !reservation.ok()};
+  HEADRACE_ASSIGN_OR_RETURN(arrival.pieces,
+                            plan_.Split(batch, std::min(max_group_weight_ / 4, kMaxPieceWeight)));
+  for (Piece& piece : arrival.pieces) piece.reservation = arrival.borrowed ? batch.reservation : *reservation;
+  batch.chunks.clear();
+  batch.Detach();
+  Order(batch.ordinal, std::move(arrival));
+  return absl::OkStatus();
+}
+
+void OrderedWriter::Order(uint64_t ordinal, Arrival arrival) {
+  {
+    const MutexLock lock(mutex_);
+    early_.emplace(ordinal, std::move(arrival));
+    if (ordinal != next_ordinal_) return;
+    bool borrowed = false;
+    for (auto it = early_.begin(); it != early_.end() && it->first == next_ordinal_; it = early_.erase(it)) {
+      for (Piece& piece : it->second.pieces) AddToOpenGroup(std::move(piece));
+      borrowed |= it->second.borrowed;
+      ++next_ordinal_;
+    }
+    // This load may now fall idle for any length of time. If it left others no room, each of their batches
+    // would be a row group, however small.
+    const bool crowded = turn_ == open_.number && open_.weight >= max_group_weight_ / 16 &&
+                         budget_->used() > budget_->capacity() / 4 * 3;
+    if (borrowed || crowded) CutOpenGroup();
+  }
+  WakeWriters();
+}
+
+void OrderedWriter::AddToOpenGroup(Piece piece) {
+  while (piece.count > 0) {
+    if (open_.weight + piece.weight > max_group_weight_) CutOpenGroup();
+    const int64_t room = plan_.options.row_group_rows - open_.rows;
+    Piece rest = piece.count > room ? piece.SplitAfter(room) : Piece();
+    open_.rows += piece.count;
+    open_.weight += piece.weight;
+    open_.pieces.push_back(std::exchange(piece, std::move(rest)));
+    if (open_.rows == plan_.options.row_group_rows) CutOpenGroup();
+  }
+}
+
+void OrderedWriter::CutOpenGroup() {
+  if (open_.rows > 0) cut_.push_back(std::exchange(open_, {.number = open_.number + 1}));
+}
+
+absl::Status OrderedWriter::EncodeWhatIsCut() {
+  while (true) {
+    RowGroup group;
+    Reservation output;
+    {
+      const MutexLock lock(mutex_);
+      if (!error_.ok() || cut_.empty()) return error_;
+      if (cut_.front().number != turn_) {
+        absl::StatusOr<Reservation> reservation = budget_->TryReserve(cut_.front().weight, nullptr);
+        // An earlier row group is being encoded, and its thread comes back here.
+        if (!reservation.ok()) return absl::OkStatus();
+        output = *std::move(reservation);
+      }
+      group = std::move(cut_.front());
+      cut_.pop_front();
+    }
+    HEADRACE_RETURN_IF_ERROR(output ? EncodeAhead(std::move(group), std::move(output))
+                                    : EncodeInTurn(std::move(group)));
+  }
+}
+
+absl::Status OrderedWriter::EncodeInTurn(RowGroup group) {
+  const auto append = [&](const std::string& block) { return files_.Append(block); };
+  HEADRACE_ASSIGN_OR_RETURN(RowGroupSummary summary, EncodeRowGroup(plan_, group, append, stop_));
+  group.pieces.clear();
+  HEADRACE_RETURN_IF_ERROR(files_.EndRowGroup(std::move(summary)));
+  return EndTurn();
+}
+
+absl::Status OrderedWriter::EncodeAhead(RowGroup group, Reservation reservation) {
+  Encoded encoded = {.reservation = std::move(reservation)};
+  const auto keep = [&](std::string block) {
+    encoded.blocks.push_back(std::move(block));
+    return absl::OkStatus();
+  };
+  HEADRACE_ASSIGN_OR_RETURN(encoded.summary, EncodeRowGroup(plan_, group, keep, stop_));
+  group.pieces.clear();
+  {
+    const MutexLock lock(mutex_);
+    if (group.number != turn_) {
+      encoded_.emplace(group.number, std::move(encoded));
+      return absl::OkStatus();
+    }
+  }
+  HEADRACE_RETURN_IF_ERROR(AppendInTurn(std::move(encoded)));
+  return EndTurn();
+}
+
+absl::Status OrderedWriter::AppendInTurn(Encoded encoded) {
+  for (const std::string& block : encoded.blocks) HEADRACE_RETURN_IF_ERROR(files_.Append(block));
+  encoded.blocks.clear();
+  encoded.reservation.reset();
+  return files_.EndRowGroup(std::move(encoded.summary));
+}
+
+absl::Status OrderedWriter::EndTurn() {
+  while (true) {
+    MutexLock lock(mutex_);
+    auto next = encoded_.extract(++turn_);
+    lock.Unlock();
+    WakeWriters();
+    if (!next) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(AppendInTurn(std::move(next.mapped())));
+  }
+}
+
+absl::Status OrderedWriter::Guard(const std::function<absl::Status()>& work) {
+  absl::Status status = CatchExceptions("the lake's writer", work);
+  if (status.ok() || IsBlocked(status)) return status;
+  {
+    const MutexLock lock(mutex_);
+    error_.Update(status);
+    status = error_;
+  }
+  WakeWriters();
+  return status;
+}
+
+void OrderedWriter::WakeWriters() {
+  std::vector<Waker> wakers;
+  {
+    const MutexLock lock(mutex_);
+    wakers.swap(blocked_);
+  }
+  for (const Waker& waker : wakers) waker();
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,16 @@
+// Sink::CommitPrepared and Sink::AbortPrepared.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lake/keys/open_lake.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace::lake {
+
+absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const TableName& name,
+                                                    const std::vector<std::string>& labels);
+absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label);
+
+}  // namespace headrace::lake

@@ -1,0 +1,186 @@
+#include "lake/ingest/write_plan.h"
+
+#include <absl/strings/str_cat.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/expanded_size.h"
+#include "columnar/keyed_table.h"
+#include "columnar/small_chunks.h"
+#include "lake/catalog/inlined.h"
+#include "lake/files/inline_rows.h"
+#include "lake/ingest/changes.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr int64_t kMaxRowBytes = int64_t{256} << 20;
+constexpr int64_t kMaxChunkRows = int64_t{1} << 31;
+// Arrow's objects for one array and its buffers. They outweigh the values of a small chunk.
+constexpr size_t kArrayOverheadBytes = 512;
+// What a cast may add to a value.
+constexpr int64_t kCastGrowthBytes = 12;
+
+int64_t WeightOf(const WritePlan& plan, const Piece& piece, int64_t limit) {
+  int64_t weight = 0;
+  for (int column = 0; column < std::ssize(plan.columns) && weight <= limit; ++column) {
+    const int source = plan.conversion.source_of(column);
+    if (source < 0) {
+      weight += piece.count * plan.conversion.fill_bytes(column);
+      continue;
+    }
+    weight += ExpandedSize(*piece.batch->column_data()[source], piece.offset, piece.count, limit);
+    if (!plan.conversion.is_identity(column)) weight += piece.count * kCastGrowthBytes;
+  }
+  return weight;
+}
+
+absl::Status AddPieces(const WritePlan& plan, Piece piece, int64_t max_weight, std::vector<Piece>& pieces) {
+  const int64_t limit = piece.count == 1 ? kMaxRowBytes : max_weight;
+  piece.weight = WeightOf(plan, piece, limit);
+  if (piece.weight <= limit) {
+    pieces.push_back(std::move(piece));
+    return absl::OkStatus();
+  }
+  if (piece.count == 1) {
+    return RefusedError(absl::StrCat("row ", piece.rows_before + 1, " takes more than the ",
+                                     ByteSize(kMaxRowBytes), " that a row may take once it is decoded"));
+  }
+  Piece rest = piece.SplitAfter(piece.count / 2);
+  HEADRACE_RETURN_IF_ERROR(AddPieces(plan, std::move(piece), max_weight, pieces));
+  return AddPieces(plan, std::move(rest), max_weight, pieces);
+}
+
+absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
+  arrow::FieldVector fields = source.fields();
+  std::erase_if(fields, [&](const auto& field) {
+    return IndexOf(plan.columns, field->name()) >= 0 || (plan.key && IsOperationColumn(field->name()));
+  });
+  if (fields.empty()) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, *plan.table_id));
+  HEADRACE_ASSIGN_OR_RETURN(const Columns added, ColumnsFor(arrow::Schema(fields), false, last_id));
+  plan.columns.insert(plan.columns.end(), added.begin(), added.end());
+  plan.new_columns = added.size();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Piece Piece::SplitAfter(int64_t rows) {
+  Piece rest = *this;
+  weight = weight * rows / count;
+  count = rows;
+  rest.offset += rows;
+  rest.rows_before += rows;
+  rest.count -= rows;
+  rest.weight -= weight;
+  return rest;
+}
+
+absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(spec.table));
+  HEADRACE_ASSIGN_OR_RETURN(const ChunkDecoder decoder, ChunkDecoder::Make(spec));
+  const arrow::Schema& source = *decoder.schema();
+  WritePlan plan = {.name = name, .decoder = decoder, .source_arrays = CountArrays(source.fields())};
+  TableOptions options;
+  HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    absl::StatusOr<Table> table = GetTable(db, name);
+    if (table.ok()) {
+      plan.table_id = table->id;
+      plan.columns = table->columns;
+      plan.key = table->key;
+      if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, snapshot));
+      options = table->options;
+      plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
+      if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
+      return CheckWritable(db, *table, snapshot);
+    }
+    if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
+    // One source's promise that it has no NULLs says nothing of later ones.
+    HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*keep_not_null=*/false));
+    HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, snapshot));
+    return CheckNotEncrypted(options);
+  }));
+
+  HEADRACE_ASSIGN_OR_RETURN(auto target, ArrowSchemaOf(plan.columns, FieldUse::kLoading));
+  for (const auto& field : source.fields()) {
+    if (plan.key && absl::EqualsIgnoreCase(field->name(), kDorisOperationColumn))
+      return RefusedError(kDorisOperationRefusal);
+  }
+  if (plan.key) target = target->AddField(target->num_fields(), OperationField(source)).ValueOrDie();
+  HEADRACE_ASSIGN_OR_RETURN(
+      plan.conversion,
+      Conversion::Make(source, *target, {.ignore_extra = spec.on_new_column == OnNewColumn::kIgnore}));
+  bool any_source = false;
+  // Deletes need only their keys, so with operations each row is checked instead.
+  const bool has_operations = plan.key && plan.conversion.source_of(target->num_fields() - 1) >= 0;
+  for (int i = 0; i < std::ssize(plan.columns); ++i) {
+    const Column& column = plan.columns[i];
+    if (plan.conversion.source_of(i) < 0 && plan.key && plan.key->Uses(column.id)) {
+      return RefusedError(absl::StrCat("the load lacks the ",
+                                       column.id == plan.key->sequence ? "sequence" : "key", " column ",
+                                       Quoted(column.name)));
+    }
+    any_source |= plan.conversion.source_of(i) >= 0;
+    if (plan.conversion.source_of(i) < 0 && !column.nullable && !column.default_value && !has_operations) {
+      return RefusedError(
+          absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
+    }
+  }
+  if (!any_source)
+    return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
+  const Columns stored = plan.key ? ChangeColumns(*plan.key, plan.columns) : plan.columns;
+  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(stored));
+  if (plan.key) {
+    HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ArrowSchemaOf(stored, FieldUse::kReading));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+  if (!plan.options.sort_on_insert || plan.key) plan.sort.clear();
+  plan.inline_rows = CanInline(plan.columns, catalog.dialect()) ? plan.options.inlining_row_limit : 0;
+  return plan;
+}
+
+bool WritePlan::IsForSameTable(const WritePlan& other) const {
+  return table_id == other.table_id && SignatureOf(columns) == SignatureOf(other.columns);
+}
+
+size_t WritePlan::HeldBytes(const Batch& batch) const {
+  size_t bytes = 0;
+  for (const Chunk& chunk : batch.chunks) bytes += chunk.size() + source_arrays * kArrayOverheadBytes;
+  return bytes;
+}
+
+bool WritePlan::IsTooLargeToInline(const arrow::RecordBatchVector& batches) const {
+  int64_t bytes = 0;
+  for (const auto& batch : batches) {
+    const int64_t rows = batch->num_rows();
+    for (int column = 0; column < std::ssize(columns) && bytes <= kMaxInlinedBytes; ++column) {
+      const int source = conversion.source_of(column);
+      bytes += rows * int64_t{sizeof(Cell)} +
+               (source < 0 ? rows * conversion.fill_bytes(column)
+                           : ExpandedSize(*batch->column_data()[source], 0, rows, kMaxInlinedBytes));
+    }
+  }
+  return bytes > kMaxInlinedBytes;
+}
+
+absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t max_weight) const {
+  std::vector<Piece> pieces;
+  uint64_t rows_before = batch.first_row;
+  HEADRACE_ASSIGN_OR_RETURN(arrow::RecordBatchVector batches, DecodeTogether(decoder, batch.chunks));
+  for (std::shared_ptr<arrow::RecordBatch>& decoded : batches) {
+    const int64_t rows = decoded->num_rows();
+    if (rows > kMaxChunkRows)
+      return RefusedError(absl::StrCat("a chunk may have at most ", kMaxChunkRows, " rows"));
+    if (rows == 0) continue;
+    HEADRACE_RETURN_IF_ERROR(
+        AddPieces(*this, {std::move(decoded), 0, rows, rows_before}, max_weight, pieces));
+    rows_before += rows;
+  }
+  return pieces;
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,74 @@
+// What a load decides at its start: its table, and how its rows become that table's files.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "columnar/conversion.h"
+#include "headrace/columnar.h"
+#include "headrace/sink.h"
+#include "lake/catalog/catalog.h"
+#include "lake/catalog/tables.h"
+#include "lake/parquet/file_schema.h"
+#include "lake/schema/file_options.h"
+#include "lake/schema/table_name.h"
+
+namespace headrace::lake {
+
+// Some consecutive rows of a load, as they were received.
+struct Piece {
+  // Keeps that many rows, and returns the rest.
+  Piece SplitAfter(int64_t rows);
+
+  std::shared_ptr<arrow::RecordBatch> batch;
+  int64_t offset = 0;
+  int64_t count = 0;
+  uint64_t rows_before = 0;  // In the load.
+  int64_t weight = 0;        // About what its values take in Parquet, before compression.
+  Reservation reservation;   // Counts `batch`.
+};
+
+// A table that a plan has been found to fit. That holds for as long as the lake keeps its schema version.
+struct Binding {
+  int64_t schema_version = 0;
+  std::shared_ptr<const Table> table;
+  std::string inlined_table;  // From FindInlinedTable.
+};
+
+// Thread-safe.
+struct WritePlan {
+  static absl::StatusOr<WritePlan> Make(Catalog& catalog, const LoadSpec& spec);
+
+  bool IsForSameTable(const WritePlan& other) const;
+
+  // What holding the batch takes once it is decoded.
+  size_t HeldBytes(const Batch& batch) const;
+
+  // Whether the batches would be over kMaxInlinedBytes.
+  bool IsTooLargeToInline(const arrow::RecordBatchVector& batches) const;
+
+  // Decodes and validates the batch. A piece weighs more than `max_weight` only if it is a single row.
+  absl::StatusOr<std::vector<Piece>> Split(const Batch& batch, int64_t max_weight) const;
+
+  TableName name;
+  std::optional<int64_t> table_id;  // Unset if the load is to create the table.
+  Columns columns;
+  size_t new_columns = 0;  // The last of those, which the load is to add to the table.
+  SortColumns sort;        // What its files are to be sorted by.
+  // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
+  // conversion gives the operation as one more column.
+  std::optional<PrimaryKey> key;
+  std::shared_ptr<arrow::Schema> change_schema;
+  ChunkDecoder decoder;
+  Conversion conversion;
+  FileSchema schema;
+  FileOptions options;
+  size_t source_arrays = 0;  // In each chunk, with nested ones.
+  uint64_t inline_rows = 0;  // The most that a load may have to be inlined.
+  // Of the last commit. Only for use inside Catalog::Write, whose lock guards it.
+  mutable std::optional<Binding> binding;
+};
+
+}  // namespace headrace::lake

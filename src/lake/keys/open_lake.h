@@ -1,0 +1,25 @@
+// An open lake: what its sink, its upkeep and the Lake object share.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "base/watchdog.h"
+#include "lake/keys/publisher.h"
+#include "lake/store.h"
+
+namespace headrace::lake {
+
+struct OpenLake : Store {
+  static absl::StatusOr<std::shared_ptr<OpenLake>> Open(const std::string& location,
+                                                        const LakeOptions& options);
+  using Store::Store;
+
+  std::once_flag upgrade_tried;  // For BeginWriting.
+  Watchdog watchdog{options.lease};
+  Publisher publisher{*this};  // Last, since its threads use the rest.
+};
+
+}  // namespace headrace::lake

@@ -1,0 +1,153 @@
+#include "lake/lake_sink.h"
+
+#include <atomic>
+#include <chrono>
+#include <map>
+
+#include <arrow/type.h>
+
+#include "base/cache.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "columnar/keyed_table.h"
+#include "lake/catalog/format.h"
+#include "lake/catalog/loads.h"
+#include "lake/catalog/tables.h"
+#include "lake/files/staging.h"
+#include "lake/ingest/lake_insert.h"
+#include "lake/ingest/prepared.h"
+#include "lake/upkeep/repair.h"
+
+namespace headrace::lake {
+namespace {
+
+constexpr absl::Duration kSweepInterval = absl::Minutes(1);
+
+absl::StatusOr<std::shared_ptr<arrow::Schema>> DescriptionOf(const Table& table) {
+  if (!table.key) return ArrowSchemaOf(table.columns, FieldUse::kPublic);
+  HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
+  // A reader that held to NOT NULL would refuse the deletes.
+  Columns columns = ChangeColumns(*table.key, table.columns);
+  columns.pop_back();
+  HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
+  const auto name_of = [&](int64_t id) { return columns[IndexOfId(columns, id)].name; };
+  std::string key;
+  for (const int64_t id : table.key->columns) key += (key.empty() ? "" : ", ") + NameAsSql(name_of(id));
+  const auto metadata = arrow::key_value_metadata({kPrimaryKeyKey}, {key});
+  if (table.key->sequence) metadata->Append(kSequenceKey, name_of(*table.key->sequence));
+  return schema->WithMetadata(metadata);
+}
+
+class LakeSink final : public Sink {
+ public:
+  explicit LakeSink(std::shared_ptr<OpenLake> store) : store_(std::move(store)) {}
+
+  Capabilities capabilities() const override {
+    return {.labels = true,
+            .replace = true,
+            .add_columns = true,
+            .positions = true,
+            .prepare = true,
+            .merged_commits = true,
+            .memory_share = 0.5};
+  }
+
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
+    return CatchExceptions("the lake", [&]() -> absl::StatusOr<std::unique_ptr<Insert>> {
+      HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
+      HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Insert> insert, BeginInsert(store_, plans_, context));
+      SweepIfDue();
+      return insert;
+    });
+  }
+
+  absl::StatusOr<TableSchema> Describe(const std::string& table) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    TableSchema result = {.format = std::string(kArrowFormat)};
+    HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const NewSnapshot next, NewSnapshot::AfterNewest(db));
+      const std::pair key(table, next.schema_version());
+      result.schema = descriptions_.Find(key).value_or("");
+      if (!result.schema.empty()) return absl::OkStatus();
+      HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
+      HEADRACE_ASSIGN_OR_RETURN(const auto schema, DescriptionOf(found));
+      HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
+      descriptions_.Put(key, result.schema, table.size() + result.schema.size());
+      return absl::OkStatus();
+    }));
+    return result;
+  }
+
+  absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
+    return Ask<LoadState>(
+        table, [&](Connection& db, int64_t id) { return FindLabel(db, store_->labels, id, label); });
+  }
+
+  void WhenVisible(const std::string& table, const std::string& label,
+                   std::function<void(absl::StatusOr<Receipt>)> done) override {
+    store_->publisher.watcher().WhenVisible(table, label, std::move(done));
+  }
+
+  absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table,
+                                                          const std::string& name) override {
+    return Ask<std::optional<std::string>>(
+        table, [&](Connection& db, int64_t id) { return FindPosition(db, id, name); });
+  }
+
+  absl::StatusOr<std::vector<LoadState>> ListPrepared(const std::string& table) override {
+    return Ask<std::vector<LoadState>>(table, lake::ListPrepared);
+  }
+
+  absl::StatusOr<std::vector<Receipt>> CommitPrepared(const std::string& table,
+                                                      const std::vector<std::string>& labels) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
+    return CatchExceptions("the lake", [&] { return lake::CommitPrepared(*store_, name, labels); });
+  }
+
+  absl::Status AbortPrepared(const std::string& table, const std::string& label) override {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    return lake::AbortPrepared(*store_, name, label);
+  }
+
+ private:
+  // Reads from Headrace's own tables. The answer is empty if they, or the table, are not there.
+  template <typename T>
+  absl::StatusOr<T> Ask(const std::string& table,
+                        const std::function<absl::StatusOr<T>(Connection&, int64_t)>& query) {
+    HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+    T answer;
+    HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
+      HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> found, FindTable(db, name, snapshot));
+      if (!has_own || !found) return absl::OkStatus();
+      HEADRACE_ASSIGN_OR_RETURN(answer, query(db, found->id));
+      return absl::OkStatus();
+    }));
+    return answer;
+  }
+
+  void SweepIfDue() {
+    const absl::Time now = SteadyNow();
+    int64_t due = next_sweep_;
+    if (now < absl::FromUnixSeconds(due)) return;
+    if (!next_sweep_.compare_exchange_strong(due, absl::ToUnixSeconds(now + kSweepInterval))) return;
+    SweepStaging(*store_).IgnoreError();  // What another load left behind is no reason to fail this one.
+  }
+
+  const std::shared_ptr<OpenLake> store_;
+  const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
+  // Answers to Describe, which HTTP asks before every small load, by table and schema version. Any change to
+  // a table, by any program, gives the lake a new schema version.
+  Cache<std::pair<std::string, int64_t>, std::string> descriptions_{size_t{1} << 20};
+  std::atomic<int64_t> next_sweep_ = 0;  // In seconds, by SteadyNow.
+};
+
+}  // namespace
+
+std::shared_ptr<Sink> MakeLakeSink(std::shared_ptr<OpenLake> store) {
+  return std::make_shared<LakeSink>(std::move(store));
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,65 @@
+#include "lake/upkeep/compact.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "lake/read/parquet_file.h"
+#include "lake/upkeep/compaction_job.h"
+#include "lake/upkeep/repair.h"
+
+namespace headrace::lake {
+namespace {
+
+// A table without a key rewrites the files of earlier columns, so that it can become one sorted run. One with
+// a key keeps those apart, and merges them, so that its change feed stays free of compactions.
+bool CanMerge(const TableState& state, const std::vector<size_t>& job) {
+  return state.table.key || std::ranges::all_of(job, [&](size_t i) {
+           return state.ColumnsSnapshotOf(state.files[i]) == state.column_changes.back();
+         });
+}
+
+absl::Status RunJob(const Maintenance& maintenance, const TableState& state, const std::vector<size_t>& job,
+                    const FileOptions& file_options, RewriteResult& result) {
+  using enum CompactionJob::Kind;
+  if (CanMerge(state, job)) {
+    absl::Status status = maintenance.WaitForReaders();
+    if (status.ok()) status = CompactionJob(maintenance, state, job, kMerge).Run(file_options, result);
+    if (!maintenance.IsReadersFault(status)) return status;
+  }
+  return CompactionJob(maintenance, state, job, kRewrite).Run(file_options, result);
+}
+
+}  // namespace
+
+absl::Status CheckCompactable(Connection& db, const Table& table, int64_t snapshot) {
+  HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot));
+  HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, snapshot));
+  return ResolveSort(table.sort, table.columns).status();
+}
+
+absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
+                          const RewriteOptions& options, RewriteResult& result, const Timeouts& timeouts) {
+  const Maintenance maintenance = {store, options, timeouts};
+  return RetryOnConflict([&]() -> absl::Status {
+    // If readers or publishes are in the way of that, the compaction is still of use.
+    const absl::Status gathered = GatherDeletes(maintenance, name);
+    if (!maintenance.IsReadersFault(gathered) && !IsConflict(gathered)) HEADRACE_RETURN_IF_ERROR(gathered);
+    TableState state;
+    HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+      HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));
+      return CheckCompactable(db, state.table, state.snapshot);
+    }));
+    state.Locate(store);
+    for (ListedFile& file : state.files) HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
+    HEADRACE_ASSIGN_OR_RETURN(const FileOptions file_options, FileOptions::From(state.table.options));
+    for (const TableState& tablet : state.Tablets()) {
+      for (const std::vector<size_t>& job : PlanCompaction(tablet, file_options, effort)) {
+        HEADRACE_RETURN_IF_ERROR(RunJob(maintenance, tablet, job, file_options, result));
+        if (effort == Effort::kTiered) break;
+      }
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,194 @@
+#include "lake/upkeep/repair.h"
+
+#include <algorithm>
+
+#include <arrow/record_batch.h>
+
+#include "base/status.h"
+#include "lake/catalog/migration.h"
+#include "lake/files/delete_file.h"
+#include "lake/keys/buckets.h"
+#include "lake/read/inlined_rows.h"
+#include "lake/read/table_state.h"
+#include "lake/upkeep/flush.h"
+
+namespace headrace::lake {
+namespace {
+
+// Every reader of a file fetches its inlined deletes from the catalog.
+constexpr int64_t kManyInlinedDeletes = 65536;
+
+// All that the catalog has on the deletes of one data file, up to a snapshot.
+struct ScatteredDeletes {
+  static absl::StatusOr<ScatteredDeletes> Read(Connection& db, const Table& table, int64_t file_id,
+                                               int64_t snapshot) {
+    ScatteredDeletes deletes = {.snapshot = snapshot};
+    HEADRACE_ASSIGN_OR_RETURN(deletes.file, FindDataFile(db, table, file_id));
+    HEADRACE_ASSIGN_OR_RETURN(deletes.delete_files, ListDeleteFiles(db, table, file_id));
+    HEADRACE_ASSIGN_OR_RETURN(deletes.inlined, ReadInlinedDeletes(db, table.id, file_id));
+    std::erase_if(deletes.inlined, [&](const InlinedDelete& each) { return each.snapshot > snapshot; });
+    return deletes;
+  }
+
+  absl::StatusOr<DeleteHistory> ReadHistory(const Store& store) const {
+    DeleteHistory history = DeleteHistory::Of(inlined);
+    for (const ListedDeletes& one : delete_files) {
+      ListedFile with_one = *file;
+      with_one.deletes = one;
+      store.Locate(with_one);
+      HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory part, DeleteHistory::Read(with_one));
+      history.Merge(part);
+    }
+    return history;
+  }
+
+  // A conflict unless they are still as they were read. Later inlined deletes stay where they are.
+  absl::Status ReplaceBy(const DeleteFile& gathered, Connection& db, TableEdit& edit) const {
+    HEADRACE_ASSIGN_OR_RETURN(const ScatteredDeletes now, Read(db, *edit.table, file->id, snapshot));
+    if (!now.file || now.delete_files != delete_files || now.inlined.size() != inlined.size())
+      return RowsChanged();
+    DeletesEdit& deletes = edit.deletes[file->id] = {.file = gathered, .data_file_may_have_ended = true};
+    for (const ListedDeletes& replaced : delete_files) deletes.replaced_files.push_back(replaced.file_id);
+    if (!inlined.empty()) deletes.replaces_inlined_through = snapshot;
+    return absl::OkStatus();
+  }
+
+  int64_t snapshot = 0;
+  std::optional<ListedFile> file;
+  std::vector<ListedDeletes> delete_files;
+  std::vector<InlinedDelete> inlined;
+};
+
+absl::Status GatherDeletesOf(const Maintenance& maintenance, const Table& table, int64_t file_id) {
+  Store& store = maintenance.store;
+  HEADRACE_RETURN_IF_ERROR(maintenance.WaitForReaders());
+  ScatteredDeletes deletes;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(deletes, ScatteredDeletes::Read(db, table, file_id, snapshot));
+    return absl::OkStatus();
+  }));
+  if (!deletes.file) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory history, deletes.ReadHistory(store));
+  if (history.empty()) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const FileOptions options, FileOptions::From(table.options));
+  Staging staging(store);
+  HEADRACE_ASSIGN_OR_RETURN(const DeleteFile gathered,
+                            WriteDeleteFile(store.Absolute(deletes.file->path), history, options, staging));
+  const auto fill = [&](Connection& db, int64_t, TableEdit& edit) {
+    return deletes.ReplaceBy(gathered, db, edit);
+  };
+  return maintenance.Commit(table, staging, /*restates=*/true, fill);
+}
+
+// The file gets a second path, and its first stays for the readers that have listed it. That needs no
+// snapshot.
+absl::Status MoveToTabletFolder(Store& store, const Table& table, const ListedFile& file) {
+  Staging staging(store);
+  HEADRACE_ASSIGN_OR_RETURN(
+      const std::string name,
+      staging.CopyFile(store.Absolute(file.path), Tablet{.number = *file.tablet}.Folder()));
+  const Planner plan = [&](Connection& db, const NewSnapshot&) -> absl::StatusOr<LakeEdit> {
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<ListedFile> now, FindDataFile(db, table, file.id));
+    if (!now || now->path != file.path) return RowsChanged();
+    TableEdit edit(table);
+    edit.renamed_files.emplace_back(file, name);
+    return LakeEdit::Of(std::move(edit));
+  };
+  return Apply(store, plan, {&staging}).status();
+}
+
+absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableState state, store.catalog.Get([&](Connection& db) {
+    return TableState::Read(db, name, std::nullopt);
+  }));
+  const Table& table = state.table;
+  HEADRACE_ASSIGN_OR_RETURN(const FileOptions options, FileOptions::From(table.options));
+  for (const ListedFile& file : state.files) {
+    const bool is_flat = file.path.substr(0, file.path.rfind('/') + 1) == table.folder;
+    if (!options.hive_file_pattern || !file.tablet || !is_flat) continue;
+    // If another process has moved or compacted it meanwhile, all is well.
+    const absl::Status moved = MoveToTabletFolder(store, table, file);
+    if (!IsConflict(moved)) HEADRACE_RETURN_IF_ERROR(moved);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const Table& table) {
+  if (!table.key || table.key->buckets == 1) return false;
+  bool found = false;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
+  for (const InlinedTable& part : parts) {
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
+    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt, [&](const BatchPtr& rows) {
+      found |= DuckDbMisplacesInlined(*table.key, columns, *rows, db.dialect());
+      return absl::OkStatus();
+    }));
+  }
+  return found;
+}
+
+}  // namespace
+
+absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name) {
+  bool is_due = false;
+  HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
+    HEADRACE_ASSIGN_OR_RETURN(is_due, HasMisplacedKeys(db, table));
+    return absl::OkStatus();
+  }));
+  RewriteResult flushed;
+  return is_due ? FlushTable(maintenance.store, name, maintenance.options, flushed, maintenance.timeouts)
+                : absl::OkStatus();
+}
+
+absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name) {
+  Table table;
+  std::vector<int64_t> file_ids;
+  HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
+    HEADRACE_ASSIGN_OR_RETURN(file_ids, FindScatteredDeletes(db, table.id, kManyInlinedDeletes));
+    if (file_ids.empty()) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot));
+    return CheckReadable(db, table, snapshot);
+  }));
+  for (const int64_t id : file_ids) HEADRACE_RETURN_IF_ERROR(GatherDeletesOf(maintenance, table, id));
+  return absl::OkStatus();
+}
+
+absl::Status UpgradeFiles(const Maintenance& maintenance) {
+  Store& store = maintenance.store;
+  bool is_due = false;
+  std::vector<TableName> names;
+  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(is_due, HasFilesToUpgrade(db));
+    if (!is_due) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(names, ListTables(db, snapshot));
+    return absl::OkStatus();
+  }));
+  if (!is_due) return absl::OkStatus();
+  absl::Status failure;
+  for (const TableName& name : names) {
+    for (const absl::Status& status :
+         {RetryOnConflict([&] { return GatherDeletes(maintenance, name); }), MoveToTabletFolders(store, name),
+          FlushMisplacedKeys(maintenance, name)}) {
+      // Such a table has been dropped, or is not one that Headrace writes.
+      if (!absl::IsNotFound(status) && !absl::IsUnimplemented(status)) failure.Update(status);
+    }
+  }
+  HEADRACE_RETURN_IF_ERROR(failure);
+  return store.catalog.Write(NoteFilesUpgraded);
+}
+
+absl::Status BeginWriting(OpenLake& store) {
+  return CatchExceptions("the lake", [&] {
+    HEADRACE_RETURN_IF_ERROR(store.ownership.CheckForWriting());
+    // A damaged file must not stop every load. The next process tries again, and upkeep reports the cause.
+    std::call_once(store.upgrade_tried, [&] { UpgradeFiles({.store = store}).IgnoreError(); });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace headrace::lake

@@ -1,0 +1,23 @@
+// Putting files into the form that DuckDB expects. No step changes a row of any snapshot. Each is one
+// transaction, so what a crash leaves undone is simply found again.
+#pragma once
+
+#include "lake/upkeep/maintenance.h"
+
+namespace headrace::lake {
+
+// Gives each file from FindScatteredDeletes one delete file, in which every row keeps its earliest delete.
+absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name);
+
+// Flushes the table if DuckDbMisplacesInlined its rows. Only format version 1 and other programs inline
+// those.
+absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name);
+
+// Finishes the migration from format version 1, if that is still to do: takes those two steps for every
+// table, and moves the files of each tablet to its folder.
+absl::Status UpgradeFiles(const Maintenance& maintenance);
+
+// As Lake::BeginWriting. Quick after its first call.
+absl::Status BeginWriting(OpenLake& store);
+
+}  // namespace headrace::lake
