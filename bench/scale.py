@@ -22,7 +22,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from loopback import Postgres, output, postgres, tcp_proxy
-
 from merge import COLUMNS, IDS_PER_RUN, drive
 
 CLIENTS = 64

@@ -11,9 +11,11 @@ function(headrace_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+headrace_test(base_test
+  SOURCES base/cache_test.cc base/outcome_test.cc base/status_test.cc base/thread_test.cc base/time_test.cc
+  LINK headrace::base)
 headrace_test(core_test
   SOURCES
-    base/status_test.cc
     capi/capi_test.cc
     client/load_queue_test.cc
     client/resume_test.cc
@@ -23,11 +25,14 @@ headrace_test(core_test
     server/access_test.cc
     server/bad_frames_test.cc
     server/failure_test.cc
+    server/local_stream_test.cc
     server/memory_test.cc
     server/reassembly_test.cc
     server/small_loads_test.cc
     server/task_pool_test.cc
     server/visibility_test.cc
+    simulation/commits.cc
+    simulation/faulty_sink.cc
     simulation/host.cc
     simulation/simulation_test.cc
     simulation/world.cc

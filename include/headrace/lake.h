@@ -23,7 +23,7 @@
 
 namespace headrace {
 namespace lake {
-struct Store;
+struct OpenLake;
 }  // namespace lake
 
 struct LakeOptions {
@@ -313,8 +313,8 @@ class Lake {
   std::string AttachStatement() const;
 
  private:
-  explicit Lake(std::shared_ptr<lake::Store> store);
-  std::shared_ptr<lake::Store> store_;
+  explicit Lake(std::shared_ptr<lake::OpenLake> store);
+  std::shared_ptr<lake::OpenLake> store_;
 };
 
 }  // namespace headrace

@@ -185,6 +185,17 @@ TEST_P(Adbc, Conforms) {
   EXPECT_THAT(ExpectConforms(subject), ElementsAre("CommitsPreparedLoadsTogether"));
 }
 
+TEST_P(Adbc, StoresAttemptIdsAlsoInATableOfLabelsThatHadNoColumnForThem) {
+  ASSERT_OK(Load({1}, {.label = "first", .attempt = 7}));
+  EXPECT_EQ(sink->Lookup("t", "first").value().receipt.attempt, 7);
+  ASSERT_OK(Sql("ALTER TABLE headrace_sink_label DROP COLUMN attempt"));
+  Open();
+  ASSERT_OK(Load({2}, {.label = "second", .attempt = INT64_MAX}));
+  EXPECT_EQ(sink->Lookup("t", "second").value().receipt.attempt, INT64_MAX);
+  EXPECT_TRUE(Load({1}, {.label = "first"}).value().duplicate);
+  EXPECT_THAT(*Ids(), ElementsAre(1, 2));
+}
+
 TEST_P(Adbc, RefusesPreparedLoadsByName) {
   EXPECT_ERROR(Send({1})->Prepare(), "does not support prepared loads");
   EXPECT_ERROR(Ids(), "there is no table");

@@ -106,7 +106,7 @@ class DoubtfulSink : public Sink {
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
     if (!labels_) return Sink::Lookup(table, label);
     return LoadState{.phase = commits > 0 ? LoadState::Phase::kVisible : LoadState::Phase::kAbsent,
-                     .receipt = {.rows = 3}};
+                     .receipt = stored_};
   }
 
   std::atomic<int> attempts = 0;
@@ -119,7 +119,8 @@ class DoubtfulSink : public Sink {
   struct DoubtfulInsert : Insert {
     explicit DoubtfulInsert(DoubtfulSink& owner) : sink(owner) {}
     absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<NullWriter>(); }
-    absl::Status Commit(std::span<PendingLoad>, const Waker&) override {
+    absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
+      sink.stored_ = loads[0].receipt;
       const bool first = sink.attempts++ == 0;
       sink.commits += first ? sink.first_commits_ : sink.later_.ok();
       return first ? UnknownOutcomeError("no answer from the disk") : sink.later_;
@@ -130,6 +131,7 @@ class DoubtfulSink : public Sink {
   const bool labels_;
   const bool first_commits_;
   const absl::Status later_;
+  Receipt stored_;
 };
 
 TEST_F(LoadFilesTest, RetriesAnUnknownOutcomeOnlyIfTheSinkStoresLabels) {

@@ -35,6 +35,18 @@ TEST_F(LakeCommit, ALoadWithoutRowsCreatesItsTableAndStoresItsLabel) {
   EXPECT_EQ(Files().size(), 0);
 }
 
+TEST_F(LakeLabels, EachKeepsTheAttemptIdOfItsLoad) {
+  ASSERT_OK(Load(Numbered(0, 1), {.label = "committed", .attempt = INT64_MAX}));
+  ASSERT_OK(Load(Numbered(1, 1), {.label = "without"}));
+  ASSERT_OK(Prepare(Numbered(2, 1), {.label = "prepared", .attempt = 7}));
+  EXPECT_EQ(sink->Lookup("t", "prepared").value().receipt.attempt, 7);
+  ASSERT_OK(sink->CommitPrepared("t", {"prepared"}));
+  const auto other = Reopen().value()->sink();
+  EXPECT_EQ(other->Lookup("t", "committed").value().receipt.attempt, INT64_MAX);
+  EXPECT_EQ(other->Lookup("t", "without").value().receipt.attempt, 0);
+  EXPECT_EQ(other->Lookup("t", "prepared").value().receipt.attempt, 7);
+}
+
 TEST_F(LakeCommit, ReplaceSwapsTheRowsAndKeepsTheOldSnapshot) {
   ASSERT_OK_AND_ASSIGN(const Receipt first, Load(Numbered(0, 3)));
   ASSERT_OK(Load(Numbered(10, 2), {.replace = true}));

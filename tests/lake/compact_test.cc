@@ -9,6 +9,7 @@
 
 #include "lake/lake_fixture.h"
 #include "lake/schema/parse_columns.h"
+#include "support/await.h"
 
 namespace headrace::test {
 namespace {
@@ -214,11 +215,10 @@ TEST_F(LakeUpkeep, TwoSchedulesBesideLoadsLoseNoRowAndKeepTheFilesFew) {
       ASSERT_EQ(Ids(), Counting(0, rows));
     }
   }
-  for (TableInfo info; info.files == 0 || info.files >= 16 || info.inlined_rows > 0;
-       absl::SleepFor(absl::Milliseconds(5))) {
-    ASSERT_OK_AND_ASSIGN(info, lake->DescribeTable("t"));
-    ASSERT_FALSE(HasFailure());
-  }
+  AwaitCondition([&] {
+    const TableInfo info = lake->DescribeTable("t").value();
+    return HasFailure() || (info.files > 0 && info.files < 16 && info.inlined_rows == 0);
+  });
   EXPECT_EQ(Ids(), Counting(0, rows));
   EXPECT_EQ(lake->Check().value().size(), 0);
 }

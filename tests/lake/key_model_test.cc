@@ -3,9 +3,9 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/time/clock.h>
 
 #include "keyed_fixture.h"
+#include "support/await.h"
 
 namespace headrace::test {
 namespace {
@@ -60,8 +60,13 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
     }
   }
 
+  void AwaitCommits(size_t count) const {
+    AwaitCondition([&] { return writing_ == 0 || committed_ >= count; });
+  }
+
   void Rewrite(const Process& process) const {
-    for (bool flush = true; writing_ > 0; flush = !flush, absl::SleepFor(absl::Milliseconds(5))) {
+    for (bool flush = true; writing_ > 0; flush = !flush) {
+      AwaitCommits(committed_ + 1);
       if (const absl::Status status = RewriteIn(process, flush); !absl::IsAborted(status)) {
         EXPECT_OK(status);
       }
@@ -79,7 +84,7 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
     steps.resize(steps.size() + 5);  // Expiries.
     std::ranges::shuffle(steps, std::mt19937(GetParam()));
     for (size_t i = 0; i < steps.size(); ++i) {
-      while (writing_ > 0 && committed_ * steps.size() <= i * kLoads) absl::SleepFor(absl::Milliseconds(1));
+      AwaitCommits(i * kLoads / steps.size() + 1);
       if (steps[i]) {
         EXPECT_OK(lake->AlterTable("t", *steps[i]));
         continue;

@@ -7,11 +7,11 @@
 #include <arrow/array/builder_primitive.h>
 #include <arrow/record_batch.h>
 
-#include "lake/compact/compact.h"
-#include "lake/compact/flush.h"
 #include "lake/keys/publisher.h"
+#include "lake/lake_sink.h"
 #include "lake/schema/parse_columns.h"
-#include "lake/write/lake_sink.h"
+#include "lake/upkeep/compact.h"
+#include "lake/upkeep/flush.h"
 #include "lake_fixture.h"
 
 namespace headrace::test {
@@ -68,11 +68,11 @@ struct Process {
   }
 
   // Until the result is dropped, this process publishes nothing.
-  std::shared_ptr<void> Freeze() const { return store->publisher->TakeTurn(kKeyedTableId); }
+  std::shared_ptr<void> Freeze() const { return store->publisher.TakeTurn(kKeyedTableId); }
 
-  PublishStats stats() const { return store->publisher->stats(); }
+  PublishStats stats() const { return store->publisher.stats(); }
 
-  std::shared_ptr<lake::Store> store;
+  std::shared_ptr<lake::OpenLake> store;
   std::shared_ptr<Sink> sink;
 };
 
@@ -91,7 +91,7 @@ class KeyedTest : public LakeTest {
 
   Process NewProcess(LakeOptions options = {}) const {
     options.data_path = data_path;
-    const auto store = lake::Store::Open(location, options).value();
+    const auto store = lake::OpenLake::Open(location, options).value();
     return {store, lake::MakeLakeSink(store)};
   }
 

@@ -162,7 +162,7 @@ TEST_F(KeyedTest, PreparedLoadsApplyInTheOrderOfTheirCommit) {
   EXPECT_ERROR(sink->AbortPrepared("t", "first"), "has committed");
   ASSERT_OK(lake->Expire({}));  // It clears the staging folder.
   frozen.reset();
-  ASSERT_OK(ours.store->publisher->Drain(kKeyedTableId));
+  ASSERT_OK(ours.store->publisher.Drain(kKeyedTableId));
   EXPECT_EQ(Read(), (Contents{{1, 2}, {3, 2}}));
   EXPECT_TRUE(Files(".staged").empty());
 }

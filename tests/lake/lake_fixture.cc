@@ -110,7 +110,7 @@ absl::StatusOr<Receipt> HandLoad::End(std::optional<absl::Time> expires) {
   absl::Status status;
   for (const auto& writer : writers) status.Update(writer->Close());
   writers.clear();
-  PendingLoad load = {.receipt = {.label = spec.label, .rows = rows},
+  PendingLoad load = {.receipt = {.label = spec.label, .rows = rows, .attempt = spec.attempt},
                       .fingerprint = spec.fingerprint,
                       .position = spec.position};
   if (status.ok())

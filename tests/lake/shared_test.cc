@@ -6,9 +6,10 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include "lake/keys/open_lake.h"
 #include "lake/lake_fixture.h"
 #include "lake/schema/parse_columns.h"
-#include "lake/store.h"
+#include "support/await.h"
 
 namespace headrace::test {
 namespace {
@@ -17,10 +18,10 @@ using LeasePtr = std::shared_ptr<lake::Lease>;
 
 class LakeShared : public LakeTest {
  protected:
-  std::shared_ptr<lake::Store> OpenStore(const LakeOptions& options = {}) {
-    return lake::Store::Open(location, options).value();
+  std::shared_ptr<lake::OpenLake> OpenStore(const LakeOptions& options = {}) {
+    return lake::OpenLake::Open(location, options).value();
   }
-  static absl::Status Check(lake::Store& store, const LeasePtr& lease) {
+  static absl::Status Check(lake::OpenLake& store, const LeasePtr& lease) {
     return store.catalog.Write([&](lake::Connection& db) { return lease->Check(db); });
   }
   // As if their holders had been frozen.
@@ -66,11 +67,7 @@ TEST_F(LakeShared, ALeaseIsRenewed) {
   const auto store = OpenStore({.lease = absl::Seconds(2)});
   const LeasePtr lease = store->leases.TryAcquire("x").value();
   const std::string first = Sql("SELECT expires_at FROM headrace_lease");
-  for (const absl::Time give_up = absl::Now() + absl::Minutes(1);
-       Sql("SELECT expires_at FROM headrace_lease") == first;) {
-    ASSERT_LT(absl::Now(), give_up);
-    absl::SleepFor(absl::Milliseconds(50));
-  }
+  AwaitCondition([&] { return Sql("SELECT expires_at FROM headrace_lease") != first; });
   EXPECT_OK(Check(*store, lease));
 }
 
@@ -174,7 +171,7 @@ TEST_F(LakeShared, UpkeepLeavesATableToTheProcessThatHasItsLease) {
     lake->RunUpkeep({.flush_after = absl::ZeroDuration(), .interval = absl::Milliseconds(1)}, stop);
   });
   const auto wait_for_flush = [&](const char* table) {
-    while (lake->DescribeTable(table).value().inlined_rows > 0) absl::SleepFor(absl::Milliseconds(2));
+    AwaitCondition([&] { return lake->DescribeTable(table).value().inlined_rows == 0; });
   };
   wait_for_flush("u");
   ASSERT_OK(Load(Numbered(2, 2), {.table = "u"}));
@@ -191,10 +188,7 @@ TEST_F(LakeShared, ANewerProgramsUpgradeStopsAProcessThatHasTheLakeOpen) {
   EXPECT_ERROR(Load(Numbered(0, 1)), "use a newer Headrace");
   EXPECT_ERROR(Reopen(), "use a newer Headrace");
   EXPECT_ERROR(lake->Expire({}), "use a newer Headrace");
-  for (const absl::Time give_up = absl::Now() + absl::Minutes(1); lake->Count("t").ok();) {
-    ASSERT_LT(absl::Now(), give_up);
-    absl::SleepFor(absl::Milliseconds(50));
-  }
+  AwaitCondition([&] { return !lake->Count("t").ok(); });
   EXPECT_ERROR(lake->Scan("t"), "use a newer Headrace");
   EXPECT_ERROR(sink->Lookup("t", "a"), "use a newer Headrace");
 }

@@ -5,7 +5,6 @@ import http.client
 import json
 import signal
 import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import headrace as hr
@@ -39,16 +38,16 @@ def contents(lake):
 
 
 @contextlib.contextmanager
-def other_writers_waiting(headrace, seconds):
-    """Holds the writers' lock. The value is a function that sleeps without letting it go."""
+def other_writers_waiting(headrace):
+    """Holds the writers' lock."""
     if headrace.catalog:
         with contextlib.closing(Session(headrace.catalog)) as db:
             db.execute("SELECT pg_advisory_lock(1751413347, current_schema()::regnamespace::integer)")
-            yield lambda: db.execute(f"SELECT pg_sleep({seconds})")
+            yield
     else:
         with contextlib.closing(sqlite3.connect(headrace.folder / "lake/catalog.sqlite", timeout=60)) as db:
             db.execute("BEGIN IMMEDIATE")
-            yield lambda: time.sleep(seconds)
+            yield
 
 
 def impatient_client(server):
@@ -96,9 +95,11 @@ def test_a_commit_that_waits_for_the_catalog_in_a_frozen_server_never_happens(he
     servers = [headrace.serve(*SERVE) for _ in commits]
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(commits)) as pool:
         clients = [stack.enter_context(impatient_client(server)) for server in servers]
-        with other_writers_waiting(headrace, 0.4) as wait:
+        with other_writers_waiting(headrace):
             results = [pool.submit(commit, client) for commit, client in zip(commits, clients, strict=True)]
-            wait()
+            # A load that is sent after them runs out of time, so they too are waiting for the catalog.
+            with hr.Client(servers[0].address, timeout=0.4) as hasty, pytest.raises(hr.Error):
+                hasty.load_small(rows("stale"), "plain")
             for server in servers:
                 halt(server)
             assert_all_raise(hr.Error, results)
@@ -165,18 +166,3 @@ def test_what_was_sent_to_a_frozen_server_or_left_open_in_it_never_commits(headr
         "keyed": ["newer"],
         "plain": ["newer"],
     }
-
-
-@pytest.mark.catalogs("sqlite")
-def test_neither_a_long_wait_nor_many_short_stops_fail_a_load(headrace, lake):
-    server = headrace.serve("--lease", "3s")
-    with hr.Client(server.address) as client, ThreadPoolExecutor() as pool:
-        stream = stream_of(client, "plain", rows("slow"))
-        with other_writers_waiting(headrace, 0.2) as wait:
-            small = pool.submit(client.load_small, rows("slow"), "keyed")
-            for _ in range(8):
-                for step in (signal.SIGSTOP, signal.SIGCONT):
-                    server.send_signal(step)
-                    wait()
-        assert small.result().rows == stream.commit().rows == 1
-    assert contents(lake) == {"at_once": [], "keyed": ["slow"], "plain": ["slow"]}

@@ -4,7 +4,6 @@ import contextlib
 import json
 import signal
 import threading
-import time
 import uuid
 
 import pytest
@@ -79,7 +78,18 @@ def test_a_frozen_server_that_wakes_after_its_lease_commits_nothing(headrace, sw
     load.stdin.write(b"n\n" + lines(0, 1_000_000).encode())
     wait_until(lambda: files(headrace))
     halt(frozen)
-    time.sleep(1.5)  # Over the lease. That in the catalog counts from a moment before.
+    # It stays frozen until another client, which waits for longer than the lease, has given up on it.
+    other = (
+        "load",
+        numbers(headrace, 0, 1),
+        "--table",
+        "t",
+        "--server",
+        frozen.address,
+        "--timeout",
+        "1500ms",
+    )
+    assert headrace.start(*other).wait() == 1
     held = "SELECT 1 FROM headrace_lease WHERE expires_at > extract(epoch FROM now()) * 1e6"
     wait_until(lambda: not query(headrace.catalog, held))
     if swept:

@@ -92,6 +92,30 @@ TEST_F(Failures, ACommitThatThrowsAfterItTookEffectIsSettledByItsLabel) {
   ExpectServerWorks();
 }
 
+TEST_F(Failures, WhatAnotherServerStoredUnderTheLabelDuringAnUnknownCommitIsNotOurs) {
+  // The table's name says what the other server has done. It has loaded just as many rows and bytes.
+  sink->hook = [this](Call call, const InsertContext& context, const Waker&) {
+    if (call != Call::kCommit) return absl::OkStatus();
+    using Phase = LoadState::Phase;
+    sink->StoreLabel(context.spec.table,
+                     {.phase = context.spec.table == "prepared" ? Phase::kPrepared : Phase::kVisible,
+                      .receipt = {.label = context.spec.label, .rows = 5, .bytes = 40, .attempt = 1}});
+    return UnknownOutcomeError("the database hung up");
+  };
+  const auto stream_into = [&](const std::string& table) {
+    const auto stream = Open({.table = table, .label = "stream"});
+    EXPECT_OK(stream->NewProducer()->Append(Numbers(0, 5)));
+    return stream->Commit();
+  };
+  const auto small_load_into = [&](const std::string& table) {
+    return client->Load({.table = table, .label = "small"}, Numbers(0, 5));
+  };
+  EXPECT_ERROR(stream_into("prepared"), "belongs to a prepared load");
+  EXPECT_ERROR(small_load_into("prepared"), "belongs to a prepared load");
+  EXPECT_EQ(OutcomeOf(stream_into("committed")), Outcome::kDuplicate);
+  EXPECT_EQ(OutcomeOf(small_load_into("committed")), Outcome::kDuplicate);
+}
+
 TEST_F(Failures, WithoutLabelsACommitThatThrowsMakesTheOutcomeUnknown) {
   sink->declared.labels = false;
   sink->hook = [](Call call, const InsertContext&, const Waker&) {

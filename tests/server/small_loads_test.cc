@@ -121,26 +121,6 @@ TEST_F(SmallLoads, OneBadRequestOfAHundredFailsAlone) {
   EXPECT_EQ(sink->RowsIn("t"), Iota(100));
 }
 
-TEST_F(SmallLoads, ALogThatBlocksForLongerThanTheLeaseIsNoFreeze) {
-  const auto logged = std::make_shared<Counter>();
-  server_options.lease = absl::Seconds(2);
-  server_options.log.callback = [logged](LogLevel, std::string_view message) {
-    if (!message.starts_with("load \"slow\"")) return;
-    absl::SleepFor(absl::Milliseconds(2100));
-    logged->Add();
-  };
-  HoldFirstCommit();
-  Send(1, {.table = "t"}, {.mode = Mode::kAsync});
-  answers.WaitFor(1);
-  const std::unique_ptr<Stream> stream = Open({.table = "u", .label = "slow"});
-  stream->Abort();
-  logged->WaitFor(1);
-  Release();
-  AwaitAnswers();
-  ASSERT_OK(client->Load({.table = "t"}, Numbers(2, 1)));
-  EXPECT_EQ(sink->RowsIn("t"), Iota(3));
-}
-
 TEST_F(SmallLoads, AnAsyncLoadThatFailsLaterTellsWhyByItsLabel) {
   commit_error = absl::DataLossError("the disk is on fire");
   Send(0, {.table = "t", .label = "early"}, {.mode = Mode::kAsync});

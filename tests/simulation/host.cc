@@ -39,8 +39,11 @@ uint64_t Host::Watermark() const {
   return dice_.OneIn(4) ? *unended_.begin() / 2 : *unended_.begin();
 }
 
-absl::Status Host::Step() {
-  if (blocked_ || committed_) return absl::OkStatus();
+void Host::Step() {
+  if (!blocked_ && !ended()) failure_ = Call();
+}
+
+absl::Status Host::Call() {
   const Waker waker = [this] { blocked_ = false; };
   if (!opened_) {
     HEADRACE_RETURN_IF_ERROR(NoteBlocked(sender_->TryOpen(waker), blocked_));

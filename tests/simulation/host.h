@@ -9,25 +9,9 @@
 #include <vector>
 
 #include "client/sender.h"
+#include "simulation/dice.h"
 
 namespace headrace::test {
-
-// SplitMix64, scaled without a division. Rolling is most of what a run does.
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
-  // `bound` is at most 2^32.
-  uint64_t Below(uint64_t bound) {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return (bits >> 32) * bound >> 32;
-  }
-  bool OneIn(uint64_t count) { return Below(count) == 0; }
-
- private:
-  uint64_t state_;
-};
 
 // Each chunk is one row, and starts with its number in source order. The host only tries a blocked call again
 // after its waker has fired, so a lost wake-up shows as a stream that does not finish.
@@ -37,12 +21,13 @@ class Host {
   Host(uint64_t id, client::Commons& commons, Dice& dice, size_t& held);
 
   // Makes one call, perhaps.
-  absl::Status Step();
+  void Step();
 
   client::Sender& sender() { return *sender_; }
   Order order() const { return order_; }
   uint64_t chunks() const { return chunks_; }
-  bool committed() const { return committed_; }
+  bool ended() const { return committed_ || !failure_.ok(); }
+  const absl::Status& failure() const { return failure_; }
 
  private:
   struct SourceBatch {
@@ -58,6 +43,7 @@ class Host {
     bool blocked = false;
   };
 
+  absl::Status Call();
   absl::Status Step(Thread& thread);
   uint64_t Watermark() const;
 
@@ -73,6 +59,7 @@ class Host {
   bool opened_ = false;
   bool blocked_ = false;
   bool committed_ = false;
+  absl::Status failure_;
 };
 
 }  // namespace headrace::test

@@ -13,6 +13,7 @@
 #include "server/native/frames.h"
 #include "simulation/host.h"
 #include "support/raw_peer.h"
+#include "wire/convert.h"
 
 namespace headrace::test {
 namespace {
@@ -34,7 +35,9 @@ struct Receiver {
   std::map<server::Stamp, std::vector<std::string>> disk;
   std::vector<uint64_t> rows;
   uint64_t batches = 0;
-  bool committed = false;
+  std::optional<uint64_t> fails_after;  // So many more steps of the sink.
+  bool ended = false;
+  bool failed = false;
 };
 
 struct Link {
@@ -60,11 +63,7 @@ class World {
       }
       commons_.done.clear();
       HEADRACE_RETURN_IF_ERROR(CheckBudgets());
-      if (step % 64 == 0 && std::ranges::all_of(hosts_, &Host::committed)) {
-        if (ledger_.used() + ledger_.spill_used() + commons_.memory.used() > 0)
-          return Broken("memory leaked");
-        return absl::OkStatus();
-      }
+      if (step % 64 == 0 && std::ranges::all_of(hosts_, &Host::ended)) return CheckEnding();
     }
     return Broken("a stream did not finish");
   }
@@ -86,7 +85,8 @@ class World {
     switch (dice_.Below(10)) {
       case 0:
       case 1:
-        return hosts_[id].Step();
+        hosts_[id].Step();
+        return hosts_[id].failure() == FailureOf(id) ? absl::OkStatus() : hosts_[id].failure();
       case 2:
         return ClientSends(hosts_[id].sender(), link);
       case 3:
@@ -135,8 +135,9 @@ class World {
   void Tell(uint64_t id, int link, std::optional<uint64_t> held = std::nullopt) {
     pb::Frame& frame = links_[link]->down.emplace_back();
     frame.set_stream(id);
-    if (receivers_[id].committed) {
+    if (receivers_[id].ended) {
       frame.mutable_ended()->mutable_receipt();
+      if (receivers_[id].failed) *frame.mutable_ended()->mutable_error() = wire::ToWire(FailureOf(id));
       return;
     }
     server::FillAck(receivers_[id].intake->credit(), *frame.mutable_ack());
@@ -156,6 +157,7 @@ class World {
     Receiver& receiver = receivers_[id];
     receiver.ordered = hosts_[id].order() != Order::kUnordered && !dice_.OneIn(8);
     receiver.intake.emplace(ledger_, receiver.ordered, 1 + dice_.Below(6000));
+    if (dice_.OneIn(6)) receiver.fails_after = dice_.Below(200);
     // Slots must outnumber stuck sinks. The client's room for heads is as large as one chunk, so it needs
     // more.
     if (id == 0 && ledger_.plan().slots > 1 &&
@@ -171,14 +173,14 @@ class World {
     const auto [frame, payload] = link.up.frames.front();
     const uint64_t id = frame.stream();
     Receiver& receiver = receivers_[id];
-    if (frame.has_data() && !receiver.committed && !link.admitted) {
+    if (frame.has_data() && !receiver.ended && !link.admitted) {
       HEADRACE_ASSIGN_OR_RETURN(link.admitted, receiver.intake->Admit(server::MessageFrom(frame.data())));
       coverage_.duplicates += *link.admitted ? 0 : 1;
       return Balance(id);
     }
     link.up.frames.pop_front();
     const bool admitted = std::exchange(link.admitted, std::nullopt).value_or(false);
-    if (receiver.committed) {
+    if (receiver.ended) {
       Tell(id, index);
       return absl::OkStatus();
     }
@@ -214,7 +216,7 @@ class World {
     for (uint64_t returns = UINT64_MAX; !due.empty();) {
       for (uint64_t id : std::exchange(due, {})) {
         Receiver& receiver = receivers_[id];
-        if (receiver.committed) continue;
+        if (receiver.ended) continue;
         HEADRACE_RETURN_IF_ERROR(receiver.intake->Balance());
         if (receiver.intake->TakeNews()) Tell(id, static_cast<int>(dice_.Below(kLinks)));
         if (auto job = receiver.intake->TakeSpillJob()) {
@@ -241,12 +243,30 @@ class World {
     return receiver.intake->SpillDone(std::move(read_back));
   }
 
+  absl::Status FailureOf(uint64_t id) const {
+    return receivers_[id].failed ? absl::DataLossError("the sink failed") : absl::OkStatus();
+  }
+
+  // As the server does it: the intake closes first, and the sink lets go of its batches later.
+  void FailSink(uint64_t id) {
+    Receiver& receiver = receivers_[id];
+    ++coverage_.failed_sinks;
+    receiver.intake->Close();
+    receiver.disk_job.reset();
+    for (const server::ReadyBatch& batch : std::exchange(receiver.writing, {}))
+      receiver.intake->Release(batch.charge);
+    receiver.ended = receiver.failed = true;
+    Tell(id, static_cast<int>(dice_.Below(kLinks)));
+  }
+
   absl::Status SinkWorks(uint64_t id) {
     Receiver& receiver = receivers_[id];
-    if (!receiver.intake || receiver.committed) return absl::OkStatus();
+    if (!receiver.intake || receiver.ended) return absl::OkStatus();
     Intake& intake = *receiver.intake;
-    const bool stuck = std::ranges::count_if(receivers_, &Receiver::committed) < receiver.stuck_for;
-    if (receiver.disk_job && dice_.OneIn(2)) {
+    const bool stuck = std::ranges::count_if(receivers_, &Receiver::ended) < receiver.stuck_for;
+    if (receiver.fails_after && (*receiver.fails_after)-- == 0) {
+      FailSink(id);
+    } else if (receiver.disk_job && dice_.OneIn(2)) {
       HEADRACE_RETURN_IF_ERROR(DiskWorks(receiver));
     } else if (!receiver.writing.empty() && !stuck && dice_.OneIn(2)) {
       std::swap(receiver.writing[dice_.Below(receiver.writing.size())], receiver.writing.back());
@@ -269,12 +289,20 @@ class World {
         }
       }
       intake.Close();
-      receiver.committed = true;
+      receiver.ended = true;
       Tell(id, static_cast<int>(dice_.Below(kLinks)));
     } else {
       return absl::OkStatus();
     }
     return Balance(id);
+  }
+
+  absl::Status CheckEnding() const {
+    for (uint64_t id = 0; id < hosts_.size(); ++id) {
+      if (hosts_[id].failure() != FailureOf(id)) return Broken("a failed stream was reported as committed");
+    }
+    const bool leaked = ledger_.used() + ledger_.spill_used() + commons_.memory.used() > 0;
+    return leaked ? Broken("memory leaked") : absl::OkStatus();
   }
 
   absl::Status CheckBudgets() const {

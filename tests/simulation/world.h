@@ -14,11 +14,12 @@ struct Coverage {
   uint64_t duplicates = 0;
   uint64_t cuts = 0;
   uint64_t runs_with_stuck_sinks = 0;
+  uint64_t failed_sinks = 0;
 };
 
-// Runs a few streams to their end through delays, cuts, slow and stuck sinks, and tiny budgets. Fails if a
-// row is lost, doubled or reordered, if either side holds more than its budget, or if a stream does not
-// finish.
+// Runs a few streams to their end through delays, cuts, slow, stuck and failing sinks, and tiny budgets.
+// Fails if a row is lost, doubled or reordered, if either side holds more than its budget, or if a stream
+// does not finish.
 absl::Status Simulate(uint64_t seed, Coverage& coverage);
 
 }  // namespace headrace::test

@@ -186,6 +186,11 @@ absl::StatusOr<LoadState> RecordingSink::Lookup(const std::string& table, const 
   return state == labels_.end() ? LoadState{} : state->second;
 }
 
+void RecordingSink::StoreLabel(const std::string& table, const LoadState& state) {
+  const std::lock_guard lock(mutex_);
+  labels_[{table, state.receipt.label}] = state;
+}
+
 Rows RecordingSink::RowsIn(const std::string& table) {
   const std::lock_guard lock(mutex_);
   return tables_[table];

@@ -52,6 +52,8 @@ class RecordingSink : public Sink {
   Counter aborts;
 
   Rows RowsIn(const std::string& table);
+  // As if another server had stored it.
+  void StoreLabel(const std::string& table, const LoadState& state);
   // Of the last commit, by ordinal, without their chunks.
   std::vector<Batch> last_batches();
 
