@@ -75,8 +75,10 @@ absl::Status RunOnThreads(const std::string& name, int threads,
 absl::Status ParallelFor(size_t count, int threads, const std::function<absl::Status(size_t)>& work) {
   std::atomic<size_t> next = 0;
   return RunOnThreads("hr-work", static_cast<int>(std::min<size_t>(count, threads)), [&](int) {
-    absl::Status status;
-    for (size_t i = next++; i < count && status.ok(); i = next++) status = work(i);
+    absl::Status status = CatchExceptions("a parallel task", [&] {
+      for (size_t i = next++; i < count; i = next++) HEADRACE_RETURN_IF_ERROR(work(i));
+      return absl::OkStatus();
+    });
     if (!status.ok()) next = count;
     return status;
   });

@@ -98,16 +98,21 @@ absl::Status Staging::RemoveFile(const std::string& name) const {
 
 absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_folder, bool durable) {
   if (!is_claimed()) return absl::OkStatus();
-  if (std::ranges::count(table_folders_, table_folder) == 0) table_folders_.push_back(table_folder);
+  const bool is_new = std::ranges::count(table_folders_, table_folder) == 0;
+  if (is_new) table_folders_.push_back(table_folder);
   if (lease_) {
     HEADRACE_RETURN_IF_ERROR(lease_->Check(db));
     return durable ? store_.storage->SyncFolder(StagingFolder(store_, id_)) : absl::OkStatus();
   }
-  HEADRACE_ASSIGN_OR_RETURN(Handle note, Handle::CreateFile(NotePath(store_, id_)));
-  HEADRACE_RETURN_IF_ERROR(note.Append(absl::StrJoin(table_folders_, std::string_view(&kNoteSeparator, 1))));
+  if (!note_.is_open()) {
+    HEADRACE_ASSIGN_OR_RETURN(note_, Handle::CreateFile(NotePath(store_, id_)));
+  }
+  if (is_new)
+    HEADRACE_RETURN_IF_ERROR(
+        note_.Append(table_folders_.size() == 1 ? table_folder : kNoteSeparator + table_folder));
   // Otherwise a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
   if (!durable) return absl::OkStatus();
-  HEADRACE_RETURN_IF_ERROR(note.Sync());
+  HEADRACE_RETURN_IF_ERROR(note_.Sync());
   HEADRACE_RETURN_IF_ERROR(lock_.Sync());
   return SyncFolder(store_.staging_path);
 }
@@ -145,6 +150,7 @@ void Staging::Finish() {
 }
 
 void Staging::Leave() {
+  note_ = {};
   lock_ = {};
   lease_.reset();
 }

@@ -77,6 +77,7 @@ class Staging {
   std::vector<std::string> names_;
   std::vector<std::string> abandoned_;
   std::vector<std::string> table_folders_;  // Where its files may have been moved to.
+  Handle note_;                             // Lists them for a sweep.
   bool in_doubt_ = false;
 };
 
