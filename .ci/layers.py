@@ -18,14 +18,15 @@ LAYERS = {
     "server/native": "base sink ingest wire server/core sockets Protobuf OpenSSL",
     "server": "base sink ingest server/core server/native",
     "testing": "base sink ingest client server",
-    "columnar": "base ingest Arrow",
-    "formats": "base ingest columnar Arrow Parquet simdjson xxHash",
-    "http": "base sink ingest wire server server/native columnar formats sockets Beast Arrow Parquet zstd",
-    "lake": "base sink columnar Arrow Parquet SQLite libpq CRoaring xxHash",
-    "adbc": "base sink columnar Arrow ADBC",
-    "cli": "base sink ingest wire client server columnar formats http lake adbc Arrow CLI11",
-    "capi": "base sink client server columnar Arrow",
-    "python": "base sink client server columnar formats lake Arrow nanobind",
+    "types": "base Arrow simdjson",
+    "columnar": "base ingest types Arrow",
+    "formats": "base ingest types columnar Arrow Parquet simdjson xxHash",
+    "http": "base sink ingest wire server server/native types columnar formats sockets Beast Arrow Parquet zstd",
+    "lake": "base sink types columnar Arrow Parquet SQLite libpq CRoaring xxHash",
+    "adbc": "base sink types columnar Arrow ADBC",
+    "cli": "base sink ingest wire client server types columnar formats http lake adbc Arrow CLI11",
+    "capi": "base sink client server types columnar Arrow",
+    "python": "base sink client server types columnar formats lake Arrow nanobind",
 }
 
 # The public headers that are not named after their layer.

@@ -56,6 +56,9 @@ else()
 endif()
 
 if(NOT HEADRACE_CORE_ONLY)
+  headrace_test(types_test
+    SOURCES types/json_syntax_test.cc types/logical_type_test.cc types/values_test.cc
+    LINK headrace::types)
   headrace_test(columnar_test SOURCES columnar/codec_test.cc LINK headrace::columnar headrace::server)
   headrace_test(formats_test
     SOURCES

@@ -10,7 +10,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
-#include "columnar/value_text.h"
+#include "types/value_text.h"
 
 namespace headrace::adbc {
 namespace {

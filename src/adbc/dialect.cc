@@ -12,7 +12,6 @@
 #include <arrow/array/array_primitive.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
 
 namespace headrace::adbc {
 

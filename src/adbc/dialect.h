@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "adbc/connection.h"
-#include "columnar/exact_cast.h"
 #include "columnar/names.h"
+#include "types/logical_type.h"
 
 namespace headrace::adbc {
 

@@ -16,7 +16,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/plain_type.h"
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
 
 namespace headrace::adbc {
 namespace {

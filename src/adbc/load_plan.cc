@@ -13,7 +13,8 @@
 #include "base/text.h"
 #include "columnar/expanded_size.h"
 #include "columnar/plain_type.h"
-#include "columnar/value_text.h"
+#include "types/exact_cast.h"
+#include "types/logical_type.h"
 
 namespace headrace::adbc {
 namespace {

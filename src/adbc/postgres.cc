@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
 
 namespace headrace::adbc {
 namespace {

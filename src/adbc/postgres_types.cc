@@ -16,7 +16,10 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
+#include "columnar/arrow_status.h"
+#include "types/exact_cast.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::adbc {
 namespace {
@@ -163,8 +166,8 @@ absl::StatusOr<ArrayPtr> PostgresTypes::Encode(const Column& column, const Array
     HEADRACE_RETURN_IF_ERROR(CheckFinite(static_cast<const arrow::TimestampArray&>(*values)));
   }
   if (column.cast.empty()) return values;
-  if (values->type_id() == arrow::Type::LIST) return SpellEach(*values, AppendArrayLiteral);
-  return CastExactly(values, arrow::utf8());
+  if (values->type_id() == arrow::Type::LIST) return FromArrow(PrintEach(*values, AppendArrayLiteral));
+  return FromArrow(CastExactly(values, arrow::utf8()));
 }
 
 }  // namespace headrace::adbc

@@ -15,7 +15,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/value_text.h"
+#include "types/exact_cast.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::adbc {
 namespace {
@@ -81,9 +83,9 @@ bool SuffersAsNumber(std::string_view text) {
 absl::StatusOr<ArrayPtr> ToStorageClass(const ArrayPtr& values) {
   const arrow::Type::type id = values->type_id();
   if (id == arrow::Type::BOOL || id == arrow::Type::BINARY) return values;
-  if (arrow::is_integer(id)) return CastExactly(values, arrow::int64());
+  if (arrow::is_integer(id)) return FromArrow(CastExactly(values, arrow::int64()));
   if (arrow::is_floating(id)) {
-    HEADRACE_ASSIGN_OR_RETURN(ArrayPtr reals, CastExactly(values, arrow::float64()));
+    HEADRACE_ASSIGN_OR_RETURN(ArrayPtr reals, FromArrow(CastExactly(values, arrow::float64())));
     for (const std::optional<double> value : static_cast<const arrow::DoubleArray&>(*reals)) {
       if (value && std::isnan(*value)) return RefusedError("SQLite cannot store NaN");
     }
@@ -93,9 +95,9 @@ absl::StatusOr<ArrayPtr> ToStorageClass(const ArrayPtr& values) {
     // In UTC and without a zone, as SQLite's date functions have it.
     const auto unit = static_cast<const arrow::TimestampType&>(*values->type()).unit();
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, FromArrow(values->View(arrow::timestamp(unit))));
-    return SpellEach(*plain, AppendText);
+    return FromArrow(PrintEach(*plain, AppendText));
   }
-  return id == arrow::Type::STRING ? values : SpellEach(*values, AppendText);
+  return id == arrow::Type::STRING ? values : FromArrow(PrintEach(*values, AppendText));
 }
 
 class Sqlite final : public Dialect {

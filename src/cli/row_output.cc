@@ -16,7 +16,8 @@
 #include "base/text.h"
 #include "cli/text_table.h"
 #include "columnar/arrow_status.h"
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::cli {
 namespace {

@@ -2,23 +2,18 @@ headrace_library(codec
   SOURCES
     arrow_status.cc
     conversion.cc
-    exact_cast.cc
     expanded_size.cc
-    json_syntax.cc
     names.cc
     plain_type.cc
     s3.cc
-    scalar_text.cc
     small_chunks.cc
-    value_text.cc
     chunk_layout.cc
     decoder.cc
-    duckdb_text.cc
     encoder.cc
     flat_encoder.cc
     tiny_encoder.cc
     validate.cc
-  PUBLIC headrace::base Arrow::arrow_shared)
+  PUBLIC headrace::types)
 
 # What a program that sends Arrow links. The lake needs only the codec.
 headrace_library(columnar SOURCES append.cc PUBLIC headrace::client headrace::codec)

@@ -6,7 +6,7 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
-#include "columnar/storage_type.h"
+#include "types/logical_type.h"
 
 namespace headrace::columnar {
 namespace {

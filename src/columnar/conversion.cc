@@ -23,20 +23,17 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/duckdb_text.h"
 #include "columnar/plain_type.h"
-#include "columnar/value_text.h"
 #include "headrace/load.h"
+#include "types/exact_cast.h"
+#include "types/stored_text.h"
+#include "types/value_text.h"
 
 namespace headrace {
 namespace {
 
 using arrow::Type;
 using Step = Conversion::Step;
-
-bool IsKeptExtension(const arrow::DataType& type) {
-  return ExtensionName(type) == kUuidExtension || ExtensionName(type) == kJsonExtension;
-}
 
 std::optional<std::string> MetadataOf(const arrow::Field& field, const char* key) {
   const int index = field.metadata() ? field.metadata()->FindKey(key) : -1;
@@ -52,12 +49,9 @@ absl::Status PlanFill(Step& step) {
   if (MetadataOf(field, kComputedDefaultKey)) return refusal;
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr spelled,
                             FromArrow(arrow::MakeArrayFromScalar(arrow::StringScalar(*text), 1)));
-  // A default is stored as DuckDB prints it, or as its user typed it.
-  absl::StatusOr<ArrayPtr> parsed = ParseDuckDbText(spelled, field.type());
-  if (!parsed.ok() && CanCast(*arrow::utf8(), *field.type())) parsed = CastExactly(spelled, field.type());
-  if (!parsed.ok()) return refusal;
-  const ArrayPtr& value = *parsed;
-  HEADRACE_ASSIGN_OR_RETURN(step.fill, FromArrow(value->GetScalar(0)));
+  const arrow::Result<ArrayPtr> value = ParseStoredText(spelled, field.type());
+  if (!value.ok()) return refusal;
+  HEADRACE_ASSIGN_OR_RETURN(step.fill, FromArrow((*value)->GetScalar(0)));
   return absl::OkStatus();
 }
 
@@ -88,7 +82,8 @@ absl::Status PlanType(const TypePtr& encoded, Step& step, ConversionOptions opti
     return RefusedError(
         absl::StrCat(Printable(SqlTypeName(*from)), " cannot be stored as ", Printable(SqlTypeName(to))));
   }
-  // Nothing has checked the syntax of JSON that is not yet in a table.
+  // JSON from a load must be cast even to its own type, because the cast checks its syntax. Only files of a
+  // table are matched by id, and their JSON was checked when it was loaded.
   step.identity = encoded->Equals(to) && (options.match_by_id || ExtensionName(to) != kJsonExtension);
   for (size_t i = 0; i < step.children.size(); ++i) {
     step.identity &= step.children[i].identity && step.children[i].source == static_cast<int>(i);
@@ -148,7 +143,7 @@ arrow::Result<ArrayPtr> NullsOf(const TypePtr& type, int64_t count) {
 arrow::Result<ArrayPtr> Gather(const ArrayPtr& values, const ArrayPtr& indices) {
   arrow::Result<ArrayPtr> taken = arrow::compute::Take(*values, *indices);
   if (!taken.status().IsNotImplemented()) return taken;
-  // Arrow cannot take from views or run ends.
+  // Arrow's Take does not support views or run ends, so copy those a row at a time.
   ARROW_ASSIGN_OR_RAISE(const ArrayPtr null, NullsOf(values->type(), 1));
   const arrow::DictionaryArray lookup(arrow::dictionary(indices->type(), values->type()), indices, values);
   arrow::ArrayVector rows = {null->Slice(0, 0)};
@@ -171,7 +166,7 @@ arrow::Result<ArrayPtr> ExpandRuns(const arrow::RunEndEncodedArray& array) {
   return Gather(array.values(), finished);
 }
 
-// The array in its DecodedType.
+// Undoes the encodings that DecodedType looks through.
 arrow::Result<ArrayPtr> Decode(ArrayPtr array) {
   while (true) {
     if (array->type_id() == Type::DICTIONARY) {
@@ -180,10 +175,11 @@ arrow::Result<ArrayPtr> Decode(ArrayPtr array) {
     } else if (array->type_id() == Type::RUN_END_ENCODED) {
       const auto& runs = static_cast<const arrow::RunEndEncodedArray&>(*array);
       const Type::type width = runs.run_ends()->type_id();
-      ARROW_ASSIGN_OR_RAISE(array, width == Type::INT16   ? ExpandRuns<int16_t>(runs)
-                                   : width == Type::INT32 ? ExpandRuns<int32_t>(runs)
-                                                          : ExpandRuns<int64_t>(runs));
-    } else if (array->type_id() == Type::EXTENSION && !IsKeptExtension(*array->type())) {
+      auto* expand = ExpandRuns<int64_t>;
+      if (width == Type::INT16) expand = ExpandRuns<int16_t>;
+      if (width == Type::INT32) expand = ExpandRuns<int32_t>;
+      ARROW_ASSIGN_OR_RAISE(array, expand(runs));
+    } else if (array->type_id() == Type::EXTENSION && DecodedType(array->type()) != array->type()) {
       array = ArrayPtr(static_cast<const arrow::ExtensionArray&>(*array).storage());
     } else {
       return array;
@@ -242,7 +238,7 @@ absl::StatusOr<ArrayPtr> ConvertStruct(const std::vector<Step>& steps, const arr
     if (step.source >= 0) {
       HEADRACE_ASSIGN_OR_RETURN(
           child, FromArrow(Decode(static_cast<const arrow::StructArray&>(array).field(step.source))));
-      // What lies under a NULL struct is no value, and must not fail a cast.
+      // The fields of a NULL struct may hold anything. Make them NULL, so that they cannot fail a cast.
       if (array.null_count() > 0 && child->type_id() != Type::NA) {
         const arrow::StructArray masked(arrow::struct_({arrow::field("", child->type())}), array.length(),
                                         {child}, result->buffers[0]);
@@ -261,10 +257,10 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   if (DecodedType(encoded->type())->id() == Type::NA) return FromArrow(NullsOf(to, encoded->length()));
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
-  if (step.children.empty()) return CastExactly(array, to);
+  if (step.children.empty()) return FromArrow(CastExactly(array, to));
   if (to->id() == Type::EXTENSION) {
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, Convert(step.children[0], encoded));
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr json, SpellEach(*plain, AppendJson));
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr json, FromArrow(PrintEach(*plain, AppendJson)));
     return arrow::ExtensionType::WrapArray(to, json);
   }
 
@@ -308,20 +304,6 @@ absl::StatusOr<ArrayPtr> Conversion::Apply(const arrow::RecordBatch& batch, int 
       FirstRejectedRow(*array, [&](const ArrayPtr& part) { return Convert(step, part).ok(); });
   const absl::Status cause = Convert(step, array->Slice(row, 1)).status();
   return Annotate(cause.ok() ? result.status() : cause, PlaceOfValue(rows_before + row, step.target->name()));
-}
-
-TypePtr DecodedType(TypePtr type) {
-  while (true) {
-    if (type->id() == Type::DICTIONARY) {
-      type = TypePtr(static_cast<const arrow::DictionaryType&>(*type).value_type());
-    } else if (type->id() == Type::RUN_END_ENCODED) {
-      type = TypePtr(static_cast<const arrow::RunEndEncodedType&>(*type).value_type());
-    } else if (type->id() == Type::EXTENSION && !IsKeptExtension(*type)) {
-      type = TypePtr(static_cast<const arrow::ExtensionType&>(*type).storage_type());
-    } else {
-      return type;
-    }
-  }
 }
 
 std::string PlaceOfValue(uint64_t rows_before, std::string_view column) {

@@ -10,7 +10,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "columnar/exact_cast.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 
@@ -57,9 +57,6 @@ class Conversion {
  private:
   std::vector<Step> columns_;
 };
-
-// The type under any dictionary or run-end encoding, and any extension but UUID and JSON.
-TypePtr DecodedType(TypePtr type);
 
 // "row N, column "NAME"", where `rows_before` rows precede it.
 std::string PlaceOfValue(uint64_t rows_before, std::string_view column);

@@ -7,8 +7,7 @@
 #include <arrow/util/bit_util.h>
 #include <arrow/util/ree_util.h>
 
-#include "columnar/conversion.h"
-#include "columnar/storage_type.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {

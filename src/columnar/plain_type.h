@@ -1,7 +1,9 @@
 // The type that a SQL database would keep an Arrow column in.
 #pragma once
 
-#include "columnar/exact_cast.h"
+#include <absl/status/statusor.h>
+
+#include "types/logical_type.h"
 
 namespace headrace {
 

@@ -12,8 +12,8 @@
 
 #include "base/status.h"
 #include "columnar/chunk_layout.h"
-#include "columnar/storage_type.h"
 #include "columnar/validate.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {

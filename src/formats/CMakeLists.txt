@@ -24,14 +24,9 @@ headrace_library(formats
     source.cc
     source_files.cc
     spelling.cc
-    text_columns.cc
-    text_dates.cc
     text_encoding.cc
     text_layout.cc
-    text_numbers.cc
     text_rows.cc
-    text_times.cc
-    time_zone.cc
     type_guess.cc
     typed_rows.cc
   PUBLIC headrace::client headrace::columnar

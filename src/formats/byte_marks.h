@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
 #if defined(__SSE2__)
 #include <emmintrin.h>

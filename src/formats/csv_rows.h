@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "formats/csv_splitter.h"
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
 namespace headrace::formats {
 

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "formats/byte_marks.h"
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
 namespace headrace::formats {
 namespace {

@@ -14,8 +14,9 @@
 
 #include "base/status.h"
 #include "columnar/conversion.h"
-#include "columnar/value_text.h"
 #include "formats/json_shredder.h"
+#include "types/logical_type.h"
+#include "types/parse_values.h"
 
 namespace headrace::formats {
 namespace {

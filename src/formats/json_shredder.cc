@@ -6,9 +6,10 @@
 #include <arrow/type.h>
 
 #include "base/text.h"
-#include "columnar/json_syntax.h"
 #include "columnar/keyed_table.h"
 #include "formats/json_tokens.h"
+#include "types/json_syntax.h"
+#include "types/parse_values.h"
 
 namespace headrace::formats {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "formats/text_dates.h"
-#include "formats/time_zone.h"
+#include "types/text_dates.h"
+#include "types/time_zone.h"
 
 namespace headrace::formats {
 namespace {

@@ -13,8 +13,8 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "formats/text_field.h"
 #include "headrace/files.h"
+#include "types/text_field.h"
 
 namespace headrace::formats {
 

@@ -10,9 +10,9 @@
 #include <arrow/type_traits.h>
 
 #include "base/text.h"
-#include "formats/text_dates.h"
-#include "formats/text_numbers.h"
-#include "formats/text_times.h"
+#include "types/text_dates.h"
+#include "types/text_numbers.h"
+#include "types/text_times.h"
 
 namespace headrace::formats {
 namespace {
@@ -138,7 +138,7 @@ ValueKind KindOfValue(std::string_view text) {
   const std::string padded = absl::StrCat(text, std::string(kTextPadding, '\0'));
   int64_t time = 0;
   return DateInOrder(text, DateOrder::kDayFirst) || DateInOrder(text, DateOrder::kMonthFirst) ||
-                 ParseTime({padded.data(), text.size()}, 1'000'000'000, time)
+                 ParseTime({padded.data(), text.size()}, {}, 1'000'000'000, time)
              ? ValueKind::kTime
              : ValueKind::kText;
 }

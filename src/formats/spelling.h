@@ -9,7 +9,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
 namespace headrace::formats {
 

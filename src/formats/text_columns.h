@@ -13,7 +13,8 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "formats/text_field.h"
+#include "types/parse_values.h"
+#include "types/text_field.h"
 
 namespace headrace::formats {
 
@@ -26,19 +27,7 @@ inline constexpr char kNewColumnHint[] = " (to load it anyway, pass --on-new-col
 // type of the lake can: lists, structs and maps from JSON, and a BLOB with \xFF for a byte.
 std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type);
 
-// Such as "a BIGINT", with the spelling that is expected if that is not plain.
-std::string DescribeType(const arrow::DataType& type);
-
-// Whether the value is NULL in a column of any type but strings.
-bool IsBlank(const TextColumn& column, const TextField& field);
-
-struct ParsedColumn {
-  std::shared_ptr<arrow::ArrayData> array;  // NULL at the bad rows. Null if there are too many of them.
-  std::vector<size_t> bad_rows;             // Rising.
-};
-
-// Stops at the first bad row past `max_bad_rows`. The type of `field` is one that ParsedType returns. The
-// text must be UTF-8; that is not checked here.
+// As ParseValues, for any type that ParsedType returns.
 absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
                                          size_t max_bad_rows);
 

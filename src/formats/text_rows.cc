@@ -1,4 +1,3 @@
-// The part of text_columns.h that joins columns into rows, and says what is wrong with the bad ones.
 #include <algorithm>
 #include <utility>
 
@@ -13,8 +12,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/value_text.h"
+#include "formats/json_columns.h"
 #include "formats/text_columns.h"
+#include "types/parse_values.h"
 
 namespace headrace::formats {
 namespace {
@@ -29,34 +29,9 @@ bool CanParse(const arrow::DataType& type) {
     case Type::LIST:
     case Type::STRUCT:
       return std::ranges::all_of(type.fields(), [](const auto& field) { return CanParse(*field->type()); });
-    case Type::EXTENSION:
-      return ExtensionName(type) == kUuidExtension ||
-             (ExtensionName(type) == kJsonExtension && type.storage_id() == Type::STRING);
-    case Type::STRING:
-    case Type::BINARY:
-    case Type::BOOL:
-    case Type::FLOAT:
-    case Type::DOUBLE:
-    case Type::DECIMAL128:
-    case Type::DATE32:
-    case Type::TIME64:
-    case Type::TIMESTAMP:
-    case Type::INTERVAL_MONTH_DAY_NANO:
-      return true;
     default:
-      return arrow::is_integer(type.id());
+      return CanParseValues(type);
   }
-}
-
-std::string ExpectedSpelling(const arrow::DataType& type) {
-  if (type.id() == Type::BOOL) return " (true or false)";
-  if (type.id() == Type::DATE32) return " (YYYY-MM-DD)";
-  if (type.id() == Type::TIME64) return " (HH:MM:SS)";
-  if (type.id() != Type::TIMESTAMP) return "";
-  const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
-  const int digits = 3 * timestamp.unit();
-  return absl::StrCat(" (YYYY-MM-DD HH:MM:SS", digits > 0 ? "." : "", std::string(digits, 'f'),
-                      timestamp.timezone().empty() ? ", with no zone)" : "+HH:MM)");
 }
 
 }  // namespace
@@ -65,10 +40,10 @@ std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataTyp
   return CanParse(*type) ? type : arrow::utf8();
 }
 
-std::string DescribeType(const arrow::DataType& type) {
-  const std::string name = Printable(SqlTypeName(type));
-  if (name == "JSON") return "valid JSON";
-  return absl::StrCat(name[0] == 'I' ? "an " : "a ", name, ExpectedSpelling(type));
+absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
+                                         size_t max_bad_rows) {
+  if (arrow::is_nested(field.type()->id())) return ParseNestedColumn(column, field, max_bad_rows);
+  return FromArrow(ParseValues(column, field, max_bad_rows));
 }
 
 std::string RowFault::Describe() const {

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "formats/json_columns.h"
 #include "formats/text_columns.h"
+#include "types/parse_values.h"
 
 namespace headrace::formats {
 namespace {

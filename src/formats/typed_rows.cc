@@ -13,9 +13,9 @@
 #include "columnar/conversion.h"
 #include "columnar/expanded_size.h"
 #include "columnar/validate.h"
-#include "columnar/value_text.h"
 #include "formats/column_names.h"
 #include "formats/reader.h"
+#include "types/value_text.h"
 
 namespace headrace::formats {
 namespace {

@@ -29,7 +29,7 @@ CsvFields::CsvFields(const Dialect& dialect, std::string_view text, bool last)
       text_(text),
       last_(last),
       crlf_(dialect.row_end == "\n" && !absl::StrContains(dialect.separator, '\r')),
-      values_(std::make_unique_for_overwrite<char[]>(text.size() + formats::kTextPadding)),
+      values_(std::make_unique_for_overwrite<char[]>(text.size() + kTextPadding)),
       row_(text.data()),
       in_(row_),
       end_(row_ + text.size()),
@@ -131,7 +131,7 @@ CsvFields::Row CsvFields::Next(size_t max_fields) {
   if (stop == Stop::kTextEnd && !last_) return give_up(Row::kIncomplete);
   raw_ = {row_, stop_};
   row_ = in_;
-  std::memset(out_, 0, formats::kTextPadding);
+  std::memset(out_, 0, kTextPadding);
   return row;
 }
 

@@ -12,7 +12,7 @@
 
 #include <absl/status/status.h>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
 namespace headrace::http {
 
@@ -49,11 +49,11 @@ class CsvFields {
   Row Next(size_t max_fields);
 
   // Of the row that was just taken.
-  const std::vector<formats::TextField>& fields() const { return fields_; }
+  const std::vector<TextField>& fields() const { return fields_; }
   size_t field_count() const { return field_count_; }
   std::string_view raw() const { return raw_; }
 
-  // What the fields of all rows point into, with formats::kTextPadding behind it.
+  // What the fields of all rows point into, with kTextPadding behind it.
   std::string_view values() const { return {values_.get(), static_cast<size_t>(out_ - values_.get())}; }
   size_t taken() const { return row_ - text_.data(); }
 
@@ -78,7 +78,7 @@ class CsvFields {
   const char* stop_ = nullptr;  // Where the last field's separator or row end began.
   char* out_;
   char* escaped_end_ = nullptr;  // Just after the last value byte that was escaped.
-  std::vector<formats::TextField> fields_;
+  std::vector<TextField> fields_;
   size_t field_count_ = 0;
   std::string_view raw_;
 };

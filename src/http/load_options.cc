@@ -15,7 +15,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/keyed_table.h"
-#include "formats/time_zone.h"
+#include "types/time_zone.h"
 
 namespace headrace::http {
 namespace {
@@ -202,7 +202,7 @@ absl::Status CheckJsonLayout(Value value, Draft&) {
 }
 
 absl::Status ReadZone(Value value, Draft& draft) {
-  const std::optional<absl::TimeZone> zone = formats::ZoneNamed(value);
+  const std::optional<absl::TimeZone> zone = ZoneNamed(value);
   if (!zone)
     return RefusedError(Quoted(value) +
                         " is neither a zone such as Europe/Berlin nor an offset such as +08:00");

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "columnar/value_text.h"
+#include "types/value_text.h"
 
 namespace headrace::http {
 namespace {

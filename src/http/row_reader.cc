@@ -20,7 +20,6 @@ namespace {
 
 using formats::ParsedRows;
 using formats::RowFault;
-using formats::TextField;
 
 size_t RowsPerBatch(const Shape& shape, const ReadLimits& limits) {
   return std::clamp<size_t>(limits.batch_cells / shape.sources.size(), 1, limits.batch_rows);
@@ -28,7 +27,7 @@ size_t RowsPerBatch(const Shape& shape, const ReadLimits& limits) {
 
 bool IsAsciiText(std::string_view text) {
   uint64_t bits = 0;
-  for (; text.size() >= 8; text.remove_prefix(8)) bits |= formats::LoadLittleEndian(&text[0]);
+  for (; text.size() >= 8; text.remove_prefix(8)) bits |= LoadLittleEndian(&text[0]);
   for (const char byte : text) bits |= static_cast<unsigned char>(byte);
   return (bits & 0x8080808080808080) == 0;
 }
@@ -121,7 +120,7 @@ class CsvBodyReader final : public RowReader {
   absl::StatusOr<ParsedRows> Parse(std::string_view values, Block& block) const {
     ParsedRows parsed;
     if (!block.rows.empty()) {
-      std::vector<formats::TextColumn> columns(shape_->sources.size());
+      std::vector<TextColumn> columns(shape_->sources.size());
       for (size_t i = 0; i < columns.size(); ++i) {
         columns[i] = {// NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the fields give the sizes.
                       values.data(),
@@ -142,7 +141,7 @@ class CsvBodyReader final : public RowReader {
   const LoadOptions& options_;
   const std::shared_ptr<const Shape> shape_;
   const ReadLimits limits_;
-  const formats::TextStyle style_;
+  const TextStyle style_;
   uint64_t number_ = 0;  // Of the last row, counting those that were skipped.
   bool at_start_ = true;
   bool has_more_ = false;
@@ -191,9 +190,9 @@ class JsonBodyReader final : public RowReader {
     if (count == split_.rows.size()) return std::exchange(split_, {});
     const auto rows = std::span(split_.rows).subspan(std::exchange(next_, next_ + count), count);
     const uint32_t begin = rows.front().begin;
-    formats::JsonText batch{.bytes = split_.bytes.substr(
-                                begin, rows.back().begin + rows.back().size - begin + formats::kTextPadding),
-                            .rows = {rows.begin(), rows.end()}};
+    formats::JsonText batch{
+        .bytes = split_.bytes.substr(begin, rows.back().begin + rows.back().size - begin + kTextPadding),
+        .rows = {rows.begin(), rows.end()}};
     for (formats::JsonText::Row& row : batch.rows) row.begin -= begin;
     return batch;
   }

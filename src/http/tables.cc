@@ -5,8 +5,8 @@
 
 #include "base/mutex.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "headrace/ingest.h"
+#include "types/logical_type.h"
 
 namespace headrace::http {
 

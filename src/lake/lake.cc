@@ -6,7 +6,6 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/inventory.h"
@@ -21,6 +20,7 @@
 #include "lake/upkeep/reindex.h"
 #include "lake/upkeep/repair.h"
 #include "lake/upkeep/schedule.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 
@@ -137,7 +137,8 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
   info.snapshot = state.snapshot;
   for (const lake::Column& column : state.table.columns) {
     const auto type = lake::ArrowTypeOf(column);
-    info.columns.push_back({column.name, type.ok() ? SqlTypeName(**type) : column.type, column.nullable});
+    info.columns.push_back(
+        {column.name, type.ok() ? SqlTypeName(**type) : column.type.DuckLakeName(), column.nullable});
   }
   for (const lake::ListedFile& file : state.files) {
     const auto bytes = static_cast<uint64_t>(file.bytes);

@@ -9,9 +9,9 @@
 
 #include "formats/csv_splitter.h"
 #include "formats/read_files.h"
-#include "formats/text_numbers.h"
-#include "formats/text_times.h"
 #include "support/expect.h"
+#include "types/text_numbers.h"
+#include "types/text_times.h"
 
 namespace headrace::formats {
 namespace {

@@ -9,9 +9,10 @@
 #include <gmock/gmock.h>
 
 #include "columnar/conversion.h"
-#include "columnar/value_text.h"
 #include "formats/read_files.h"
 #include "support/expect.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::formats {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "base/random.h"
 #include "base/status.h"
-#include "columnar/value_text.h"
 #include "formats/file_scan.h"
+#include "types/value_text.h"
 
 namespace headrace::formats {
 

@@ -9,11 +9,11 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
-#include "columnar/json_syntax.h"
-#include "columnar/value_text.h"
 #include "formats/json_rows.h"
 #include "formats/source.h"
 #include "fuzz/fuzz.h"
+#include "types/json_syntax.h"
+#include "types/value_text.h"
 
 namespace headrace::test {
 namespace {

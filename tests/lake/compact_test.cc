@@ -254,7 +254,7 @@ TEST_F(LakeUpkeep, AFilterSkipsFilesAndRowGroupsButNoRow) {
   EXPECT_EQ(Text("t", {.columns = {"id"}, .where = ParseFilter("id >= '999'").value(), .limit = 3}),
             "999;1000;1001");
   EXPECT_ERROR(lake->Scan("t", {.where = ParseFilter("id < x").value()}),
-               R"(column "id": "x" is not a valid BIGINT)");
+               R"(column "id": "x" is not a BIGINT)");
   EXPECT_ERROR(lake->Scan("t", {.columns = {"nope"}}), R"(no column "nope")");
 }
 

@@ -4,12 +4,13 @@
 #include <absl/strings/str_split.h>
 #include <arrow/array/builder_binary.h>
 
-#include "columnar/exact_cast.h"
+#include "columnar/arrow_status.h"
 #include "headrace/columnar.h"
 #include "keyed_fixture.h"
 #include "lake/keys/buckets.h"
 #include "lake/schema/parse_columns.h"
 #include "support/shared_data.h"
+#include "types/exact_cast.h"
 
 namespace headrace::test {
 namespace {
@@ -26,8 +27,9 @@ TEST(Buckets, EveryTypeHashesAsInDuckDb) {
     const std::string type = fields.size() == 4 ? fields[0] : fields[0] + "," + fields[1];
     arrow::StringBuilder text;
     ASSERT_TRUE(text.Append(fields[fields.size() - 3]).ok());
-    ASSERT_OK_AND_ASSIGN(const ArrayPtr value,
-                         CastExactly(*text.Finish(), ParseColumns("c " + type).value()->field(0)->type()));
+    ASSERT_OK_AND_ASSIGN(
+        const ArrayPtr value,
+        FromArrow(CastExactly(*text.Finish(), ParseColumns("c " + type).value()->field(0)->type())));
     EXPECT_EQ(static_cast<int32_t>(lake::BucketHashes(*value)[0]), std::stoi(fields[fields.size() - 2]))
         << line;
   }

@@ -16,10 +16,10 @@
 #include "base/random.h"
 #include "columnar/arrow_status.h"
 #include "columnar/s3.h"
-#include "columnar/value_text.h"
 #include "headrace/columnar.h"
 #include "lake/catalog/postgres_address.h"
 #include "lake/schema/parse_columns.h"
+#include "types/value_text.h"
 
 namespace headrace::test {
 namespace {

@@ -10,11 +10,12 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
 #include "lake/schema/file_options.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -130,7 +131,7 @@ class Alteration {
     return db_.Run(
         "UPDATE ducklake_column SET column_name = ?, column_type = ? WHERE table_id = ? AND column_id = ? "
         "AND end_snapshot IS NULL",
-        {column.name, column.type, table_.id, column.id});
+        {column.name, column.type.DuckLakeName(), table_.id, column.id});
   }
 
   absl::Status Drop(const std::string& name) {
@@ -171,7 +172,7 @@ class Alteration {
     }
     column.type = wanted[0].type;
     HEADRACE_RETURN_IF_ERROR(Revise(column));
-    return column.type == "float64" ? RespellFloats(column) : absl::OkStatus();
+    return column.type == TypeId::kDouble ? RespellFloats(column) : absl::OkStatus();
   }
 
   absl::Status RespellFloats(const Column& column) {
@@ -222,12 +223,13 @@ class Alteration {
 }  // namespace
 
 void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file) {
-  const auto has = [](const Columns& columns, int64_t id, std::string_view type) {
+  const auto has = [](const Columns& columns, int64_t id, TypeId type) {
     const int index = IndexOfId(columns, id);
     return index >= 0 && columns[index].type == type;
   };
   for (ColumnStats& stats : file.columns) {
-    if (!has(old_columns, stats.column_id, "float32") || !has(table.columns, stats.column_id, "float64"))
+    if (!has(old_columns, stats.column_id, TypeId::kFloat) ||
+        !has(table.columns, stats.column_id, TypeId::kDouble))
       continue;
     stats.min = RespellAsDouble(stats.min).optional_text();
     stats.max = RespellAsDouble(stats.max).optional_text();

@@ -8,8 +8,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/table_stats.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -34,27 +34,22 @@ bool FitsSqlTable(const Columns& columns, Dialect dialect) {
 }
 
 // As DuckDB's extension has them.
-std::string_view InlinedType(const Column& column, Dialect dialect) {
+std::string InlinedType(const Column& column, Dialect dialect) {
   if (dialect == Dialect::kSqlite) {
     const InlinedForm form = InlinedFormOf(column);
     return form == InlinedForm::kInteger ? "BIGINT" : form == InlinedForm::kText ? "VARCHAR" : "BLOB";
   }
-  constexpr std::pair<std::string_view, std::string_view> kTypes[] = {
-      {"boolean", "BOOLEAN"},   {"int8", "SMALLINT"},
-      {"int16", "SMALLINT"},    {"int32", "INTEGER"},
-      {"int64", "BIGINT"},      {"uint8", "INTEGER"},
-      {"uint16", "INTEGER"},    {"uint32", "BIGINT"},
-      {"float32", "REAL"},      {"float64", "DOUBLE PRECISION"},
-      {"time", "TIME"},         {"timetz", "TIMETZ"},
-      {"interval", "INTERVAL"}, {"uuid", "UUID"},
-      {"varchar", "BYTEA"},     {"json", "BYTEA"},
-      {"blob", "BYTEA"}};
+  using enum TypeId;
+  constexpr std::pair<TypeId, std::string_view> kTypes[] = {
+      {kBoolean, "BOOLEAN"}, {kInt8, "SMALLINT"},           {kInt16, "SMALLINT"}, {kInt32, "INTEGER"},
+      {kInt64, "BIGINT"},    {kUint8, "INTEGER"},           {kUint16, "INTEGER"}, {kUint32, "BIGINT"},
+      {kFloat, "REAL"},      {kDouble, "DOUBLE PRECISION"}, {kTime, "TIME"},      {kInterval, "INTERVAL"},
+      {kUuid, "UUID"},       {kVarchar, "BYTEA"},           {kJson, "BYTEA"},     {kBlob, "BYTEA"}};
   for (const auto& [ours, theirs] : kTypes) {
-    if (column.type == ours) return theirs;
+    if (column.type == ours) return std::string(theirs);
   }
-  // Another program may have written the type, so it becomes SQL only once it has been read as one.
-  const bool is_decimal = column.type.starts_with("decimal(") && ArrowTypeOf(column).ok();
-  return is_decimal ? std::string_view(column.type) : "VARCHAR";
+  if (column.type.id() == kDecimal) return SqlTypeName(*column.type.ToArrow());
+  return column.type == LogicalType::FromDuckLakeName("timetz") ? "TIMETZ" : "VARCHAR";
 }
 
 absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table) {
@@ -173,10 +168,10 @@ bool CanInline(const Columns& columns, Dialect dialect) {
 }
 
 InlinedForm InlinedFormOf(const Column& column) {
-  constexpr std::string_view kIntegers[] = {"boolean", "int8",  "int16",  "int32",
-                                            "int64",   "uint8", "uint16", "uint32"};
-  if (std::ranges::find(kIntegers, column.type) != std::end(kIntegers)) return InlinedForm::kInteger;
-  return column.type == "blob" ? InlinedForm::kBlob : InlinedForm::kText;
+  using enum TypeId;
+  constexpr TypeId kIntegers[] = {kBoolean, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32};
+  if (std::ranges::find(kIntegers, column.type.id()) != std::end(kIntegers)) return InlinedForm::kInteger;
+  return column.type == TypeId::kBlob ? InlinedForm::kBlob : InlinedForm::kText;
 }
 
 absl::StatusOr<std::string> FindInlinedTable(Connection& db, const Table& table) {

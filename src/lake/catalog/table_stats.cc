@@ -4,9 +4,9 @@
 #include <map>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/inlined.h"
 #include "lake/schema/bound.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -62,7 +62,7 @@ absl::Status Widen(Connection& db, const Table& table, const Column& column, con
                    const ColumnStats& added, bool first_rows) {
   // DuckDB spells a table's blob bounds in two ways, so neither is safe to write.
   // It also misreads one bound without the other.
-  const bool is_bounded = column.type != "blob" && added.min && added.max;
+  const bool is_bounded = column.type != TypeId::kBlob && added.min && added.max;
   const Text added_min = is_bounded ? added.min : Text();
   const Text added_max = is_bounded ? added.max : Text();
   if (old == nullptr) {

@@ -13,10 +13,12 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/keys.h"
 #include "lake/schema/default_value.h"
+#include "types/logical_type.h"
+#include "types/parse_values.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -107,7 +109,7 @@ absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t sn
     const bool is_field = !row[0].is_null();
     Column column = {.id = row[1].integer(),
                      .name = row[2].text(),
-                     .type = absl::AsciiStrToLower(row[3].text()),
+                     .type = LogicalType::FromDuckLakeName(absl::AsciiStrToLower(row[3].text())),
                      // A field cannot be NOT NULL, although DuckDB marks those so that it adds to a struct.
                      .nullable = is_field || (row[4].text() != "0" && row[4].text() != "false"),
                      .initial_default = row[5].optional_text(),
@@ -146,8 +148,8 @@ absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, c
     HEADRACE_RETURN_IF_ERROR(
         db.Run("INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, NULL, 'NULL', ?6, ?7, ?8, "
                "'duckdb')",
-               {column.id, snapshot, table_id, column.name, column.type, column.nullable, parent,
-                column.children.empty() ? "literal" : ""}));
+               {column.id, snapshot, table_id, column.name, column.type.DuckLakeName(), column.nullable,
+                parent, column.children.empty() ? "literal" : ""}));
     HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot, table_id, column.children, column.id));
   }
   return absl::OkStatus();

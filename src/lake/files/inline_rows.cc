@@ -5,9 +5,10 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
 #include "lake/parquet/footer.h"
 #include "lake/sort/gather.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -106,7 +107,7 @@ bool InlineRows::Fill(const Column& column, const ArrayPtr& array, size_t place,
     for (int64_t i = 0; i < data.length; ++i) {
       if (array->IsValid(i)) cell(i) = Cell::Integer(IntegerAt(data, i));
     }
-  } else if (form == InlinedForm::kBlob || column.type == "varchar" || column.type == "json") {
+  } else if (form == InlinedForm::kBlob || column.type == TypeId::kVarchar || column.type == TypeId::kJson) {
     arrays_.push_back(array);
     const int32_t* offsets = data.GetValues<int32_t>(1);
     for (int64_t i = 0; i < data.length; ++i) {

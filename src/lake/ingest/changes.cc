@@ -17,6 +17,7 @@
 #include "lake/parquet/column_encoder.h"
 #include "lake/read/row_order.h"
 #include "lake/sort/keys.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -48,7 +49,8 @@ absl::Status CheckKeySizes(const WritePlan& plan, const Piece& piece) {
   std::vector<KeyPart> parts;
   const std::vector<KeyPart> key = plan.key->KeyParts(plan.columns);
   if (std::ranges::none_of(key, [&](const KeyPart& part) {
-        return plan.columns[part.column].type == "varchar" || plan.columns[part.column].type == "blob";
+        return plan.columns[part.column].type == TypeId::kVarchar ||
+               plan.columns[part.column].type == TypeId::kBlob;
       })) {
     return absl::OkStatus();
   }

@@ -11,7 +11,7 @@
 #include <arrow/type_traits.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {

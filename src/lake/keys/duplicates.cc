@@ -6,10 +6,10 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "lake/catalog/keys.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/row_order.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {

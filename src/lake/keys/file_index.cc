@@ -14,6 +14,7 @@
 #include "columnar/arrow_status.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/row_order.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -125,7 +126,7 @@ class IndexInFile final : public IndexSource {
 
 bool NeedsStoredIndex(const Table& table, int64_t rows, int64_t bytes) {
   const bool has_text = std::ranges::any_of(table.key->ColumnsIn(table.columns), [](const Column& column) {
-    return column.type == "varchar" || column.type == "blob";
+    return column.type == TypeId::kVarchar || column.type == TypeId::kBlob;
   });
   // As if every tablet had the same, so that what a new process must read does not grow with the buckets.
   const int64_t tablets = table.key->buckets;

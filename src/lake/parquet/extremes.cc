@@ -9,7 +9,8 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {

@@ -5,61 +5,62 @@
 #include <parquet/schema.h>
 
 #include "base/status.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
 
 using arrow::Type;
-using parquet::LogicalType;
+using Annotation = parquet::LogicalType;
 using parquet::Repetition;
 using parquet::schema::GroupNode;
 using parquet::schema::NodePtr;
 
-std::pair<Storage, std::shared_ptr<const LogicalType>> FormOf(const Column& column,
-                                                              const arrow::DataType& type) {
-  if (column.type == "uuid") return {Storage::kUuid, LogicalType::UUID()};
-  if (column.type == "json") return {Storage::kBytes, LogicalType::JSON()};
+// How a column's values are stored, and the annotation that tells readers their type.
+std::pair<Storage, std::shared_ptr<const Annotation>> FormOf(const Column& column,
+                                                             const arrow::DataType& type) {
+  if (column.type == TypeId::kUuid) return {Storage::kUuid, Annotation::UUID()};
+  if (column.type == TypeId::kJson) return {Storage::kBytes, Annotation::JSON()};
   if (arrow::is_signed_integer(type.id())) {
     return {type.bit_width() == 64 ? Storage::kInt64 : Storage::kInt32,
-            LogicalType::Int(type.bit_width(), true)};
+            Annotation::Int(type.bit_width(), true)};
   }
   if (arrow::is_unsigned_integer(type.id())) {
     return {type.bit_width() == 64 ? Storage::kUint64 : Storage::kUint32,
-            LogicalType::Int(type.bit_width(), false)};
+            Annotation::Int(type.bit_width(), false)};
   }
   switch (type.id()) {
     case Type::BOOL:
-      return {Storage::kBoolean, LogicalType::None()};
+      return {Storage::kBoolean, Annotation::None()};
     case Type::FLOAT:
-      return {Storage::kFloat, LogicalType::None()};
+      return {Storage::kFloat, Annotation::None()};
     case Type::DOUBLE:
-      return {Storage::kDouble, LogicalType::None()};
+      return {Storage::kDouble, Annotation::None()};
     case Type::DECIMAL128: {
       const auto& decimal = static_cast<const arrow::DecimalType&>(type);
       const int digits = decimal.precision();
-      return {digits <= 9    ? Storage::kInt32
-              : digits <= 18 ? Storage::kInt64
-                             : Storage::kWideDecimal,
-              LogicalType::Decimal(digits, decimal.scale())};
+      const auto annotation = Annotation::Decimal(digits, decimal.scale());
+      if (digits <= 9) return {Storage::kInt32, annotation};
+      return {digits <= 18 ? Storage::kInt64 : Storage::kWideDecimal, annotation};
     }
     case Type::DATE32:
-      return {Storage::kInt32, LogicalType::Date()};
+      return {Storage::kInt32, Annotation::Date()};
     case Type::TIME64:
-      return {Storage::kInt64, LogicalType::Time(false, LogicalType::TimeUnit::MICROS)};
+      return {Storage::kInt64, Annotation::Time(false, Annotation::TimeUnit::MICROS)};
     case Type::TIMESTAMP: {
-      using Unit = LogicalType::TimeUnit;
+      using Unit = Annotation::TimeUnit;
       // Parquet has no seconds.
       constexpr Unit::unit kUnits[] = {Unit::MICROS, Unit::MILLIS, Unit::MICROS, Unit::NANOS};
       const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
       return {Storage::kInt64,
-              LogicalType::Timestamp(!timestamp.timezone().empty(), kUnits[timestamp.unit()])};
+              Annotation::Timestamp(!timestamp.timezone().empty(), kUnits[timestamp.unit()])};
     }
     case Type::INTERVAL_MONTH_DAY_NANO:
-      return {Storage::kInterval, LogicalType::Interval()};
+      return {Storage::kInterval, Annotation::Interval()};
     case Type::STRING:
-      return {Storage::kBytes, LogicalType::String()};
+      return {Storage::kBytes, Annotation::String()};
     default:
-      return {Storage::kBytes, LogicalType::None()};
+      return {Storage::kBytes, Annotation::None()};
   }
 }
 
@@ -101,8 +102,8 @@ absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key,
     return parquet::schema::PrimitiveNode::Make(column.name, repetition, logical, physical, length, id);
   }
 
-  const bool is_map = column.type == "map";
-  const bool repeats = column.type != "struct";
+  const bool is_map = column.type == TypeId::kMap;
+  const bool repeats = column.type != TypeId::kStruct;
   above.path.back().kind = repeats ? PathStep::Kind::kList : PathStep::Kind::kStruct;
   above.max_definition += repeats ? 1 : 0;
   above.max_repetition += repeats ? 1 : 0;
@@ -115,8 +116,8 @@ absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key,
   }
   if (!repeats) return GroupNode::Make(column.name, repetition, children, nullptr, id);
   const NodePtr entries = GroupNode::Make(is_map ? "key_value" : "list", Repetition::REPEATED, children);
-  return GroupNode::Make(column.name, repetition, {entries},
-                         is_map ? LogicalType::Map() : LogicalType::List(), id);
+  return GroupNode::Make(column.name, repetition, {entries}, is_map ? Annotation::Map() : Annotation::List(),
+                         id);
 }
 
 }  // namespace

@@ -11,8 +11,9 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "headrace/load.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {

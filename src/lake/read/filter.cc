@@ -14,27 +14,29 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/duckdb_text.h"
-#include "columnar/value_text.h"
 #include "lake/sort/keys.h"
+#include "types/logical_type.h"
+#include "types/parse_values.h"
+#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {
 
-using parquet::LogicalType;
-
-// What one unit of a stored integer is in a Bound.
-int64_t ScaleOfStored(const LogicalType& logical) {
-  if (logical.is_date()) return 86'400'000'000'000;
+// The factor that turns an integer in a Parquet file into a Bound, which counts time in nanoseconds.
+int64_t ScaleOfStored(const parquet::LogicalType& logical) {
+  using Unit = parquet::LogicalType::TimeUnit;
+  if (logical.is_date()) return 86'400 * kNanosPerSecond;
   if (!logical.is_time() && !logical.is_timestamp()) return 1;
-  const LogicalType::TimeUnit::unit unit =
-      logical.is_time() ? static_cast<const parquet::TimeLogicalType&>(logical).time_unit()
-                        : static_cast<const parquet::TimestampLogicalType&>(logical).time_unit();
-  return unit == LogicalType::TimeUnit::MILLIS ? 1'000'000 : unit == LogicalType::TimeUnit::MICROS ? 1000 : 1;
+  const Unit::unit unit = logical.is_time()
+                              ? static_cast<const parquet::TimeLogicalType&>(logical).time_unit()
+                              : static_cast<const parquet::TimestampLogicalType&>(logical).time_unit();
+  if (unit == Unit::MILLIS) return 1'000'000;
+  return unit == Unit::MICROS ? 1000 : 1;
 }
 
+// A minimum or maximum from the statistics in a Parquet footer.
 std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, const std::string& bytes) {
-  const LogicalType& logical = *column.logical_type();
+  const parquet::LogicalType& logical = *column.logical_type();
   const bool is_signed = column.sort_order() != parquet::SortOrder::UNSIGNED;
   const auto real = [](double number) {
     return std::isnan(number) ? std::nullopt : std::optional<Bound>(number);
@@ -67,17 +69,15 @@ absl::StatusOr<Filter> Filter::Make(const ScanFilter& condition, const Columns& 
   HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(columns, condition.column));
   const Column& column = columns[index];
   const std::string place = "cannot compare column " + Quoted(column.name);
-  if (!column.children.empty()) return RefusedError(place + ", which is a " + column.type);
+  if (!column.children.empty()) return RefusedError(place + ", which is a " + column.type.DuckLakeName());
   Filter filter;
   filter.column_id_ = column.id;
   filter.op_ = condition.op;
   HEADRACE_ASSIGN_OR_RETURN(filter.type_, ArrowTypeOf(column));
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr text,
                             FromArrow(arrow::MakeArrayFromScalar(arrow::StringScalar(condition.value), 1)));
-  const bool is_blob = column.type == "blob";
-  const absl::StatusOr<ArrayPtr> value = is_blob || column.type == "interval"
-                                             ? ParseDuckDbText(text, filter.type_)
-                                             : CastExactly(text, filter.type_);
+  const bool is_blob = column.type == TypeId::kBlob;
+  const absl::StatusOr<ArrayPtr> value = FromArrow(ParseStrings(*text, filter.type_));
   if (!value.ok()) return RefusedError(place + ": " + MessageOf(value.status()));
   const KeyPart part;
   const auto row = arrow::RecordBatch::Make(arrow::schema({{"", filter.type_}}), 1, {*value});
@@ -102,6 +102,7 @@ bool Filter::MayMatch(std::optional<Bound> min, std::optional<Bound> max,
   if (!bound_) return true;
   if (min && min->index() != bound_->index()) min.reset();
   if (max && max->index() != bound_->index()) max.reset();
+  // NaN sorts above every number, but no maximum includes it.
   if (arrow::is_floating(type_->id()) && !(file && file->has_nan == false)) max.reset();
   const bool below = !min || *min < *bound_;
   const bool above = !max || *bound_ < *max;
@@ -113,7 +114,8 @@ bool Filter::MayMatch(const ColumnStats& file) const {
   if (file.values == 0) return false;
   const auto parse = [&](const std::optional<std::string>& text, bool is_max) {
     std::optional<Bound> bound = text ? ParseBound(*type_, *text) : std::nullopt;
-    // The text may be that of a FLOAT, which another program has since widened.
+    // The column may have been a FLOAT when this bound was written. The same text is a slightly different
+    // number as a FLOAT, so take whichever reading gives the wider range.
     if (const auto narrow = bound && type_->id() == arrow::Type::DOUBLE ? ParseBound(*arrow::float32(), *text)
                                                                         : std::nullopt) {
       bound = is_max ? std::max(*bound, *narrow) : std::min(*bound, *narrow);
@@ -138,7 +140,7 @@ absl::Status Filter::Apply(const arrow::RecordBatch& rows, int column, std::vect
   HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(rows, {&part, 1}));
   const bool accepts[] = {Accepts(-1), Accepts(0), Accepts(1)};
   for (uint32_t row = 0; row < keys.size(); ++row) {
-    // The first byte tells a value from NULL.
+    // The first byte of a key says whether its value is NULL, and NULL never matches.
     if (keys[row][0] != key_[0] || !accepts[1 + std::clamp(keys[row].compare(key_), -1, 1)])
       keep[row] = false;
   }

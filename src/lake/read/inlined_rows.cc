@@ -11,8 +11,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/duckdb_text.h"
-#include "columnar/exact_cast.h"
+#include "types/exact_cast.h"
+#include "types/stored_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -30,8 +30,8 @@ struct StoredCells {
   absl::StatusOr<ArrayPtr> Finish(const TypePtr& type) {
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array,
                               FromArrow(is_integer ? integers.Finish() : bytes.Finish()));
-    if (is_integer) return CastExactly(array, type);
-    return type->id() == arrow::Type::BINARY ? array : ParseDuckDbText(array, type);
+    if (is_integer) return FromArrow(CastExactly(array, type));
+    return type->id() == arrow::Type::BINARY ? array : FromArrow(ParseStoredText(array, type));
   }
 
   bool is_integer = true;

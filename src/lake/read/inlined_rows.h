@@ -11,10 +11,11 @@
 #include <arrow/type_fwd.h>
 
 #include "lake/catalog/inlined.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 
-inline Column EndSnapshotColumn() { return {.id = 0, .name = "end_snapshot", .type = "int64"}; }
+inline Column EndSnapshotColumn() { return {.id = 0, .name = "end_snapshot", .type = TypeId::kInt64}; }
 
 struct InlinedRows {
   // `columns` with their field ids, then the row id, the snapshot that added the row, and the one that ended

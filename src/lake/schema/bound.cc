@@ -3,65 +3,59 @@
 #include <cmath>
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/numbers.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
-#include <arrow/util/decimal.h>
 
-#include "columnar/duckdb_text.h"
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
+#include "types/parse_values.h"
+#include "types/stored_text.h"
+#include "types/text_numbers.h"
 
 namespace headrace::lake {
 namespace {
 
 using arrow::Type;
 
-std::optional<Bound> ParseDecimalBound(const arrow::DecimalType& type, const std::string& text) {
-  arrow::Decimal128 number;
-  int digits = 0;
-  int scale = 0;
-  if (!arrow::Decimal128::FromString(text, &number, &digits, &scale).ok() || std::abs(scale) > 38)
-    return std::nullopt;
-  const auto scaled = number.Rescale(scale, type.scale());
-  if (!scaled.ok()) return std::nullopt;
-  return absl::MakeInt128(scaled->high_bits(), scaled->low_bits());
+std::optional<Bound> ParseExactBound(const std::string& text, int scale) {
+  Int128 number = 0;
+  return ParseDecimal(text, kMaxDecimalDigits, scale, number) ? std::optional<Bound>(absl::int128(number))
+                                                              : std::nullopt;
 }
 
-std::optional<Bound> ParseInstantBound(const arrow::DataType& type, const std::string& text) {
-  const std::optional<int64_t> ticks = ParseDuckDbTicks(text, type);
+std::optional<Bound> ParseTimeBound(const arrow::DataType& type, const std::string& text) {
+  const std::optional<int64_t> ticks = ParseStoredTicks(text, type);
   if (!ticks) return std::nullopt;
-  if (type.id() == Type::DATE32) return absl::int128(*ticks) * 86'400'000'000'000;
+  if (type.id() == Type::DATE32) return absl::int128(*ticks) * 86'400 * kNanosPerSecond;
   const arrow::TimeUnit::type unit = type.id() == Type::TIME64
                                          ? arrow::TimeUnit::MICRO
                                          : static_cast<const arrow::TimestampType&>(type).unit();
-  return absl::int128(*ticks) * (1'000'000'000 / TicksPerSecond(unit));
+  return absl::int128(*ticks) * (kNanosPerSecond / TicksPerSecond(unit));
 }
 
 }  // namespace
 
 std::optional<Bound> ParseBound(const arrow::DataType& type, const std::string& text) {
-  if (type.id() == Type::BOOL && (text == "false" || text == "true"))
-    return absl::int128(text == "true" ? 1 : 0);
-  if (type.id() == Type::BOOL || arrow::is_integer(type.id())) {
-    absl::int128 number;
-    return absl::SimpleAtoi(text, &number) ? std::optional<Bound>(number) : std::nullopt;
-  }
+  if (type.storage_id() == Type::STRING) return text;
+  if (text.empty() && type.id() != Type::BINARY) return std::nullopt;
+  if (arrow::is_integer(type.id())) return ParseExactBound(text, 0);
   switch (type.storage_id()) {
+    case Type::BOOL:
+      if (bool value = false; ParseBoolean(text, /*exact=*/false, value)) return absl::int128(value ? 1 : 0);
+      return std::nullopt;
     case Type::FLOAT:
-      if (float number = 0; absl::SimpleAtof(text, &number) && !std::isnan(number)) return double{number};
+      if (float number = 0; ParseFloat(text, number) && !std::isnan(number)) return double{number};
       return std::nullopt;
     case Type::DOUBLE:
-      if (double number = 0; absl::SimpleAtod(text, &number) && !std::isnan(number)) return number;
+      if (double number = 0; ParseAnyDouble(text, /*exact=*/false, number) && !std::isnan(number))
+        return number;
       return std::nullopt;
     case Type::DECIMAL128:
-      return ParseDecimalBound(static_cast<const arrow::DecimalType&>(type), text);
+      return ParseExactBound(text, static_cast<const arrow::DecimalType&>(type).scale());
     case Type::DATE32:
     case Type::TIME64:
     case Type::TIMESTAMP:
-      return ParseInstantBound(type, text);
-    case Type::STRING:
-      return text;
-    case Type::BINARY:
+      return ParseTimeBound(type, text);
+    case Type::BINARY:  // The catalog has the bounds of a blob in hexadecimal.
       if (std::string bytes; absl::HexStringToBytes(text, &bytes)) return bytes;
       return std::nullopt;
     case Type::FIXED_SIZE_BINARY:

@@ -12,6 +12,7 @@
 #include <arrow/type_fwd.h>
 
 #include "columnar/names.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 
@@ -22,7 +23,7 @@ inline constexpr int kMaxDepth = 32;
 struct Column {
   int64_t id = 0;  // Also its Parquet field id.
   std::string name;
-  std::string type;  // DuckLake's name, such as int64, decimal(9,2) or list.
+  LogicalType type;
   bool nullable = true;
   std::optional<std::string> initial_default;  // For files that are older than the column.
   std::optional<std::string> default_value;    // For loads that lack it.
@@ -35,27 +36,27 @@ using Columns = std::vector<Column>;
 inline constexpr int64_t kRowIdField = 2147483540;
 inline constexpr int64_t kSnapshotField = 2147483539;
 inline Column RowIdColumn() {
-  return {.id = kRowIdField, .name = "_ducklake_internal_row_id", .type = "int64"};
+  return {.id = kRowIdField, .name = "_ducklake_internal_row_id", .type = TypeId::kInt64};
 }
 inline Column SnapshotColumn() {
-  return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = "int64"};
+  return {.id = kSnapshotField, .name = "_ducklake_internal_snapshot_id", .type = TypeId::kInt64};
 }
 
-// Never stored: a reader makes them from each row's file, and its place there.
+// These two are never stored. A reader makes them from the file that a row is in, and its position there.
 inline constexpr int64_t kFileIdField = 2147483002;
-inline Column FileIdColumn() { return {.id = kFileIdField, .name = "file_id", .type = "int64"}; }
+inline Column FileIdColumn() { return {.id = kFileIdField, .name = "file_id", .type = TypeId::kInt64}; }
 inline constexpr int64_t kPositionField = 2147483001;
-inline Column PositionColumn() { return {.id = kPositionField, .name = "position", .type = "int64"}; }
+inline Column PositionColumn() { return {.id = kPositionField, .name = "position", .type = TypeId::kInt64}; }
 
 // The first two columns of a delete file.
 inline Columns DeleteFileColumns() {
-  return {{2147483646, "file_path", "varchar"}, {2147483645, "pos", "int64"}};
+  return {{2147483646, "file_path", TypeId::kVarchar}, {2147483645, "pos", TypeId::kInt64}};
 }
 
 // The columns that can hold the schema's, numbered after `last_id`. Refuses a type that DuckLake lacks.
 absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id = 0);
 
-// The place of the column with this name, whatever its case, or with this id; or -1.
+// The index of the column with this name, whatever its case, or with this id; or -1.
 int IndexOf(const Columns& columns, std::string_view name);
 int IndexOfId(const Columns& columns, int64_t id);
 // The same, but refuses a name that is not there.
@@ -63,7 +64,7 @@ absl::StatusOr<int> FindColumn(const Columns& columns, std::string_view name);
 
 int CountLeaves(const Columns& columns);
 
-// What the fields of ArrowSchemaOf carry for a Conversion.
+// Which metadata ArrowSchemaOf gives each field. A Conversion uses it to match and to fill columns.
 enum class FieldUse {
   kPublic,   // Nothing.
   kLoading,  // The id and the default.
@@ -73,9 +74,6 @@ enum class FieldUse {
 // Unimplemented for a DuckLake type that Arrow lacks.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ArrowSchemaOf(const Columns& columns, FieldUse use);
 absl::StatusOr<std::shared_ptr<arrow::DataType>> ArrowTypeOf(const Column& column);
-
-// Null unless `name` is DuckLake's for a type without children that Arrow can hold.
-std::shared_ptr<arrow::DataType> LeafTypeNamed(std::string_view name);
 
 // Equal for two columns exactly when a file written for one fits the other.
 std::string SignatureOf(const Column& column);

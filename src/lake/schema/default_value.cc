@@ -9,6 +9,7 @@
 #include <arrow/type.h>
 
 #include "lake/schema/parse_columns.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -30,7 +31,7 @@ std::optional<std::string> CastText(const Column& column, std::string_view sql) 
   const auto own = ArrowTypeOf(column);
   if (!target.ok() || !own.ok() || !(*target)->field(0)->type()->Equals(**own)) return std::nullopt;
   std::optional<std::string> text = LiteralText(sql.substr(0, as));
-  if (column.type == "boolean" && (text == "t" || text == "f")) return text == "t" ? "true" : "false";
+  if (column.type == TypeId::kBoolean && (text == "t" || text == "f")) return text == "t" ? "true" : "false";
   return text;
 }
 
@@ -55,7 +56,7 @@ std::optional<std::string> IntervalText(std::string_view sql) {
 }  // namespace
 
 std::optional<std::string> ConstantDefault(const Column& column, std::string_view sql) {
-  if (column.type == "interval" && sql.starts_with("to_")) return IntervalText(sql);
+  if (column.type == TypeId::kInterval && sql.starts_with("to_")) return IntervalText(sql);
   return CastText(column, sql);
 }
 

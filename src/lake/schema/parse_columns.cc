@@ -1,32 +1,24 @@
 #include "lake/schema/parse_columns.h"
 
-// Reads the pieces of SQL that users write: column definitions, sort orders and filters.
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/exact_cast.h"
 #include "lake/schema/column.h"
 #include "lake/schema/table_name.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {
 
-// SQL's names for DuckLake's types, where they differ. In SQL, INT8 has eight bytes.
-constexpr std::pair<std::string_view, std::string_view> kAliases[] = {
-    {"bool", "boolean"},     {"tinyint", "int8"},    {"int1", "int8"},       {"smallint", "int16"},
-    {"int2", "int16"},       {"integer", "int32"},   {"int", "int32"},       {"int4", "int32"},
-    {"bigint", "int64"},     {"int8", "int64"},      {"long", "int64"},      {"utinyint", "uint8"},
-    {"usmallint", "uint16"}, {"uinteger", "uint32"}, {"ubigint", "uint64"},  {"float", "float32"},
-    {"real", "float32"},     {"float4", "float32"},  {"double", "float64"},  {"float8", "float64"},
-    {"text", "varchar"},     {"string", "varchar"},  {"char", "varchar"},    {"bytea", "blob"},
-    {"binary", "blob"},      {"varbinary", "blob"},  {"numeric", "decimal"}, {"datetime", "timestamp"}};
-
+// A recursive-descent parser. Each Read function consumes its piece from the front of `rest_`, or fails. Each
+// Take function consumes its piece only if it is there.
 class Parser {
  public:
   explicit Parser(std::string_view text) : rest_(text) {}
@@ -80,7 +72,7 @@ class Parser {
     return text;
   }
 
-  // It may have spaces, as a timestamp does, but ends where a second condition would begin.
+  // A value without quotes may have spaces, as a timestamp does. It ends before an AND or an OR.
   absl::StatusOr<std::string> ReadBareValue() {
     static constexpr std::string_view kSpaces = " \t\r\n";
     size_t end = rest_.find_first_of(kSpaces);
@@ -89,7 +81,8 @@ class Parser {
       if (Parser next(rest_.substr(end)); next.TakeWords({"and"}) || next.TakeWords({"or"})) break;
     }
     std::string text(rest_.substr(0, end));
-    // For a column of text, a mistyped condition would pass as a value.
+    // Ask for quotes around anything that looks like SQL. Otherwise a mistyped condition on a column of text
+    // would be taken for one long value, and silently match nothing.
     if (text.find_first_of("\"'=<>;&|") != std::string::npos || absl::AsciiStrToLower(text) == "null")
       return Expected("a value in single quotes");
     rest_.remove_prefix(text.size());
@@ -146,29 +139,28 @@ class Parser {
     }
     const std::string word = TakeWord();
     if (word.empty()) return Expected("a type");
-    std::string name = absl::AsciiStrToLower(word);
-    const auto* alias = std::ranges::find(kAliases, name, [](const auto& pair) { return pair.first; });
-    if (alias != std::end(kAliases)) name = alias->second;
-    if (name == "decimal") return ReadDecimal();
-    if (name == "float64") TakeWords({"precision"});
-    if (name == "timestamp" && TakeWords({"with", "time", "zone"})) name = "timestamptz";
-    if (name == "timestamp") TakeWords({"without", "time", "zone"});
-    if (name == "varchar" && TakeMark("(")) {  // As in DuckDB, the length means nothing.
+    LogicalType type = LogicalType::FromSqlName(word);
+    if (type.id() == TypeId::kDecimal && TakeMark("(")) return ReadDecimalDigits();
+    if (type == TypeId::kDouble) TakeWords({"precision"});
+    if (type == TypeId::kTimestamp && TakeWords({"with", "time", "zone"})) type = TypeId::kTimestampTz;
+    if (type == TypeId::kTimestamp) TakeWords({"without", "time", "zone"});
+    if (type == TypeId::kVarchar && TakeMark("(")) {  // As in DuckDB, the length means nothing.
       TakeWord();
       HEADRACE_RETURN_IF_ERROR(Need(")"));
     }
-    if (TypePtr type = lake::LeafTypeNamed(name)) return type;
+    if (TypePtr leaf = type.ToArrow()) return leaf;
     return RefusedError(absl::StrCat(Quoted(word),
                                      " is not a type that a table can have, such as BIGINT, DOUBLE, ",
                                      "DECIMAL(18,3), VARCHAR, BOOLEAN, DATE or TIMESTAMP"));
   }
 
-  absl::StatusOr<TypePtr> ReadDecimal() {
-    if (!TakeMark("(")) return arrow::decimal128(18, 3);
-    const std::string digits = TakeWord();
-    const std::string scale = TakeMark(",") ? TakeWord() : "0";
+  absl::StatusOr<TypePtr> ReadDecimalDigits() {
+    int digits = 0;
+    int scale = 0;
+    if (!absl::SimpleAtoi(TakeWord(), &digits)) digits = -1;
+    if (TakeMark(",") && !absl::SimpleAtoi(TakeWord(), &scale)) scale = -1;
     HEADRACE_RETURN_IF_ERROR(Need(")"));
-    if (TypePtr type = lake::LeafTypeNamed(absl::StrCat("decimal(", digits, ",", scale, ")"))) return type;
+    if (const std::optional<LogicalType> type = LogicalType::Decimal(digits, scale)) return type->ToArrow();
     return RefusedError("a DECIMAL has 1 to 38 digits, and a scale of at most that many");
   }
 

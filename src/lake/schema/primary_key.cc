@@ -7,11 +7,13 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/keyed_table.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
 
-// Only in the files and rows that wait for their publish, which no reader of the table sees.
+// The field id of the delete flag. Only versions that wait to be published have that column, so no reader of
+// the table sees it.
 constexpr int64_t kDeleteFlagField = 2147483000;
 
 absl::StatusOr<int64_t> ClaimKeyColumn(const PrimaryKey& key, std::string_view role, const std::string& name,
@@ -20,9 +22,9 @@ absl::StatusOr<int64_t> ClaimKeyColumn(const PrimaryKey& key, std::string_view r
   const int index = IndexOf(columns, name);
   if (index < 0) return RefusedError(refusal + ": the table has no such column");
   Column& column = columns[index];
-  // Equal values of the last two can be spelled in several ways.
-  if (!column.children.empty() || column.type == "json" || column.type == "interval") {
-    return RefusedError(absl::StrCat(refusal, ": its type is ", column.type));
+  // Keys are compared as bytes, but equal JSON values or intervals can have different bytes.
+  if (!column.children.empty() || column.type == TypeId::kJson || column.type == TypeId::kInterval) {
+    return RefusedError(absl::StrCat(refusal, ": its type is ", column.type.DuckLakeName()));
   }
   if (key.Uses(column.id)) return RefusedError(refusal + ": it is in the key already");
   column.nullable = false;
@@ -63,7 +65,7 @@ bool PrimaryKey::Uses(int64_t column_id) const {
 std::string PrimaryKey::TypesIn(const Columns& all) const {
   std::string text;
   for (const Column& column : all) {
-    if (Uses(column.id)) absl::StrAppend(&text, column.id, " ", column.type, ";");
+    if (Uses(column.id)) absl::StrAppend(&text, column.id, " ", column.type.DuckLakeName(), ";");
   }
   return text;
 }
@@ -87,7 +89,9 @@ Columns PrimaryKey::ColumnsIn(const Columns& all) const {
   return used;
 }
 
-Column DeleteFlagColumn() { return {.id = kDeleteFlagField, .name = kOperationColumn, .type = "boolean"}; }
+Column DeleteFlagColumn() {
+  return {.id = kDeleteFlagField, .name = kOperationColumn, .type = TypeId::kBoolean};
+}
 
 Columns ChangeColumns(const PrimaryKey& key, Columns columns) {
   for (Column& column : columns) column.nullable = !key.Uses(column.id);

@@ -9,8 +9,8 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/value_text.h"
 #include "lake/schema/table_name.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {
@@ -18,19 +18,13 @@ namespace {
 // The words that DuckDB does not take for a column's name.
 constexpr std::string_view kReservedWords =
     " all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by case "
-    "cast "
-    "check collate collation column columns concurrently constraint create cross default deferrable desc "
-    "describe distinct do else end except false fetch for foreign freeze from full generated glob group "
-    "having "
-    "ilike in initially inner intersect into is isnull join lambda lateral leading left like limit map "
-    "natural "
-    "not notnull null offset on only or order outer overlaps pivot pivot_longer pivot_wider placing "
-    "positional "
-    "primary qualify references returning right select semi show similar some struct summarize symmetric "
-    "table "
-    "tablesample then to trailing true try_cast union unique unpack unpivot using variadic verbose when "
-    "where "
-    "window with ";
+    "cast check collate collation column columns concurrently constraint create cross default deferrable "
+    "desc describe distinct do else end except false fetch for foreign freeze from full generated glob "
+    "group having ilike in initially inner intersect into is isnull join lambda lateral leading left like "
+    "limit map natural not notnull null offset on only or order outer overlaps pivot pivot_longer "
+    "pivot_wider placing positional primary qualify references returning right select semi show similar "
+    "some struct summarize symmetric table tablesample then to trailing true try_cast union unique unpack "
+    "unpivot using variadic verbose when where window with ";
 
 bool IsBareWord(std::string_view text) {
   const auto in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
@@ -51,7 +45,7 @@ absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Col
     const int index = IndexOf(columns, key.column);
     if (index < 0) return RefusedError(refusal + ": the table has no such column");
     if (!columns[index].children.empty())
-      return RefusedError(refusal + ", which is a " + columns[index].type);
+      return RefusedError(refusal + ", which is a " + columns[index].type.DuckLakeName());
     if (!seen.insert(index).second) return RefusedError(refusal + " twice");
     expressions.push_back({.sql = NameAsSql(columns[index].name),
                            .descending = key.descending,

@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "base/status.h"
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {

@@ -5,13 +5,13 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/duckdb_text.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/expiry.h"
 #include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/keys.h"
 #include "lake/files/staging.h"
+#include "types/stored_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -53,7 +53,7 @@ absl::Status ApplyLakeOptions(Connection& db, ExpireOptions& options) {
   const auto apply = [&](const char* name, absl::Duration& age) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const std::string text, LakeSetting(db, name));
     if (text.empty()) return absl::OkStatus();
-    const std::optional<absl::Duration> parsed = ParseDuckDbDuration(text);
+    const std::optional<absl::Duration> parsed = ParseStoredDuration(text);
     if (!parsed) {
       return absl::FailedPreconditionError(absl::StrCat("the lake's option ", name, " is ", Quoted(text),
                                                         "; set it to whole units, as in '36 hours'"));

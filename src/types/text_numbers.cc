@@ -1,4 +1,4 @@
-#include "formats/text_numbers.h"
+#include "types/text_numbers.h"
 
 #include <algorithm>
 #include <charconv>
@@ -9,7 +9,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
-namespace headrace::formats {
+namespace headrace {
 namespace {
 
 template <typename T>
@@ -50,7 +50,7 @@ bool KeepsDigits(std::string_view text, double value) {
   if (count > 40) return false;
   const char* end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific).ptr;
   if (SameDigits(digits, SignificantDigits({printed, end}))) return true;
-  // Not the shortest form, but perhaps that of printf("%.17g").
+  // The text is not the value's shortest form, but it may be what printf("%.17g") makes of the value.
   end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific, count - 1).ptr;
   return SameDigits(digits, SignificantDigits({printed, end}));
 }
@@ -95,7 +95,8 @@ std::string_view PlainNumber(std::string_view text, char decimal, bool exact, Nu
       return {};
     separator = next;
   }
-  // These may as well be a telephone number and an IP address.
+  // Don't guess a number from "555 123 456" or "192.168.100.200", which may be a telephone number and an IP
+  // address.
   if (exact && text.empty() && (separator == ' ' || (separator == '.' && groups == 3))) return {};
   for (const char byte : text) {
     if (byte == '.' && decimal == ',') return {};
@@ -147,7 +148,8 @@ bool ParseAnyDouble(std::string_view text, bool exact, double& value) {
   if (digits[0] == '+' || (digits.size() > 1 && digits[0] == '0' && absl::ascii_isdigit(digits[1]))) {
     return false;
   }
-  // From here on not every integer has a double, so a long id that happens to have one is still an id.
+  // From 2^53 on, a double cannot hold every integer. Refuse even those that it can, because a column of such
+  // numbers holds ids, and the next one would be rounded.
   if (std::abs(value) >= 0x1p53 && std::ranges::all_of(digits, absl::ascii_isdigit)) return false;
   return KeepsDigits(text, value);
 }
@@ -165,4 +167,4 @@ bool ParseBoolean(std::string_view text, bool exact, bool& value) {
   return false;
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace

@@ -1,4 +1,4 @@
-#include "formats/text_dates.h"
+#include "types/text_dates.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -10,7 +10,7 @@
 #include <absl/strings/strip.h>
 #include <absl/time/civil_time.h>
 
-namespace headrace::formats {
+namespace headrace {
 namespace {
 
 constexpr std::string_view kMonthNames[] = {"January",   "February", "March",    "April",
@@ -54,7 +54,7 @@ bool TakeFormatted(std::string_view& text, std::string_view format, int32_t& day
       continue;
     }
     const char part = format[++i];
-    // With nothing between them, only their widths tell the parts apart.
+    // In a format without separators, such as %Y%m%d, a day or month needs both of its digits.
     const bool packed = format.substr(i + 1).starts_with('%') || (i >= 3 && format[i - 3] == '%');
     if (part == 'b') {
       month = TakeName(rest, kMonthNames);
@@ -94,7 +94,8 @@ bool TakeAnyDate(std::string_view& text, const TextStyle& style, int32_t& days) 
       !absl::ConsumePrefix(&rest, " ")) {
     return false;
   }
-  // With points it is as often a version, and with a long year a part's number.
+  // Don't guess a date from "2020.1.2", "12345-01-02" or "20200102". They are as likely to be a version, a
+  // part number and an integer.
   return (style.date_order == DateOrder::kDayFirst && take({"%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"})) ||
          (style.date_order == DateOrder::kMonthFirst && take({"%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"})) ||
          take({"%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"}) ||
@@ -122,11 +123,12 @@ std::optional<std::string> ParseDateFormat(std::string_view pattern) {
   std::string parts;
   for (size_t i = 0; i < format.size(); ++i) {
     if (format[i] != '%') continue;
-    const char part = format[++i];
-    parts += part == 'b' ? 'm' : part == 'Y' ? 'y' : part;
+    parts += format[++i];
   }
+  // There must be one day, one month and one year, each in any of its spellings.
+  absl::StrReplaceAll({{"b", "m"}, {"Y", "y"}}, &parts);
   std::ranges::sort(parts);
   return parts == "dmy" ? std::optional(format) : std::nullopt;
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace

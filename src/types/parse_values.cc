@@ -1,43 +1,44 @@
-#include "formats/text_columns.h"
+#include "types/parse_values.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdint>
 #include <cstring>
 #include <utility>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_binary.h>
 #include <arrow/array/data.h>
+#include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/bit_util.h>
 
-#include "base/status.h"
-#include "columnar/arrow_status.h"
-#include "columnar/json_syntax.h"
-#include "columnar/value_text.h"
-#include "formats/json_columns.h"
-#include "formats/text_numbers.h"
-#include "formats/text_times.h"
+#include "base/text.h"
+#include "types/json_syntax.h"
+#include "types/text_numbers.h"
+#include "types/text_times.h"
 
-namespace headrace::formats {
+namespace headrace {
 namespace {
 
 using arrow::Type;
-using Parsed = absl::StatusOr<ParsedColumn>;
+using Parsed = arrow::Result<ParsedColumn>;
 
-// What programs write for NULL. What people write shows that a column is theirs, and so is text in a new one.
+// These are the words that programs write for NULL. "N/A" is typed by people, so where the type is being
+// guessed it counts as text, and makes the column a VARCHAR.
 bool IsNullWord(std::string_view text, const TextStyle& style) {
   constexpr std::string_view kWords[] = {"NULL", "null", "Null", "\\N", "NA", "None", "#N/A"};
   return style.null_words && (std::ranges::find(kWords, text) != std::end(kWords) ||
                               (!style.exact && (text == "N/A" || text == "n/a")));
 }
 
-absl::StatusOr<std::shared_ptr<arrow::Buffer>> Allocate(size_t bytes) {
-  return FromArrow(arrow::AllocateBuffer(bytes));
-}
-
-// Makes one array. It has no bitmap until there is a NULL.
+// Makes one array from one column of text. Call exactly one of the public functions, once. Each loops over
+// the rows with the parser of one type inlined, and allocates the validity bitmap only at the first NULL.
 class ColumnParser {
  public:
   ColumnParser(const TextColumn& column, const arrow::Field& field, const TextStyle& style,
@@ -51,8 +52,10 @@ class ColumnParser {
     const bool null_words = style_.null_words;
     size_t total = 0;
     for (const TextField& value : column.fields) total += value.size;
-    HEADRACE_ASSIGN_OR_RETURN(auto offset_buffer, Allocate((rows_ + 1) * sizeof(int32_t)));
-    HEADRACE_ASSIGN_OR_RETURN(auto byte_buffer, Allocate(total + kTextPadding));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> offset_buffer,
+                          arrow::AllocateBuffer((rows_ + 1) * sizeof(int32_t)));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> byte_buffer,
+                          arrow::AllocateBuffer(total + kTextPadding));
     auto* const offsets = offset_buffer->mutable_data_as<int32_t>();
     char* const bytes = byte_buffer->mutable_data_as<char>();
     char* out = bytes;
@@ -73,7 +76,7 @@ class ColumnParser {
   template <typename T, typename Parse>
   Parsed Values(Parse parse) {
     const TextColumn column = column_;
-    HEADRACE_ASSIGN_OR_RETURN(auto buffer, Allocate(rows_ * sizeof(T)));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(rows_ * sizeof(T)));
     T* const values = buffer->template mutable_data_as<T>();
     for (size_t row = 0; row < column.fields.size(); ++row) {
       const TextField value = column.fields[row];
@@ -111,9 +114,9 @@ class ColumnParser {
     const auto parse = [&](std::string_view text, bool& value) {
       return ParseBoolean(text, style_.exact, value);
     };
-    HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed, Values<bool>(parse));
+    ARROW_ASSIGN_OR_RAISE(ParsedColumn parsed, Values<bool>(parse));
     if (!parsed.array) return parsed;
-    HEADRACE_ASSIGN_OR_RETURN(auto bits, FromArrow(arrow::AllocateEmptyBitmap(rows_)));
+    ARROW_ASSIGN_OR_RAISE(auto bits, arrow::AllocateEmptyBitmap(rows_));
     const bool* const values = parsed.array->buffers[1]->data_as<bool>();
     for (size_t row = 0; row < rows_; ++row)
       arrow::bit_util::SetBitTo(bits->mutable_data(), row, values[row]);
@@ -122,7 +125,7 @@ class ColumnParser {
   }
 
  private:
-  // Returns whether to go on.
+  // Returns false once there are too many bad rows.
   bool SetNull(size_t row, bool bad) {
     if (bad || !field_.nullable()) {
       bad_rows_.push_back(row);
@@ -181,10 +184,30 @@ bool ParseUuidBytes(std::string_view text, UuidBytes& value) {
   return bytes.has_value();
 }
 
+std::string ExpectedSpelling(const arrow::DataType& type) {
+  if (type.id() == Type::BOOL) return " (true or false)";
+  if (type.id() == Type::DATE32) return " (YYYY-MM-DD)";
+  if (type.id() == Type::TIME64) return " (HH:MM:SS)";
+  if (type.id() != Type::TIMESTAMP) return "";
+  const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
+  const int digits = 3 * timestamp.unit();
+  return absl::StrCat(" (YYYY-MM-DD HH:MM:SS", digits > 0 ? "." : "", std::string(digits, 'f'),
+                      timestamp.timezone().empty() ? ", with no zone)" : "+HH:MM)");
+}
+
 }  // namespace
 
-absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
-                                         size_t max_bad_rows) {
+bool CanParseValues(const arrow::DataType& type) {
+  constexpr Type::type kOthers[] = {
+      Type::STRING,     Type::BINARY, Type::BOOL,   Type::FLOAT,     Type::DOUBLE,
+      Type::DECIMAL128, Type::DATE32, Type::TIME64, Type::TIMESTAMP, Type::INTERVAL_MONTH_DAY_NANO};
+  return arrow::is_integer(type.id()) || std::ranges::count(kOthers, type.id()) > 0 ||
+         ExtensionName(type) == kUuidExtension ||
+         (ExtensionName(type) == kJsonExtension && type.storage_id() == Type::STRING);
+}
+
+arrow::Result<ParsedColumn> ParseValues(const TextColumn& column, const arrow::Field& field,
+                                        size_t max_bad_rows) {
   const TextStyle plain;
   const TextStyle& style = column.style != nullptr ? *column.style : plain;
   const bool exact = style.exact;
@@ -229,10 +252,8 @@ absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::
           [&](std::string_view text, int32_t& value) { return ParseDate(text, style, value); });
     case Type::TIME64: {
       const int64_t per_second = TicksPerSecond(static_cast<const arrow::TimeType&>(type).unit());
-      return parser.Values<int64_t>([=](std::string_view text, int64_t& value) {
-        // Without seconds it may as well be a score or a duration.
-        return ParseTime(text, per_second, value) && (!exact || text.size() >= 7);
-      });
+      return parser.Values<int64_t>(
+          [&](std::string_view text, int64_t& value) { return ParseTime(text, style, per_second, value); });
     }
     case Type::TIMESTAMP: {
       const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
@@ -246,15 +267,52 @@ absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::
       return parser.Values<Interval>(ParseInterval);
     case Type::EXTENSION:
       if (type.storage_id() != Type::STRING) return parser.Values<UuidBytes>(ParseUuidBytes);
-      return parser.Strings(
-          [](std::string_view text, char*& out) { return IsJson(text) && CopyText(text, out); });
-    case Type::LIST:
-    case Type::STRUCT:
-    case Type::MAP:
-      return ParseNestedColumn(column, field, max_bad_rows);
+      return parser.Strings([&](std::string_view text, char*& out) {
+        return (style.stored || IsJson(text)) && CopyText(text, out);
+      });
     default:
-      return absl::InternalError("text cannot be parsed as " + type.ToString());
+      return arrow::Status::NotImplemented("text cannot be parsed as ", type.ToString());
   }
+}
+
+arrow::Result<ArrayPtr> ParseStrings(const arrow::Array& strings, const TypePtr& type,
+                                     const TextStyle& style) {
+  const auto& values = static_cast<const arrow::BinaryArray&>(strings);
+  // The parsers read past the end of a value, which an Arrow buffer does not allow. So they get a copy.
+  std::string text;
+  text.reserve(values.total_values_length() + kTextPadding);
+  std::vector<TextField> fields;
+  fields.reserve(values.length());
+  for (const std::optional<std::string_view> value : values) {
+    // An empty field without quotes is NULL.
+    const std::string_view bytes = value.value_or("");
+    fields.push_back(
+        {static_cast<uint32_t>(text.size()), static_cast<uint32_t>(bytes.size()), value.has_value()});
+    text += bytes;
+  }
+  text.append(kTextPadding, '\0');
+  const TextColumn column{.text = text.data(), .fields = fields, .style = &style};
+  ARROW_ASSIGN_OR_RAISE(const ParsedColumn parsed, ParseValues(column, arrow::Field("", type), SIZE_MAX));
+  ArrayPtr result = arrow::MakeArray(parsed.array);
+  if (result->null_count() == values.null_count()) return result;
+  // Bad values and blank ones have both become NULL.
+  int64_t row = 0;
+  while (result->IsValid(row) || values.IsNull(row)) ++row;
+  return arrow::Status::Invalid(Quoted(values.GetView(row)), " is not ", DescribeType(*type));
+}
+
+std::optional<std::string> ParseUuid(std::string_view text) {
+  if (text.size() != 32 && text.size() != 36) return std::nullopt;
+  std::string digits(text);
+  if (digits.size() == 36) {
+    for (const int at : {23, 18, 13, 8}) {
+      if (digits[at] != '-') return std::nullopt;
+      digits.erase(at, 1);
+    }
+  }
+  std::string bytes;
+  if (!absl::HexStringToBytes(digits, &bytes)) return std::nullopt;
+  return bytes;
 }
 
 bool IsBlank(const TextColumn& column, const TextField& field) {
@@ -262,4 +320,10 @@ bool IsBlank(const TextColumn& column, const TextField& field) {
   return column.IsNull(field) || text.empty() || (column.style != nullptr && IsNullWord(text, *column.style));
 }
 
-}  // namespace headrace::formats
+std::string DescribeType(const arrow::DataType& type) {
+  const std::string name = Printable(SqlTypeName(type));
+  if (name == "JSON") return "valid JSON";
+  return absl::StrCat(name[0] == 'I' ? "an " : "a ", name, ExpectedSpelling(type));
+}
+
+}  // namespace headrace

@@ -5,18 +5,18 @@
 #include <cstdint>
 #include <string_view>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
-namespace headrace::formats {
+namespace headrace {
 
-// As days since 1970. See formats/text_dates.h for the spellings.
+// As days since 1970. See types/text_dates.h for the spellings.
 bool ParseDate(std::string_view text, const TextStyle& style, int32_t& days);
 
 // H:MM[:SS[.F]][ AM]
-bool ParseTime(std::string_view text, int64_t per_second, int64_t& value);
+bool ParseTime(std::string_view text, const TextStyle& style, int64_t per_second, int64_t& value);
 
-// A date, then perhaps a space or T and a time, then perhaps Z, UTC, GMT or an offset. `with_zone` tells
-// whether the result is an instant or what a clock shows.
+// A date, then perhaps a space or T and a time, then perhaps Z, UTC, GMT or an offset. `with_zone` is
+// true for a TIMESTAMPTZ. See TextStyle::zone for text that disagrees with it.
 bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_second, bool with_zone,
                     int64_t& value);
 
@@ -27,7 +27,8 @@ struct Interval {
   int64_t nanoseconds = 0;
 };
 
-// Such as "1 year 2 months 3 days 04:05:06.5".
+// Whole numbers with their units, and perhaps a time, as DuckDB and PostgreSQL print intervals and as users
+// type them: "1 year 2 mons -3 days 04:05:06.5", "2 weeks" or "36h". Needs no padding.
 bool ParseInterval(std::string_view text, Interval& value);
 
-}  // namespace headrace::formats
+}  // namespace headrace

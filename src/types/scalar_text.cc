@@ -8,14 +8,13 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
-#include "columnar/value_text.h"
+#include "types/logical_type.h"
+#include "types/value_text.h"
 
 namespace headrace {
 namespace {
 
 constexpr int64_t kSecondsPerDay = 86400;
-constexpr uint64_t kNanosPerSecond = 1'000'000'000;
-constexpr int kMaxScale = 38;
 
 template <typename Real>
 void AppendShortest(Real value, std::string& out) {
@@ -90,18 +89,13 @@ void AppendDecimal(std::string unscaled, int scale, std::string& out) {
     out += '-';
     unscaled.erase(0, 1);
   }
-  if (scale > 0 && scale <= kMaxScale) {
+  if (scale > 0 && scale <= kMaxDecimalDigits) {
     if (std::ssize(unscaled) <= scale) unscaled.insert(0, scale + 1 - unscaled.size(), '0');
     unscaled.insert(unscaled.size() - scale, 1, '.');
   } else if (scale != 0) {
     absl::StrAppend(&unscaled, "e", -int64_t{scale});
   }
   out += unscaled;
-}
-
-int64_t TicksPerSecond(arrow::TimeUnit::type unit) {
-  constexpr int64_t kTicks[] = {1, 1'000, 1'000'000, 1'000'000'000};
-  return kTicks[unit];
 }
 
 void AppendDate(int64_t days, std::string& out) {
@@ -137,20 +131,6 @@ void AppendUuid(std::string_view bytes, std::string& out) {
   std::string digits = absl::BytesToHexString(bytes);
   for (const int at : {20, 16, 12, 8}) digits.insert(at, 1, '-');
   out += digits;
-}
-
-std::optional<std::string> ParseUuid(std::string_view text) {
-  if (text.size() != 32 && text.size() != 36) return std::nullopt;
-  std::string digits(text);
-  if (digits.size() == 36) {
-    for (const int at : {23, 18, 13, 8}) {
-      if (digits[at] != '-') return std::nullopt;
-      digits.erase(at, 1);
-    }
-  }
-  std::string bytes;
-  if (!absl::HexStringToBytes(digits, &bytes)) return std::nullopt;
-  return bytes;
 }
 
 }  // namespace headrace

@@ -1,36 +1,29 @@
-#include "columnar/exact_cast.h"
+#include "types/exact_cast.h"
 
-#include <cmath>
 #include <cstring>
 #include <optional>
 
-#include <absl/strings/str_cat.h>
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_decimal.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/array/builder_time.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
-#include <arrow/util/value_parsing.h>
 
 #include "base/text.h"
-#include "columnar/arrow_status.h"
-#include "columnar/json_syntax.h"
-#include "columnar/storage_type.h"
-#include "columnar/value_text.h"
-#include "headrace/load.h"
+#include "types/json_syntax.h"
+#include "types/parse_values.h"
+#include "types/value_text.h"
 
 namespace headrace {
 namespace {
 
 using arrow::Type;
 using Cast = arrow::Result<ArrayPtr>;
-using Interval = arrow::MonthDayNanoIntervalType::MonthDayNanos;
+using MonthDayNanos = arrow::MonthDayNanoIntervalType::MonthDayNanos;
 
-constexpr int kMaxDigits = arrow::Decimal128Type::kMaxPrecision;
-
+// Any two types of one family can be cast to each other.
 enum class Family { kNumber, kInstant, kTime, kInterval, kText, kBytes, kUuid, kOther };
 
 Family FamilyOf(const arrow::DataType& type) {
@@ -39,7 +32,7 @@ Family FamilyOf(const arrow::DataType& type) {
   if (arrow::is_decimal(id)) {
     // Arrow looks up powers of ten without checking the exponent.
     const int scale = static_cast<const arrow::DecimalType&>(StorageOf(type)).scale();
-    return scale >= -kMaxDigits && scale <= kMaxDigits ? Family::kNumber : Family::kOther;
+    return scale >= -kMaxDecimalDigits && scale <= kMaxDecimalDigits ? Family::kNumber : Family::kOther;
   }
   if (id == Type::BOOL || arrow::is_numeric(id)) return Family::kNumber;
   if (arrow::is_date(id) || id == Type::TIMESTAMP) return Family::kInstant;
@@ -72,111 +65,52 @@ Cast ArrowCast(const ArrayPtr& array, const TypePtr& to) {
   return arrow::compute::Cast(*array, to);
 }
 
-Cast ToText(const arrow::Array& array, Speller spell = AppendText) {
-  std::string text;
-  return MapRows<arrow::StringBuilder>(array, arrow::utf8(), [&](int64_t row) {
-    text.clear();
-    spell(array, row, text);
-    return std::optional<std::string_view>(text);
-  });
-}
-
-std::optional<arrow::Decimal128> ParseDecimal(std::string_view text, const arrow::DecimalType& type) {
-  arrow::Decimal128 value;
-  int digits = 0;
-  int scale = 0;
-  if (!arrow::Decimal128::FromString(text, &value, &digits, &scale).ok() || digits > kMaxDigits)
-    return std::nullopt;
-  if (value == 0) return value;
-  if (scale < 0 || scale - type.scale() > kMaxDigits) return std::nullopt;
-  if (digits - scale > type.precision() - type.scale()) return std::nullopt;
-  const arrow::Result<arrow::Decimal128> scaled = value.Rescale(scale, type.scale());
-  return scaled.ok() ? std::optional(*scaled) : std::nullopt;
-}
-
-// Arrow would read 0xFF as the TINYINT -1, and 1e39 as an infinite FLOAT.
-Cast NumbersFromText(const ArrayPtr& array, const TypePtr& to) {
-  const auto& texts = static_cast<const arrow::StringArray&>(*array);
-  ARROW_ASSIGN_OR_RAISE(ArrayPtr numbers, ArrowCast(array, to));
-  const arrow::ArrayData& data = *numbers->data();
-  const auto is_changed = [&](int64_t row) {
-    const std::string_view text = texts.GetView(row);
-    if (arrow::is_integer(to->id())) return text.starts_with("0x") || text.starts_with("0X");
-    return std::isinf(to->id() == Type::FLOAT ? data.GetValues<float>(1)[row]
-                                              : data.GetValues<double>(1)[row]) &&
-           text.find_first_of("0123456789") != std::string_view::npos;
-  };
-  for (int64_t row = 0; row < texts.length(); ++row) {
-    if (texts.IsValid(row) && is_changed(row)) return arrow::Status::Invalid("out of range");
-  }
-  return numbers;
-}
+Cast ToText(const arrow::Array& array) { return PrintEach(array, AppendText); }
 
 Cast FromText(const ArrayPtr& array, const TypePtr& to) {
-  const auto& texts = static_cast<const arrow::StringArray&>(*array);
-  if (to->id() == Type::FIXED_SIZE_BINARY) {
-    return MapRows<arrow::FixedSizeBinaryBuilder>(texts, to,
-                                                  [&](int64_t row) { return ParseUuid(texts.GetView(row)); });
-  }
-  if (to->id() == Type::DECIMAL128) {
-    return MapRows<arrow::Decimal128Builder>(texts, to, [&](int64_t row) {
-      return ParseDecimal(texts.GetView(row), static_cast<const arrow::DecimalType&>(*to));
-    });
-  }
-  if (arrow::is_integer(to->id()) || to->id() == Type::FLOAT || to->id() == Type::DOUBLE)
-    return NumbersFromText(array, to);
-  if (to->id() != Type::TIMESTAMP && to->id() != Type::TIME64) return ArrowCast(array, to);
-  return MapRows<arrow::Int64Builder>(
-             texts, arrow::int64(),
-             [&](int64_t row) {
-               const std::string_view text = texts.GetView(row);
-               int64_t ticks = 0;
-               const bool parsed =
-                   to->id() == Type::TIME64
-                       ? arrow::internal::ParseValue(static_cast<const arrow::Time64Type&>(*to), text.data(),
-                                                     text.size(), &ticks)
-                       : arrow::internal::ParseValue(static_cast<const arrow::TimestampType&>(*to),
-                                                     text.data(), text.size(), &ticks);
-               return parsed ? std::optional(ticks) : std::nullopt;
-             })
-      .Map([&](const ArrayPtr& ticks) { return ticks->View(to); });
+  // A string keeps its bytes as a BLOB, with no escapes, so that the cast back gives the same string. Arrow
+  // also makes the types that no table has, such as large strings and decimals of over 38 digits.
+  if (to->id() == Type::BINARY || !CanParseValues(*to)) return ArrowCast(array, to);
+  return ParseStrings(*array, to);
 }
 
 // Arrow's number casts round silently in several cases, so those are checked by casting back.
 Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
   const TypePtr& from = array->type();
-  const auto is_wide = [](const TypePtr& type) { return arrow::is_decimal(type->id()); };
-  const auto is_real = [](const TypePtr& type) { return arrow::is_floating(type->id()); };
-  if (is_wide(from) && is_wide(to) && static_cast<const arrow::DecimalType&>(*from).scale() < 0) {
+  const auto is_decimal = [](const TypePtr& type) { return arrow::is_decimal(type->id()); };
+  const auto is_float = [](const TypePtr& type) { return arrow::is_floating(type->id()); };
+  if (is_decimal(from) && is_decimal(to) && static_cast<const arrow::DecimalType&>(*from).scale() < 0) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     return FromText(text, to);
   }
   ArrayPtr result;
-  if ((is_wide(from) && is_real(to)) || (is_real(from) && is_wide(to))) {
-    // Through text, so that 0.1 is 0.1 in both directions.
+  if ((is_decimal(from) && is_float(to)) || (is_float(from) && is_decimal(to))) {
+    // Go through text, so that the DOUBLE 0.1 and the DECIMAL 0.1 become each other.
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     ARROW_ASSIGN_OR_RAISE(result, FromText(text, to));
-  } else if (is_wide(to) && !is_wide(from)) {
-    // Arrow wants room for the largest integer of the type, whatever the values are.
+  } else if (is_decimal(to) && !is_decimal(from)) {
+    // Arrow refuses a decimal that could not hold every integer of the source type. So go through one that
+    // can, and let the cast between decimals check the actual values.
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole,
                           from->id() == Type::BOOL ? ArrowCast(array, arrow::int8()) : array);
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr wide, ArrowCast(whole, arrow::decimal128(20, 0)));
     return ArrowCast(wide, to);
-  } else if (is_wide(from) && to->id() == Type::BOOL) {
+  } else if (is_decimal(from) && to->id() == Type::BOOL) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole, ArrowCast(array, arrow::int8()));
     return CastNumber(whole, to, check);
-  } else if (arrow::is_integer(from->id()) && is_real(to)) {
+  } else if (arrow::is_integer(from->id()) && is_float(to)) {
     ARROW_ASSIGN_OR_RAISE(result, arrow::compute::Cast(*array, to, arrow::compute::CastOptions::Unsafe()));
   } else {
     ARROW_ASSIGN_OR_RAISE(result, ArrowCast(array, to));
   }
-  if (!check || !(is_real(to) || is_real(from) || to->id() == Type::BOOL)) return result;
+  if (!check || !(is_float(to) || is_float(from) || to->id() == Type::BOOL)) return result;
   ARROW_ASSIGN_OR_RAISE(const ArrayPtr back, CastNumber(result, from, false));
   if (!back->Equals(*array, arrow::EqualOptions().nans_equal(true))) return arrow::Status::Invalid("rounded");
   return result;
 }
 
-// Dates and timestamps, in UTC throughout.
+// Casts among dates and timestamps by changing the unit. A value that is no whole number of the new unit
+// fails.
 Cast CastInstant(const ArrayPtr& array, const TypePtr& to) {
   const auto ticks_per_day = [](const arrow::DataType& type) -> int64_t {
     if (type.id() != Type::TIMESTAMP) return type.id() == Type::DATE32 ? 1 : 86'400'000;
@@ -200,25 +134,25 @@ Cast CastInstant(const ArrayPtr& array, const TypePtr& to) {
   return ticks->View(to);
 }
 
-std::optional<Interval> IntervalAt(const arrow::Array& array, int64_t row) {
+std::optional<MonthDayNanos> IntervalAt(const arrow::Array& array, int64_t row) {
   const arrow::ArrayData& data = *array.data();
-  if (array.type_id() == Type::INTERVAL_MONTHS) return Interval{data.GetValues<int32_t>(1)[row], 0, 0};
+  if (array.type_id() == Type::INTERVAL_MONTHS) return MonthDayNanos{data.GetValues<int32_t>(1)[row], 0, 0};
   if (array.type_id() == Type::INTERVAL_DAY_TIME) {
     const auto value = static_cast<const arrow::DayTimeIntervalArray&>(array).Value(row);
-    return Interval{0, value.days, int64_t{value.milliseconds} * 1'000'000};
+    return MonthDayNanos{0, value.days, int64_t{value.milliseconds} * 1'000'000};
   }
   if (array.type_id() == Type::FIXED_SIZE_BINARY) {  // How Arrow reads Parquet's intervals.
     uint32_t parts[3];
     std::memcpy(parts, static_cast<const arrow::FixedSizeBinaryArray&>(array).Value(row), sizeof parts);
-    return Interval{static_cast<int32_t>(parts[0]), static_cast<int32_t>(parts[1]),
-                    int64_t{parts[2]} * 1'000'000};
+    return MonthDayNanos{static_cast<int32_t>(parts[0]), static_cast<int32_t>(parts[1]),
+                         int64_t{parts[2]} * 1'000'000};
   }
   const int64_t per_second = TicksPerSecond(static_cast<const arrow::DurationType&>(*array.type()).unit());
   const int64_t ticks = data.GetValues<int64_t>(1)[row];
   const int64_t days = ticks / (86'400 * per_second);
   if (days != static_cast<int32_t>(days)) return std::nullopt;
-  return Interval{0, static_cast<int32_t>(days),
-                  ticks % (86'400 * per_second) * (1'000'000'000 / per_second)};
+  return MonthDayNanos{0, static_cast<int32_t>(days),
+                       ticks % (86'400 * per_second) * (1'000'000'000 / per_second)};
 }
 
 // The same values in the commonest type of their family, so that fewer pairs of types need a rule.
@@ -240,7 +174,7 @@ Cast Simplify(const ArrayPtr& array) {
     case Type::DECIMAL64:
     case Type::DECIMAL256: {
       const auto& decimal = static_cast<const arrow::DecimalType&>(type);
-      if (decimal.precision() > kMaxDigits) return array;
+      if (decimal.precision() > kMaxDecimalDigits) return array;
       return ArrowCast(array, arrow::decimal128(decimal.precision(), decimal.scale()));
     }
     default:
@@ -249,20 +183,21 @@ Cast Simplify(const ArrayPtr& array) {
 }
 
 Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
-  if (to->id() == Type::EXTENSION) {
-    const TypePtr& storage_type = static_cast<const arrow::ExtensionType&>(*to).storage_type();
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr storage, TryCast(input, storage_type));
-    if (ExtensionName(*to) == kJsonExtension) {
-      for (const std::optional<std::string_view> text : static_cast<const arrow::StringArray&>(*storage)) {
-        if (text && !IsJson(*text)) return arrow::Status::Invalid("not JSON");
-      }
-    }
-    return arrow::ExtensionType::WrapArray(to, storage);
-  }
   ARROW_ASSIGN_OR_RAISE(ArrayPtr array, Simplify(input));
   if (array->type()->Equals(*to)) return array;
   const Family source = FamilyOf(*array->type());
   const Family target = FamilyOf(*to);
+  if (to->id() == Type::EXTENSION && !(source == Family::kText && target == Family::kUuid)) {
+    ARROW_ASSIGN_OR_RAISE(array,
+                          TryCast(array, static_cast<const arrow::ExtensionType&>(*to).storage_type()));
+    if (ExtensionName(*to) == kJsonExtension) {
+      ARROW_ASSIGN_OR_RAISE(const ArrayPtr texts, Simplify(array));
+      for (const std::optional<std::string_view> text : static_cast<const arrow::StringArray&>(*texts)) {
+        if (text && !IsJson(*text)) return arrow::Status::Invalid("not JSON");
+      }
+    }
+    return arrow::ExtensionType::WrapArray(to, array);
+  }
   if (source == Family::kText) return FromText(array, to);
   if (target == Family::kText && source != Family::kBytes) return ToText(*array);
   if (source == Family::kUuid) {
@@ -284,26 +219,34 @@ bool CanCast(const arrow::DataType& from, const arrow::DataType& to) {
   const Family target = FamilyOf(to);
   if (source == Family::kOther || target == Family::kOther) return false;
   if (source == target || target == Family::kText) return true;
-  if (target == Family::kInterval) return from.id() == Type::FIXED_SIZE_BINARY && from.byte_width() == 12;
+  if (target == Family::kInterval) {
+    const bool from_parquet = from.id() == Type::FIXED_SIZE_BINARY && from.byte_width() == 12;
+    return from_parquet || (source == Family::kText && CanParseValues(to));
+  }
   return source == Family::kText || (source == Family::kBytes && target == Family::kUuid) ||
          (source == Family::kUuid && target == Family::kBytes);
 }
 
-absl::StatusOr<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to) {
+arrow::Result<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to) {
   Cast result = TryCast(array, to);
-  if (!result.status().IsInvalid() || array->length() == 0) return FromArrow(std::move(result));
+  if (!result.status().IsInvalid() || array->length() == 0) return result;
   const int64_t row = FirstRejectedRow(*array, [&](const ArrayPtr& part) { return TryCast(part, to).ok(); });
-  if (array->IsNull(row)) return FromArrow(result.status());
+  if (array->IsNull(row)) return result;
   std::string value;
   AppendText(*Simplify(array->Slice(row, 1)).ValueOr(array->Slice(row, 1)), 0, value);
   if (FamilyOf(*array->type()) == Family::kText) {
-    return RefusedError(absl::StrCat(Quoted(value), " is not a valid ", SqlTypeName(*to)));
+    return arrow::Status::Invalid(Quoted(value), " is not ", DescribeType(*to));
   }
-  return RefusedError(absl::StrCat(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to)));
+  return arrow::Status::Invalid(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to));
 }
 
-absl::StatusOr<ArrayPtr> SpellEach(const arrow::Array& array, Speller spell) {
-  return FromArrow(ToText(array, spell));
+arrow::Result<ArrayPtr> PrintEach(const arrow::Array& array, Printer print) {
+  std::string text;
+  return MapRows<arrow::StringBuilder>(array, arrow::utf8(), [&](int64_t row) {
+    text.clear();
+    print(array, row, text);
+    return std::optional<std::string_view>(text);
+  });
 }
 
 int64_t FirstRejectedRow(const arrow::Array& array, const std::function<bool(const ArrayPtr&)>& accepts) {

@@ -1,14 +1,13 @@
-#include "columnar/value_text.h"
+#include "types/value_text.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <iterator>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_decimal.h>
 #include <arrow/array/array_nested.h>
@@ -16,7 +15,8 @@
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>
 
-#include "columnar/json_syntax.h"
+#include "types/json_syntax.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {
@@ -92,11 +92,6 @@ void AppendNested(const arrow::Array& array, int64_t row, std::string& out) {
     }
   }
   out += is_map ? '}' : ']';
-}
-
-bool IsPlainName(std::string_view name) {
-  return !name.empty() && !absl::ascii_isdigit(name[0]) &&
-         std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
 }
 
 }  // namespace
@@ -205,58 +200,6 @@ void AppendJsonText(std::string_view text, std::string& out) {
   }
   out += text.substr(copied);
   out += '"';
-}
-
-std::string SqlTypeName(const arrow::DataType& type) {
-  constexpr std::pair<Type::type, std::string_view> kNames[] = {
-      {Type::BOOL, "BOOLEAN"},     {Type::INT8, "TINYINT"},
-      {Type::INT16, "SMALLINT"},   {Type::INT32, "INTEGER"},
-      {Type::INT64, "BIGINT"},     {Type::UINT8, "UTINYINT"},
-      {Type::UINT16, "USMALLINT"}, {Type::UINT32, "UINTEGER"},
-      {Type::UINT64, "UBIGINT"},   {Type::FLOAT, "FLOAT"},
-      {Type::DOUBLE, "DOUBLE"},    {Type::DATE32, "DATE"},
-      {Type::TIME64, "TIME"},      {Type::STRING, "VARCHAR"},
-      {Type::BINARY, "BLOB"},      {Type::INTERVAL_MONTH_DAY_NANO, "INTERVAL"}};
-  for (const auto& [id, name] : kNames) {
-    if (id == type.id()) return std::string(name);
-  }
-  if (ExtensionName(type) == kUuidExtension) return "UUID";
-  if (ExtensionName(type) == kJsonExtension) return "JSON";
-  switch (type.id()) {
-    case Type::DECIMAL128: {
-      const auto& decimal = static_cast<const arrow::DecimalType&>(type);
-      return absl::StrCat("DECIMAL(", decimal.precision(), ",", decimal.scale(), ")");
-    }
-    case Type::TIMESTAMP: {
-      const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
-      constexpr const char* kUnits[] = {"_S", "_MS", "", "_NS"};
-      return absl::StrCat("TIMESTAMP", timestamp.timezone().empty() ? "" : "TZ", kUnits[timestamp.unit()]);
-    }
-    case Type::LIST:
-      return SqlTypeName(*type.field(0)->type()) + "[]";
-    case Type::MAP: {
-      const auto& map = static_cast<const arrow::MapType&>(type);
-      return absl::StrCat("MAP(", SqlTypeName(*map.key_type()), ", ", SqlTypeName(*map.item_type()), ")");
-    }
-    case Type::STRUCT: {
-      const auto spell = [](std::string* out, const std::shared_ptr<arrow::Field>& field) {
-        absl::StrAppend(out, IsPlainName(field->name()) ? field->name() : SqlIdentifier(field->name()), " ",
-                        SqlTypeName(*field->type()));
-      };
-      return absl::StrCat("STRUCT(", absl::StrJoin(type.fields(), ", ", spell), ")");
-    }
-    default:
-      return type.ToString();
-  }
-}
-
-std::string SqlIdentifier(std::string_view name) {
-  return absl::StrCat("\"", absl::StrReplaceAll(name, {{"\"", "\"\""}}), "\"");
-}
-
-std::string ExtensionName(const arrow::DataType& type) {
-  if (type.id() != Type::EXTENSION) return {};
-  return static_cast<const arrow::ExtensionType&>(type).extension_name();
 }
 
 }  // namespace headrace

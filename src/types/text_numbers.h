@@ -9,13 +9,14 @@
 #include <limits>
 #include <string_view>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
-namespace headrace::formats {
+namespace headrace {
 
 __extension__ using Int128 = __int128;
 
-// Any spelling that these functions take, more slowly. A decimal comes out multiplied by 10^scale.
+// These read a byte at a time, and so need no padding. ParseAnyDouble is the slow path of ParseDouble. A
+// decimal comes out multiplied by 10^scale.
 bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value);
 bool ParseAnyDouble(std::string_view text, bool exact, double& value);
 bool ParseFloat(std::string_view text, float& value);
@@ -54,7 +55,8 @@ template <typename T>
   const bool negative = text[0] == '-';
   uint64_t magnitude = 0;
   if (!ParseDigits(text.data() + negative, text.size() - negative, magnitude)) [[unlikely]] {
-    // An exponent is how a spreadsheet saves an id whose last digits it has dropped.
+    // Take "+12" and "12.0", but not "1.2E+15": that is how a spreadsheet saves an id after dropping its last
+    // digits.
     Int128 wide = 0;
     if (exact || text.find_first_of("eE") != std::string_view::npos || !ParseDecimal(text, 20, 0, wide)) {
       return false;
@@ -76,7 +78,7 @@ template <typename T>
   const bool negative = text[0] == '-';
   const char* const digits = text.data() + negative;
   const size_t size = text.size() - negative;
-  // The lowest byte that is marked is the first point; higher ones may be marked falsely.
+  // Find the first point among eight bytes at once. Only the lowest set bit of `points` is reliable.
   const uint64_t unlike = LoadLittleEndian(digits) ^ 0x2e2e2e2e2e2e2e2e;
   const uint64_t points = (unlike - 0x0101010101010101) & ~unlike & 0x8080808080808080;
   const size_t whole_size = std::countr_zero(points) / 8;
@@ -93,4 +95,4 @@ template <typename T>
   return !(exact & (digits[0] == '0') & (whole_size > 1));
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "formats/text_field.h"
+#include "types/text_field.h"
 
-namespace headrace::formats {
+namespace headrace {
 
 // Takes a date from the front of `text`, or leaves the text as it is. Without a format in `style`, that is
 // 2025/3/4, 4 Mar 2025, 04-Mar-2025 or March 4, 2025, each perhaps after a weekday; and 03/04/2025, with
@@ -19,4 +19,4 @@ bool TakeAnyDate(std::string_view& text, const TextStyle& style, int32_t& days);
 // month and one year. A time of day in the pattern is dropped, since times are read without one.
 std::optional<std::string> ParseDateFormat(std::string_view pattern);
 
-}  // namespace headrace::formats
+}  // namespace headrace

@@ -1,24 +1,24 @@
-#include "formats/text_times.h"
+#include "types/text_times.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
 #include <chrono>
+#include <limits>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 
-#include "formats/text_dates.h"
-#include "formats/text_numbers.h"
+#include "types/logical_type.h"
+#include "types/text_dates.h"
+#include "types/text_numbers.h"
 
-namespace headrace::formats {
+namespace headrace {
 namespace {
 
-constexpr uint64_t kNanosPerSecond = 1'000'000'000;
-
-// At least 100 unless both are digits.
+// The number that two digits spell, or 100 if either is not a digit.
 inline unsigned TwoDigits(const char* text) {
   const unsigned tens = static_cast<unsigned char>(text[0]) - unsigned{'0'};
   const unsigned ones = static_cast<unsigned char>(text[1]) - unsigned{'0'};
@@ -28,7 +28,9 @@ inline unsigned TwoDigits(const char* text) {
 // Checks eight bytes at once against `shape`, in which 0 stands for any digit. Each byte of `pairs` is then
 // the number that its digit and the next one spell.
 [[gnu::always_inline]] inline bool MatchShape(const char* text, const char (&shape)[9], uint64_t& pairs) {
-  uint64_t slack = 0;  // What a byte can take without passing 15: 6 for a digit, and 15 for an exact match.
+  // After the XOR, a digit is 0 to 9 and a matching separator is 0. Adding 6 to the first and 15 to the
+  // second stays below 16, whereas any wrong byte sets one of its upper four bits.
+  uint64_t slack = 0;
 #pragma GCC unroll 8
   for (int i = 0; i < 8; ++i) slack |= uint64_t{shape[i] == '0' ? 6U : 15U} << 8 * i;
   const uint64_t digits = LoadLittleEndian(text) ^ LoadLittleEndian(shape);
@@ -69,8 +71,8 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
   nanos *= kNanosPerUnit[size];
   if (size == 8 && text.size() > 8 && text[8] >= '0' && text[8] <= '9') nanos += text[size++] - '0';
   text.remove_prefix(size);
-  fraction = nanos * per_second / kNanosPerSecond;
-  return nanos * per_second % kNanosPerSecond == 0;
+  fraction = nanos * per_second / uint64_t{kNanosPerSecond};
+  return nanos * per_second % uint64_t{kNanosPerSecond} == 0;
 }
 
 [[gnu::always_inline]] inline bool TakeTime(std::string_view& text, int64_t per_second, int64_t& value) {
@@ -114,17 +116,30 @@ bool TakeAnyTime(std::string_view& text, int64_t per_second, int64_t& value) {
   return true;
 }
 
-// Names other than UTC and GMT are left out: CST and IST each stand for several zones.
+// Z, UTC, GMT, or an offset such as +02, +0200, +02:00 or +00:53:28. DuckDB prints the last for old local
+// times. Other names are refused, because CST and IST each stand for several zones.
 bool ParseZone(std::string_view text, int& seconds_east) {
   absl::ConsumePrefix(&text, " ");
   if (text == "Z" || text == "z") return true;
   if ((absl::ConsumePrefix(&text, "UTC") || absl::ConsumePrefix(&text, "GMT")) && text.empty()) return true;
   if (text.size() < 3 || (text[0] != '+' && text[0] != '-')) return false;
+  const int sign = text[0] == '-' ? -1 : 1;
+  const bool has_seconds = text.size() == 9 && text[3] == ':' && text[6] == ':';
+  const unsigned seconds = has_seconds ? TwoDigits(&text[7]) : 0;
+  if (has_seconds) text.remove_suffix(3);
   const bool has_minutes = text.size() == 5 || (text.size() == 6 && text[3] == ':');
   const unsigned hours = TwoDigits(&text[1]);
   const unsigned minutes = has_minutes ? TwoDigits(&text[text.size() - 2]) : 0;
-  seconds_east = static_cast<int>(hours * 3600 + minutes * 60) * (text[0] == '-' ? -1 : 1);
-  return (has_minutes || text.size() == 3) && hours < 24 && minutes < 60;
+  seconds_east = sign * static_cast<int>(hours * 3600 + minutes * 60 + seconds);
+  return (has_minutes || text.size() == 3) && hours < 24 && minutes < 60 && seconds < 60;
+}
+
+// ISO 8601 allows a time to be an hour alone, as in 2026-01-01T12Z.
+bool TakeHour(std::string_view& text, int64_t per_second, int64_t& value) {
+  if (text.size() < 2 || TwoDigits(&text[0]) >= 24) return false;
+  value = TwoDigits(&text[0]) * 3600 * per_second;
+  text.remove_prefix(2);
+  return true;
 }
 
 [[gnu::always_inline]] inline bool TakeStyledDate(std::string_view& text, const TextStyle& style,
@@ -151,10 +166,53 @@ bool MoveBetweenZones(const absl::TimeZone& zone, bool to_utc, int64_t& seconds)
     seconds += zone.At(absl::FromUnixSeconds(seconds)).offset;
     return true;
   }
-  // Of a time that comes twice, the first. One that the clocks skip is no time at all.
+  // Around a change of daylight saving time, take the first of a time that comes twice, and refuse a time
+  // that the clocks skip.
   const absl::TimeZone::TimeInfo time = zone.At(absl::CivilSecond() + seconds);
   seconds = absl::ToUnixSeconds(time.pre);
   return time.kind != absl::TimeZone::TimeInfo::SKIPPED;
+}
+
+struct IntervalUnit {
+  std::string_view names[3];  // Each may also end in "s".
+  int64_t months = 0;
+  int64_t days = 0;
+  int64_t nanos = 0;
+};
+// Milliseconds come before minutes, so that "ms" is not taken for the plural of "m".
+constexpr IntervalUnit kIntervalUnits[] = {{{"day", "d"}, 0, 1},
+                                           {{"month", "mon"}, 1},
+                                           {{"year", "yr", "y"}, 12},
+                                           {{"quarter"}, 3},
+                                           {{"week", "w"}, 0, 7},
+                                           {{"millisecond", "msec", "ms"}, 0, 0, 1'000'000},
+                                           {{"microsecond", "usec", "us"}, 0, 0, 1000},
+                                           {{"hour", "hr", "h"}, 0, 0, 3600 * kNanosPerSecond},
+                                           {{"minute", "min", "m"}, 0, 0, 60 * kNanosPerSecond},
+                                           {{"second", "sec", "s"}, 0, 0, kNanosPerSecond}};
+
+const IntervalUnit* TakeIntervalUnit(std::string_view& text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  const std::string_view word(text.begin(), std::ranges::find_if_not(text, absl::ascii_isalpha));
+  text.remove_prefix(word.size());
+  const bool plural = word.size() > 1 && absl::ascii_tolower(word.back()) == 's';
+  for (const IntervalUnit& unit : kIntervalUnits) {
+    for (const std::string_view name : unit.names) {
+      const bool fits = name.size() == word.size() || (plural && name.size() + 1 == word.size());
+      if (fits && !name.empty() && absl::StartsWithIgnoreCase(word, name)) return &unit;
+    }
+  }
+  return nullptr;
+}
+
+// Takes the :MM[:SS[.F]] that follows an interval's hours, of which there may be any number.
+bool TakeMinutes(std::string_view& text, int64_t& nanos) {
+  std::array<char, 24 + kTextPadding> clock{'0', '0'};
+  const size_t size = 2 + text.copy(&clock[2], 22);
+  std::string_view rest(clock.data(), size);
+  if (!TakeTime(rest, kNanosPerSecond, nanos)) return false;
+  text.remove_prefix(size - rest.size() - 2);
+  return text.empty() || text[0] == ' ';
 }
 
 }  // namespace
@@ -168,9 +226,15 @@ bool ParseDate(std::string_view text, const TextStyle& style, int32_t& days) {
          TakeAnyTime(text, 1, time) && time == 0 && text.empty();
 }
 
-bool ParseTime(std::string_view text, int64_t per_second, int64_t& value) {
+bool ParseTime(std::string_view text, const TextStyle& style, int64_t per_second, int64_t& value) {
+  // Don't guess a time from "12:30", which is as likely to be a score or a duration.
+  if (style.exact && text.size() < 7) return false;
   std::string_view rest = text;
   if (TakeTime(rest, per_second, value) && rest.empty()) return true;
+  if (style.stored && text == "24:00:00") {
+    value = 86'400 * per_second;
+    return true;
+  }
   return TakeAnyTime(text, per_second, value) && text.empty();
 }
 
@@ -190,8 +254,10 @@ bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_s
     std::string_view zone = text;
     if (!TakeTime(zone, per_second, time) || !(zone.empty() || ParseZone(zone, seconds_east))) [[unlikely]] {
       zone = text;
-      if (!TakeAnyTime(zone, per_second, time) || !(zone.empty() || ParseZone(zone, seconds_east)))
-        return false;
+      const bool has_minutes = text.substr(0, 3).find(':') != std::string_view::npos;
+      const bool taken =
+          has_minutes || style.exact ? TakeAnyTime(zone, per_second, time) : TakeHour(zone, per_second, time);
+      if (!taken || !(zone.empty() || ParseZone(zone, seconds_east))) return false;
     }
     zoned = !zone.empty();
   }
@@ -208,40 +274,32 @@ bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_s
 }
 
 bool ParseInterval(std::string_view text, Interval& value) {
-  int64_t months = 0;
-  int64_t days = 0;
-  value = {};
-  while (!text.empty()) {
-    const bool negative = text[0] == '-';
-    int32_t count = 0;
+  Int128 months = 0;
+  Int128 days = 0;
+  Int128 nanos = 0;
+  do {
+    const bool negative = absl::ConsumePrefix(&text, "-");
+    if (!negative) absl::ConsumePrefix(&text, "+");
+    const Int128 sign = negative ? -1 : 1;
+    uint32_t count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
     if (error != std::errc()) return false;
     text.remove_prefix(end - text.data());
     if (text.starts_with(':')) {
-      const std::string clock = absl::StrCat("00", text, std::string(kTextPadding, '\0'));
-      std::string_view rest(clock.data(), 2 + text.size());
-      int64_t nanos = 0;
-      if (!TakeTime(rest, kNanosPerSecond, nanos) || !rest.empty()) return false;
-      const Int128 wide = Int128{count} * 3600 * kNanosPerSecond + (negative ? -nanos : nanos);
-      value.nanoseconds = static_cast<int64_t>(wide);
-      if (value.nanoseconds != wide) return false;
-      break;
-    }
-    if (absl::ConsumePrefix(&text, " year")) {
-      months += int64_t{12} * count;
-    } else if (absl::ConsumePrefix(&text, " month") || absl::ConsumePrefix(&text, " mon")) {
-      months += count;
-    } else if (absl::ConsumePrefix(&text, " day")) {
-      days += count;
+      int64_t within_hour = 0;
+      if (!TakeMinutes(text, within_hour)) return false;
+      nanos += sign * (Int128{count} * 3600 * kNanosPerSecond + within_hour);
+    } else if (const IntervalUnit* unit = TakeIntervalUnit(text)) {
+      months += sign * count * unit->months;
+      days += sign * count * unit->days;
+      nanos += sign * count * unit->nanos;
     } else {
       return false;
     }
-    absl::ConsumePrefix(&text, "s");
-    if (!text.empty() && !absl::ConsumePrefix(&text, " ")) return false;
-  }
-  value.months = static_cast<int32_t>(months);
-  value.days = static_cast<int32_t>(days);
-  return value.months == months && value.days == days;
+    text = absl::StripLeadingAsciiWhitespace(text);
+  } while (!text.empty());
+  value = {static_cast<int32_t>(months), static_cast<int32_t>(days), static_cast<int64_t>(nanos)};
+  return value.months == months && value.days == days && value.nanoseconds == nanos;
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace

@@ -1,4 +1,4 @@
-// Values that are still text.
+// The input of the parser: a column of values that are still text, and how they are spelled.
 #pragma once
 
 #include <bit>
@@ -12,12 +12,13 @@
 
 #include <absl/time/time.h>
 
-namespace headrace::formats {
+namespace headrace {
 
 // Parsers read and copy in whole words, so this many bytes after any field must be readable.
 inline constexpr size_t kTextPadding = 64;
 
-// A place in a block's text. Its members have no defaults, so that an array of them costs nothing to make.
+// Where one value lies in a column's text. The members have no defaults, so that an array of fields costs
+// nothing to make.
 struct TextField {
   uint32_t begin;
   uint32_t size : 31;
@@ -26,22 +27,26 @@ struct TextField {
 
 enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
 
-// A value for TextStyle::decimal: a point, and only such separators as cannot be taken for a decimal mark.
+// The value of TextStyle::decimal while a file has not shown its decimal mark. The mark is then a point, and
+// thousands may be separated by a space or an apostrophe, but not by a comma.
 inline constexpr char kOpenDecimalMark = '?';
 
 // How a column's values are spelled. By default, only in ways that cannot be misread.
 struct TextStyle {
-  // For a type that was guessed from the data: refuses what the type would not give back, such as leading
-  // zeros, a plus sign, or more digits than it holds.
+  // Set if the type was guessed from the data. The parser then refuses text that the value would not print
+  // as again, such as leading zeros, a plus sign or too many digits, so that the guess loses nothing.
   bool exact = false;
+  // Set for text from a lake's catalog. DuckDB stores two things there that a load may not send: the time
+  // 24:00:00, and JSON with NaN or a trailing comma.
+  bool stored = false;
   // \N is NULL, and in any column but one of strings so are words such as NULL and NA.
   bool null_words = false;
   // The decimal mark, '.' or ','; thousands may then be separated. Zero: a point, and no separators.
   char decimal = 0;
   DateOrder date_order = DateOrder::kUnknown;  // Of 03/04/2025.
   std::string date_format;                     // From ParseDateFormat. If set, it overrides `date_order`.
-  // Where times without a zone are meant, and to where those with one are moved for a column without zones.
-  // Unset: the former are UTC, and the latter do not fit.
+  // A TIMESTAMPTZ whose text names no zone is a time in this zone, or in UTC if this is unset. A TIMESTAMP
+  // whose text names a zone is moved to this zone, or refused if this is unset.
   std::optional<absl::TimeZone> zone;
 };
 
@@ -64,4 +69,4 @@ inline uint64_t LoadLittleEndian(const char* bytes) {
   return std::endian::native == std::endian::little ? word : __builtin_bswap64(word);
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace

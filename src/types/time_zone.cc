@@ -1,4 +1,4 @@
-#include "formats/time_zone.h"
+#include "types/time_zone.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -7,7 +7,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-namespace headrace::formats {
+namespace headrace {
 
 // Abseil would open any path, and remember every name and offset that it was ever asked for.
 std::optional<absl::TimeZone> ZoneNamed(std::string_view name) {
@@ -31,4 +31,4 @@ std::optional<absl::TimeZone> ZoneNamed(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace
