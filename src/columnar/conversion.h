@@ -37,7 +37,7 @@ class Conversion {
   int source_of(int column) const { return columns_[column].source; }
   // Whether the source column can be used as it is.
   bool is_identity(int column) const { return columns_[column].identity; }
-  // What a column that is filled in takes for each row.
+  // About how many bytes each row takes in a column that is filled in.
   int64_t fill_bytes(int column) const;
 
   // A target column for `count` rows of the batch from `offset`. An error gives the column, the value and the

@@ -21,6 +21,7 @@ namespace {
 
 using arrow::ipc::Message;
 
+// Lets Arrow read a chunk in place, and keeps the chunk alive meanwhile.
 class ChunkBuffer final : public arrow::Buffer {
  public:
   ChunkBuffer(std::string_view bytes, std::shared_ptr<const void> owner)
@@ -91,8 +92,7 @@ class Messages final : public arrow::ipc::MessageReader {
 
 arrow::Result<std::unique_ptr<Message>> SchemaMessage(std::shared_ptr<arrow::Buffer> bytes) {
   ARROW_ASSIGN_OR_RAISE(auto message, Messages(nullptr, std::move(bytes), 0).ReadNextMessage());
-  // Arrow verifies a message as the kind that it claims to be, and ReadSchema would read any kind as a
-  // schema.
+  // ReadSchema does not check the kind of a message, and would read unverified bytes from any other kind.
   if (message->type() != arrow::ipc::MessageType::SCHEMA) return arrow::Status::Invalid("it is not a schema");
   return message;
 }

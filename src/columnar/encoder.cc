@@ -92,7 +92,9 @@ arrow::Result<std::shared_ptr<arrow::RecordBatch>> Compact(const arrow::RecordBa
   return arrow::RecordBatch::Make(batch.schema(), batch.num_rows(), std::move(columns));
 }
 
-// `expected_bytes` is the size that these rows should have by their share of a larger batch.
+// Encodes the batch, and if that is over `max_bytes`, cuts it into even pieces and encodes each of those.
+// `expected_bytes` is a piece's share of its parent's size. A piece that is half as large again still carries
+// its parent's values, and is compacted.
 absl::Status EncodeSplitting(const arrow::RecordBatch& batch, size_t max_bytes, size_t expected_bytes,
                              std::vector<Chunk>& chunks) {
   const int64_t rows = batch.num_rows();
@@ -114,7 +116,7 @@ absl::Status EncodeSplitting(const arrow::RecordBatch& batch, size_t max_bytes, 
       return RefusedError(absl::StrCat("a single row of ", ByteSize(size), " is larger than the limit of ",
                                        ByteSize(max_bytes), " for a chunk; raise the memory limits"));
     }
-    // An eighth to spare, so that uneven rows seldom need a second split.
+    // Leave an eighth to spare, so that rows of uneven size seldom need a second split.
     pieces = std::min<int64_t>(rows, (size + size / 8) / std::max<size_t>(max_bytes, 1) + 1);
   }
   int64_t step = (rows - 1) / pieces + 1;
@@ -141,7 +143,8 @@ absl::Status SetSchema(LoadSpec& spec, const arrow::Schema& schema) {
 absl::StatusOr<std::vector<Chunk>> EncodeChunks(const arrow::RecordBatch& batch, size_t max_bytes) {
   std::vector<Chunk> chunks;
   if (batch.num_rows() == 0) return chunks;
-  // RecordBatch::Make checks nothing, and the signature is taken from the schema.
+  // RecordBatch::Make does not check that the columns have the schema's types. The signature comes from the
+  // schema, so the receiver would misread such a column without noticing.
   for (int i = 0; i < batch.num_columns(); ++i) {
     const arrow::Field& field = *batch.schema()->field(i);
     const auto& type = batch.column_data()[i]->type;

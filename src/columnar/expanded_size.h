@@ -12,7 +12,7 @@ namespace headrace {
 // small array can stand for terabytes, so counting stops somewhere above `limit`.
 int64_t ExpandedSize(const arrow::ArrayData& data, int64_t offset, int64_t count, int64_t limit);
 
-// The arrays that columns of these fields then consist of, at every depth.
+// How many arrays, at every depth, columns of these fields have once their encodings are undone.
 size_t CountArrays(const arrow::FieldVector& fields);
 
 }  // namespace headrace

@@ -13,7 +13,8 @@ namespace headrace {
 // The column of a load that tells upserts from deletes. No table has it.
 inline constexpr char kOperationColumn[] = "__op";
 inline constexpr char kDorisOperationColumn[] = "__DORIS_DELETE_SIGN__";  // Its other name over HTTP.
-// Elsewhere it is refused: if it were ignored as a new column, rows that are to be deleted would be added.
+// Outside HTTP, Doris's name is refused. If it were ignored like any unknown column, the rows that it marks
+// for deletion would be added instead.
 inline constexpr char kDorisOperationRefusal[] =
     "the column \"__DORIS_DELETE_SIGN__\" marks deletes only over HTTP; name it __op";
 
@@ -21,7 +22,7 @@ inline constexpr char kDorisOperationRefusal[] =
 inline constexpr char kPrimaryKeyKey[] = "headrace:key";
 inline constexpr char kSequenceKey[] = "headrace:sequence";
 
-// `table` is a description, or null.
+// `table` is what Describe returned, or null for a table that does not exist.
 inline bool HasPrimaryKey(const arrow::Schema* table) {
   return table != nullptr && table->metadata() && table->metadata()->Contains(kPrimaryKeyKey);
 }
@@ -30,7 +31,7 @@ inline bool IsOperationColumn(std::string_view name) {
   return absl::EqualsIgnoreCase(name, kOperationColumn);
 }
 
-// Whether this value of that column means a delete. Unset if it means nothing.
+// Whether a value of the operation column means a delete. Unset if the value is not a known operation.
 inline std::optional<bool> IsDeleteOperation(std::string_view text) {
   if (text == "0" || absl::EqualsIgnoreCase(text, "upsert") || text == "false") return false;
   if (text == "1" || absl::EqualsIgnoreCase(text, "delete") || text == "true") return true;

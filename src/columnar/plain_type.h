@@ -7,8 +7,8 @@
 
 namespace headrace {
 
-// A type that SqlTypeName has a name for and that a Conversion can target: without dictionaries, views or
-// large offsets, at any depth. The error is a RefusedError.
+// LogicalType::For at every depth, as an Arrow type. So it has no dictionaries, views or large offsets, and a
+// Conversion can make it. The error is a RefusedError.
 absl::StatusOr<TypePtr> PlainType(const TypePtr& type);
 
 }  // namespace headrace

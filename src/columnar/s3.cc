@@ -1,8 +1,7 @@
 #include "columnar/s3.h"
 
-#include <algorithm>
 #include <cstdlib>
-#include <random>
+#include <tuple>
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -25,10 +24,11 @@ std::string Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// Arrow's default gives up on throttling at once.
-class Backoff final : public arrow::fs::S3RetryStrategy {
+// Arrow's default strategy gives up at once when S3 throttles. All requests share this one, so it keeps no
+// count of its own.
+class RetryWithBackoff final : public arrow::fs::S3RetryStrategy {
  public:
-  Backoff() {
+  RetryWithBackoff() {
     if (!absl::SimpleAtoi(Variable("AWS_MAX_ATTEMPTS"), &attempts_)) attempts_ = kAttempts;
   }
 
@@ -37,14 +37,13 @@ class Backoff final : public arrow::fs::S3RetryStrategy {
   }
 
   int64_t CalculateDelayBeforeNextRetry(const AWSErrorDetail&, int64_t retries) override {
-    const int64_t longest = std::min(kFirstMillis << std::min<int64_t>(retries, 20), kLongestMillis);
-    return longest / 2 + std::random_device()() % (longest / 2);
+    Backoff backoff(absl::Milliseconds(25), absl::Milliseconds(6400));
+    for (int64_t i = 0; i < retries; ++i) backoff.Next();
+    return absl::ToInt64Milliseconds(backoff.Next());
   }
 
  private:
   static constexpr int64_t kAttempts = 14;
-  static constexpr int64_t kFirstMillis = 25;
-  static constexpr int64_t kLongestMillis = 6400;
 
   int64_t attempts_ = 0;
 };
@@ -56,7 +55,7 @@ arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view 
   const bool starts = !arrow::fs::IsS3Initialized();
   if (starts) {
     arrow::fs::S3GlobalOptions global = arrow::fs::S3GlobalOptions::Defaults();
-    // Its log goes to stdout.
+    // The SDK logs to stdout, where it would mix with the output of a scan.
     if (Variable("ARROW_S3_LOG_LEVEL").empty()) global.log_level = arrow::fs::S3LogLevel::Off;
     const arrow::Status started = arrow::fs::InitializeS3(global);
     if (!arrow::fs::IsS3Initialized()) return started;
@@ -68,11 +67,12 @@ arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view 
   if (options.region.empty()) options.region = Variable("AWS_DEFAULT_REGION");
   options.tls_ca_file_path = Variable("AWS_CA_BUNDLE");
   options.connect_timeout = 5;
-  options.request_timeout = 60;       // Without a byte.
+  options.request_timeout = 60;       // Seconds without a byte.
   options.allow_delayed_open = true;  // So that a small file takes one request.
-  options.retry_strategy = std::make_shared<Backoff>();
+  options.retry_strategy = std::make_shared<RetryWithBackoff>();
   auto s3 = arrow::fs::S3FileSystem::Make(options);
-  // Only now, so that it runs before the destructors of the statics that a first client makes.
+  // Register this after making the first client. Handlers run in reverse order, so S3 is then finalized
+  // before the statics that the client created are destroyed.
   if (starts) std::atexit([] { std::ignore = arrow::fs::EnsureS3Finalized(); });
   return s3;
 }
@@ -108,7 +108,8 @@ absl::StatusOr<std::shared_ptr<arrow::fs::FileSystem>> ConnectToS3(const std::st
       (!(plain || absl::ConsumePrefix(&host, "https://")) || host.empty() || absl::StrContains(host, '@'))) {
     return absl::InvalidArgumentError("the S3 endpoint must be http://HOST[:PORT] or https://HOST[:PORT]");
   }
-  // The SDK's threads inherit this one's mask, and so leave signals to the host.
+  // Connect on a thread of ours, which blocks signals. The SDK's threads inherit that, and so leave signals
+  // to the host program.
   absl::StatusOr<std::shared_ptr<arrow::fs::S3FileSystem>> s3;
   StartThread("hr-s3", [&] {
     s3 = CatchExceptions("the S3 client", [&] { return FromArrow(MakeS3(plain ? "http" : "https", host)); });

@@ -35,8 +35,9 @@ bool NullCountIsTrue(const arrow::ArrayData& data) {
          data.length - arrow::internal::CountSetBits(data.buffers[0]->data(), data.offset, data.length);
 }
 
-// True proves the column valid; false proves nothing. Arrow checks UTF-8 a string at a time, which is where
-// its validation spends nearly all its time; one pass over all the bytes does for ASCII.
+// A quick check of a column of strings. If it returns false the column may still be valid, and Arrow decides.
+// Arrow spends nearly all its time checking UTF-8 a string at a time, but ASCII needs only one pass over the
+// whole buffer.
 template <typename Offset>
 bool IsPlainlyValid(const arrow::ArrayData& data, bool text) {
   // This checks the buffers' sizes, and that the first and last offsets lie inside the bytes.
@@ -46,8 +47,8 @@ bool IsPlainlyValid(const arrow::ArrayData& data, bool text) {
   return !text || IsAscii(data.buffers[2]->data() + offsets[0], offsets[data.length] - offsets[0]);
 }
 
-// The same for a type of which every bit pattern is a value. It saves Arrow's allocations, which count in a
-// small batch.
+// The same quick check for a type in which every bit pattern is a value. Arrow's own check allocates, which
+// matters in a small batch.
 bool IsPlainlyValidNumber(const arrow::ArrayData& data) {
   if (data.offset != 0 || data.length <= 0 || data.buffers.size() != 2 || data.buffers[1] == nullptr)
     return false;

@@ -36,7 +36,7 @@ void AppendLevels(const Bytes& levels, int max_level, Bytes& out) {
 void AppendThriftFields(std::initializer_list<int64_t> values, Bytes& out) {
   for (const int64_t value : values) {
     *out.Extend(1) = 0x15;
-    AppendVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), out);
+    AppendZigzag(value, out);
   }
 }
 
@@ -54,8 +54,8 @@ absl::Status FindRefusedRow(const Leaf& leaf, std::string_view name, const Colum
 
 absl::StatusOr<ChunkSummary> ColumnEncoder::Encode(const Leaf& leaf, const ColumnSource& source) {
   summary_ = {};
-  HEADRACE_ASSIGN_OR_RETURN(const bool coded, TryDictionary(leaf, source));
-  if (coded) return std::move(summary_);
+  HEADRACE_ASSIGN_OR_RETURN(const bool used_dictionary, TryDictionary(leaf, source));
+  if (used_dictionary) return std::move(summary_);
   const auto step = [&]() -> absl::StatusOr<bool> {
     if (shreds_.values.size() + shreds_.definitions.size() >= kPageBytes) {
       HEADRACE_RETURN_IF_ERROR(WritePlainPage(leaf));
@@ -85,7 +85,7 @@ absl::StatusOr<ChunkSummary> ColumnEncoder::EncodeRepeated(std::string_view valu
   Save(static_cast<uint32_t>(page_.size() - 4), page_.data());
   *page_.Extend(1) = 1;
   append_run(0);
-  HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kCoded, page_.view(), rows));
+  HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kIndexes, page_.view(), rows));
   return std::move(summary_);
 }
 
@@ -113,7 +113,7 @@ absl::StatusOr<bool> ColumnEncoder::ShredAll(const Leaf& leaf, const ColumnSourc
 absl::StatusOr<bool> ColumnEncoder::TryDictionary(const Leaf& leaf, const ColumnSource& source) {
   if (leaf.storage == Storage::kBoolean) return false;
   dictionary_.Reset(WidthOf(leaf.storage), source.rows);
-  std::vector<CodedPage> pages;
+  std::vector<IndexPage> pages;
   const auto end_page = [&] {
     StartPageWithLevels(leaf);
     pages.push_back({std::string(page_.view()), static_cast<int64_t>(shreds_.definitions.size()),
@@ -136,13 +136,13 @@ absl::StatusOr<bool> ColumnEncoder::TryDictionary(const Leaf& leaf, const Column
   summary_.dictionary_bytes = summary_.bytes;
   const int bits = std::max<int>(1, std::bit_width(static_cast<unsigned>(dictionary_.size() - 1)));
   size_t start = 0;
-  for (const CodedPage& page : pages) {
+  for (const IndexPage& page : pages) {
     page_.Truncate(0);
     page_.Append(page.levels);
     *page_.Extend(1) = static_cast<char>(bits);
     AppendRuns(dictionary_.indexes().subspan(start, page.indexes_end - start), bits, page_);
     start = page.indexes_end;
-    HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kCoded, page_.view(), page.level_count));
+    HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kIndexes, page_.view(), page.level_count));
   }
   return true;
 }
@@ -192,7 +192,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
 
   // parquet.thrift: a PageHeader with a DataPageHeader (field 5) or a DictionaryPageHeader (field 7).
   constexpr int kDataPage = 0, kDictionaryPage = 2;
-  constexpr int kPlain = 0, kRle = 3, kDeltaBinaryPacked = 5, kDeltaLengthByteArray = 6, kRleDictionary = 8;
+  constexpr int kPlain = 0, kRle = 3;
   const auto checksum = static_cast<int32_t>(arrow::internal::crc32(0, body.data(), body.size()));
   header_.Truncate(0);
   if (kind == PageKind::kDictionary) {
@@ -202,11 +202,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
   } else {
     AppendThriftFields({kDataPage, size, std::ssize(body), checksum}, header_);
     *header_.Extend(1) = 0x1c;
-    const int encoding = kind == PageKind::kCoded     ? kRleDictionary
-                         : kind == PageKind::kDeltas  ? kDeltaBinaryPacked
-                         : kind == PageKind::kLengths ? kDeltaLengthByteArray
-                                                      : kPlain;
-    AppendThriftFields({count, encoding, kRle, kRle}, header_);
+    AppendThriftFields({count, static_cast<int>(kind), kRle, kRle}, header_);
     summary_.levels += count;
     ++summary_.data_pages;
   }

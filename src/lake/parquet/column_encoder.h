@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -28,7 +30,8 @@ struct ColumnSlice {
   uint64_t rows_before = 0;  // In the load, for messages.
 };
 
-// The error of the first row from `from` on that Shred refuses, with its place.
+// After Shred has refused some rows: finds the first such row from `from` on, and returns its error with the
+// row number and the column.
 absl::Status FindRefusedRow(const Leaf& leaf, std::string_view name, const ColumnSlice& slice, int64_t from);
 
 // A top-level column of a row group. A slice may be asked for more than once.
@@ -47,18 +50,22 @@ struct ChunkSummary {
   int64_t uncompressed_bytes = 0;
   int64_t dictionary_bytes = 0;  // Of its first page, if that is a dictionary.
   int32_t data_pages = 0;
-  int32_t delta_pages = 0;  // Among those.
+  int32_t delta_pages = 0;  // How many of the data pages have a delta encoding.
   Extremes extremes;
 };
 
 // Takes the encoded bytes, a few hundred KiB at a time.
 using BlockOutput = std::function<absl::Status(std::string)>;
 
-// Where a dictionary does not pay, 64-bit integers are stored as differences, and strings apart from their
-// lengths. That is smaller, and quicker to compress, but needs version 2 of Parquet. Each page has a
-// checksum.
+// Encodes the column chunks of one row group, one after the other.
 //
-// For one thread. Holds about a page and a slice, a few times over.
+// Each chunk is first tried with a dictionary. Its pages wait in memory, because the dictionary's own page
+// must come before them. If the values turn out too diverse, the encoder drops that work and reads the column
+// again, writing each page as it fills. With version 2 of Parquet those pages store 64-bit integers as
+// differences, and strings apart from their lengths, which is smaller and quicker to compress. Every page has
+// a checksum.
+//
+// For one thread. It holds about one page and one slice, a few times over.
 class ColumnEncoder {
  public:
   // `codec` is null for no compression.
@@ -67,7 +74,8 @@ class ColumnEncoder {
 
   absl::StatusOr<ChunkSummary> Encode(const Leaf& leaf, const ColumnSource& source);
 
-  // A top-level text column that has one value in all its rows, in a time that does not depend on them.
+  // Encodes a top-level text column that has the same value in every row, such as the path in a delete file.
+  // Takes the same time for any number of rows.
   absl::StatusOr<ChunkSummary> EncodeRepeated(std::string_view value, int64_t rows);
 
   // Hands over what is left, after the last chunk.
@@ -75,7 +83,7 @@ class ColumnEncoder {
 
  private:
   // A page that waits for its dictionary to be complete.
-  struct CodedPage {
+  struct IndexPage {
     std::string levels;
     int64_t level_count = 0;
     size_t indexes_end = 0;
@@ -84,10 +92,12 @@ class ColumnEncoder {
   // Shreds a few thousand rows at a time, and calls `step` after each until it returns false.
   absl::StatusOr<bool> ShredAll(const Leaf& leaf, const ColumnSource& source,
                                 const std::function<absl::StatusOr<bool>()>& step);
+  // Writes the whole chunk and returns true, or writes nothing.
   absl::StatusOr<bool> TryDictionary(const Leaf& leaf, const ColumnSource& source);
   absl::Status WritePlainPage(const Leaf& leaf);
   void StartPageWithLevels(const Leaf& leaf);
-  enum class PageKind { kDictionary, kCoded, kPlain, kDeltas, kLengths };
+  // The value of each kind of data page is the number of its encoding in parquet.thrift.
+  enum class PageKind { kDictionary = -1, kPlain = 0, kDeltas = 5, kLengths = 6, kIndexes = 8 };
   absl::Status WritePage(PageKind kind, std::string_view body, int64_t count);
 
   arrow::util::Codec* codec_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <limits>
 
 namespace headrace::lake {
@@ -11,12 +12,8 @@ constexpr size_t kMiniblockValues = 32;
 constexpr size_t kMiniblocks = 4;
 constexpr size_t kDeltaBlockValues = kMiniblocks * kMiniblockValues;
 
-void AppendZigzag(int64_t value, Bytes& out) {
-  AppendVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), out);
-}
-
-// Joins `kGroup` values before it stores them, since each store waits for the one before. They fit in 56
-// bits.
+// Packs one miniblock at `width` bits for each value. Each store depends on the one before, so this joins
+// `kGroup` values, which must fit in 56 bits, and stores them together.
 template <size_t kGroup>
 void PackNarrow(const uint64_t* values, int width, char* next) {
   uint64_t pending = 0;
@@ -26,7 +23,7 @@ void PackNarrow(const uint64_t* values, int width, char* next) {
 #pragma GCC unroll 4
     for (size_t k = 0; k < kGroup; ++k) group |= values[i + k] << k * width;
     pending |= group << bits;
-    Save(pending, next);  // Perhaps into the slack.
+    Save(pending, next);  // May write past the end, which Bytes::kSlack allows.
     bits += static_cast<int>(kGroup) * width;
     next += bits >> 3;
     pending >>= bits & ~7;
@@ -34,6 +31,7 @@ void PackNarrow(const uint64_t* values, int width, char* next) {
   }
 }
 
+// The same for a width of over 56 bits.
 void PackWide(const uint64_t* values, int width, char* next) {
   uint64_t pending = 0;
   int bits = 0;
@@ -69,6 +67,10 @@ int AppendMiniblock(const uint64_t* values, Bytes& out) {
 
 }  // namespace
 
+void AppendZigzag(int64_t value, Bytes& out) {
+  AppendVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), out);
+}
+
 void AppendDeltas(std::string_view plain, Bytes& out) {
   const size_t count = plain.size() / 8;
   const auto value = [&](size_t i) { return Load<uint64_t>(plain.data() + 8 * i); };
@@ -100,14 +102,19 @@ void AppendLengthsAndBytes(const Bytes& plain, size_t count, Bytes& out) {
   const char* in = plain.view().data();
   for (size_t i = 0; i < count; ++i, in += 4 + Load<uint32_t>(in))
     Save<uint64_t>(Load<uint32_t>(in), wide + 8 * i);
-  // Readers take these as 32-bit integers, in which their differences fit too.
+  // Readers decode the lengths as 32-bit integers. Encoding them as 64-bit ones gives the same bytes, because
+  // their differences fit in 32 bits too.
   AppendDeltas(lengths.view(), out);
 
   in = plain.view().data();
   char* next = out.Extend(plain.size() - 4 * count);
   for (size_t i = 0; i < count; ++i) {
     const auto length = Load<uint32_t>(in);
-    length <= Bytes::kSlack ? std::memcpy(next, in + 4, Bytes::kSlack) : std::memcpy(next, in + 4, length);
+    if (length <= Bytes::kSlack) {
+      std::memcpy(next, in + 4, Bytes::kSlack);  // A copy of a constant size needs no call.
+    } else {
+      std::memcpy(next, in + 4, length);
+    }
     in += 4 + length;
     next += length;
   }

@@ -9,7 +9,8 @@ namespace {
 constexpr size_t kMaxEntries = 32768;
 constexpr size_t kMaxBytes = size_t{1} << 20;
 constexpr size_t kMaxValues = size_t{4} << 20;
-constexpr int kMaxProbes = 48;  // So that values which collide cost a dictionary, and not quadratic time.
+// Past this many collisions for one value, give the dictionary up. Otherwise it could take quadratic time.
+constexpr int kMaxProbes = 48;
 
 // Values drawn evenly from kMaxEntries repeat about 60 times in a sample of 2,048. Far fewer repeats mean
 // that the dictionary would overflow, so most columns that are nearly unique cost only that sample.

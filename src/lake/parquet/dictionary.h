@@ -10,12 +10,15 @@
 
 namespace headrace::lake {
 
+// A hash table from each distinct value to its index, which also records the index of every value that was
+// added. Call Reset, then Add any number of times, and then read the results. For one thread.
 class Dictionary {
  public:
   // Starts again, for about `rows` values of `width` bytes (zero: byte arrays).
   void Reset(int width, int64_t rows);
 
-  // Numbers `count` plain values. False as soon as a dictionary looks unlikely to pay; it is then of no use.
+  // Adds `count` values in Parquet's plain encoding. Returns false as soon as there are too many distinct
+  // ones for a dictionary to pay. The results are then invalid until the next Reset.
   bool Add(const Bytes& values, int64_t count);
 
   int size() const { return static_cast<int>(entries_.size()); }

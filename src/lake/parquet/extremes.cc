@@ -22,7 +22,8 @@ constexpr std::string_view kLastCharacter = "\xF4\x8F\xBF\xBF";
 
 bool IsContinuation(char byte) { return (byte & 0xc0) == 0x80; }
 
-// The length of the longest prefix that can be a bound: whole characters, and for the catalog's sake no NUL.
+// The length of the longest prefix that can be a bound. Text is cut between characters, and before any NUL,
+// which PostgreSQL cannot store.
 size_t UsableLength(const std::string& value, bool is_text) {
   size_t length = std::min(value.size(), kMaxBoundBytes);
   if (!is_text) return length;
@@ -45,7 +46,7 @@ std::optional<std::string> RoundUp(std::string prefix, bool is_text) {
   return is_below_last ? std::optional(std::string(kLastCharacter)) : std::nullopt;
 }
 
-// `is_max` tells which way to round a time that DuckDB cannot parse.
+// A timestamp that DuckDB could not parse becomes infinity if `is_max`, and otherwise minus infinity.
 std::string TimestampText(const arrow::TimestampType& type, int64_t stored, bool is_max) {
   constexpr int64_t kInfinity = std::numeric_limits<int64_t>::max();
   // DuckDB counts in microseconds or nanoseconds, and cannot parse the first and the last day that these
@@ -75,7 +76,7 @@ std::string IntegerText(const arrow::DataType& type, absl::int128 value, bool is
     case Type::TIMESTAMP:
       return TimestampText(static_cast<const arrow::TimestampType&>(type), ticks, is_max);
     default:
-      return value == ticks ? absl::StrCat(ticks) : absl::StrCat(value);  // The second is slow.
+      return value == ticks ? absl::StrCat(ticks) : absl::StrCat(value);  // Printing 128 bits is slow.
   }
 }
 
@@ -215,7 +216,7 @@ Extremes::Bounds Extremes::ForCatalog(const Leaf& leaf) const {
     for (std::optional<std::string>* bound : {&bounds.min, &bounds.max}) {
       if (is_blob && *bound) *bound = absl::AsciiStrToUpper(absl::BytesToHexString(**bound));
     }
-    // Readers cast a bound to the column's type, and a part of a document is not JSON.
+    // Readers cast a bound to the column's type, which would fail for JSON that was cut. So leave it out.
     return bounds.exact || leaf.type->id() != Type::EXTENSION ? bounds : Bounds();
   }
   const auto spell = [&](const Value& value, bool is_max) {

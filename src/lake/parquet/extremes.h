@@ -12,6 +12,7 @@
 
 namespace headrace::lake {
 
+// Long strings are cut to 256 bytes, so the result is a pair of bounds and not always two of the values.
 class Extremes {
  public:
   // Two values that no value lies outside of. Unset: not known.
@@ -29,7 +30,7 @@ class Extremes {
   Bounds ForCatalog(const Leaf& leaf) const;
 
  private:
-  // As stored. Of a long string, only enough to tell that it is long.
+  // A value as Parquet stores it. Of a long string it keeps one byte more than a bound may have.
   using Value = std::variant<absl::int128, double, std::string>;
 
   void Include(const Value& low, const Value& high);

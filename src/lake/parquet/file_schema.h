@@ -43,6 +43,7 @@ struct PathStep {
   bool nullable = true;
 };
 
+// A column or field without children. Each leaf is one column of the Parquet file.
 struct Leaf {
   int64_t column_id = 0;
   int top_column = 0;

@@ -46,19 +46,20 @@ absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, const FileOpt
     int64_t uncompressed_bytes = 0;
     for (size_t i = 0; i < group.chunks.size(); ++i) {
       const ChunkSummary& chunk = group.chunks[i];
-      const bool coded = chunk.dictionary_bytes > 0;
+      const bool has_dictionary = chunk.dictionary_bytes > 0;
       std::map<Encoding::type, int32_t> dictionary_pages;
-      if (coded) dictionary_pages[Encoding::PLAIN] = 1;
+      if (has_dictionary) dictionary_pages[Encoding::PLAIN] = 1;
       std::map<Encoding::type, int32_t> data_pages = {
-          {coded ? Encoding::RLE_DICTIONARY : Encoding::PLAIN, chunk.data_pages - chunk.delta_pages},
+          {has_dictionary ? Encoding::RLE_DICTIONARY : Encoding::PLAIN, chunk.data_pages - chunk.delta_pages},
           {schema.leaves[i].storage == Storage::kBytes ? Encoding::DELTA_LENGTH_BYTE_ARRAY
                                                        : Encoding::DELTA_BINARY_PACKED,
            chunk.delta_pages}};
       std::erase_if(data_pages, [](const auto& pages) { return pages.second == 0; });
       parquet::ColumnChunkMetaDataBuilder* column = builder->NextColumnChunk();
       column->SetStatistics(EncodeStatistics(schema.leaves[i], chunk, *column->descr()));
-      column->Finish(chunk.levels, coded ? offset : 0, -1, offset + chunk.dictionary_bytes, chunk.bytes,
-                     chunk.uncompressed_bytes, coded, false, dictionary_pages, data_pages);
+      column->Finish(chunk.levels, has_dictionary ? offset : 0, -1, offset + chunk.dictionary_bytes,
+                     chunk.bytes, chunk.uncompressed_bytes, has_dictionary, false, dictionary_pages,
+                     data_pages);
       offset += chunk.bytes;
       uncompressed_bytes += chunk.uncompressed_bytes;
     }

@@ -1,5 +1,7 @@
 #include "lake/parquet/shredder.h"
 
+#include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include <absl/strings/str_cat.h>
@@ -80,7 +82,8 @@ absl::Status CopyIntervals(const ArrayData& data, int64_t offset, int64_t count,
   return absl::OkStatus();
 }
 
-// Readers turn seconds and milliseconds into microseconds. Seconds are also stored so.
+// Copies timestamps in seconds or milliseconds. Readers turn both into microseconds, so each value must fit
+// that unit. Parquet has no seconds, so those are also stored as microseconds.
 absl::Status CopyCoarseTimestamps(const ArrayData& data, int64_t offset, int64_t count,
                                   arrow::TimeUnit::type unit, char* out) {
   const int64_t factor = 1'000'000 / TicksPerSecond(unit);
@@ -137,6 +140,9 @@ absl::Status AppendValues(const Leaf& leaf, const ArrayData& data, int64_t offse
   return absl::OkStatus();
 }
 
+// Walks from a top-level column down to one leaf, a run of rows at a time, and appends Dremel's levels. A
+// definition level counts the steps of the path that are not NULL or empty. A repetition level is the depth
+// of the list that a value continues, or 0 if it starts a row.
 class Shredder {
  public:
   Shredder(const Leaf& leaf, Shreds& out) : leaf_(leaf), out_(out) {}

@@ -115,7 +115,7 @@ void DeleteHistory::Reserve(size_t count) {
 }
 
 void DeleteHistory::Merge(const DeleteHistory& other) {
-  // In place and from the back, since `other` is mostly far smaller.
+  // Merge in place and from the back. `other` is usually far smaller, so this saves a copy of the whole.
   size_t own = size();
   size_t out = own + other.size();
   positions_.resize(out);

@@ -14,11 +14,12 @@ using Positions = roaring::Roaring;
 
 Positions PositionsOf(const std::vector<int64_t>& rising);
 
-// Takes twelve bytes for each row. Its positions rise strictly.
+// Pairs of a row's position in its file and the snapshot that deleted it, in rising order of position. Each
+// position is there once, and takes twelve bytes.
 class DeleteHistory {
  public:
-  // From the delete file and the inlined deletes of a file that has been located. It leaves `room` for a
-  // Merge.
+  // Reads a file's delete file and its inlined deletes. Call Store::Locate first. Reserves `room` more
+  // positions, for a later Merge.
   static absl::StatusOr<DeleteHistory> Read(const ListedFile& file, size_t room = 0);
   static DeleteHistory Of(const Positions& positions, int64_t snapshot);
   static DeleteHistory Of(std::vector<InlinedDelete> deletes);
@@ -30,7 +31,7 @@ class DeleteHistory {
   std::span<const uint32_t> positions() const { return positions_; }
   std::span<const int64_t> snapshots() const { return snapshots_; }
 
-  // `position` is above all that it has.
+  // `position` must be above every position so far.
   void Append(uint32_t position, int64_t snapshot) {
     positions_.push_back(position);
     snapshots_.push_back(snapshot);

@@ -19,7 +19,8 @@
 namespace headrace::lake {
 namespace {
 
-// A dictionary hides how long rows are, so a file's first batch is small and shows it.
+// A file's size does not tell how long its rows are, because of dictionaries. So the first batch is small,
+// and its size decides the number of rows in the next.
 constexpr int64_t kFirstBatchRows = 64;
 constexpr int64_t kMaxBatchRows = 65536;
 constexpr ConversionOptions kById = {.match_by_id = true, .ignore_extra = true};
@@ -53,6 +54,15 @@ absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, st
   return GatherRows({&rows, 1}, picks);
 }
 
+// Reads one data file, for one thread at a time. Each Step does the next thing that is due:
+//
+//   no `reader_`   Open the file, and choose the Parquet columns to read.
+//   no `group_`    Start the next row group, skip it if the filter rules it out, or set `done_` after the
+//   last. otherwise      Read a batch, Convert it to the table's columns, and Select the rows that are
+//   visible.
+//
+// `position_` counts every row of the file so far, skipped and deleted ones too, because deletes and row ids
+// go by position.
 class FileRows {
  public:
   FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file)
@@ -69,6 +79,7 @@ class FileRows {
   }
 
  private:
+  // A compaction may have put rows of several snapshots into the file, and some after the one being read.
   bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
 
   absl::Status FindDeleted() {
@@ -80,13 +91,12 @@ class FileRows {
     return absl::OkStatus();
   }
 
-  // Among the next `count` rows.
+  // The deleted positions among the next `count` rows.
   std::span<const int64_t> DeletedAhead(int64_t count) const {
     return {std::ranges::lower_bound(*deleted_, position_),
             std::ranges::lower_bound(*deleted_, position_ + count)};
   }
 
-  // Reads a batch, or moves on.
   absl::Status Step(BatchPtr& batch) {
     if (!reader_) return Open();
     if (!group_) return NextGroup();
@@ -166,6 +176,7 @@ class FileRows {
     const int64_t rows = stored.num_rows();
     arrow::ArrayDataVector columns;
     for (int i = 0; i < std::ssize(plan_->columns); ++i) {
+      // Bookkeeping columns that the file does not store are computed.
       const int64_t id = conversion_->source_of(i) < 0 ? plan_->columns[i].id : 0;
       if (id == kRowIdField) {
         HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(),

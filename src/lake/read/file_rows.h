@@ -11,6 +11,7 @@
 
 namespace headrace::lake {
 
+// What to read from each file of a scan or a rewrite. Its readers share it, and do not change it.
 struct ReadPlan {
   // The columns may include RowIdColumn, SnapshotColumn, FileIdColumn and PositionColumn, which every row of
   // a file then gets.

@@ -34,7 +34,8 @@ arrow::FieldVector WithMappedIds(const arrow::FieldVector& fields, const NameMap
   return result;
 }
 
-// Only the fields of a struct go by name. Writers do not agree on those of the parts of a list or map.
+// A struct's fields are matched by name. The children of a list or map are matched by position, because
+// writers do not agree on their names.
 FieldPtr WithMappedId(const arrow::Field& field, const MappedName& mapped) {
   std::shared_ptr<arrow::DataType> type = field.type();
   const NameMapping& children = mapped.children;
@@ -51,7 +52,7 @@ FieldPtr WithMappedId(const arrow::Field& field, const MappedName& mapped) {
       arrow::key_value_metadata({kFieldIdKey}, {absl::StrCat(mapped.field_id)}));
 }
 
-// Of the first folder that is called NAME=VALUE, as in DuckDB.
+// The VALUE of the first folder in the path that is called NAME=VALUE, as in DuckDB.
 std::optional<std::string_view> FindPartitionValue(std::string_view path, const std::string& name) {
   for (std::string_view folder : absl::StrSplit(path.substr(0, path.rfind('/')), '/')) {
     if (absl::ConsumePrefix(&folder, name) && absl::ConsumePrefix(&folder, "=")) return folder;

@@ -1,4 +1,5 @@
-// Reading a file by its name mapping, as if it had field ids.
+// Reading a file that has no field ids, such as one from ducklake_add_data_files. The catalog has a mapping
+// from its names to the table's ids, and some of its columns may be in its path, as in day=2026-01-01/.
 #pragma once
 
 #include <memory>
@@ -17,8 +18,8 @@ int64_t MappedFieldId(const NameMapping& mapping, std::string_view name);
 // The file's schema with the field ids of the mapping, at every depth.
 std::shared_ptr<arrow::Schema> WithMappedIds(const arrow::Schema& stored, const NameMapping& mapping);
 
-// The table's schema, in which each column that the mapping takes from the file's path has that for its
-// default.
+// The table's schema, with each value in the file's path as the default of its column. A Conversion then
+// fills those columns in.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> WithPartitionValues(const arrow::Schema& table,
                                                                    const NameMapping& mapping,
                                                                    const std::string& path);

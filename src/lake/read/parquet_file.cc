@@ -22,12 +22,13 @@ namespace {
 
 using parquet::arrow::FileReader;
 
-// For each column that is open. Every read of S3 is a request.
+// The buffer of each open column on S3. It is large because every read is a request.
 constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
 
-// Arrow's reader looks a string up several times as slowly as its Take does, but hands over a copy of the
-// dictionary with each batch.
-bool IsBetterReadCoded(const parquet::FileMetaData& file, int leaf) {
+// Whether to have Arrow return a string column as a dictionary, which we then decode with Take. That is
+// several times faster than the reader's own decoding. But the reader copies the dictionary for each batch,
+// so it pays only if every page uses a small one.
+bool IsBetterReadAsDictionary(const parquet::FileMetaData& file, int leaf) {
   constexpr int64_t kSmallDictionaryBytes = 4096;
   const parquet::ColumnDescriptor& column = *file.schema()->Column(leaf);
   if (!column.logical_type()->is_string() || file.schema()->GetColumnRoot(leaf)->is_group() ||
@@ -37,12 +38,12 @@ bool IsBetterReadCoded(const parquet::FileMetaData& file, int leaf) {
   for (int i = 0; i < file.num_row_groups(); ++i) {
     const auto group = file.RowGroup(i);
     const auto chunk = group->ColumnChunk(leaf);
-    const auto is_coded = [](const parquet::PageEncodingStats& pages) {
+    const auto uses_dictionary = [](const parquet::PageEncodingStats& pages) {
       return pages.count == 0 || pages.page_type == parquet::PageType::DICTIONARY_PAGE ||
              pages.encoding == parquet::Encoding::RLE_DICTIONARY;
     };
     if (!chunk->has_dictionary_page() || chunk->encoding_stats().empty() ||
-        !std::ranges::all_of(chunk->encoding_stats(), is_coded) ||
+        !std::ranges::all_of(chunk->encoding_stats(), uses_dictionary) ||
         chunk->data_page_offset() - chunk->dictionary_page_offset() > kSmallDictionaryBytes) {
       return false;
     }
@@ -74,7 +75,7 @@ absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const FileStore* storage
   HEADRACE_RETURN_IF_ERROR(FromArrow(builder.Open(input, properties)));
   const auto metadata = builder.raw_reader()->metadata();
   for (int leaf = 0; leaf < metadata->num_columns(); ++leaf)
-    arrow_properties.set_read_dictionary(leaf, IsBetterReadCoded(*metadata, leaf));
+    arrow_properties.set_read_dictionary(leaf, IsBetterReadAsDictionary(*metadata, leaf));
   return FromArrow(builder.properties(arrow_properties)->Build());
 }
 
@@ -126,13 +127,14 @@ absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::str
 
 absl::Status ReadEveryPage(const FileStore& storage, const std::string& path) {
   return WithParquet(&storage, path, [](FileReader& reader) -> absl::Status {
-    reader.set_batch_size(1024);  // Few, since a dictionary hides how long they are.
+    reader.set_batch_size(1024);  // Keep batches small, since a dictionary hides how long the rows are.
     HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader()));
     int64_t rows = 0;
     for (const auto& result : *batches) {
       HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
       rows += batch->num_rows();
-      // The reader does not compare the codes with their dictionary, whose size no checksum covers.
+      // Check the indexes against their dictionary. The reader does not, and no checksum covers the page
+      // header that gives the dictionary's size.
       for (const auto& column : batch->columns()) {
         if (column->type_id() == arrow::Type::DICTIONARY)
           HEADRACE_RETURN_IF_ERROR(FromArrow(column->ValidateFull()));

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "lake/catalog/files.h"
 
 namespace parquet::arrow {
@@ -18,6 +20,8 @@ namespace headrace::lake {
 // dictionary. Unlike the others, this error lacks the path.
 absl::StatusOr<std::unique_ptr<parquet::arrow::FileReader>> OpenParquet(const FileStore* storage,
                                                                         const std::string& path);
+
+// Adds the path to an error, and makes it DataLoss unless it is Unimplemented. OK stays OK.
 absl::Status CannotRead(const std::string& path, const absl::Status& cause);
 
 // Opens the file, and calls `use`, which may throw.
@@ -27,8 +31,8 @@ absl::Status WithParquet(const FileStore* storage, const std::string& path,
 // The file's Parquet columns that lie under the top-level field with this id.
 std::vector<int> LeavesOfField(parquet::arrow::FileReader& file, int64_t field_id);
 
-// Gives a file that another program wrote its `layout`, from the footer. Files must have been located, here
-// and below.
+// The catalog has no `layout` for a file that another program wrote, so this reads one from its footer. Call
+// Store::Locate first.
 absl::Status ProbeLayout(ListedFile& file);
 
 // The rows that the footer counts.

@@ -9,8 +9,9 @@
 
 namespace headrace::lake {
 
+// Some rows, and the lowest and the highest of their ids.
 struct RowIdRange {
-  // The file has its layout.
+  // The file must have its `layout`; see ProbeLayout.
   static RowIdRange Of(std::shared_ptr<const ReadPlan> plan, const ListedFile& file);
 
   SortInput input;  // Sorted if its row ids rise.
@@ -21,16 +22,18 @@ struct RowIdRange {
 // About what a file's rows take in memory.
 int64_t DecodedBytes(const ReadPlan& plan, const ListedFile& file);
 
-// For a SortJob's spills, since a reader may not be allowed to write in the lake.
+// The system's folder for temporary files. A scan spills there, since it may not be allowed to write in the
+// lake.
 absl::StatusOr<std::string> TemporaryFolder();
 
-// Lets go of each source at its end.
+// Reads the sources one after the other, and frees each at its end.
 BatchSource Concatenated(std::vector<BatchSource> sources);
 
 // Joins the ranges that can be read one after the other, so that few inputs are left to merge.
 std::vector<SortInput> ChainByRowId(std::vector<RowIdRange> ranges);
 
-// Sorts or merges only the ranges that need it, each group when its turn comes. The plan has RowIdColumn.
+// All the rows, by row id. Only ranges that overlap or are out of order are sorted, and each such group only
+// when the reader gets to it. The plan must have RowIdColumn.
 BatchSource InRowIdOrder(const ReadPlan& plan, std::vector<RowIdRange> ranges, const SortLimits& limits);
 
 }  // namespace headrace::lake

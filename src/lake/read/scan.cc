@@ -18,7 +18,8 @@ namespace {
 // For files whose rows must be brought back into the order of loading.
 constexpr size_t kScanMemoryBytes = size_t{256} << 20;
 
-// All that a scan needs from the catalog, which a later flush or compaction then cannot take away.
+// All that a scan needs from the catalog. It is read in one transaction, inlined rows included, so that a
+// later flush or compaction cannot take any of it away.
 struct ScanInputs {
   TableState state;
   std::optional<Filter> filter;
@@ -33,7 +34,8 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, options.snapshot));
     HEADRACE_RETURN_IF_ERROR(CheckReadable(db, state.table, state.snapshot));
-    // After a compaction, this makes the whole table come in its sort order.
+    // If every file is sorted, read the files in the order of their keys. A compacted table then comes out
+    // sorted as a whole. Work that out now, because a filter replaces the statistics that it needs.
     std::vector<size_t> order;
     if (!state.sort.empty() &&
         std::ranges::all_of(state.files, [&](const auto& file) { return state.IsInOrder(file); })) {
@@ -108,7 +110,7 @@ absl::StatusOr<BatchSource> InLoadOrder(const std::shared_ptr<const ReadPlan>& p
     HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
     if (file.rows > 0) ranges.push_back(RowIdRange::Of(plan, file));
   }
-  // Cut at each gap in the row ids, where a file may belong.
+  // Cut the inlined rows at each gap in their row ids, because a file's rows may belong in the gap.
   for (const BatchPtr& stored : inputs.inlined) {
     const auto* ids =
         stored->column_data()[stored->num_columns() - kInlinedBookkeeping]->GetValues<int64_t>(1);
@@ -121,16 +123,17 @@ absl::StatusOr<BatchSource> InLoadOrder(const std::shared_ptr<const ReadPlan>& p
   return InRowIdOrder(*plan, std::move(ranges), SortLimits::For(kScanMemoryBytes, 1));
 }
 
+// Drops the columns that only the scan needed, and applies the limit. After an error, every call repeats it.
 class TableReader final : public arrow::RecordBatchReader {
  public:
   TableReader(std::shared_ptr<arrow::Schema> schema, BatchSource rows, uint64_t limit)
-      : schema_(std::move(schema)), rows_(std::move(rows)), wanted_(limit) {}
+      : schema_(std::move(schema)), rows_(std::move(rows)), rows_left_(limit) {}
 
   std::shared_ptr<arrow::Schema> schema() const override { return schema_; }
 
   arrow::Status ReadNext(BatchPtr* batch) override {
     batch->reset();
-    if (error_.ok() && wanted_ > 0)
+    if (error_.ok() && rows_left_ > 0)
       error_ = CatchExceptions("the lake's reader", [&] { return Read(*batch); });
     if (error_.ok()) return arrow::Status::OK();
     return {absl::IsUnimplemented(error_) ? arrow::StatusCode::NotImplemented : arrow::StatusCode::IOError,
@@ -142,14 +145,15 @@ class TableReader final : public arrow::RecordBatchReader {
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, rows_());
     if (!rows) return absl::OkStatus();
     batch = Relabelled(schema_, rows->num_rows(), rows->column_data());
-    if (std::cmp_greater(batch->num_rows(), wanted_)) batch = batch->Slice(0, static_cast<int64_t>(wanted_));
-    wanted_ -= batch->num_rows();
+    if (std::cmp_greater(batch->num_rows(), rows_left_))
+      batch = batch->Slice(0, static_cast<int64_t>(rows_left_));
+    rows_left_ -= batch->num_rows();
     return absl::OkStatus();
   }
 
   const std::shared_ptr<arrow::Schema> schema_;
   BatchSource rows_;
-  uint64_t wanted_;
+  uint64_t rows_left_;
   absl::Status error_;
 };
 

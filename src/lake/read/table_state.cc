@@ -13,7 +13,8 @@
 namespace headrace::lake {
 namespace {
 
-// A place among the values of a column, which rise from first to last whatever the direction of the sort.
+// A point on the line of a column's values, which always rises, even if the sort descends. kLowest and
+// kHighest stand for a bound that is not known, and the Bound matters only with kValue.
 enum class Zone { kNullBelow, kLowest, kValue, kHighest, kNullAbove };
 using KeyPlace = std::pair<Zone, Bound>;
 
@@ -40,7 +41,7 @@ void NarrowByStats(const ColumnStats& stats, const arrow::DataType& type, const 
     span.high = place(maybe_nan ? std::nullopt : stats.max, Zone::kHighest);
 }
 
-// By their low ends.
+// The span of each file, sorted by their low ends.
 std::vector<KeySpan> SpansOf(const TableState& state) {
   std::shared_ptr<arrow::DataType> type;
   if (!state.sort.empty()) {
@@ -119,7 +120,7 @@ void TableState::DescribeOverlap(TableInfo& info) const {
   if (sort.empty()) return;
   info.unsorted_files +=
       std::ranges::count_if(files, [&](const ListedFile& file) { return !IsInOrder(file); });
-  // Walks up the values, with the files whose ranges hold the present one.
+  // Sweep up through the values. `open` has the files whose span holds the current value, by their high ends.
   std::multimap<KeyPlace, size_t> open;
   std::map<int64_t, int> open_by_run;
   std::vector<size_t> alone;  // Open, and not yet seen to overlap.

@@ -149,7 +149,7 @@ absl::StatusOr<TableOptions> NormalizeOptions(const TableOptions& options) {
     }
     HEADRACE_ASSIGN_OR_RETURN(const FileOptions parsed, FileOptions::From({{name, value}}));
     result[name] = absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
-    // DuckDB reads these in one form only.
+    // Store these two in the only spelling that DuckDB reads.
     if (name == kTargetFileSize) result[name] = absl::StrCat(parsed.target_file_bytes);
     if (name == kParquetVersion) result[name] = absl::StrCat("V", parsed.parquet_version);
   }

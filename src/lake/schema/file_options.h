@@ -13,7 +13,7 @@
 namespace headrace::lake {
 
 struct FileOptions {
-  // Passes over options that mean nothing here: other programs have their own.
+  // Ignores unknown options, because other programs store theirs in the same place.
   static absl::StatusOr<FileOptions> From(const TableOptions& options);
 
   // Null for no compression. One thread at a time may use it.

@@ -17,16 +17,18 @@ inline constexpr size_t kMaxKeyBytes = 2048;  // As Keys encodes it. A database 
 inline constexpr int kMaxBuckets = 256;
 
 struct PrimaryKey {
-  // Unset if the layout has none. Makes its columns NOT NULL.
+  // The layout's key, or unset if it has none. Makes the key's columns and the sequence column NOT NULL.
   static absl::StatusOr<std::optional<PrimaryKey>> For(const TableLayout& layout, Columns& columns);
 
   // Whether this is a column of the key, or the sequence column.
   bool Uses(int64_t column_id) const;
 
-  // The types of those columns, which must stay what `types` says.
+  // The ids and types of the key's columns and the sequence column, as one text. If that differs from
+  // `types`, another program has changed them, and stored keys no longer compare with new ones.
   std::string TypesIn(const Columns& all) const;
 
-  // For batches of `all`, which has those columns. The second is empty without a sequence column.
+  // How to encode the key, or the sequence value, of a batch whose columns are `all`. SequenceParts is empty
+  // without a sequence column.
   std::vector<KeyPart> KeyParts(const Columns& all) const;
   std::vector<KeyPart> SequenceParts(const Columns& all) const;
 
@@ -36,15 +38,15 @@ struct PrimaryKey {
   std::vector<int64_t> columns;
   std::optional<int64_t> sequence;
   int buckets = 1;
-  std::string types;
+  std::string types;  // TypesIn, when the table was created.
   int64_t partition_id = 0;
 };
 
 // True in the rows that delete their key.
 Column DeleteFlagColumn();
 
-// The table's columns and then that one. Only the key and the sequence are NOT NULL, since a delete needs no
-// more.
+// The columns of a change: the table's, and then the delete flag. Only the key and the sequence column are
+// NOT NULL, because a delete has no other values.
 Columns ChangeColumns(const PrimaryKey& key, Columns columns);
 
 // Refuses a column with the name that loads use for their operation.

@@ -38,7 +38,7 @@ absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Col
 // Unimplemented, naming it, for an expression that is anything but the name of a column without children.
 absl::StatusOr<SortColumns> ResolveSort(const SortExpressions& expressions, const Columns& columns);
 
-// The place of the column that the expression is the name of, or -1.
+// The column's index if the expression is just a column's name, and otherwise -1.
 int ColumnNamedBy(const SortExpression& expression, const Columns& columns);
 
 // The name, in quotes if DuckDB needs those.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <new>
+#include <utility>
 
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
@@ -25,8 +27,11 @@ uint64_t WordOfKey(std::string_view key, size_t at) {
   return key.size() - at >= 8 ? word : word & ~(~uint64_t{0} >> 8 * (key.size() - at));
 }
 
-// Orders rows by a window of their keys, which starts where they first differ, and turns to the whole keys
-// only if two windows are equal.
+// Works out the order of some rows, without moving them. Call Sort, or Merge if each range is sorted, once.
+//
+// Following a pointer to each key would miss the cache. So each row gets an Entry with a window of its key:
+// the 16 bytes after the prefix that all the keys share. Whole keys are compared only if two windows are
+// equal. Rows with equal keys keep their order.
 class RowOrderer {
  public:
   RowOrderer(std::vector<KeyRange> ranges, bool each_sorted) : ranges_(std::move(ranges)) {
@@ -35,6 +40,7 @@ class RowOrderer {
     size_t rows = 0;
     for (const KeyRange& range : ranges_) {
       rows += range.end - range.begin;
+      // In a sorted range, a prefix that the first and the last key share is shared by all.
       const uint32_t step = each_sorted ? std::max(range.end - range.begin - 1, 1U) : 1;
       for (uint32_t row = range.begin; row < range.end; row += step) {
         const std::string_view key = (*range.keys)[row];
@@ -42,7 +48,7 @@ class RowOrderer {
                  first.begin();
       }
     }
-    // Arrow's pool keeps so large a buffer for the next, where malloc would map it anew.
+    // Allocate from Arrow's pool, which reuses a buffer this large. malloc would map fresh pages each time.
     entries_ = arrow::AllocateBuffer(static_cast<int64_t>(2 * rows * sizeof(Entry))).ValueOr(nullptr);
     if (!entries_) throw std::bad_alloc();
     in_ = {entries_->mutable_data_as<Entry>(), rows};
@@ -102,7 +108,8 @@ class RowOrderer {
     return order != 0 ? order < 0 : std::pair(a.source, a.row) < std::pair(b.source, b.row);
   }
 
-  // Spreads the entries by the first bits in which their windows differ, and then sorts each heap.
+  // A radix sort. Puts the entries into buckets by the highest bits in which their windows differ, and then
+  // sorts each bucket.
   void SortPart(std::span<Entry> entries, std::span<Entry> spare) const {
     constexpr size_t kFewEntries = 24;
     __uint128_t differing = 0;
@@ -117,14 +124,14 @@ class RowOrderer {
     const int width =
         high != 0 ? 64 + std::bit_width(high) : std::bit_width(static_cast<uint64_t>(differing));
     const int bits = std::min({static_cast<int>(std::bit_width(entries.size())), 14, width});
-    const auto heap = [&](const Entry& entry) {
+    const auto bucket = [&](const Entry& entry) {
       return static_cast<size_t>(entry.window() >> (width - bits)) & ((size_t{1} << bits) - 1);
     };
     std::vector<uint32_t> ends(size_t{1} << bits);
-    for (const Entry& entry : entries) ++ends[heap(entry)];
+    for (const Entry& entry : entries) ++ends[bucket(entry)];
     uint32_t start = 0;
     for (uint32_t& end : ends) start += std::exchange(end, start);
-    for (const Entry& entry : entries) spare[ends[heap(entry)]++] = entry;
+    for (const Entry& entry : entries) spare[ends[bucket(entry)]++] = entry;
     std::ranges::copy(spare, entries.begin());
     start = 0;
     for (const uint32_t end : ends) {
@@ -133,7 +140,8 @@ class RowOrderer {
     }
   }
 
-  // From both ends at once and without branches, since each step waits for the one before it.
+  // Merges two neighbouring sorted stretches of `in_` into `out_`. Each step depends on the one before, so
+  // this works from both ends at once to give the processor two independent chains, and avoids branches.
   void MergeTwo(size_t start, size_t middle, size_t end) const {
     const Entry* left = in_.data() + start;
     const Entry* left_end = in_.data() + middle;
@@ -216,7 +224,7 @@ MergedParts::MergedParts(std::span<const BlockPart> parts) {
     ranges.push_back({&part.block->keys, part.begin, part.end});
   }
   RowOrderer orderer(std::move(ranges), true);
-  // A merge takes a pass for each doubling of the parts.
+  // A merge takes one pass for each doubling of the parts, so for many parts the radix sort is quicker.
   constexpr size_t kMostMergedParts = 32;
   picks = parts.size() > kMostMergedParts ? orderer.Sort() : orderer.Merge();
 }

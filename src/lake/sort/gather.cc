@@ -23,8 +23,8 @@ using Sources = std::vector<std::shared_ptr<ArrayData>>;
 using Picks = std::span<const Pick>;
 using BufferResult = arrow::Result<std::shared_ptr<arrow::Buffer>>;
 
-// A merge reads from more places at once than the processor follows by itself. So many picks take about as
-// long as one read from memory.
+// A merge reads from more places at once than the processor's prefetcher can follow, so we prefetch this many
+// picks ahead. Copying that many takes about as long as one read from memory.
 constexpr size_t kPrefetchPicks = 64;
 
 // `buffer` is that of the validity or of a boolean's values.

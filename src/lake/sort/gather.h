@@ -17,6 +17,7 @@ using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
 using BatchSource = std::function<absl::StatusOr<BatchPtr>()>;
 BatchSource SourceOf(BatchPtr batch);
 
+// One row of one of several batches.
 struct Pick {
   uint32_t source = 0;
   uint32_t row = 0;

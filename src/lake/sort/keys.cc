@@ -1,9 +1,12 @@
 #include "lake/sort/keys.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
@@ -16,7 +19,8 @@ namespace {
 using arrow::ArrayData;
 using arrow::Type;
 
-// Each part starts with one of these.
+// A key is its parts, one after the other. Each part is one of these marks, and then the value in bytes that
+// compare as the values do: big-endian, with the sign bit flipped, and with all bits flipped if it descends.
 constexpr char kNullBefore = 0, kPresent = 1, kNullAfter = 2;
 
 bool IsPresentAt(const ArrayData& data, int64_t row) {
@@ -48,7 +52,7 @@ Bits BigEndian(Bits bits) {
 template <typename Bits>
 constexpr Bits kTopBit = static_cast<Bits>(Bits{1} << (8 * sizeof(Bits) - 1));
 
-// Adds a part to every key, at its cursor.
+// Appends one column's part to the key of every row. A row's cursor is where its key ends so far.
 class PartWriter {
  public:
   PartWriter(const ArrayData& data, const KeyPart& part, char* keys, std::span<uint32_t> cursors)
@@ -99,13 +103,17 @@ class PartWriter {
     return Load<T>(data_.buffers[1]->data() + (data_.offset + row) * sizeof(T));
   }
 
-  char Mark(bool present) const { return present ? kPresent : part_.nulls_first ? kNullBefore : kNullAfter; }
+  char Mark(bool present) const {
+    if (present) return kPresent;
+    return part_.nulls_first ? kNullBefore : kNullAfter;
+  }
 
   // `rank` gives each value as an unsigned number of the same order.
   template <typename Bits, typename Rank>
   void Fixed(Rank rank) {
     const Bits flip = part_.descending ? static_cast<Bits>(~Bits{0}) : 0;
-    // Copies, since a store of a byte might change any member.
+    // Copy the members to locals. A store through a char pointer may alias them, so the compiler would
+    // otherwise load them again for each row.
     const bool has_nulls = data_.MayHaveNulls();
     const std::span<uint32_t> cursors = cursors_.first(data_.length);
     char* const keys = keys_;
@@ -135,7 +143,8 @@ class PartWriter {
     });
   }
 
-  // A zero byte is followed by a one, and two zeros end the string.
+  // Two zero bytes end a string, and a zero inside it is written as zero, one. So a string sorts before any
+  // longer one that starts with it.
   void Strings() {
     const char flip = part_.descending ? '\xff' : '\0';
     for (int64_t row = 0; row < data_.length; ++row) {

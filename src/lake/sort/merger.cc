@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <ranges>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
@@ -87,7 +88,8 @@ std::vector<Merger::Run*> Merger::RunsToRead(int64_t max_rows, int64_t max_bytes
   const auto end = std::ranges::partition_point(
       runs_, [&](const Run& run) { return !Exceeds(EndsUpTo(run), max_rows - 1, max_bytes); });
   for (Run& run : std::span(runs_.begin(), end)) {
-    // Only the lowest is surely needed, so the others have two blocks at hand at most.
+    // Only the lowest run must be read. The others are read ahead to keep threads busy, but to bound memory
+    // only while they have fewer than two blocks in it.
     const auto is_before = [&](const BlockPart& part) { return part.block.get() == run.before; };
     if (wanted.empty() || std::ranges::none_of(parts_, is_before)) wanted.push_back(&run);
   }
@@ -123,7 +125,8 @@ std::vector<BlockPart> Merger::Cut(int64_t max_rows, int64_t max_bytes) {
       for (size_t i = 0; i < parts_.size(); ++i)
         high[i] = FirstAbove(parts_[i].block->keys, low[i], tried[i], pivot, true);
     }
-    if (low != begins) chosen = low;  // Otherwise even the lowest key does not fit.
+    if (low != begins)
+      chosen = low;  // If even the rows of the lowest key exceed the limits, take them anyway.
   }
   std::vector<BlockPart> cut;
   for (size_t i = 0; i < parts_.size(); ++i) {
@@ -149,12 +152,12 @@ absl::StatusOr<BatchPtr> Merger::Next(int64_t max_rows, int64_t max_bytes) {
 
 absl::Status Merger::Drain(int64_t max_rows, int64_t max_bytes, int threads, const std::stop_token& stop,
                            const std::function<absl::StatusOr<InTurn>(const MergedParts&)>& make) {
-  Mutex mutex;  // Guards this object, and the rest.
+  Mutex mutex;  // Guards this object and the variables below. Reading, `make` and `finish` run without it.
   CondVar changed;
   std::vector<Run*> wanted;
-  int reading = 0;
+  int reading = 0;  // Threads that are reading a run.
   uint64_t cuts = 0;
-  uint64_t turn = 0;
+  uint64_t turn = 0;  // The cut whose `finish` comes next.
   absl::Status failure;
   const auto work = [&]() -> absl::Status {
     MutexLock lock(mutex);

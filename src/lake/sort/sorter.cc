@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include <arrow/record_batch.h>
 
@@ -20,14 +21,22 @@ constexpr size_t kMaxOpenRuns = 256;                // Each holds a file open.
 constexpr int64_t kMaxBlockBytes = 8 * kOneMiB;
 constexpr int64_t kMaxSpilledBatchRows = 65536;
 
+// One call of SortRows. Its rows are in three places: `unread_` inputs, sorted `blocks_` in memory, and
+// sorted `runs_`, which are inputs that came sorted or files that were spilled.
+//
+// Run has threads read inputs into blocks until memory is full, spills the blocks as one run, and repeats. It
+// then merges the smallest runs until the rest can be read at once, and leaves that last merge to its caller.
+// Only ReadBlocks runs on several threads. Everything else runs on the calling thread while no other does,
+// and so takes no lock.
 class ExternalSort {
  public:
   explicit ExternalSort(const SortJob& job) : job_(job), limits_(job.limits) {}
 
   absl::StatusOr<SortedRows> Run(std::vector<SortInput> inputs) {
     const int64_t reader_bytes = job_.leaves * kReaderBytesPerLeaf + 2 * limits_.batch_bytes;
-    // That is the most that a reader takes. One of a small file mostly takes less than all its rows would, so
-    // those are read piece by piece too if there is room for the most.
+    // A sorted input is either merged as a run, which takes at most `reader_bytes`, or read whole into
+    // blocks. An input that is smaller than that is read whole, unless there is room for every input's
+    // reader.
     const bool has_room = std::ranges::all_of(inputs, &SortInput::sorted) && inputs.size() <= kMaxOpenRuns &&
                           std::ssize(inputs) * reader_bytes <= limits_.held_bytes;
     const int64_t least_bytes = has_room ? std::min(4 * limits_.batch_bytes, reader_bytes) : reader_bytes;
@@ -65,7 +74,8 @@ class ExternalSort {
            (count <= kMaxOpenRuns && memory <= limits_.held_bytes);
   }
 
-  // On each thread, until memory is full or all is read. An input is out of the queue while it is being read.
+  // Runs on each thread, until memory is full or all is read. A thread takes an input out of the queue while
+  // it reads from it, and puts it back before sorting what it has read, so that another thread can read on.
   absl::Status ReadBlocks() {
     MutexLock lock(mutex_);
     while (true) {
@@ -146,13 +156,13 @@ class ExternalSort {
         TakeMerger(count).Drain(kMaxSpilledBatchRows, limits_.cut_bytes, limits_.threads, job_.stop, make));
     spilled_bytes_ += run->bytes();
     ++spilled_runs_;
-    // A batch with its keys, and what is left of the one before.
+    // Reading the run takes three times a batch: the batch, its keys, and what is left of the batch before.
     runs_.push_back({[run] { return run->Next(); }, 3 * std::max(run->largest_batch(), limits_.batch_bytes),
                      run->bytes(), true});
     return absl::OkStatus();
   }
 
-  // Merges no more of them than it takes for the rest to fit.
+  // Merges the smallest runs into one, but no more of them than it takes for the rest to fit in memory.
   absl::Status MergeSmallestRuns() {
     std::ranges::sort(runs_, {}, &OpenRun::bytes);
     int64_t excess = 3 * limits_.batch_bytes - limits_.held_bytes;
@@ -171,8 +181,8 @@ class ExternalSort {
   size_t spilled_runs_ = 0;
   uint64_t spilled_bytes_ = 0;
 
-  Mutex mutex_;  // Guards the rest while ReadBlocks runs.
-  CondVar returned_;
+  Mutex mutex_;       // Guards the members below while ReadBlocks runs.
+  CondVar returned_;  // An input is back in `unread_`, or has ended.
   std::deque<SortInput> unread_;
   int reading_ = 0;
   bool failed_ = false;

@@ -12,7 +12,8 @@
 
 namespace headrace::lake {
 
-// Written once, and then read. One thread at a time may use it.
+// Append all the batches, and then read them with Next, whose first call closes the file for writing. Read
+// works at any time. For one thread at a time.
 class SpilledRun {
  public:
   static absl::StatusOr<std::shared_ptr<SpilledRun>> Create(const std::string& folder);
