@@ -127,7 +127,8 @@ class Server final : public Ingest {
   // caller owns it.
   absl::StatusOr<int> ConnectLocally();
 
-  // The producers of such a stream wait for the server's own memory, and have none besides.
+  // The producers of such a stream wait for the server's own memory, and have none besides. A chunk that
+  // is one aligned range is not copied, so its `owner` is held until the sink lets go of it.
   using Ingest::OpenStream;
   void OpenStream(LoadSpec spec, Callback<absl::StatusOr<std::unique_ptr<Stream>>> done) override;
 

@@ -216,7 +216,7 @@ Options for --set:
   rewrite_delete_threshold    the share of a file's rows, from 0 to 1, whose deletion has it rewritten
   data_inlining_row_limit     500 rows by default; 0 always writes files
   sort_on_insert              true by default; false leaves sorting to compaction
-  async_publish               with a key: true by default; false publishes inside each commit
+  async_publish               with a key: true by default; false publishes after each commit
   deleted_key_retention       with a sequence column: how long a delete beats older rows; 7d by default
 
 With --key, every load is an upsert, and a row whose __op column is 1 or "delete" deletes its key.

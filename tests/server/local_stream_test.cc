@@ -106,6 +106,29 @@ TEST_F(LocalStreams, AWatermarkOrTheCommitClosesGapsInTheIndexes) {
   EXPECT_EQ(sink->RowsIn("t"), Iota(10));
 }
 
+TEST_F(LocalStreams, AnAlignedRangeIsNotCopiedAndOthersAreGathered) {
+  std::vector<Chunk> received;
+  const auto keep = [&](const LoadSpec&, Batch& batch) {
+    received.insert(received.end(), batch.chunks.begin(), batch.chunks.end());
+    return absl::OkStatus();
+  };
+  server = Server::Start(MakeSink(keep), server_options).value();
+  const auto stream = OpenLocal(Order::kSerial);
+  const auto producer = stream->NewProducer();
+  Chunk aligned = Numbers(0, 4);
+  const std::string_view bytes = aligned.ranges[0];
+  const std::weak_ptr<const void> owner = aligned.owner;
+  ASSERT_OK(producer->Append({.rows = 3, .ranges = {bytes.substr(8)}, .owner = aligned.owner}));
+  ASSERT_OK(producer->Append(
+      {.rows = 2, .ranges = {bytes.substr(24), bytes.substr(0, 8)}, .owner = aligned.owner}));
+  ASSERT_OK(producer->Append(std::move(aligned)));
+  ASSERT_OK(stream->Commit());
+  EXPECT_EQ(RowsOf({.chunks = received}), (Rows{1, 2, 3, 3, 0, 0, 1, 2, 3}));
+  EXPECT_EQ(received.back().ranges[0].data(), bytes.data());
+  received.clear();
+  AwaitCondition([&] { return owner.expired(); });
+}
+
 TEST_F(LocalStreams, ALabelCommitsOnce) {
   for (const bool is_repeat : {false, true}) {
     const auto stream = OpenLocal(Order::kSerial, "once");

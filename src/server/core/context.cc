@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "ingest/limits.h"
 #include "wire/logger.h"
 
 namespace headrace::server {
@@ -53,6 +54,20 @@ absl::StatusOr<Chunk> Context::CopyOf(const Chunk& chunk) const {
     for (const std::string_view range : chunk.ranges) end = std::ranges::copy(range, end).out;
     return Chunk{.rows = chunk.rows, .ranges = {{copy.get(), bytes}}, .owner = copy};
   });
+}
+
+absl::StatusOr<Chunk> Context::ShareOrCopy(const Chunk& chunk) const {
+  if (chunk.owner == nullptr || chunk.ranges.size() != 1 ||
+      reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % ingest::kChunkAlignment != 0) {
+    return CopyOf(chunk);
+  }
+  // The server drops chunks under its lock, where the owner's destructor, which is the host's code, must not
+  // run.
+  auto drop_later = [executor = mailbox.executor, owner = chunk.owner](const void*) mutable {
+    executor->Post([owner = std::move(owner)] {});
+  };
+  return Chunk{
+      .rows = chunk.rows, .ranges = chunk.ranges, .owner = {chunk.owner.get(), std::move(drop_later)}};
 }
 
 void Context::Unlock() {

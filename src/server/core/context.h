@@ -56,10 +56,12 @@ class Context {
   // Joins the threads and lets go of the sink. No work may be left, and the lock must not be held.
   void ShutDown();
 
-  // These two need no lock.
+  // These three need no lock.
   void Log(LogLevel level, std::string_view message) const;
   // A copy of the chunk as a sink receives it: in one aligned range of the server's memory.
   absl::StatusOr<Chunk> CopyOf(const Chunk& chunk) const;
+  // The same without the copy, if the chunk has an owner and is such a range already.
+  absl::StatusOr<Chunk> ShareOrCopy(const Chunk& chunk) const;
 
   // The rest need the lock.
   template <typename Call>

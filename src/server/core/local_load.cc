@@ -157,10 +157,10 @@ absl::Status LocalLoad::TryAppend(ProducerState& producer, const Chunk& chunk, c
 
   Context& context = core_.context();
   ++producer.appends;
-  absl::StatusOr<Chunk> copy = context.Unlocked([&] { return context.CopyOf(chunk); });
+  absl::StatusOr<Chunk> held = context.Unlocked([&] { return context.ShareOrCopy(chunk); });
   --producer.appends;
-  HEADRACE_RETURN_IF_ERROR(FailIfError(copy.status()));
-  load->Accept(message, {*std::move(copy)});
+  HEADRACE_RETURN_IF_ERROR(FailIfError(held.status()));
+  load->Accept(message, {*std::move(held)});
   return status();
 }
 
