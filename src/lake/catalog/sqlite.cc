@@ -131,11 +131,7 @@ class SqliteConnection final : public Connection {
   }
 
   absl::Status Commit() override {
-    absl::Status status;
-    {
-      const GatheredLog gathered(db_);
-      status = Run("COMMIT");
-    }
+    absl::Status status = Run("COMMIT");
     if (status.ok()) return status;
     // A commit record that was written whole, but perhaps not synced, may come back after a crash.
     const bool unwritten = last_error_ == SQLITE_FULL || last_error_ == SQLITE_IOERR_WRITE ||

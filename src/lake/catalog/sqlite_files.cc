@@ -21,7 +21,6 @@ namespace {
 
 using Access = LockableFile::Access;
 
-constexpr size_t kMostGatheredBytes = size_t{128} << 10;
 constexpr int kWriterSlot = 0;  // Among the locks of the log's index.
 
 int ReadBytes(const LockableFile& file, void* out, int size, int64_t offset) {
@@ -31,8 +30,8 @@ int ReadBytes(const LockableFile& file, void* out, int size, int64_t offset) {
   return count == size ? SQLITE_OK : SQLITE_IOERR_SHORT_READ;
 }
 
-int WriteBytes(const LockableFile& file, std::string_view bytes, int64_t offset) {
-  while (!bytes.empty()) {
+int WriteBytes(const LockableFile& file, const void* data, int size, int64_t offset) {
+  for (std::string_view bytes(static_cast<const char*>(data), size); !bytes.empty();) {
     const ssize_t count = TEMP_FAILURE_RETRY(pwrite(file.descriptor(), bytes.data(), bytes.size(), offset));
     if (count <= 0) return errno == ENOSPC ? SQLITE_FULL : SQLITE_IOERR_WRITE;
     bytes.remove_prefix(count);
@@ -73,7 +72,7 @@ class DatabaseFile {
     return SQLITE_IOERR_READ;
   }
   int Write(const void* data, int size, sqlite3_int64 offset) {
-    return WriteBytes(*file_, {static_cast<const char*>(data), static_cast<size_t>(size)}, offset);
+    return WriteBytes(*file_, data, size, offset);
   }
   int Truncate(sqlite3_int64 size) { return TruncateBytes(*file_, size); }
   int Sync(int) { return SyncBytes(*file_); }
@@ -142,31 +141,14 @@ class LogFile {
   }
   bool is_writable() const { return file_ && file_->is_writable(); }
 
-  void StartGathering() { gathering_ = true; }
-  void DropGathered() {
-    gathering_ = false;
-    gathered_.clear();
-  }
-
   int Read(void* out, int size, sqlite3_int64 offset) {
-    if (const int result = Flush(); result != SQLITE_OK) return result;
     return Open() ? ReadBytes(*file_, out, size, offset) : SQLITE_IOERR_READ;
   }
   int Write(const void* data, int size, sqlite3_int64 offset) {
-    if (offset != offset_ + std::ssize(gathered_) || gathered_.size() >= kMostGatheredBytes) {
-      if (const int result = Flush(); result != SQLITE_OK) return result;
-      offset_ = offset;
-    }
-    gathered_.append(static_cast<const char*>(data), size);
-    return gathering_ ? SQLITE_OK : Flush();
+    return WriteBytes(*file_, data, size, offset);
   }
-  int Truncate(sqlite3_int64 size) {
-    const int result = Flush();
-    return result == SQLITE_OK ? TruncateBytes(*file_, size) : result;
-  }
+  int Truncate(sqlite3_int64 size) { return TruncateBytes(*file_, size); }
   int Sync(int) {
-    gathering_ = false;  // SQLite may write padding after the sync, and then shows the commit.
-    if (const int result = Flush(); result != SQLITE_OK) return result;
     if (const int result = SyncBytes(*file_); result != SQLITE_OK) return result;
     // The log may be new, and a power cut must not take its name.
     if (!has_synced_name_) has_synced_name_ = SyncFolder(std::filesystem::path(path_).parent_path()).ok();
@@ -176,27 +158,15 @@ class LogFile {
   }
   int Size(sqlite3_int64* size) {
     *size = 0;
-    if (const int result = Flush(); result != SQLITE_OK) return result;
     if (Open()) return CountBytes(*file_, size);
     return errno == ENOENT ? SQLITE_OK : SQLITE_IOERR_FSTAT;
   }
 
  private:
-  int Flush() {
-    if (gathered_.empty()) return SQLITE_OK;
-    const int result = WriteBytes(*file_, gathered_, offset_);
-    offset_ += std::ssize(gathered_);
-    gathered_.clear();
-    return result;
-  }
-
   const DatabaseFile& database_;  // SQLite closes that after the log.
   const std::string path_;
   std::unique_ptr<LockableFile> file_;
   bool has_synced_name_ = false;
-  bool gathering_ = false;
-  std::string gathered_;
-  int64_t offset_ = 0;  // Of the gathered bytes.
 };
 
 // What we keep in the room that SQLite gives each file.
@@ -279,13 +249,6 @@ DatabaseFile& DatabaseOf(sqlite3* db) {
   return *DatabaseHandle::FileOf(handle);
 }
 
-// Null unless the catalog is in WAL mode.
-LogFile* LogOf(sqlite3* db) {
-  sqlite3_file* handle = nullptr;
-  sqlite3_file_control(db, "main", SQLITE_FCNTL_JOURNAL_POINTER, static_cast<void*>(&handle));
-  return handle != nullptr && handle->pMethods == &kLogMethods ? LogHandle::FileOf(handle) : nullptr;
-}
-
 }  // namespace
 
 const char* CatalogFileSystem() {
@@ -297,14 +260,6 @@ const char* CatalogFileSystem() {
     return &system;
   }();
   return registered->zName;
-}
-
-GatheredLog::GatheredLog(sqlite3* db) : db_(db) {
-  if (LogFile* log = LogOf(db_)) log->StartGathering();
-}
-
-GatheredLog::~GatheredLog() {
-  if (LogFile* log = LogOf(db_)) log->DropGathered();
 }
 
 bool HasOtherReaders(sqlite3* db) { return DatabaseOf(db).HasOtherReaders(); }
