@@ -35,7 +35,8 @@ struct StreamHandle {
 };
 
 struct ProducerHandle {
-  // A copy, since another thread may close this one meanwhile.
+  // Returns a copy of the pointer, since another thread may close the handle while the caller uses the
+  // producer.
   std::shared_ptr<Producer> Open() const {
     if (!producer) throw Failure(RefusedError("the producer is closed"));
     return producer;
@@ -231,7 +232,8 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   Interruptible([&](const Interruption& interruption) {
     options.stop = interruption.stop;
     options.on_progress = [&](const FileProgress& progress) {
-      // Ctrl-C also ends whatever writes to a pipe, and that end must not commit as if it were the data's.
+      // Ctrl-C also ends the program that writes to a pipe. Notice the signal now, so that the early end of
+      // the input is not committed as a complete load.
       if (!progress.total_bytes) interruption.catch_up();
     };
     result = read(paths, options);

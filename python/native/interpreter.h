@@ -86,7 +86,8 @@ auto Own(Pointer object) {
 // Queues the library's messages for the logger "headrace". It never takes the GIL.
 LogOptions QueuedLog();
 
-// Hands over the queued messages and runs the signal handlers. Throws what a handler raises.
+// Attends to the interpreter: takes the GIL, passes the queued messages to Python's logging, and runs the
+// signal handlers. Throws what a handler raises.
 void Attend();
 // The same, unless this thread has done so within the last 50 ms.
 void AttendIfDue();
@@ -97,7 +98,7 @@ class Event {
   void Set() const;
   // Returns false if 50 ms pass first.
   bool WaitBriefly() const;
-  // Attends meanwhile.
+  // Waits until it is set, and calls Attend about every 50 ms meanwhile.
   void Wait() const;
 
  private:
@@ -116,7 +117,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
-// The next three are Run for calls that wait, and give way to Ctrl-C.
+// The next three are like Run, for calls that wait. Ctrl-C ends the wait.
 
 // Repeats `attempt`, which takes a Waker, until it is not blocked.
 template <typename Attempt>
@@ -166,6 +167,8 @@ struct Interruption {
   std::function<void()> catch_up;  // Returns once `stop` shows every signal that has come.
 };
 
+// Runs `call` on a new thread, while this one calls Attend. If a signal handler raises, it requests the stop,
+// waits for `call` to end, and throws that exception.
 void RunBeside(const std::function<void(const Interruption&)>& call);
 
 // Run, for a call that takes an Interruption. It has ended when this returns or throws.

@@ -15,7 +15,7 @@
 namespace headrace::python {
 namespace {
 
-// The package's code has put an exception into these words: whether it is a refusal, and so on.
+// `failure` is None, or the (kind, message) that the package's Python code has made of a sink's exception.
 absl::Status OutcomeFrom(nb::handle failure) {
   if (failure.is_none()) return absl::OkStatus();
   const auto kind = As<std::string>("kind", failure[0]);
@@ -102,7 +102,8 @@ class PythonSink final : public PullSink {
   nb::object functions_;
 };
 
-// Thread-safe.
+// Decodes the batches of one incoming load for a Python sink. Thread-safe: `mutex_` is held for all of a
+// read, even while it waits for a batch. The first error ends the load, and every later read repeats it.
 class IncomingReader final : public arrow::RecordBatchReader {
  public:
   IncomingReader(std::shared_ptr<Incoming> load, ChunkDecoder decoder)
@@ -161,7 +162,8 @@ class IncomingStream final : public arrow::RecordBatchReader {
   std::shared_ptr<arrow::Schema> schema() const override { return reader_->schema(); }
 
   arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
-    // It would get only a part. The load itself goes on, since the sink may have committed it by now.
+    // Only the first stream to be read gets rows, since a later one would get only a part of them. Refusing
+    // it does not fail the load, which the sink may have committed by now.
     std::call_once(started_, [this] { is_late_ = !reader_->Claim(); });
     if (is_late_) return arrow::Status::IOError("the rows of a load can be read only once");
     return reader_->ReadNext(batch);
@@ -203,7 +205,8 @@ class Serving {
                                        stop = stopped_.get_token()] { lake->RunUpkeep(options, stop); });
   }
 
-  // Null once the server has stopped. Without a PullSink it only waits for that, and so passes on the log.
+  // Waits for the next load, and returns null once the server has stopped. Without a PullSink no load comes,
+  // but the wait still passes the log on to Python.
   std::shared_ptr<Incoming> Accept() {
     const Event woken;
     const std::stop_callback wake(stopped_.get_token(), [woken] { woken.Set(); });
@@ -236,7 +239,8 @@ ServerHandle Serve(nb::handle sink, const nb::dict& given) {
   ServerOptions options{.log = QueuedLog()};
   Read(given, "listen", options.listen);
   if (options.listen.empty()) {
-    // Its one client raises what went wrong with a load, so a warning would say it twice.
+    // A server that does not listen has one client, which raises a load's error itself. Log it as info, so
+    // that the user is not told twice.
     options.log.callback = [log = options.log.callback](LogLevel level, std::string_view message) {
       log(level == LogLevel::kWarning ? LogLevel::kInfo : level, message);
     };

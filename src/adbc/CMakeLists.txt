@@ -6,7 +6,7 @@ headrace_library(adbc
     database.cc
     dialect.cc
     duckdb.cc
-    errand.cc
+    job_runner.cc
     load_plan.cc
     postgres.cc
     postgres_types.cc

@@ -5,7 +5,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "adbc/errand.h"
+#include "adbc/job_runner.h"
 #include "adbc/row_sender.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -14,14 +14,21 @@
 namespace headrace::adbc {
 namespace {
 
-// Of the loads that store nothing, by their place.
+// The answers of the loads that store nothing, by their index in the commit.
 using Answers = std::map<size_t, absl::StatusOr<Receipt>>;
 
 absl::Status LoadEnded() { return absl::CancelledError("the load was stopped"); }
 
-// Where statements can wait for other transactions, they run in `errand_`. A call starts one and returns, and
-// the next call waits for it with Blocked(); until then the members are the errand's. COMMIT is never among
-// them, so a load that is aborted meanwhile has surely not committed.
+// One transaction on one connection. Begin takes the table's lock, starts the transaction, and creates or
+// alters the table. The writer gives rows to a RowSender. Commit stores the remaining rows, the labels and
+// the positions, and then runs COMMIT. End rolls back whatever has not committed.
+//
+// It has no lock, since the server calls it from one thread at a time. But in a database where any statement
+// can wait for another transaction (Traits::waits_for_others), those that write run as jobs on the thread of
+// `runner_`, so that they hold no scan thread. A call starts a job, and PollJob answers Blocked() until the
+// job has ended. Until then the members belong to the job, apart from `error_` and `runner_`.
+//
+// COMMIT never runs in a job, so a load that is aborted during one has surely not committed.
 class AdbcInsert final : public Insert {
  public:
   AdbcInsert(std::shared_ptr<Store> store, InsertContext context, TableName name, ChunkDecoder decoder)
@@ -36,19 +43,19 @@ class AdbcInsert final : public Insert {
   absl::Status Begin(const Waker& waker) {
     absl::Status status = SetUp(/*wait=*/false, waker);
     if (!absl::IsDeadlineExceeded(status) || !store_->dialect().traits.waits_for_others) return status;
-    return Start([this] { return SetUpPatiently(); });
+    return StartJob([this] { return SetUpBlocking(); });
   }
 
   absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<AdbcWriter>(*this); }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
-    HEADRACE_RETURN_IF_ERROR(Settle(waker));
+    HEADRACE_RETURN_IF_ERROR(PollJob(waker));
     if (!stored_) {
-      HEADRACE_RETURN_IF_ERROR(Start([this, copy = std::vector(loads.begin(), loads.end())] {
+      HEADRACE_RETURN_IF_ERROR(StartJob([this, copy = std::vector(loads.begin(), loads.end())] {
         stored_ = StoreLoads(copy);
         return absl::OkStatus();
       }));
-      HEADRACE_RETURN_IF_ERROR(Settle(waker));
+      HEADRACE_RETURN_IF_ERROR(PollJob(waker));
     }
     absl::StatusOr<Answers> answers = stored_.value_or(LoadEnded());
     absl::Status status = answers.status();
@@ -69,40 +76,42 @@ class AdbcInsert final : public Insert {
     explicit AdbcWriter(AdbcInsert& insert) : insert_(insert) {}
 
     absl::Status Write(Batch& batch, const Waker& waker) override {
-      HEADRACE_RETURN_IF_ERROR(insert_.Settle(waker));
+      HEADRACE_RETURN_IF_ERROR(insert_.PollJob(waker));
       RowSender* const rows = insert_.rows_.get();
       if (rows->Hold(batch.chunks)) return absl::OkStatus();
-      return insert_.Start([rows, memory = batch.reservation] { return rows->Pass(); });
+      return insert_.StartJob([rows, memory = batch.reservation] { return rows->Pass(); });
     }
 
    private:
     AdbcInsert& insert_;
   };
 
-  absl::Status Start(std::function<absl::Status()> job) {
+  // Starts `job` in the background if the database can make it wait, and otherwise runs it here.
+  absl::Status StartJob(std::function<absl::Status()> job) {
     if (!store_->dialect().traits.waits_for_others) return error_ = job();
-    errand_.Start(std::move(job));
+    runner_.Start(std::move(job));
     return absl::OkStatus();
   }
 
-  // Blocked() until what was started has ended, and then the insert's error.
-  absl::Status Settle(const Waker& waker) {
-    absl::Status status = errand_.Finish(waker);
+  // Returns Blocked() while a job runs. Afterwards it returns the insert's first error, or OK.
+  absl::Status PollJob(const Waker& waker) {
+    absl::Status status = runner_.Finish(waker);
     if (IsBlocked(status)) return status;
     error_.Update(status);
     return error_;
   }
 
-  bool stopped() const { return context_.stop.stop_requested() || errand_.cancelled(); }
+  bool stopped() const { return context_.stop.stop_requested() || runner_.cancelled(); }
 
   // Begins the transaction, and makes the table fit the load.
   absl::Status SetUp(bool wait, const Waker& waker) {
     const LoadSpec& spec = context_.spec;
     const Dialect& dialect = store_->dialect();
     const TableUse usual = spec.replace ? TableUse::kReplace : TableUse::kAppend;
-    Table table;
+    TableDefinition table;
     std::vector<std::string> added;
-    // To alter the table it starts again. Two servers that each raised their lock would wait for each other.
+    // If the table must be altered, begin again with the stronger lock. Upgrading the lock instead would
+    // deadlock two servers that both did so.
     for (TableUse use = usual;;) {
       HEADRACE_RETURN_IF_ERROR(BeginTransaction(use, wait, waker));
       HEADRACE_ASSIGN_OR_RETURN(table, dialect.Describe(*db_, name_));
@@ -117,7 +126,8 @@ class AdbcInsert final : public Insert {
         if (again) continue;
       }
       const TableUse needed = table.columns.empty() || added.empty() ? usual : TableUse::kAlter;
-      if (std::exchange(use, needed) == needed) break;
+      if (use == needed) break;
+      use = needed;
     }
     const bool exists = !table.columns.empty();
     if (!exists && added.empty()) return RefusedError("a table needs a column");
@@ -131,11 +141,12 @@ class AdbcInsert final : public Insert {
     rows_ = std::make_unique<RowSender>(dialect, *db_, context_, decoder_, std::move(plan));
     if (!spec.replace || !exists) return absl::OkStatus();
     const auto empty = [this] { return db_->Run("DELETE FROM " + name_.sql); };
-    return wait ? empty() : Start(empty);
+    return wait ? empty() : StartJob(empty);
   }
 
-  // In the errand, where there is no call for the server to repeat.
-  absl::Status SetUpPatiently() {
+  // SetUp as a job. A job cannot return Blocked() for the server to retry, so this waits for the table's lock
+  // itself.
+  absl::Status SetUpBlocking() {
     while (true) {
       const auto woken = std::make_shared<std::promise<void>>();
       const std::future<void> turn = woken->get_future();
@@ -152,9 +163,9 @@ class AdbcInsert final : public Insert {
     Disconnect();
     HEADRACE_RETURN_IF_ERROR(lock_->Take(/*exclusive=*/use != TableUse::kAppend, context_.stop, waker));
     const auto begin = [&](Connection& db) {
-      errand_.Watch(&db);
+      runner_.Watch(&db);
       absl::Status status = stopped() ? LoadEnded() : store_->dialect().Begin(db, name_, use, wait);
-      if (!status.ok()) errand_.Watch(nullptr);
+      if (!status.ok()) runner_.Watch(nullptr);
       return status;
     };
     HEADRACE_ASSIGN_OR_RETURN(db_, store_->Connect(begin));
@@ -239,8 +250,9 @@ class AdbcInsert final : public Insert {
   // as a conflict on the sink's own tables. Returns the answer that the load then deserves, or else `cause`.
   absl::StatusOr<Answers> AfterConflict(std::span<const PendingLoad> loads, const absl::Status& cause) {
     if (!absl::IsInvalidArgument(cause) && !absl::IsAborted(cause)) return cause;
-    if (loads.size() > 1) return RefusedError(MessageOf(cause));  // Then each is tried by itself.
-    db_->Run("ROLLBACK").IgnoreError();                           // A failed COMMIT may have done that.
+    // A refusal makes the server split the group, and so find the load that conflicts.
+    if (loads.size() > 1) return RefusedError(MessageOf(cause));
+    db_->Run("ROLLBACK").IgnoreError();  // A failed COMMIT may already have rolled back.
     if (!db_->Run("BEGIN").ok()) return cause;
     absl::StatusOr<Answers> answers = Admit(loads, /*for_update=*/false);
     if (!answers.ok() || answers->empty()) return cause;
@@ -250,13 +262,13 @@ class AdbcInsert final : public Insert {
   // Rolls back what has not been committed. Closing a connection does that too.
   void Disconnect() {
     rows_.reset();
-    errand_.Watch(nullptr);
-    if (db_ != nullptr && !errand_.cancelled() && db_->Run("ROLLBACK").ok()) store_->Recycle(std::move(db_));
+    runner_.Watch(nullptr);
+    if (db_ != nullptr && !runner_.cancelled() && db_->Run("ROLLBACK").ok()) store_->Recycle(std::move(db_));
     db_.reset();
   }
 
   void End() {
-    errand_.Cancel();
+    runner_.Cancel();
     Disconnect();
     lock_.reset();
     error_.Update(absl::FailedPreconditionError("the load has ended"));
@@ -266,13 +278,13 @@ class AdbcInsert final : public Insert {
   const InsertContext context_;
   const TableName name_;
   const ChunkDecoder decoder_;
-  absl::Status error_;  // The errand leaves this one alone.
-  Errand errand_;
+  absl::Status error_;  // The first error. Background jobs never touch it.
+  JobRunner runner_;
   std::optional<TableLocks::Lock> lock_;
   std::unique_ptr<Connection> db_;  // In a transaction. Null once that has ended.
   std::unique_ptr<RowSender> rows_;
   std::map<std::string, std::string> stored_positions_;
-  std::optional<absl::StatusOr<Answers>> stored_;
+  std::optional<absl::StatusOr<Answers>> stored_;  // The result of StoreLoads, once it has run.
 };
 
 }  // namespace

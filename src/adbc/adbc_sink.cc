@@ -15,7 +15,7 @@ template <typename Found>
 absl::Status ClearIfDropped(const adbc::Store& store, adbc::Connection& db, const adbc::TableName& name,
                             Found& found) {
   if (found.empty()) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const adbc::Table table, store.dialect().Describe(db, name));
+  HEADRACE_ASSIGN_OR_RETURN(const adbc::TableDefinition table, store.dialect().Describe(db, name));
   if (table.columns.empty()) found.clear();
   return absl::OkStatus();
 }
@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<Insert>> AdbcSink::Begin(const InsertContext& con
 
 absl::StatusOr<TableSchema> AdbcSink::Describe(const std::string& table) {
   HEADRACE_ASSIGN_OR_RETURN(const adbc::TableName name, store_->Locate(table));
-  adbc::Table found;
+  adbc::TableDefinition found;
   HEADRACE_RETURN_IF_ERROR(store_->Read([&](adbc::Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(found, store_->dialect().Describe(db, name));
     return absl::OkStatus();

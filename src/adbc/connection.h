@@ -22,9 +22,9 @@ using StatementOptions = std::vector<std::pair<const char*, std::string>>;
 // a conflict with another transaction, and Unavailable the connection or a lock.
 using Classifier = absl::StatusCode (*)(std::string_view sqlstate, std::string_view message);
 
-// It stays in the driver's autocommit mode, and transactions are spelled in SQL: the drivers' own begin a new
-// one after each commit, so that a failure of that could not be told from a failed commit. One thread at a
-// time may use it.
+// One thread at a time may use it. It stays in the driver's autocommit mode, and callers run BEGIN and COMMIT
+// as SQL. The drivers' own commit also begins the next transaction, and a failure of that could not be told
+// from a failed commit.
 class Connection {
  public:
   // `database` must outlive it. Without `classify`, every error is Internal. Its own error may quote the URI.

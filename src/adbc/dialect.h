@@ -35,7 +35,7 @@ struct Column {
   bool parses_numbers = false;  // The database turns text that reads as a number into one.
 };
 
-struct Table {
+struct TableDefinition {
   TableName name;
   std::vector<Column> columns;  // Empty if there is no such table.
   bool staged = false;          // Its rows must pass through a temporary table, whatever their columns.
@@ -53,21 +53,22 @@ class Dialect {
     bool waits_for_others = false;  // Any statement may wait for another transaction.
     // The driver ingests whole rows, so a load that leaves a column to its default is staged.
     bool whole_rows = false;
-    bool has_zone_maps = false;             // It needs no index to find the oldest rows.
-    std::optional<std::string> own_schema;  // Of the sink's tables, where the default depends on the session.
-    std::string_view lock_rows;             // Ends a query for rows that the transaction will update.
-    std::string_view skip_locked;           // The same, leaving out those that another transaction has.
+    bool has_zone_maps = false;  // The database finds the oldest rows without an index.
+    // The schema of the sink's own tables. Set if the database's default schema depends on the session.
+    std::optional<std::string> own_schema;
+    std::string_view lock_rows;    // Ends a query for rows that the transaction will update.
+    std::string_view skip_locked;  // The same, leaving out those that another transaction has.
   };
 
   explicit Dialect(Traits traits) : traits(std::move(traits)) {}
   virtual ~Dialect() = default;
 
-  // For each new connection.
+  // Configures a new connection.
   virtual absl::Status SetUp(Connection& db, absl::Duration busy_timeout) const = 0;
 
   virtual TableName Locate(const QualifiedName& name) const = 0;
 
-  virtual absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const = 0;
+  virtual absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const = 0;
 
   // Begins a transaction in which nobody else can change the table's columns. If another has the table, and
   // without `wait`, the error is DeadlineExceeded.
@@ -85,7 +86,7 @@ class Dialect {
   virtual absl::StatusOr<ArrayPtr> Encode(const Column& column, const ArrayPtr& values) const = 0;
 
   // Inserts encoded rows in their order. `table` has just their columns.
-  virtual absl::Status Append(Connection& db, const Table& table,
+  virtual absl::Status Append(Connection& db, const TableDefinition& table,
                               const arrow::RecordBatchVector& rows) const = 0;
 
   const Traits traits;

@@ -82,8 +82,9 @@ class DuckDb final : public Dialect {
             absl::AsciiStrToLower(both)};
   }
 
-  absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const override {
-    // Not by selecting from it, since DuckDB takes the name of a missing table for that of a file.
+  absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const override {
+    // Look the table up in the catalog. A SELECT will not do, since DuckDB takes the name of a missing table
+    // for that of a file.
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows alike,
         db.Query(absl::StrCat("SELECT schema_name, table_name, index_count + check_constraint_count, sql "
@@ -93,9 +94,10 @@ class DuckDb final : public Dialect {
     const auto found = std::ranges::find_if(alike, [&](const Row& row) {
       return absl::EqualsIgnoreCase(*row[0], name.schema) && absl::EqualsIgnoreCase(*row[1], name.table);
     });
-    Table table = {.name = name};
+    TableDefinition table = {.name = name};
     if (found == alike.end()) return table;
-    // The driver would not tell which constraint a row has broken; see Append.
+    // Stage the rows of a table with indexes or checks, because the driver's direct ingest would not tell
+    // which constraint a row has broken. See Append.
     table.staged = (*found)[2] != "0";
 
     HEADRACE_ASSIGN_OR_RETURN(Rows rows, db.Query("DESCRIBE " + name.sql));
@@ -111,11 +113,14 @@ class DuckDb final : public Dialect {
     for (const Row& row : rows) {
       const std::string& declared = *row[1];
       Column column = {.name = *row[0], .nullable = row[2] != "NO", .has_default = row[4].has_value()};
-      column.type = declared == "UUID" ? arrow::extension::uuid()
-                    : declared == "JSON"
-                        ? arrow::extension::json()
-                        : PlainType(exported->field(static_cast<int>(table.columns.size()))->type())
-                              .value_or(arrow::utf8());
+      if (declared == "UUID") {
+        column.type = arrow::extension::uuid();
+      } else if (declared == "JSON") {
+        column.type = arrow::extension::json();
+      } else {
+        column.type = PlainType(exported->field(static_cast<int>(table.columns.size()))->type())
+                          .value_or(arrow::utf8());
+      }
       if (absl::StrReplaceAll(declared, {{" WITH TIME ZONE", "TZ"}}) != SqlTypeName(*column.type)) {
         column.cast = declared;
       }
@@ -128,7 +133,7 @@ class DuckDb final : public Dialect {
     return db.Run("BEGIN");
   }
 
-  // In a transaction of its own, because two that create one schema would conflict.
+  // Creates the schema in a transaction of its own, because two loads that both created it would conflict.
   absl::StatusOr<bool> MakeSchema(Connection& db, const TableName& name) const override {
     if (absl::EqualsIgnoreCase(name.schema, "main")) return false;
     HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
@@ -142,10 +147,10 @@ class DuckDb final : public Dialect {
   std::string DeclaredType(const arrow::DataType& type) const override {
     // SqlTypeName leaves a field's name bare even if it is a keyword.
     if (type.id() == arrow::Type::STRUCT) {
-      const auto spell = [this](std::string* out, const std::shared_ptr<arrow::Field>& field) {
+      const auto format = [this](std::string* out, const std::shared_ptr<arrow::Field>& field) {
         absl::StrAppend(out, SqlIdentifier(field->name()), " ", DeclaredType(*field->type()));
       };
-      return absl::StrCat("STRUCT(", absl::StrJoin(type.fields(), ", ", spell), ")");
+      return absl::StrCat("STRUCT(", absl::StrJoin(type.fields(), ", ", format), ")");
     }
     if (type.id() == arrow::Type::MAP) {
       const auto& map = static_cast<const arrow::MapType&>(type);
@@ -160,7 +165,7 @@ class DuckDb final : public Dialect {
     return values;
   }
 
-  absl::Status Append(Connection& db, const Table& table,
+  absl::Status Append(Connection& db, const TableDefinition& table,
                       const arrow::RecordBatchVector& rows) const override {
     if (table.staged) {
       HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, "headrace_stage"},

@@ -30,7 +30,7 @@ absl::StatusOr<TypePtr> PlainTypeOf(const arrow::Field& field) {
 
 // For each column of the table, the field that fills it, or null. Case is ignored, unless the table has names
 // that differ only in case.
-arrow::FieldVector SourcesOf(const Table& table, const arrow::Schema& source) {
+arrow::FieldVector SourcesOf(const TableDefinition& table, const arrow::Schema& source) {
   std::map<std::string, size_t> exact;
   std::map<std::string, size_t> folded;
   for (size_t i = 0; i < table.columns.size(); ++i) {
@@ -51,7 +51,7 @@ arrow::FieldVector SourcesOf(const Table& table, const arrow::Schema& source) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, const arrow::Schema& source,
-                                                    const Table& table) {
+                                                    const TableDefinition& table) {
   std::set<std::string> names;
   for (const Column& column : table.columns) names.insert(absl::AsciiStrToLower(column.name));
   std::vector<std::string> definitions;
@@ -64,8 +64,8 @@ absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, cons
   return definitions;
 }
 
-absl::StatusOr<LoadPlan> LoadPlan::Make(const Dialect& dialect, const arrow::Schema& source, Table table,
-                                        bool ignore_extra) {
+absl::StatusOr<LoadPlan> LoadPlan::Make(const Dialect& dialect, const arrow::Schema& source,
+                                        TableDefinition table, bool ignore_extra) {
   const arrow::FieldVector sources = SourcesOf(table, source);
   for (size_t i = 0; i < sources.size(); ++i) {
     const Column& column = table.columns[i];

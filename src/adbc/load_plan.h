@@ -13,16 +13,16 @@ namespace headrace::adbc {
 
 // The definitions, as SQL, of the columns that `source` has and `table` lacks.
 absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, const arrow::Schema& source,
-                                                    const Table& table);
+                                                    const TableDefinition& table);
 
 class LoadPlan {
  public:
   // `dialect` must outlive it. The error is a RefusedError.
-  static absl::StatusOr<LoadPlan> Make(const Dialect& dialect, const arrow::Schema& source, Table table,
-                                       bool ignore_extra);
+  static absl::StatusOr<LoadPlan> Make(const Dialect& dialect, const arrow::Schema& source,
+                                       TableDefinition table, bool ignore_extra);
 
   // With just the columns that the driver is given.
-  const Table& table() const { return table_; }
+  const TableDefinition& table() const { return table_; }
 
   // About how many bytes the driver makes of the rows. Counting stops somewhere above `limit`.
   int64_t Weigh(const arrow::RecordBatch& batch, int64_t offset, int64_t count, int64_t limit) const;
@@ -36,7 +36,7 @@ class LoadPlan {
   absl::StatusOr<ArrayPtr> EncodeColumn(const Column& column, const ArrayPtr& values) const;
 
   const Dialect* dialect_ = nullptr;
-  Table table_;
+  TableDefinition table_;
   Conversion conversion_;
   std::shared_ptr<arrow::Schema> encoded_;  // Known from the first batch on.
 };

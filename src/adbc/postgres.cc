@@ -69,7 +69,7 @@ class Postgres final : public Dialect {
     return {schema, name.table, sql, sql};
   }
 
-  absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const override {
+  absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const override {
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows rows,
         db.Query(absl::StrCat(
@@ -85,7 +85,7 @@ class Postgres final : public Dialect {
             ") AND c.relkind IN ('r', 'p', 'f') AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = "
             "'' "
             "ORDER BY a.attnum")));
-    Table table = {.name = name};
+    TableDefinition table = {.name = name};
     for (const Row& row : rows) {
       Column column = {.name = *row[0], .nullable = row[3] == "false"};
       types_.Describe(*row[1], *row[2], column);
@@ -104,7 +104,8 @@ class Postgres final : public Dialect {
     if (!absl::IsNotFound(locked)) return locked;
     HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
     HEADRACE_RETURN_IF_ERROR(db.Run(begin));
-    // Another server may be creating it.
+    // There is no table to lock. Take an advisory lock on its name instead, since another server may be
+    // creating it.
     const std::string key = absl::StrCat("(hashtext('headrace'), hashtext(", SqlLiteral(name.key), "))");
     if (wait) HEADRACE_RETURN_IF_ERROR(db.Run("SELECT pg_advisory_xact_lock" + key));
     HEADRACE_ASSIGN_OR_RETURN(const Rows taken, db.Query("SELECT pg_try_advisory_xact_lock" + key));
@@ -116,7 +117,8 @@ class Postgres final : public Dialect {
     return found.empty() ? absl::OkStatus() : db.Run(lock);
   }
 
-  // In a transaction of its own, or loads into other tables of the schema would wait for this one.
+  // Creates the schema in a transaction of its own. Otherwise loads into its other tables would wait for this
+  // load to commit.
   absl::StatusOr<bool> MakeSchema(Connection& db, const TableName& name) const override {
     const std::string ask = "SELECT 1 FROM pg_namespace WHERE nspname = " + SqlLiteral(name.schema);
     HEADRACE_ASSIGN_OR_RETURN(Rows found, db.Query(ask));
@@ -135,7 +137,7 @@ class Postgres final : public Dialect {
     return PostgresTypes::Encode(column, values);
   }
 
-  absl::Status Append(Connection& db, const Table& table,
+  absl::Status Append(Connection& db, const TableDefinition& table,
                       const arrow::RecordBatchVector& rows) const override {
     if (!table.staged) {
       return db.Ingest({{ADBC_INGEST_OPTION_TARGET_DB_SCHEMA, table.name.schema},
@@ -151,7 +153,8 @@ class Postgres final : public Dialect {
       absl::StrAppend(&values, values.empty() ? "" : ", ", name,
                       column.cast.empty() ? "" : "::", column.cast);
     }
-    // Kept for the session, since one for each commit would bloat the system's catalog.
+    // The staging table is kept for the session, since a new one for each commit would bloat the system
+    // catalog.
     const std::string stage =
         absl::StrCat("headrace_stage_", absl::Hex(std::hash<std::string>()(definitions)));
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE TEMPORARY TABLE IF NOT EXISTS ", stage, " (",
@@ -164,7 +167,8 @@ class Postgres final : public Dialect {
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat(
         "INSERT INTO ", table.name.sql, " (", ColumnList(table.columns), ") OVERRIDING SYSTEM VALUE SELECT ",
         values, " FROM pg_temp.", stage, " ORDER BY headrace_ordinal")));
-    // Only now, since the driver would not tell a value that does not parse from a lost connection.
+    // Check for rounding only after the INSERT has shown that every value parses. In a query, the driver
+    // would not tell a value that does not parse from a lost connection.
     for (const Column& column : table.columns) {
       if (!column.narrow_type.empty()) HEADRACE_RETURN_IF_ERROR(CheckKept(db, column, stage));
     }

@@ -45,7 +45,8 @@ void AppendArrayLiteral(const arrow::Array& array, int64_t row, std::string& out
   out += '}';
 }
 
-// The driver would move it to PostgreSQL's epoch like any other, and so to the year 294,247.
+// Refuses infinite timestamps. The driver would shift them to PostgreSQL's epoch like any other value, which
+// gives a date in the year 294,247.
 absl::Status CheckFinite(const arrow::TimestampArray& values) {
   constexpr int64_t kInfinity = std::numeric_limits<int64_t>::max();
   for (const std::optional<int64_t> value : values) {
@@ -56,7 +57,8 @@ absl::Status CheckFinite(const arrow::TimestampArray& values) {
   return absl::OkStatus();
 }
 
-// Any other text that is too long, the database refuses by itself.
+// Refuses text that is too long and ends in a space, which PostgreSQL may cut silently. It refuses any other
+// text that is too long by itself.
 absl::Status CheckKeepsSpaces(const arrow::StringArray& values, size_t max_characters) {
   const auto starts_character = [](char byte) { return (byte & 0xc0) != 0x80; };
   for (const std::optional<std::string_view> text : values) {
@@ -120,7 +122,7 @@ std::string PostgresTypes::Declared(const arrow::DataType& type) const {
 }
 
 void PostgresTypes::Describe(std::string_view bare, std::string_view declared, Column& column) const {
-  // Not to `declared`: a cast to a length would cut text short silently.
+  // Cast to the bare type and not to `declared`, because a cast to a length would cut text short silently.
   column.cast = bare;
   bool narrow = declared != bare;
   const bool is_array = absl::ConsumeSuffix(&bare, "[]");

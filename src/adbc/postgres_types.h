@@ -30,7 +30,7 @@ class PostgresTypes {
 
  private:
   struct Known {
-    std::string_view name;  // As format_type spells it.
+    std::string_view name;  // As format_type prints it.
     TypePtr type;
     bool copied;  // Every version of the driver writes it correctly.
   };

@@ -42,8 +42,8 @@ std::string Restored(const std::optional<std::string>& stored) {
 }
 
 std::string StoredList(const std::vector<std::string>& items) {
-  const auto spell = [](std::string* out, const std::string& item) { *out += Stored(item); };
-  return absl::StrCat("(", absl::StrJoin(items, ", ", spell), ")");
+  const auto format = [](std::string* out, const std::string& item) { *out += Stored(item); };
+  return absl::StrCat("(", absl::StrJoin(items, ", ", format), ")");
 }
 
 }  // namespace
@@ -55,10 +55,10 @@ Records::Records(const Dialect& dialect)
       positions_(dialect.Locate({.schema = dialect.traits.own_schema, .table = "headrace_sink_position"})) {}
 
 absl::Status Records::CreateTables(Connection& db) {
-  // Asks first: a user who may not create tables may not say IF NOT EXISTS either.
+  // Check for the table first, because a user who may not create tables is refused even with IF NOT EXISTS.
   const auto create = [&](const TableName& name, std::string_view definition,
                           const std::string& index = "") -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(Table table, dialect_.Describe(db, name));
+    HEADRACE_ASSIGN_OR_RETURN(TableDefinition table, dialect_.Describe(db, name));
     if (!table.columns.empty()) return absl::OkStatus();
     HEADRACE_RETURN_IF_ERROR(db.Run("BEGIN"));
     absl::Status created = db.Run(absl::StrCat("CREATE TABLE ", name.sql, " ", definition));
@@ -66,11 +66,11 @@ absl::Status Records::CreateTables(Connection& db) {
     if (created.ok()) created = db.Run("COMMIT");
     if (created.ok()) return created;
     db.Run("ROLLBACK").IgnoreError();
-    // Another server may have been quicker.
+    // The failure is harmless if another server has just created the table.
     HEADRACE_ASSIGN_OR_RETURN(table, dialect_.Describe(db, name));
     return table.columns.empty() ? Annotate(created, "creating " + name.table) : absl::OkStatus();
   };
-  // In one statement, so that no server finds it empty.
+  // Create and fill the table in one statement, so that no other server finds it empty.
   HEADRACE_RETURN_IF_ERROR(create(metadata_, absl::StrCat("AS SELECT CAST('version' AS TEXT) AS key, CAST(",
                                                           SqlLiteral(kFormatVersion), " AS TEXT) AS value")));
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
@@ -96,7 +96,7 @@ absl::Status Records::CreateTables(Connection& db) {
 
 absl::StatusOr<bool> Records::AddAttemptColumn(Connection& db) const {
   constexpr size_t kColumnsWithAttempt = 8;
-  HEADRACE_ASSIGN_OR_RETURN(const Table table, dialect_.Describe(db, labels_));
+  HEADRACE_ASSIGN_OR_RETURN(const TableDefinition table, dialect_.Describe(db, labels_));
   // A user who may only insert into the table goes on without attempt ids.
   return table.columns.size() >= kColumnsWithAttempt ||
          db.Run("ALTER TABLE " + labels_.sql + " ADD COLUMN attempt BIGINT").ok();
@@ -149,9 +149,9 @@ absl::StatusOr<std::multimap<std::string, std::string>> Records::FindTables(
   return found;
 }
 
-absl::Status Records::AddLabels(Connection& db, const TableName& table, const std::string& spelled,
+absl::Status Records::AddLabels(Connection& db, const TableName& table, const std::string& given_name,
                                 std::span<const PendingLoad* const> loads) const {
-  const std::string names = absl::StrCat(Stored(table.key), ", ", Stored(spelled));
+  const std::string names = absl::StrCat(Stored(table.key), ", ", Stored(given_name));
   const int64_t now = absl::ToUnixMicros(WallNow());
   std::string values;
   for (const PendingLoad* load : loads) {
@@ -170,7 +170,7 @@ absl::Status Records::AddLabels(Connection& db, const TableName& table, const st
 
 absl::Status Records::SetPosition(Connection& db, const TableName& table, const std::string& name,
                                   const std::string& value, bool is_new) const {
-  // No upsert: of two loads that both found it unset, one must fail.
+  // Use INSERT and not an upsert: if two loads both found the position unset, one must fail.
   if (is_new) {
     return db.Run(absl::StrCat("INSERT INTO ", positions_.sql, " (table_key, name, value) VALUES ",
                                StoredList({table.key, name, value})));

@@ -21,17 +21,17 @@ class Records {
     return table.key == metadata_.key || table.key == labels_.key || table.key == positions_.key;
   }
 
-  // Each has entries only for what is stored.
+  // These two return entries only for the labels or positions that are stored.
   absl::StatusOr<std::map<std::string, LoadState>> FindLabels(Connection& db, const TableName& table,
                                                               const std::vector<std::string>& labels) const;
   absl::StatusOr<std::map<std::string, std::string>> FindPositions(Connection& db, const TableName& table,
                                                                    const std::vector<std::string>& names,
                                                                    bool for_update) const;
-  // Pairs of a label, and a table that has it as its load spelled it.
+  // Maps each label to the tables that have it, named as the load named them.
   absl::StatusOr<std::multimap<std::string, std::string>> FindTables(
       Connection& db, const std::vector<std::string>& labels) const;
 
-  absl::Status AddLabels(Connection& db, const TableName& table, const std::string& spelled,
+  absl::Status AddLabels(Connection& db, const TableName& table, const std::string& given_name,
                          std::span<const PendingLoad* const> loads) const;
   absl::Status SetPosition(Connection& db, const TableName& table, const std::string& name,
                            const std::string& value, bool is_new) const;

@@ -37,7 +37,8 @@ bool RowSender::Hold(std::vector<Chunk>& chunks) {
 absl::Status RowSender::Pass() {
   const size_t pinned = held_bytes_;
   HEADRACE_RETURN_IF_ERROR(ConvertHeld());
-  // Pieces that wait for the next batch keep their chunks.
+  // Converted pieces keep their chunks alive, so they may wait for the next batch only if the budget covers
+  // those.
   return Reserve(pinned) ? absl::OkStatus() : Send();
 }
 
@@ -46,7 +47,7 @@ absl::Status RowSender::Finish() {
   return Send();
 }
 
-// Until the next statement has been sent.
+// Reserves `bytes` of the budget until the next statement has been sent. Returns false if there is no room.
 bool RowSender::Reserve(size_t bytes) {
   if (context_.budget == nullptr) return false;
   absl::StatusOr<Reservation> room = context_.budget->TryReserve(bytes, nullptr);
@@ -101,7 +102,8 @@ absl::Status RowSender::Send() {
   if (pieces_.empty()) return absl::OkStatus();
   if (context_.stop.stop_requested()) return absl::CancelledError("the load was stopped");
   absl::Status status = dialect_.Append(db_, plan_.table(), std::exchange(pieces_, {}));
-  const uint64_t first = rows_passed_ - std::exchange(pending_rows_, 0) + 1;
+  const uint64_t first = rows_passed_ - pending_rows_ + 1;
+  pending_rows_ = 0;
   piece_bytes_ = 0;
   if (!absl::IsInvalidArgument(status)) return status;
   return Annotate(status, first == rows_passed_ ? absl::StrCat("row ", first)

@@ -18,11 +18,13 @@ class RowSender {
             LoadPlan plan)
       : dialect_(dialect), db_(db), context_(context), decoder_(decoder), plan_(std::move(plan)) {}
 
-  // Takes the chunks, without a statement. If it cannot keep them as they came, Pass must follow.
+  // Takes the chunks, and runs no statement. Returns false if they cannot be kept unconverted; the caller
+  // must then call Pass.
   bool Hold(std::vector<Chunk>& chunks);
+  // Converts the held chunks, and inserts them if a statement is full or the budget has run out.
   absl::Status Pass();
 
-  // Before any rows have passed, and by rising row.
+  // Omits these rows. Call it before any rows have passed, and in rising order of `first_row`.
   void LeaveOut(uint64_t first_row, uint64_t rows) {
     left_out_.insert(left_out_.end(), {first_row, first_row + rows});
   }
@@ -30,7 +32,7 @@ class RowSender {
   // Inserts all that is left.
   absl::Status Finish();
 
-  // Converted or left out.
+  // How many rows have been converted or left out.
   uint64_t rows_passed() const { return rows_passed_; }
 
  private:

@@ -109,7 +109,7 @@ class Sqlite final : public Dialect {
     const int64_t milliseconds = std::min<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 200);
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("PRAGMA busy_timeout = ", milliseconds)));
     HEADRACE_RETURN_IF_ERROR(db.Run("PRAGMA synchronous = FULL"));
-    // In any other mode, a large load would lock out every reader, and so every question about a label.
+    // Use WAL mode. In any other, a large load would lock out every reader, and so every lookup of a label.
     HEADRACE_ASSIGN_OR_RETURN(const Rows mode, db.Query("PRAGMA journal_mode = WAL"));
     if (mode.at(0)[0] == "wal") return absl::OkStatus();
     return RefusedError("a SQLite database must be a file that can be put in WAL mode");
@@ -123,12 +123,12 @@ class Sqlite final : public Dialect {
             absl::AsciiStrToLower(table)};
   }
 
-  absl::StatusOr<Table> Describe(Connection& db, const TableName& name) const override {
+  absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const override {
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows rows,
         db.Query(absl::StrCat("SELECT name, upper(type), \"notnull\" AND NOT pk FROM pragma_table_info(",
                               SqlLiteral(name.table), ", 'main') ORDER BY cid")));
-    Table table = {.name = name};
+    TableDefinition table = {.name = name};
     for (const Row& row : rows) {
       const std::string declared = row[1].value_or("");
       table.columns.push_back({.name = *row[0],
@@ -168,7 +168,7 @@ class Sqlite final : public Dialect {
     return stored;
   }
 
-  absl::Status Append(Connection& db, const Table& table,
+  absl::Status Append(Connection& db, const TableDefinition& table,
                       const arrow::RecordBatchVector& rows) const override {
     return db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, table.name.table}}, rows);
   }

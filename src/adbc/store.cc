@@ -108,7 +108,7 @@ void Store::ExpireLabelsIfDue(Connection& db) {
   int64_t due = next_expiry_;
   const int64_t next = absl::ToUnixSeconds(now + std::min(label_retention_, absl::Minutes(1)));
   if (absl::ToUnixSeconds(now) < due || !next_expiry_.compare_exchange_strong(due, next)) return;
-  records_->Expire(db, now - label_retention_).IgnoreError();  // They only stay longer.
+  records_->Expire(db, now - label_retention_).IgnoreError();  // A failure only keeps the labels for longer.
 }
 
 }  // namespace headrace::adbc

@@ -24,10 +24,10 @@ class Store {
   // Refuses a name that the database would not keep as it is, and those of the sink's own tables.
   absl::StatusOr<TableName> Locate(const std::string& table) const;
 
-  // A connection on which `first` has succeeded. That is repeated on a new one if an idle one turns out to
-  // have been closed, and while SQLite is busy, so it must change nothing.
+  // Returns a connection on which `first` has succeeded. `first` may run more than once, so it must change
+  // nothing: it is retried if an idle connection turns out to be closed, and while SQLite is busy.
   absl::StatusOr<std::unique_ptr<Connection>> Connect(const Work& first);
-  // For a connection that is in no transaction.
+  // Keeps the connection for reuse. It must not be in a transaction.
   void Recycle(std::unique_ptr<Connection> db);
   absl::Status Read(const Work& work);
 

@@ -13,8 +13,9 @@
 
 namespace headrace::adbc {
 
-// Loads that only append share a table. One that creates, alters or empties it has it alone, and goes before
-// those that come while it waits. Thread-safe.
+// A readers-writer lock for each table. Loads that only append share it. A load that creates, alters or
+// empties the table holds it alone, and new loads queue while such a one waits. When the last holder leaves,
+// every waiter is woken to call Take again. Thread-safe.
 class TableLocks {
  public:
   class Lock {
@@ -24,8 +25,8 @@ class TableLocks {
     Lock(const Lock&) = delete;
     Lock& operator=(const Lock&) = delete;
 
-    // Takes the lock, or makes a shared one exclusive. Otherwise gives up what it holds, and returns
-    // Blocked(): two loads that each waited for the other's share would never end.
+    // Takes the lock, or makes a shared one exclusive. If it cannot, it gives up what it holds and returns
+    // Blocked(), because two loads that each kept a share while they waited would deadlock.
     absl::Status Take(bool exclusive, const std::stop_token& stop, const Waker& waker);
 
    private:

@@ -40,7 +40,7 @@ absl::StatusOr<PositionMove> PositionOf(const headrace_load_spec& spec) {
 absl::Status CopyStruct(const char* name, const void* from, void* to, size_t size) {
   constexpr size_t kMaxStructBytes = 4096;
   const size_t given = *static_cast<const size_t*>(from);
-  // The size alone is what the sizeof of a pointer gives.
+  // A struct_size of one word is refused, because it is what taking the sizeof of a pointer by mistake gives.
   if (given <= sizeof given || given % sizeof given != 0 || given > kMaxStructBytes) {
     return RefusedError(std::string("set the struct_size of a ") + name + " to its sizeof");
   }

@@ -18,14 +18,14 @@ absl::Status NotNull(Pointers... pointers) {
                                         : RefusedError("an argument that is needed is NULL");
 }
 
-// So that a call which fails leaves NULL in its result.
+// Sets an output argument to NULL, so that a call which fails leaves it so.
 template <typename T>
 void Clear(T** out) {
   if (out != nullptr) *out = nullptr;
 }
 
-// Copies as much of a struct that begins with its size as both sides know. Refuses one that sets more,
-// having copied the rest.
+// Copies a struct that begins with its own size, as far as both the host and this library know its fields.
+// Fails if the host has set a field beyond those, but still copies the known ones.
 absl::Status CopyStruct(const char* name, const void* from, void* to, size_t size);
 
 // All defaults if `from` is null.
@@ -49,7 +49,7 @@ void Override(T& option, T value) {
 void Override(absl::Duration& option, int64_t milliseconds);
 void Override(std::string& option, const char* value);
 
-// The one of `values` at the place that a C constant gives.
+// Maps a C constant to its C++ value, by using it as an index into `values`.
 template <typename T>
 absl::StatusOr<T> Choose(const char* name, int32_t place, std::initializer_list<T> values) {
   if (place >= 0 && place < std::ssize(values)) return values.begin()[place];
@@ -63,13 +63,16 @@ struct Request {
 };
 absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec);
 
-// Of a sink with these capabilities.
+// Reads the receipt of a host's sink. Its `visible` counts only if `capabilities` has
+// HEADRACE_SINK_LATE_VISIBILITY.
 absl::StatusOr<Receipt> ReadReceipt(const headrace_receipt* receipt, uint32_t capabilities);
 
 // Takes a host's chunk at once, so that it is released whatever fails afterwards.
 absl::StatusOr<std::shared_ptr<TakenRows>> TakeChunk(const headrace_chunk* chunk);
 
-// Calls a function once: when fired, or else when it is dropped while a blocked call waits for it.
+// Calls a function at most once: on Fire, from any thread, or else in the destructor if the attempt was
+// blocked. So a blocked caller is woken even if the library drops its waker. An attempt that is not blocked
+// disarms it.
 class Wake {
  public:
   explicit Wake(std::function<void()> call) : call_(std::move(call)) {}
@@ -109,7 +112,8 @@ inline Waker WakerOf(std::shared_ptr<Wake> wake) {
   return [wake = std::move(wake)] { wake->Fire(); };
 }
 
-// One attempt with the host's waker; or, without one, as many as it takes.
+// With a waker, makes one attempt, which may return Blocked(). Without one, waits and repeats the attempt
+// until it is not blocked.
 template <typename Attempt>
 auto TryOrWait(const headrace_waker* waker, Attempt attempt) -> decltype(attempt(nullptr)) {
   if (waker != nullptr) {

@@ -25,7 +25,8 @@ struct headrace_incoming {
 namespace headrace::capi {
 namespace {
 
-// That stream may hold rows of a batch that it has popped, which no other reader would see.
+// A load that has been exported as an Arrow stream can have no other reader. The stream may hold rows of a
+// batch that it has popped, which that reader would miss.
 absl::Status AlreadyStreamed() {
   return RefusedError("the rest of this load belongs to the Arrow stream that was made of it");
 }
@@ -185,7 +186,7 @@ headrace_error* headrace_incoming_finish(headrace_incoming* load, const headrace
 
 void headrace_incoming_free(headrace_incoming* load) {
   if (load == nullptr) return;
-  // An Arrow stream may still share it.
+  // Finish the load explicitly, because an Arrow stream may share it and so delay its destructor.
   const headrace_error dropped = {load->load->drained() ? HEADRACE_UNKNOWN_OUTCOME : HEADRACE_FAILED,
                                   "the host freed the load without finishing it"};
   headrace_error_free(headrace_incoming_finish(load, &dropped, nullptr));

@@ -8,7 +8,8 @@ struct headrace_reply {  // NOLINT(readability-identifier-naming)
   std::optional<headrace::TableSchema> schema;
   headrace::LoadState state;
   std::optional<std::string> position;
-  // Of an answer that could not be read. It must not pass for "no such label", even if the host ignores it.
+  // Set if the host's answer could not be read. It is kept here so that, even if the host ignores the error,
+  // the empty reply is not taken for "no such label".
   absl::Status error;
 };
 
@@ -39,7 +40,7 @@ class HostInsert final : public Insert {
     ReceiptResult shown(receipt);
     HEADRACE_RETURN_IF_ERROR(TakeError(host_.commit(load_, shown.get())));
     open_ = false;
-    // It has committed, whatever is wrong with its receipt.
+    // The load has committed, so a receipt that cannot be read is ignored and does not fail it.
     if (absl::StatusOr<Receipt> given = ReadReceipt(shown.get(), host_.capabilities); given.ok()) {
       given->label = receipt.label;
       receipt = *std::move(given);
@@ -90,7 +91,7 @@ headrace_error* FillReply(headrace_reply* reply, Fill fill) {
   });
 }
 
-// A host would see only what precedes a NUL, and so take two names for one.
+// Names reach the host as C strings, so it would confuse two that differ only after a NUL.
 absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
     if (name.find('\0') != std::string_view::npos)

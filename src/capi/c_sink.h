@@ -27,7 +27,9 @@ struct BatchResult : Result<headrace_batch> {
 
 absl::Status CheckIsArrow(const std::shared_ptr<const ArrowLoad>& arrow);
 
-// In the push form it overrides Begin, and nothing is ever pulled.
+// A host's sink has one of two forms. In the *push* form, the server calls the host's begin, write, commit
+// and end. In the *pull* form those are null, and the host accepts loads from the PullSink that this derives
+// from.
 class HostSink final : public PullSink {
  public:
   static absl::StatusOr<std::shared_ptr<HostSink>> Make(const headrace_sink* sink);

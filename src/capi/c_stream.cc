@@ -40,7 +40,7 @@ absl::Status AppendChunk(headrace_producer* handle, const headrace_chunk* chunk,
   return status;
 }
 
-// Commits, or with `keep_for` prepares. The client's own blocking calls are the ones that have its timeout.
+// Commits the stream, or prepares it if `keep_for` is set. Without a waker, it waits for the result.
 absl::StatusOr<Receipt> EndStream(Stream& stream, std::optional<absl::Duration> keep_for,
                                   const headrace_waker* waker) {
   if (waker == nullptr) return keep_for ? stream.Prepare(*keep_for) : stream.Commit();

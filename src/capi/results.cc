@@ -96,7 +96,8 @@ absl::Status GiveReceipt(absl::StatusOr<Receipt> result, headrace_receipt** out)
   try {
     *out = Publish<ReceiptResult>(*std::move(result));
   } catch (const std::bad_alloc&) {
-    return UnknownOutcomeError(kUnknown.value.message);  // Any other error would say that it was rolled back.
+    // The load has succeeded, and any other error would tell the host that it was rolled back.
+    return UnknownOutcomeError(kUnknown.value.message);
   }
   return absl::OkStatus();
 }

@@ -17,7 +17,8 @@ struct Owner {
   virtual ~Owner() = default;
 };
 
-// An Owner of a C struct, which lies right after a pointer back to it.
+// An Owner with the C struct that the host is given. The struct lies right after a pointer back to the Owner,
+// which is how OwnerOf finds what to delete when the host frees the struct.
 template <typename T>
 struct Result : Owner {
   struct Slot {

@@ -57,7 +57,7 @@ absl::StatusOr<std::map<std::string, std::string>> ReadTokens(const std::string&
       return absl::InvalidArgumentError(place + " names a user for the second time");
     }
   }
-  // No tokens would mean that none is needed.
+  // Refuse a file without tokens, because a server that has none asks for none.
   if (tokens.empty()) return absl::InvalidArgumentError(Quoted(path, 4096) + " has no USER:TOKEN line");
   return tokens;
 }

@@ -12,7 +12,7 @@
 namespace headrace::cli {
 namespace {
 
-// A payload, because InvalidArgument also means that a load was refused for its data.
+// A payload marks a wrong call, because InvalidArgument also means that a load was refused for its data.
 constexpr char kWrongCallUrl[] = "headrace/wrong-call";
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Option {
   // beforehand is its default, which the help shows. See cli/values.h for numbers, sizes and times.
   std::variant<bool*, std::string*, std::optional<std::string>*, std::vector<std::string>*> target;
   bool required = false;
-  int most_words = 1;  // That a vector takes each time the option is given.
+  int most_words = 1;  // How many words a vector takes, at most, each time the option is given.
 };
 
 struct Command {
@@ -28,7 +28,8 @@ struct Command {
   std::string summary;
   std::string footer;  // Ends the help: notes and examples, shown as written.
   std::vector<Option> options;
-  // Keeps the options' targets alive. It returns its error without printing it; that decides the exit code.
+  // Runs the command. The function must keep the options' targets alive. It returns an error without printing
+  // it; main prints it and picks the exit code.
   std::function<absl::Status()> run;
   std::vector<Command> subcommands;  // In place of `options` and `run`.
 };

@@ -46,7 +46,8 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
       HEADRACE_RETURN_IF_ERROR(CheckAddress("--server", absl::StripAsciiWhitespace(address)));
     }
     HEADRACE_RETURN_IF_ERROR(destination.access.Apply(client));
-    // A server that was there is worth the whole timeout. An address that has never answered is not.
+    // Try the address with a short timeout first, so that a wrong one fails quickly. The full timeout is for
+    // waiting on a server that has answered before.
     ClientOptions first_try = client;
     first_try.connections = 1;
     first_try.connect_timeout = std::min(connection.timeout, absl::Seconds(15));

@@ -132,9 +132,10 @@ class Watcher {
       }
     }
     options.on_progress = [this](const FileProgress& progress) {
-      // Ctrl-C also ends whatever writes to our pipe, and that end must not commit as if it were the data's.
+      // Ctrl-C also ends the program that writes to our standard input. Notice the signal now, so that the
+      // early end of the input is not committed as a complete load.
       if (interrupt_ != nullptr) interrupt_->CatchUp();
-      // If this fails, so does the first bad row.
+      // An error can be ignored here, because Add calls Begin again for the first bad row.
       if (rejects_) rejects_->Begin().IgnoreError();
       bar_.Show(progress);
     };
@@ -216,12 +217,14 @@ absl::Status Load(const LoadArguments& arguments) {
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
-  // With a lake there is no client, and most goes to where Parquet is written.
+  // With a lake there is no client, so most of the memory goes to the local server, which writes the Parquet
+  // files.
   HEADRACE_ASSIGN_OR_RETURN(const size_t memory, ParseSize("--memory", arguments.memory, 32 * kMiB));
   const size_t share = arguments.destination.lake ? memory / 8 : memory / 2;
   options.memory_bytes = share;
   client.memory_bytes = std::min(share, client.memory_bytes);
-  // A publish starts only once those rows have been written, and then takes their place.
+  // The server's memory and key_memory_bytes below may overlap, because a publish starts only after the
+  // load's rows have been written.
   const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
 
   // A mistyped file name should not leave a new, empty lake behind.
@@ -247,11 +250,12 @@ absl::Status Load(const LoadArguments& arguments) {
                 options);
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
-  // The rows are in. An exit code that said otherwise would have them loaded twice.
+  // The load has committed, so a failure to print must not change the exit code. A script that retried would
+  // load the rows twice.
   if (const absl::Status printed = Report(arguments, *receipt, SteadyNow() - start); !printed.ok()) {
     Say("the load succeeded, but " + MessageOf(printed));
   }
-  // Without a server, nobody else would.
+  // Publish the commit here, because without a server no other process would.
   if (connection.lake && !receipt->visible) {
     if (const absl::Status published = connection.lake->Publish(arguments.table); !published.ok())
       Say("the load has committed, and the next load or flush will try again to publish it: " +

@@ -51,7 +51,7 @@ void Declare(CLI::App& app, const Option& option) {
           CLI::Option* added = app.add_option(option.name, *target, option.help);
           added->type_name(option.value)->required(option.required);
           if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
-          // Else `-o a=b FILE` would take the file for a second value.
+          // Without this, `-o a=b FILE` would take the file for a second value of -o.
           if (option.name.starts_with('-')) added->allow_extra_args(false);
           if (option.most_words > 1) added->type_size(1, option.most_words)->expected(1);
         }
@@ -133,8 +133,8 @@ absl::Status Run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
 #ifdef __GLIBC__
-  // Else the buffers of each row group go back to the kernel, and faulting them in again takes a tenth of a
-  // load.
+  // Make malloc keep freed memory. By default the buffers of each row group go back to the kernel, and
+  // faulting them in again takes a tenth of a load's time.
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
   mallopt(M_TRIM_THRESHOLD, 12 << 20);
 #endif

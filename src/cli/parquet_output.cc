@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kGroupBytes = int64_t{32} << 20;
 
-// Empty at the end.
+// Reads the batches of one row group. Returns none at the end of the rows.
 absl::StatusOr<arrow::RecordBatchVector> ReadGroup(arrow::RecordBatchReader& rows, int64_t group_rows) {
   arrow::RecordBatchVector batches;
   for (int64_t count = 0, bytes = 0; count < group_rows && bytes < kGroupBytes;) {
@@ -29,7 +29,7 @@ absl::StatusOr<arrow::RecordBatchVector> ReadGroup(arrow::RecordBatchReader& row
 }  // namespace
 
 absl::Status WriteParquet(arrow::RecordBatchReader& rows, const ByteOutput& output) {
-  const lake::FileOptions options = {.parquet_version = 1};  // Which every reader knows.
+  const lake::FileOptions options = {.parquet_version = 1};  // Every reader knows version 1.
   HEADRACE_ASSIGN_OR_RETURN(const lake::Columns columns, lake::ColumnsFor(*rows.schema(), false));
   HEADRACE_ASSIGN_OR_RETURN(const lake::FileSchema schema, lake::FileSchema::For(columns));
   HEADRACE_ASSIGN_OR_RETURN(const auto codec, options.MakeCodec());

@@ -1,4 +1,4 @@
-// Spelling a receipt.
+// Formatting a receipt for output.
 #pragma once
 
 #include <string>

@@ -20,7 +20,8 @@ class RejectsFile {
   RejectsFile& operator=(const RejectsFile&) = delete;
   ~RejectsFile();
 
-  // Rows are being read. The first call, and the first after Restart, leaves just the header.
+  // Call this once rows are being read. The first call, and the first after Restart, empties the file and
+  // writes the header.
   absl::Status Begin();
   void Restart() { begun_ = false; }
 

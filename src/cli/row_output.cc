@@ -43,7 +43,7 @@ absl::Status WriteLines(arrow::RecordBatchReader& rows, std::string text, const 
   }
 }
 
-// With every delimiter that `load` looks for.
+// Whether `load` could misread the field without quotes. It counts every delimiter that `load` may guess.
 bool NeedsQuotes(std::string_view field) {
   constexpr uint64_t kSpecial = uint64_t{1} << ',' | uint64_t{1} << ';' | uint64_t{1} << '\t' |
                                 uint64_t{1} << '"' | uint64_t{1} << '\n' | uint64_t{1} << '\r';
@@ -66,7 +66,9 @@ void AppendTextField(std::string_view field, bool for_spreadsheet, std::string& 
 
 bool IsTextType(const arrow::DataType& type) { return arrow::is_binary_like(type.storage_id()); }
 
-// Bare delimiters are an empty line to `load` and to people. "" is NULL too, wherever it cannot be a string.
+// The text for a row in which every value is NULL. Bare delimiters would look like an empty line, to `load`
+// and to people. So this writes "" in the first column that is not text, where it also means NULL, or else \N
+// in the first column.
 std::string RowOfNulls(const arrow::Schema& schema) {
   const arrow::FieldVector& fields = schema.fields();
   std::string row(fields.size() - 1, ',');

@@ -57,7 +57,7 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
     HEADRACE_ASSIGN_OR_RETURN(const uint64_t count, lake.Count(arguments.table, options));
     return WriteToStdout(absl::StrCat(count, "\n"));
   }
-  if (!options.snapshot) {  // So that the rows and their count agree.
+  if (!options.snapshot) {  // Pin a snapshot, so that the rows and their count agree.
     HEADRACE_ASSIGN_OR_RETURN(const TableInfo info, lake.DescribeTable(arguments.table));
     options.snapshot = info.snapshot;
   }
@@ -68,7 +68,8 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
   if (arguments.format == "csv") return WriteCsv(*rows, write_lines, arguments.for_spreadsheet);
   if (arguments.format == "jsonl") return WriteJsonLines(*rows, write_lines);
   if (arguments.format == "parquet") return WriteParquet(*rows, WriteToStdout);
-  // Counting goes through all the files, and printing only through the first.
+  // Report what Count has skipped, since it goes through all the files. Printing the first rows may stop
+  // early.
   if (options.report) *options.report = {};
   HEADRACE_ASSIGN_OR_RETURN(const uint64_t count, lake.Count(arguments.table, options));
   const ScanReport counted = options.report ? *options.report : ScanReport();
@@ -114,7 +115,7 @@ absl::Status Scan(const Arguments& arguments) {
   }
   if (!arguments.where.empty()) {
     std::vector<std::string> words = arguments.where;
-    std::erase(words, "");  // The parser fills up to three.
+    std::erase(words, "");  // The parser pads the option to three words with empty ones.
     if (words.size() != 1 && words.size() != 3) return WrongCall("--where takes one COLUMN OP VALUE");
     const absl::StatusOr<ScanFilter> filter = ParseFilter(absl::StrJoin(words, " "));
     if (!filter.ok()) return WrongCall("--where: " + MessageOf(filter.status()));

@@ -47,7 +47,8 @@ void Log(LogLevel level, std::string_view message) {
 std::vector<Metric> LakeMetrics(const Lake& lake, uint64_t upkeep_failures) {
   const PublishStats stats = lake.publish_stats();
   return {
-      {"upkeep_failures_total", upkeep_failures, "Flushes, compactions and other chores that failed."},
+      {"upkeep_failures_total", upkeep_failures,
+       "Flushes, compactions and other maintenance jobs that failed."},
       {"versions_published_total", stats.versions_published,
        "Commits to tables with a primary key that became visible."},
       {"publishes_total", stats.publishes, "Transactions that made those visible."},
@@ -93,11 +94,12 @@ absl::Status Serve(const ServeArguments& arguments) {
     options.memory_bytes -= http_options.memory_bytes;
   }
 
-  // Only tables with a primary key use it, so a small server does not give up its own for that.
+  // Only tables with a primary key use this memory, so a small server does not take it out of the memory for
+  // loads.
   const size_t key_memory = std::max<size_t>(quarter / 2, 16 << 20);
   if (to_lake && quarter / 2 >= key_memory) options.memory_bytes -= key_memory;
 
-  // Whoever reads the log may go away; the loads should not.
+  // If the reader of the log closes its pipe, SIGPIPE must not end the server and its loads.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
   HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database, arguments.database.Open());
@@ -131,7 +133,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   const absl::Time deadline = SteadyNow() + grace;
   if (http) http->Stop(grace);
   absl::Status stopped = server->Stop(std::max(deadline - SteadyNow(), absl::ZeroDuration()));
-  // Whatever this leaves has committed, and the next process publishes it.
+  // A failure to publish loses nothing: the versions have committed, and the next process publishes them.
   if (const absl::Status published = lake ? lake->Publish() : absl::OkStatus(); !published.ok())
     Log(LogLevel::kWarning, "publishing: " + MessageOf(published));
   return stopped;

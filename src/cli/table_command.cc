@@ -93,7 +93,7 @@ absl::StatusOr<TableLayout> ReadLayout(const TableArguments& arguments, lake::Co
 }
 
 absl::Status Create(const TableArguments& arguments) {
-  // All before the lake is opened, so that a mistake creates none.
+  // Check every argument before opening the lake, so that a mistake does not leave a new, empty lake behind.
   HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields("--columns", {arguments.columns}));
   const arrow::Schema columns(fields);
   HEADRACE_ASSIGN_OR_RETURN(const TableOptions options, ReadSettings(arguments));

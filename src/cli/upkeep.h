@@ -15,7 +15,7 @@ namespace headrace::cli {
 
 struct UpkeepArguments {
   void Declare(std::vector<Option>& options);
-  // Only those for expiry.
+  // The part of Declare's options that concerns expiry.
   std::vector<Option> ExpiryOptions();
   absl::StatusOr<UpkeepOptions> Read() const;
 
@@ -24,7 +24,7 @@ struct UpkeepArguments {
   std::string flush_after = "1m";
 };
 
-// Runs it in the background for as long as this object lives.
+// Runs Lake::RunUpkeep on a thread of its own. The destructor stops and joins that thread.
 class Upkeep {
  public:
   Upkeep(std::shared_ptr<Lake> lake, UpkeepOptions options);

@@ -47,7 +47,7 @@ std::string DescribeRewrite(const RewriteResult& result) {
   return text;
 }
 
-// If the table cannot be described, its rewrite reports why.
+// Returns true for a table that cannot be described, so that its rewrite runs and reports the error.
 bool AutoCompacts(const Lake& lake, const std::string& table) {
   const absl::StatusOr<TableInfo> info = lake.DescribeTable(table);
   return !info.ok() || lake::FileOptions::From(info->options).value_or(lake::FileOptions()).auto_compact;

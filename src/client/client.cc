@@ -60,7 +60,7 @@ StatusOr<std::vector<client::LinkPool::Route>> RoutesOf(const ClientOptions& opt
   return routes;
 }
 
-// All of a small load but its callback.
+// Checks and encodes a small load. The caller adds the callback.
 StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec, Chunk chunk,
                                            MergeOptions merge) {
   engine.labels().FillIn(spec);
@@ -81,7 +81,7 @@ StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec
   return load;
 }
 
-// An OpenStream that is under way. The waker that the stream keeps owns it.
+// An OpenStream that is under way. It is kept alive by the waker that Poll leaves with the Sender.
 struct Opening {
   static void Poll(const std::shared_ptr<Opening>& self) {
     client::Sender& sender = *self->handle.sender;

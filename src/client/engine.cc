@@ -15,18 +15,18 @@
 namespace headrace::client {
 namespace {
 
-// What one connection takes before the others get a chance.
+// Pull stops at about this many bytes, so that the other connections get a share of the output.
 constexpr size_t kPullBytes = size_t{512} << 10;
 
 // How long Close waits for the server to confirm aborts, which may be queued behind a large message.
-constexpr absl::Duration kFarewellTime = absl::Milliseconds(500);
+constexpr absl::Duration kAbortTimeout = absl::Milliseconds(500);
 
 absl::Status Closed() { return absl::CancelledError("the client was closed"); }
 
 }  // namespace
 
 Engine::Engine(ClientOptions options, std::vector<LinkPool::Route> routes)
-    : commons_(std::move(options)), links_(commons_.options, std::move(routes), *this) {
+    : shared_(std::move(options)), links_(shared_.options, std::move(routes), *this) {
   Exclusively([&] { ScheduleTick(); });
 }
 
@@ -37,10 +37,10 @@ void Engine::Exclusively(const std::function<void()>& step) {
 
 void Engine::Unlock() {
   links_.Kick();
-  const std::vector<Waker> due = std::exchange(commons_.due, {});
-  std::vector<Message> done = std::exchange(commons_.done, {});
+  const std::vector<Waker> due = std::exchange(shared_.due, {});
+  std::vector<Message> done = std::exchange(shared_.done, {});
   mutex_.Unlock();
-  done.clear();  // Before anyone is told that this memory is free.
+  done.clear();  // Free the payloads before the wakers tell producers that there is room.
   for (const Waker& waker : due) {
     IgnoreExceptions([&] { waker(); });
   }
@@ -81,7 +81,7 @@ std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
   std::shared_ptr<Sender> sender;
   const absl::Status valid = ingest::CheckLimits(spec);
   Exclusively([&] {
-    sender = std::make_shared<Sender>(next_id_++, std::move(spec), commons_);
+    sender = std::make_shared<Sender>(next_id_++, std::move(spec), shared_);
     senders_.emplace(sender->id(), sender);
     if (closed_ || !valid.ok()) sender->Fail(closed_ ? Closed() : valid).IgnoreError();
     Review(*sender);
@@ -116,7 +116,7 @@ void Engine::Answer(uint64_t id, absl::StatusOr<pb::Response> response) {
   auto question = questions_.extract(id);
   if (question.empty()) return;
   if (question.mapped().link != Message::kUnsent) questions_weight_ -= question.mapped().weight;
-  commons_.due.emplace_back(
+  shared_.due.emplace_back(
       [done = std::move(question.mapped().done), response = std::move(response)] { done(response); });
 }
 
@@ -134,7 +134,7 @@ bool Engine::NeedsServer() const {
 }
 
 bool Engine::CanAsk() const {
-  // Less the largest request, so that whichever is next will fit.
+  // Leave room for the largest possible request, so that the next one fits whatever its size.
   return !unsent_questions_.empty() && questions_weight_ < wire::kMaxRequestWeight - wire::kMaxControlBytes;
 }
 
@@ -161,7 +161,8 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
     }
   }
   PullQuestions(link, writer);
-  // On top of what is queued, which a stream may keep above any fixed mark.
+  // Small loads get an allowance on top of what is already queued. Under a fixed limit, a busy stream could
+  // keep the queue too full for them ever to be sent.
   for (const size_t limit = writer.queued_bytes() + kPullBytes / 2;
        small_loads_.HasOutput(link) && writer.queued_bytes() < limit;) {
     small_loads_.Pull(link, writer);
@@ -186,11 +187,11 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
 
 void Engine::OnWelcome(int link, const pb::Welcome& welcome) {
   small_loads_.OnWelcome(link, welcome);
-  commons_.max_message_bytes = std::min<uint64_t>(welcome.max_message_bytes(), INT32_MAX);
+  shared_.max_message_bytes = std::min<uint64_t>(welcome.max_message_bytes(), INT32_MAX);
   for (auto& done : std::exchange(handshake_waiters_, {})) {
-    commons_.due.emplace_back([done = std::move(done)] { done(absl::OkStatus()); });
+    shared_.due.emplace_back([done = std::move(done)] { done(absl::OkStatus()); });
   }
-  // The lease may be shorter than the timer allows for.
+  // The running timer was set before the server's lease was known, and may be too slow for a short one.
   if (links_.tick_period() < absl::Seconds(1)) ScheduleTick();
 }
 
@@ -205,7 +206,8 @@ void Engine::OnFrame(const pb::Frame& frame) {
   if (frame.has_response()) {
     const pb::Response& response = frame.response();
     if (!response.has_error()) return Answer(frame.stream(), response);
-    // If it was sent twice, this says nothing of how the first try ended.
+    // If the question was sent more than once, this error does not tell how the first try ended. FailQuestion
+    // then reports a CommitPrepared as an unknown outcome.
     const auto question = questions_.find(frame.stream());
     const absl::Status error = wire::FromWire(response.error());
     const bool repeated = question != questions_.end() && question->second.sends > 1;
@@ -241,7 +243,7 @@ void Engine::OnUnreachable(const absl::Status& cause) {
   while (!questions_.empty()) FailQuestion(questions_.begin()->first, cause);
   unsent_questions_.clear();
   for (auto& done : std::exchange(handshake_waiters_, {})) {
-    commons_.due.emplace_back([done = std::move(done), cause] { done(cause); });
+    shared_.due.emplace_back([done = std::move(done), cause] { done(cause); });
   }
 }
 
@@ -277,10 +279,10 @@ void Engine::Tick() {
 
 ClientStats Engine::stats() {
   const MutexLock lock(mutex_);
-  ClientStats stats = commons_.stats;
+  ClientStats stats = shared_.stats;
   stats.reconnects = links_.reconnects();
-  stats.memory_used = commons_.memory.used();
-  stats.memory_peak = commons_.memory.peak();
+  stats.memory_used = shared_.memory.used();
+  stats.memory_peak = shared_.memory.peak();
   return stats;
 }
 
@@ -292,7 +294,7 @@ void Engine::Close() {
     });
     {
       const Lock lock(*this);
-      aborts_changed_.WaitFor(mutex_, kFarewellTime, [&] { return aborts_.empty() || !links_.connected(); });
+      aborts_changed_.WaitFor(mutex_, kAbortTimeout, [&] { return aborts_.empty() || !links_.connected(); });
       links_.Close();
     }
     links_.Join();

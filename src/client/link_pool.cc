@@ -20,9 +20,11 @@
 namespace headrace::client {
 namespace {
 
-constexpr absl::Duration kListPatience = absl::Seconds(5);
-// How long a client with streams keeps to the address that it has lost.
-constexpr absl::Duration kLoyalty = absl::Seconds(1);
+// With several addresses, the longest that DialTimeout gives to one.
+constexpr absl::Duration kMaxDialTimeout = absl::Seconds(5);
+// How long a client with open streams keeps redialling the address that it has lost, before it tries the
+// next. The streams can resume only on the server that has them.
+constexpr absl::Duration kFailoverDelay = absl::Seconds(1);
 
 }  // namespace
 
@@ -90,10 +92,10 @@ void LinkPool::Kick() {
   }
 }
 
-absl::Duration LinkPool::DialPatience() const {
+absl::Duration LinkPool::DialTimeout() const {
   if (routes_.size() == 1) return options_.connect_timeout;
-  // A frozen server must leave time for the others.
-  return std::min(options_.connect_timeout / (std::ssize(routes_) + 1), kListPatience);
+  // Split the timeout, so that a server which never answers leaves time to try the others.
+  return std::min(options_.connect_timeout / (std::ssize(routes_) + 1), kMaxDialTimeout);
 }
 
 void LinkPool::Dial(int index) {
@@ -105,7 +107,7 @@ void LinkPool::Dial(int index) {
   if (options_.connector) {
     LoopOf(index).Post([this, done] { done(CatchExceptions("the connector", options_.connector)); });
   } else {
-    LoopOf(index).Dial(routes_[choice_.next()].address, DialPatience(), done);
+    LoopOf(index).Dial(routes_[choice_.next()].address, DialTimeout(), done);
   }
 }
 
@@ -160,7 +162,7 @@ void LinkPool::Pull(int index, wire::FrameWriter& writer) {
   for (const pb::Frame& frame : std::exchange(slot.own_frames, {})) writer.Add(frame);
   if (slot.state != Slot::State::kReady) return;
   owner_.Pull(index, writer);
-  // A connection that has something to write pulls again when that is gone.
+  // A connection with bytes queued is not idle: it pulls again by itself once it has written them.
   slot.idle = writer.queued_bytes() == 0;
 }
 
@@ -179,17 +181,19 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
     last_lost_ = SteadyNow();
   }
 
-  const bool loyal = routes_.size() > 1 && owner_.HasStreams() && SteadyNow() - last_lost_ < kLoyalty;
-  if (!std::exchange(slot.turned_down, false) && !was_ready && !loyal && !AnyIs(Slot::State::kReady)) {
+  const bool delays_failover =
+      routes_.size() > 1 && owner_.HasStreams() && SteadyNow() - last_lost_ < kFailoverDelay;
+  const bool was_turned_down = std::exchange(slot.turned_down, false);
+  if (!was_turned_down && !was_ready && !delays_failover && !AnyIs(Slot::State::kReady)) {
     choice_.OnFailure(slot.route);
     if (!choice_.tried_all()) slot.backoff.Reset();
   }
 
-  const bool passing = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
+  const bool is_transient = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
   const bool alone =
       !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);
   // A handshake that fails is no reason to end loads that other connections, or other servers, can carry.
-  const bool fatal = !passing && (was_ready || (!AnyIs(Slot::State::kReady) && choice_.tried_all()));
+  const bool fatal = !is_transient && (was_ready || (!AnyIs(Slot::State::kReady) && choice_.tried_all()));
   if (fatal || (!ever_ready_ && alone && choice_.tried_all())) GiveUp(cause);
 
   // The first try after a success is made at once.
@@ -203,11 +207,15 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
 void LinkPool::GiveUp(const absl::Status& cause) {
   choice_.StartOver();
   down_since_ = absl::InfiniteFuture();
-  const std::string server = options_.connector    ? "the server"
-                             : routes_.size() == 1 ? "the server at " + routes_[0].address.ToString()
-                                                   : (ever_ready_ ? "every server of " : "any server of ") +
-                                                         Printable(options_.address);
-  // Whatever went wrong, it was not the load's data.
+  std::string server;
+  if (options_.connector) {
+    server = "the server";
+  } else if (routes_.size() == 1) {
+    server = "the server at " + routes_[0].address.ToString();
+  } else {
+    server = (ever_ready_ ? "every server of " : "any server of ") + Printable(options_.address);
+  }
+  // InvalidArgument would tell the host that the load's data was refused, which is never the cause here.
   const absl::StatusCode code =
       absl::IsInvalidArgument(cause) ? absl::StatusCode::kFailedPrecondition : cause.code();
   owner_.OnUnreachable(
@@ -215,18 +223,20 @@ void LinkPool::GiveUp(const absl::Status& cause) {
 }
 
 void LinkPool::Tick(absl::Time now, const std::vector<uint64_t>& streams) {
+  // The second test catches a heartbeat that was scheduled under a longer lease.
   const bool beat = now >= next_heartbeat_ || next_heartbeat_ > now + lease_ / 8;
   if (beat) next_heartbeat_ = now + lease_ / 8;
   bool streams_named = false;
   for (Slot& slot : slots_) {
     if (slot.link == nullptr) continue;
     const bool ready = slot.state == Slot::State::kReady;
-    const absl::Duration patience = ready ? lease_ / 2 + tick_period() : DialPatience();
-    if (now - slot.link->last_heard() > patience) {
-      slot.link->Close(absl::UnavailableError("no answer for " + absl::FormatDuration(patience)));
+    const absl::Duration timeout = ready ? lease_ / 2 + tick_period() : DialTimeout();
+    if (now - slot.link->last_heard() > timeout) {
+      slot.link->Close(absl::UnavailableError("no answer for " + absl::FormatDuration(timeout)));
     } else if (ready && beat && slot.own_frames.empty()) {
       pb::Heartbeat& heartbeat = *slot.own_frames.emplace_back().mutable_heartbeat();
-      // On a connection that answers, if there is one; else on all.
+      // Naming the streams renews their leases. Name them on each connection up to the first that the server
+      // has recently answered on, since a silent one may be dead.
       if (!streams_named) heartbeat.mutable_streams()->Add(streams.begin(), streams.end());
       streams_named |= now - slot.link->last_heard() <= tick_period();
       slot.link->Wake();

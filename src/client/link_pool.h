@@ -15,17 +15,28 @@
 
 namespace headrace::client {
 
-// Has no lock of its own: every call in and out is made inside Owner::Exclusively.
+// Keeps a fixed number of connections, called links, to one server. Each has a Slot, and its index names it
+// to the owner. A slot goes through these states:
+//
+//   kDown        No connection. Kick dials as soon as the owner needs the server.
+//   kDialling    Resolving and connecting.
+//   kGreeting    Connected, and waiting for the server's Welcome to our Hello.
+//   kReady       Carries the owner's frames.
+//   kBackingOff  Follows a failure in any of the three states above. A timer then sets kDown.
+//
+// The pool has no lock of its own. Callers hold the owner's lock, except for Join. The pool's event loops
+// take that lock with Owner::Exclusively, so it is held in every other call to the owner.
 class LinkPool {
  public:
   class Owner {
    public:
     virtual ~Owner() = default;
+    // Runs `step` with the owner's lock held.
     virtual void Exclusively(const std::function<void()>& step) = 0;
 
     // Whether lost connections should be dialled again now.
     virtual bool NeedsServer() const = 0;
-    // Whether a move to another server would cost a stream.
+    // Whether streams are open. They would fail if the client moved to another server.
     virtual bool HasStreams() const = 0;
     virtual bool HasOutput(int link) const = 0;
     virtual void Pull(int link, wire::FrameWriter& writer) = 0;
@@ -45,7 +56,7 @@ class LinkPool {
   LinkPool(const ClientOptions& options, std::vector<Route> routes, Owner& owner);
   ~LinkPool();
 
-  // Dials what is missing, and has an idle connection pull if the owner has output.
+  // Dials the slots that are down, and wakes one idle connection if the owner has output for it.
   void Kick();
   // Sends heartbeats for `streams`, and drops connections on which the server is silent.
   void Tick(absl::Time now, const std::vector<uint64_t>& streams);
@@ -67,8 +78,8 @@ class LinkPool {
     State state = State::kDown;
     size_t route = 0;
     std::shared_ptr<Link> link;
-    bool turned_down = false;  // It has reached the wrong server.
-    bool idle = false;         // Its last pull left nothing behind.
+    bool turned_down = false;  // We are closing it, because it has reached the wrong server.
+    bool idle = false;         // Its last pull found nothing to send, so it needs a Wake.
     bool was_ready = false;
     std::vector<pb::Frame> own_frames;  // Hello and heartbeats.
     Backoff backoff{absl::Milliseconds(5), absl::Seconds(1)};
@@ -76,8 +87,8 @@ class LinkPool {
 
   wire::EventLoop& LoopOf(int index) { return *loops_[index % loops_.size()]; }
   bool AnyIs(Slot::State state) const;
-  // How long one address may take to connect, and to greet.
-  absl::Duration DialPatience() const;
+  // The timeout for connecting to one address, and again for the handshake.
+  absl::Duration DialTimeout() const;
   void Dial(int index);
   void OnDialled(int index, const absl::StatusOr<int>& fd);
   absl::Status OnFrame(int index, const pb::Frame& frame);
@@ -98,7 +109,7 @@ class LinkPool {
   uint64_t reconnects_ = 0;
   absl::Duration lease_ = absl::Seconds(30);
   absl::Time next_heartbeat_ = absl::InfinitePast();
-  // Since when the server is needed and no connection is ready.
+  // When Tick first found the server needed and no connection ready. InfiniteFuture if that is not so.
   absl::Time down_since_ = absl::InfiniteFuture();
   absl::Time last_lost_ = absl::InfinitePast();
   absl::Status last_error_;

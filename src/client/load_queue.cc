@@ -15,17 +15,18 @@
 namespace headrace::client {
 
 absl::Status LoadQueue::TryAdd(Load& load, const Waker& waker) {
-  Memory& memory = commons_.memory;
+  Memory& memory = shared_.memory;
   if (load.charge > memory.max_charge()) {
     return RefusedError("the load takes " + ByteSize(load.charge) + ", which is over the limit of " +
                         ByteSize(memory.max_charge()) + ", a quarter of the client's memory_bytes");
   }
-  // Together they have the share of one stream, and like a head batch they are sure to drain.
+  // All small loads together count as one stream. They may use the memory that is kept for head batches,
+  // because they too never wait for a missing batch.
   if (loads_.empty()) memory.AddStream();
   if (!memory.TryCharge(load.charge, /*for_head=*/true, usage_, load.usage)) {
     if (loads_.empty()) memory.RemoveStream();
-    ++commons_.stats.budget_waits;
-    if (waker) commons_.memory_waiters.push_back(waker);
+    ++shared_.stats.budget_waits;
+    if (waker) shared_.memory_waiters.push_back(waker);
     return Blocked();
   }
   load.frame.set_stream(next_id_);
@@ -50,8 +51,8 @@ void LoadQueue::Pull(int link, wire::FrameWriter& writer) {
       !fits.ok()) {
     return Fail(next, fits);
   }
-  ++(load.session ? commons_.stats.messages_resent : commons_.stats.messages_sent);
-  commons_.stats.bytes_sent += load.payload->size;
+  ++(load.session ? shared_.stats.messages_resent : shared_.stats.messages_sent);
+  shared_.stats.bytes_sent += load.payload->size;
   if (load.session.value_or(server.session()) != server.session()) message.set_in_doubt(true);
   load.session = server.session();
   message.set_round(round_);
@@ -66,10 +67,11 @@ void LoadQueue::OnLoaded(uint64_t id, const pb::Ended& ended) {
   const pb::SmallLoad& message = load->second.frame.load();
   if (!ended.has_receipt()) {
     const absl::Status error = wire::FromWire(ended.error());
-    // This server's failure says nothing of what the one before it did.
+    // A load is in doubt if it was also sent to an earlier session, where it may have committed. Fail reports
+    // that as an unknown outcome.
     return message.in_doubt() ? Fail(load, error) : Finish(load, error);
   }
-  commons_.stats.bytes_acked += message.bytes();
+  shared_.stats.bytes_acked += message.bytes();
   Finish(load, wire::FromWire(ended.receipt()));
 }
 
@@ -102,7 +104,7 @@ void LoadQueue::Tick(absl::Time now) {
                                                          : "the sink to commit";
     Fail(loads_.begin(),
          absl::DeadlineExceededError(absl::StrCat(
-             "gave up after ", absl::FormatDuration(commons_.options.timeout), " of waiting for ", reason)));
+             "gave up after ", absl::FormatDuration(shared_.options.timeout), " of waiting for ", reason)));
   }
 }
 
@@ -112,16 +114,16 @@ void LoadQueue::Fail(Loads::iterator load, const absl::Status& cause) {
 }
 
 void LoadQueue::Finish(Loads::iterator load, absl::StatusOr<Receipt> result) {
-  commons_.memory.Release(load->second.usage, usage_);
-  commons_.due.emplace_back([done = std::move(load->second.done), payload = std::move(load->second.payload),
-                             result = std::move(result)]() mutable {
+  shared_.memory.Release(load->second.usage, usage_);
+  shared_.due.emplace_back([done = std::move(load->second.done), payload = std::move(load->second.payload),
+                            result = std::move(result)]() mutable {
     payload.reset();
     done(std::move(result));
   });
   loads_.erase(load);
   window_ = std::min(window_ + 1, wire::kMaxSmallLoadsInFlight);
-  if (loads_.empty()) commons_.memory.RemoveStream();
-  commons_.WakeMemoryWaiters();
+  if (loads_.empty()) shared_.memory.RemoveStream();
+  shared_.WakeMemoryWaiters();
 }
 
 }  // namespace headrace::client

@@ -14,7 +14,9 @@
 namespace headrace::client {
 
 // Loads travel in order on one connection, so the server sees them in the order of the calls. When that
-// connection breaks, or the server is busy, the queue goes back and sends them again in a new round.
+// connection breaks, or the server is busy, the queue goes back and sends them again in a new *round*. Each
+// frame carries its round, so that the server can drop what still arrives of an earlier one. Callers hold the
+// engine's lock.
 class LoadQueue {
  public:
   struct Load {
@@ -25,10 +27,10 @@ class LoadQueue {
     std::function<void(absl::StatusOr<Receipt>)> done;
 
     Memory::Usage usage;
-    std::optional<uint64_t> session;  // The server's, when it was last sent.
+    std::optional<uint64_t> session;  // The server's session id when this was last sent. Unset if never sent.
   };
 
-  explicit LoadQueue(Commons& commons) : commons_(commons), servers_(commons.options.connections) {}
+  explicit LoadQueue(SharedState& shared) : shared_(shared), servers_(shared.options.connections) {}
 
   // Moves from `load` if it succeeds. Returns Blocked() while the memory is full.
   absl::Status TryAdd(Load& load, const Waker& waker);
@@ -39,7 +41,8 @@ class LoadQueue {
   // Adds at most one frame. Only if HasOutput(link).
   void Pull(int link, wire::FrameWriter& writer);
   void OnLoaded(uint64_t id, const pb::Ended& ended);
-  // Returns how long from now Resume is due, if it is.
+  // Pauses the queue. Returns the delay after which the caller must call Resume, or nothing if the answer is
+  // of an old round or the queue is already paused.
   std::optional<absl::Duration> OnBusy(uint64_t id, const pb::Busy& busy);
   void Resume() { paused_ = false; }
   void OnLinkLost(int link);
@@ -53,14 +56,15 @@ class LoadQueue {
   void Fail(Loads::iterator load, const absl::Status& cause);
   void Finish(Loads::iterator load, absl::StatusOr<Receipt> result);
 
-  Commons& commons_;
+  SharedState& shared_;
   std::vector<pb::Welcome> servers_;  // By link.
   Loads loads_;
   Memory::Usage usage_;
   uint64_t next_id_ = 1;
   uint64_t next_to_send_ = 1;
   uint64_t round_ = 0;
-  // How far past the oldest load it sends. Small after a busy answer, or each round would send all again.
+  // How many loads, counted from the oldest, may be in flight. It shrinks after a busy answer, so that each
+  // round does not resend the whole queue.
   uint64_t window_ = wire::kMaxSmallLoadsInFlight;
   int link_ = Message::kUnsent;
   bool paused_ = false;

@@ -5,8 +5,8 @@
 namespace headrace::client {
 
 bool Memory::TryCharge(size_t bytes, bool for_head, Usage& stream, Usage& message) {
-  // One share is left over for a newcomer, which a stream whose sink is stuck would otherwise shut out.
-  // A stream that has nothing may exceed its share, which can be smaller than one chunk.
+  // One share is left over for a new stream, which a stream whose sink is stuck would otherwise shut out. A
+  // stream that holds nothing may exceed its share, since a share can be smaller than one chunk.
   const auto within_share = [&](size_t held, size_t pool) {
     return held == 0 || held + bytes <= pool / (streams_ + 1);
   };

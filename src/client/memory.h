@@ -6,8 +6,9 @@
 
 namespace headrace::client {
 
-// Shares the budget fairly among streams, and keeps a quarter of it for head batches. Whatever is charged to
-// that quarter is next in line for a sink, so it always drains, however full the rest is of later batches.
+// Shares the budget fairly among streams, and keeps a quarter of it for head batches. A stream's *head* is
+// its lowest unfinished batch. The sink needs the head next, so that quarter always drains, even when later
+// batches fill the rest.
 class Memory {
  public:
   // A stream's total, or one message's.
@@ -18,7 +19,7 @@ class Memory {
 
   explicit Memory(size_t capacity) : capacity_(capacity) {}
 
-  // The largest charge that is sure to fit some day.
+  // The largest charge that is sure to fit once enough has been released.
   size_t max_charge() const { return capacity_ / 4; }
 
   void AddStream() { ++streams_; }

@@ -54,8 +54,8 @@ std::vector<Message> Outbox::OnAck(const pb::Ack& ack) {
     credit_ = ack.credit();
     head_credit_ = ack.head_credit();
   }
-  // A loan that crossed its message, which went on credit after all, is ignored: the server then takes it
-  // back.
+  // Ignore a loan for a message that has meanwhile been sent on credit. The server takes the slot back when
+  // that message arrives.
   const auto lent = ack.has_loan() ? messages_.find(ack.loan()) : messages_.end();
   if (lent != messages_.end() && unpaid_.erase(StampOf(lent->second)) > 0) {
     lent->second.frame.mutable_data()->set_on_loan(true);

@@ -30,7 +30,12 @@ struct Message {
   int sends = 0;
 };
 
-// Numbers messages, and spends the server's credit on them, lowest stamp first.
+// Numbers messages, and spends the server's credit on them, lowest stamp first. Until it is acknowledged, a
+// message is in one of three states:
+//
+//   unpaid     It waits for credit, or for the loan of a slot in the server's reserve.
+//   cleared    It may be sent without credit: it has no charge, has a loan, or was paid for and is resent.
+//   in flight  A connection has taken it. If that connection is lost, it is cleared again.
 class Outbox {
  public:
   void Add(Message message);
@@ -45,7 +50,7 @@ class Outbox {
   // Returns the messages that the server now holds.
   std::vector<Message> OnAck(const pb::Ack& ack);
 
-  // What that connection carried will be sent again, without being paid for again.
+  // Queues the unacknowledged messages of `link` to be sent again. They spend no more credit.
   void OnLinkLost(int link);
 
   std::vector<Message> TakeAll();
@@ -63,11 +68,11 @@ class Outbox {
 
   std::unordered_map<uint64_t, Message> messages_;  // By number.
   std::set<Stamp> unpaid_;
-  std::deque<uint64_t> cleared_;  // Unsent, and free, lent a slot or paid for already.
+  std::deque<uint64_t> cleared_;  // The numbers of the cleared messages, in the order of sending.
   uint64_t next_number_ = 0;
-  uint64_t credit_ = 0;
+  uint64_t credit_ = 0;  // All that the server has granted so far.
   uint64_t spent_ = 0;
-  uint64_t head_credit_ = 0;
+  uint64_t head_credit_ = 0;  // The part of the unspent credit that batches after the head may not use.
 };
 
 }  // namespace headrace::client

@@ -21,19 +21,19 @@ absl::Status Block(std::vector<Waker>& waiters, const Waker& waker) {
 
 }  // namespace
 
-void Commons::Wake(std::vector<Waker>& waiters) {
+void SharedState::Wake(std::vector<Waker>& waiters) {
   std::ranges::move(waiters, std::back_inserter(due));
   waiters.clear();
 }
 
-void Commons::WakeMemoryWaiters() {
+void SharedState::WakeMemoryWaiters() {
   ++memory_epoch;
   Wake(memory_waiters);
 }
 
-Sender::Sender(uint64_t id, LoadSpec spec, Commons& commons)
-    : id_(id), spec_(std::move(spec)), commons_(commons) {
-  commons_.memory.AddStream();
+Sender::Sender(uint64_t id, LoadSpec spec, SharedState& shared)
+    : id_(id), spec_(std::move(spec)), shared_(shared) {
+  shared_.memory.AddStream();
 }
 
 absl::Status Sender::TryOpen(const Waker& waker) {
@@ -49,7 +49,7 @@ Sender::Producer Sender::AddProducer() {
 void Sender::RemoveProducer(const Producer& producer) {
   if (phase_ == Phase::kOpen) FailIfError(stamper_.CheckCanDrop(producer->cursor)).IgnoreError();
   if (phase_ == Phase::kOpen) CloseBatch(producer);
-  commons_.Wake(producer->flush_waiters);
+  shared_.Wake(producer->flush_waiters);
   std::erase(producers_, producer);
 }
 
@@ -98,18 +98,19 @@ void Sender::CloseBatch(const Producer& producer) {
 
 void Sender::NoteHead() {
   const uint64_t head = Head();
-  if (std::exchange(noted_head_, head) == head) return;
+  if (head == noted_head_) return;
+  noted_head_ = head;
   timer_.NoteProgress();
   timer_.NoteHeadActive();
   // The producer of the new head may now use the room that is kept for it.
   const auto waits = [&](const Producer& producer) {
     return producer->cursor.batch == head && WaitsForMemory(*producer);
   };
-  if (std::ranges::any_of(producers_, waits)) commons_.WakeMemoryWaiters();
+  if (std::ranges::any_of(producers_, waits)) shared_.WakeMemoryWaiters();
 }
 
 bool Sender::WaitsForMemory(const ProducerState& producer) const {
-  return producer.waiting_in_epoch == commons_.memory_epoch;
+  return producer.waiting_in_epoch == shared_.memory_epoch;
 }
 
 absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chunk, const Waker& waker) {
@@ -122,12 +123,12 @@ absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chun
   Message& message = producer->gathering;
   if (message.charge + charge > max_charge_) Seal(producer, /*last=*/false);
   const bool for_head = stamper_.IsHead(producer->cursor);
-  if (!commons_.memory.TryCharge(charge, for_head, usage_, message.usage)) {
+  if (!shared_.memory.TryCharge(charge, for_head, usage_, message.usage)) {
     SealGathered();
-    if (producer->waiting_in_epoch == 0) ++commons_.stats.budget_waits;
-    producer->waiting_in_epoch = commons_.memory_epoch;
-    // Even without a waker, the other streams must see that someone waits.
-    return Block(commons_.memory_waiters, waker ? waker : [] {});
+    if (producer->waiting_in_epoch == 0) ++shared_.stats.budget_waits;
+    producer->waiting_in_epoch = shared_.memory_epoch;
+    // Add a waiter even if there is no waker, because Stall looks at that list to see whether anyone waits.
+    return Block(shared_.memory_waiters, waker ? waker : [] {});
   }
   producer->waiting_in_epoch = 0;
   if (for_head) timer_.NoteHeadActive();
@@ -144,7 +145,7 @@ absl::Status Sender::TryAppend(const Producer& producer, wire::PackedChunk& chun
   *data.add_chunks() = std::move(chunk.header);
 
   HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.NoteRows(producer->cursor)));
-  if (message.charge >= commons_.options.message_bytes || data.chunks_size() == wire::kMaxChunksPerMessage) {
+  if (message.charge >= shared_.options.message_bytes || data.chunks_size() == wire::kMaxChunksPerMessage) {
     Seal(producer, /*last=*/false);
   }
   return absl::OkStatus();
@@ -208,18 +209,18 @@ void Sender::End(absl::StatusOr<Receipt> result) {
   phase_ = Phase::kEnded;
   result_ = std::move(result);
   Retire(outbox_.TakeAll());
-  commons_.memory.RemoveStream();
-  commons_.WakeMemoryWaiters();
-  commons_.Wake(phase_waiters_);
+  shared_.memory.RemoveStream();
+  shared_.WakeMemoryWaiters();
+  shared_.Wake(phase_waiters_);
 }
 
 void Sender::Retire(std::vector<Message> messages) {
   for (Message& message : messages) {
-    commons_.memory.Release(message.usage, usage_);
+    shared_.memory.Release(message.usage, usage_);
     if (message.producer != nullptr && --message.producer->unacked == 0) {
-      commons_.Wake(message.producer->flush_waiters);
+      shared_.Wake(message.producer->flush_waiters);
     }
-    commons_.done.push_back(std::move(message));
+    shared_.done.push_back(std::move(message));
   }
 }
 

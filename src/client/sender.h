@@ -20,10 +20,11 @@
 
 namespace headrace::client {
 
-// What the streams of one client share.
-struct Commons {
-  explicit Commons(ClientOptions client_options) : options(std::move(client_options)) {}
+// What the streams and the small loads of one client share. Guarded by the engine's lock.
+struct SharedState {
+  explicit SharedState(ClientOptions client_options) : options(std::move(client_options)) {}
 
+  // Moves `waiters` to `due`.
   void Wake(std::vector<Waker>& waiters);
   void WakeMemoryWaiters();
 
@@ -32,27 +33,39 @@ struct Commons {
   size_t max_message_bytes = 0;  // The server's, from the handshake.
   ClientStats stats;
   std::vector<Waker> memory_waiters;
-  uint64_t memory_epoch = 1;  // Rises when they are woken.
+  uint64_t memory_epoch = 1;  // Rises each time that `memory_waiters` are woken.
 
-  // These run the host's code, so the driver calls and destroys them once it holds no lock.
+  // Calling a waker or destroying a message runs the host's code, so the engine does both only after it has
+  // released its lock.
   std::vector<Waker> due;
   std::vector<Message> done;
 };
 
 struct ProducerState {
   ingest::Stamper::Cursor cursor;
-  Message gathering;
+  Message gathering;  // Collects appended chunks, until it is sealed and goes to the outbox.
   size_t unacked = 0;
-  uint64_t waiting_in_epoch = 0;  // It waits for memory if this is Commons::memory_epoch.
+  uint64_t waiting_in_epoch = 0;  // The producer waits for memory if this equals SharedState::memory_epoch.
   std::vector<Waker> flush_waiters;
   std::atomic<bool> in_append = false;  // Set without the lock, for all of a blocking Append.
 };
 
+// Producers gather chunks into messages. A message that is full or has lingered is *sealed*: it gets its
+// stamp and joins the Outbox, from which connections pull. A stream goes through these phases:
+//
+//   kOpening     Open is sent, and the sink has not yet begun the load.
+//   kOpen        Producers may append.
+//   kDraining    The host has asked to commit or prepare. Every message must first be acknowledged.
+//   kFinalizing  Finalize is sent, so a failure on this side now leaves the outcome unknown.
+//   kEnded       `result_` is set. A failure leads here from any phase, and a duplicate label from kOpening.
+//
+// It has no lock of its own: callers hold the engine's, through Engine::With. No call waits. A Try call that
+// cannot finish keeps its waker and returns Blocked().
 class Sender {
  public:
   using Producer = std::shared_ptr<ProducerState>;
 
-  Sender(uint64_t id, LoadSpec spec, Commons& commons);
+  Sender(uint64_t id, LoadSpec spec, SharedState& shared);
 
   // From the host. These mean what they do in headrace/client.h.
   absl::Status TryOpen(const Waker& waker);
@@ -76,12 +89,13 @@ class Sender {
   // Adds one frame. Only if has_output().
   void Pull(int link, wire::FrameWriter& writer);
 
-  // From the clock. SealGathered is due `linger` after gathering() became true; Tick now and then.
+  // From the clock. Call SealGathered when `linger` has passed since gathering() became true, and Tick
+  // periodically.
   bool gathering() const { return gathering_ > 0; }
   void SealGathered();
   void Tick(absl::Time now);
 
-  // Empty if no call waits.
+  // What the stream is waiting for, in words for the user. Empty if it is not waiting.
   std::string WaitingFor() const;
   std::optional<std::string> TakeWarning() { return timer_.TakeWarning(); }
 
@@ -91,7 +105,7 @@ class Sender {
   bool opening() const { return phase_ == Phase::kOpening; }
   bool ended() const { return phase_ == Phase::kEnded; }
   const std::optional<Receipt>& duplicate() const { return duplicate_; }
-  // The cause, if it ended on this side and the server may still be waiting.
+  // The error to send in an Abort, if the stream failed on this side after Open was sent. Otherwise OK.
   const absl::Status& abort_due() const { return abort_due_; }
 
  private:
@@ -116,11 +130,11 @@ class Sender {
 
   const uint64_t id_;
   const LoadSpec spec_;
-  Commons& commons_;
+  SharedState& shared_;
 
   Phase phase_ = Phase::kOpening;
-  bool control_due_ = true;  // The phase's own frame must be sent: Open, Resume or Finalize.
-  bool server_knows_ = false;
+  bool control_due_ = true;    // The phase's own frame must be sent: Open, Resume or Finalize.
+  bool server_knows_ = false;  // Open has been sent.
   // A connection was lost, and the server has not said since that it still has the stream. Finalize waits for
   // that: sent to a server that has restarted, it would turn a plain failure into an unknown outcome.
   bool resuming_ = false;
@@ -133,17 +147,17 @@ class Sender {
   absl::Status abort_due_;
 
   std::vector<Producer> producers_;
-  size_t gathering_ = 0;
+  size_t gathering_ = 0;  // How many producers have an unsealed message.
   ingest::Stamper stamper_{spec_.order};
   Outbox outbox_;
   Memory::Usage usage_;
-  size_t freed_unannounced_ = 0;
+  size_t freed_unannounced_ = 0;  // Bytes freed since acks last woke the producers that wait for memory.
   uint64_t rows_ = 0;
   uint64_t bytes_ = 0;
   pb::LoanRequest last_request_;
-  bool request_stands_ = false;
+  bool request_stands_ = false;  // `last_request_` was sent, and no connection has been lost since.
 
-  ingest::StallTimer timer_{spec_.table, commons_.options.timeout, commons_.options.stall_delay};
+  ingest::StallTimer timer_{spec_.table, shared_.options.timeout, shared_.options.stall_delay};
   uint64_t noted_head_ = 0;
 };
 

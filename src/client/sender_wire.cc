@@ -15,15 +15,15 @@ void Sender::OnFrame(const pb::Frame& frame) {
   if (frame.has_opened()) resuming_ = false;
   if (frame.has_opened() && phase_ == Phase::kOpening) {
     phase_ = Phase::kOpen;
-    max_charge_ = std::min(commons_.max_message_bytes, commons_.memory.max_charge());
+    max_charge_ = std::min(shared_.max_message_bytes, shared_.memory.max_charge());
     timer_.NoteProgress();
-    commons_.Wake(phase_waiters_);
+    shared_.Wake(phase_waiters_);
   }
   if (!frame.has_ack()) return;
   std::vector<Message> held = outbox_.OnAck(frame.ack());
   if (held.empty()) return;
   for (const Message& message : held) {
-    for (const auto& chunk : message.frame.data().chunks()) commons_.stats.bytes_acked += chunk.bytes();
+    for (const auto& chunk : message.frame.data().chunks()) shared_.stats.bytes_acked += chunk.bytes();
   }
   timer_.NoteProgress();
   const size_t before = usage_.bytes;
@@ -33,13 +33,13 @@ void Sender::OnFrame(const pb::Frame& frame) {
   freed_unannounced_ += before - usage_.bytes;
   if (freed_unannounced_ < usage_.bytes / 4 && !outbox_.nothing_in_flight()) return;
   freed_unannounced_ = 0;
-  commons_.WakeMemoryWaiters();
+  shared_.WakeMemoryWaiters();
 }
 
 void Sender::OnEnded(const pb::Ended& ended) {
   if (ended.forgotten() && phase_ == Phase::kFinalizing) {
-    // That answered some earlier frame. Only the answer to Finalize, for which the sink is asked, can be
-    // trusted.
+    // "Forgotten" answers a frame from before Finalize, and does not tell whether the load has committed.
+    // Send Finalize again: a server that has lost the stream answers that by asking the sink.
     control_due_ = true;
     return;
   }
@@ -56,7 +56,7 @@ void Sender::OnEnded(const pb::Ended& ended) {
 
 void Sender::OnLinkLost(int link) {
   outbox_.OnLinkLost(link);
-  // It may have carried any of these, or their answers.
+  // The lost connection may have carried the control frame, the loan request, or their answers. Repeat both.
   control_due_ = resuming_ = true;
   request_stands_ = false;
 }
@@ -71,9 +71,10 @@ pb::LoanRequest::Stall Sender::Stall() const {
       outbox_.nothing_in_flight()) {
     return pb::LoanRequest::DECLARED;
   }
-  // Whoever waits for memory, in whichever stream, waits for these later batches to get out of the way.
+  // The starved batches matter only if they hold someone up: a producer of any stream that waits for memory,
+  // or one of this stream that waits in Flush.
   const auto flushes = [](const Producer& producer) { return !producer->flush_waiters.empty(); };
-  const bool in_the_way = !commons_.memory_waiters.empty() || std::ranges::any_of(producers_, flushes);
+  const bool in_the_way = !shared_.memory_waiters.empty() || std::ranges::any_of(producers_, flushes);
   return timer_.head_is_silent() && in_the_way ? pb::LoanRequest::SUSPECTED : pb::LoanRequest::NO_STALL;
 }
 
@@ -104,7 +105,9 @@ pb::Frame Sender::ControlFrame() {
     phase_ = Phase::kFinalizing;
     control_due_ = true;
   }
-  if (!std::exchange(control_due_, false)) {
+  const bool is_loan_request = !control_due_;
+  control_due_ = false;
+  if (is_loan_request) {
     const Message& starved = *LoanRequestDue();
     const pb::Data& data = starved.frame.data();
     last_request_.set_serial(last_request_.serial() + 1);
@@ -139,7 +142,8 @@ pb::Frame Sender::ControlFrame() {
 
 void Sender::Pull(int link, wire::FrameWriter& writer) {
   if (stamper_.has_skips()) {
-    // Made this late so that ranges which met while the connections were busy go as one.
+    // The message of skips is made only now, so that adjacent ranges which came while the connections were
+    // busy go as one.
     Message skips;
     skips.frame.set_stream(id_);
     pb::Data& data = *skips.frame.mutable_data();
@@ -153,8 +157,8 @@ void Sender::Pull(int link, wire::FrameWriter& writer) {
   }
   const Message* message = control_due_ ? nullptr : outbox_.Next(link, Head());
   if (message == nullptr) return writer.Add(ControlFrame());
-  ++(message->sends == 1 ? commons_.stats.messages_sent : commons_.stats.messages_resent);
-  if (message->payload != nullptr) commons_.stats.bytes_sent += message->payload->size;
+  ++(message->sends == 1 ? shared_.stats.messages_sent : shared_.stats.messages_resent);
+  if (message->payload != nullptr) shared_.stats.bytes_sent += message->payload->size;
   writer.Add(message->frame, message->payload);
 }
 

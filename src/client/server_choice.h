@@ -10,7 +10,8 @@ namespace headrace::client {
 // balancer that deals them out. Servers are told apart by the id in their handshakes.
 class ServerChoice {
  public:
-  // How often a client that has lost every connection redials a balancer in the hope of its old server.
+  // How many times a client that has lost every connection redials a balancer to find its old server, before
+  // it accepts another.
   static constexpr int kSearches = 24;
 
   enum class Verdict {

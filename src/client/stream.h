@@ -1,4 +1,4 @@
-// The client's Stream and Producer: thin, thread-safe faces of a Sender.
+// The client's Stream and Producer: thin, thread-safe wrappers around a Sender.
 #pragma once
 
 #include <memory>

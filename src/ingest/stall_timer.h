@@ -22,7 +22,7 @@ class StallTimer {
     head_active_ = true;
     head_is_silent_ = false;
   }
-  // Whether that has not happened for the stall delay.
+  // Whether NoteHeadActive had not been called for `stall_delay`, as of the last Tick.
   bool head_is_silent() const { return head_is_silent_; }
 
   // `waiting_for` is as Stream::waiting_for. Returns DeadlineExceeded once a wait has outlasted the timeout.

@@ -38,7 +38,7 @@ class Stamper {
 
   // Where one producer stands.
   struct Cursor {
-    std::optional<uint64_t> batch;  // The one that it has open.
+    std::optional<uint64_t> batch;  // The batch that the producer has open.
     bool has_rows = false;
     uint64_t next_sequence = 0;
   };
@@ -80,10 +80,12 @@ class Stamper {
 
   const Order order_;
   uint64_t host_watermark_ = 0;
-  uint64_t covered_ = 0;                // Every lower index has rows or is skipped.
-  std::set<uint64_t> with_rows_;        // From covered_ on.
-  std::set<uint64_t> open_with_rows_;   // Also below covered_.
-  std::multiset<uint64_t> open_empty_;  // These may still get rows, whatever the host's watermark says.
+  uint64_t covered_ = 0;               // Every lower index has rows or is skipped.
+  std::set<uint64_t> with_rows_;       // The batches that have rows, from covered_ on.
+  std::set<uint64_t> open_with_rows_;  // The open batches that have rows, even below covered_.
+  // Open batches without rows. They may still get some, so no skip passes them, whatever the host's watermark
+  // says.
+  std::multiset<uint64_t> open_empty_;
   std::deque<SkipRange> skips_;
 };
 

@@ -10,7 +10,7 @@ namespace headrace::sink {
 std::optional<absl::StatusOr<Receipt>> Admission::Admit(const PendingLoad& load, bool preparing) {
   const std::string& label = load.receipt.label;
   if (const auto first = labels.find(label); first != labels.end()) {
-    // Without an attempt id, since a sink answers every repeat as a duplicate.
+    // Leave out the attempt id, because a sink answers every repeat of a label as a duplicate.
     const Attempt repeat{.receipt = {.label = label}, .fingerprint = load.fingerprint, .prepares = preparing};
     return ResolveOutcome(repeat, absl::OkStatus(), first->second);
   }
@@ -18,12 +18,12 @@ std::optional<absl::StatusOr<Receipt>> Admission::Admit(const PendingLoad& load,
     const auto found = positions.find(move->name);
     const auto stored = found == positions.end() ? std::nullopt : std::optional(found->second);
     if (stored != move->expected) {
-      const auto spell = [](const std::optional<std::string>& value) {
+      const auto format = [](const std::optional<std::string>& value) {
         return value ? Quoted(*value) : "unset";
       };
       return absl::StatusOr<Receipt>(
-          RefusedError("the position " + Quoted(move->name) + " is " + spell(stored) + ", not " +
-                       spell(move->expected) + " as this load expects; read it again and go on from there"));
+          RefusedError("the position " + Quoted(move->name) + " is " + format(stored) + ", not " +
+                       format(move->expected) + " as this load expects; read it again and go on from there"));
     }
     positions[move->name] = move->value;
   }

@@ -9,10 +9,11 @@
 
 namespace headrace::sink {
 
-// Fill it with what is stored under the labels and position names of the loads, then show it each in order.
+// Fill `labels` and `positions` with what the sink has stored under the loads' labels and position names.
+// Then call Admit for each load, in order.
 struct Admission {
-  // Nothing if the load is to be stored; its label and position are then noted here. Otherwise its answer: a
-  // duplicate's receipt or an error.
+  // Returns nothing if the load is to be stored, and then notes its label and position for the loads after
+  // it. Otherwise returns the load's answer: a duplicate's receipt or an error.
   std::optional<absl::StatusOr<Receipt>> Admit(const PendingLoad& load, bool preparing = false);
 
   std::map<std::string, LoadState> labels;

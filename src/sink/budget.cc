@@ -16,7 +16,7 @@ struct Budget::State {
     {
       const MutexLock lock(mutex);
       used -= bytes;
-      // All of them: one that is woken may have given up, and must not strand the others.
+      // Wake every waiter. If only one were woken and it had given up, the others would wait for ever.
       woken.swap(waiters);
     }
     for (const Waker& waker : woken) waker();

@@ -8,7 +8,15 @@
 namespace headrace {
 namespace {
 
-// Where the server's one writer meets the engine's tasks. Wakers are called with no lock held.
+// A bounded queue of batches, from the server's one writer to the tasks of the engine that pulls the load. It
+// goes through these states:
+//
+//   open      The server pushes, and the engine pops.
+//   complete  The server has called Commit, which is blocked until the engine calls Finish.
+//   drained   A Pop has reported the end of the batches, which tells the engine to commit.
+//   finished  `outcome_` is set, by the engine or by an abort. This can happen in any state.
+//
+// Thread-safe. Wakers are called with no lock held.
 class Exchange {
  public:
   explicit Exchange(InsertContext context) : context_(std::move(context)) {}
@@ -96,7 +104,7 @@ class Exchange {
   Mutex mutex_;
   std::deque<Batch> batches_ ABSL_GUARDED_BY(mutex_);
   std::deque<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
-  Waker server_ ABSL_GUARDED_BY(mutex_);  // Of a blocked Write or Commit.
+  Waker server_ ABSL_GUARDED_BY(mutex_);  // The waker of a blocked Write or Commit.
   bool complete_ ABSL_GUARDED_BY(mutex_) = false;
   bool drained_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
@@ -151,7 +159,8 @@ class PushInsert final : public Insert {
 
 }  // namespace
 
-// A load begins only when the engine asks for one. Until then it holds nothing, and ends with its client.
+// Pairs the server's calls of Begin with the engine's calls of TryAccept. A load begins only when the engine
+// has asked for one. Until then it holds nothing, and is simply dropped if its client gives up.
 struct PullSink::Backlog {
   Mutex mutex;
   std::deque<std::shared_ptr<Incoming>> begun ABSL_GUARDED_BY(mutex);

@@ -204,9 +204,12 @@ absl::Status LeavesOutTheMergedLoadsThatCannotCommit(Trial& trial) {
   HEADRACE_RETURN_IF_ERROR(status);
   for (size_t i = 0; i < parts.size(); ++i) {
     const PendingLoad& load = written.loads[i];
-    const bool right = i == 4 ? absl::IsInvalidArgument(load.status)
-                              : load.status.ok() && load.receipt.duplicate == (i % 2 == 1) &&
-                                    load.receipt.rows == (i == 1 ? 1 : 2);
+    const bool is_stale = i == 4;
+    const bool is_repeat = i % 2 == 1;
+    const uint64_t rows = i == 1 ? 1 : 2;  // A repeat gets the receipt of the first load with its label.
+    const bool right =
+        is_stale ? absl::IsInvalidArgument(load.status)
+                 : load.status.ok() && load.receipt.duplicate == is_repeat && load.receipt.rows == rows;
     HEADRACE_RETURN_IF_ERROR(
         Require(right, absl::StrCat("load ", i + 1, " of a merged commit has the wrong answer")));
   }

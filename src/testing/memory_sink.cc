@@ -18,7 +18,7 @@ struct Prepared {
   std::vector<Chunk> chunks;
 };
 
-struct Table {
+struct StoredTable {
   std::optional<TableSchema> schema;  // Unset until a load has committed.
   std::vector<Chunk> chunks;
   sink::Admission stored;
@@ -42,8 +42,8 @@ struct Table {
 
 struct Tables {
   // The table, without the prepared loads that have expired.
-  Table& Get(const std::string& name) {
-    Table& table = by_name[name];
+  StoredTable& Get(const std::string& name) {
+    StoredTable& table = by_name[name];
     std::erase_if(table.prepared, [&](const auto& entry) {
       return table.stored.labels[entry.first].expires <= WallNow() &&
              table.stored.labels.erase(entry.first) > 0;
@@ -60,7 +60,7 @@ struct Tables {
   }
 
   Mutex mutex;  // Guards all of this, and the batches of every open insert.
-  std::map<std::string, Table> by_name;
+  std::map<std::string, StoredTable> by_name;
   std::map<MemorySink::Step, std::deque<absl::Status>> faults;
   int64_t snapshot = 0;
 };
@@ -80,7 +80,7 @@ class MemoryInsert final : public Insert {
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
     const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
-    Table& table = tables_->Get(spec_.table);
+    StoredTable& table = tables_->Get(spec_.table);
     HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
     const int64_t snapshot = ++tables_->snapshot;
     for (PendingLoad& load : loads) {
@@ -97,9 +97,9 @@ class MemoryInsert final : public Insert {
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
     const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
-    Table& table = tables_->Get(spec_.table);
+    StoredTable& table = tables_->Get(spec_.table);
     HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
-    // On a copy, because the position moves only when the load commits.
+    // Admit on a copy, because the position must move only when the load commits.
     if (auto answer = sink::Admission(table.stored).Admit(load, /*preparing=*/true)) {
       sink::SetAnswer(load, *std::move(answer));
       return load.status;
@@ -120,7 +120,7 @@ class MemoryInsert final : public Insert {
       HEADRACE_RETURN_IF_ERROR(insert_.tables_->TakeFault(MemorySink::Step::kWrite));
       uint64_t row = batch.first_row;
       for (const Chunk& chunk : batch.chunks) {
-        // A copy, so that it does not keep the whole message that the chunk came in.
+        // Copy the bytes, so that the table does not keep alive the whole message that the chunk came in.
         std::string bytes;
         for (const std::string_view range : chunk.ranges) bytes += range;
         insert_.chunks_[row] = Chunk::FromString(chunk.rows, std::move(bytes));
@@ -196,7 +196,7 @@ absl::StatusOr<std::optional<std::string>> MemorySink::ReadPosition(const std::s
 absl::StatusOr<std::vector<Receipt>> MemorySink::CommitPrepared(const std::string& table,
                                                                 const std::vector<std::string>& labels) {
   const MutexLock lock(tables_->mutex);
-  memory::Table next = tables_->Get(table);
+  memory::StoredTable next = tables_->Get(table);
   const int64_t snapshot = ++tables_->snapshot;
   std::vector<Receipt> receipts;
   for (const std::string& label : labels) {
@@ -223,7 +223,7 @@ absl::StatusOr<std::vector<Receipt>> MemorySink::CommitPrepared(const std::strin
 
 absl::Status MemorySink::AbortPrepared(const std::string& table, const std::string& label) {
   const MutexLock lock(tables_->mutex);
-  memory::Table& found = tables_->Get(table);
+  memory::StoredTable& found = tables_->Get(table);
   if (found.prepared.erase(label) > 0) found.stored.labels.erase(label);
   if (!found.stored.labels.contains(label)) return absl::OkStatus();
   return absl::FailedPreconditionError("the load with the label " + Quoted(label) + " has committed");
@@ -231,7 +231,7 @@ absl::Status MemorySink::AbortPrepared(const std::string& table, const std::stri
 
 absl::StatusOr<std::vector<LoadState>> MemorySink::ListPrepared(const std::string& table) {
   const MutexLock lock(tables_->mutex);
-  memory::Table& found = tables_->Get(table);
+  memory::StoredTable& found = tables_->Get(table);
   std::vector<LoadState> states;
   states.reserve(found.prepared.size());
   for (const auto& [label, prepared] : found.prepared) states.push_back(found.stored.labels[label]);

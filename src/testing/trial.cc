@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMemoryBytes = size_t{4} << 20;
 constexpr int64_t kChunkRows = 500;
 
-// A sink may call it late, or twice.
+// The state behind a waker. A sink may call its waker late, or twice, so Set allows both.
 struct Signal {
   void Set() {
     if (!set.exchange(true)) promise.set_value();
@@ -93,7 +93,7 @@ absl::StatusOr<Receipt> Trial::Load(Run rows, const LoadSpec& spec) {
   return stream->Commit();
 }
 
-absl::Status Trial::Persist(const std::function<absl::Status(const Waker&)>& call) const {
+absl::Status Trial::RetryWhileBlocked(const std::function<absl::Status(const Waker&)>& call) const {
   while (true) {
     const auto woken = std::make_shared<Signal>();
     const std::future<void> future = woken->promise.get_future();
@@ -118,7 +118,7 @@ absl::StatusOr<Trial::Written> Trial::Write(const std::vector<Part>& parts, bool
   Written written = {
       std::make_unique<sink::Transaction>(*subject_.sink, subject_.sink->capabilities(), context)};
   const auto begin = [&](const Waker& waker) { return written.transaction->Begin(waker); };
-  HEADRACE_RETURN_IF_ERROR(wait_to_begin ? Persist(begin) : begin([] {}));
+  HEADRACE_RETURN_IF_ERROR(wait_to_begin ? RetryWhileBlocked(begin) : begin([] {}));
   absl::Status status = WriteParts(parts, written);
   if (status.ok()) return written;
   written.transaction->End(status).IgnoreError();
@@ -139,20 +139,20 @@ absl::Status Trial::WriteParts(const std::vector<Part>& parts, Written& written)
     load.position = part.position;
     batch.chunks.push_back(Chunk::FromString(batch.rows, std::move(bytes)));
     HEADRACE_RETURN_IF_ERROR(
-        Persist([&](const Waker& waker) { return written.transaction->Write(0, batch, waker); }));
+        RetryWhileBlocked([&](const Waker& waker) { return written.transaction->Write(0, batch, waker); }));
   }
   return written.transaction->Close(0);
 }
 
 absl::Status Trial::Commit(Written& written) {
-  const absl::Status status = Persist([&](const Waker& waker) {
+  const absl::Status status = RetryWhileBlocked([&](const Waker& waker) {
     return written.transaction->Commit(written.loads, std::nullopt, {}, waker);
   });
   HEADRACE_RETURN_IF_ERROR(written.transaction->End(status));
   HEADRACE_RETURN_IF_ERROR(status);
   for (const PendingLoad& load : written.loads) {
     bool visible = !load.status.ok() || load.receipt.visible;
-    HEADRACE_RETURN_IF_ERROR(Persist([&](const Waker& waker) {
+    HEADRACE_RETURN_IF_ERROR(RetryWhileBlocked([&](const Waker& waker) {
       if (std::exchange(visible, true)) return absl::OkStatus();
       subject_.sink->WhenVisible(table_, load.receipt.label,
                                  [waker](const absl::StatusOr<Receipt>&) { waker(); });

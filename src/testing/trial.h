@@ -19,7 +19,7 @@ struct Run {
   int64_t count = 0;
 };
 
-// FailedPrecondition with `otherwise` unless it holds.
+// Returns OK if `holds`, or else FailedPrecondition with the message `otherwise`.
 absl::Status Require(bool holds, std::string_view otherwise);
 
 // Refuses `found` unless it is the runs, one after the other. `when` begins the message.
@@ -53,7 +53,7 @@ class Trial {
   absl::StatusOr<Chunk> Encode(Run rows) const;
   absl::Status Append(Producer& producer, Run rows) const;
 
-  // Through the server: a stream that has had its rows, and one that has committed them.
+  // These go through the server. Send appends the rows and leaves the stream open; Load also commits it.
   absl::StatusOr<std::unique_ptr<Stream>> Send(Run rows, const LoadSpec& spec = {});
   absl::StatusOr<Receipt> Load(Run rows, const LoadSpec& spec = {});
 
@@ -68,7 +68,7 @@ class Trial {
 
  private:
   // Repeats `call` after each wake for as long as it answers Blocked().
-  absl::Status Persist(const std::function<absl::Status(const Waker&)>& call) const;
+  absl::Status RetryWhileBlocked(const std::function<absl::Status(const Waker&)>& call) const;
   absl::Status WriteParts(const std::vector<Part>& parts, Written& written) const;
 
   const SinkUnderTest& subject_;

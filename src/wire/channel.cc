@@ -13,7 +13,7 @@ namespace {
 
 // How much one connection moves before the others on its loop get a turn.
 constexpr size_t kTurnBytes = size_t{1} << 20;
-// Below this, the subclass is asked for more.
+// When fewer bytes than this are queued, Write pulls more frames from the subclass.
 constexpr size_t kLowWaterBytes = size_t{512} << 10;
 
 size_t TotalSize(std::span<const iovec> buffers) {
@@ -65,7 +65,8 @@ void Channel::WriteHere() {
   const MutexLock lock(mutex_, std::adopt_lock);
   if (!plain_ || socket_ == nullptr || writer_.queued_bytes() > 0) return Wake();
   Pull(writer_);
-  // The loop meets an error again, and deals with it.
+  // Ignore an error here. The bytes stay queued, so the loop's Write gets the error too, and closes the
+  // channel.
   if (writer_.queued_bytes() > 0) writer_.Written(socket_->Write(writer_.Next()).value_or(0));
   if (writer_.queued_bytes() > 0) Wake();
 }
@@ -112,7 +113,7 @@ void Channel::Write() {
     const size_t offered = TotalSize(buffers);
     const absl::StatusOr<size_t> bytes = socket_->Write(buffers);
     if (!bytes.ok()) {
-      // The peer may have said why it closed.
+      // Read once more: the peer may have sent its reason for closing, which is a better error than ours.
       const absl::Status reason = CatchExceptions("reading a frame", [this] { return ReadSome(); });
       return Finish(reason.ok() ? bytes.status() : reason);
     }

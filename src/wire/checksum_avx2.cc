@@ -1,8 +1,8 @@
 // Compiled with -mavx2. Include nothing else here: the linker could pick an inline function's AVX2 copy for
 // all.
 #define XXH_INLINE_ALL
-// The sender is the first to read a payload from memory. At the default of 320 bytes that takes nearly twice
-// as long.
+// The sender's checksum is the first to read a payload, which is therefore not in the cache. With the default
+// prefetch distance of 320 bytes, it takes nearly twice as long.
 #define XXH_PREFETCH_DIST 4096
 #include <xxhash.h>
 

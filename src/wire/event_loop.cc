@@ -56,12 +56,12 @@ void Tune(int fd) {
     setsockopt(fd, level, option, &value, sizeof value);
   };
   set(IPPROTO_TCP, TCP_NODELAY, 1);  // Frames are gathered before they are written.
-  // Bytes that merely wait in the kernel fall out of the cache, and cannot be overtaken by the head batch.
-  // This limits those that wait to be sent, and not those in flight.
+  // Limit the unsent bytes in the kernel: while they wait they fall out of the cache, and a message of the
+  // head batch cannot get ahead of them. This does not limit the bytes in flight.
   set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10);
   if (!PeerIsLoopback(fd)) return;
-  // Without a wire to fill, the same goes for the window. Nor is there congestion, for which BBR, where it is
-  // the default, would pace the packets with timers.
+  // Loopback has no latency for a large receive window to cover, so keep that small for the same reasons. It
+  // has no congestion either, so use Reno: BBR, where it is the default, would pace the packets with timers.
   set(SOL_SOCKET, SO_RCVBUF, 512 << 10);
   constexpr std::string_view kUnpaced = "reno";
   setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
@@ -142,7 +142,7 @@ struct EventLoop::Asio {
 };
 
 EventLoop::EventLoop(const std::string& name) : asio_(std::make_unique<Asio>()) {
-  // Makes Asio open its descriptors now, where a failure can be reported.
+  // Creating a timer makes Asio open its descriptors here, where a failure can reach the caller.
   const asio::steady_timer timer(asio_->io);
   asio_->thread = StartThread(name, [asio = asio_.get()] { asio->io.run(); });
 }
@@ -220,7 +220,8 @@ absl::StatusOr<std::unique_ptr<Transport>> Socket::Adopt(EventLoop& loop, int fd
   return std::unique_ptr<Transport>(new Socket(std::move(asio)));
 }
 
-// Not through Asio, which passes on at most 64 buffers: an Arrow chunk has three for each column.
+// This bypasses Asio, which passes at most 64 buffers to one system call. An Arrow chunk has three for each
+// column.
 absl::StatusOr<size_t> Socket::Write(std::span<const iovec> buffers) {
   const int fd = asio_->descriptor.native_handle();
   constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;

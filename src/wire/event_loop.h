@@ -1,4 +1,4 @@
-// A thread that waits for sockets and timers. This is the only door to Asio, which is slow to compile.
+// A thread that waits for sockets and timers. It hides Asio, which is slow to compile, from its users.
 #pragma once
 
 #include <sys/uio.h>
@@ -17,6 +17,9 @@
 
 namespace headrace::wire {
 
+// Owns one thread, which runs from the constructor until Stop. Tasks, timers and socket callbacks all run on
+// it, one at a time, so they must not block. Tasks given to Post run in that order. A timer cannot be
+// cancelled, so its task must check whether it is still wanted.
 class EventLoop {
  public:
   using Task = std::function<void()>;
@@ -30,16 +33,17 @@ class EventLoop {
   void Post(Task task);
   void PostAfter(absl::Duration delay, Task task);
 
+  // Resolves and connects. `done` runs on the loop's thread.
   void Dial(const Address& address, absl::Duration timeout, OnSocket done);
 
-  // Accepts connections until StopListening, and returns the address as bound. At most once per loop.
-  // `allow` is first asked about the numeric host.
+  // Accepts connections until StopListening, and returns the address as bound. Call it at most once per loop.
+  // Before it binds, it passes the numeric host to `allow`, which may refuse it.
   absl::StatusOr<Address> Listen(const Address& address,
                                  const std::function<absl::Status(const std::string&)>& allow,
                                  OnSocket accepted);
   void StopListening();
 
-  // Joins the thread, and drops what has not run. Not from the loop's own thread.
+  // Joins the thread. Tasks that have not run never will. Do not call it on the loop's own thread.
   void Stop();
 
  private:

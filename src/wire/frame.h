@@ -16,16 +16,17 @@ static_assert(std::endian::native == std::endian::little,
 inline constexpr uint32_t kVersion = 1;
 inline constexpr uint32_t kMagic = 0x43524448;  // "HDRC"
 
-// The control part of a frame: before the handshake, and after it.
+// The largest control part that a frame may have, before the handshake and after it.
 inline constexpr size_t kMaxHandshakeBytes = size_t{16} << 10;
 inline constexpr size_t kMaxControlBytes = size_t{4} << 20;
 
-// How much a client may have unanswered in requests. Each weighs at least 4 KiB, which bounds their number
-// too.
+// The limit on the total weight of a client's unanswered requests. A request weighs its size plus 4 KiB, so
+// this bounds their number too.
 inline constexpr size_t kMaxRequestWeight = size_t{8} << 20;
 constexpr size_t WeightOfRequest(size_t bytes) { return bytes + (size_t{4} << 10); }
 
-// Followed by the control message and, if there is a payload, by it and its checksum.
+// Starts every frame. The control message follows, and then the payload and its checksum, if there is a
+// payload.
 struct FrameHeader {
   uint32_t magic = kMagic;
   uint32_t control_bytes = 0;

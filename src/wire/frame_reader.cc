@@ -51,9 +51,9 @@ absl::Status FrameReader::Parse(std::string_view& bytes) {
     TakePayload(piece);
     return absl::OkStatus();
   }
-  const size_t size = part_ == Part::kHeader    ? sizeof header_
-                      : part_ == Part::kControl ? header_.control_bytes
-                                                : sizeof(uint64_t);
+  size_t size = sizeof header_;
+  if (part_ == Part::kControl) size = header_.control_bytes;
+  if (part_ == Part::kTrailer) size = sizeof(uint64_t);
   std::string_view whole = bytes.substr(0, size - partial_.size());
   bytes.remove_prefix(whole.size());
   if (whole.size() < size) whole = partial_.append(whole);

@@ -27,21 +27,22 @@ class FrameReader {
     virtual ~Receiver() = default;
     // The control part has arrived and is intact. Returns where to put the payload, or null to drop it.
     virtual absl::StatusOr<char*> OnControl(const pb::Frame& frame, size_t payload_bytes) = 0;
-    // So has the payload.
+    // The whole frame has arrived, and its payload, if any, has passed the checksum.
     virtual absl::Status OnFrame(pb::Frame& frame) = 0;
   };
 
   explicit FrameReader(Receiver& receiver) : receiver_(receiver) {}
 
-  // Where to read to, in order.
+  // The buffers that the next read from the socket should fill, in order.
   std::span<const iovec> Buffers();
-  // Says how much was put there. After an error the connection cannot be used.
+  // Parses the `bytes` that were read into Buffers(). After an error the connection cannot be used.
   absl::Status Received(size_t bytes);
 
  private:
+  // The part of a frame that is being read. The trailer is the payload's checksum.
   enum class Part { kHeader, kControl, kPayload, kTrailer };
 
-  // Each takes what it needs from the front of `bytes`.
+  // Consumes the current part, or as much of it as is there, from the front of `bytes`.
   absl::Status Parse(std::string_view& bytes);
   void TakePayload(std::string_view bytes);
 
@@ -55,7 +56,7 @@ class FrameReader {
   size_t max_control_bytes_ = kMaxHandshakeBytes;  // Until one frame has been accepted.
   FrameHeader header_;
   pb::Frame frame_;
-  std::string partial_;  // Of a part that did not arrive in one read.
+  std::string partial_;  // The start of a part that did not arrive in one read.
   char* payload_ = nullptr;
   size_t payload_missing_ = 0;
   size_t direct_bytes_ = 0;  // How much of Buffers() is the payload's own memory.

@@ -9,10 +9,11 @@
 namespace headrace::wire {
 namespace {
 
-// Large enough to make the system call cheap, small enough to stay in a core's own cache.
+// The bytes for one write: enough to make the system call cheap, and few enough to stay in a core's own
+// cache.
 constexpr size_t kStageBytes = size_t{256} << 10;
 constexpr size_t kMaxRanges = 1024;  // IOV_MAX
-// Up to here, a copy costs less than further ranges and a checksum in steps.
+// A payload up to this size is copied, which costs less than more ranges and an incremental checksum.
 constexpr size_t kMaxCopiedBytes = 1024;
 
 // The header and the control part, followed by `room` bytes.

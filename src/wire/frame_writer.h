@@ -24,7 +24,7 @@ std::string EncodeFrame(const pb::Frame& frame);
 class FrameWriter {
  public:
   void Add(const pb::Frame& frame, std::shared_ptr<const Payload> payload = nullptr);
-  // Any number of results of EncodeFrame.
+  // Queues frames that are already encoded: one or more results of EncodeFrame, joined.
   void AddEncoded(std::string frames);
 
   // What to write next; empty if there is nothing. Valid until the next call of anything else.
@@ -47,10 +47,12 @@ class FrameWriter {
   std::deque<Queued> frames_;
   size_t queued_bytes_ = 0;
 
-  // The payload is checksummed just ahead of the write, while it is in the cache for the kernel to copy.
+  // Bytes are *staged* when they are listed for the next write. A payload is checksummed only as it is
+  // staged, so that it is still in the cache when the kernel copies it.
   std::vector<iovec> staged_;
   size_t staged_bytes_ = 0;
-  size_t staged_frames_ = 0;  // Wholly. The members below tell how much of the next one is.
+  // The number of frames that are wholly staged. The members below tell how much of the next one is.
+  size_t staged_frames_ = 0;
   bool head_staged_ = false;
   size_t range_ = 0;
   size_t offset_ = 0;

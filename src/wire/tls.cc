@@ -51,7 +51,7 @@ absl::StatusOr<std::shared_ptr<SSL_CTX>> NewContext(const SSL_METHOD* method,
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-  // Or OpenSSL would ask for the passphrase of an encrypted key on the host's terminal.
+  // Refuse encrypted keys. By default OpenSSL would ask for the passphrase on the host's terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   if (!files.certificate.empty()) {
     if (SSL_CTX_use_certificate_chain_file(context, files.certificate.c_str()) != 1) {
@@ -74,7 +74,10 @@ bool IsIpAddress(const std::string& name) {
   return inet_pton(AF_INET, name.c_str(), &parsed) == 1 || inet_pton(AF_INET6, name.c_str(), &parsed) == 1;
 }
 
-// OpenSSL reads and writes through memory, so that it never touches the socket or raises SIGPIPE.
+// TLS over another transport. OpenSSL reads and writes memory buffers, so that it never touches the socket or
+// raises SIGPIPE: Fill moves bytes from the socket to OpenSSL, and Flush from OpenSSL to the socket. Read
+// drives the handshake, and Write takes nothing until that is done. Only the loop's thread may use this
+// class.
 class TlsTransport final : public Transport {
  public:
   TlsTransport(EventLoop& loop, std::unique_ptr<Transport> socket, SSL* ssl)
@@ -96,7 +99,7 @@ class TlsTransport final : public Transport {
   }
 
   absl::StatusOr<size_t> Write(std::span<const iovec> buffers) override {
-    // So that a client without TLS can be told why it is turned away.
+    // Answer a client that does not use TLS in plain text, so that it can read why it is refused.
     if (peer_is_plain_ && SSL_is_server(ssl_.get()) == 1) return socket_->Write(buffers);
     HEADRACE_RETURN_IF_ERROR(write_error_);
     if (!CanWrite()) return size_t{0};
@@ -111,8 +114,9 @@ class TlsTransport final : public Transport {
         if (piece.size() < kRecordBytes) std::memcpy(record.data() + gathered, piece.data(), piece.size());
         gathered += piece.size();
         if (gathered < kRecordBytes) continue;
-        HEADRACE_RETURN_IF_ERROR(
-            Encrypt(piece.size() == kRecordBytes ? piece.data() : record.data(), std::exchange(gathered, 0)));
+        const char* const full_record = piece.size() == kRecordBytes ? piece.data() : record.data();
+        HEADRACE_RETURN_IF_ERROR(Encrypt(full_record, gathered));
+        gathered = 0;
         if (BIO_ctrl_pending(SSL_get_wbio(ssl_.get())) < kBurstBytes) continue;
         Flush();
         if (!CanWrite()) return total;
@@ -147,9 +151,13 @@ class TlsTransport final : public Transport {
       return bytes;
     }
     const int error = SSL_get_error(ssl_.get(), 0);
-    read_error_ = error == SSL_ERROR_WANT_READ     ? Fill()
-                  : error == SSL_ERROR_ZERO_RETURN ? absl::UnavailableError("the peer closed the connection")
-                                                   : Failure();
+    if (error == SSL_ERROR_WANT_READ) {
+      read_error_ = Fill();
+    } else if (error == SSL_ERROR_ZERO_RETURN) {
+      read_error_ = absl::UnavailableError("the peer closed the connection");
+    } else {
+      read_error_ = Failure();
+    }
     return 0;
   }
 
@@ -174,7 +182,8 @@ class TlsTransport final : public Transport {
     if (const long check = SSL_get_verify_result(ssl_.get()); check != X509_V_OK) {
       reason = std::string("the certificate is not accepted: ") + X509_verify_cert_error_string(check);
     }
-    // Damage on the way is worth another connection. A failed handshake would fail again.
+    // DataLoss makes a client reconnect, which helps after damage in transit. A failed handshake would only
+    // fail again.
     return established_ ? absl::DataLossError("TLS: " + reason)
                         : absl::FailedPreconditionError("the TLS handshake failed: " + reason);
   }
@@ -213,8 +222,8 @@ class TlsTransport final : public Transport {
   EventLoop& loop_;
   const std::unique_ptr<Transport> socket_;
   const std::shared_ptr<SSL> ssl_;
-  bool heard_ = false;
-  bool peer_is_plain_ = false;
+  bool heard_ = false;          // The peer has sent its first byte.
+  bool peer_is_plain_ = false;  // That byte began a Headrace frame, and not a TLS record.
   bool established_ = false;
   bool drained_ = false;  // The last Read left nothing in OpenSSL or the socket.
   absl::Status read_error_;
@@ -259,9 +268,10 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForClient(const Fi
   SSL_CTX_set_verify(tls->native(), SSL_VERIFY_PEER, nullptr);
   X509_VERIFY_PARAM* const check = SSL_CTX_get0_param(tls->native());
   X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  if ((IsIpAddress(server_name)
-           ? X509_VERIFY_PARAM_set1_ip_asc(check, server_name.c_str())
-           : X509_VERIFY_PARAM_set1_host(check, server_name.data(), server_name.size())) != 1) {
+  const int name_set = IsIpAddress(server_name)
+                           ? X509_VERIFY_PARAM_set1_ip_asc(check, server_name.c_str())
+                           : X509_VERIFY_PARAM_set1_host(check, server_name.data(), server_name.size());
+  if (name_set != 1) {
     return absl::InvalidArgumentError(Quoted(server_name) + " is not a name that a certificate can have");
   }
   return tls;

@@ -8,8 +8,8 @@ namespace headrace::client {
 namespace {
 
 TEST(LoadQueue, AfterABusyAnswerItSendsLittleMoreThanTheServerTook) {
-  Commons commons({});
-  LoadQueue queue(commons);
+  SharedState shared({});
+  LoadQueue queue(shared);
   for (int i = 0; i < 1000; ++i) {
     LoadQueue::Load load = {.payload = std::make_shared<wire::Payload>(), .charge = 1};
     ASSERT_OK(queue.TryAdd(load, {}));

@@ -16,13 +16,13 @@ absl::Status NoteBlocked(const absl::Status& status, bool& blocked) {
 
 }  // namespace
 
-Host::Host(uint64_t id, client::Commons& commons, Dice& dice, size_t& held)
+Host::Host(uint64_t id, client::SharedState& shared, Dice& dice, size_t& held)
     : dice_(dice),
       held_(held),
       order_(dice.OneIn(4) ? (dice.OneIn(2) ? Order::kSerial : Order::kUnordered) : Order::kParallel),
       raises_watermark_(!dice.OneIn(4)),
       sender_(std::make_unique<client::Sender>(id, LoadSpec{.table = "t", .order = order_, .label = "l"},
-                                               commons)) {
+                                               shared)) {
   const bool sparse = dice.OneIn(2);
   for (uint64_t count = dice.Below(12), index = 0; count > 0; --count, ++index) {
     if (sparse && dice.OneIn(2)) index += dice.OneIn(2) ? 1 : 10'000'000'000'000;

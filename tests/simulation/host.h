@@ -18,7 +18,7 @@ namespace headrace::test {
 class Host {
  public:
   // `held` counts the bytes of the chunks that the client has not let go of.
-  Host(uint64_t id, client::Commons& commons, Dice& dice, size_t& held);
+  Host(uint64_t id, client::SharedState& shared, Dice& dice, size_t& held);
 
   // Makes one call, perhaps.
   void Step();

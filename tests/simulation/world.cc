@@ -50,18 +50,18 @@ class World {
  public:
   World(uint64_t seed, Coverage& coverage) : dice_(seed), coverage_(coverage) {
     const uint64_t streams = 1 + dice_.Below(dice_.OneIn(5) ? 12 : 3);
-    for (uint64_t id = 0; id < streams; ++id) hosts_.emplace_back(id, commons_, dice_, client_holds_);
+    for (uint64_t id = 0; id < streams; ++id) hosts_.emplace_back(id, shared_, dice_, client_holds_);
     receivers_.resize(streams);
-    commons_.max_message_bytes = ledger_.plan().max_message_bytes;
+    shared_.max_message_bytes = ledger_.plan().max_message_bytes;
   }
 
   absl::Status Run() {
     for (int step = 0; step < kMaxSteps; ++step) {
       HEADRACE_RETURN_IF_ERROR(Step());
-      if (!commons_.due.empty()) {
-        for (const Waker& waker : std::exchange(commons_.due, {})) waker();
+      if (!shared_.due.empty()) {
+        for (const Waker& waker : std::exchange(shared_.due, {})) waker();
       }
-      commons_.done.clear();
+      shared_.done.clear();
       HEADRACE_RETURN_IF_ERROR(CheckBudgets());
       if (step % 64 == 0 && std::ranges::all_of(hosts_, &Host::ended)) return CheckEnding();
     }
@@ -161,7 +161,7 @@ class World {
     // Slots must outnumber stuck sinks. The client's room for heads is as large as one chunk, so it needs
     // more.
     if (id == 0 && ledger_.plan().slots > 1 &&
-        commons_.memory.max_charge() >= 16 * commons_.max_message_bytes) {
+        shared_.memory.max_charge() >= 16 * shared_.max_message_bytes) {
       receiver.stuck_for = static_cast<int>(hosts_.size()) - 1;
       coverage_.runs_with_stuck_sinks += receiver.stuck_for > 0 ? 1 : 0;
     }
@@ -210,7 +210,7 @@ class World {
     return Balance(id);
   }
 
-  // As the server does it: this stream, and then only those that said they were hungry.
+  // As the server does it: this stream, and then only those that said they need room.
   absl::Status Balance(uint64_t changed) {
     std::vector<uint64_t> due = {changed};
     for (uint64_t returns = UINT64_MAX; !due.empty();) {
@@ -218,7 +218,7 @@ class World {
         Receiver& receiver = receivers_[id];
         if (receiver.ended) continue;
         HEADRACE_RETURN_IF_ERROR(receiver.intake->Balance());
-        if (receiver.intake->TakeNews()) Tell(id, static_cast<int>(dice_.Below(kLinks)));
+        if (receiver.intake->TakeCreditUpdate()) Tell(id, static_cast<int>(dice_.Below(kLinks)));
         if (auto job = receiver.intake->TakeSpillJob()) {
           if (receiver.disk_job) return Broken("two disk jobs at once");
           receiver.disk_job = std::move(job);
@@ -226,7 +226,7 @@ class World {
       }
       if (std::exchange(returns, ledger_.returns()) == ledger_.returns()) break;
       for (uint64_t id = 0; id < receivers_.size(); ++id) {
-        if (receivers_[id].intake && receivers_[id].intake->hungry()) due.push_back(id);
+        if (receivers_[id].intake && receivers_[id].intake->needs_room()) due.push_back(id);
       }
     }
     return absl::OkStatus();
@@ -301,7 +301,7 @@ class World {
     for (uint64_t id = 0; id < hosts_.size(); ++id) {
       if (hosts_[id].failure() != FailureOf(id)) return Broken("a failed stream was reported as committed");
     }
-    const bool leaked = ledger_.used() + ledger_.spill_used() + commons_.memory.used() > 0;
+    const bool leaked = ledger_.used() + ledger_.spill_used() + shared_.memory.used() > 0;
     return leaked ? Broken("memory leaked") : absl::OkStatus();
   }
 
@@ -311,8 +311,8 @@ class World {
         ledger_.used() > plan.credit_bytes + plan.slots * plan.max_message_bytes) {
       return Broken("the server is over its budget");
     }
-    return client_holds_ > commons_.options.memory_bytes ? Broken("the client is over its budget")
-                                                         : absl::OkStatus();
+    return client_holds_ > shared_.options.memory_bytes ? Broken("the client is over its budget")
+                                                        : absl::OkStatus();
   }
 
   Dice dice_;
@@ -322,9 +322,9 @@ class World {
   const uint64_t sink_slowness_ = 1 + dice_.Below(6);
   const uint64_t cut_rarity_ = dice_.OneIn(2) ? 1'000'000 : 60 + dice_.Below(200);
   absl::Time now_;
-  client::Commons commons_{{.memory_bytes = 4096 + dice_.Below(dice_.OneIn(3) ? 400'000 : 20'000),
-                            .message_bytes = dice_.Below(3000),
-                            .timeout = absl::InfiniteDuration()}};
+  client::SharedState shared_{{.memory_bytes = 4096 + dice_.Below(dice_.OneIn(3) ? 400'000 : 20'000),
+                               .message_bytes = dice_.Below(3000),
+                               .timeout = absl::InfiniteDuration()}};
   server::Ledger ledger_{RandomPlan()};
   std::deque<Host> hosts_;
   std::deque<Receiver> receivers_;

@@ -14,7 +14,7 @@ namespace headrace::server {
 // Thread-safe. Buffers may outlive the server, and keep the pool alive.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  // With a `host` allocator, nothing is kept.
+  // If `host` is not null, every buffer comes from it, and none is reused.
   BufferPool(std::pmr::memory_resource* host, size_t max_idle_bytes);
   ~BufferPool();
 
@@ -39,8 +39,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   std::pmr::memory_resource* const host_;
   const size_t max_idle_bytes_;
   Mutex mutex_;
-  std::deque<Block> idle_
-      ABSL_GUARDED_BY(mutex_);  // The newest last: it is the likeliest to be in the cache.
+  // The newest block is last. Reuse looks there first, since it is the likeliest to be in the cache.
+  std::deque<Block> idle_ ABSL_GUARDED_BY(mutex_);
   size_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

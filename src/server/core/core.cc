@@ -114,7 +114,8 @@ LoadState Core::StateOf(const std::string& table, const std::string& label) {
 void Core::Ask(ingest::Question question, Watchdog::Moment received,
                std::function<void(absl::StatusOr<ingest::Answer>)> done) {
   using Kind = ingest::Question::Kind;
-  // Now, since a load that commits before the sink is asked goes from here to there.
+  // Read the server's state before asking the sink. In the other order, a load that committed in between
+  // would be found in neither.
   const LoadState unstored =
       question.names.empty() ? LoadState() : StateOf(question.table, question.names[0]);
   context_.RunJob(
@@ -189,7 +190,7 @@ ServerStats Core::Stats() {
 
 bool Core::Stop(absl::Duration grace) {
   is_stopping_ = true;
-  // Another thread may call Stop without grace meanwhile.
+  // Also stop waiting once halted: another thread may meanwhile call Stop with a shorter grace.
   context_.Await(grace, [this] { return context_.is_idle() || is_halted_; });
   is_halted_ = true;
   context_.NoteChange();

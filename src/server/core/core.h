@@ -18,12 +18,15 @@
 
 namespace headrace::server {
 
-// Called with the lock of its context held. It keeps the running loads by label, so that no label is in two
-// at once. Each `received` is a moment at which the sender was still waiting: nothing commits if the process
-// has been frozen since.
+// Callers hold the lock of its Context. It keeps the running loads by label, so that no two have the same
+// label at once. It serves until Stop, is then *stopping* while open loads may finish, and is *halted* once
+// that grace has ended.
+//
+// Each `received` is a moment at which the sender was known to be waiting. Nothing commits if the process has
+// been frozen since, because the sender may have given up and retried elsewhere.
 class Core final : private Load::Owner {
  public:
-  // As Context's.
+  // The arguments are those of Context's constructor.
   Core(std::shared_ptr<Sink> sink, Capabilities capabilities, ServerOptions options, const MemoryPlan& plan)
       : context_(std::move(sink), capabilities, std::move(options), plan) {}
 
@@ -42,7 +45,8 @@ class Core final : private Load::Owner {
   // In these two, `done` runs once, later, without the lock.
   void Ask(ingest::Question question, Watchdog::Moment received,
            std::function<void(absl::StatusOr<ingest::Answer>)> done);
-  // How a stream has ended that was to commit on a server which no longer has it, as after a restart.
+  // Finds out from the sink's labels how a stream ended, when this server no longer has it, as after a
+  // restart.
   void FindOutcome(std::string table, Attempt attempt, std::function<void(sink::Ending)> done);
 
   // About once a second.

@@ -11,11 +11,12 @@
 namespace headrace::server {
 namespace {
 
-// Unspent credit starts at the first and grows with use to the second, so that an idle stream hoards little.
+// A stream's unspent credit starts at kFirstWindow and grows with use to kFullWindow, so that an idle stream
+// ties up little.
 constexpr size_t kFirstWindow = size_t{1} << 20;
 constexpr size_t kFullWindow = size_t{32} << 20;
 
-// Messages that need no credit are bounded by this instead.
+// Limits the number of waiting messages, because credit does not bound those without a charge, such as skips.
 constexpr size_t kMaxWaiting = size_t{1} << 21;
 
 absl::Status Violation(std::string_view what) {
@@ -71,11 +72,12 @@ absl::StatusOr<bool> Intake::Admit(const Message& message) {
 }
 
 absl::StatusOr<bool> Intake::TryAdmit(Message& message, uint64_t head, Stall stall) {
-  // A loan that has not been taken up may be for a producer that never comes back.
+  // Take back an unused loan, because the producer that asked for it may never try again.
   if (IsLent() && !arriving_.contains(loan_.number)) ReturnSlot();
   const LoanRequest request = {message.number, message.stamp, message.charge, stall, head};
   if (!HasCreditFor(request)) {
-    // Of the producers that wait, the one with the lowest stamp speaks for the stream.
+    // A stream has one loan request. Keep that of the waiting producer with the lowest stamp, unless this one
+    // reports a stall.
     if (!request_ || message.stamp <= request_->stamp || stall != Stall::kNone) request_ = request;
     HEADRACE_RETURN_IF_ERROR(Balance());
     message.on_loan = IsLentFor(message);
@@ -131,7 +133,7 @@ void Intake::OnLoanRequest(uint64_t serial, const LoanRequest& request) {
   if (serial <= request_serial_) return;
   request_serial_ = serial;
   request_.reset();
-  // Its message may have overtaken it, on another connection.
+  // The message may have arrived before its request, on another connection, and then needs no loan.
   const bool open = !Holds(request.number) && !arriving_.contains(request.number);
   if (open && request.charge > 0 && request.charge <= ledger_.plan().max_message_bytes) request_ = request;
 }
@@ -166,7 +168,7 @@ absl::Status Intake::CheckDelivered() const {
 }
 
 absl::Status Intake::Balance() {
-  hungry_ = false;
+  needs_room_ = false;
   ReadBack();
   if (finalized()) {
     reassembly_.Flush();
@@ -190,20 +192,21 @@ void Intake::Grant() {
   if (unspent >= window || credit_held_ >= share) return;
   const size_t due = std::min(window - unspent, share - credit_held_);
   const size_t amount = std::min(due, ledger_.free_credit());
-  if (amount < due && request_) hungry_ = true;
-  // Small amounts wait, unless the client does.
+  if (amount < due && request_) needs_room_ = true;
+  // A small grant is not worth an update, unless the client is waiting for credit.
   if (amount == 0 || (amount < window / 8 && !request_)) return;
   ledger_.Take({.credit = amount});
   credit_held_ += amount;
   granted_ += amount;
   head_credit_ = window / 4;
-  news_ = true;
+  credit_updated_ = true;
 }
 
 absl::Status Intake::Lend() {
   if (!request_ || slot_ != Slot::kNone || reading_back_) return absl::OkStatus();
   if (HasCreditFor(*request_)) return absl::OkStatus();
-  // Draining the prefix frees credit, and a slot behind it would only be held the longer.
+  // Lend nothing while the prefix has rows. Draining it frees credit, and a slot that queued behind it would
+  // be held for longer.
   if (!reassembly_.prefix_empty()) {
     reassembly_.Flush();
     return absl::OkStatus();
@@ -221,7 +224,7 @@ absl::Status Intake::Lend() {
         ByteSize(ledger_.plan().spill_bytes), "; send that batch earlier, or raise the watermark past it"));
   }
   if (over_quota || !ledger_.has_free_slot()) {
-    hungry_ = true;
+    needs_room_ = true;
     return absl::OkStatus();
   }
   loan_ = *std::exchange(request_, std::nullopt);
@@ -230,7 +233,7 @@ absl::Status Intake::Lend() {
     spill_held_ += loan_.charge;
   }
   TakeSlot(needed ? Slot::kLent : Slot::kLentForSpill);
-  news_ = true;
+  credit_updated_ = true;
   return absl::OkStatus();
 }
 
@@ -248,7 +251,7 @@ void Intake::ReadBack() {
     TakeSlot(Slot::kHeld);
   } else {
     reassembly_.Flush();
-    hungry_ = true;
+    needs_room_ = true;
     return;
   }
   spill_job_ = SpillJob{.stamp = reassembly_.cursor()};
@@ -311,7 +314,7 @@ void Intake::Close() {
   if (slot_ != Slot::kNone && !with_sink_.slot) ReturnSlot();
   ledger_.ReturnSpill(std::exchange(spill_held_, 0));
   ledger_.RemoveStream();
-  hungry_ = false;
+  needs_room_ = false;
 }
 
 }  // namespace headrace::server

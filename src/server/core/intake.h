@@ -18,8 +18,8 @@ namespace headrace::server {
 // stream's credit or, if that has run out and the stream cannot go on without it, to a slot of the server's
 // reserve. A stream has at most one slot, which goes through the states of `Slot`.
 //
-// After any call that changes something, and when the ledger gains room while this is hungry(), the driver
-// calls Balance.
+// The driver must call Balance after any call that changes something, and when the ledger gains room while
+// needs_room() is true. There is no lock here: callers hold the server's.
 class Intake {
  public:
   // Disk work for the driver: one at a time, answered by SpillDone.
@@ -30,22 +30,24 @@ class Intake {
 
   Intake(Ledger& ledger, bool ordered, size_t batch_bytes);
 
-  // Checks and charges a message. False: it is held already, so drop and ack it.
+  // Checks and charges a message. Returns false if the server already holds it; the caller then drops and
+  // acknowledges this copy.
   absl::StatusOr<bool> Admit(const Message& message);
-  // In place of Admit and OnLoanRequest, for a sender in this process, which can simply ask. False: there is
-  // no room now. Try again when there is news, or when another message has been admitted. May set `on_loan`.
+  // Replaces Admit and OnLoanRequest for a sender in this process. Returns false if there is no room now: try
+  // again after a credit update, or when another message has been admitted. May set `message.on_loan`.
   absl::StatusOr<bool> TryAdmit(Message& message, uint64_t head, Stall stall);
-  // False: another copy came first.
+  // Takes the chunks of an admitted message. Returns false if another copy was accepted first.
   absl::StatusOr<bool> Accept(const Message& message, std::vector<Chunk> chunks);
   // Requests may overtake each other. The one with the highest `serial` counts.
   void OnLoanRequest(uint64_t serial, const LoanRequest& request);
   absl::Status OnFinalize(const Totals& totals);
 
+  // Does what has become possible: reads spilled messages back, grants credit, and lends a slot.
   absl::Status Balance();
-  // Whether it waits for room that other streams may return.
-  bool hungry() const { return hungry_; }
+  // Whether the last Balance lacked credit, a slot or spill quota, which other streams may return.
+  bool needs_room() const { return needs_room_; }
   // Whether there is credit or a loan that the client has not been told of. Reading resets it.
-  bool TakeNews() { return std::exchange(news_, false); }
+  bool TakeCreditUpdate() { return std::exchange(credit_updated_, false); }
   Credit credit() const;
 
   std::optional<SpillJob> TakeSpillJob() { return std::exchange(spill_job_, std::nullopt); }
@@ -66,7 +68,7 @@ class Intake {
   absl::Status CheckDelivered() const;
   const Totals& totals() const { return *totals_; }
 
-  // Returns all that the sink does not hold. Only Release may follow.
+  // Gives back to the ledger all that the sink does not hold. Only Release may be called afterwards.
   void Close();
 
  private:
@@ -93,12 +95,14 @@ class Intake {
   Reassembly reassembly_;
   const size_t batch_bytes_;
   bool closed_ = false;
-  bool hungry_ = false;
-  bool news_ = false;
+  bool needs_room_ = false;
+  bool credit_updated_ = false;
 
+  // The accepted messages: every number below `held_below_`, and those in `held_above_`.
   uint64_t held_below_ = 0;
   std::set<uint64_t> held_above_;
-  std::map<uint64_t, size_t> arriving_;  // Charged, by number, but not here in full.
+  // The charges of messages that are admitted but not accepted, by number.
+  std::map<uint64_t, size_t> arriving_;
   uint64_t rows_ = 0;
   uint64_t bytes_ = 0;
   uint64_t watermark_ = 0;
@@ -115,7 +119,7 @@ class Intake {
   Slot slot_ = Slot::kNone;
   LoanRequest loan_;  // While the slot is lent.
 
-  std::map<Stamp, size_t> spilled_;  // Their charges.
+  std::map<Stamp, size_t> spilled_;  // The charges of the messages that are spilled.
   uint64_t spill_held_ = 0;
   std::optional<SpillJob> spill_job_;
   std::optional<Charge> reading_back_;

@@ -22,7 +22,7 @@ struct MemoryPlan {
 
   size_t sink_bytes = 0;
   size_t credit_bytes = 0;
-  size_t max_message_bytes = 0;  // And the size of a slot.
+  size_t max_message_bytes = 0;  // Also the size of one slot of the reserve.
   int slots = 0;
   uint64_t spill_bytes = 0;
 };
@@ -54,7 +54,7 @@ class Ledger {
   size_t peak() const { return peak_; }
   uint64_t spill_used() const { return spill_; }
 
-  // Rises whenever something is returned.
+  // Counts the calls of Return and ReturnSpill, so that a caller can tell when to retry.
   uint64_t returns() const { return returns_; }
 
  private:

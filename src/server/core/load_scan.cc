@@ -70,18 +70,18 @@ void Load::OnFinalize(const Totals& totals) {
 }
 
 void Load::StepRunning() {
-  // Each can enable the other: balancing may flush the prefix, and a shorter prefix may allow credit or a
-  // loan.
+  // Repeat, because Balance and StartTasks can each enable the other: Balance may flush the prefix, and a
+  // task that shortens the prefix may allow credit or a loan.
   do {
     if (const absl::Status status = intake_->Balance(); !status.ok()) return Fail(status);
   } while (StartTasks());
-  if (intake_->hungry() && !std::exchange(waits_for_memory_, true)) {
+  if (intake_->needs_room() && !std::exchange(waits_for_memory_, true)) {
     context_.WhenMemoryReturns([this, self = shared_from_this()] {
       waits_for_memory_ = false;
       Step();
     });
   }
-  if (intake_->TakeNews()) events_.got_credit();
+  if (intake_->TakeCreditUpdate()) events_.got_credit();
   if (auto job = intake_->TakeSpillJob()) RunJob([this, job = *std::move(job)]() mutable { RunSpill(job); });
   if (intake_->lingering() && !std::exchange(linger_armed_, true)) {
     const auto flush = [this, self = shared_from_this()] {

@@ -70,7 +70,7 @@ void Reassembly::Pass(Fragment fragment) {
   prefix_charge_ += fragment.charge.credit;
   const bool in_slot = fragment.charge.slot;
   prefix_.push_back(std::move(fragment));
-  // Other streams may be waiting for the slot.
+  // Do not let a fragment in a slot linger, because other streams may be waiting for the slot.
   if (in_slot) Flush();
 }
 

@@ -71,12 +71,12 @@ class Reassembly {
   const bool ordered_;
   const size_t batch_bytes_;
   Stamp cursor_;
-  std::map<Stamp, Fragment> pending_;
+  std::map<Stamp, Fragment> pending_;  // The fragments that the cursor has not passed.
   std::map<uint64_t, uint64_t> skips_;
   std::deque<Fragment> prefix_;
   size_t prefix_bytes_ = 0;
   size_t prefix_charge_ = 0;
-  size_t flushed_ = 0;
+  size_t flushed_ = 0;  // How many fragments at the front of the prefix are ready whatever their size.
   uint64_t next_ordinal_ = 0;
   uint64_t rows_cut_ = 0;
   uint64_t bytes_cut_ = 0;

@@ -49,7 +49,9 @@ absl::StatusOr<std::vector<Chunk>> SpillFile::Read(Stamp stamp, BufferPool& buff
     const ssize_t bytes =
         pread(fd_, buffer.get() + done, extent.size - done, static_cast<off_t>(extent.offset + done));
     if (bytes < 0) return TemporaryFileError("read", folder_, errno);
-    if (bytes == 0) break;  // Padding before an empty chunk was never written. The checksum tells.
+    // The file can end early, since the padding before an empty last chunk is never written. If data is
+    // missing, the checksum fails.
+    if (bytes == 0) break;
     done += bytes;
   }
   // Best effort: where holes are not supported, the space is freed when the load ends.

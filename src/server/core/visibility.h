@@ -13,8 +13,9 @@
 
 namespace headrace::server {
 
-// Called with the server's lock held. A wait takes no thread, no insert and no place in a commit group. One
-// timer serves all the waits, and one job asks the sink about all that have begun since the last.
+// Callers hold the server's lock. A wait ends when the sink reports the load visible, at its timeout, or at
+// Halt. It takes no thread, no insert and no place in a commit group. One timer serves all the waits, and one
+// job calls Sink::WhenVisible for all that have begun since the last job.
 class Visibility {
  public:
   // Gets the receipt, which is now visible unless the wait was cut short. Runs once, later, without the lock.
@@ -48,7 +49,7 @@ class Visibility {
   std::map<Key, Wait> waits_;
   std::vector<Question> unasked_;
   uint64_t next_serial_ = 0;
-  absl::Time alarm_ = absl::InfiniteFuture();  // Of the earliest timer that is set.
+  absl::Time alarm_ = absl::InfiniteFuture();  // When the earliest timer that is set will fire.
   bool halted_ = false;
 };
 

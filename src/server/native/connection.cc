@@ -85,8 +85,8 @@ std::optional<Message> Connection::Admit(const pb::Frame& frame, size_t payload_
     ++context_.stats.messages_duplicated;
     return std::nullopt;
   }
-  // The client has given up on a connection that is still in the middle of this message. It is charged once,
-  // so only one buffer may wait for it.
+  // If another connection is still receiving this message, the client has given up on that one. Close it: the
+  // message is charged only once, so it may have only one buffer.
   const MessageId id{frame.stream(), frame.data().number()};
   for (Outlet* other : session_->connections()) {
     if (static_cast<Connection*>(other)->receiving_ == id)
@@ -94,7 +94,8 @@ std::optional<Message> Connection::Admit(const pb::Frame& frame, size_t payload_
   }
   receiving_ = id;
   mid_payload_ = true;
-  // A loan that the message did not use has just been returned.
+  // If the message came on credit although a slot was lent for it, Admit has just returned that slot. Let the
+  // load act on that.
   load->Step();
   return message;
 }
@@ -178,7 +179,11 @@ void Connection::OnData(const pb::Frame& frame) {
   receiving_.reset();
   if (!session_->CreditOf(frame.stream())) return;
   const std::shared_ptr<Load> load = session_->Hear(*this, frame.stream());
-  if (admitted_) chunks.ok() ? load->Accept(*admitted_, *std::move(chunks)) : load->Fail(chunks.status());
+  if (admitted_ && chunks.ok()) {
+    load->Accept(*admitted_, *std::move(chunks));
+  } else if (admitted_) {
+    load->Fail(chunks.status());
+  }
   Acknowledge(frame.stream(), frame.data().number());
 }
 
@@ -206,7 +211,8 @@ void Connection::OnClosing(const absl::Status& cause, wire::FrameWriter& writer)
   const Context::Lock lock(context_);
   DropFurtherOutput();
   receiving_.reset();
-  if (small_load_) sessions_.core().merger().Release(std::exchange(small_load_, std::nullopt)->charge);
+  if (small_load_) sessions_.core().merger().Release(small_load_->charge);
+  small_load_.reset();
   pb::Frame goodbye;
   *goodbye.mutable_goodbye() = wire::ToWire(cause);
   writer.Add(goodbye);

@@ -13,17 +13,19 @@
 
 namespace headrace::server {
 
+// A connection has no session until its first frame, which must be a Hello, has been accepted.
+//
 // A frame with a payload comes in two steps. OnControl charges it and finds memory for it, and OnFrame takes
-// it once the payload has been read. Both run on the loop's thread, and take the server's lock only for their
-// bookkeeping.
+// it once the payload has been read. Both run on the loop's thread under the Channel's lock, and take the
+// server's lock only for their bookkeeping.
 class Connection final : public Outlet {
  public:
   // `local`: from the server's own process, so not subject to Access. `on_closed` runs with the lock held.
   Connection(Sessions& sessions, wire::EventLoop& loop, bool local,
              std::function<void(Connection&)> on_closed);
 
-  // Closes the connection if its client has been silent or slow to greet, or the server frozen. Needs the
-  // lock.
+  // Closes the connection if the client has been silent for a lease, the handshake has timed out, or the
+  // server has been frozen. Needs the server's lock.
   void Expire(absl::Time now);
 
  private:
@@ -48,7 +50,7 @@ class Connection final : public Outlet {
 
   // Only the loop's thread touches these.
   std::optional<Message> admitted_;  // Charged, and waiting for its chunks.
-  absl::Status allocation_;
+  absl::Status allocation_;          // The error, if there was no memory for the payload.
   std::shared_ptr<char> payload_;
   std::optional<sink::SmallLoad> small_load_;  // Charged, and waiting for its chunk.
 

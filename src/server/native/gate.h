@@ -27,8 +27,8 @@ class Gate {
   const std::shared_ptr<const wire::TlsContext>& tls() const { return tls_; }
   bool wants_token() const { return !users_.empty(); }
 
-  // The user whose token this is, found in a time that does not depend on any token. Where the server has no
-  // tokens, `certificate_name`.
+  // Returns the user who has this token. The search takes constant time, so that timing reveals no token. A
+  // server without tokens returns `certificate_name`.
   absl::StatusOr<std::string> Authenticate(std::string_view token, const std::string& certificate_name) const;
 
   absl::Status Authorize(const std::string& user, const std::string& table) const;

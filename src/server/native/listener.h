@@ -11,8 +11,9 @@
 
 namespace headrace::server {
 
-// Called with the server's lock held, apart from its destructor. Its threads start with the first socket, so
-// a server that only takes loads from its own process has none.
+// Callers hold the server's lock, except for address, JoinThreads and the destructor. Each new connection
+// goes to the next event loop in turn. The loops start with the first socket, so a server that only takes
+// loads from its own process has none.
 class Listener {
  public:
   Listener(Core& core, Gate gate) : context_(core.context()), sessions_(core, std::move(gate)) {}
@@ -22,7 +23,7 @@ class Listener {
   // As Server::ConnectLocally.
   absl::StatusOr<int> ConnectLocally();
 
-  // As bound, or empty. It needs no lock.
+  // The address as bound, or empty before Listen. It needs no lock.
   const std::string& address() const { return address_; }
   size_t connections() const { return connections_.size(); }
 
@@ -30,7 +31,7 @@ class Listener {
   void Expire(absl::Time now);
   // Stops listening, and closes every connection soon after.
   void Close();
-  // Once there is no connection left. The lock must not be held.
+  // Call this once no connection is left, and without the lock.
   void JoinThreads() {
     for (const auto& loop : loops_) loop->Stop();
   }

@@ -54,7 +54,8 @@ absl::Status LoadWindow::Admit(Outlet& from, const pb::Frame& frame, size_t payl
   if (absl::IsResourceExhausted(charged)) {
     pb::Frame busy;
     busy.set_stream(id);
-    busy.mutable_busy()->set_round(round_++);  // Those behind it must not overtake it.
+    // Start a new round, which drops the loads already sent after this one. They must not overtake it.
+    busy.mutable_busy()->set_round(round_++);
     from.Send(busy);
   } else {
     loads_[id];
@@ -79,7 +80,7 @@ absl::Status LoadWindow::Charge(const pb::SmallLoad& load, sink::SmallLoad& requ
 
 void LoadWindow::Accept(const pb::Frame& frame, sink::SmallLoad&& request, const absl::Status& allocation) {
   const uint64_t id = frame.stream();
-  // While its chunk was on the way, the client may have gone back on another connection.
+  // While the chunk was being read, the client may have started a new round on another connection.
   if (frame.load().round() < round_ || !loads_.try_emplace(id).second) {
     return core_.merger().Release(request.charge);
   }
@@ -89,7 +90,7 @@ void LoadWindow::Accept(const pb::Frame& frame, sink::SmallLoad&& request, const
   }
   ++context_.stats.messages_received;
   context_.stats.bytes_received += frame.load().bytes();
-  // The session, and so this, stays while a load is unanswered.
+  // Capturing `this` is safe, because the session and its window are kept while a load is unanswered.
   request.done = [this, id](const absl::StatusOr<Receipt>& result) {
     std::string answer = EncodeAnswer(id, result);
     std::shared_ptr<wire::Channel> connection;

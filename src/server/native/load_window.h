@@ -15,7 +15,9 @@
 
 namespace headrace::server {
 
-// Called with the server's lock held.
+// Each load comes in two steps: Admit for its control part, and Accept once its chunk has been read. Its
+// answer is kept until the client names a later load as its oldest, so that a resend gets the same answer.
+// Callers hold the server's lock.
 class LoadWindow {
  public:
   using Authorizer = std::function<absl::Status(const std::string& table)>;
@@ -28,11 +30,12 @@ class LoadWindow {
   // ends the connection.
   absl::Status Admit(Outlet& from, const pb::Frame& frame, size_t payload_bytes,
                      std::optional<sink::SmallLoad>& request);
-  // So has its chunk, or the failure to find memory for it.
+  // The chunk of an admitted load has arrived. `allocation` is an error if there was no memory for it.
   void Accept(const pb::Frame& frame, sink::SmallLoad&& request, const absl::Status& allocation);
 
   void Detach(const Outlet& connection);
-  // Whether a client that comes back could still need it.
+  // Whether the window must be kept: a load is unanswered, or a client that reconnects could still want an
+  // answer.
   bool InUse(absl::Time now) const;
 
  private:
@@ -50,7 +53,7 @@ class LoadWindow {
   uint64_t round_ = 0;
   Outlet* connection_ = nullptr;
   uint64_t oldest_ = 0;
-  std::map<uint64_t, std::string> loads_;  // With their answers, encoded, once they have them.
+  std::map<uint64_t, std::string> loads_;  // The encoded answers by load id. Empty while a load is running.
   size_t unanswered_ = 0;
   absl::Time last_active_;
 };

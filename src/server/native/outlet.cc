@@ -9,7 +9,7 @@
 namespace headrace::server {
 namespace {
 
-// For a client that sends and does not read.
+// Bounds the answers that pile up for a client that sends but does not read.
 constexpr size_t kMaxUnreadBytes = size_t{32} << 20;
 constexpr size_t kNumbersPerAck = 65536;
 

@@ -20,7 +20,7 @@ namespace headrace::server {
 class Outlet : public wire::Channel {
  public:
   void Send(const pb::Frame& frame);
-  // The same for the result of EncodeFrame, but the caller must follow it with Wake or WriteHere.
+  // Like Send, for a result of EncodeFrame. The caller must then call Wake or WriteHere.
   void Queue(std::string_view encoded);
   // Sends the stream's credit and loan as they will be when the socket has room.
   void SendAck(uint64_t stream);
@@ -29,14 +29,15 @@ class Outlet : public wire::Channel {
   // without the lock. Fails if too many questions are waiting.
   absl::StatusOr<std::function<void(const pb::Frame&)>> ExpectAnswer(const pb::Frame& question);
 
-  // A client waits for the handshake, so all that it asks was sent after this, however long it lay unread.
+  // When the connection was accepted. A client sends requests only after the handshake, so each was sent
+  // after this moment, however long it lay unread. The check for a frozen server starts from here.
   const Watchdog::Moment& opened() const { return opened_; }
 
  protected:
   Outlet(Context& context, wire::EventLoop& loop)
       : Channel(loop), context_(context), opened_(context.watchdog.Mark()) {}
 
-  // The server now holds this message.
+  // Queues an ack, which tells the client that the server now holds this message.
   void Acknowledge(uint64_t stream, uint64_t number);
   // Gives `writer` all that waits. `credit_of` returns nothing for a stream that has ended.
   void WriteOut(wire::FrameWriter& writer, const std::function<std::optional<Credit>(uint64_t)>& credit_of);
@@ -51,7 +52,7 @@ class Outlet : public wire::Channel {
   bool is_closed_ = false;
   std::string outgoing_;                            // Encoded frames.
   std::map<uint64_t, std::vector<uint64_t>> acks_;  // The numbers of messages, by stream.
-  size_t unread_bytes_ = 0;                         // Of those two.
+  size_t unread_bytes_ = 0;                         // The size of `outgoing_` and `acks_`.
   size_t questions_weight_ = 0;
 };
 

@@ -16,7 +16,8 @@
 namespace headrace::server {
 namespace {
 
-// Past this the oldest is dropped. A client that still wants it is then answered from the sink's labels.
+// The most answers that a session keeps. Past this the oldest is dropped, and a client that still wants it is
+// answered from the sink's labels.
 constexpr size_t kMaxAnswers = 16384;
 
 pb::Frame EndedFrame(uint64_t id, pb::Ended ended) {
@@ -144,7 +145,8 @@ absl::Status Session::OnFrame(Outlet& from, const pb::Frame& frame) {
       const absl::Status cause =
           absl::CancelledError("the client gave up: " + MessageOf(wire::FromWire(frame.abort())));
       if (!Knows(id)) {
-        OnEnded(id, {cause});  // It overtook its Open, which must not begin anything now.
+        // The Abort overtook its Open. Record the end, so that the Open begins no load when it comes.
+        OnEnded(id, {cause});
       } else if (const auto load = Hear(from, id)) {
         load->Fail(cause);
       }

@@ -17,8 +17,11 @@ namespace headrace::server {
 
 // Called with the server's lock held.
 //
-// A message is acknowledged on the connection that brought it. All else that the server says of a stream can
-// be said twice, and is said again whenever a connection may have lost it.
+// A message is acknowledged on the connection that brought it. Every other frame about a stream is safe to
+// repeat, and is sent again whenever a connection may have lost it.
+//
+// A stream is in `loads_` while it runs. It then moves to `answers_`, where it stays until the client has not
+// named it for a lease.
 class Session {
  public:
   // Without a `user`, the client is in the server's own process, and may do anything.
@@ -89,14 +92,14 @@ class Sessions {
 
   Core& core() { return core_; }
   const Gate& gate() const { return gate_; }
-  // Random. It tells servers apart that share an address, and one from its restarted self.
+  // A random id, by which a client tells apart the servers behind one address, and notices a restart.
   uint64_t server_id() const { return server_id_; }
 
  private:
   Core& core_;
   const Gate gate_;
   const uint64_t server_id_;
-  // By user too, so that only its owner can resume a stream.
+  // Keyed by user as well as client id, so that only its owner can resume a stream.
   std::map<std::pair<std::optional<std::string>, std::string>, Session> sessions_;
 };
 

@@ -1,4 +1,4 @@
-#include "adbc/errand.h"
+#include "adbc/job_runner.h"
 
 #include <utility>
 
@@ -8,7 +8,7 @@
 
 namespace headrace::adbc {
 
-void Errand::Start(std::function<absl::Status()> job) {
+void JobRunner::Start(std::function<absl::Status()> job) {
   thread_ = StartThread("hr-adbc", [this, job = std::move(job)]() mutable {
     absl::Status result = CatchExceptions("the ADBC sink", std::exchange(job, nullptr));
     MutexLock lock(mutex_);
@@ -20,7 +20,7 @@ void Errand::Start(std::function<absl::Status()> job) {
   });
 }
 
-absl::Status Errand::Finish(const Waker& waker) {
+absl::Status JobRunner::Finish(const Waker& waker) {
   if (!thread_.joinable()) return absl::OkStatus();
   MutexLock lock(mutex_);
   if (!result_) {
@@ -34,9 +34,9 @@ absl::Status Errand::Finish(const Waker& waker) {
   return result;
 }
 
-void Errand::Cancel() {
+void JobRunner::Cancel() {
   MutexLock lock(mutex_);
-  // Again and again, since the database ignores one that comes between two statements.
+  // Repeat the cancel, because the database ignores one that comes between two statements.
   while (thread_.joinable() && !result_) {
     cancelled_ = true;
     if (db_ != nullptr) db_->Cancel();
@@ -46,7 +46,7 @@ void Errand::Cancel() {
   Finish(nullptr).IgnoreError();
 }
 
-void Errand::Watch(Connection* db) {
+void JobRunner::Watch(Connection* db) {
   const MutexLock lock(mutex_);
   db_ = db;
 }

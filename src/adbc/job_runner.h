@@ -11,12 +11,14 @@
 
 namespace headrace::adbc {
 
-// Runs one job at a time, each on a thread of its own. For one thread at a time, and the job.
-class Errand {
+// Runs one job at a time, each on a new thread. It is idle, running a job, or holding the job's result until
+// Finish takes it. One thread at a time may call Start, Finish and Cancel. The job may call Watch and
+// cancelled.
+class JobRunner {
  public:
-  ~Errand() { Cancel(); }
+  ~JobRunner() { Cancel(); }
 
-  // Finish must have given the result of the one before.
+  // The runner must be idle: Finish has returned the result of the previous job.
   void Start(std::function<absl::Status()> job);
 
   // Blocked() while the job runs, then its result, and after that OK.
@@ -25,7 +27,8 @@ class Errand {
   // Interrupts the job's statements until it has ended, and drops its result.
   void Cancel();
 
-  // Whether a job was interrupted. That may yet hit a later statement, so its connection is not used again.
+  // Whether a job was interrupted. The interrupt may still hit a later statement, so the connection must not
+  // be used again.
   bool cancelled() const { return cancelled_; }
 
   // Names the connection that Cancel interrupts, or with null, none.
@@ -35,11 +38,11 @@ class Errand {
   std::thread thread_;
   std::atomic<bool> cancelled_ = false;
 
-  Mutex mutex_;  // Guards the rest.
+  Mutex mutex_;
   CondVar ended_;
-  std::optional<absl::Status> result_;
-  Waker waker_;
-  Connection* db_ = nullptr;
+  std::optional<absl::Status> result_ ABSL_GUARDED_BY(mutex_);
+  Waker waker_ ABSL_GUARDED_BY(mutex_);
+  Connection* db_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 
 }  // namespace headrace::adbc
