@@ -42,8 +42,8 @@ absl::StatusOr<std::string> FindCatalogIn(const std::string& folder, absl::Durat
   std::vector<std::string> catalogs;
   std::string duckdb_file;
   for (const std::string& name : names) {
-    if (name.ends_with(".new"))
-      continue;  // A catalog that is being created, or whose creation was cut short.
+    // Skip a catalog that is being created, or whose creation was cut short.
+    if (name.ends_with(".new")) continue;
     const FileKind kind = KindOfFile(folder + name);
     if (kind == FileKind::kDuckDb) duckdb_file = folder + name;
     if (kind != FileKind::kSqlite) continue;
@@ -87,21 +87,22 @@ absl::StatusOr<std::string> FindCatalogFile(const std::string& location, absl::D
 
 std::string DefaultDataPath(const std::string& catalog_file) {
   const std::string folder = FolderOf(catalog_file);
-  // The second is DuckDB's habit, by which catalogs can share a folder.
+  // CATALOG.files/ is DuckDB's default, which lets several catalogs share a folder.
   return catalog_file == folder + kCatalogFile ? folder + kDataFolder : catalog_file + ".files/";
 }
 
 std::string FindDataFolder(const std::string& catalog_folder, const std::string& stored,
                            const std::function<bool(const std::string&)>& holds_lake) {
   const auto absolute = [](const std::string& path) { return AbsoluteFolder(path).value_or(""); };
-  // What the path means if nothing has moved. DuckDB most likely ran beside the catalog, or above it.
+  // The candidates if nothing has moved. DuckDB most likely ran in the catalog's folder, or in one above it.
   std::vector<std::string> in_place;
   for (std::string above = catalog_folder; !stored.starts_with('/') && !above.empty();) {
     in_place.push_back(absolute(above + stored));
     above = FolderOf(above.substr(0, above.size() - 1));
   }
   in_place.push_back(absolute(stored));
-  // What it means if the folder that holds both has moved: one of its endings, below the catalog.
+  // The candidates if the folder with both catalog and data has moved: each tail of the path, below the
+  // catalog's folder.
   std::vector<std::string> moved;
   for (size_t slash = stored.find('/'); !catalog_folder.empty() && slash != std::string::npos;
        slash = stored.find('/', slash + 1)) {

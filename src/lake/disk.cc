@@ -132,7 +132,8 @@ absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path) {
 absl::StatusOr<std::string> FileIdentity(const std::string& path) {
   struct statx info{};
   if (statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &info) != 0) return DiskError("find", path);
-  // Not the device, whose number may change at a reboot. A copy that gets the same inode is still born later.
+  // Leave out the device, whose number may change at a reboot. A copy that gets the same inode still has a
+  // later birth time.
   return absl::StrCat(info.stx_ino, "/", info.stx_btime.tv_sec, "/", info.stx_btime.tv_nsec);
 }
 

@@ -29,7 +29,7 @@ class Handle {
   bool is_open() const { return descriptor_ >= 0; }
   int64_t size() const { return size_; }
 
-  // Starts the disk on every few MiB, so that Sync has little left to wait for.
+  // Starts writeback after every few MiB, so that Sync has little left to wait for.
   absl::Status Append(std::string_view bytes);
   absl::Status Sync();
 
@@ -54,14 +54,14 @@ absl::StatusOr<std::optional<int64_t>> FileSize(const std::string& path);
 // Differs between a file or folder and its copies, and stays when it is moved within its file system.
 absl::StatusOr<std::string> FileIdentity(const std::string& path);
 
-// If a group may write in the folder that holds `path`, lets that group use `path` as its owner can. So the
-// users of a lake's group can all write to it, whatever their umask. CreateFile and MakeFolder do this
+// If a group may write in the folder that holds `path`, gives that group the owner's permissions on `path`.
+// So the users of a lake's group can all write to it, whatever their umask. CreateFile and MakeFolder do this
 // themselves.
 void ShareAsItsFolder(const std::string& path);
 
-// Succeeds if it is there.
+// Succeeds if the folder exists already.
 absl::Status MakeFolder(const std::string& path);
-// With its missing parents. Those that this call makes are durable.
+// Also creates missing parents. The folders that this call creates are durable.
 absl::Status MakeFolders(const std::string& path);
 // The same for the lake's own folder, which is not shared unless the umask says so.
 absl::Status MakeOuterFolders(const std::string& path);
@@ -70,7 +70,7 @@ absl::Status Rename(const std::string& from, const std::string& to);
 // Gives a file a second name. Succeeds if that name is taken.
 absl::Status Link(const std::string& from, const std::string& to);
 
-// A file, or a folder with all that it holds. Succeeds if it is not there.
+// Removes a file, or a folder with all that it holds. Succeeds if it is not there.
 absl::Status Remove(const std::string& path);
 
 // The same, but fails for a folder.

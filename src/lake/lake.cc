@@ -33,7 +33,8 @@ namespace {
 absl::Status EditTable(Lake& owner, lake::Store& store, const std::string& table,
                        const std::function<void(lake::TableEdit&)>& fill) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-  // A version that still waits afterwards finds its columns by id, so a failure here need not stop a repair.
+  // Ignore a failed publish, or it could block the change that repairs the table. A version that still waits
+  // afterwards finds its columns by id.
   owner.Publish(table).IgnoreError();
   HEADRACE_RETURN_IF_ERROR(owner.BeginWriting());
   const lake::Planner plan = [&](Connection& db, const lake::NewSnapshot&) -> absl::StatusOr<lake::LakeEdit> {
@@ -100,7 +101,7 @@ absl::StatusOr<std::vector<std::string>> Lake::TablesOfLabels(const std::string&
       if (!absl::EqualsIgnoreCase(name.schema, schema)) continue;
       HEADRACE_ASSIGN_OR_RETURN(const auto found, lake::FindLabels(db, store_->labels, id, wanted));
       for (const auto& [place, state] : found) {
-        // Of several tables, one that still waits for its commit.
+        // If several tables have the label, prefer one where the load is still prepared.
         if (tables[place].empty() || state.phase == LoadState::Phase::kPrepared)
           tables[place] = name.ToString();
       }
@@ -205,7 +206,8 @@ absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const Rewr
     return lake::CheckCompactable(db, found, snapshot);
   }));
   HEADRACE_RETURN_IF_ERROR(BeginWriting());
-  // A publish fails while a file has two delete files. If this fails too, CompactTable says why.
+  // A publish fails while a file has two delete files, so merge those first. If that fails, CompactTable
+  // reports why.
   lake::GatherDeletes({*store_, options}, name).IgnoreError();
   HEADRACE_ASSIGN_OR_RETURN(RewriteResult result, Flush(table, options));
   HEADRACE_RETURN_IF_ERROR(lake::CompactTable(*store_, name, lake::Effort::kThorough, options, result));

@@ -26,7 +26,8 @@ constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 absl::StatusOr<std::shared_ptr<arrow::Schema>> DescriptionOf(const Table& table) {
   if (!table.key) return ArrowSchemaOf(table.columns, FieldUse::kPublic);
   HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
-  // A reader that held to NOT NULL would refuse the deletes.
+  // Describe the columns as changes have them. A file reader that enforced NOT NULL would refuse deletes,
+  // which have only their keys.
   Columns columns = ChangeColumns(*table.key, table.columns);
   columns.pop_back();
   HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));

@@ -23,10 +23,11 @@ namespace {
 
 constexpr char kMarkerFolder[] = ".owner/";
 constexpr absl::Duration kRenewalInterval = absl::Seconds(1);
-// An answer counts for this long, and so Adopt waits as long.
+// A process trusts a renewal for this long. So Adopt waits as long, for the last owner's processes to stop.
 constexpr absl::Duration kAnswerLifetime = absl::Seconds(2);
 constexpr absl::Duration kLongestWaitToWrite = absl::Milliseconds(500);
-// So that a renewal which the last owner makes at the same moment stays behind.
+// Adopt raises the counter by this much, to stay ahead of a renewal that the last owner makes at the same
+// moment.
 constexpr int64_t kAdoptionLead = 1000;
 
 struct Marker {
@@ -134,7 +135,8 @@ absl::Status Ownership::Renew(bool adopt) const {
     HEADRACE_ASSIGN_OR_RETURN(folder, FileIdentity(data_path_));
   }
   Marker next = {.lake = ShortHash(lake_id_), .folder = ShortHash(folder), .token = RandomId().substr(0, 16)};
-  // Before the catalog is read, which is then at least as far as any marker of its own.
+  // List the markers before reading the catalog. The catalog's counter is then at least that of any marker of
+  // its own.
   HEADRACE_ASSIGN_OR_RETURN(std::vector<Marker> markers, ListMarkers(*storage_, data_path_));
   // Shared lakes keep their loads apart, and so two of them may have one data path.
   std::erase_if(markers, [&](const Marker& marker) { return is_shared_ && marker.lake != next.lake; });
@@ -161,14 +163,14 @@ absl::Status Ownership::Renew(bool adopt) const {
     return StoreOwnSetting(db, kOwnerSetting, next.Name() + " " + place);
   };
   const absl::Status raised = catalog_.Write(raise_counter, {.unguarded = true});
-  // No load is in doubt.
+  // Don't report an unknown outcome, which the caller would take to be that of its load.
   HEADRACE_RETURN_IF_ERROR(IsUnknownOutcome(raised) ? absl::UnavailableError(raised.message()) : raised);
 
   const std::string marker_folder = data_path_ + kMarkerFolder;
   HEADRACE_RETURN_IF_ERROR(storage_->MakeFolder(marker_folder));
   HEADRACE_ASSIGN_OR_RETURN(const auto file, storage_->Create(marker_folder + next.Name()));
-  // A marker that a power cut takes back is merely behind, unless it is the one that ends another's
-  // ownership.
+  // A local marker needs no sync: if a power cut loses it, the markers are merely behind the catalog. But an
+  // adoption's marker must last, since it ends another catalog's ownership.
   if (adopt || storage_->is_remote()) HEADRACE_RETURN_IF_ERROR(file->Finish());
   if (adopt) HEADRACE_RETURN_IF_ERROR(storage_->SyncFolder(marker_folder));
   for (const Marker& marker : markers) storage_->RemoveFile(marker_folder + marker.Name()).IgnoreError();

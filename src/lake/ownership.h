@@ -22,15 +22,22 @@ namespace headrace::lake {
 // Whether the local folder has a marker of this lake.
 bool HasMarker(const std::string& folder, const std::string& lake_id);
 
-// Thread-safe, but not for use inside a transaction. Renewals after the first run on a thread of their own,
-// one at a time, so that commits need not wait for the storage.
+// Thread-safe, but not for use inside a transaction.
+//
+// A *renewal* checks the markers and raises the counter. One runs at a time (`renewing_`). What a check does
+// depends on the age of the last one that succeeded (`owner_at_`):
+// - Unknown, at first or after a refusal: the caller renews, or waits for the renewal that is running.
+// - Fresh, for two seconds: the check passes at once. About once a second it starts a renewal on the thread
+//   `renewer_`, so that commits need not wait for the storage.
+// - Stale: a check for deleting acts as if the answer were unknown. A check for writing waits half a second
+//   at most for the renewal, and passes unless that is refused.
 class Ownership {
  public:
   Ownership(Catalog& catalog, const Site& site);
   ~Ownership();
 
   // FailedPrecondition unless this catalog was the owner a moment ago. While the storage is slow or out of
-  // reach, the first goes by the last answer, and the second waits or fails.
+  // reach, CheckForWriting goes by the last answer, and CheckForDeleting waits or fails.
   absl::Status CheckForWriting() { return Check(/*must_be_sure=*/false); }
   absl::Status CheckForDeleting() { return Check(/*must_be_sure=*/true); }
 
@@ -39,7 +46,7 @@ class Ownership {
 
  private:
   absl::Status Check(bool must_be_sure);
-  // Checks the markers, unless it is to `adopt`, and raises the counter.
+  // Raises the counter. Unless `adopt` is set, first checks that this catalog is the owner.
   absl::Status Renew(bool adopt) const;
   void RenewAndRecord(absl::Time start);
 

@@ -28,7 +28,7 @@ CatalogTimeouts TimeoutsOf(const LakeOptions& options) {
 
 std::string SqlText(const std::string& text) { return "'" + absl::StrReplaceAll(text, {{"'", "''"}}) + "'"; }
 
-// In the form that the catalog stores. Empty stays empty.
+// Returns the data path in the form that the catalog stores. Empty stays empty.
 absl::StatusOr<std::string> NormalDataPath(const std::string& path) {
   if (path.empty()) return path;
   if (IsOnS3(path)) {
@@ -48,7 +48,8 @@ absl::StatusOr<std::shared_ptr<const FileStore>> StorageFor(const std::string& d
   return IsOnS3(data_path) ? S3Storage(options.s3_endpoint) : LocalStorage();
 }
 
-// Before a catalog names the path for good, so that a mistyped bucket or a wrong key leaves no lake behind.
+// Writes and removes a test file. This comes before a catalog stores the path, so that a mistyped bucket or a
+// wrong key leaves no lake behind.
 absl::Status TryDataPath(const std::string& data_path, const LakeOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const auto storage, StorageFor(data_path, options));
   if (!IsOnS3(data_path)) HEADRACE_RETURN_IF_ERROR(MakeOuterFolders(data_path));
@@ -89,8 +90,8 @@ absl::Status CreatePostgresLake(Connection& db, const std::string& data_path, co
   HEADRACE_ASSIGN_OR_RETURN(const bool another_was_first, db.HasTable("ducklake_metadata"));
   if (!another_was_first) HEADRACE_RETURN_IF_ERROR(CreateCatalog(db, data_path));
   const absl::Status status = db.Commit();
-  return IsUnknownOutcome(status) ? absl::UnavailableError(status.message())
-                                  : status;  // No load is in doubt.
+  // Don't report an unknown outcome, which the caller would take to be that of its load.
+  return IsUnknownOutcome(status) ? absl::UnavailableError(status.message()) : status;
 }
 
 // Whether the files of a SQLite lake are in the data/ beside it, whatever its data_path says. A catalog that
@@ -125,13 +126,15 @@ absl::Status FindLocalData(Site& site, const std::string& stored, const std::str
         "its data_path " + Quoted(stored) +
         " is relative to where DuckDB was run; give that folder with --data");
   }
-  // That is most often a folder that has not been mounted. DuckDB, though, makes it only for its first file.
+  // A missing folder has most often not been mounted. But DuckDB creates it only with the first file, so an
+  // empty lake may lack it.
   HEADRACE_ASSIGN_OR_RETURN(const bool we_have_written, HasOwnTables(db));
   if ((some_file || (site.is_shared && we_have_written)) && !Exists(site.data_path)) {
     return absl::FailedPreconditionError("its files must be in " + Printable(site.data_path) +
                                          ", which is missing");
   }
-  // DuckDB must find the files of a lake that has moved. A relative path stays, as its owner attaches it so.
+  // Correct an absolute data_path, so that DuckDB finds the files of a lake that has moved. A relative one
+  // stays, since its user attaches the lake by that path.
   if (!is_relative && AbsoluteFolder(stored).value_or("") != AbsoluteFolder(site.data_path).value_or(""))
     site.stored_data_path.right = site.data_path;
   const std::string_view tail = absl::StripPrefix(stored, "./");
@@ -162,7 +165,8 @@ absl::Status FindData(Site& site, const std::string& wanted, const LakeOptions& 
 
 std::string AttachStatementFor(const Site& site, const std::string& catalog,
                                std::vector<std::string> options) {
-  // So that the statement works in any folder, and before the first write to a lake that has moved.
+  // Name the data path, so that the statement works in any folder, and before the first write to a lake that
+  // has moved.
   if (site.stored_data_path.found != site.data_path)
     options.insert(options.end(), {"DATA_PATH " + SqlText(site.data_path), "OVERRIDE_DATA_PATH true"});
   const std::string list = options.empty() ? "" : absl::StrCat(" (", absl::StrJoin(options, ", "), ")");
@@ -222,7 +226,7 @@ absl::StatusOr<Site> OpenPostgresLake(const std::string& uri, const std::string&
 }  // namespace
 
 absl::StatusOr<Site> Site::Open(const std::string& location, const LakeOptions& options) {
-  // Only the start is shown, since a password may follow.
+  // The error shows only the start of the location, since a password may follow.
   const bool is_uri = IsPostgresUri(location);
   const bool like_uri = absl::StrContains(location, "://") || absl::StrContains(location, "password=") ||
                         location.starts_with("postgres:") || location.starts_with("postgresql:") ||

@@ -18,7 +18,7 @@ struct ListedFile;
 struct Store {
   Store(Site site, const LakeOptions& lake_options);
 
-  // Of a path that the catalog gives relative to the data path.
+  // The absolute form of a path from JoinPath.
   std::string Absolute(const std::string& path) const;
   // Makes a file readable: its paths absolute, and its storage known.
   void Locate(ListedFile& file) const;

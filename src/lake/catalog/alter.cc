@@ -35,8 +35,9 @@ bool IsWidening(const arrow::DataType& from, const arrow::DataType& to) {
          from.bit_width() < to.bit_width();
 }
 
-// The shortest text of a FLOAT is another number as a DOUBLE, and may then no longer be a bound.
-Value RespellAsDouble(const Value& bound) {
+// Formats a FLOAT bound as a DOUBLE. The shortest text of a FLOAT parses to a different number as a DOUBLE,
+// which may no longer bound the values.
+Value FormatAsDouble(const Value& bound) {
   float number = 0;
   if (!absl::SimpleAtof(bound.text(), &number)) return {};
   std::string text;
@@ -76,19 +77,24 @@ class Alteration {
   }
 
  private:
-  // Another program may have spelled the same columns differently.
+  // Compares the resolved orders too, because another program may have written the same order in different
+  // SQL.
   bool HasSameSort() const {
     if (table_.sort == before_.sort) return true;
     const auto old_sort = ResolveSort(before_.sort, before_.columns);
     return !columns_changed_ && old_sort.ok() && old_sort == ResolveSort(table_.sort, table_.columns);
   }
 
-  // Refuses a column that the sort order names; or with `unless_plain`, one that an expression may name.
+  // Fails if a sort key is this column, or is an expression whose text contains the column's name. With
+  // `unless_plain`, a key that is just the column is allowed.
   absl::Status CheckNotSortedBy(int index, bool unless_plain) const {
     const std::string& name = table_.columns[index].name;
     for (const SortExpression& key : table_.sort) {
       const int named = ColumnNamedBy(key, table_.columns);
-      if (named >= 0 ? named != index || unless_plain : !absl::StrContainsIgnoreCase(key.sql, name)) continue;
+      const bool is_plain_column = named >= 0;
+      const bool may_use_column =
+          is_plain_column ? named == index : absl::StrContainsIgnoreCase(key.sql, name);
+      if (!may_use_column || (is_plain_column && unless_plain)) continue;
       return absl::FailedPreconditionError(absl::StrCat("column ", Quoted(name),
                                                         " is in the table's sort order (", Printable(key.sql),
                                                         "); change or reset that first"));
@@ -172,10 +178,10 @@ class Alteration {
     }
     column.type = wanted[0].type;
     HEADRACE_RETURN_IF_ERROR(Revise(column));
-    return column.type == TypeId::kDouble ? RespellFloats(column) : absl::OkStatus();
+    return column.type == TypeId::kDouble ? ReformatFloatsAsDoubles(column) : absl::OkStatus();
   }
 
-  absl::Status RespellFloats(const Column& column) {
+  absl::Status ReformatFloatsAsDoubles(const Column& column) {
     const std::pair<std::string_view, std::string_view> tables[] = {
         {"ducklake_file_column_stats", "data_file_id"}, {"ducklake_table_column_stats", "column_id"}};
     for (const auto& [stats, key] : tables) {
@@ -186,14 +192,14 @@ class Alteration {
       for (const Row& row : rows) {
         HEADRACE_RETURN_IF_ERROR(db_.Run(
             absl::StrCat("UPDATE ", stats, " SET min_value = ?, max_value = ?", kWhere, " AND ", key, " = ?"),
-            {RespellAsDouble(row[0]), RespellAsDouble(row[1]), table_.id, column.id, row[2]}));
+            {FormatAsDouble(row[0]), FormatAsDouble(row[1]), table_.id, column.id, row[2]}));
       }
     }
     if (!column.initial_default) return absl::OkStatus();
     return db_.Run(
         "UPDATE ducklake_column SET initial_default = ? WHERE table_id = ? AND column_id = ? AND "
         "end_snapshot IS NULL",
-        {RespellAsDouble(*column.initial_default), table_.id, column.id});
+        {FormatAsDouble(*column.initial_default), table_.id, column.id});
   }
 
   absl::Status Add(const arrow::FieldVector& fields) {
@@ -231,8 +237,8 @@ void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file)
     if (!has(old_columns, stats.column_id, TypeId::kFloat) ||
         !has(table.columns, stats.column_id, TypeId::kDouble))
       continue;
-    stats.min = RespellAsDouble(stats.min).optional_text();
-    stats.max = RespellAsDouble(stats.max).optional_text();
+    stats.min = FormatAsDouble(stats.min).optional_text();
+    stats.max = FormatAsDouble(stats.max).optional_text();
   }
 }
 

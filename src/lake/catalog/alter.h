@@ -6,17 +6,18 @@
 
 namespace headrace::lake {
 
-// As Lake::AlterTable.
+// The catalog's part of Lake::AlterTable.
 absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& table, const TableChange& change);
 
-// The columns are numbered after LastColumnId. Updates `table`.
+// Adds columns to the catalog and to `table`. The caller must have given them ids above LastColumnId.
 absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& added);
 
 // Ends the table's sort order, and starts this one unless it is empty.
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,
                             const SortExpressions& sort);
 
-// For a file that was written with the `old_columns`, since its bounds are read in the types of today's.
+// Converts the FLOAT bounds of a file that was written with `old_columns` to DOUBLE, where the column has
+// been widened since. Readers parse a file's bounds in the column's current type.
 void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file);
 
 // FailedPrecondition while the table has a prepared load.

@@ -17,11 +17,13 @@
 namespace headrace::lake {
 namespace {
 
-// With the writer and the leases, ten of the hundred connections that PostgreSQL allows by default.
+// With the connections for writing and for leases, a process then uses ten of the hundred that PostgreSQL
+// allows by default.
 constexpr ptrdiff_t kPostgresReaders = 8;
 constexpr int kJobThreads = 8;
 constexpr int kMostJobRounds = 8;
-// Not at each read, of which HTTP makes one for every small load.
+// How often Read checks the format version. Checking each time would slow HTTP, which reads once for every
+// small load.
 constexpr auto kVersionCheckInterval = absl::Seconds(1);
 
 Backoff NewBackoff() { return {absl::Milliseconds(1), absl::Milliseconds(250)}; }
@@ -67,7 +69,8 @@ absl::Status Catalog::Read(const Body& body) {
       db = std::move(idle_.back());
       idle_.pop_back();
     }
-    const bool was_idle = db != nullptr;  // The database may have closed it since.
+    // The database may have closed an idle connection, so a failure on one is worth a retry.
+    const bool was_idle = db != nullptr;
     bool may_retry = false;
     absl::Status status = Transact(db, false, checked_body, may_retry);
     if (const MutexLock lock(mutex_); db) idle_.push_back(std::move(db));
@@ -97,7 +100,7 @@ absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   }
 }
 
-void Catalog::NeedFirst(const std::string& key, Job job) {
+void Catalog::RequireJob(const std::string& key, Job job) {
   writing_.AssumeHeld();
   jobs_.emplace(key, std::move(job));
 }
@@ -125,12 +128,13 @@ std::optional<absl::Time> Catalog::OtherReadersSince() {
 
 absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Jobs& wanted,
                                  bool& may_retry, bool* lost_answer) {
-  const MutexLock turn(writing_);
+  const MutexLock lock(writing_);
   const absl::Time start = SteadyNow();
   const auto checked_body = [&](Connection& db) -> absl::Status {
     writing_.AssumeHeld();
     if (!ready_for_writing_) HEADRACE_RETURN_IF_ERROR(CheckNothingIsLost(db));
-    // The question needs Headrace's tables on PostgreSQL.
+    // OthersHaveWritten needs Headrace's tables on PostgreSQL, so it is not asked before they are known to
+    // exist.
     HEADRACE_ASSIGN_OR_RETURN(const bool changed, ready_for_writing_ ? db.OthersHaveWritten() : true);
     if (changed) HEADRACE_RETURN_IF_ERROR(PrepareForWriting(db, data_path_));
     db.write_id = absl::StrCat(id_, "/", call);
@@ -152,9 +156,10 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     last_commit_ = call;
     marked_until_ = WallNow() + absl::Hours(6 * 24);
   } else if (IsUnknownOutcome(status)) {
-    last_commit_ = std::min(last_commit_, call);  // Calls get their turns in any order.
-    marked_until_ =
-        absl::InfinitePast();  // It may have committed, so a mark that is merely gone must not fail it.
+    // Calls get the lock in any order, so this one may have stored a lower mark than the last.
+    last_commit_ = std::min(last_commit_, call);
+    // This call may have committed, so a missing mark must not count as a lost commit.
+    marked_until_ = absl::InfinitePast();
   }
   if (IsUnknownOutcome(status) && lost_answer != nullptr) *lost_answer = true;
   if (IsUnknownOutcome(status) && dialect_ == Dialect::kPostgres) {
@@ -162,8 +167,8 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     may_retry = committed == false;
     if (committed) status = *committed ? absl::OkStatus() : absl::UnavailableError(status.message());
   }
-  // A process that was frozen in its transaction, and thrown out for it, does not go on as if it had not
-  // been.
+  // Don't retry after an attempt that outlasted the silence timeout. The process may have been frozen, and
+  // the database may have ended its transaction for that reason.
   if (SteadyNow() - start > timeouts_.silence) may_retry = false;
   return status;
 }
@@ -171,7 +176,7 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
 absl::Status Catalog::CheckNothingIsLost(Connection& db) const {
   if (dialect_ != Dialect::kPostgres || last_commit_ == 0) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(const int64_t marked, LastMarkedCommit(db, id_));
-  // The mark of a writer who seems to have been quiet for a week is removed.
+  // A missing mark proves nothing after `marked_until_`, since writers remove marks that are a week old.
   if (marked >= last_commit_ || (marked == 0 && WallNow() > marked_until_)) return absl::OkStatus();
   return absl::DataLossError(
       "the catalog has lost commits, as after a restore or a failover to a standby that was behind; restart "
@@ -183,7 +188,7 @@ std::optional<bool> Catalog::FindOutIfCommitted(int64_t call) {
   for (Backoff backoff = NewBackoff(); !backoff.has_failed() || SteadyNow() < deadline;
        Sleep(backoff.Next())) {
     const absl::StatusOr<std::unique_ptr<Connection>> db = connect_();
-    // As the writer, and so only once the transaction in doubt has ended.
+    // Beginning a write waits for the writers' lock, and so for the transaction in doubt to end.
     if (!db.ok() || !(*db)->Begin(true).ok()) continue;
     const absl::StatusOr<int64_t> last = LastMarkedCommit(**db, id_);
     (*db)->Rollback();
@@ -206,7 +211,7 @@ absl::Status Catalog::Transact(std::unique_ptr<Connection>& db, bool write, cons
   if (!status.ok() || !write) db->Rollback();
   // After a failure of the database itself, closing the connection is the sure way to end its transaction.
   if (absl::IsInternal(status) || absl::IsResourceExhausted(status) || IsUnknownOutcome(status) ||
-      db->is_spent()) {
+      db->is_unusable()) {
     db.reset();
   }
   return status;

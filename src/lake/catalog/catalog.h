@@ -20,12 +20,18 @@
 namespace headrace::lake {
 
 struct WriteOptions {
-  bool* lost_answer = nullptr;  // Gets set if a COMMIT went unanswered, even one that was then found out.
-  bool backs_off = false;       // Return Obstructed in place of trying again; see obstruction.h.
-  bool unguarded = false;       // For the guard's own transactions.
+  // If not null, is set to true when a COMMIT gets no answer, even if its outcome is found out afterwards.
+  bool* lost_answer = nullptr;
+  bool backs_off = false;  // Return Obstructed in place of trying again; see obstruction.h.
+  bool unguarded = false;  // Skip the guard of GuardWrites. The guard's own transactions need this.
 };
 
-// Thread-safe.
+// Runs transactions, and retries those that may succeed on a second try. Thread-safe.
+//
+// Each Read takes a connection from the pool `idle_`, so reads run in parallel. On PostgreSQL the semaphore
+// `readers_` limits how many do. Writes share one connection, and hold `writing_` during each run of their
+// body, so a body must not call Write. `mutex_` guards the pool and the times at which other readers were
+// seen, and is never held during a call to the database.
 class Catalog {
  public:
   using Connector = std::function<absl::StatusOr<std::unique_ptr<Connection>>()>;
@@ -36,18 +42,18 @@ class Catalog {
   Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathChange data_path,
           CatalogTimeouts timeouts, std::string commit_message);
 
-  // Each Write first asks `guard`, and fails with its error. Call it before any.
+  // Makes each Write call `guard` first, and fail with its error. Call this before the first Write.
   void GuardWrites(std::function<absl::Status()> guard) { guard_ = std::move(guard); }
 
   absl::Duration busy_timeout() const { return timeouts_.busy; }
   Dialect dialect() const { return dialect_; }
-  // Random and positive. It stands for this object in the catalog.
+  // A random positive number, which identifies this process's leases and commit marks in the catalog.
   int64_t id() const { return id_; }
 
   absl::StatusOr<std::unique_ptr<Connection>> Connect() const { return connect_(); }
 
-  // Runs `body` on one state of the catalog. Headrace's own tables may be missing. Within a second of a
-  // newer program's upgrade of the lake, it fails.
+  // Runs `body` on one state of the catalog. Headrace's own tables may be missing. If a newer program
+  // upgrades the lake's format, reads start to fail within a second.
   absl::Status Read(const Body& body);
 
   // The same for a body that returns a StatusOr.
@@ -63,13 +69,14 @@ class Catalog {
   // whether it did. After a conflict, a lost connection or a job, `body` runs again from its start.
   absl::Status Write(const Body& body, const WriteOptions& options = {});
 
-  // Unset unless Connection::HasOtherReaders. Otherwise, since when every look has found some.
+  // The time since which every call has found another program reading the catalog (see
+  // Connection::HasOtherReaders). Unset if this call finds none.
   std::optional<absl::Time> OtherReadersSince();
 
-  // For the body of a Write: it may commit only once `job` has succeeded, which is too slow to hold up
-  // other writers. The transaction rolls back, its jobs run side by side, and it runs again. `key` tells
-  // that a job is the same as in an earlier run.
-  void NeedFirst(const std::string& key, Job job);
+  // Call from the body of a Write. Makes the commit depend on `job`, which is too slow to run while other
+  // writers wait. The transaction rolls back, its jobs run in parallel, and the body runs again. A job whose
+  // `key` was given in an earlier run is not repeated.
+  void RequireJob(const std::string& key, Job job);
   // For the body of a Write: whether it has been rolled back for jobs before.
   bool HasRunJobs() const;
 
@@ -80,8 +87,8 @@ class Catalog {
   // One run of a Write. If it leaves jobs in `wanted`, it has rolled back for them.
   absl::Status TryToWrite(const Body& body, int64_t call, const Outcomes& done, Jobs& wanted, bool& may_retry,
                           bool* lost_answer);
-  // Refuses a PostgreSQL catalog that lacks our last commit, since what this process has cached is then
-  // wrong.
+  // Fails if a PostgreSQL catalog lacks our last commit, as after a restore. What this process has cached
+  // would then be wrong.
   absl::Status CheckNothingIsLost(Connection& db) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
   // Asks the catalog what became of a commit whose answer was lost. Unset if it cannot be reached in time.
   std::optional<bool> FindOutIfCommitted(int64_t call);
@@ -98,12 +105,15 @@ class Catalog {
   std::atomic<int64_t> calls_ = 0;
   std::atomic<int64_t> versions_checked_ = absl::ToUnixNanos(SteadyNow());
 
-  Mutex writing_;  // So that our own writers queue, instead of polling the database. Taken first.
-  // All writes share one connection, whose cache of pages then stays valid from each to the next.
+  // Makes this process's writers queue, instead of polling the database. Lock it before `mutex_`.
+  Mutex writing_;
+  // All writes share one connection, so that its page cache stays valid from one write to the next.
   std::unique_ptr<Connection> writer_ ABSL_GUARDED_BY(writing_);
   bool ready_for_writing_ ABSL_GUARDED_BY(writing_) = false;
-  int64_t last_commit_ ABSL_GUARDED_BY(writing_) = 0;  // The least that our mark in the catalog can be.
-  absl::Time marked_until_ ABSL_GUARDED_BY(writing_);  // Until then, nobody removes that mark.
+  // Our commit mark in the catalog (see MarkCommit) must be at least `last_commit_`.
+  int64_t last_commit_ ABSL_GUARDED_BY(writing_) = 0;
+  // No other writer removes that mark as stale before this time.
+  absl::Time marked_until_ ABSL_GUARDED_BY(writing_);
   Jobs jobs_ ABSL_GUARDED_BY(writing_);
   const Outcomes* jobs_done_ ABSL_GUARDED_BY(writing_) = nullptr;
 

@@ -74,8 +74,8 @@ using Cells = std::span<const Cell>;
 enum class Dialect { kSqlite, kPostgres };
 
 struct CatalogTimeouts {
-  absl::Duration busy;     // With other writers, and with a database that cannot be reached.
-  absl::Duration silence;  // With a process that has a transaction open, and says nothing.
+  absl::Duration busy;     // How long to wait for other writers, or for a database that cannot be reached.
+  absl::Duration silence;  // How long a process may stay silent while it has a transaction open.
 };
 
 // One thread at a time may use it. Its SQL is what SQLite and PostgreSQL have in common. Booleans come and go
@@ -110,14 +110,15 @@ class Connection {
   // no row.
   virtual bool may_retry() const { return false; }
   // Whether the connection must not be used again.
-  virtual bool is_spent() const { return false; }
+  virtual bool is_unusable() const { return false; }
 
-  // Takes a lock, which goes with the connection or its process, and by which IsAlive answers in any process.
-  virtual absl::Status ShowLife(int64_t holder) = 0;
+  // Takes a lock that shows `holder` to be alive. The lock ends with the connection or its process. Any
+  // process can test it with IsAlive.
+  virtual absl::Status TakeLivenessLock(int64_t holder) = 0;
   virtual absl::StatusOr<bool> IsAlive(int64_t holder) = 0;
 
-  // These two may return before the statement has run. Its error is then that of a later call, Commit at the
-  // latest.
+  // Run and Execute may return before the statement has run. A later call then returns its error, Commit at
+  // the latest.
   absl::Status Run(std::string_view sql, std::initializer_list<Value> parameters = {}) {
     return Send(sql, parameters);
   }

@@ -8,7 +8,7 @@
 
 namespace headrace::lake {
 
-// Of one leaf column.
+// The statistics of one leaf column.
 struct ColumnStats {
   int64_t column_id = 0;
   int64_t bytes = 0;
@@ -21,8 +21,8 @@ struct ColumnStats {
 
 // One bucket of a table with a primary key.
 struct Tablet {
-  // As DuckDB names it, below the table's folder. Its compaction fails for a bucket with files in two
-  // folders.
+  // The bucket's folder below the table's, named as DuckDB names it. DuckDB's compaction fails for a bucket
+  // with files in two folders.
   std::string Folder() const { return kFolderPrefix + std::to_string(number) + "/"; }
   static constexpr char kFolderPrefix[] = "bucket=";
 
@@ -31,7 +31,7 @@ struct Tablet {
 };
 
 struct DataFile {
-  std::string name;  // From its table's folder on.
+  std::string name;  // The path, relative to the table's folder.
   int64_t rows = 0;
   int64_t bytes = 0;
   int64_t footer_bytes = 0;

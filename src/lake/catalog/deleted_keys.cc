@@ -46,7 +46,8 @@ absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id) {
 }
 
 absl::StatusOr<bool> ExpireDeletedKeys(Connection& db) {
-  constexpr int64_t kKeysAtOnce = 10'000;  // Commits wait for it.
+  // A limit for each transaction, because all other commits wait for it.
+  constexpr int64_t kKeysAtOnce = 10'000;
   HEADRACE_RETURN_IF_ERROR(
       db.Run("DELETE FROM headrace_deleted_key WHERE (table_id, key_bytes) IN (SELECT table_id, "
              "key_bytes FROM headrace_deleted_key WHERE expires_at <= ? LIMIT ?)",

@@ -10,7 +10,7 @@
 
 namespace headrace::lake {
 
-// `keys` rise. Calls `found` with the place and the sequence value of each that has one.
+// `keys` must be sorted. Calls `found` with the index and the stored sequence value of each key that has one.
 absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const std::string_view> keys,
                              absl::FunctionRef<void(size_t, std::string_view)> found);
 

@@ -91,7 +91,7 @@ absl::StatusOr<int64_t> StoreDeleteFile(Connection& db, NewSnapshot& snapshot, c
          file.footer_bytes, partial_max}));
     return new_id;
   }
-  // The row stays where it is, so a reader that goes through the table in several steps finds it exactly
+  // Update the row in place, so that a reader which scans the SQL table in several steps finds it exactly
   // once.
   HEADRACE_RETURN_IF_ERROR(ScheduleDeleteFile(db, table, earlier, new_id));
   HEADRACE_RETURN_IF_ERROR(db.Run(

@@ -28,12 +28,13 @@ struct ListedDeletes {
 
   int64_t file_id = -1;
   std::string path;   // Of the delete file, from JoinPath. Empty if there is none.
-  int64_t count = 0;  // In that file, perhaps with some of later snapshots.
+  int64_t count = 0;  // The rows in the delete file, which may include deletes of later snapshots.
   int64_t begin_snapshot = 0;
   std::vector<InlinedDelete> inlined;
 };
 
-// A delete file that has been written. It has a column of snapshots only if the two differ.
+// A delete file that has been written. It has a column of snapshots only if `first_snapshot` and
+// `last_snapshot` differ.
 struct DeleteFile {
   DataFile file;
   int64_t first_snapshot = 0;
@@ -42,16 +43,17 @@ struct DeleteFile {
 
 std::string InlinedDeletesTable(int64_t table_id);
 
-// Creates the table's SQL table for them, unless it is there. InlineDeletes needs it.
+// Creates the SQL table for this table's inlined deletes, unless it exists. Call it before InlineDeletes.
 absl::Status PrepareInlinedDeletes(Connection& db, int64_t table_id);
 absl::Status InlineDeletes(Connection& db, int64_t table_id, int64_t data_file_id,
                            std::span<const InlinedDelete> deletes);
 absl::StatusOr<std::vector<InlinedDelete>> ReadInlinedDeletes(Connection& db, int64_t table_id,
                                                               int64_t data_file_id);
-// Removes those up to the snapshot `through`. That restates history; see obstruction.h.
+// Removes a data file's inlined deletes up to the snapshot `through`. That restates history; see
+// obstruction.h.
 absl::Status ForgetInlinedDeletes(Connection& db, int64_t table_id, int64_t data_file_id, int64_t through);
 
-// All that a data file has, ended ones too, oldest first, and without the inlined deletes.
+// All the delete files of a data file, ended ones too, oldest first. The results' `inlined` is left empty.
 absl::StatusOr<std::vector<ListedDeletes>> ListDeleteFiles(Connection& db, const Table& table,
                                                            int64_t data_file_id);
 

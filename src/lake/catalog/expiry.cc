@@ -86,7 +86,8 @@ absl::StatusOr<bool> RemoveOldSnapshots(Connection& db, absl::Time cutoff, int64
         oldest_kept = row[0].integer;
         return true;
       }));
-  // Another program's inlined rows may have only a snapshot to tell which columns they were written for.
+  // For another program's inlined rows, a snapshot may be the only record of which columns they were written
+  // for. So copy that to ducklake_schema_versions before the snapshot goes.
   HEADRACE_RETURN_IF_ERROR(db.Run(
       "INSERT INTO ducklake_schema_versions SELECT min(snapshot_id), i.schema_version, i.table_id "
       "FROM ducklake_inlined_data_tables i JOIN ducklake_snapshot s ON s.schema_version = i.schema_version "
@@ -99,7 +100,8 @@ absl::StatusOr<bool> RemoveOldSnapshots(Connection& db, absl::Time cutoff, int64
 }
 
 absl::StatusOr<bool> RemoveOldNotes(Connection& db, absl::Duration grace) {
-  constexpr char kSetting[] = "expired";  // The oldest snapshot at some moment, and that moment.
+  // This setting holds "SNAPSHOT TIME": all snapshots below that one had expired by that time.
+  constexpr char kSetting[] = "expired";
   HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, OldestSnapshot(db));
   HEADRACE_ASSIGN_OR_RETURN(const int64_t first_note,
                             db.Number("SELECT min(snapshot_id) FROM ducklake_snapshot_changes"));

@@ -15,8 +15,9 @@ namespace headrace::lake {
 // Removes snapshots from the oldest on, each only if the next one was there at `cutoff`. Sets `removed`.
 absl::StatusOr<bool> RemoveOldSnapshots(Connection& db, absl::Time cutoff, int64_t& removed);
 
-// The notes of an expired snapshot stay for the `grace`. A DuckDB transaction that began before it needs them
-// to see that its snapshot's id is taken, and to find its conflicts.
+// Removes the rows of ducklake_snapshot_changes whose snapshots expired at least `grace` ago. Until then, a
+// DuckDB transaction that began earlier may need them, to see that its snapshot's id is taken and to find its
+// conflicts.
 absl::StatusOr<bool> RemoveOldNotes(Connection& db, absl::Duration grace);
 
 // Removes the files, inlined rows and tables that no snapshot has any more, and schedules the files for
@@ -30,7 +31,7 @@ struct ScheduledFile {
   absl::Time since;
 };
 
-// Leaves out those that lie outside the lake.
+// The files that are scheduled for deletion, apart from those that lie outside the lake.
 absl::StatusOr<std::vector<ScheduledFile>> ListScheduledFiles(Connection& db);
 absl::Status Unschedule(Connection& db, const ScheduledFile& file);
 

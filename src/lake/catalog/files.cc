@@ -183,7 +183,7 @@ absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Tab
 }
 
 absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db) {
-  // The newest, which is the least likely to be in an older copy of the folder.
+  // Take the newest file, which is the least likely to be in an older copy of the folder.
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
       db.Query("SELECT s.path || t.path || f.path FROM (SELECT table_id, path FROM ducklake_data_file "
@@ -195,7 +195,8 @@ absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db) {
 }
 
 absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name) {
-  // DuckDB's cleanup takes a scheduled file off the list by its id, and so each needs its own.
+  // DuckDB's cleanup takes a scheduled file off the list by its id. So the old path gets an id that no other
+  // file has.
   constexpr int64_t kMovedFileIds = int64_t{1} << 61;
   HEADRACE_RETURN_IF_ERROR(ScheduleDeletion(db, kMovedFileIds + file.id, file.path));
   return db.Run("UPDATE ducklake_data_file SET path = ? WHERE data_file_id = ?", {name, file.id});

@@ -24,7 +24,7 @@ inline constexpr char kUnknownOrder[] = "?";
 
 // What Headrace knows of the rows of a file that it wrote.
 struct RowLayout {
-  int64_t first_row_id = 0;  // The lowest, and the highest.
+  int64_t first_row_id = 0;  // The lowest and the highest row id in the file.
   int64_t last_row_id = 0;
   std::string sorted_by;  // As in DataFile.
   int64_t run_id = 0;     // Shared by files that one sort wrote, whose rows follow each other in that order.
@@ -32,7 +32,7 @@ struct RowLayout {
 
 struct FilePlacement {
   int64_t begin_snapshot = 0;
-  std::optional<int64_t> partial_max;   // Set if rows carry their snapshots: the highest of those.
+  std::optional<int64_t> partial_max;   // If the file has a column of snapshots, the highest of them.
   std::optional<int64_t> row_id_start;  // Set if row ids count up from it.
 };
 
@@ -49,7 +49,8 @@ absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path)
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path);
 
 struct ListedFile {
-  // A load that is sorted gets its row ids afterwards.
+  // A sorted file qualifies if it has a `row_id_start`: a load is sorted first, and gets its row ids
+  // afterwards.
   bool has_rising_row_ids() const {
     return layout &&
            (layout->sorted_by.empty() || (layout->sorted_by != kUnknownOrder && placement.row_id_start));
@@ -63,16 +64,18 @@ struct ListedFile {
   FilePlacement placement;
   std::optional<RowLayout> layout;
   ListedDeletes deletes;
-  std::optional<ColumnStats> stats;  // Of the column that was asked for. A count is -1 if it is not known.
+  // Set by ReadFileStats, for one column. A count is -1 if it is not known.
+  std::optional<ColumnStats> stats;
   std::shared_ptr<const FileStore> storage;  // Set by Store::Locate.
-  std::optional<int> tablet;  // Unset without a primary key, or if another program did not keep to it.
+  // Unset without a primary key, or if another program wrote the file without regard to the buckets.
+  std::optional<int> tablet;
   std::shared_ptr<const NameMapping> mapping;  // Null if the file has field ids.
 };
 
-// By id.
+// The table's data files at `snapshot`, ordered by id.
 absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot);
 
-// The path and the size of any data file of the table, ended or not. Unset if it has left the catalog.
+// The path and the row count of any data file of the table, ended or not. Unset if it has left the catalog.
 absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Table& table, int64_t id);
 
 // The path of some data file that lies under the data path, if the lake has one.
@@ -81,7 +84,7 @@ absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db);
 // Gives a data file the new path `name`, from its table's folder on, and schedules the old one for deletion.
 absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name);
 
-// Sets `stats` of each.
+// Sets each file's `stats` to those of the column.
 absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id,
                            std::vector<ListedFile>& files);
 

@@ -29,8 +29,9 @@ void EachInsert(std::string_view changes, absl::FunctionRef<void(int64_t)> visit
   }
 }
 
-// For when another program has expired snapshots before they were checked. Its flushes and merges keep each
-// row's snapshot. Its rewrite of a file does not, and so counts as an insert here.
+// Whether the table has rows that were added after `snapshot`. This is the fallback for when another program
+// has expired snapshots before they were checked. That program's flushes and merges keep each row's snapshot.
+// Its rewrite of a file does not, and so counts as an insert here.
 absl::StatusOr<bool> HasRowsAfter(Connection& db, int64_t table_id, int64_t snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(
       const bool in_files,

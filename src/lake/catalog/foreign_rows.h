@@ -18,7 +18,7 @@ absl::Status NoticeForeignRows(Connection& db, std::optional<int64_t> table_id);
 // For the same transaction, once it has stored its own snapshot.
 absl::Status NoteOwnSnapshot(Connection& db, int64_t table_id, int64_t snapshot);
 
-// Whether any have been noticed since the last call to ForgetForeignRows.
+// Whether foreign rows have been noticed since the last call to ForgetForeignRows.
 absl::StatusOr<bool> HasForeignRows(Connection& db, int64_t table_id);
 absl::Status ForgetForeignRows(Connection& db, int64_t table_id);
 

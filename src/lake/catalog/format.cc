@@ -139,12 +139,11 @@ CREATE INDEX IF NOT EXISTS headrace_versions_by_table ON headrace_version (table
 CREATE INDEX IF NOT EXISTS headrace_deleted_keys_by_age ON headrace_deleted_key (expires_at);
 )";
 
-// The statements are PostgreSQL's, with three placeholders:
-//   {id}         an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, and
-//   so
-//                costs a commit no page of an index.
-//   {clustered}  has SQLite keep a table in the order of a key of several columns.
-//   {bytes}      text that may hold any byte.
+// Runs statements that are written for PostgreSQL, with three placeholders:
+// - {id} is an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, so a
+//   commit writes no index page for it.
+// - {clustered} has SQLite keep a table in the order of a key of several columns.
+// - {bytes} is text that may hold any byte.
 absl::Status RunDdl(Connection& db, std::string_view statements) {
   const std::string sql =
       db.dialect() == Dialect::kPostgres
@@ -194,7 +193,7 @@ absl::Status WriteSqliteCatalog(const std::string& path, const std::string& data
   HEADRACE_RETURN_IF_ERROR(CreateCatalog(*db, data_path));
   if (has_no_owner) HEADRACE_RETURN_IF_ERROR(StoreOwnSetting(*db, kOwnerSetting, ""));
   HEADRACE_RETURN_IF_ERROR(db->Run("COMMIT"));
-  // Last, so that all of the catalog is in the one file that is then renamed.
+  // Switch to WAL only now, so that the whole catalog is in the one file that the caller renames.
   return db->Run("PRAGMA journal_mode = WAL");
 }
 
@@ -220,7 +219,7 @@ absl::StatusOr<std::string> CheckCatalog(Connection& db) {
 absl::StatusOr<bool> HasOwnTables(Connection& db) { return db.HasTable("headrace_metadata"); }
 
 absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) {
-  // Again, because a newer program may have upgraded the lake since it was opened.
+  // Check the versions again, because a newer program may have upgraded the lake since it was opened.
   const absl::StatusOr<std::string> stored_path = CheckCatalog(db);
   if (!stored_path.ok()) return Annotate(stored_path.status(), "cannot write to the lake");
   if (*stored_path != data_path.right) {

@@ -47,11 +47,13 @@ absl::StatusOr<std::string> ReadLakeId(Connection& db);
 // For PostgreSQL. Differs between a catalog and a restored dump of it, wherever that was restored.
 absl::StatusOr<std::string> DatabaseIdentity(Connection& db);
 
-// A write without meaning. Once it has committed, no earlier commit of unknown outcome can still take effect.
+// Makes a write whose value nobody reads. Once it has committed, no earlier commit of unknown outcome can
+// still take effect.
 absl::Status WriteFence(Connection& db);
 
-// Leaves a mark in the transaction, by which its writer can learn whether it committed. With `tidy`, it also
-// removes those of writers that have long been silent.
+// Stores the writer's commit `number` in the transaction. If the answer to COMMIT is lost, LastMarkedCommit
+// tells whether it committed. With `tidy`, also removes the marks of writers that have not committed for a
+// week.
 absl::Status MarkCommit(Connection& db, int64_t writer, int64_t number, bool tidy);
 absl::StatusOr<int64_t> LastMarkedCommit(Connection& db, int64_t writer);
 

@@ -16,7 +16,7 @@ namespace headrace::lake {
 // Marks the expressions of a hidden order, which are still DuckDB's SQL.
 inline constexpr std::string_view kHiddenDialect = "headrace";
 
-// For a snapshot that ends inlined rows of the table.
+// Call this for a snapshot that ends inlined rows of the table.
 absl::Status HideSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id);
 
 // Looks for deleted inlined rows, and hides or shows the order to suit. A migration has no `snapshot`.

@@ -33,11 +33,12 @@ bool FitsSqlTable(const Columns& columns, Dialect dialect) {
          });
 }
 
-// As DuckDB's extension has them.
+// The SQL type in which DuckDB's extension stores the column's inlined values.
 std::string InlinedType(const Column& column, Dialect dialect) {
   if (dialect == Dialect::kSqlite) {
     const InlinedForm form = InlinedFormOf(column);
-    return form == InlinedForm::kInteger ? "BIGINT" : form == InlinedForm::kText ? "VARCHAR" : "BLOB";
+    if (form == InlinedForm::kInteger) return "BIGINT";
+    return form == InlinedForm::kText ? "VARCHAR" : "BLOB";
   }
   using enum TypeId;
   constexpr std::pair<TypeId, std::string_view> kTypes[] = {
@@ -53,7 +54,8 @@ std::string InlinedType(const Column& column, Dialect dialect) {
 }
 
 absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table) {
-  // A new version even if the columns are old, since readers cache the list of these tables by it.
+  // Start a new schema version even if the columns are unchanged, since readers cache the list of these
+  // tables by version.
   HEADRACE_ASSIGN_OR_RETURN(const int64_t version, NoteSchemaVersion(db, snapshot, table.id));
   std::string name = absl::StrCat("ducklake_inlined_data_", table.id, "_", version);
   std::string sql =
@@ -160,7 +162,8 @@ absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t s
 
 bool CanInline(const Columns& columns, Dialect dialect) {
   if (dialect == Dialect::kPostgres && columns.size() > kMaxPostgresColumns) return false;
-  // The last two would hide SQLite's own row numbers, by which DuckDB and a flush go through the rows.
+  // A column named rowid or _rowid_ would hide SQLite's own row numbers, by which DuckDB and a flush go
+  // through the rows.
   return FitsSqlTable(columns, dialect) && std::ranges::all_of(columns, [](const Column& column) {
            const std::string name = absl::AsciiStrToLower(column.name);
            return column.children.empty() && name != "rowid" && name != "_rowid_";

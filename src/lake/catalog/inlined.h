@@ -13,7 +13,7 @@
 
 namespace headrace::lake {
 
-// Each starts with row_id, begin_snapshot and end_snapshot.
+// The number of columns before the user's in each SQL table: row_id, begin_snapshot and end_snapshot.
 inline constexpr int kInlinedBookkeeping = 3;
 
 struct InlinedTable {
@@ -25,17 +25,17 @@ struct InlinedTable {
   // Whether it has a row that was added by the snapshot `added_by` and, with `live_at`, had not ended by that
   // one.
   absl::StatusOr<bool> HasRows(Connection& db, int64_t added_by, std::optional<int64_t> live_at) const;
-  // Of all snapshots. With `live`, only those that have not ended.
+  // Counts the rows of all snapshots or, with `live`, only those that have not ended.
   absl::StatusOr<int64_t> CountRows(Connection& db, bool live) const;
 
-  // Gives `visit` about `max_rows` rows after the place `after_place`, in the order of their places, until it
-  // returns false. Each ends with its place, which is SQLite's own row number or made from the row id. With
-  // `live_at`, only the rows of that snapshot.
+  // Reads rows in the order of their *place*, which is SQLite's own row number, or on PostgreSQL the row id
+  // plus one. Gives `visit` about `max_rows` rows after `after_place`, until it returns false. Each row has
+  // its place as an extra last cell. With `live_at`, reads only the rows of that snapshot.
   absl::Status EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
                        int64_t after_place, int64_t max_rows, absl::FunctionRef<bool(Cells)> visit) const;
 
-  // The snapshots that have ended rows which were live at `snapshot`. By row id and the snapshot that added
-  // the row, since a row that DuckDB has updated keeps its id.
+  // For each row that was live at `snapshot` and has ended since, the snapshot that ended it. The key is the
+  // row id and the snapshot that added the row, since a row that DuckDB has updated keeps its id.
   using Ends = std::map<std::pair<int64_t, int64_t>, int64_t>;
   absl::StatusOr<Ends> ReadEndsAfter(Connection& db, int64_t snapshot) const;
 
@@ -84,17 +84,20 @@ absl::Status EndInlinedRow(Connection& db, const InlinedRowId& row, int64_t snap
 struct FlushedRows {
   InlinedTable source;
   Columns columns;
-  int64_t read_at = 0;  // The snapshot.
+  int64_t read_at = 0;  // The snapshot at which the rows were read.
   int64_t last_place = 0;
-  bool restates = true;  // They leave the catalog. Otherwise they are the live ones, and only end.
-  int64_t expected = 0;  // How many that should be.
+  // True: the rows leave the catalog. False: only the live ones were flushed, and they are ended.
+  bool restates = true;
+  int64_t expected = 0;  // How many rows RetireFlushedRows should find.
 };
 
-// A conflict unless they are as they were read. `may_have_ended` allows for ends that the flush carries over.
+// Removes or ends the flushed rows. Returns a conflict if they have changed since they were read.
+// `may_have_ended` accepts rows that have been deleted since, for a flush that carries those deletes over.
 absl::Status RetireFlushedRows(Connection& db, const FlushedRows& rows, int64_t snapshot,
                                bool may_have_ended);
 
-// Call when `snapshot` has changed the columns. DuckDB inserts into the newest SQL table without looking.
+// Starts a new SQL table for inlined rows, if the table has any. Call it when `snapshot` has changed the
+// columns, because DuckDB inserts into the newest SQL table without checking its columns.
 absl::Status RenewInlinedTable(Connection& db, NewSnapshot& snapshot, const Table& table);
 
 }  // namespace headrace::lake

@@ -32,7 +32,7 @@ absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& d
   }
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (!has_own) return marks;
-  // A publish may add nothing but inlined deletes.
+  // Add the published version, because a publish that only inlines deletes changes none of the above.
   HEADRACE_ASSIGN_OR_RETURN(const Rows keyed,
                             db.Query("SELECT table_id, published_version FROM headrace_key", {}));
   for (const Row& row : keyed) {

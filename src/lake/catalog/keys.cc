@@ -26,8 +26,9 @@ absl::Status ScheduleForgotten(Connection& db, const absl::StatusOr<Rows>& forgo
 }
 
 absl::Status DeleteVersionsUpTo(Connection& db, int64_t table_id, int64_t last) {
-  // Packed files do not go at once, since a copy of the catalog that was made a moment ago needs them. They
-  // need ids that no other file has, and DuckDB reads those as unsigned.
+  // Packed files are only scheduled for deletion, since a copy of the catalog that was made a moment ago
+  // needs them. Their ids in the schedule must differ from every other file's. They are large and not
+  // negative, because DuckDB reads them as unsigned.
   constexpr int64_t kPackedFileIds = int64_t{1} << 62;
   HEADRACE_RETURN_IF_ERROR(ScheduleForgotten(
       db,
@@ -68,8 +69,8 @@ absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t tabl
       db.Run("INSERT INTO ducklake_partition_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()}));
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_partition_column VALUES (?, ?, 0, ?, ?)",
                                   {id, table_id, key.columns[0], absl::StrCat("bucket(", key.buckets, ")")}));
-  // Now, since DuckDB remembers that a snapshot had none, and a compaction may add deletes to earlier
-  // snapshots.
+  // Create the SQL table for inlined deletes now. DuckDB remembers that a snapshot had none, and a compaction
+  // may add deletes to earlier snapshots.
   HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table_id));
   return db.Run(
       "INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, 0)",
@@ -92,7 +93,8 @@ absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id) {
 }
 
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace) {
-  HEADRACE_RETURN_IF_ERROR(CheckCommitMessage(db));  // Now, since a version cannot fail later.
+  // The publish will need a commit message, and must not fail for lack of one. So check at the commit.
+  HEADRACE_RETURN_IF_ERROR(CheckCommitMessage(db));
   HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
   HEADRACE_ASSIGN_OR_RETURN(const bool has_foreign_rows, HasForeignRows(db, table.id));
   if (has_foreign_rows && !replace) {
@@ -155,7 +157,7 @@ absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_
 absl::StatusOr<std::optional<Version>> FindVersion(Connection& db, int64_t table_id, int64_t number) {
   std::optional<Version> version;
   const Cell which[] = {Cell::Integer(table_id), Cell::Integer(number)};
-  // All columns, since a catalog of format version 1 lacks the last.
+  // Select *, because a catalog of format version 1 lacks the last column, the checksum.
   HEADRACE_RETURN_IF_ERROR(
       db.Each("SELECT * FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells row) {
         version = {number,         row[2].integer != 0, row[3].integer,

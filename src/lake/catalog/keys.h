@@ -14,7 +14,7 @@ namespace headrace::lake {
 
 absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t table_id);
 
-// For a table that `snapshot` creates. Also partitions it into its buckets.
+// Stores the key of a table that `snapshot` creates, and partitions the table into its buckets.
 absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t table_id, const PrimaryKey& key);
 
 // FailedPrecondition if another program has dropped or retyped a column of the key.
@@ -29,9 +29,10 @@ struct KeyProgress {
 };
 absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id);
 
-// A Parquet file that stays in its load's staging until it has been published. Or one with a version's
-// `packed` bytes, which has no staging: its name is a path as in ListedFile, and it is deleted as replaced
-// files are.
+// A file with rows of a version. There are two kinds:
+// - A Parquet file, which stays in its load's staging until it has been published.
+// - A file with the version's `packed` bytes. It has no staging, and its name is a path as in ListedFile.
+//   After the publish it is scheduled for deletion, like a replaced data file.
 struct VersionFile {
   bool is_packed() const { return staging_id.empty(); }
 
@@ -42,29 +43,31 @@ struct VersionFile {
 
 // One commit. Its rows have the ChangeColumns of their time, in source order.
 struct Version {
-  // Such rows count against the `max_bytes` of ReadVersions, wherever they are.
+  // Whether the rows are an Arrow stream, in the catalog or in a file. Both count against the `max_bytes` of
+  // ReadVersions.
   bool is_packed() const { return files.empty() || files[0].is_packed(); }
 
   int64_t number = 0;
   bool replace = false;
   int64_t loads = 0;
   int64_t rows = 0;
-  int64_t label_row = 0;  // Of the label log.
+  int64_t label_row = 0;  // The row of the label log that has this commit's labels.
   std::string packed;     // The rows, as an Arrow stream. Stored only if there are no files.
   std::vector<VersionFile> files;
   std::optional<int64_t> checksum;  // Of the packed rows, wherever they are. Format version 1 had none.
-  bool superseded = false;          // By a later one that replaces, so that its rows need not be read.
+  bool superseded = false;          // A later version replaces the table, so these rows need not be read.
 };
 
-// The progress that the table has once its next version has committed. FailedPrecondition if it has foreign
-// rows (see foreign_rows.h), unless that version or one that waits replaces them.
+// Takes the table's next version number, and returns the progress with it. FailedPrecondition if the table
+// has foreign rows (see foreign_rows.h), unless this version or one that waits replaces them.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
-// Stores it under this `number` and `label_row`, whatever its own are.
+// Stores the version under `number` and `label_row`. Its own fields of those names are ignored.
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
                           int64_t label_row);
 
-// The oldest that wait: at least one if there is any, and no more than have `max_bytes` of packed rows. If
-// any replaces, they reach at least to the newest that does, and those before it are superseded.
+// The oldest versions that wait, with up to `max_bytes` of packed rows, but at least one if any waits. If
+// some replace the table, the result reaches at least to the newest of those, and the versions before it are
+// marked as superseded.
 absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_id, int64_t max_bytes);
 
 // One version, for a check of its rows. Unset if it has been published.

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kFewestIndexedAtOnce = 64;
 constexpr size_t kFilteredForEachLabel = 16;
 
-// Never negative. It is stored, so it must not change between releases.
+// The hash is never negative. It is stored, so it must not change between releases.
 int64_t HashOfLabel(int64_t table_id, std::string_view label) {
   return static_cast<int64_t>(XXH64(label.data(), label.size(), table_id) >> 1);
 }
@@ -98,8 +98,8 @@ class HashFilter {
   std::vector<uint64_t> words_;
 };
 
-// Hashes of labels, each with its row of the log. New ones wait in a list until someone looks, and then enter
-// the tree in order, which touches far less of it.
+// Hashes of labels, each with its row of the log. New ones wait in a list until the next search. They then
+// enter the tree in sorted order, which touches far less of it.
 class LabelPlaces {
  public:
   using Place = std::pair<int64_t, int64_t>;
@@ -110,11 +110,11 @@ class LabelPlaces {
   const absl::btree_set<Place>& All() {
     std::ranges::sort(waiting_);
     tree_.insert(waiting_.begin(), waiting_.end());
-    waiting_ = std::vector<Place>();  // Which frees its room.
+    waiting_ = std::vector<Place>();  // Unlike clear(), this frees the memory.
     return tree_;
   }
 
-  // Has all those of the rows up to `row`, and perhaps others.
+  // Returns a set with all the hashes of the log's rows up to `row`, and perhaps others.
   const absl::btree_set<Place>& Through(int64_t row) {
     return !waiting_.empty() && waiting_.front().second <= row ? All() : tree_;
   }
@@ -132,8 +132,8 @@ class LabelPlaces {
   std::vector<Place> waiting_;  // In the order of the log.
 };
 
-// What the newest row of the log says. The index has the labels of all rows up to `indexed`, and of those up
-// to `round_end` the ones whose hash is at most `cursor`.
+// How far indexing has got, as the newest row of the log records it. The index has all the labels of the rows
+// up to `indexed`. Of the rows from there to `round_end`, it has the labels whose hash is at most `cursor`.
 struct IndexProgress {
   int64_t newest = 0;
   int64_t indexed = 0;
@@ -163,6 +163,7 @@ absl::StatusOr<int64_t> ForgetOldestLabels(Connection& db, size_t labels) {
 
 }  // namespace
 
+// What this process remembers of the newest labels. Callers of its methods hold `mutex`.
 struct LabelLog::Tail {
   // Makes `places` hold every label that the transaction sees in the log and may not find in the index.
   absl::StatusOr<IndexProgress> CatchUp(Connection& db) {
@@ -258,7 +259,7 @@ struct LabelLog::Tail {
   size_t round_size = 0;
   Mutex mutex;  // Guards the rest.
   LabelPlaces places;
-  int64_t after = 0;  // The rows that `places` covers.
+  int64_t after = 0;  // `places` covers the log's rows above `after`, up to `through`.
   int64_t through = 0;
   HashFilter filter;  // Has all of `places`, and the index up to the hash `filtered`.
   int64_t filtered = -1;
@@ -312,7 +313,8 @@ absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<
   if (count == 0) return log_rows;
   const MutexLock lock(tail_->mutex);
   HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
-  // Forget and index twice as many as come, so that neither falls behind and no commit pays for a long pause.
+  // Forget and index twice as many labels as this commit adds. Then neither task falls behind, and no single
+  // commit has to clear a large backlog.
   HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, ForgetOldestLabels(db, 2 * count));
   HEADRACE_RETURN_IF_ERROR(tail_->IndexSome(db, std::max(2 * count, kFewestIndexedAtOnce), oldest, progress));
   for (size_t i = 0; i < tables.size(); ++i) {

@@ -30,12 +30,15 @@ struct LabelEntry {
 // The labels that one commit adds to one table.
 struct CommittedLabels {
   int64_t table_id = 0;
-  // Where they became visible. Until a version of a table with a primary key is, minus its number.
+  // The snapshot at which the loads became visible. For a version that waits for its publish, minus the
+  // version's number.
   int64_t snapshot = 0;
   std::span<const LabelEntry> entries;
 };
 
-// Thread-safe. Needs Headrace's own tables. A transaction must not call it again after Append.
+// Thread-safe: Find and Append hold one mutex throughout, which guards the labels in memory. Needs Headrace's
+// own tables. After Append, a transaction must not call the log again, or labels that may yet roll back would
+// enter that memory.
 class LabelLog {
  public:
   // A round starts once `round_size` labels wait for the index. In a larger one, more of them share each page
@@ -43,7 +46,7 @@ class LabelLog {
   explicit LabelLog(size_t round_size = 262144);
   ~LabelLog();
 
-  // By their place in `labels`, those that have committed and not expired.
+  // The labels that have committed and not expired, by their index in `labels`.
   absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
                                                    std::span<const std::string_view> labels);
 

@@ -13,13 +13,14 @@
 namespace headrace::lake {
 namespace {
 
-// Well within the time for which Connection::IsAlive waits on PostgreSQL.
-constexpr absl::Duration kLifeCheckInterval = absl::Milliseconds(200);
+// How often a holder pings PostgreSQL. It must notice a lost connection, and reconnect, within the time for
+// which Connection::IsAlive waits.
+constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(200);
 
-// It finds out whether the database has closed the connection, and with it our sign of life.
+// Finds out whether the database has closed the connection, which also drops our liveness lock.
 absl::Status PingDatabase(Connection& db) { return db.Query("SELECT 1", {}).status(); }
 
-// In microseconds since 1970.
+// SQL for the database's time, in microseconds since 1970.
 std::string DatabaseClock(const Connection& db) {
   return db.dialect() == Dialect::kPostgres
              ? "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
@@ -48,14 +49,14 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
   }
   if (!renewer_.joinable()) {
     const bool is_postgres = catalog_.dialect() == Dialect::kPostgres;
-    const absl::Duration period = is_postgres ? std::min(time_ / 4, kLifeCheckInterval) : time_ / 4;
+    const absl::Duration period = is_postgres ? std::min(time_ / 4, kHeartbeatInterval) : time_ / 4;
     renewer_ = StartTimer("hr-leases", period, [this] { RenewIfDue(); });
   }
-  HEADRACE_RETURN_IF_ERROR(UseAside(PingDatabase));
+  HEADRACE_RETURN_IF_ERROR(UseOwnConnection(PingDatabase));
   int64_t epoch = 0;
   const absl::Status status = catalog_.Write([&](Connection& db) -> absl::Status {
     epoch = 0;
-    // One of ours that is being released.
+    // We may still have a row of this name, for a lease that is being released.
     HEADRACE_RETURN_IF_ERROR(
         db.Run("DELETE FROM headrace_lease WHERE name = ? AND writer_id = ?", {name, catalog_.id()}));
     HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> taken, EndLapsed(db, name));
@@ -70,7 +71,8 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
   if (IsUnknownOutcome(status)) {
     const MutexLock lock(mutex_);
     unreleased_.emplace_back(name, epoch);
-    return absl::UnavailableError(status.message());  // The work that wanted the lease has surely not begun.
+    // The outcome of the caller's work is not in doubt, since that has not begun.
+    return absl::UnavailableError(status.message());
   }
   HEADRACE_RETURN_IF_ERROR(status);
   if (epoch == 0) return nullptr;
@@ -106,7 +108,7 @@ absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db,
 }
 
 void Leases::Release(const std::string& name, int64_t epoch) {
-  const absl::Status status = RunAside([&](Connection& db) {
+  const absl::Status status = RunLeaseStatement([&](Connection& db) {
     return db
         .Query("DELETE FROM headrace_lease WHERE name = ? AND writer_id = ? AND epoch = ?",
                {name, catalog_.id(), epoch})
@@ -132,29 +134,29 @@ void Leases::RenewIfDue() {
   lock.Unlock();
   const absl::Time now = SteadyNow();
   if (holds_any && now - renewed_ < time_ / 4) {
-    UseAside(PingDatabase).IgnoreError();
-  } else if (holds_any && RunAside(renew).ok()) {  // If it fails, the next round tries again.
+    UseOwnConnection(PingDatabase).IgnoreError();
+  } else if (holds_any && RunLeaseStatement(renew).ok()) {  // If it fails, the next round tries again.
     renewed_ = now;
   }
   for (const auto& [name, epoch] : unreleased) Release(name, epoch);
 }
 
-absl::Status Leases::RunAside(const std::function<absl::Status(Connection&)>& statement) {
+absl::Status Leases::RunLeaseStatement(const std::function<absl::Status(Connection&)>& statement) {
   if (catalog_.dialect() == Dialect::kSqlite) return catalog_.Write(statement);
-  return UseAside(statement);
+  return UseOwnConnection(statement);
 }
 
-absl::Status Leases::UseAside(const std::function<absl::Status(Connection&)>& use) {
-  const MutexLock lock(aside_mutex_);
-  if (aside_) {
-    absl::Status status = use(*aside_);
-    if (!aside_->is_spent()) return status;
-    aside_.reset();
+absl::Status Leases::UseOwnConnection(const std::function<absl::Status(Connection&)>& use) {
+  const MutexLock lock(connection_mutex_);
+  if (connection_) {
+    absl::Status status = use(*connection_);
+    if (!connection_->is_unusable()) return status;
+    connection_.reset();
   }
   HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Connection> db, catalog_.Connect());
-  HEADRACE_RETURN_IF_ERROR(db->ShowLife(catalog_.id()));
-  aside_ = std::move(db);
-  return use(*aside_);
+  HEADRACE_RETURN_IF_ERROR(db->TakeLivenessLock(catalog_.id()));
+  connection_ = std::move(db);
+  return use(*connection_);
 }
 
 }  // namespace headrace::lake

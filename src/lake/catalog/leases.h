@@ -41,12 +41,19 @@ class Lease {
   const int64_t epoch_;
 };
 
-// Thread-safe. It must outlive its leases. Its thread starts with the first.
+// The leases that this process holds. Thread-safe. It must outlive them. The first TryAcquire starts a
+// thread, which renews them and retries releases that failed.
+//
+// The locks, in the order in which they are taken:
+// - `acquiring_` lets one TryAcquire run at a time.
+// - `connection_mutex_` guards this object's own connection, which holds the process's liveness lock.
+// - `mutex_` guards the lists of leases, and is never held during a call to the database.
 class Leases {
  public:
   Leases(Catalog& catalog, absl::Duration time) : catalog_(catalog), time_(time) {}
 
-  // Null if another holds it. If this object does, the result is that same lease. Not inside a transaction.
+  // Returns null if another process holds the lease, and the same Lease if this object already does. Must not
+  // be called inside a transaction.
   absl::StatusOr<std::shared_ptr<Lease>> TryAcquire(const std::string& name);
 
   // For the body of a Write. Ends for good the leases that have lapsed, and returns the names of the rest.
@@ -55,28 +62,32 @@ class Leases {
  private:
   friend class Lease;
 
-  // Ends those whose name is `name`, or all. Returns the names of those that it has left.
+  // Ends the lease `name`, or with no name every lease, if it has lapsed or its holder has died. Returns the
+  // names of those that remain.
   absl::StatusOr<std::set<std::string>> EndLapsed(Connection& db,
                                                   const std::optional<std::string>& name) const;
   void Release(const std::string& name, int64_t epoch);
   void RenewIfDue();
-  // Runs a statement. On PostgreSQL it does not wait for the writers, one of whom may be frozen.
-  absl::Status RunAside(const std::function<absl::Status(Connection&)>& statement);
-  absl::Status UseAside(const std::function<absl::Status(Connection&)>& use);
+  // Runs a statement that renews or releases leases. On PostgreSQL it uses our own connection, so that it
+  // need not wait for a writer that may be frozen. On SQLite it is a Catalog::Write.
+  absl::Status RunLeaseStatement(const std::function<absl::Status(Connection&)>& statement);
+  // Calls `use` with our own connection. If that is missing or broken, first connects and takes the liveness
+  // lock.
+  absl::Status UseOwnConnection(const std::function<absl::Status(Connection&)>& use);
 
   Catalog& catalog_;
   const absl::Duration time_;
 
   Mutex acquiring_;  // Taken first.
-  Mutex aside_mutex_;
-  std::unique_ptr<Connection> aside_ ABSL_GUARDED_BY(aside_mutex_);  // Has the lock that shows that we live.
+  Mutex connection_mutex_;
+  std::unique_ptr<Connection> connection_ ABSL_GUARDED_BY(connection_mutex_);  // Holds the liveness lock.
 
   Mutex mutex_;  // Taken last.
   std::map<std::string, std::weak_ptr<Lease>> held_ ABSL_GUARDED_BY(mutex_);
   // Names and epochs whose release failed.
   std::vector<std::pair<std::string, int64_t>> unreleased_ ABSL_GUARDED_BY(mutex_);
 
-  absl::Time renewed_ = SteadyNow();  // For the timer alone.
+  absl::Time renewed_ = SteadyNow();  // Only the thread `renewer_` uses this.
   std::jthread renewer_;              // Last, so that it stops first.
 };
 

@@ -28,7 +28,7 @@ struct StagedLoad {
 
 // These need Headrace's own tables. Labels and prepared loads that have expired count as absent.
 
-// By their place in `labels`, those that have committed or are prepared.
+// The labels that have committed or are prepared, by their index in `labels`.
 absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog& log, int64_t table_id,
                                                        std::span<const std::string_view> labels);
 absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table_id, std::string_view label);
@@ -51,7 +51,7 @@ absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t t
                                                        const std::string& label);
 absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string& label);
 
-// By label.
+// The table's prepared loads, ordered by label.
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id);
 
 // Removes the prepared loads that have expired, and returns the staging ids of the rest and of the versions

@@ -49,7 +49,8 @@ class OpenFiles {
   void CloseUnlocked() {
     std::erase_if(waiting, [](const LockableFile::Opened& file) {
       if (FindLock(file.descriptor, kWholeFile) != F_UNLCK) return false;
-      // Our lock keeps the other copy from taking one just before the close, which ends ours last.
+      // Lock the whole file, so that the other copy of SQLite cannot take a lock just before the close
+      // cancels it. The close releases our lock last.
       if (file.writable && !SetLock(file.descriptor, F_WRLCK, kWholeFile)) return false;
       close(file.descriptor);
       return true;
@@ -64,13 +65,13 @@ class OpenFiles {
   OpenFiles() {
     pthread_atfork([]() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex.Lock(); },
                    []() ABSL_NO_THREAD_SAFETY_ANALYSIS { Get().mutex.Unlock(); },
-                   [] { Get().LetGoInChild(); });
+                   [] { Get().ReleaseInChild(); });
   }
 
   // A child shares its parent's locks through each descriptor and mapping. It would keep them alive after the
   // parent's death, or release them under the parent. The numbers and addresses stay taken, by dummies, since
   // the child may yet destroy the objects that it has inherited.
-  void LetGoInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  void ReleaseInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     const int dummy = open("/", O_PATH | O_CLOEXEC);
     for (const LockableFile* file : in_use) {
       dup3(dummy, file->descriptor(), O_CLOEXEC);

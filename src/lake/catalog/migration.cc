@@ -11,7 +11,7 @@ namespace headrace::lake {
 namespace {
 
 constexpr std::string_view kStatements[] = {
-    // Version 1 told other programs' rows by a count.
+    // Version 1 detected other programs' rows by counting its own.
     "ALTER TABLE headrace_key ADD COLUMN checked_snapshot BIGINT",
     "ALTER TABLE headrace_key ADD COLUMN has_foreign_rows BIGINT",
     R"(UPDATE headrace_key SET
@@ -25,7 +25,7 @@ constexpr std::string_view kStatements[] = {
     "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
     "CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
 
-    // It left out one bound of dates and times beyond the years 1 to 9999, and DuckDB misreads that.
+    // Version 1 left out one bound of dates and times beyond the years 1 to 9999, and DuckDB misreads that.
     R"(UPDATE ducklake_table_column_stats
        SET min_value = coalesce(min_value, '-infinity'), max_value = coalesce(max_value, 'infinity')
        WHERE (min_value IS NULL) <> (max_value IS NULL)
@@ -38,13 +38,14 @@ constexpr std::string_view kStatements[] = {
     "INSERT INTO headrace_metadata VALUES ('files_to_upgrade', '')",
 };
 
-// It wrote times with trailing zeros. See CatalogTime.
+// Version 1 wrote times with trailing zeros, which DuckDB does not; see CatalogTime.
 constexpr std::string_view kSqliteStatement = R"(
     UPDATE ducklake_snapshot SET snapshot_time = rtrim(rtrim(substr(snapshot_time, 1, 26), '0'), '.') || '+00'
     WHERE snapshot_time LIKE '____-__-__ __:__:__._____0+00')";
 
-// It hashed a wide decimal without whole digits as "0.5", where DuckDB hashes ".5". So the files of a table
-// with such a first key column are in the wrong buckets. A file without a bucket is searched for every key.
+// Version 1 hashed a wide decimal without whole digits as "0.5", where DuckDB hashes ".5". So the files of a
+// table with such a first key column are in the wrong buckets. Removing their bucket is safe, because a file
+// without one is searched for every key.
 absl::Status ForgetWrongBuckets(Connection& db) {
   for (int digits = 19; digits <= 38; ++digits) {
     HEADRACE_ASSIGN_OR_RETURN(

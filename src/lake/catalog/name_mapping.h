@@ -12,7 +12,7 @@ namespace headrace::lake {
 struct MappedName {
   std::string name;  // In the file.
   int64_t field_id = 0;
-  bool is_partition = false;  // The file lacks it. Its value is in the path, as NAME=VALUE/.
+  bool is_partition = false;  // The file lacks this column. Its value is in the path, as NAME=VALUE/.
   std::vector<MappedName> children;
 };
 using NameMapping = std::vector<MappedName>;

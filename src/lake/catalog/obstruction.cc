@@ -9,9 +9,9 @@ namespace headrace::lake {
 namespace {
 
 constexpr char kObstructedPayload[] = "headrace/obstructed";
-// The gap between two queries is short, and looking for it costs little.
+// Poll for readers often: the gap between two of their queries is short, and a check costs little.
 constexpr absl::Duration kReaderPause = absl::Milliseconds(1);
-// Each try for a lock holds up the loads for as long as it waits.
+// Retry a lock rarely: each try holds up all loads while it waits.
 constexpr absl::Duration kLockPause = absl::Milliseconds(500);
 
 absl::Status ReadersInTheWay() {

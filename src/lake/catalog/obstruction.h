@@ -32,10 +32,11 @@ struct Timeouts {
   std::optional<absl::Duration> locks;        // Unset: the busy timeout.
 };
 
-// Obstructed if other programs' readers leave no gap in time.
+// Waits until no other program is reading the catalog. Obstructed if that takes longer than the timeout.
 absl::Status WaitForReaders(Catalog& catalog, const Timeouts& timeouts, const std::stop_token& stop);
 
-// Repeats `attempt` while it is Obstructed, and there is time. With `restates`, only in gaps between readers.
+// Repeats `attempt` while it is Obstructed, until the timeout. With `restates`, it tries only while no other
+// program is reading.
 absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& timeouts,
                                const std::stop_token& stop, const std::function<absl::Status()>& attempt);
 

@@ -22,7 +22,7 @@ namespace headrace::lake {
 namespace {
 
 constexpr char kLockTimeout[] = "55P03";
-// For a holder of leases to notice that its connection is gone, and to make another.
+// How long a holder of leases may take to notice that its connection is gone, and to make another.
 constexpr absl::Duration kLongestReconnection = absl::Seconds(1);
 
 std::string Millis(absl::Duration time) {
@@ -30,6 +30,9 @@ std::string Millis(absl::Duration time) {
       std::clamp<int64_t>(absl::ToInt64Milliseconds(time), 1, std::numeric_limits<int>::max()));
 }
 
+// Statements without results are queued, so an error may surface in a later call. Within a transaction, the
+// first error is kept in `error_`, and later statements return it until Rollback. A connection that has been
+// lost, or has rolled back a CREATE, is unusable.
 class PostgresConnection final : public Connection {
  public:
   PostgresConnection(std::unique_ptr<PostgresPipeline> pipeline, CatalogTimeouts timeouts)
@@ -37,7 +40,7 @@ class PostgresConnection final : public Connection {
 
   absl::Status SetUp() {
     const std::pair<const char*, std::string> settings[] = {
-        // How values are spelled.
+        // How the server formats values.
         {"TimeZone", "GMT"},  // The one zone that needs no files.
         {"DateStyle", "ISO"},
         {"IntervalStyle", "postgres"},
@@ -55,7 +58,8 @@ class PostgresConnection final : public Connection {
     for (const auto& [name, value] : settings) {
       HEADRACE_RETURN_IF_ERROR(Send("SELECT set_config(?, ?, FALSE)", {name, value}));
     }
-    // Any other value syncs at least as much as the administrator wants.
+    // Turn synchronous_commit on if it is off. Any other value already makes commits durable, and is left as
+    // the administrator set it.
     return Query(
                "SELECT set_config('synchronous_commit', 'on', FALSE) "
                "WHERE current_setting('synchronous_commit') = 'off'",
@@ -97,7 +101,7 @@ class PostgresConnection final : public Connection {
     return Any("SELECT 1 FROM pg_class WHERE relname = ? AND relnamespace = " HEADRACE_LAKE_SCHEMA, {name});
   }
 
-  // Only whether they have changed what PrepareForWriting checks.
+  // Reports only changes to the settings that PrepareForWriting checks, not every commit.
   absl::StatusOr<bool> OthersHaveWritten() override {
     HEADRACE_ASSIGN_OR_RETURN(const Rows now,
                               Query("SELECT value FROM ducklake_metadata WHERE key IN ('version', "
@@ -115,7 +119,8 @@ class PostgresConnection final : public Connection {
     if (!write) return Send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", {});
     // Each statement must see what the last holder of the lock committed, which a repeatable read would not.
     HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", {}));
-    // Every load waits for the holder of that lock, so it must not itself wait long for another program's.
+    // Every load waits for the holder of the writers' lock. So once we have it, we wait only briefly for
+    // other programs' locks.
     return Send(
         "SELECT set_config('lock_timeout', '25ms', TRUE) FROM pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS
         ", CAST(" HEADRACE_LAKE_SCHEMA " AS INTEGER))",
@@ -134,28 +139,31 @@ class PostgresConnection final : public Connection {
     if (!in_transaction_) return;
     // An error that has not been seen yet would make the server skip the ROLLBACK.
     const bool failed = !pipeline_->Finish().ok() || !error_.ok();
-    const bool waited_in_vain = failed && pipeline_->state() == kLockTimeout;
+    const bool lock_timed_out = failed && pipeline_->state() == kLockTimeout;
     in_transaction_ = false;
     error_ = absl::OkStatus();
-    // Statements that were prepared for a table that is now gone may not fit the next of its name.
-    is_spent_ = has_created_ || !pipeline_->Queue("ROLLBACK", {}).ok();
+    // Don't reuse a connection that rolls back a CREATE. Statements that were prepared for that table may not
+    // fit the next table of its name.
+    is_unusable_ = has_created_ || !pipeline_->Queue("ROLLBACK", {}).ok();
     pipeline_->Dispatch();
-    if (waited_in_vain && !is_spent_) EndFrozenWriter();
+    if (lock_timed_out && !is_unusable_) EndFrozenWriter();
   }
 
   bool may_retry() const override {
-    return is_writer_ ? is_passing_ && !error_.ok() : pipeline_->is_lost() && !has_answered_;
+    return is_writer_ ? is_transient_ && !error_.ok() : pipeline_->is_lost() && !has_answered_;
   }
-  bool is_spent() const override { return is_spent_ || pipeline_->is_lost(); }
+  bool is_unusable() const override { return is_unusable_ || pipeline_->is_lost(); }
 
-  // Shared, since the server may not have noticed yet that the holder's last connection is gone.
-  absl::Status ShowLife(int64_t holder) override {
-    // This connection renews the leases, so it must be given up well before they lapse.
+  // The lock is shared, because the server may not have noticed yet that the holder's last connection is
+  // gone.
+  absl::Status TakeLivenessLock(int64_t holder) override {
+    // This connection renews the leases, so if it hangs, it must time out well before they lapse.
     pipeline_->set_timeout(std::max(timeouts_.silence / 4, absl::Seconds(2)));
     return Query("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder}).status();
   }
 
-  // The lock of a live holder is missing too while it reconnects. A transaction waits for that only once.
+  // A live holder also lacks its lock while it reconnects, so wait a little before calling it dead. All the
+  // calls of one transaction share that wait.
   absl::StatusOr<bool> IsAlive(int64_t holder) override {
     for (;; Sleep(absl::Milliseconds(20))) {
       HEADRACE_ASSIGN_OR_RETURN(const bool locked,
@@ -180,14 +188,15 @@ class PostgresConnection final : public Connection {
     return cells_;
   }
 
-  // An error ends a transaction, so all its later calls return the first.
+  // Records an error of the transaction. PostgreSQL has then aborted that, so all its later calls return this
+  // error.
   absl::Status Note(absl::Status status) {
     if (status.ok() || !in_transaction_) return status;
     const std::string& state = pipeline_->state();
     // A taken key or table name, a serialization failure or a deadlock.
     const bool conflict = absl::IsInternal(status) && (state == "23505" || state == "42P07" ||
                                                        state.starts_with("40") || state == kLockTimeout);
-    is_passing_ = conflict || pipeline_->is_lost();
+    is_transient_ = conflict || pipeline_->is_lost();
     if (conflict) {
       const std::string message = absl::StrCat(status.message(), " (other writers were in the way)");
       status = state == kLockTimeout ? Obstructed(message) : absl::UnavailableError(message);
@@ -195,8 +204,8 @@ class PostgresConnection final : public Connection {
     return error_ = status;
   }
 
-  // PostgreSQL itself ends a transaction that is idle, but not one whose client froze in the middle of a
-  // message.
+  // Ends the session that holds the writers' lock, if it has been silent for too long. PostgreSQL itself ends
+  // a transaction that is idle, but not one whose client froze in the middle of a message.
   void EndFrozenWriter() {
     Query(
         "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
@@ -212,16 +221,16 @@ class PostgresConnection final : public Connection {
   const CatalogTimeouts timeouts_;
   std::vector<Cell> cells_;
   Rows versions_;
-  bool is_spent_ = false;
+  bool is_unusable_ = false;
 
-  // Of the present transaction.
+  // The state of the current transaction.
   bool in_transaction_ = false;
   bool is_writer_ = false;
   bool has_answered_ = false;
   bool has_created_ = false;
   std::optional<absl::Time> reconnected_by_;
   absl::Status error_;
-  bool is_passing_ = false;  // The failure says nothing against the transaction itself.
+  bool is_transient_ = false;  // The error was a conflict or a lost connection, so a retry may succeed.
 };
 
 }  // namespace

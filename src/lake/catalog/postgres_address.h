@@ -1,4 +1,4 @@
-// A postgresql:// URI, and how to speak of it without its password.
+// Parsing a postgresql:// URI, and showing it without its password.
 #pragma once
 
 #include <map>
@@ -12,12 +12,12 @@ namespace headrace::lake {
 bool IsPostgresUri(std::string_view location);
 
 struct PostgresAddress {
-  // The error repeats nothing of the URI.
+  // The error quotes no part of the URI, which may hold a password.
   static absl::StatusOr<PostgresAddress> Parse(const std::string& uri);
 
   // Such as postgresql://etl@db1:5432/lake.
   std::string Name() const;
-  // libpq's KEY=VALUE form of what says where the database is.
+  // The settings that locate the database, without the password, in libpq's KEY=VALUE form.
   std::string PublicSettings() const;
 
   std::map<std::string, std::string> settings;

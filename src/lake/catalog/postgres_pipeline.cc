@@ -76,7 +76,8 @@ absl::StatusOr<std::unique_ptr<PostgresPipeline>> PostgresPipeline::Connect(cons
   settings.insert(
       {{"connect_timeout", "10"}, {"fallback_application_name", "headrace"}, {"keepalives_idle", "30"}});
   settings["client_encoding"] = "UTF8";
-  // A standby may not have replayed a commit yet, whose files would then be taken for a dead load's.
+  // Refuse a standby. It may not have replayed a commit yet, whose files would then be taken for a dead
+  // load's.
   settings["target_session_attrs"] = "read-write";
   std::vector<const char*> keys;
   std::vector<const char*> values;
@@ -95,7 +96,8 @@ absl::StatusOr<std::unique_ptr<PostgresPipeline>> PostgresPipeline::Connect(cons
       PQenterPipelineMode(connection) == 0) {
     return pipeline->Lose(PQerrorMessage(connection));
   }
-  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);  // They would go to stderr.
+  // libpq would otherwise print notices to stderr.
+  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
   const std::string_view encoding = PQparameterStatus(connection, "server_encoding");
   if (PQserverVersion(connection) < 140000 || (encoding != "UTF8" && encoding != "SQL_ASCII")) {
     return absl::FailedPreconditionError(
@@ -180,7 +182,7 @@ absl::Status PostgresPipeline::Finish(Visitor visit) {
   bool wanted = true;
   return Collect([&](const PGresult* result) {
     for (int row = 0; wanted && row < PQntuples(result); ++row) wanted = visit(CellsOf(result, row));
-    // libpq only reads the result.
+    // The cast is safe: PQcmdTuples only reads the result.
     if (!absl::SimpleAtoi(PQcmdTuples(const_cast<PGresult*>(result)), &changes_)) changes_ = 0;
   });
 }
@@ -188,12 +190,15 @@ absl::Status PostgresPipeline::Finish(Visitor visit) {
 absl::Status PostgresPipeline::Collect(absl::FunctionRef<void(const PGresult*)> use) {
   Dispatch();
   absl::Status status;
-  const bool was_lost = std::exchange(lost_, true);  // It stays so if `use` throws, with answers unread.
+  // Count the connection as lost until the end. If `use` throws, answers stay unread and it cannot be used
+  // again.
+  const bool was_lost = std::exchange(lost_, true);
   if (was_lost) return Lose("");
   for (size_t group = 0; group < sent_.size() && loss_.ok(); ++group) {
     for (size_t i = 0; i < sent_[group] && loss_.ok(); ++i) {
       const bool last = group + 1 == sent_.size() && i + 1 == sent_[group];
-      if (last) PQsetSingleRowMode(connection_.get());  // So that no result is held whole.
+      // Stream the rows, so that no result is held in memory whole.
+      if (last) PQsetSingleRowMode(connection_.get());
       while (const Result result = NextResult()) {
         const ExecStatusType type = PQresultStatus(result.get());
         if (type == PGRES_FATAL_ERROR && status.ok()) status = ErrorOf(result.get());

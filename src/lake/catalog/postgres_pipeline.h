@@ -1,5 +1,5 @@
-// Statements on one connection to PostgreSQL. Those whose rows nobody wants travel with the next that has to
-// wait.
+// Runs statements on one connection to PostgreSQL, in libpq's pipeline mode. Statements whose rows are not
+// needed are queued, and share a round trip with the next one whose answer is.
 #pragma once
 
 #include <libpq-fe.h>
@@ -14,7 +14,8 @@
 
 namespace headrace::lake {
 
-// One thread at a time may use it.
+// One thread at a time may use it. A statement is first queued (`queued_`), then sent with a sync (`sent_`),
+// and then answered. Once the connection is lost, it stays so, and calls return that error.
 class PostgresPipeline {
  public:
   using Visitor = absl::FunctionRef<bool(Cells)>;
@@ -67,7 +68,7 @@ class PostgresPipeline {
   bool lost_ = false;
   absl::Status loss_;
 
-  // Kept from call to call for their memory.
+  // Scratch buffers, kept between calls to save allocations.
   std::vector<std::string> texts_;
   std::vector<const char*> values_;
   std::vector<int> lengths_;

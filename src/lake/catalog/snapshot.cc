@@ -11,7 +11,7 @@
 namespace headrace::lake {
 
 std::string CatalogTime(absl::Time time) {
-  // Without trailing zeros, as DuckDB spells it, since it compares times in SQLite as text.
+  // Leave out trailing zeros, as DuckDB does, because it compares times in SQLite as text.
   const absl::Time in_microseconds = absl::FromUnixMicros(absl::ToUnixMicros(time));
   return absl::FormatTime("%Y-%m-%d %H:%M:%E*S+00", in_microseconds, absl::UTCTimeZone());
 }

@@ -14,7 +14,8 @@
 
 namespace headrace::lake {
 
-// A time as the catalog spells it. Text that is no time counts as the infinite future, and so is never old.
+// Format and parse a time as the catalog stores it. Text that does not parse counts as the infinite future,
+// and so never expires.
 std::string CatalogTime(absl::Time time);
 absl::Time ParseCatalogTime(std::string_view text);
 
@@ -23,7 +24,7 @@ absl::StatusOr<int64_t> ResolveSnapshot(Connection& db, std::optional<int64_t> w
 
 absl::StatusOr<int64_t> OldestSnapshot(Connection& db);
 
-// The newest ones, oldest first.
+// The newest `limit` snapshots, oldest first.
 absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(Connection& db, uint64_t limit);
 
 // Of the snapshots after `snapshot` that have not expired: how many there are, and whether any changed the
@@ -52,13 +53,14 @@ class NewSnapshot {
   // Adds to `changes_made`, in DuckLake's words.
   void Note(const std::string& change);
 
-  // For a snapshot that deletes rows of the table, or moves them to other files. DuckDB overlooks some
-  // conflicts between the kinds of such changes, and then loses a delete. So these note kinds that meet all
-  // of its own.
+  // For a snapshot that deletes rows of the table, or moves them to other files. DuckDB overlooks conflicts
+  // between some kinds of such changes, and then loses a delete. So these two note several kinds, enough to
+  // conflict with every such change of DuckDB's.
   void NoteDeletes(int64_t table_id);
   void NoteCompaction(int64_t table_id, bool merged);
 
-  // For a snapshot that no user asked for: its message, if the lake requires one and the user has given none.
+  // Describes a snapshot that no user asked for. The text becomes its commit message if the lake requires one
+  // and the user has given none.
   void Describe(std::string what) { description_ = std::move(what); }
 
   // Stores the snapshot unless it changes nothing. Returns the id of the one that is then the newest.

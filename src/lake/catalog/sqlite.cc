@@ -27,7 +27,7 @@ constexpr size_t kMaxCachedStatements = 512;
 // https://sqlite.org/wal.html#walresetbug
 constexpr int kOldestSafeSqlite = 3'051'003;
 
-// A SQLite that was built with ICU changes other letters too.
+// Our own SQL lower(), for ASCII only. That of a SQLite that was built with ICU changes other letters too.
 void LowerAscii(sqlite3_context* context, int, sqlite3_value** arguments) {
   const auto* text = reinterpret_cast<const char*>(sqlite3_value_text(arguments[0]));
   if (text == nullptr) return;
@@ -53,7 +53,8 @@ class SqliteConnection final : public Connection {
     if (sqlite3_open_v2(path_.c_str(), &db_, flags, CatalogFileSystem()) != SQLITE_OK) return Error();
     sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
                                                                    std::numeric_limits<int>::max())));
-    // A small commit changes a few bytes in each of six pages, and writes and syncs them whole.
+    // Use small pages: a small commit changes a few bytes in each of six pages, and writes and syncs them
+    // whole.
     if (create) HEADRACE_RETURN_IF_ERROR(Run("PRAGMA page_size = 1024"));
     if (sqlite3_create_function(db_, "lower", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, nullptr, LowerAscii,
                                 nullptr, nullptr) != SQLITE_OK) {
@@ -122,9 +123,10 @@ class SqliteConnection final : public Connection {
     // catalog that another program made ever changes here; if that is refused, the old mode is still correct.
     if (write && !std::exchange(has_written_, true)) {
       Run("PRAGMA journal_mode = WAL").IgnoreError();
-      // All commits wait for a checkpoint. The default is meant for pages of four times the size.
+      // Checkpoint after more pages than the default, which is meant for pages of four times our size. All
+      // commits wait for a checkpoint.
       Run("PRAGMA wal_autocheckpoint = 4000").IgnoreError();
-      // KiB. No more, since many commits walk through all of it.
+      // A page cache of 4 MiB. A larger one would slow the many commits that walk through all of it.
       Run("PRAGMA cache_size = -4096").IgnoreError();
     }
     return Run(write ? "BEGIN IMMEDIATE" : "BEGIN");
@@ -144,7 +146,9 @@ class SqliteConnection final : public Connection {
     if (sqlite3_get_autocommit(db_) == 0) Run("ROLLBACK").IgnoreError();
   }
 
-  absl::Status ShowLife(int64_t holder) override { return LockByte(F_OFD_SETLK, F_RDLCK, holder).status(); }
+  absl::Status TakeLivenessLock(int64_t holder) override {
+    return LockByte(F_OFD_SETLK, F_RDLCK, holder).status();
+  }
 
   absl::StatusOr<bool> IsAlive(int64_t holder) override {
     HEADRACE_ASSIGN_OR_RETURN(const struct flock obstacle, LockByte(F_OFD_GETLK, F_WRLCK, holder));
@@ -194,7 +198,7 @@ class SqliteConnection final : public Connection {
     return type == SQLITE_BLOB ? Cell::Blob(bytes) : Cell::Text(bytes);
   }
 
-  // A sign of life is a lock on one byte of the catalog's folder, which SQLite itself never locks.
+  // The liveness lock is on one byte of the catalog's folder, which SQLite itself never locks.
   absl::StatusOr<struct flock> LockByte(int command, int16_t type, int64_t byte) {
     if (folder_ < 0) folder_ = open(Folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};

@@ -73,7 +73,7 @@ void DatabaseLock::AdmitOtherPrograms() { file_.TryLock(FileLock::kNone, kOthers
 // The first to use the index empties it, since a crash may have left it in any state.
 int LogIndex::Join() {
   if (!file_) file_ = OpenBeside(database_, path_);
-  // To this answer, SQLite reads the log and keeps an index of its own in memory.
+  // Given this result, SQLite reads the log and keeps an index of its own in memory.
   constexpr int kUnusable = SQLITE_READONLY_CANTINIT;
   if (!file_) return errno == ENOENT ? kUnusable : SQLITE_CANTOPEN;
   const FileLock others = file_->LockOfOthers(kInUseByte);
@@ -100,7 +100,7 @@ int LogIndex::Map(int region, int size, bool extend, void volatile** address) {
     const int64_t end = range.start + range.length;
     if (const int64_t file_size = lseek(file_->descriptor(), 0, SEEK_END); file_size < end) {
       if (!extend) return success;
-      // With real blocks, or a full disk would show as SIGBUS.
+      // Allocate real blocks. In a sparse file, a full disk would raise SIGBUS at a write to the mapping.
       errno = posix_fallocate(file_->descriptor(), file_size, end - file_size);
       if (errno != 0) return SQLITE_IOERR_SHMSIZE;
     }

@@ -13,7 +13,8 @@
 
 namespace headrace::lake {
 
-// The lock on the database file itself. In WAL mode a connection holds it shared for as long as it is open.
+// The lock on the database file itself. Its state is one of SQLite's levels, from SQLITE_LOCK_NONE to
+// SQLITE_LOCK_EXCLUSIVE. In WAL mode a connection holds it shared for as long as it is open.
 class DatabaseLock {
  public:
   explicit DatabaseLock(LockableFile& file) : file_(file) {}
@@ -22,9 +23,9 @@ class DatabaseLock {
   int Unlock(int level);
   bool IsReserved() const;
 
-  // Headrace leaves one byte out of its shared lock, by which it can tell other programs' connections.
+  // Headrace leaves one byte out of its shared lock. So a shared lock on that byte must be another program's.
   bool OtherProgramsAreConnected() const;
-  // False if one is connected. Otherwise none can connect until AdmitOtherPrograms.
+  // Returns false if another program is connected. Otherwise none can connect until AdmitOtherPrograms.
   bool ExcludeOtherPrograms();
   void AdmitOtherPrograms();
 
@@ -48,7 +49,8 @@ class LogIndex {
 
   // Whether any other connection is in a transaction.
   bool HasReaders() const;
-  // False if one is. Otherwise none can begin until AdmitReaders. Only for the writer.
+  // Returns false if HasReaders. Otherwise no transaction can begin until AdmitReaders. Only the writer may
+  // call it.
   bool ExcludeReaders();
   void AdmitReaders();
 

@@ -13,13 +13,14 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-Text Outer(const arrow::DataType& type, const Text& old_text, const Text& new_text, bool is_max) {
+Text WiderBound(const arrow::DataType& type, const Text& old_text, const Text& new_text, bool is_max) {
   if (!old_text || !new_text) return std::nullopt;
   if (old_text == new_text) return old_text;
   const std::optional<Bound> old_value = ParseBound(type, *old_text);
   const std::optional<Bound> new_value = ParseBound(type, *new_text);
   if (!old_value || !new_value) return std::nullopt;
-  return (is_max ? *old_value > *new_value : *old_value < *new_value) ? old_text : new_text;
+  const bool old_is_wider = is_max ? *old_value > *new_value : *old_value < *new_value;
+  return old_is_wider ? old_text : new_text;
 }
 
 void IndexById(const Columns& columns, std::map<int64_t, const Column*>& index) {
@@ -60,13 +61,14 @@ absl::StatusOr<bool> MayHaveValues(Connection& db, const Table& table, const Col
 // `old` is the column's id, min_value, max_value, contains_null and contains_nan, if it has those.
 absl::Status Widen(Connection& db, const Table& table, const Column& column, const Row* old,
                    const ColumnStats& added, bool first_rows) {
-  // DuckDB spells a table's blob bounds in two ways, so neither is safe to write.
+  // DuckDB formats a table's blob bounds in two ways, so neither is safe to write.
   // It also misreads one bound without the other.
   const bool is_bounded = column.type != TypeId::kBlob && added.min && added.max;
   const Text added_min = is_bounded ? added.min : Text();
   const Text added_max = is_bounded ? added.max : Text();
   if (old == nullptr) {
-    // Otherwise the column is newer than some rows, of which nothing is known.
+    // If the table has earlier rows, nothing is known of their values in this column, so it gets no
+    // statistics.
     if (!first_rows) return absl::OkStatus();
     return db.Run("INSERT INTO ducklake_table_column_stats VALUES (?, ?, ?, ?, ?, ?, NULL)",
                   {table.id, column.id, added.nulls > 0, added.has_nan, added_min, added_max});
@@ -78,8 +80,8 @@ absl::Status Widen(Connection& db, const Table& table, const Column& column, con
     if (!unknown) std::tie(min, max) = std::pair(added_min, added_max);
   } else if (added.values > 0) {
     HEADRACE_ASSIGN_OR_RETURN(const auto type, ArrowTypeOf(column));
-    min = Outer(*type, min, added_min, false);
-    max = Outer(*type, max, added_max, true);
+    min = WiderBound(*type, min, added_min, false);
+    max = WiderBound(*type, max, added_max, true);
     if (!min || !max) {
       min.reset();
       max.reset();

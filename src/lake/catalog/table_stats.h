@@ -8,8 +8,8 @@
 
 namespace headrace::lake {
 
-// Makes them cover rows that are not yet stored. A bound that cannot be compared becomes unknown. Returns
-// the first of the row ids that those rows get.
+// Updates the table's counts and bounds for rows that are about to be stored. A bound that cannot be compared
+// becomes unknown. Returns the first of the row ids that those rows get.
 absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
                                         const std::vector<ColumnStats>& added);
 

@@ -23,7 +23,7 @@
 namespace headrace::lake {
 namespace {
 
-// Its id, name, path and path_is_relative, or no row.
+// Returns one row with the schema's id, name, path and path_is_relative, or none.
 absl::StatusOr<Rows> FindSchema(Connection& db, const std::string& name, int64_t snapshot) {
   return db.Query(
       "SELECT schema_id, schema_name, path, path_is_relative FROM ducklake_schema WHERE " HEADRACE_LIVE
@@ -76,7 +76,7 @@ absl::StatusOr<SortExpressions> ReadSortExpressions(Connection& db, int64_t tabl
   return sort;
 }
 
-// The same each time that a transaction runs, since a table's folder may be named by it.
+// Returns the same UUID each time that a transaction runs, since a table's folder may be named after it.
 std::string NewUuid(const Connection& db, const std::string& name) {
   const std::string seed = (db.write_id.empty() ? RandomId() : db.write_id) + "/" + name;
   const XXH128_hash_t hash = XXH3_128bits(seed.data(), seed.size());
@@ -110,11 +110,12 @@ absl::StatusOr<Columns> ReadColumns(Connection& db, int64_t table_id, int64_t sn
     Column column = {.id = row[1].integer(),
                      .name = row[2].text(),
                      .type = LogicalType::FromDuckLakeName(absl::AsciiStrToLower(row[3].text())),
-                     // A field cannot be NOT NULL, although DuckDB marks those so that it adds to a struct.
+                     // A struct's field is always nullable, even one that DuckDB added as NOT NULL.
                      .nullable = is_field || (row[4].text() != "0" && row[4].text() != "false"),
                      .initial_default = row[5].optional_text(),
                      .default_value = row[6].optional_text()};
-    // Only by the initial default does the text 'NULL' differ from none.
+    // The catalog stores "no default" as the text 'NULL'. Only the initial default tells that from a real
+    // default of that text.
     if (column.default_value == "NULL" && column.initial_default != "NULL") column.default_value.reset();
     if (column.default_value && row[7].text() == "expression") {
       const std::optional<std::string> constant = ConstantDefault(column, *column.default_value);

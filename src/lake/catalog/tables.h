@@ -58,7 +58,7 @@ absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& n
 absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot);
 absl::Status CheckNotEncrypted(const TableOptions& options);
 
-// The conflict for work that was made from rows which another writer has changed since.
+// The conflict to return when another writer has changed the rows that a rewrite or a publish has read.
 absl::Status RowsChanged();
 
 // Returns its id.
@@ -70,15 +70,16 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
 
 absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table);
 
-// A path of the catalog, below the folder `base`. The result is relative to the data path, unless the catalog
-// has it in full: then it starts with "/", a scheme, or kWorkingFolderMark if it is relative to where DuckDB
-// was run.
+// Resolves a path from the catalog against the folder `base`. The result is relative to the data path, unless
+// the catalog marks the path as not relative. Then it starts with "/", with a scheme, or with
+// kWorkingFolderMark if it is relative to where DuckDB was run.
 std::string JoinPath(const std::string& base, const Value& path, const Value& is_relative);
 inline constexpr std::string_view kWorkingFolderMark = "./";
 
 // Whether such a path is relative to the data path.
 bool IsInDataPath(const std::string& path);
-// Whether it also stays inside that. In a copied lake, any other may be the original's.
+// Whether the path is in the data path, and does not leave it by "..". In a copied lake, any other path may
+// name a file of the original.
 bool IsInsideLake(const std::string& path);
 
 }  // namespace headrace::lake

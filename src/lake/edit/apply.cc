@@ -60,7 +60,8 @@ absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const Apply
   AppliedEdit applied;
   bool keeps_staged_files = false;
   const Catalog::Body body = [&](Connection& db) -> absl::Status {
-    // First, so that whatever another program commits from here on is a conflict.
+    // Choose the snapshot's id before planning, so that whatever another program commits from here on is a
+    // conflict.
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const LakeEdit edit, plan(db, snapshot));
     keeps_staged_files = std::ranges::any_of(edit.tables, KeepsStagedFiles);
@@ -70,13 +71,16 @@ absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const Apply
   const absl::Status status = staging != nullptr
                                   ? staging->Write(body, options.backs_off)
                                   : store.catalog.Write(body, {.backs_off = options.backs_off});
-  // If the catalog can be written again, this decides the outcome for whoever asks for a label next.
+  // Once a fence has committed, the commit in doubt can no longer take effect. A lookup of its labels then
+  // gives a final answer.
   if (IsUnknownOutcome(status)) store.catalog.Write(WriteFence).IgnoreError();
   if (staging != nullptr && !(options.backs_off && IsObstructed(status))) {
     if (!status.ok() || applied.tables.empty()) {
       staging->Discard();
+    } else if (keeps_staged_files) {
+      staging->Leave();
     } else {
-      keeps_staged_files ? staging->Leave() : staging->Finish();
+      staging->Finish();
     }
   }
   HEADRACE_RETURN_IF_ERROR(status);

@@ -29,8 +29,7 @@ struct DeletesEdit {
   std::vector<InlinedDelete> inlined;
 
   std::optional<DeleteFile> file;
-  // What that file takes the place of: these delete files, oldest first, and the inlined deletes up to a
-  // snapshot.
+  // What `file` replaces: these delete files, oldest first, and the inlined deletes up to a snapshot.
   std::vector<int64_t> replaced_files;
   std::optional<int64_t> replaces_inlined_through;
   bool was_written_in_transaction = false;
@@ -39,15 +38,15 @@ struct DeletesEdit {
 
 struct AddedFile {
   DataFile file;
-  DataFile index;  // Of its keys. It has no name if there is none.
+  DataFile index;  // The index of the file's keys. Its name is empty if there is none.
   DeletesEdit deletes;
   std::optional<int64_t> end_snapshot;  // For a file of rows that have all been deleted.
 };
 
 // Files whose rows follow each other in one order.
 struct AddedRun {
-  // For rows that only move here from other files or from the catalog. They keep their row ids and snapshots,
-  // which each file has as columns, or else which start from these.
+  // For rows that only move here from other files or from the catalog, and so keep their row ids and
+  // snapshots. A file either has those as columns, or takes them from this origin.
   struct Origin {
     int64_t begin_snapshot = 0;
     int64_t first_row_id = 0;
@@ -65,10 +64,10 @@ struct TableEdit {
   explicit TableEdit(std::shared_ptr<const Table> edited) : table(std::move(edited)) {}
   explicit TableEdit(Table edited) : table(std::make_shared<const Table>(std::move(edited))) {}
 
-  // As it is now. For `creates`, as it is to be, without its id and folder.
+  // The table as it is now. With `creates`, the table to create, without its id and folder.
   std::shared_ptr<const Table> table;
 
-  // Its schema.
+  // Changes to the table's schema.
   bool creates = false;
   Columns added_columns;
   std::optional<TableChange> change;
@@ -77,8 +76,9 @@ struct TableEdit {
   // Rows that go.
   bool deletes_all_rows = false;
   std::vector<ListedFile> compacted_files;  // As they are listed now.
-  bool erases_compacted_files = false;      // From earlier snapshots too; the added files take their place.
-  std::map<int64_t, DeletesEdit> deletes;   // By the id of their data file.
+  // Remove them from earlier snapshots too. The added files take their place.
+  bool erases_compacted_files = false;
+  std::map<int64_t, DeletesEdit> deletes;  // By the id of their data file.
   std::vector<InlinedRowId> ended_rows;
   std::optional<FlushedRows> flushed_rows;
 
@@ -99,10 +99,10 @@ struct TableEdit {
   using DeletedKeyVisitor = std::function<absl::Status(std::string_view key, std::string_view sequence)>;
   std::function<absl::Status(const DeletedKeyVisitor&)> deleted_keys;
   absl::Time deleted_keys_expire;
-  bool has_unique_keys_again = false;  // After another program's inserts.
+  bool has_unique_keys_again = false;  // Forget the foreign rows (see foreign_rows.h), as a reindex does.
 
   // What makes loads happen exactly once.
-  std::vector<std::string> ended_prepared;  // Their labels.
+  std::vector<std::string> ended_prepared;  // The labels of prepared loads that commit or abort.
   std::optional<StagedLoad> prepared;
   absl::Time prepared_until;
   std::map<std::string, std::string> positions;
@@ -118,9 +118,9 @@ struct LakeEdit {
 
   std::vector<TableEdit> tables;
   std::string description;  // As in NewSnapshot::Describe.
-  // The edit fails if the process has been frozen since. It is checked last, in place of a lease, which would
-  // cost each small load two more transactions. A freeze after that does no harm, since no other writer can
-  // get past.
+  // When the work began. The edit fails if the process has been frozen since. This check takes the place of a
+  // lease, which would cost each small load two more transactions. It comes last in the transaction. A freeze
+  // after it does no harm, since no other writer can commit in the meantime.
   Watchdog::Moment began;
 };
 

@@ -33,8 +33,8 @@ void PlaceMovedFile(const DataFile& file, const AddedRun::Origin& origin, FilePl
   placement = {origin.begin_snapshot};
   if (const auto snapshots = RangeOfField(file, kSnapshotField))
     placement = {snapshots->first, snapshots->second};
-  // Set it only where it is true: DuckDB merges files that seem to follow each other without keeping their
-  // row ids.
+  // Set row_id_start only if the ids really count up from it. DuckDB merges files that seem to follow each
+  // other without keeping their row ids.
   const bool counts_up = file.sorted_by.empty() && layout.last_row_id - layout.first_row_id + 1 == file.rows;
   if (counts_up) placement.row_id_start = layout.first_row_id;
 }
@@ -49,7 +49,7 @@ bool TableEditor::ChangesKeyedRows() const {
 
 absl::Status TableEditor::ApplyToSnapshot() {
   HEADRACE_RETURN_IF_ERROR(ChangeSchema());
-  // Before our own snapshot hides them; see foreign_rows.h.
+  // Look for foreign rows now, because Finish moves the checked mark past them; see foreign_rows.h.
   if (ChangesKeyedRows()) HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db_, table().id));
   HEADRACE_RETURN_IF_ERROR(RemoveRows());
   HEADRACE_RETURN_IF_ERROR(AddRows());
@@ -236,7 +236,11 @@ absl::Status TableEditor::MoveStagedFiles(Store& store, const std::string& stagi
   const auto add_deletes = [&](const DeletesEdit& deletes) {
     if (!deletes.file) return;
     const std::string& name = deletes.file->file.name;
-    deletes.was_written_in_transaction ? late_names.push_back(name) : add("", name);
+    if (deletes.was_written_in_transaction) {
+      late_names.push_back(name);
+    } else {
+      add("", name);
+    }
   };
   for (const AddedRun& run : edit_.added_runs) {
     for (const AddedFile& added : run.files) {

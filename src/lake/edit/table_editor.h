@@ -10,8 +10,8 @@
 
 namespace headrace::lake {
 
-// For one run of a transaction. Its calls come in this order. The snapshot is stored after the first, once
-// for all the tables of an edit.
+// Serves one run of a transaction. Call its methods in the order in which they are declared. Apply stores the
+// snapshot after ApplyToSnapshot, once for all the tables of an edit.
 class TableEditor {
  public:
   TableEditor(Connection& db, NewSnapshot& snapshot, const TableEdit& edit)

@@ -26,7 +26,8 @@ absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const D
   Columns columns = DeleteFileColumns();
   if (result.last_snapshot > result.first_snapshot) columns.push_back(SnapshotColumn());
   HEADRACE_ASSIGN_OR_RETURN(const FileSchema schema, FileSchema::For(columns));
-  // It must be one file. Positions and snapshots are packed tightly, and a codec would gain nothing.
+  // All the deletes must go to one file. Positions and snapshots are packed tightly, so a codec would gain
+  // nothing.
   FileOptions one_file = options;
   one_file.target_file_bytes = INT64_MAX;
   one_file.compression = arrow::Compression::UNCOMPRESSED;

@@ -13,7 +13,8 @@ namespace headrace::lake {
 // Takes row groups in order. One thread at a time may use it.
 class FileSeries {
  public:
-  // With little memory a file of many columns ends early, since its footer is built there.
+  // A file's footer is built in memory. So if `memory_bytes` is small, a file of many columns ends before its
+  // target size.
   FileSeries(const FileSchema& schema, const FileOptions& options, Staging& staging, size_t memory_bytes,
              std::string subfolder = "");
 

@@ -16,13 +16,13 @@
 
 namespace headrace::lake {
 
-// Of the values and their cells together.
+// The most that inlined rows may take in memory, counting both their values and their cells.
 inline constexpr int64_t kMaxInlinedBytes = int64_t{8} << 20;
 
 class InlineRows {
  public:
-  // Refuses what a Parquet file would. Null if a value has no text that every reader takes. Null for
-  // `conversion` takes the batches' columns as they are.
+  // Fails for rows that a Parquet file would refuse. Returns null if some value has no text form that every
+  // reader accepts. If `conversion` is null, the batches' columns are used as they are.
   static absl::StatusOr<std::unique_ptr<InlineRows>> Build(const Columns& columns, const FileSchema& schema,
                                                            const Conversion* conversion,
                                                            const arrow::RecordBatchVector& batches);
@@ -39,7 +39,7 @@ class InlineRows {
   bool Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row);
 
   size_t width_ = 0;
-  InlinedCells cells_;  // They point into the next two.
+  InlinedCells cells_;  // The cells point into `arrays_` and `texts_`.
   std::vector<ArrayPtr> arrays_;
   std::deque<std::string> texts_;
 };

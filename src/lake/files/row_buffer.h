@@ -14,8 +14,8 @@
 
 namespace headrace::lake {
 
-// One file without a name for all the buffers of a publish, however many tablets it has. Their rows have the
-// same columns. Thread-safe.
+// One unnamed temporary file for all the RowBuffers of a publish or a compaction, however many tablets it
+// has. Their rows must have the same columns. Thread-safe: `mutex_` is held for each whole write or read.
 class SharedSpill {
  public:
   explicit SharedSpill(Staging& staging) : staging_(staging) {}
@@ -39,11 +39,11 @@ class SharedSpill {
  private:
   Staging& staging_;
   Mutex mutex_;
-  std::shared_ptr<SpilledRun> run_;
-  size_t batches_ = 0;
+  std::shared_ptr<SpilledRun> run_ ABSL_GUARDED_BY(mutex_);
+  size_t batches_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// In memory up to a limit, and past it in the spill. One thread at a time may use it.
+// Holds rows in memory up to a limit, and the rest in a SharedSpill. One thread at a time may use it.
 class RowBuffer {
  public:
   RowBuffer(SharedSpill& spill, int64_t memory_bytes) : spill_(&spill), memory_bytes_(memory_bytes) {}
@@ -61,7 +61,7 @@ class RowBuffer {
     return absl::OkStatus();
   }
 
-  // From the first row. The buffer must outlive the result.
+  // Reads the rows in order, from the first. The buffer must outlive the result.
   BatchSource Read() const {
     return [this, next = size_t{0}]() mutable -> absl::StatusOr<BatchPtr> {
       if (next < held_.size()) return held_[next++];

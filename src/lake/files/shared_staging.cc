@@ -29,22 +29,24 @@ absl::Status CopyToTable(const Store& store, const std::string& id, const std::s
   const std::string note_path = StagingFolder(store, id).append(kNotePrefix) + RandomId();
   HEADRACE_ASSIGN_OR_RETURN(const auto note, storage.Create(note_path));
   HEADRACE_RETURN_IF_ERROR(note->Append(table_folder));
-  // In a folder, a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
+  // A note in a local folder is not synced. If a power cut loses it, files that no snapshot lists stay
+  // behind, but no row is harmed.
   if (storage.is_remote()) HEADRACE_RETURN_IF_ERROR(note->Finish());
   return PlaceFiles(store, table_folder, names, [&](const std::string& name, const std::string& path) {
     return storage.Copy(StagedPath(store, id, name), path);
   });
 }
 
-// The load can no longer commit, so the catalog has the last word on each of its files.
-absl::Status ClearAway(Store& store, const std::string& id) {
+// Removes a dead load's staging folder, and its copies in table folders that the catalog does not list. The
+// load can no longer commit, so the catalog's answer is final.
+absl::Status RemoveDeadLoad(Store& store, const std::string& id) {
   const FileStore& storage = *store.storage;
   const std::string folder = StagingFolder(store, id);
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, storage.List(folder));
   std::set<std::string> table_folders;
   for (const std::string& name : names) {
     if (!name.starts_with(kNotePrefix)) {
-      // First, so that a frozen process that wakes has nothing left to copy.
+      // Remove the staged files first, so that a frozen process that wakes has nothing left to copy.
       HEADRACE_RETURN_IF_ERROR(storage.RemoveFile(folder + name));
       continue;
     }
@@ -74,7 +76,7 @@ absl::Status CopyIntoSharedTable(Store& store, const std::string& id, const std:
                                  std::span<const std::string> names, bool at_once) {
   if (at_once || !store.storage->is_remote()) return CopyToTable(store, id, table_folder, names);
   for (const std::string& name : names) {
-    store.catalog.NeedFirst(table_folder + name, [&store, id, table_folder, name] {
+    store.catalog.RequireJob(table_folder + name, [&store, id, table_folder, name] {
       return CopyToTable(store, id, table_folder, {&name, 1});
     });
   }
@@ -82,7 +84,8 @@ absl::Status CopyIntoSharedTable(Store& store, const std::string& id, const std:
 }
 
 absl::Status SweepSharedStaging(Store& store) {
-  // Before the leases are read, since a load takes its lease before it has a folder.
+  // List the folders before reading the leases. A load takes its lease before it has a folder, so a live load
+  // cannot be missed.
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> ids, store.storage->List(store.staging_path));
   if (ids.empty()) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(store.ownership.CheckForDeleting());
@@ -96,9 +99,9 @@ absl::Status SweepSharedStaging(Store& store) {
   absl::Status result;
   for (const std::string& id : ids) {
     if (leases.contains(LeaseName(id)) || kept.contains(id)) continue;
-    const absl::Status status = ClearAway(store, id);
-    // Another process may have been clearing away the same load.
-    if (!status.ok()) result.Update(ClearAway(store, id));
+    const absl::Status status = RemoveDeadLoad(store, id);
+    // Try once more, since another process may have been removing the same load's files.
+    if (!status.ok()) result.Update(RemoveDeadLoad(store, id));
   }
   return result;
 }

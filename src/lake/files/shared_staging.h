@@ -22,7 +22,7 @@ inline std::string NamePrefix(const std::string& id) { return "ducklake-" + id +
 // Takes the lease of a new load, and then makes its folder.
 absl::StatusOr<std::shared_ptr<Lease>> ClaimSharedStaging(Store& store, const std::string& id);
 
-// As MoveIntoTable and SweepStaging.
+// What MoveIntoTable and SweepStaging do in a shared lake.
 absl::Status CopyIntoSharedTable(Store& store, const std::string& id, const std::string& table_folder,
                                  std::span<const std::string> names, bool at_once);
 absl::Status SweepSharedStaging(Store& store);

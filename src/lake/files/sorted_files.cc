@@ -53,7 +53,8 @@ absl::Status EncodeMerged(const SortedWrite& write, const FileSchema& schema, co
 
 std::vector<KeyPart> KeyFor(const Columns& columns, const SortColumns& sort) {
   std::vector<KeyPart> key;
-  // Rows that are older than a column all have the same value in it.
+  // Skip a sort column that these rows lack. They are older than the column, and so all have the same value
+  // in it.
   for (const SortColumn& part : sort) {
     if (const int index = IndexOfId(columns, part.id); index >= 0)
       key.push_back({index, part.descending, part.nulls_first});

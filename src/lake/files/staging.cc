@@ -30,7 +30,8 @@ std::string NotePath(const Store& store, const std::string& id) {
   return StagingFolder(store, id) + "table-folder";
 }
 
-// Deals with the files that an unlocked load has moved to its table's folder.
+// Finds the files that a load has moved to a table's folder without committing them. Moves them back if the
+// load is prepared, and otherwise removes them. No process holds the load's lock.
 absl::Status ReconcileMovedFiles(Store& store, const std::string& id, bool prepared) {
   std::ifstream note(NotePath(store, id));
   const std::string text(std::istreambuf_iterator<char>(note), {});
@@ -55,7 +56,7 @@ absl::Status Staging::Claim() {
     HEADRACE_ASSIGN_OR_RETURN(lease_, ClaimSharedStaging(store_, id_));
     return absl::OkStatus();
   }
-  // Or a sweep could take the new folder for a dead load's, before it is locked.
+  // Keep sweeps away until the new folder is locked, or one could take it for a dead load's.
   HEADRACE_ASSIGN_OR_RETURN(const Handle hold, HoldOffSweeps(store_));
   HEADRACE_RETURN_IF_ERROR(MakeFolder(StagingFolder(store_, id_)));
   HEADRACE_ASSIGN_OR_RETURN(lock_, Handle::OpenFolder(StagingFolder(store_, id_)));
@@ -110,7 +111,8 @@ absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_f
   if (is_new)
     HEADRACE_RETURN_IF_ERROR(
         note_.Append(table_folders_.size() == 1 ? table_folder : kNoteSeparator + table_folder));
-  // Otherwise a power cut can lose the note. That strands files which no snapshot lists, and harms no row.
+  // Only a durable note is synced. If a power cut loses another, files that no snapshot lists stay behind,
+  // but no row is harmed.
   if (!durable) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(note_.Sync());
   HEADRACE_RETURN_IF_ERROR(lock_.Sync());
@@ -118,7 +120,7 @@ absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_f
 }
 
 absl::Status Staging::Write(const Catalog::Body& body, bool backs_off) {
-  bool lost_answer = std::exchange(in_doubt_, true);  // It stays so if the call throws.
+  bool lost_answer = std::exchange(in_doubt_, true);  // If Write throws, the outcome stays in doubt.
   absl::Status status = store_.catalog.Write(body, {.lost_answer = &lost_answer, .backs_off = backs_off});
   in_doubt_ = lost_answer;
   return status;
@@ -176,7 +178,7 @@ absl::Status MoveIntoTable(Store& store, const std::string& staging_id, const st
 }
 
 absl::StatusOr<Handle> HoldOffSweeps(const Store& store) {
-  if (store.is_shared) return Handle();  // There a sweep leaves prepared loads alone.
+  if (store.is_shared) return Handle();  // A shared lake's sweep leaves prepared loads alone.
   HEADRACE_RETURN_IF_ERROR(MakeFolders(store.staging_path));
   HEADRACE_ASSIGN_OR_RETURN(Handle root, Handle::OpenFolder(store.staging_path));
   HEADRACE_RETURN_IF_ERROR(root.Lock(Handle::Mode::kShared, store.options.busy_timeout));

@@ -20,8 +20,14 @@
 
 namespace headrace::lake {
 
-// Unless it is told to Leave, it takes its files with it. Folder, CreateFile and RemoveFile are thread-safe.
-// The first Folder, CreateFile or CopyFile must not be called inside a transaction.
+// The staged files of one load, publish or maintenance job.
+//
+// A Staging starts *unclaimed*, with nothing in the storage. The first Folder, CreateFile or CopyFile
+// *claims* it: it makes the folder, and takes the lock or lease that keeps sweeps away. That call must not be
+// inside a transaction. Discard, Finish and Leave each end the claim, and the destructor calls Discard.
+//
+// Folder, CreateFile, CopyFile and RemoveFile are thread-safe: `mutex_` guards the claim and `names_` among
+// them. The other calls take no lock, and must not overlap with any call.
 class Staging {
  public:
   explicit Staging(Store& store);
@@ -42,12 +48,12 @@ class Staging {
   // The commit will not list this file, which an earlier run of its transaction may have moved to the table.
   void Abandon(const std::string& name) { abandoned_.push_back(name); }
 
-  // A local folder for scratch files that lose their names at once.
+  // A local folder for temporary files, which the caller unlinks as soon as it has opened them.
   absl::StatusOr<std::string> Folder();
 
-  // Call inside the transaction that names the files, for each table, before MoveIntoTable. A conflict if
-  // others may have taken the load for dead. `durable` is for a load whose files stay here after the
-  // transaction, such as a prepared one.
+  // Call inside the transaction that names the files, for each table, before MoveIntoTable. Returns a
+  // conflict if the lease has ended, since others may then have taken the load for dead. Set `durable` for a
+  // load whose files stay here after the transaction, such as a prepared one.
   absl::Status NoteTableFolder(Connection& db, const std::string& table_folder, bool durable);
 
   // Catalog::Write, for the transaction that names the files.
@@ -65,7 +71,7 @@ class Staging {
   // Makes the folder, unless it is there.
   absl::Status Claim();
   absl::StatusOr<std::string> NewName(std::string_view suffix, std::string_view subfolder);
-  // Returns whether they are all gone.
+  // Removes these files from every table folder that has been noted. Returns whether they are all gone.
   bool RemoveFromTables(const std::vector<std::string>& names) const;
   bool is_claimed() const { return lock_.is_open() || lease_; }
 
@@ -77,7 +83,7 @@ class Staging {
   std::vector<std::string> names_;
   std::vector<std::string> abandoned_;
   std::vector<std::string> table_folders_;  // Where its files may have been moved to.
-  Handle note_;                             // Lists them for a sweep.
+  Handle note_;                             // The file that lists `table_folders_` for a sweep.
   bool in_doubt_ = false;
 };
 

@@ -78,7 +78,8 @@ absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece)
                                                          : DeleteFlags(plan, piece));
     columns.push_back(column->data());
   }
-  // What a Parquet file would refuse must be refused now.
+  // Refuse now whatever a Parquet file would refuse, because the publish that writes the file must not fail
+  // for its data.
   Shreds shreds;
   for (const Leaf& leaf : plan.schema.leaves) {
     shreds.Clear();
@@ -97,9 +98,8 @@ std::shared_ptr<arrow::Field> OperationField(const arrow::Schema& source) {
                                           [](const auto& field) { return IsOperationColumn(field->name()); });
   const arrow::Type::type type =
       found == source.fields().end() ? arrow::Type::BOOL : DecodedType((*found)->type())->id();
-  return arrow::field(kOperationColumn, type == arrow::Type::BOOL ? arrow::boolean()
-                                        : arrow::is_numeric(type) ? arrow::int64()
-                                                                  : arrow::utf8());
+  if (type == arrow::Type::BOOL) return arrow::field(kOperationColumn, arrow::boolean());
+  return arrow::field(kOperationColumn, arrow::is_numeric(type) ? arrow::int64() : arrow::utf8());
 }
 
 absl::StatusOr<ArrayPtr> DeleteFlags(const WritePlan& plan, const Piece& piece) {

@@ -76,7 +76,7 @@ class LoadCommit {
       if (auto answer = admission.Admit(loads_[i], expires_.has_value()))
         left_out_.emplace(i, *std::move(answer));
     }
-    // A load that is alone fails as its transaction.
+    // If the only load is refused, fail the whole transaction with its error.
     if (loads_.size() == 1 && !left_out_.empty()) HEADRACE_RETURN_IF_ERROR(left_out_.at(0).status());
     if (left_out_.size() == loads_.size()) return LakeEdit();
 
@@ -163,7 +163,8 @@ class LoadCommit {
     if (!rows_.inlined) return absl::OkStatus();
     edit.inlined_rows = &rows_.inlined->cells();
     if (left_out_.empty()) return absl::OkStatus();
-    // The table's bounds must be exact, and so cannot be those of all the loads.
+    // Encode the remaining rows again. The table's bounds must be exact, so they must not include the loads
+    // that are left out.
     HEADRACE_ASSIGN_OR_RETURN(kept_rows_, InlineRows::Build(plan_.columns, plan_.schema, &plan_.conversion,
                                                             WithoutLeftOut(rows_.batches)));
     edit.inlined_rows = &kept_rows_->cells();
@@ -202,7 +203,7 @@ class LoadCommit {
   const std::span<PendingLoad> loads_;
   const std::optional<absl::Time> expires_;
   std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
-  // In place of those of `rows_`, if some loads are left out.
+  // These replace the inlined rows and the version of `rows_`, if some loads are left out.
   std::unique_ptr<InlineRows> kept_rows_;
   Version kept_version_;
 };

@@ -29,7 +29,8 @@ struct LoadedRows {
   std::string packed_file;  // In `staging`, if the version's packed rows are not to go into the catalog.
 };
 
-// As Insert::Commit, or with `expires` as Insert::Prepare. Whatever the result, `staging` is dealt with.
+// The transaction of Insert::Commit or, with `expires`, of Insert::Prepare. Apply deals with the staged
+// files; see apply.h.
 absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
                       std::optional<absl::Time> expires);
 

@@ -20,7 +20,15 @@ constexpr size_t kMaxHeldBytes = size_t{16} << 20;
 
 absl::Status LoadHasEnded() { return absl::FailedPreconditionError("the load has ended"); }
 
-// Holds the first rows back, in case they are few enough to inline. Once they are not, all go to files.
+// An insert is in one of three states:
+// - Holding: it keeps the first batches in `held_`, in case they are few enough to inline or, for a table
+//   with a primary key, to pack.
+// - Writing files: a batch could not be held, so `writer_` is set, and all rows go to staged files.
+// - Ended: Commit, Prepare or Abort has set `ended_`.
+//
+// Several threads call Write at once. They hold `mutex_` to hold a batch or to start the files, but not to
+// call `writer_`, which is thread-safe. Commit, Prepare and Abort take no lock, and rely on the writes having
+// ended.
 class LakeInsert final : public Insert {
  public:
   LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, InsertContext context)
@@ -49,7 +57,7 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
-    HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Here, since CommitPrepared cannot wait.
+    HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Wait for the publisher now, since CommitPrepared cannot wait.
     return End({&load, 1}, expires);
   }
 
@@ -71,7 +79,8 @@ class LakeInsert final : public Insert {
 
   bool is_merged() const { return context_.spec.label.empty(); }
 
-  // A replace needs nothing of the versions that wait, and so ends their wait.
+  // Blocks while too many of the table's versions wait for their publish. A replace is let through, since it
+  // supersedes them.
   absl::Status Admit(const Waker& waker) const {
     if (!plan_->key || ended_ || context_.spec.replace) return absl::OkStatus();
     return store_->publisher.Admit(*plan_->table_id, waker);
@@ -125,7 +134,8 @@ class LakeInsert final : public Insert {
     return true;
   }
 
-  // Gives the writer what is held. It never blocks the next batch while no other thread is at work in it.
+  // Creates the writer, and gives it the held rows as one batch. That write is never Blocked, because it is
+  // the batch that the writer needs next and no other thread is using the writer yet.
   absl::Status StartFiles() {
     if (plan_is_cached_) HEADRACE_RETURN_IF_ERROR(Replan());
     staging_.emplace(*store_);
@@ -144,8 +154,8 @@ class LakeInsert final : public Insert {
     };
     const bool may_retry = is_merged() && !writer_;
     absl::Status status = attempt();
-    // Small loads are not bound to the table as it was at Begin, so one that has changed is no reason to
-    // fail.
+    // Small loads are not bound to the table as it was at Begin. So if the table has changed since, plan
+    // again and retry.
     if (may_retry && (absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status))) {
       const std::shared_ptr<const WritePlan> tried = plan_;
       writer_.reset();
@@ -167,7 +177,8 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status TryToEnd(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
-    HEADRACE_RETURN_IF_ERROR(began_.CheckNotFrozenSince());  // Only to spare the work.
+    // Apply checks this too. Checking early only saves the work.
+    HEADRACE_RETURN_IF_ERROR(began_.CheckNotFrozenSince());
     uint64_t rows = 0;
     for (const PendingLoad& load : loads) {
       if (load.first_row != rows) return absl::InternalError("the loads of a commit must follow each other");
@@ -247,10 +258,9 @@ class LakeInsert final : public Insert {
   const InsertContext context_;
   std::atomic<bool> ended_ = false;
 
-  Mutex
-      mutex_;  // Guards the rest while the server's tasks write. Once there is a writer, none of it changes.
+  Mutex mutex_;  // Guards the members below during writes, until `writer_` is set.
   std::shared_ptr<const WritePlan> plan_;
-  bool plan_is_cached_ = false;  // It may be out of date, which the commit will notice.
+  bool plan_is_cached_ = false;  // A cached plan may be out of date, which the commit will notice.
   absl::Status error_;
   Batch held_;
   uint64_t held_batches_ = 0;

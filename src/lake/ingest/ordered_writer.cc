@@ -102,8 +102,9 @@ void OrderedWriter::Order(uint64_t ordinal, Arrival arrival) {
       borrowed |= it->second.borrowed;
       ++next_ordinal_;
     }
-    // This load may now fall idle for any length of time. If it left others no room, each of their batches
-    // would be a row group, however small.
+    // Cut the open row group early if the budget is nearly full, since this load may now fall idle and hold
+    // its memory for any length of time. Other loads would then make a row group of each batch, however
+    // small.
     const bool crowded = turn_ == open_.number && open_.weight >= max_group_weight_ / 16 &&
                          budget_->used() > budget_->capacity() / 4 * 3;
     if (borrowed || crowded) CutOpenGroup();
@@ -118,13 +119,16 @@ void OrderedWriter::AddToOpenGroup(Piece piece) {
     Piece rest = piece.count > room ? piece.SplitAfter(room) : Piece();
     open_.rows += piece.count;
     open_.weight += piece.weight;
-    open_.pieces.push_back(std::exchange(piece, std::move(rest)));
+    open_.pieces.push_back(std::move(piece));
+    piece = std::move(rest);
     if (open_.rows == plan_.options.row_group_rows) CutOpenGroup();
   }
 }
 
 void OrderedWriter::CutOpenGroup() {
-  if (open_.rows > 0) cut_.push_back(std::exchange(open_, {.number = open_.number + 1}));
+  if (open_.rows <= 0) return;
+  RowGroup next = {.number = open_.number + 1};
+  cut_.push_back(std::exchange(open_, std::move(next)));
 }
 
 absl::Status OrderedWriter::EncodeWhatIsCut() {
@@ -136,7 +140,8 @@ absl::Status OrderedWriter::EncodeWhatIsCut() {
       if (!error_.ok() || cut_.empty()) return error_;
       if (cut_.front().number != turn_) {
         absl::StatusOr<Reservation> reservation = budget_->TryReserve(cut_.front().weight, nullptr);
-        // An earlier row group is being encoded, and its thread comes back here.
+        // Without room for the output, leave this row group. The thread that is encoding an earlier one will
+        // come back for it.
         if (!reservation.ok()) return absl::OkStatus();
         output = *std::move(reservation);
       }

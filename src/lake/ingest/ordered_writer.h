@@ -24,6 +24,10 @@
 namespace headrace::lake {
 
 // Thread-safe. It has no threads of its own. After one error, every call returns that error.
+//
+// A batch waits in `early_` until all lower ones have come. Its rows then join `open_`, the row group that is
+// filling. A finished row group waits in `cut_` for a thread to encode it, and if that is ahead of its turn,
+// in `encoded_` afterwards. `mutex_` guards these queues. Decoding, encoding and writing happen outside it.
 class OrderedWriter {
  public:
   OrderedWriter(const WritePlan& plan, Staging& staging, const InsertContext& context,
@@ -66,7 +70,7 @@ class OrderedWriter {
   const std::shared_ptr<Budget> budget_;
   const std::stop_token stop_;
   const int64_t max_group_weight_;
-  FileSeries files_;  // For the thread whose turn it is.
+  FileSeries files_;  // Needs no lock: only the thread with the row group `turn_` uses it.
 
   Mutex mutex_;  // Never held while a reservation is dropped or a waker runs.
   absl::Status error_ ABSL_GUARDED_BY(mutex_);

@@ -30,7 +30,7 @@ class PlanCache {
  private:
   static constexpr size_t kMaxPlans = 256;
   static constexpr size_t kMaxSchemaBytes = size_t{64} << 10;
-  // A commit notices a change of the table itself, but not one of its options.
+  // Plans expire, because a commit notices a change of the table itself, but not a change of its options.
   static constexpr absl::Duration kLifetime = absl::Seconds(1);
 
   using Key = std::tuple<std::string, std::string, std::string, OnNewColumn>;

@@ -73,7 +73,8 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const Table
       receipts.push_back(state.receipt);
     }
     if (loads.empty()) return LakeEdit();
-    // Committing the rest would give neither one transaction nor, perhaps, the order that was asked for.
+    // Refuse a list that has partly committed. Committing the rest would not make one transaction, and might
+    // break the order that was asked for.
     if (!receipts.empty()) {
       return RefusedError(absl::StrCat("the label ", Quoted(receipts[0].label),
                                        " has committed already, but ", Quoted(loads[0].receipt.label),

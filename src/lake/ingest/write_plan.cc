@@ -99,7 +99,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       return CheckWritable(db, *table, snapshot);
     }
     if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
-    // One source's promise that it has no NULLs says nothing of later ones.
+    // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
     HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*keep_not_null=*/false));
     HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, snapshot));
     return CheckNotEncrypted(options);
@@ -115,7 +115,8 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       plan.conversion,
       Conversion::Make(source, *target, {.ignore_extra = spec.on_new_column == OnNewColumn::kIgnore}));
   bool any_source = false;
-  // Deletes need only their keys, so with operations each row is checked instead.
+  // A load with an operation column may lack a NOT NULL column, since deletes need only their keys.
+  // DeleteFlags then checks each row.
   const bool has_operations = plan.key && plan.conversion.source_of(target->num_fields() - 1) >= 0;
   for (int i = 0; i < std::ssize(plan.columns); ++i) {
     const Column& column = plan.columns[i];

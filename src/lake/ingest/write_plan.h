@@ -27,7 +27,7 @@ struct Piece {
   int64_t count = 0;
   uint64_t rows_before = 0;  // In the load.
   int64_t weight = 0;        // About what its values take in Parquet, before compression.
-  Reservation reservation;   // Counts `batch`.
+  Reservation reservation;   // The memory budget that `batch` takes.
 };
 
 // A table that a plan has been found to fit. That holds for as long as the lake keeps its schema version.
@@ -55,7 +55,7 @@ struct WritePlan {
   TableName name;
   std::optional<int64_t> table_id;  // Unset if the load is to create the table.
   Columns columns;
-  size_t new_columns = 0;  // The last of those, which the load is to add to the table.
+  size_t new_columns = 0;  // How many of the last `columns` the load is to add to the table.
   SortColumns sort;        // What its files are to be sorted by.
   // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
   // conversion gives the operation as one more column.
@@ -65,9 +65,9 @@ struct WritePlan {
   Conversion conversion;
   FileSchema schema;
   FileOptions options;
-  size_t source_arrays = 0;  // In each chunk, with nested ones.
-  uint64_t inline_rows = 0;  // The most that a load may have to be inlined.
-  // Of the last commit. Only for use inside Catalog::Write, whose lock guards it.
+  size_t source_arrays = 0;  // The number of Arrow arrays in each chunk, with nested ones.
+  uint64_t inline_rows = 0;  // The most rows that a load may have and still be inlined.
+  // The table as the last commit found it. Use it only inside Catalog::Write, whose lock guards it.
   mutable std::optional<Binding> binding;
 };
 

@@ -35,7 +35,7 @@ uint32_t MurmurOfInteger(int64_t number) {
   return Murmur({reinterpret_cast<const char*>(&number), sizeof number});
 }
 
-// Values that are one key must have one hash.
+// All NaNs are one key, and so are 0 and -0. Each such group must get one hash.
 uint32_t MurmurOfReal(double number) {
   if (std::isnan(number)) number = std::numeric_limits<double>::quiet_NaN();
   return MurmurOfInteger(number == 0 ? 0 : std::bit_cast<int64_t>(number));
@@ -102,7 +102,7 @@ std::vector<uint32_t> BucketHashes(const arrow::Array& values) {
     default:
       break;
   }
-  // DuckDB spells such a decimal as .5, and not as 0.5.
+  // DuckDB formats a decimal without whole digits as .5, and not as 0.5.
   const auto* decimal = dynamic_cast<const arrow::DecimalType*>(data.type.get());
   const bool lacks_whole_digits = decimal != nullptr && decimal->precision() == decimal->scale();
   std::string text;

@@ -10,7 +10,7 @@
 
 namespace headrace::lake {
 
-// Of each value. The array has the type of a key column. NULL counts as zero.
+// The hash of each value. The array has the type of a key column. NULL hashes to zero.
 std::vector<uint32_t> BucketHashes(const arrow::Array& values);
 
 // The rows of each tablet in their order, or null where it has none. `columns` are the batch's.

@@ -31,7 +31,7 @@ struct KeyedRow {
   uint32_t index = 0;
 };
 
-std::string SpellKey(const PrimaryKey& key, const Columns& columns, const KeyedRow& row) {
+std::string FormatKey(const PrimaryKey& key, const Columns& columns, const KeyedRow& row) {
   std::string text;
   for (const KeyPart& part : key.KeyParts(columns)) {
     absl::StrAppend(&text, text.empty() ? "" : ", ", columns[part.column].name, "=");
@@ -48,7 +48,7 @@ void NoteOlderRow(const KeyedRow& row, DuplicateKeys& found) {
   }
 }
 
-// By key, and the rows of one key from the oldest to the newest.
+// Sorts the table's rows by key, and the rows of one key from the oldest to the newest.
 absl::StatusOr<SortedRows> SortByKey(const TableState& state, const std::vector<BatchPtr>& inlined,
                                      const Columns& columns, SortJob job) {
   HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make(columns, state.snapshot, job.limits.batch_bytes));
@@ -92,7 +92,7 @@ absl::StatusOr<DuplicateKeys> DuplicateKeys::Find(Store& store, const TableName&
   DuplicateKeys found;
   KeyedRow last;
   std::string last_key;
-  bool is_counted = false;  // The last key, as a duplicate.
+  bool is_counted = false;  // Whether the last key has been counted as a duplicate.
   while (!stop.stop_requested()) {
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, sorted.merger.Next(65536, limits.cut_bytes));
     if (!batch) return found;
@@ -105,7 +105,7 @@ absl::StatusOr<DuplicateKeys> DuplicateKeys::Find(Store& store, const TableName&
       }
       NoteOlderRow(row == 0 ? last : KeyedRow{batch, row - 1}, found);
       if (std::exchange(is_counted, true)) continue;
-      if (++found.count <= kMostExamples) found.examples.push_back(SpellKey(key, columns, {batch, row}));
+      if (++found.count <= kMostExamples) found.examples.push_back(FormatKey(key, columns, {batch, row}));
     }
     last = {batch, keys.size() - 1};
     last_key = keys[last.index];

@@ -18,7 +18,7 @@ struct DuplicateKeys {
   static absl::StatusOr<DuplicateKeys> Find(Store& store, const TableName& name, size_t memory_bytes,
                                             const std::stop_token& stop);
 
-  uint64_t keys = 0;  // All that the table has.
+  uint64_t keys = 0;  // The number of distinct keys in the table.
   uint64_t count = 0;
   std::vector<std::string> examples;  // The first hundred, such as id=7.
 

@@ -29,7 +29,8 @@ absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, 
   }
   if (large.empty()) return absl::OkStatus();
 
-  // This may see a later state than the rest, but then the publish will end in a conflict.
+  // This read may see a later state than KeyState has. That is safe, since the publish then ends in a
+  // conflict.
   int64_t newest = 0;
   HEADRACE_RETURN_IF_ERROR(job_.store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(newest, ResolveSnapshot(db));
@@ -63,8 +64,8 @@ absl::Status FileDeletes::WriteFiles(const std::vector<Entry*>& entries, int64_t
 }
 
 absl::Status FileDeletes::AddTo(TableEdit& edit, Connection& db, int64_t snapshot) {
-  // On S3, the first run of a transaction is always rolled back to copy the files. The next may get yet
-  // another snapshot.
+  // On S3, the first run of a transaction is always rolled back to copy the files. Don't rewrite stale files
+  // in that run, since the next may get yet another snapshot.
   const bool may_commit = !job_.store.storage->is_remote() || job_.store.catalog.HasRunJobs();
   std::vector<Entry*> stale;
   for (Entry& entry : entries_) {

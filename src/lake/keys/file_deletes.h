@@ -22,16 +22,16 @@ class FileDeletes {
   // Takes the deletes of the tablets, and writes the delete files unless they are `few`.
   absl::Status Prepare(std::vector<TabletResult>& tablets, bool few, int threads);
 
-  // For the planner of the edit, which will make `snapshot`.
+  // Adds the deletes to an edit that will make `snapshot`. Call it from the edit's Planner.
   absl::Status AddTo(TableEdit& edit, Connection& db, int64_t snapshot);
 
-  // Once that has committed.
+  // Brings `state` up to date, once that edit has committed.
   void UpdateState(const AppliedTable& applied, KeyState& state) const;
 
  private:
   // The deletes from one data file.
   struct Entry {
-    // Whether the delete file names another snapshot than this for the new deletes.
+    // Whether the delete file was written for another snapshot than the one that the publish gets.
     bool is_stale(int64_t snapshot) const {
       return written && written->first_snapshot < written->last_snapshot &&
              written->last_snapshot != snapshot;
@@ -41,7 +41,7 @@ class FileDeletes {
     Positions positions;
     ListedFile earlier;                 // The file, with all its deletes so far. Set only for a delete file.
     std::optional<DeleteFile> written;  // Unset if `positions` are to be inlined.
-    std::shared_ptr<Positions> filed;   // All that `written` holds.
+    std::shared_ptr<Positions> filed;   // All the positions that `written` holds.
   };
 
   absl::Status WriteFiles(const std::vector<Entry*>& entries, int64_t snapshot);

@@ -21,7 +21,8 @@ namespace {
 
 // Reading the keys of a smaller file takes about as long as syncing one more file.
 constexpr int64_t kRowsForStoredIndex = 131072;
-constexpr int64_t kRowsForStoredTextIndex = 16384;  // Such keys may be long, and yet compress well.
+// Text keys get a lower limit: they may be long, and yet compress into a small file.
+constexpr int64_t kRowsForStoredTextIndex = 16384;
 constexpr int64_t kBytesForStoredIndex = int64_t{8} << 20;
 constexpr char kBadIndexPayload[] = "headrace/bad-index";
 
@@ -78,7 +79,7 @@ class IndexInFile final : public IndexSource {
   bool has_failed_to_read() const { return reading_; }
 
   absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) override {
-    // A request to an object store takes about as long for a segment as for a block.
+    // Fetch the whole segment from an object store, where that takes about as long as fetching one block.
     const bool widened = remote_ && piece == Piece::kBlock;
     const Extent stored = widened ? segment : extent;
     const KeyCache::Key key = {piece == Piece::kBlock ? KeyCache::Kind::kBlock : KeyCache::Kind::kIndexPiece,
@@ -128,7 +129,7 @@ bool NeedsStoredIndex(const Table& table, int64_t rows, int64_t bytes) {
   const bool has_text = std::ranges::any_of(table.key->ColumnsIn(table.columns), [](const Column& column) {
     return column.type == TypeId::kVarchar || column.type == TypeId::kBlob;
   });
-  // As if every tablet had the same, so that what a new process must read does not grow with the buckets.
+  // Multiply by the number of tablets, so that what a new process must read does not grow with the buckets.
   const int64_t tablets = table.key->buckets;
   return rows * tablets >= kRowsForStoredIndex || bytes * tablets >= kBytesForStoredIndex ||
          (has_text && rows >= kRowsForStoredTextIndex);

@@ -11,7 +11,8 @@
 
 namespace headrace::lake {
 
-// For one file of the table, or for all that one write has made in a tablet.
+// Whether files of this size get a stored index. The size is that of one file, or of all that one write has
+// made in a tablet.
 bool NeedsStoredIndex(const Table& table, int64_t rows, int64_t bytes);
 
 // The order in which an index has its entries.
@@ -19,13 +20,15 @@ SortColumns KeyOrder(const PrimaryKey& key);
 
 // Thread-safe.
 struct Indexer {
-  // Of the rows that are live at `snapshot`. Only the result's name and size are set.
+  // Writes the index of the file's rows that are live at `snapshot`. Only the result's name and size are set.
   absl::StatusOr<DataFile> Write(const ListedFile& file) const;
 
-  // One for each of these files of the staging. They have no names if the files are small.
+  // Writes an index for each of these staged files. If the files are small it writes none, and the results
+  // have no names.
   absl::StatusOr<std::vector<DataFile>> WriteForStaged(const std::vector<DataFile>& files) const;
 
-  // As SearchIndex. Rows that have been deleted may be found too. See FileWithBadIndex.
+  // Runs SearchIndex on the file's index, which it builds in memory if none is stored. It may also find rows
+  // that have been deleted. For its errors, see FileWithBadIndex.
   absl::Status Search(const LiveFile& file, std::span<const Probe> probes,
                       absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)> found) const;
 

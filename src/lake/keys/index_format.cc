@@ -25,7 +25,7 @@ void AppendRaw(T value, std::string& out) {
   out.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-// It is stored, in the filters, so it must not change between releases.
+// The filters store this hash, so it must not change between releases.
 uint64_t HashOfBytes(std::string_view bytes) {
   return XXH3_64bits(bytes.empty() ? "" : &bytes[0], bytes.size());
 }
@@ -43,7 +43,8 @@ Extent ExtentAtEnd(std::string_view entry) {
   return {Load<int64_t>(start), Load<uint32_t>(start + 8)};
 }
 
-// No key is the start of another, so what follows the key in an entry is never reached.
+// Compares an entry's key with `key`. No key is a prefix of another, so the bytes that follow the entry's key
+// never decide.
 [[gnu::always_inline]] inline int CompareEntry(std::string_view entry, std::string_view key) {
   const size_t size = std::min(entry.size(), key.size());
   if (size < 8) return std::memcmp(&entry[0], &key[0], size);
@@ -53,7 +54,8 @@ Extent ExtentAtEnd(std::string_view entry) {
   return std::memcmp(&entry[0] + 8, &key[0] + 8, size - 8);
 }
 
-// Their count, their size if all have the same and else zero and where each starts and ends, and their bytes.
+// The entries of one piece. They are stored as their count, their stride, and their bytes. The stride is the
+// size of each entry, or zero if the sizes differ. In that case count + 1 offsets come before the bytes.
 class StoredEntries {
  public:
   explicit StoredEntries(const char* start)
@@ -99,7 +101,7 @@ absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<co
   const int64_t start = ExtentAtEnd(blocks[0]).offset;
   size_t block_number = 0;  // From 1.
   std::string_view block;
-  // First all of the filter, without a branch, so that its reads from memory overlap.
+  // Test all the probes against the filter first, without a branch, so that the reads from memory overlap.
   std::vector<const Probe*> passed(probes.size());
   size_t count = 0;
   for (const Probe& probe : probes) {
@@ -114,7 +116,7 @@ absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<co
       HEADRACE_ASSIGN_OR_RETURN(block,
                                 source.Read(IndexSource::Piece::kBlock, ExtentAtEnd(blocks[wanted - 1]),
                                             {start, head_extent.offset - start}));
-      // Each step of the search would else wait for memory in turn.
+      // Prefetch the block, or each step of the binary search would wait for memory in turn.
       for (size_t at = 0; at < std::min(block.size(), kIndexBlockBytes); at += 64)
         __builtin_prefetch(&block[at]);
     }
@@ -224,14 +226,14 @@ absl::Status SearchIndex(IndexSource& source, std::span<const Probe> probes, Fou
   if (top.size() == 0) return absl::OkStatus();
   const size_t segments = top.size() - 1;
   while (!probes.empty() && CompareEntry(top[segments], probes[0].key) >= 0) {
-    // The probes below the next segment, or for the last one, up to the last key.
+    // Take the probes that lie below the next segment. The last segment also takes a probe equal to the last
+    // key.
     const size_t next = top.CountUpTo(probes[0].key, segments);
-    const size_t count = std::ranges::partition_point(probes,
-                                                      [&](const Probe& probe) {
-                                                        const int order = CompareEntry(top[next], probe.key);
-                                                        return order > 0 || (order == 0 && next == segments);
-                                                      }) -
-                         probes.begin();
+    const auto is_before_next = [&](const Probe& probe) {
+      const int order = CompareEntry(top[next], probe.key);
+      return order > 0 || (order == 0 && next == segments);
+    };
+    const size_t count = std::ranges::partition_point(probes, is_before_next) - probes.begin();
     if (next > 0) {
       HEADRACE_RETURN_IF_ERROR(SearchSegment(source, ExtentAtEnd(top[next - 1]), probes.first(count), found));
     }

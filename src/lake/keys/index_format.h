@@ -41,8 +41,8 @@ class IndexWriter {
     std::vector<uint32_t> ends;
   };
 
-  // Appends the entries and a checksum to a piece that begins at `start` of `pending_`, and empties them.
-  // Its extent becomes the end of the last entry of `above`.
+  // Finishes the piece that begins at `start` of `pending_`: appends `entries` and a checksum, and empties
+  // `entries`. Then completes the last entry of `above` with the piece's extent.
   void EndPiece(size_t start, Entries& entries, Entries& above);
   absl::Status EndSegment();
 
@@ -62,7 +62,7 @@ struct Probe {
   std::string_view key;
   uint64_t hash = 0;
   uint64_t filter_bits = 0;
-  uint32_t id = 0;  // The caller's.
+  uint32_t id = 0;  // For the caller's own use.
 };
 
 // Where the bytes of an index come from.
@@ -76,10 +76,12 @@ class IndexSource {
   virtual absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) = 0;
 };
 
-// For a source whose bytes may have been damaged. True for a trailer, which a search checks itself.
+// Checks a piece from a source that may be damaged. Always true for a trailer, which SearchIndex checks
+// itself.
 bool HasRightChecksum(IndexSource::Piece piece, std::string_view bytes);
 
-// `probes` rise by key. Calls `found` with the sequence value and the position for each that the index has.
+// `probes` must be sorted by key. For each that the index has, calls `found` with its sequence value and
+// position.
 absl::Status SearchIndex(IndexSource& source, std::span<const Probe> probes,
                          absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)> found);
 

@@ -11,8 +11,9 @@
 
 namespace headrace::lake {
 
-// Thread-safe. Drops what has not been used for a while, and blocks before anything else: a filter saves many
-// reads, and a block only one.
+// Thread-safe. It is made of two caches that share one capacity: one for index blocks, and one for all else.
+// When full, it drops what has not been used for a while, and blocks first: a filter saves many reads, and a
+// block only one.
 class KeyCache {
  public:
   enum class Kind { kBlock, kIndexPiece, kDeletes, kTable };
@@ -24,10 +25,10 @@ class KeyCache {
   // Null if it is not there. `T` is what was kept.
   template <typename T>
   std::shared_ptr<T> Find(const Key& key) {
-    return std::static_pointer_cast<T>(ShelfOf(key).Find(key).value_or(nullptr));
+    return std::static_pointer_cast<T>(PoolOf(key).Find(key).value_or(nullptr));
   }
   void Keep(const Key& key, std::shared_ptr<void> value, size_t bytes);
-  void Forget(const Key& key) { ShelfOf(key).Erase(key); }
+  void Forget(const Key& key) { PoolOf(key).Erase(key); }
   void ForgetFiles(const std::set<int64_t>& ids);
 
   size_t used() const { return blocks_.used() + others_.used(); }
@@ -37,14 +38,14 @@ class KeyCache {
   std::atomic<uint64_t> rows_indexed = 0;
 
  private:
-  using Shelf = Cache<Key, std::shared_ptr<void>>;
+  using Pool = Cache<Key, std::shared_ptr<void>>;
 
-  Shelf& ShelfOf(const Key& key) { return std::get<Kind>(key) == Kind::kBlock ? blocks_ : others_; }
+  Pool& PoolOf(const Key& key) { return std::get<Kind>(key) == Kind::kBlock ? blocks_ : others_; }
 
-  const size_t capacity_;  // Of the two shelves together.
+  const size_t capacity_;  // For `blocks_` and `others_` together.
   std::atomic<uint64_t> blocks_offered_ = 0;
-  Shelf blocks_;
-  Shelf others_;
+  Pool blocks_;
+  Pool others_;
 };
 
 }  // namespace headrace::lake

@@ -37,7 +37,7 @@ absl::Status ReadLiveFiles(Connection& db, const Store& store, KeyState& state) 
     store.Locate(file);
     live.listed = std::move(file);
   }
-  // A key is most likely in a large file, and the search for it ends there.
+  // Put large files first: a key is most likely in one of them, and its search ends where it is found.
   std::ranges::stable_sort(state.files, std::greater(),
                            [](const LiveFile& file) { return file.listed.rows; });
   return absl::OkStatus();
@@ -96,7 +96,8 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
   const std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
   HEADRACE_ASSIGN_OR_RETURN(const bool current, known ? known->IsCurrent(db) : false);
   std::shared_ptr<KeyState> state = current ? known : std::make_shared<KeyState>();
-  state->table = *std::move(table);  // Its options change without a snapshot.
+  // Refresh the table even in a current state, since its options change without a snapshot.
+  state->table = *std::move(table);
   state->snapshot = snapshot;
   if (current) return state;
 
@@ -120,13 +121,14 @@ absl::StatusOr<bool> KeyState::IsCurrent(Connection& db) const {
   if (progress.published != published) return false;
   HEADRACE_ASSIGN_OR_RETURN(const int64_t newest, ResolveSnapshot(db));
   if (newest == snapshot) return true;
-  // The mark misses another program's inlined deletes, and this misses snapshots that have expired.
+  // Two checks are needed. The snapshots' changes miss those that have expired, and the table's mark misses
+  // another program's inlined deletes.
   HEADRACE_ASSIGN_OR_RETURN(const bool touched, WasChangedAfter(db, table.id, snapshot));
   if (touched) return false;
   HEADRACE_ASSIGN_OR_RETURN(const std::string now, ReadTableMark(db, table.id));
   if (now != mark) return false;
-  // An expired delete escapes both. To call that a change would starve a publish that takes longer than
-  // snapshots are kept.
+  // An inlined delete whose snapshot has expired escapes both checks, so count the deletes. To treat every
+  // expired snapshot as a change would starve a publish that takes longer than snapshots are kept.
   HEADRACE_ASSIGN_OR_RETURN(const int64_t kept, CountSnapshotsAfter(db, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(const bool stale,
                             kept < newest - snapshot ? MissesDeletes(db, *this, newest) : false);

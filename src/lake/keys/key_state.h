@@ -20,7 +20,8 @@ struct LiveFile {
   // The positions in its delete file. Inlined deletes are never among them.
   absl::StatusOr<std::shared_ptr<const Positions>> FiledDeletes(KeyCache& cache, int64_t snapshot) const;
   KeyCache::Key DeletesKey() const;
-  // For reading its live rows. It does not tell when the others were deleted.
+  // The file with its inlined deletes, for reading its live rows. The snapshots of those deletes are left
+  // zero.
   ListedFile WithAllDeletes() const;
 
   ListedFile listed;  // Located, and without its inlined deletes.
@@ -34,16 +35,17 @@ struct InlinedPlace {
   std::string sequence;
 };
 
-// Only the thread that has the table's turn may use it, and those that it starts.
+// It has no lock. Only the thread that has the table's turn (see Publisher::TakeTurn) may use it, and the
+// threads that this one starts.
 struct KeyState {
-  // From the cache if that is still true. Null if the table has been dropped. For `replacing`, it may lack
-  // the files and rows, which need not be readable.
+  // Returns the cached state if that is still current, and otherwise reads it. Null if the table has been
+  // dropped. With `replacing`, the result may lack the files and rows, so they need not be readable.
   static absl::StatusOr<std::shared_ptr<KeyState>> Newest(Connection& db, const Store& store, KeyCache& cache,
                                                           int64_t table_id, bool replacing = false);
   static KeyCache::Key CacheKey(int64_t table_id) { return {KeyCache::Kind::kTable, table_id, 0, 0}; }
 
-  // Whether nothing has happened to the table since. This is all that keeps two processes from publishing
-  // over each other.
+  // Whether the table is unchanged since this state was read. Only this check keeps two processes from
+  // publishing over each other.
   absl::StatusOr<bool> IsCurrent(Connection& db) const;
 
   // `rows` has these columns, and `row_id` gives the id of each.
@@ -59,7 +61,8 @@ struct KeyState {
   std::vector<LiveFile> files;
   std::vector<std::string> inlined_tables;                 // Their SQL names.
   absl::flat_hash_map<std::string, InlinedPlace> inlined;  // By key.
-  size_t inlined_key_bytes = 0;                            // Of all that were ever added.
+  // The size of all the keys and sequence values that were ever added to `inlined`.
+  size_t inlined_key_bytes = 0;
 };
 
 }  // namespace headrace::lake

@@ -1,9 +1,10 @@
-// When a table's next publish starts. No threads and no clock.
+// Decides when a table's next publish starts. It has no threads, clock or lock; the Publisher's mutex guards
+// it.
 //
-// Much of a publish costs the same for few rows as for many: it goes through the key index, and writes each
-// delete file anew. Writers that wait for one publish tend to commit again just after it. So the next waits
-// until as many loads are there as were under way at the end of the last, but only for a part of the time
-// which that took. A writer that is alone never waits.
+// Publishing is cheaper in groups, because much of it costs the same for few rows as for many: it goes
+// through the key index, and writes each delete file anew. Writers that wait for one publish tend to commit
+// again just after it. So the next publish waits until as many loads have committed as were waiting when the
+// last one ended. It waits at most half as long as that one took. A writer that is alone never waits.
 #pragma once
 
 #include <algorithm>
@@ -16,19 +17,20 @@ namespace headrace::lake {
 
 class Pacer {
  public:
-  // Of a version that this process has committed.
+  // Records a version that this process has committed, and how many loads it has.
   void NoteCommit(int64_t version, int64_t loads) {
     if (version > published_) waiting_[version] = loads;
   }
 
-  // Call before the writers of a publish learn of it, and before NoteVisible.
+  // Records that a publish has ended. Call it before that publish's writers learn of it, and before
+  // NoteVisible.
   void NoteEnd(absl::Time start, absl::Time end) {
     expected_ = WaitingLoads();
     const absl::Duration wait = std::min((end - start) / 2, kLongestWait);
     until_ = wait < kShortestWait ? absl::InfinitePast() : end + wait;
   }
 
-  // Whoever published it.
+  // Records that the versions up to this one are visible, whichever process published them.
   void NoteVisible(int64_t version) {
     published_ = std::max(published_, version);
     waiting_.erase(waiting_.begin(), waiting_.upper_bound(version));
@@ -37,8 +39,8 @@ class Pacer {
   absl::Time EarliestStart() const { return WaitingLoads() < expected_ ? until_ : absl::InfinitePast(); }
 
  private:
-  static constexpr absl::Duration kShortestWait =
-      absl::Milliseconds(5);  // A quick publish has little to save.
+  // A shorter wait is skipped, because grouping saves little when publishes are that quick.
+  static constexpr absl::Duration kShortestWait = absl::Milliseconds(5);
   static constexpr absl::Duration kLongestWait = absl::Milliseconds(250);
 
   int64_t WaitingLoads() const {

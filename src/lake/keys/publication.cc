@@ -17,7 +17,7 @@ namespace headrace::lake {
 namespace {
 
 constexpr int64_t kMaxInlinedAtOnce = 16384;
-// Their keys are held in memory, so without a flush, later rows go to files.
+// KeyState holds the keys of all inlined rows in memory. Past this many, new rows go to files until a flush.
 constexpr size_t kMaxInlinedKeys = 131072;
 constexpr int64_t kRowsForThreads = 4096;
 constexpr size_t kLeastTaskBytes = size_t{16} << 20;
@@ -74,7 +74,8 @@ absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t ro
   BatchSource changes = ReadChanges(job_.store, plan, versions);
   tablets_.resize(key.buckets);
   if (key.buckets == 1) {
-    // An estimate that is too low would have all the rows held at once.
+    // Rows in Parquet files count as huge, because too low an estimate would make the sort hold them all in
+    // memory.
     const bool packed = std::ranges::all_of(versions, &Version::is_packed);
     const int64_t bytes = packed ? 8 * rows * CountLeaves(job_.columns) : INT64_MAX / 2;
     HEADRACE_ASSIGN_OR_RETURN(tablets_[0], RunTabletTask(job_, 0, std::move(changes), bytes));
@@ -162,7 +163,8 @@ absl::Status Publication::VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& v
 }
 
 void Publication::Finish() {
-  // Unless it gets as far as `published`, the state counts as out of date.
+  // UpdateState sets `published` last. So if it fails or is skipped, IsCurrent rejects the state, and the
+  // next publish reads it anew.
   if (job_.replace || !CatchExceptions("the lake", [&] { return UpdateState(); }).ok()) return;
   job_.cache.Keep(KeyState::CacheKey(state_->table.id), state_, state_->bytes());
 }

@@ -12,7 +12,8 @@
 
 namespace headrace::lake {
 
-// For the thread that has the table's turn.
+// One attempt to publish. Call Prepare, Commit and Finish in that order, and stop at the first error. The
+// caller must have the table's turn (see Publisher::TakeTurn) throughout.
 class Publication {
  public:
   Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState> state, size_t memory_bytes,
@@ -24,7 +25,7 @@ class Publication {
   // Makes the versions visible. A conflict if the table has changed since its state was read.
   absl::Status Commit();
 
-  // After that: brings the state up to date, which saves reading it again.
+  // Brings the cached KeyState up to date, so that the next publish need not read it again.
   void Finish();
 
  private:

@@ -14,19 +14,22 @@
 namespace headrace::lake {
 namespace {
 
-// Each means that another writer has got on, so this many in a row are a sign of something else.
-constexpr int kMaxConflictsInARow = 100;
-// With a sequence column each delete becomes a row of the catalog, while every commit to the lake waits.
+// A conflict means that another writer has made progress, so it is retried. This many suggest a fault.
+constexpr int kMaxConflictsPerDrain = 100;
+// The most rows in one publish of a table with a sequence column. There each delete becomes a row of the
+// catalog, and all other commits wait while those are written.
 constexpr int64_t kMostSequencedRows = 131072;
 
-// Keeps at least one version, and those up to one that replaces.
+// Drops the versions beyond the first `rows` rows. Always keeps the superseded versions, and the first one
+// after them.
 void KeepFirstRows(std::vector<Version>& versions, int64_t rows) {
   auto end = std::ranges::find(versions, false, &Version::superseded);
   for (rows -= end++->rows; end != versions.end() && end->rows <= rows; ++end) rows -= end->rows;
   versions.erase(end, versions.end());
 }
 
-// For a large file that has none: another program wrote it, or its index was damaged.
+// Writes and lists the index of a large file that has none, because another program wrote the file or its
+// index was damaged.
 absl::Status StoreMissingIndex(Store& store, KeyCache& cache, const KeyState& state, const LiveFile& file,
                                size_t memory_bytes, const std::stop_token& stop) {
   const Table& table = state.table;
@@ -91,7 +94,7 @@ void Publisher::Schedule(int64_t table_id, const KeyProgress& progress, int64_t 
     return table.second.running || table.second.due != absl::InfiniteFuture();
   });
   if (threads_.size() < std::min<size_t>(busy, max_threads_)) {
-    // If there is no thread to be had, the next call tries again.
+    // If the thread cannot be started, the next call tries again.
     IgnoreExceptions([&] {
       mutex_.AssumeHeld();
       threads_.push_back(StartThread(absl::StrCat("hr-publish-", threads_.size()), [this] { Run(); }));
@@ -132,7 +135,7 @@ void Publisher::Run() {
     lock.Unlock();
     {
       const std::shared_ptr<void> turn = TakeTurn(table_id);
-      PublishSome(table_id).IgnoreError();  // It has been recorded.
+      PublishSome(table_id).IgnoreError();  // PublishSome has recorded any error in `work`.
     }
     lock.Lock();
     work.running = false;
@@ -149,8 +152,9 @@ absl::Status Publisher::Drain(int64_t table_id) {
   std::optional<int64_t> wanted;
   for (int conflicts = 0;;) {
     const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
-    if (IsConflict(progress.status()) && ++conflicts < kMaxConflictsInARow) continue;
-    // Writers that find too many versions waiting rely on someone who keeps trying.
+    if (IsConflict(progress.status()) && ++conflicts < kMaxConflictsPerDrain) continue;
+    // Hand what is left to the background threads. Writers that Admit has blocked rely on someone to keep
+    // trying.
     if (!progress.ok() || progress->waiting() > 0) Schedule(table_id);
     HEADRACE_RETURN_IF_ERROR(progress.status());
     wanted = wanted.value_or(progress->committed);
@@ -171,8 +175,8 @@ absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
 }
 
 absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
-  HEADRACE_RETURN_IF_ERROR(
-      store_.ownership.CheckForWriting());  // Before any work, and it migrates the catalog.
+  // Check ownership before doing any work. The first check also migrates an old catalog.
+  HEADRACE_RETURN_IF_ERROR(store_.ownership.CheckForWriting());
   const absl::Time start = SteadyNow();
   std::shared_ptr<KeyState> state;
   std::vector<Version> versions;
@@ -196,7 +200,8 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
   HEADRACE_RETURN_IF_ERROR(Prepare(publication, *state, versions));
   HEADRACE_RETURN_IF_ERROR(publication.Commit());
   progress.published = versions.back().number;
-  if (const MutexLock lock(mutex_); progress.waiting() == 0)  // Or more wait than one publish can take.
+  // Pace the next publish only if this one took all the versions. A backlog should not wait.
+  if (const MutexLock lock(mutex_); progress.waiting() == 0)
     tables_[table_id].pacer.NoteEnd(start, SteadyNow());
   watcher_.Wake();
   publication.Finish();
@@ -232,8 +237,10 @@ absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
   if (indexed) return RowsChanged();
   absl::Status status = publication.Prepare(versions);
   if (status.ok() || stop_.stop_requested()) return status;
-  cache_.Forget(KeyState::CacheKey(state.table.id));  // A file may have moved, which makes no snapshot.
-  // A file is rightly gone if another process has published these versions, or compacted and expired.
+  // Drop the cached state: a file may have moved, which makes no snapshot and so escapes IsCurrent.
+  cache_.Forget(KeyState::CacheKey(state.table.id));
+  // Report a conflict if the table has changed. A file may be missing only because another process has
+  // published these versions, or has compacted and expired.
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const bool current, state.IsCurrent(db));
     return current ? absl::OkStatus() : RowsChanged();

@@ -30,17 +30,28 @@ struct KeyState;
 
 // Thread-safe. Starts its threads when they are first needed. Its destructor stops them, and leaves what has
 // not been published to the next process.
+//
+// Each table with something to do has a Work record, which is in one of these states:
+// - Scheduled: `due` is set. A thread takes the table at that time, or later if the pacer says so.
+// - Running: a thread waits for the table's turn, or is publishing. Afterwards the table is scheduled again
+//   if versions still wait, and with a backoff if the attempt failed.
+// - Idle: nothing is left to do. The record is dropped when some table's turn next ends.
+//
+// There are two kinds of lock. `mutex_` guards the records, and is held only briefly. A table's turn is a
+// first-come, first-served lock, which is held for a whole publish, a reindex, or the commit of a flush or
+// compaction. It guards the table's KeyState. Never wait for a turn while holding `mutex_`.
 class Publisher {
  public:
   explicit Publisher(Store& store);
   ~Publisher();
 
-  // Blocked() while too many of the table's versions wait; or Unavailable, once they have failed for the busy
-  // timeout.
+  // Whether a load may commit to the table now. Returns Blocked() while too many of its versions wait, or
+  // Unavailable if publishing them has also been failing for the busy timeout.
   absl::Status Admit(int64_t table_id, const Waker& waker);
 
-  // Publishes soon, and keeps trying. `progress` is what the caller knows to have committed, and `loads` how
-  // many it has just put into the last of those versions.
+  // Has a background thread publish the table soon, and retry until it succeeds. `progress` is what the
+  // caller knows to have committed, and `loads` is how many loads it has just put into the last of those
+  // versions.
   void Schedule(int64_t table_id, const KeyProgress& progress = {}, int64_t loads = 0);
 
   // Publishes what has committed by now, on this thread.
@@ -49,10 +60,11 @@ class Publisher {
   // Stores an index for each large file that has none. Needs the table's turn. Returns whether there was any.
   absl::StatusOr<bool> StoreMissingIndexes(const KeyState& state);
 
-  // Those who ask get it in order, and keep it until they drop the result.
+  // Waits for the table's turn. Callers get it in the order in which they ask, and keep it until they drop
+  // the result.
   std::shared_ptr<void> TakeTurn(int64_t table_id);
 
-  // Of the table's last attempt.
+  // The error of the last attempt to publish the table. OK if that succeeded or ended in a conflict.
   absl::Status FailureOf(int64_t table_id);
 
   PublishStats stats();
@@ -66,8 +78,8 @@ class Publisher {
     int64_t committed = 0;
     int64_t published = 0;
     absl::Time due = absl::InfiniteFuture();
-    Pacer pacer;           // May put that off.
-    bool running = false;  // On one of our threads.
+    Pacer pacer;           // May delay the start beyond `due`.
+    bool running = false;  // One of our threads has taken the table.
     absl::Status failure;
     absl::Time failing_since;
     Backoff backoff{absl::Milliseconds(50), absl::Seconds(10)};
@@ -81,10 +93,12 @@ class Publisher {
   static bool IsIdle(const Work& work, absl::Time now);
   absl::Time StartOf(const Work& work) const;
 
-  // The next three need the table's turn. The first is one attempt, and returns the progress after it.
+  // PublishSome, TryToPublish and Prepare need the table's turn. PublishSome makes one attempt, records its
+  // result, and returns the progress after it.
   absl::StatusOr<KeyProgress> PublishSome(int64_t table_id);
   absl::Status TryToPublish(int64_t table_id, KeyProgress& progress);
-  // A conflict if it had to change the stored indexes first.
+  // Runs Publication::Prepare. Returns a conflict if it first had to store missing indexes, which leaves
+  // `state` out of date.
   absl::Status Prepare(Publication& publication, const KeyState& state, std::span<const Version> versions);
 
   void Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status);
@@ -95,7 +109,7 @@ class Publisher {
   KeyCache cache_;
   std::stop_source stop_;
 
-  Mutex mutex_;  // Never held during a call to anything else.
+  Mutex mutex_;  // Never held during a call to the catalog, the storage or a waker.
   CondVar work_is_due_;
   CondVar turn_has_ended_;
   std::map<int64_t, Work> tables_ ABSL_GUARDED_BY(mutex_);

@@ -14,13 +14,15 @@ namespace {
 constexpr size_t kProbesPerThread = 4096;
 constexpr int64_t kChangesAtOnce = 65536;
 
-// Of the new files. Row ids are given afterwards, so any order suits a table that has none.
+// The sort order of the new files. A table without one gets key order, which is safe because row ids are
+// given afterwards.
 SortColumns FileOrderOf(const Table& table) {
   const SortColumns sort = ResolveSort(table.sort, table.columns).value_or(SortColumns());
   return sort.empty() ? KeyOrder(*table.key) : sort;
 }
 
-// Rows are sorted by key, and perhaps once more for the files. A sort that only merges holds little.
+// Rows are sorted by key, and once more if the files have another order. Two real sorts get half the memory
+// each. If the orders are the same, the second only merges, and needs little.
 SortLimits LimitsOfTask(const TabletJob& job) {
   const Table& table = job.state.table;
   return SortLimits::For(
@@ -71,29 +73,32 @@ class Resolver {
   absl::Status Decide() {
     HEADRACE_ASSIGN_OR_RETURN(sequences_, Keys::Encode(*rows_, key_.SequenceParts(job_.columns)));
     wins_.assign(keys_.size(), 0);
-    open_.clear();
+    unresolved_.clear();
     for (uint32_t row = 0; row < keys_.size(); ++row) {
       // Of the changes to one key, the last has the largest sequence value, and is the latest of those.
       const bool is_last = row + 1 == keys_.size();
-      if (is_last ? ahead_ && keys_ahead_[0] == keys_[row] : keys_[row + 1] == keys_[row]) continue;
+      const bool next_has_same_key =
+          is_last ? ahead_ && keys_ahead_[0] == keys_[row] : keys_[row + 1] == keys_[row];
+      if (next_has_same_key) continue;
       wins_[row] = 1;
       if (job_.replace) continue;
       const auto inlined = job_.state.inlined.find(keys_[row]);
       if (inlined == job_.state.inlined.end()) {
-        open_.emplace_back(keys_[row], row);
-      } else if (Contest(row, inlined->second.sequence)) {
+        unresolved_.emplace_back(keys_[row], row);
+      } else if (CompareWithStored(row, inlined->second.sequence)) {
         result_.ended_keys.push_back(inlined->first);
       }
     }
-    for (size_t i = 0; i < job_.state.files.size() && !open_.empty(); ++i) {
+    for (size_t i = 0; i < job_.state.files.size() && !unresolved_.empty(); ++i) {
       // A file that another program wrote may be of no tablet, and so hold any key.
       if (job_.state.files[i].listed.tablet.value_or(tablet_) == tablet_)
         HEADRACE_RETURN_IF_ERROR(SearchFile(i));
     }
-    return key_.sequence && !open_.empty() ? SearchDeletedKeys() : absl::OkStatus();
+    return key_.sequence && !unresolved_.empty() ? SearchDeletedKeys() : absl::OkStatus();
   }
 
-  bool Contest(uint32_t row, std::string_view stored_sequence) {
+  // Whether the change beats the stored row of its key, which it does on a tie. Records that in `wins_`.
+  bool CompareWithStored(uint32_t row, std::string_view stored_sequence) {
     const bool wins = sequences_[row] >= stored_sequence;
     wins_[row] = wins ? 1 : 0;
     return wins;
@@ -105,39 +110,43 @@ class Resolver {
     // Each thread searches for a range of the keys. A file without a stored index gets one thread, because
     // every thread would otherwise build that index in memory.
     const size_t most_threads = file.index.path.empty() ? 1 : job_.threads;
-    const size_t ranges = std::clamp<size_t>(open_.size() / kProbesPerThread, 1, most_threads);
+    const size_t ranges = std::clamp<size_t>(unresolved_.size() / kProbesPerThread, 1, most_threads);
     std::vector<std::vector<uint32_t>> ended(ranges);
-    std::vector<uint8_t> is_found(open_.size());
+    std::vector<uint8_t> is_found(unresolved_.size());
     HEADRACE_RETURN_IF_ERROR(ParallelFor(ranges, job_.threads, [&](size_t range) {
-      const std::span<const Probe> probes(open_.data() + open_.size() * range / ranges,
-                                          open_.data() + open_.size() * (range + 1) / ranges);
+      const std::span<const Probe> probes(unresolved_.data() + unresolved_.size() * range / ranges,
+                                          unresolved_.data() + unresolved_.size() * (range + 1) / ranges);
       return indexer_.Search(file, probes,
                              [&](const Probe& probe, std::string_view sequence, uint32_t position) {
                                if (filed->contains(position) || file.inlined_deletes.contains(position))
                                  return;
-                               is_found[&probe - open_.data()] = 1;
-                               if (Contest(probe.id, sequence)) ended[range].push_back(position);
+                               is_found[&probe - unresolved_.data()] = 1;
+                               if (CompareWithStored(probe.id, sequence)) ended[range].push_back(position);
                              });
     }));
     for (const std::vector<uint32_t>& positions : ended) {
       if (!positions.empty()) result_.deletes[place].addMany(positions.size(), positions.data());
     }
-    std::erase_if(open_, [&](const Probe& probe) { return is_found[&probe - open_.data()] != 0; });
+    std::erase_if(unresolved_,
+                  [&](const Probe& probe) { return is_found[&probe - unresolved_.data()] != 0; });
     return absl::OkStatus();
   }
 
-  // This may see a later state than the rest, but then the publish will end in a conflict.
+  // This read may see a later state than KeyState has. That is safe, since the publish then ends in a
+  // conflict.
   absl::Status SearchDeletedKeys() {
     std::vector<std::string_view> keys;
-    keys.reserve(open_.size());
-    for (const Probe& probe : open_) keys.push_back(probe.key);
+    keys.reserve(unresolved_.size());
+    for (const Probe& probe : unresolved_) keys.push_back(probe.key);
     return job_.store.catalog.Read([&](Connection& db) {
-      return FindDeletedKeys(db, job_.state.table.id, keys,
-                             [&](size_t i, std::string_view sequence) { Contest(open_[i].id, sequence); });
+      return FindDeletedKeys(db, job_.state.table.id, keys, [&](size_t i, std::string_view sequence) {
+        CompareWithStored(unresolved_[i].id, sequence);
+      });
     });
   }
 
-  // Null if no upsert has won.
+  // Returns the upserts that won, or null if none did. With a sequence column, also records the deletes that
+  // won.
   absl::StatusOr<BatchPtr> SplitWinners() {
     const arrow::BooleanArray is_delete(rows_->column_data()[job_.columns.size() - 2]);
     std::vector<Pick> upserts;
@@ -162,13 +171,13 @@ class Resolver {
   Merger changes_;
   TabletResult& result_;
   bool started_ = false;
-  BatchPtr ahead_;  // The changes to one key may span two batches.
+  BatchPtr ahead_;  // The next batch, read early because the changes to one key may span two batches.
   Keys keys_ahead_;
   BatchPtr rows_;
   Keys keys_;
   Keys sequences_;
-  std::vector<uint8_t> wins_;  // Not bits, since several threads set them.
-  std::vector<Probe> open_;    // The rows whose key has not been found yet.
+  std::vector<uint8_t> wins_;      // Not bits, since several threads set them.
+  std::vector<Probe> unresolved_;  // The rows whose key has not been found yet.
 };
 
 }  // namespace

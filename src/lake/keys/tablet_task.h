@@ -19,11 +19,12 @@ struct TabletJob {
   const KeyState& state;
   Staging& staging;
   SharedSpill& spill;
-  Columns columns;  // Of the changes: ChangeColumns, and then RowIdColumn with their order.
+  // The columns of the changes: ChangeColumns, and then a RowIdColumn that numbers them in commit order.
+  Columns columns;
   FileOptions options;
   bool replace = false;
   bool inlines = false;
-  size_t memory_bytes = 0;  // For each task, as are the threads.
+  size_t memory_bytes = 0;  // `memory_bytes` and `threads` are for each task.
   int threads = 1;
   std::stop_token stop;
 };
@@ -33,11 +34,11 @@ struct TabletResult {
   std::vector<DataFile> files;
   std::vector<DataFile> indexes;          // As from Indexer::WriteForStaged.
   std::map<size_t, Positions> deletes;    // By place in KeyState::files.
-  std::vector<std::string> ended_keys;    // Of inlined rows.
+  std::vector<std::string> ended_keys;    // The keys of the inlined rows that the changes replace or delete.
   std::optional<RowBuffer> deleted_keys;  // The deletes that won, in a table with a sequence column.
 };
 
-// `changes` has all those of the tablet, in any order, and about that many `bytes`.
+// `changes` gives all the tablet's changes, in any order. `bytes` is an estimate of their size.
 absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, BatchSource changes,
                                            int64_t bytes);
 

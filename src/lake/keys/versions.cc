@@ -23,8 +23,8 @@
 namespace headrace::lake {
 namespace {
 
-// A file takes two more syncs, but SQLite writes each page of a value twice, and reads it again to delete
-// it.
+// From this size on, a file is quicker than a value in the catalog. A file takes two more syncs, but SQLite
+// writes each page of a value twice, and reads it again to delete it.
 constexpr size_t kLeastStagedBytes = size_t{256} << 10;
 
 int64_t ChecksumOfPacked(std::string_view packed) {
@@ -69,7 +69,8 @@ class PackedRows {
       columns.push_back(column->data());
     }
     std::vector<int64_t> numbers(rows);
-    std::iota(numbers.begin(), numbers.end(), std::exchange(next_row_, next_row_ + rows));
+    std::iota(numbers.begin(), numbers.end(), next_row_);
+    next_row_ += rows;
     columns.push_back(arrow::ArrayData::Make(arrow::int64(), rows,
                                              {nullptr, arrow::Buffer::FromVector(std::move(numbers))}, 0));
     return Relabelled(plan_->schema, rows, columns);
@@ -78,7 +79,7 @@ class PackedRows {
  private:
   absl::Status Open() {
     HEADRACE_ASSIGN_OR_RETURN(batches_, ReadPacked(store_, version_));
-    // By id, since the table's columns may have changed after the commit.
+    // Match the columns by id, since the table's may have changed after the commit.
     HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*batches_[0]->schema(), *plan_->schema,
                                                             {.match_by_id = true, .ignore_extra = true}));
     return absl::OkStatus();
@@ -86,7 +87,7 @@ class PackedRows {
 
   const Store& store_;
   std::shared_ptr<const ReadPlan> plan_;
-  const Version& version_;  // It has rows.
+  const Version& version_;  // Must have at least one row.
   int64_t next_row_;
   std::vector<BatchPtr> batches_;
   size_t next_batch_ = 0;
@@ -146,12 +147,14 @@ BatchSource ReadChanges(const Store& store, const std::shared_ptr<const ReadPlan
   for (const Version& version : versions) {
     if (version.superseded || version.rows == 0) continue;
     if (version.is_packed()) {
-      sources.emplace_back(PackedRows(store, plan, version, std::exchange(rows, rows + version.rows)));
+      sources.emplace_back(PackedRows(store, plan, version, rows));
+      rows += version.rows;
       continue;
     }
     for (const VersionFile& file : version.files) {
       ListedFile staged = StagedFile(store, file.staging_id, {file.name, file.rows});
-      staged.placement.row_id_start = std::exchange(rows, rows + file.rows);
+      staged.placement.row_id_start = rows;
+      rows += file.rows;
       sources.push_back(ReadFile(plan, std::move(staged)));
     }
   }

@@ -13,7 +13,8 @@
 
 namespace headrace::lake {
 
-// Packed rows are held in memory whole.
+// The most that a version may weigh (see Piece::weight) to be packed, since packed rows are held in memory
+// whole.
 inline constexpr int64_t kMaxPackedWeight = int64_t{8} << 20;
 
 // Sets the version's `packed` and `checksum`.

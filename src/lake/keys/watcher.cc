@@ -13,7 +13,7 @@ void Watcher::WhenVisible(const std::string& table, const std::string& label, Do
   const MutexLock lock(mutex_);
   Start();
   arrived_[table].push_back({label, std::move(done)});
-  if (!std::exchange(look_, true)) changed_.NotifyOne();
+  if (!std::exchange(needs_check_, true)) changed_.NotifyOne();
 }
 
 void Watcher::Wake(std::vector<Waker> wakers) {
@@ -21,7 +21,7 @@ void Watcher::Wake(std::vector<Waker> wakers) {
   if (!wakers.empty()) Start();
   wakers_.insert(wakers_.end(), std::make_move_iterator(wakers.begin()),
                  std::make_move_iterator(wakers.end()));
-  if (!std::exchange(look_, true)) changed_.NotifyOne();
+  if (!std::exchange(needs_check_, true)) changed_.NotifyOne();
 }
 
 void Watcher::Start() {
@@ -46,9 +46,9 @@ void Watcher::Run() {
   std::map<std::string, std::vector<Waiter>> waiting;
   for (const std::shared_ptr<bool> destroyed = destroyed_; !*destroyed;) {
     MutexLock lock(mutex_);
-    while (!look_ && !stopped_) changed_.Wait(mutex_);
+    while (!needs_check_ && !stopped_) changed_.Wait(mutex_);
     if (stopped_) return;
-    look_ = false;
+    needs_check_ = false;
     Calls calls = std::exchange(wakers_, {});
     auto arrived = std::exchange(arrived_, {});
     lock.Unlock();
@@ -93,7 +93,7 @@ void Watcher::Answer(const std::string& table, std::vector<Waiter>& waiters, Cal
     calls.emplace_back([done = std::move(waiters[i].done), answer = std::move(answer)] { done(answer); });
   }
   waiters.swap(left);
-  // The process that committed them may be gone.
+  // Schedule a publish for the labels that still wait, since the process that committed them may be gone.
   if (!waiters.empty()) publish_(table_id);
 }
 

@@ -1,4 +1,4 @@
-// Those who wait for a publish: for their label to become visible, or for room to commit.
+// Calls back those who wait for a publish: for their label to become visible, or for room to commit.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,13 @@
 
 namespace headrace::lake {
 
-// Thread-safe. Asks the catalog about all of a table's labels at once, so it is of no matter who publishes
-// them. Every callback runs on its one thread, and may drop the last reference to the lake.
+// Thread-safe. It asks the catalog about all of a table's labels at once, so it does not matter which process
+// publishes them.
+//
+// Callers put their requests in `arrived_` and `wakers_`, under `mutex_`. One thread, started on first use,
+// takes them from there and keeps the unanswered ones to itself. It sleeps until the next WhenVisible or
+// Wake; it does not poll. It runs every callback without the lock, and a callback may drop the last reference
+// to the lake, which destroys this object.
 class Watcher {
  public:
   using Done = std::function<void(absl::StatusOr<Receipt>)>;
@@ -48,7 +53,7 @@ class Watcher {
   Mutex mutex_;
   CondVar changed_;
   bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
-  bool look_ ABSL_GUARDED_BY(mutex_) = false;
+  bool needs_check_ ABSL_GUARDED_BY(mutex_) = false;
   std::map<std::string, std::vector<Waiter>> arrived_ ABSL_GUARDED_BY(mutex_);  // By table.
   Calls wakers_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_ ABSL_GUARDED_BY(mutex_);

@@ -14,7 +14,7 @@
 namespace headrace::lake {
 namespace {
 
-constexpr int64_t kLargestCopy = int64_t{5} << 30;  // That S3 makes in one request.
+constexpr int64_t kLargestCopy = int64_t{5} << 30;  // The most that S3 copies in one request.
 // Arrow uploads parts of 10 MiB in the background, and sets no bound on how many may wait.
 constexpr int64_t kUploadingBytes = int64_t{20} << 20;
 constexpr int64_t kReadWholeBytes = int64_t{256} << 10;
@@ -35,7 +35,7 @@ class Upload final : public NewFile {
   Upload(std::string path, std::shared_ptr<arrow::io::OutputStream> stream)
       : path_(std::move(path)), stream_(std::move(stream)) {}
 
-  // Or Arrow would complete the upload with what it has.
+  // Aborts an unfinished upload, which Arrow would otherwise complete with the bytes that it has.
   ~Upload() override {
     if (stream_->closed()) return;
     std::ignore = stream_->Flush();  // A part that arrives after the abort would stay.

@@ -33,9 +33,9 @@ class FileStore {
   // Whether each call waits for the network, and so has no place in a transaction.
   virtual bool is_remote() const = 0;
 
-  // Its folder must be there.
+  // The file's folder must exist.
   virtual absl::StatusOr<std::unique_ptr<NewFile>> Create(const std::string& path) const = 0;
-  // Its ReadAt is thread-safe. Unlike the others, this error may lack the path.
+  // The result's ReadAt is thread-safe. Unlike the other errors, this call's may lack the path.
   virtual absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Open(
       const std::string& path) const = 0;
   // Unset if there is no such file.
@@ -43,15 +43,15 @@ class FileStore {
   // The names of its files and folders. Empty if it is not there.
   virtual absl::StatusOr<std::vector<std::string>> List(const std::string& folder) const = 0;
 
-  // Gives a file a second path, which appears whole or not at all. If that is there, it must have the same
-  // bytes.
+  // Gives a file a second path, which appears whole or not at all. If `to` exists already, it must have the
+  // same bytes.
   virtual absl::Status Copy(const std::string& from, const std::string& to) const = 0;
 
   // These succeed if it is not there.
   virtual absl::Status RemoveFile(const std::string& path) const = 0;
   virtual absl::Status RemoveFolder(const std::string& folder) const = 0;
 
-  // With its missing parents, durably.
+  // Creates the folder and its missing parents, durably.
   virtual absl::Status MakeFolder(const std::string& folder) const = 0;
   // Makes the names of its files durable.
   virtual absl::Status SyncFolder(const std::string& folder) const = 0;

@@ -50,7 +50,7 @@ absl::Status CheckOneFile(const Store& store, ClaimedFile file, bool quick) {
   return quick ? absl::OkStatus() : ReadEveryPage(storage, file.path);
 }
 
-// That its inlined rows can be read, and that no row id is still to be given out.
+// Checks that the table's inlined rows can be read, and that its next row id is above all those in use.
 absl::Status CheckTableRows(Connection& db, const TableState& state) {
   int64_t highest = -1;
   for (const ListedFile& file : state.files)
@@ -70,7 +70,7 @@ absl::Status CheckTableRows(Connection& db, const TableState& state) {
       absl::StrCat("it has the row id ", highest, ", and its next row would get ", next));
 }
 
-// That the listed files are whole. One that has left the catalog meanwhile may rightly be gone.
+// Checks that the listed files are whole. A file that has left the catalog meanwhile may rightly be gone.
 absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& files, bool quick,
                               std::vector<std::string>& faults) {
   std::vector<absl::Status> results(files.size());
@@ -88,7 +88,7 @@ absl::Status CheckListedFiles(Store& store, const std::vector<ClaimedFile>& file
   return absl::OkStatus();
 }
 
-// Dropped tables count too, since earlier snapshots still read them.
+// Checks that no delete is stored twice. Dropped tables count too, since earlier snapshots still read them.
 absl::Status CheckDeletesApart(Connection& db, const Store& store, std::vector<std::string>& faults) {
   HEADRACE_ASSIGN_OR_RETURN(const auto folders, AllTableFolders(db));
   for (const auto& [table_id, folder] : folders) {
@@ -183,7 +183,7 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const Chec
   }));
   const size_t catalog_faults = faults.size();
   HEADRACE_RETURN_IF_ERROR(CheckListedFiles(store, files, options.quick, faults));
-  // A damaged file would only be named again.
+  // Skip the check of the keys if a file is damaged, since it would only report that file again.
   if (!options.quick && faults.size() == catalog_faults) {
     for (const TableName& name : keyed_tables) CheckKeysAreUnique(store, name, faults);
   }

@@ -8,7 +8,7 @@
 
 namespace headrace::lake {
 
-// As Lake::Check.
+// Implements Lake::Check. Returns a message for each fault.
 absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const CheckOptions& options);
 
 }  // namespace headrace::lake

@@ -10,8 +10,9 @@
 namespace headrace::lake {
 namespace {
 
-// A table without a key rewrites the files of earlier columns, so that it can become one sorted run. One with
-// a key keeps those apart, and merges them, so that its change feed stays free of compactions.
+// Whether the job can be a merge rather than a rewrite; see compaction_job.h. A table without a key rewrites
+// files that were written for earlier columns, so that it can become one sorted run. A table with a key keeps
+// such files in jobs of their own, and always merges, so that its change feed stays free of compactions.
 bool CanMerge(const TableState& state, const std::vector<size_t>& job) {
   return state.table.key || std::ranges::all_of(job, [&](size_t i) {
            return state.ColumnsSnapshotOf(state.files[i]) == state.column_changes.back();
@@ -24,7 +25,7 @@ absl::Status RunJob(const Maintenance& maintenance, const TableState& state, con
   if (CanMerge(state, job)) {
     absl::Status status = maintenance.WaitForReaders();
     if (status.ok()) status = CompactionJob(maintenance, state, job, kMerge).Run(file_options, result);
-    if (!maintenance.IsReadersFault(status)) return status;
+    if (!maintenance.IsObstructedByReaders(status)) return status;
   }
   return CompactionJob(maintenance, state, job, kRewrite).Run(file_options, result);
 }
@@ -41,9 +42,10 @@ absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
                           const RewriteOptions& options, RewriteResult& result, const Timeouts& timeouts) {
   const Maintenance maintenance = {store, options, timeouts};
   return RetryOnConflict([&]() -> absl::Status {
-    // If readers or publishes are in the way of that, the compaction is still of use.
+    // Go on if readers or publishes keep the deletes from being gathered. The compaction is still of use.
     const absl::Status gathered = GatherDeletes(maintenance, name);
-    if (!maintenance.IsReadersFault(gathered) && !IsConflict(gathered)) HEADRACE_RETURN_IF_ERROR(gathered);
+    if (!maintenance.IsObstructedByReaders(gathered) && !IsConflict(gathered))
+      HEADRACE_RETURN_IF_ERROR(gathered);
     TableState state;
     HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
       HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));

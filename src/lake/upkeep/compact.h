@@ -7,8 +7,8 @@
 
 namespace headrace::lake {
 
-// Adds what it does to `result`. With Effort::kTiered it does one job at most for each tablet, so that none
-// waits long for its turn.
+// Adds what it does to `result`. With Effort::kTiered it does at most one job for each tablet, so that no
+// tablet waits long for the others.
 absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
                           const RewriteOptions& options, RewriteResult& result,
                           const Timeouts& timeouts = {});

@@ -74,7 +74,8 @@ absl::StatusOr<SortedFiles> CompactionJob::WriteRows(SortedWrite write, int64_t 
     presorted += state_.IsInOrder(*file) ? 1 : 0;
     has_deletes |= file->has_deletes();
   }
-  // A merge holds a batch or two of each file, and the first touch of memory takes longer than merging.
+  // Use smaller batches for many files. The merge holds a batch or two of each, and touching new memory takes
+  // longer than merging.
   write.limits.batch_bytes = std::min(
       write.limits.batch_bytes, std::max(kMergedBatchesBytes / (presorted + 1), kLeastMergedBatchBytes));
   write.kept = FirstColumns(write.columns.size());
@@ -139,11 +140,11 @@ absl::Status CompactionJob::FillEdit(Connection& db, int64_t snapshot, const std
     const bool has_same_deletes = now->deletes.file_id == file->deletes.file_id &&
                                   now->deletes.count == file->deletes.count &&
                                   now->deletes.inlined == file->deletes.inlined;
-    // A tablet's new deletes are carried over.
+    // New deletes are a conflict, except in a table with a key, where keyed_rewrite.h carries them over.
     if (!table.key && !has_same_deletes) return RowsChanged();
     if (merges_ && !now->deletes.path.empty()) {
-      // Ended delete files know when rows were deleted, and this job has not read them. GatherDeletes mends
-      // that.
+      // Give up if the file also has ended delete files. They record when rows were deleted, and this job has
+      // not read them. GatherDeletes merges them before the next try.
       HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedDeletes> all, ListDeleteFiles(db, table, file->id));
       if (all.size() > 1) return RowsChanged();
     }

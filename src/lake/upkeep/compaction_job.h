@@ -22,11 +22,12 @@ class CompactionJob {
  public:
   enum class Kind { kMerge, kRewrite };
 
-  // `places` are in `state.files`, which have been located and have their layouts. They are of one tablet.
+  // `places` are indexes into `state.files`, all of one tablet. Those files must have been located, and have
+  // their layouts.
   CompactionJob(const Maintenance& maintenance, const TableState& state, std::span<const size_t> places,
                 Kind kind);
 
-  // Once. Adds what it does to `result`.
+  // Call it once. Adds what it does to `result`.
   absl::Status Run(const FileOptions& file_options, RewriteResult& result);
 
  private:
@@ -35,11 +36,11 @@ class CompactionJob {
   // The live rows of the files. Fills `deleted_`.
   absl::StatusOr<std::vector<SortInput>> OpenInputs(const std::shared_ptr<const ReadPlan>& plan);
   absl::Status Commit(const std::vector<DataFile>& written);
-  // The last of the runs that it adds has the `written` files.
+  // Fills the edit that swaps the files. The last run that it adds has the `written` files.
   absl::Status FillEdit(Connection& db, int64_t snapshot, const std::vector<DataFile>& written,
                         TableEdit& edit) const;
-  // A conflict if one of its files, or a delete file of theirs, has been replaced, and so may rightly be
-  // gone.
+  // Returns a conflict if one of the job's files, or a delete file of theirs, has been replaced. That
+  // explains a missing file without any loss of data.
   absl::Status CheckStillListed() const;
 
   const Maintenance& maintenance_;

@@ -16,11 +16,12 @@
 namespace headrace::lake {
 namespace {
 
-// For each transaction, since commits wait for it.
+// The most files to take off the schedule in one transaction, since all other commits wait for it.
 constexpr size_t kFilesAtOnce = 500;
 
-// A file goes before its row, so that a crash between the two strands nothing. One that cannot go keeps its
-// row, and holds up no other, until so many have failed that the storage may be out of reach.
+// Removes each file before its row in the schedule, so that a crash between the two leaves no file behind. A
+// file that cannot be removed keeps its row, and the others go on. After several failures it stops, since the
+// storage may be out of reach.
 absl::Status DeleteScheduledFiles(Store& store, absl::Time cutoff, const std::stop_token& stop,
                                   ExpireResult& result) {
   HEADRACE_ASSIGN_OR_RETURN(std::vector<ScheduledFile> due, store.catalog.Get(ListScheduledFiles));
@@ -77,7 +78,8 @@ class Expiry {
     const absl::Time cutoff = WallNow() - options.retain;
     int64_t removed = 0;
     const auto remove_snapshots = [&](Connection& db) -> absl::StatusOr<bool> {
-      HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, std::nullopt));  // While the snapshots can tell.
+      // Look for foreign rows first, while the snapshots that show them still exist.
+      HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, std::nullopt));
       HEADRACE_ASSIGN_OR_RETURN(const bool more_snapshots, RemoveOldSnapshots(db, cutoff, removed));
       HEADRACE_RETURN_IF_ERROR(ForgetEndedIndexes(db));
       HEADRACE_ASSIGN_OR_RETURN(const bool more_keys, ExpireDeletedKeys(db));
@@ -101,7 +103,7 @@ class Expiry {
       return absl::OkStatus();
     };
     const auto attempt = [&] { return catalog_.Write(body, {.backs_off = true}); };
-    // Only a try tells whether the step has anything to restate.
+    // Try once without waiting for readers, since the step may have no history to restate.
     absl::Status status = attempt();
     if (IsObstructed(status))
       status = RetryIfObstructed(catalog_, /*restates=*/true, timeouts_, stop_, attempt);

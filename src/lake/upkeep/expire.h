@@ -8,7 +8,7 @@
 
 namespace headrace::lake {
 
-// As Lake::Expire, in short transactions. After `stop` it leaves the rest for the next call.
+// Implements Lake::Expire, in short transactions. After `stop` it leaves the rest for the next call.
 absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& given, const std::stop_token& stop,
                                         const Timeouts& timeouts = {});
 

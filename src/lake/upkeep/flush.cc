@@ -24,8 +24,8 @@ constexpr int64_t kMaxFlushedBytes = int64_t{32} << 20;
 
 // The oldest rows of one SQL table.
 struct FlushSlice {
-  bool restates = true;  // If not, it has only live rows.
-  int64_t snapshot = 0;  // At which they were read.
+  bool restates = true;  // Whether the flush restates history. If not, the slice has only live rows.
+  int64_t snapshot = 0;  // The snapshot at which the rows were read.
   Table table;
   InlinedTable source;
   Columns columns;
@@ -61,7 +61,7 @@ absl::Status ReadFlushSlice(Connection& db, const TableName& name, int64_t max_b
 
 absl::Status WriteFlushedRun(const FlushSlice& slice, const SortedWrite& write, const BatchPtr& rows,
                              Staging& staging, FlushedRun& flushed) {
-  // Sorted here, since the deletes need to know where each row lands.
+  // Sort here, and not in WriteSorted, since the deletes need to know where each row lands.
   HEADRACE_ASSIGN_OR_RETURN(const auto sorted, Block::Sort({&rows, 1}, KeyFor(write.columns, write.sort)));
   HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
   if (CountRows(data.files) != rows->num_rows())
@@ -69,7 +69,8 @@ absl::Status WriteFlushedRun(const FlushSlice& slice, const SortedWrite& write, 
   int64_t offset = 0;
   for (DataFile& file : data.files) {
     WidenBounds(slice.columns, slice.table, file);
-    const BatchPtr own = sorted->rows->Slice(std::exchange(offset, offset + file.rows), file.rows);
+    const BatchPtr own = sorted->rows->Slice(offset, file.rows);
+    offset += file.rows;
     const arrow::Int64Array ends(own->column_data().back());
     DeleteHistory deletes;
     for (uint32_t row = 0; row < ends.length(); ++row) {
@@ -85,8 +86,8 @@ absl::Status WriteFlushedRun(const FlushSlice& slice, const SortedWrite& write, 
   return absl::OkStatus();
 }
 
-// Turns the ends that publishes have given to rows of a file since it was read into inlined deletes. All are
-// later than those in its delete file, as DuckDB needs them to be.
+// Publishes may have ended some of a file's rows since the flush read them. Returns those as inlined deletes.
+// All are later than the deletes in the file's delete file, as DuckDB needs them to be.
 std::vector<InlinedDelete> CarryOverEnds(const FlushSlice& slice, const arrow::RecordBatch& rows,
                                          const InlinedTable::Ends& ends, int64_t snapshot) {
   const auto* ids = rows.column_data()[slice.columns.size()]->GetValues<int64_t>(1);
@@ -112,7 +113,7 @@ absl::Status FillFlushEdit(Connection& db, int64_t snapshot, const FlushSlice& s
     run.moved_from = {.begin_snapshot = snapshot};
     for (size_t i = 0; i < run.files.size(); ++i) {
       run.files[i].deletes.inlined = CarryOverEnds(slice, *flushed.rows[i], ends, snapshot);
-      // Those rows have ended already.
+      // RetireFlushedRows will not find the rows that have ended already.
       if (!slice.restates) edit.flushed_rows->expected -= std::ssize(run.files[i].deletes.inlined);
     }
   }
@@ -158,7 +159,8 @@ absl::Status FlushOneSlice(const Maintenance& maintenance, const FlushSlice& sli
 absl::Status FlushTable(OpenLake& store, const TableName& name, const RewriteOptions& options,
                         RewriteResult& result, const Timeouts& timeouts) {
   const Maintenance maintenance = {store, options, timeouts};
-  // Rows are held as SQLite's cells, as columns, and sorted.
+  // Read a quarter of the memory at most, since rows are held three times: as SQLite's cells, as columns, and
+  // sorted.
   const auto max_bytes = static_cast<int64_t>(std::min<size_t>(options.memory_bytes / 4, kMaxFlushedBytes));
   std::optional<int64_t> last_snapshot;
   bool restates = true;
@@ -170,7 +172,7 @@ absl::Status FlushTable(OpenLake& store, const TableName& name, const RewriteOpt
       done = !slice.rows.batch || slice.rows.batch->num_rows() == 0;
       return done ? absl::OkStatus() : FlushOneSlice(maintenance, slice, result);
     });
-    if (!restates || !maintenance.IsReadersFault(status)) HEADRACE_RETURN_IF_ERROR(status);
+    if (!restates || !maintenance.IsObstructedByReaders(status)) HEADRACE_RETURN_IF_ERROR(status);
     if (!status.ok()) restates = false;
   }
   return absl::OkStatus();

@@ -12,7 +12,7 @@
 
 namespace headrace::lake {
 
-// As Lake::Flush. Adds what it does to `result`.
+// Implements Lake::Flush. Adds what it does to `result`.
 absl::Status FlushTable(OpenLake& store, const TableName& name, const RewriteOptions& options,
                         RewriteResult& result, const Timeouts& timeouts = {});
 

@@ -105,8 +105,8 @@ absl::Status HistoryFiles::Write(SortedWrite like, const Table& table) {
     HEADRACE_ASSIGN_OR_RETURN(
         const DeleteFile delete_file,
         WriteDeleteFile(staging_.store().Absolute(table.folder + file.name), own, like.options, staging_));
-    // It does not end at the last delete itself, or DuckDB's change feed would count the file's end as more
-    // deletes.
+    // End the file one snapshot after its last delete. If the two were the same, DuckDB's change feed would
+    // count the file's end as more deletes.
     const AddedFile added = {
         .file = file, .deletes = {.file = delete_file}, .end_snapshot = delete_file.last_snapshot + 1};
     runs_.push_back({{added}, AddedRun::Origin()});

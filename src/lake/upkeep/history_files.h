@@ -18,6 +18,8 @@
 
 namespace headrace::lake {
 
+// It is used in two phases. First the sources from TakeDeletedRows are read, perhaps on several threads,
+// which take `mutex_` to set rows aside. Once all have ended, one thread calls Write, which takes no lock.
 class HistoryFiles {
  public:
   // Keeps the rows that were deleted after `oldest_snapshot`. Past `memory_bytes`, they wait on disk.
@@ -27,7 +29,7 @@ class HistoryFiles {
   // the live ones. The results for different files may be read on different threads.
   BatchSource TakeDeletedRows(BatchSource all, DeleteHistory deletes);
 
-  // Once those have been read to their ends. `like` has the columns of their batches, and the options.
+  // Writes the rows that were set aside. `like` has the columns of their batches, and the options.
   absl::Status Write(SortedWrite like, const Table& table);
 
   // The files that Write has made.

@@ -17,7 +17,8 @@ namespace headrace::lake {
 namespace {
 
 constexpr int kMostCatchUps = 4;
-// Each takes a row of the catalog, written while all other commits wait.
+// The most deletes to carry over inside the transaction. Each takes a row of the catalog, written while all
+// other commits wait.
 constexpr int64_t kMostDeletesInTransaction = 65536;
 
 // The snapshots that deleted some rows, by row id.
@@ -31,7 +32,7 @@ class DeletedRowIds {
       rest_snapshots_.emplace_back(id, snapshot);
     }
   }
-  // Between the last Add and the first Find.
+  // Call it between the last Add and the first Find.
   void Finish() { std::ranges::sort(rest_snapshots_); }
 
   std::optional<int64_t> Find(uint64_t id) const {
@@ -42,7 +43,8 @@ class DeletedRowIds {
   uint64_t size() const { return hashed_.size() + rest_snapshots_.size(); }
 
  private:
-  // A hash map is quicker, but takes up to 40 bytes for each.
+  // Ids beyond this many go to a bitmap and a sorted list. A hash map is quicker, but takes up to 40 bytes
+  // for each.
   static constexpr size_t kMostHashed = 200'000;
 
   absl::flat_hash_map<uint64_t, int64_t> hashed_;
@@ -63,7 +65,7 @@ struct OldFiles {
   std::map<int64_t, Positions> deleted;  // By id.
 };
 
-// Leaves `deleted` as it was, for MapNewDeletes.
+// Lists the same files at the newest snapshot. Leaves `deleted` as it was, for MapNewDeletes to update.
 absl::StatusOr<OldFiles> ListAgain(Connection& db, const Store& store, const Table& table,
                                    const OldFiles& old) {
   OldFiles now = {.deleted = old.deleted};
@@ -91,8 +93,8 @@ absl::Status EachRowId(const ListedFile& file, int64_t snapshot, Visit visit) {
   }
 }
 
-// For each of `written`, the rows that were deleted from the old files between two looks. Brings
-// `after.deleted` up to date.
+// Finds the rows that were deleted from the old files between `before` and `after`, and returns their
+// positions in each of `written`. Brings `after.deleted` up to date.
 absl::StatusOr<std::vector<DeleteHistory>> MapNewDeletes(const OldFiles& before, OldFiles& after,
                                                          const std::vector<ListedFile>& written) {
   DeletedRowIds ids;
@@ -123,7 +125,9 @@ absl::StatusOr<std::vector<DeleteHistory>> MapNewDeletes(const OldFiles& before,
   return absl::InternalError("a compaction lost track of a deleted row, and was given up");
 }
 
-// The tries to commit one rewrite. What they have carried over stays from each to the next.
+// Commits the compaction of one tablet, in one or more tries. Each try holds the table's turn. It first maps
+// the deletes since `seen_` to the new files (`carried_`), outside the transaction. The transaction then maps
+// what other processes have published in the meantime. `seen_` and `carried_` last from one try to the next.
 class TabletCommit {
  public:
   TabletCommit(TabletRewrite rewrite, Staging& staging)
@@ -148,7 +152,7 @@ class TabletCommit {
                              SortLimits::For(options.memory_bytes, options.threads),
                              options.stop};
     HEADRACE_ASSIGN_OR_RETURN(indexes_, indexer.WriteForStaged(rewrite_.written));
-    // During a try, only other processes can publish.
+    // A try holds the table's turn, so only other processes can publish while this runs.
     const auto before_try = [this] {
       HEADRACE_RETURN_IF_ERROR(CatchUp());
       return WriteDeleteFiles();
@@ -158,8 +162,8 @@ class TabletCommit {
   }
 
  private:
-  // Looks again while other processes keep publishing, so that the transaction will most likely find nothing
-  // left to do.
+  // Carries over new deletes, and repeats that while other processes keep publishing. The transaction will
+  // then most likely find nothing left to do.
   absl::Status CatchUp() {
     bool behind = true;
     for (int round = 0; behind && round < kMostCatchUps; ++round) {
@@ -196,7 +200,8 @@ class TabletCommit {
   absl::Status FillEdit(Connection& db, int64_t snapshot, TableEdit& edit) {
     HEADRACE_ASSIGN_OR_RETURN(OldFiles last, ListAgain(db, store_, table_, seen_));
     if (last.CountDeletes() - seen_.CountDeletes() > kMostDeletesInTransaction) return RowsChanged();
-    // This reads files only if one has published just now. Always starting again might never end.
+    // This reads files inside the transaction, but only if another process has published since CatchUp. To
+    // start again in that case might never end.
     HEADRACE_ASSIGN_OR_RETURN(std::vector<DeleteHistory> inlined, MapNewDeletes(seen_, last, written_));
     HEADRACE_RETURN_IF_ERROR(rewrite_.swap_files(db, snapshot, edit));
     for (size_t i = 0; i < written_.size(); ++i) {

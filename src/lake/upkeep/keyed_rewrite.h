@@ -20,7 +20,8 @@ struct TabletRewrite {
   const Maintenance& maintenance;
   const TableState& state;
   const std::vector<const ListedFile*>& old;
-  // What each of those had lost at the state's snapshot, by id. Those delete files may be gone by now.
+  // The deleted positions of each old file at the state's snapshot, by its id. They are passed in because the
+  // delete files may be gone by now.
   std::map<int64_t, Positions> deleted;
   const std::vector<DataFile>& written;  // The files with the live rows.
   bool merges = false;                   // As in compaction_job.h.

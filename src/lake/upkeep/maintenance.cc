@@ -12,7 +12,7 @@ absl::Status Maintenance::WaitForReaders() const {
   return lake::WaitForReaders(store.catalog, timeouts, options.stop);
 }
 
-bool Maintenance::IsReadersFault(const absl::Status& status) const {
+bool Maintenance::IsObstructedByReaders(const absl::Status& status) const {
   return IsObstructed(status) && store.catalog.dialect() == Dialect::kSqlite;
 }
 

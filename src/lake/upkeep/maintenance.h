@@ -13,10 +13,11 @@
 namespace headrace::lake {
 
 struct Maintenance {
-  // As the functions of obstruction.h.
+  // Calls WaitForReaders of obstruction.h with this job's timeouts.
   absl::Status WaitForReaders() const;
-  // Whether the work has failed only because it restates history.
-  bool IsReadersFault(const absl::Status& status) const;
+  // Whether other programs' readers obstructed the work, so that a way which does not restate history may
+  // succeed.
+  bool IsObstructedByReaders(const absl::Status& status) const;
 
   // Commits the edit that `fill` makes of the table, as a Planner would. A conflict if the table has been
   // replaced or has other columns. While other programs obstruct it, it tries again. For a table with a key,

@@ -12,7 +12,8 @@ using FileGroup = std::vector<size_t>;
 constexpr size_t kFilesPerTier = 8;
 constexpr int64_t kLowestTierBytes = int64_t{256} << 10;
 constexpr int64_t kRowsPerDeleteToRewrite = 5;
-// For when readers keep GatherDeletes from moving them out of the catalog.
+// A file is also rewritten for many inlined deletes. They pile up when readers keep GatherDeletes from moving
+// them out of the catalog.
 constexpr int64_t kRowsPerInlinedDeleteToRewrite = 50;
 constexpr int64_t kFewestInlinedDeletesToRewrite = 65536;
 
@@ -69,7 +70,7 @@ std::vector<FileGroup> PlanInTiers(const TableState& state, const FileOptions& o
       jobs.push_back({i});
     }
   }
-  // The small ones first, since they are the ones that pile up.
+  // Put the lowest tier first, since small files are the ones that pile up.
   for (auto tier = tiers.rbegin(); tier != tiers.rend(); ++tier) {
     std::set<int64_t> runs;
     for (const size_t i : tier->second) runs.insert(state.RunOf(state.files[i]));

@@ -17,7 +17,8 @@ enum class Effort {
   kTiered,
 };
 
-// Each job is some places in `state.files`, to be merged with each other. The files have their layouts.
+// Each job is a list of indexes into `state.files`, to be merged with each other. The files must have their
+// layouts.
 std::vector<std::vector<size_t>> PlanCompaction(const TableState& state, const FileOptions& options,
                                                 Effort effort);
 

@@ -29,7 +29,7 @@ absl::Status TryToReindex(OpenLake& store, const Table& table, const ReindexOpti
                           ReindexResult& result) {
   Publisher& publisher = store.publisher;
   const std::shared_ptr<void> turn = publisher.TakeTurn(table.id);
-  // Before the keys are read, so that the transaction notices any change since.
+  // Read the state before the keys, so that the transaction notices any change after this point.
   std::shared_ptr<KeyState> state;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store, publisher.cache(), table.id));

@@ -6,7 +6,7 @@
 
 namespace headrace::lake {
 
-// As Lake::Reindex.
+// Implements Lake::Reindex.
 absl::StatusOr<ReindexResult> ReindexTable(OpenLake& store, const TableName& name,
                                            const ReindexOptions& options);
 

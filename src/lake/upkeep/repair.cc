@@ -15,7 +15,8 @@
 namespace headrace::lake {
 namespace {
 
-// Every reader of a file fetches its inlined deletes from the catalog.
+// This many inlined deletes are moved to a delete file, because every reader of the data file fetches them
+// from the catalog.
 constexpr int64_t kManyInlinedDeletes = 65536;
 
 // All that the catalog has on the deletes of one data file, up to a snapshot.
@@ -42,7 +43,8 @@ struct ScatteredDeletes {
     return history;
   }
 
-  // A conflict unless they are still as they were read. Later inlined deletes stay where they are.
+  // Has `edit` replace these deletes by `gathered`. Returns a conflict if they have changed since they were
+  // read. Later inlined deletes stay where they are.
   absl::Status ReplaceBy(const DeleteFile& gathered, Connection& db, TableEdit& edit) const {
     HEADRACE_ASSIGN_OR_RETURN(const ScatteredDeletes now, Read(db, *edit.table, file->id, snapshot));
     if (!now.file || now.delete_files != delete_files || now.inlined.size() != inlined.size())
@@ -174,7 +176,7 @@ absl::Status UpgradeFiles(const Maintenance& maintenance) {
     for (const absl::Status& status :
          {RetryOnConflict([&] { return GatherDeletes(maintenance, name); }), MoveToTabletFolders(store, name),
           FlushMisplacedKeys(maintenance, name)}) {
-      // Such a table has been dropped, or is not one that Headrace writes.
+      // Skip a table that has been dropped, or that Headrace cannot write.
       if (!absl::IsNotFound(status) && !absl::IsUnimplemented(status)) failure.Update(status);
     }
   }

@@ -9,15 +9,16 @@ namespace headrace::lake {
 // Gives each file from FindScatteredDeletes one delete file, in which every row keeps its earliest delete.
 absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name);
 
-// Flushes the table if DuckDbMisplacesInlined its rows. Only format version 1 and other programs inline
-// those.
+// Flushes the table if it has inlined rows for which DuckDbMisplacesInlined is true. Only format version 1
+// and other programs inline such rows.
 absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name);
 
 // Finishes the migration from format version 1, if that is still to do: takes those two steps for every
 // table, and moves the files of each tablet to its folder.
 absl::Status UpgradeFiles(const Maintenance& maintenance);
 
-// As Lake::BeginWriting. Quick after its first call.
+// Implements Lake::BeginWriting: checks that the catalog owns the files and, on the first call, tries
+// UpgradeFiles.
 absl::Status BeginWriting(OpenLake& store);
 
 }  // namespace headrace::lake

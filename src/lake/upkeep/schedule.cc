@@ -19,13 +19,16 @@ namespace {
 
 constexpr absl::Duration kPauseAfterError = absl::Minutes(1);
 constexpr absl::Duration kLongestExpiryInterval = absl::Minutes(1);
-// What other programs obstruct comes round again, so only a compaction, whose work would be lost, waits long.
+// Most obstructed jobs give up soon, since a later round tries them again. Only a compaction waits long,
+// because its work would be lost.
 constexpr Timeouts kBriefTimeouts = {.readers = absl::Milliseconds(500), .locks = absl::ZeroDuration()};
 constexpr Timeouts kCompactionTimeouts = {.readers = absl::Minutes(1)};
-// A flush beside another program's readers has to be done twice, so it lets this many times as much gather.
+// While another program reads the catalog, rows have to be flushed twice (see flush.h). So the limits on
+// their number and age are then this many times higher.
 constexpr int kFlushDelayBesideReaders = 8;
 
-// The maintenance jobs of one thread. A job that fails is reported, and not tried again for a while.
+// Runs the maintenance jobs of one thread. Each thread has its own Scheduler, so it needs no lock. A job that
+// fails is reported, and not tried again for a while.
 class Scheduler {
  public:
   Scheduler(OpenLake& store, const UpkeepOptions& options, std::stop_token stop)
@@ -99,16 +102,18 @@ class Scheduler {
  private:
   static std::string LeaseOf(const TableName& name) { return "upkeep/" + name.ToString(); }
 
-  // The lease only spares servers the same work. What a job commits is checked in its transaction.
+  // Runs `job` unless another process holds the lease. The lease only keeps servers from doing the same work
+  // twice. It is not needed for safety, since each job's transaction checks what it commits.
   absl::Status UnderLease(const std::string& name, const std::function<absl::Status()>& job) {
     HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<Lease> lease, store_.leases.TryAcquire(name));
     return lease ? job() : ConflictError("another process is at it");
   }
 
-  // A live process publishes its commits at once, so those that have waited may be a dead one's.
+  // Schedules the publish of versions that have waited for a whole interval or, on the first call, of all
+  // that wait. A live process publishes its commits at once, so these may be a dead one's.
   absl::Status TakeOverPublishes() {
-    const absl::Time since =
-        std::exchange(has_looked_, true) ? WallNow() - options_.interval : absl::InfiniteFuture();
+    const absl::Time since = has_looked_ ? WallNow() - options_.interval : absl::InfiniteFuture();
+    has_looked_ = true;
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> tables, store_.catalog.Get([&](Connection& db) {
       return TablesWaitingSince(db, since);
     }));
@@ -137,7 +142,7 @@ class Scheduler {
   static absl::StatusOr<bool> AutoCompacts(Connection& db, const TableName& name) {
     HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
     const absl::StatusOr<FileOptions> options = FileOptions::From(table.options);
-    return !options.ok() || options->auto_compact;  // The work itself reports a bad option.
+    return !options.ok() || options->auto_compact;  // The flush or compaction will report a bad option.
   }
 
   absl::Status FindFlushes(Connection& db, bool beside_readers, std::vector<TableName>& due) {
@@ -156,15 +161,15 @@ class Scheduler {
           inlined_since_.try_emplace(name.ToString(), SteadyNow()).first->second;
       if (rows / delay < options_.flush_rows && (SteadyNow() - first_seen) / delay < options_.flush_after)
         continue;
-      // The work itself reports a table that cannot be read.
+      // If the table cannot be read, try the flush anyway, which will report that.
       if (AutoCompacts(db, name).value_or(true)) due.push_back(name);
     }
     inlined_since_.swap(since);
     return absl::OkStatus();
   }
 
-  // Those whose files, deletes or sort order have changed since nothing was found to do, each with a mark of
-  // that.
+  // Finds the tables whose files, deletes or sort order have changed since compaction last found nothing to
+  // do. Each comes with its mark from ReadCompactionMarks.
   absl::Status FindChangedTables(Connection& db, std::vector<std::pair<TableName, std::string>>& changed) {
     HEADRACE_ASSIGN_OR_RETURN(const auto tables, ListLiveTables(db));
     HEADRACE_ASSIGN_OR_RETURN(auto marks, ReadCompactionMarks(db));

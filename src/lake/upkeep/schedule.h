@@ -7,8 +7,8 @@
 
 namespace headrace::lake {
 
-// As Lake::RunUpkeep. Flushes have a thread to themselves, so that a long compaction does not let rows pile
-// up.
+// Implements Lake::RunUpkeep. Flushes run on the caller's thread, and compaction and expiry on another, so
+// that a long compaction does not let inlined rows pile up.
 void RunSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_token& stop);
 
 }  // namespace headrace::lake
