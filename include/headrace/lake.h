@@ -181,7 +181,9 @@ struct ExpireOptions {
   // How long a file stays after the last snapshot has stopped listing it. A reader that takes longer may
   // fail.
   absl::Duration keep_files = absl::Hours(1);
-  bool keep_files_is_chosen = false;  // Set it to have one hour hold against the lake's option too.
+  // Set these to have even a default value hold against the lake's option.
+  bool retain_is_chosen = false;
+  bool keep_files_is_chosen = false;
 };
 
 struct ExpireResult {

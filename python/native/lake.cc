@@ -116,6 +116,7 @@ nb::object ExpireSnapshots(const LakeHandle& self, const nb::dict& given) {
   ExpireOptions options;
   Read(given, "retain", options.retain);
   Read(given, "keep_files", options.keep_files);
+  options.retain_is_chosen = !given["retain"].is_none();
   options.keep_files_is_chosen = !given["keep_files"].is_none();
   const ExpireResult result = Run([&] { return self.lake->Expire(options); });
   return Tuple(result.snapshots, result.files_deleted, result.files_waiting, result.held_back);

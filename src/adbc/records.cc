@@ -80,6 +80,8 @@ absl::Status Records::CreateTables(Connection& db) {
         absl::StrCat("the database's headrace_sink tables have format version ", Quoted(version),
                      ", and this program knows ", kFormatVersion, "; use a newer Headrace"));
   }
+  // SQLite takes no schema in this place, and PostgreSQL needs one if its search path lacks ours.
+  const std::string indexed = dialect_.traits.own_schema ? labels_.sql : "headrace_sink_label";
   HEADRACE_RETURN_IF_ERROR(create(
       labels_,
       "(label TEXT NOT NULL, table_key TEXT NOT NULL, table_name TEXT NOT NULL, fingerprint TEXT NOT NULL, "
@@ -87,7 +89,7 @@ absl::Status Records::CreateTables(Connection& db) {
       "PRIMARY KEY (label, table_key))",
       dialect_.traits.has_zone_maps
           ? ""
-          : "CREATE INDEX headrace_sink_label_age ON headrace_sink_label (committed_at)"));
+          : "CREATE INDEX headrace_sink_label_age ON " + indexed + " (committed_at)"));
   HEADRACE_ASSIGN_OR_RETURN(stores_attempts_, AddAttemptColumn(db));
   return create(
       positions_,

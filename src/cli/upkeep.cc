@@ -24,6 +24,7 @@ absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
   UpkeepOptions options;
   if (retain) {
     HEADRACE_ASSIGN_OR_RETURN(options.expire.retain, ParseAge("--retain", *retain));
+    options.expire.retain_is_chosen = true;
   }
   if (keep_files) {
     HEADRACE_ASSIGN_OR_RETURN(options.expire.keep_files, ParseAge("--keep-files", *keep_files));

@@ -16,7 +16,7 @@ namespace {
 using Lock = server::Context::Lock;
 
 // How long Stop waits for the connections to say goodbye.
-constexpr absl::Duration kFarewellTime = absl::Milliseconds(200);
+constexpr absl::Duration kCloseTimeout = absl::Milliseconds(200);
 
 // Checks the options, and fills in those that depend on the machine.
 absl::Status Complete(ServerOptions& options) {
@@ -144,7 +144,7 @@ absl::Status Server::Stop(absl::Duration grace) {
   const Lock lock(core_->context());
   const bool is_idle = core_->Stop(grace);
   listener_->Close();
-  core_->context().Await(kFarewellTime, [&] { return listener_->connections() == 0; });
+  core_->context().Await(kCloseTimeout, [&] { return listener_->connections() == 0; });
   if (is_idle) return absl::OkStatus();
   return absl::DeadlineExceededError("the server has stopped, but a call into its sink has not returned");
 }

@@ -184,7 +184,7 @@ bool ParseUuidBytes(std::string_view text, UuidBytes& value) {
   return bytes.has_value();
 }
 
-std::string ExpectedSpelling(const arrow::DataType& type) {
+std::string ExpectedFormat(const arrow::DataType& type) {
   if (type.id() == Type::BOOL) return " (true or false)";
   if (type.id() == Type::DATE32) return " (YYYY-MM-DD)";
   if (type.id() == Type::TIME64) return " (HH:MM:SS)";
@@ -323,7 +323,7 @@ bool IsBlank(const TextColumn& column, const TextField& field) {
 std::string DescribeType(const arrow::DataType& type) {
   const std::string name = Printable(SqlTypeName(type));
   if (name == "JSON") return "valid JSON";
-  return absl::StrCat(name[0] == 'I' ? "an " : "a ", name, ExpectedSpelling(type));
+  return absl::StrCat(name[0] == 'I' ? "an " : "a ", name, ExpectedFormat(type));
 }
 
 }  // namespace headrace

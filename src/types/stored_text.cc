@@ -22,7 +22,7 @@ namespace {
 using arrow::Type;
 using MaybeText = std::optional<std::string>;
 
-arrow::Status NotSpelledAs(std::string_view text, const arrow::DataType& type) {
+arrow::Status NotTextOf(std::string_view text, const arrow::DataType& type) {
   return arrow::Status::Invalid(Quoted(text), " is not ", DescribeType(type));
 }
 
@@ -72,10 +72,10 @@ arrow::Result<ArrayPtr> ParseNestedText(const arrow::BinaryArray& texts, const T
     std::string_view inside = text.value_or(is_list ? "[]" : "{}");
     if (!absl::ConsumePrefix(&inside, is_list ? "[" : "{") ||
         !absl::ConsumeSuffix(&inside, is_list ? "]" : "}")) {
-      return NotSpelledAs(*text, *type);
+      return NotTextOf(*text, *type);
     }
     const std::vector<std::string_view> parts = SplitOutside(inside, ',');
-    if (is_struct && text && parts.size() != fields.size()) return NotSpelledAs(*text, *type);
+    if (is_struct && text && parts.size() != fields.size()) return NotTextOf(*text, *type);
     for (size_t i = 0; is_struct && !text && i < fields.size(); ++i) children[i].emplace_back();
     for (size_t i = 0; i < parts.size(); ++i) {
       if (is_list) {
@@ -85,7 +85,7 @@ arrow::Result<ArrayPtr> ParseNestedText(const arrow::BinaryArray& texts, const T
       const std::vector<std::string_view> pair = SplitOutside(parts[i], is_struct ? ':' : '=', 2);
       const MaybeText key = pair.size() == 2 ? ElementText(pair[0]) : std::nullopt;
       if (!key || (is_struct && !absl::EqualsIgnoreCase(*key, fields[i]->name())))
-        return NotSpelledAs(*text, *type);
+        return NotTextOf(*text, *type);
       if (!is_struct) children[0].push_back(key);
       children[is_struct ? i : 1].push_back(ElementText(pair[1]));
     }

@@ -140,7 +140,7 @@ def test_a_connection_lost_in_commit_is_an_unknown_outcome_that_a_retry_settles(
 @only_postgres
 def test_two_servers_create_one_table_and_share_its_labels(headrace, database):
     database.sql("CREATE SCHEMA other")
-    uris = [database.uri, database.uri + "?options=-csearch_path%3Dother"]
+    uris = [database.uri + "?options=-csearch_path%3Dother", database.uri]
     servers = [headrace.serve(sink=("--adbc", "postgresql", "--uri", uri)).address for uri in uris]
     headrace.write("a.csv", numbers(50_000))
     with ThreadPoolExecutor(2) as pool:

@@ -47,6 +47,13 @@ TEST_F(LakeLabels, EachKeepsTheAttemptIdOfItsLoad) {
   EXPECT_EQ(other->Lookup("t", "prepared").value().receipt.attempt, 7);
 }
 
+TEST_F(LakeCommit, AChoiceToKeepAllSnapshotsHoldsAgainstTheLakesOption) {
+  for (int i = 0; i < 3; ++i) ASSERT_OK(Load(Numbered(i, 1)));
+  Sql("INSERT INTO ducklake_metadata VALUES ('expire_older_than', '0 seconds', NULL, NULL)");
+  EXPECT_EQ(lake->Expire({.retain_is_chosen = true}).value().snapshots, 0);
+  EXPECT_GT(lake->Expire({}).value().snapshots, 0);
+}
+
 TEST_F(LakeCommit, ReplaceSwapsTheRowsAndKeepsTheOldSnapshot) {
   ASSERT_OK_AND_ASSIGN(const Receipt first, Load(Numbered(0, 3)));
   ASSERT_OK(Load(Numbered(10, 2), {.replace = true}));

@@ -1,6 +1,7 @@
 #include "lake/files/staging.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -34,6 +35,10 @@ std::string NotePath(const Store& store, const std::string& id) {
 // load is prepared, and otherwise removes them. No process holds the load's lock.
 absl::Status ReconcileMovedFiles(Store& store, const std::string& id, bool prepared) {
   std::ifstream note(NotePath(store, id));
+  if (!note.is_open()) {
+    return errno == ENOENT ? absl::OkStatus()
+                           : absl::ErrnoToStatus(errno, "cannot read " + NotePath(store, id));
+  }
   const std::string text(std::istreambuf_iterator<char>(note), {});
   for (const std::string_view noted : absl::StrSplit(text, kNoteSeparator)) {
     const std::string folder(noted);

@@ -15,7 +15,7 @@ namespace headrace::lake {
 namespace {
 
 // A conflict means that another writer has made progress, so it is retried. This many suggest a fault.
-constexpr int kMaxConflictsPerDrain = 100;
+constexpr int kMaxConflictsInARow = 100;
 // The most rows in one publish of a table with a sequence column. There each delete becomes a row of the
 // catalog, and all other commits wait while those are written.
 constexpr int64_t kMostSequencedRows = 131072;
@@ -152,11 +152,12 @@ absl::Status Publisher::Drain(int64_t table_id) {
   std::optional<int64_t> wanted;
   for (int conflicts = 0;;) {
     const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
-    if (IsConflict(progress.status()) && ++conflicts < kMaxConflictsPerDrain) continue;
+    if (IsConflict(progress.status()) && ++conflicts < kMaxConflictsInARow) continue;
     // Hand what is left to the background threads. Writers that Admit has blocked rely on someone to keep
     // trying.
     if (!progress.ok() || progress->waiting() > 0) Schedule(table_id);
     HEADRACE_RETURN_IF_ERROR(progress.status());
+    conflicts = 0;
     wanted = wanted.value_or(progress->committed);
     if (progress->published >= wanted || progress->waiting() == 0) return absl::OkStatus();
   }

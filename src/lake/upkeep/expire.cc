@@ -63,7 +63,8 @@ absl::Status ApplyLakeOptions(Connection& db, ExpireOptions& options) {
     return absl::OkStatus();
   };
   const ExpireOptions defaults;
-  if (options.retain == defaults.retain) HEADRACE_RETURN_IF_ERROR(apply("expire_older_than", options.retain));
+  if (options.retain == defaults.retain && !options.retain_is_chosen)
+    HEADRACE_RETURN_IF_ERROR(apply("expire_older_than", options.retain));
   if (options.keep_files != defaults.keep_files || options.keep_files_is_chosen) return absl::OkStatus();
   return apply("delete_older_than", options.keep_files);
 }
