@@ -17,7 +17,6 @@ headrace_library(lake
     catalog/loads.cc
     catalog/lockable_file.cc
     catalog/migration.cc
-    catalog/name_mapping.cc
     catalog/obstruction.cc
     catalog/postgres.cc
     catalog/postgres_address.cc
@@ -43,7 +42,6 @@ headrace_library(lake
     ingest/lake_insert.cc
     ingest/ordered_writer.cc
     ingest/prepared.cc
-    ingest/row_group.cc
     ingest/sort_on_insert.cc
     ingest/write_plan.cc
     keys/buckets.cc

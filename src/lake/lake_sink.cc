@@ -1,8 +1,6 @@
 #include "lake/lake_sink.h"
 
 #include <atomic>
-#include <chrono>
-#include <map>
 
 #include <arrow/type.h>
 
@@ -117,16 +115,13 @@ class LakeSink final : public Sink {
   absl::StatusOr<T> Ask(const std::string& table,
                         const std::function<absl::StatusOr<T>(Connection&, int64_t)>& query) {
     HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
-    T answer;
-    HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
+    return store_->catalog.Get([&](Connection& db) -> absl::StatusOr<T> {
       HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
       HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
       HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> found, FindTable(db, name, snapshot));
-      if (!has_own || !found) return absl::OkStatus();
-      HEADRACE_ASSIGN_OR_RETURN(answer, query(db, found->id));
-      return absl::OkStatus();
-    }));
-    return answer;
+      if (!has_own || !found) return T();
+      return query(db, found->id);
+    });
   }
 
   void SweepIfDue() {

@@ -59,11 +59,6 @@ absl::Status TryDataPath(const std::string& data_path, const LakeOptions& option
   return storage->RemoveFile(path);
 }
 
-absl::Status WriteEmptyCatalog(const std::string& path, const std::string& data_path) {
-  // See HasOwnDataFolder.
-  return WriteSqliteCatalog(path, data_path, /*has_no_owner=*/data_path != FolderOf(path) + kDataFolder);
-}
-
 // The catalog gets its name only once it is complete, so no other process and no crash ever shows half of
 // one.
 absl::Status CreateSqliteLake(const std::string& catalog, const std::string& data_path,
@@ -78,7 +73,9 @@ absl::Status CreateSqliteLake(const std::string& catalog, const std::string& dat
   for (const char* suffix : {"", "-journal", "-wal", "-shm"})
     HEADRACE_RETURN_IF_ERROR(Remove(draft + suffix));
   if (!IsOnS3(data_path)) HEADRACE_RETURN_IF_ERROR(MakeFolders(data_path));
-  HEADRACE_RETURN_IF_ERROR(WriteEmptyCatalog(draft, data_path));
+  // See HasOwnDataFolder.
+  HEADRACE_RETURN_IF_ERROR(
+      WriteSqliteCatalog(draft, data_path, /*has_no_owner=*/data_path != folder + kDataFolder));
   ShareAsItsFolder(draft);
   HEADRACE_RETURN_IF_ERROR(Rename(draft, catalog));
   return lock.Sync();

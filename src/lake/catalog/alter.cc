@@ -1,7 +1,5 @@
 #include "lake/catalog/alter.h"
 
-#include <algorithm>
-
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>

@@ -1,6 +1,7 @@
 // What the lake needs of a SQL database.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
@@ -9,12 +10,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
+
+#include "base/status.h"
 
 namespace headrace::lake {
 
@@ -86,9 +90,8 @@ class Connection {
 
   virtual Dialect dialect() const = 0;
 
-  // Runs one statement. Its parameters are ?1, ?2 and so on, or each a plain ?.
-  virtual absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) = 0;
-  // The same without copies. Gives `visit` each row until it returns false; it must not use the connection.
+  // Runs one statement. Its parameters are ?1, ?2 and so on, or each a plain ?. Gives `visit` each row,
+  // without copies, until it returns false; it must not use the connection.
   virtual absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) = 0;
   // The rows that the last statement inserted, updated or deleted.
   virtual int64_t changes() = 0;
@@ -120,24 +123,56 @@ class Connection {
   // Run and Execute may return before the statement has run. A later call then returns its error, Commit at
   // the latest.
   absl::Status Run(std::string_view sql, std::initializer_list<Value> parameters = {}) {
-    return Send(sql, parameters);
+    return Execute(sql, AsCells(parameters));
   }
 
   virtual absl::Status Execute(std::string_view sql, Cells parameters) {
     return Each(sql, parameters, [](Cells) { return true; });
   }
 
+  // Like Each, but returns copies of all the rows.
+  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) {
+    Rows rows;
+    HEADRACE_RETURN_IF_ERROR(Each(sql, AsCells(parameters), [&](Cells cells) {
+      rows.emplace_back(cells.size());
+      std::ranges::transform(cells, rows.back().begin(), &Cell::ToValue);
+      return true;
+    }));
+    return rows;
+  }
+
+  // What `convert` makes of each row.
+  template <typename Convert, typename T = std::invoke_result_t<Convert, const Row&>>
+  absl::StatusOr<std::vector<T>> List(std::string_view sql, std::initializer_list<Value> parameters,
+                                      Convert convert) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, Query(sql, parameters));
+    std::vector<T> list(rows.size());
+    std::ranges::transform(rows, list.begin(), convert);
+    return list;
+  }
+
+  // The first value of each row.
+  absl::StatusOr<std::vector<int64_t>> Numbers(std::string_view sql,
+                                               std::initializer_list<Value> parameters = {}) {
+    return List(sql, parameters, [](const Row& row) { return row[0].integer(); });
+  }
+
   // The first value of the first row, or zero if there is none.
   absl::StatusOr<int64_t> Number(std::string_view sql, std::initializer_list<Value> parameters = {}) {
-    const absl::StatusOr<Rows> rows = Query(sql, parameters);
-    if (!rows.ok()) return rows.status();
-    return rows->empty() ? 0 : (*rows)[0][0].integer();
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, Query(sql, parameters));
+    return rows.empty() ? 0 : rows[0][0].integer();
+  }
+
+  // The first value of the first row. Unset if there is none, or it is NULL.
+  absl::StatusOr<std::optional<std::string>> Text(std::string_view sql,
+                                                  std::initializer_list<Value> parameters = {}) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, Query(sql, parameters));
+    return rows.empty() ? std::nullopt : rows[0][0].optional_text();
   }
 
   absl::StatusOr<bool> Any(std::string_view sql, std::initializer_list<Value> parameters) {
-    const absl::StatusOr<Rows> rows = Query(sql, parameters);
-    if (!rows.ok()) return rows.status();
-    return !rows->empty();
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, Query(sql, parameters));
+    return !rows.empty();
   }
 
   // Unique to a Catalog::Write, and the same each time that its body runs.
@@ -147,9 +182,14 @@ class Connection {
   bool requires_message = false;
 
  private:
-  virtual absl::Status Send(std::string_view sql, std::initializer_list<Value> parameters) {
-    return Query(sql, parameters).status();
+  // Valid until the next call, and only while `values` lives.
+  Cells AsCells(std::initializer_list<Value> values) {
+    cells_.resize(values.size());
+    std::ranges::transform(values, cells_.begin(), &Cell::Of);
+    return cells_;
   }
+
+  std::vector<Cell> cells_;
 };
 
 // Without `create`, the file must exist.

@@ -67,16 +67,14 @@ absl::Status ForgetInlinedDeletes(Connection& db, int64_t table_id, int64_t data
 
 absl::StatusOr<std::vector<ListedDeletes>> ListDeleteFiles(Connection& db, const Table& table,
                                                            int64_t data_file_id) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT delete_file_id, path, path_is_relative, delete_count, begin_snapshot "
-               "FROM ducklake_delete_file WHERE data_file_id = ? ORDER BY begin_snapshot, delete_file_id",
-               {data_file_id}));
-  std::vector<ListedDeletes> files;
-  for (const Row& row : rows)
-    files.push_back(
-        {row[0].integer(), JoinPath(table.folder, row[1], row[2]), row[3].integer(), row[4].integer()});
-  return files;
+  const auto to_deletes = [&](const Row& row) {
+    return ListedDeletes{row[0].integer(), JoinPath(table.folder, row[1], row[2]), row[3].integer(),
+                         row[4].integer()};
+  };
+  return db.List(
+      "SELECT delete_file_id, path, path_is_relative, delete_count, begin_snapshot "
+      "FROM ducklake_delete_file WHERE data_file_id = ? ORDER BY begin_snapshot, delete_file_id",
+      {data_file_id}, to_deletes);
 }
 
 absl::StatusOr<int64_t> StoreDeleteFile(Connection& db, NewSnapshot& snapshot, const Table& table,
@@ -134,10 +132,7 @@ absl::StatusOr<std::vector<int64_t>> FindScatteredDeletes(Connection& db, int64_
                     " OR oldest <= (SELECT max(coalesce(d.partial_max, d.begin_snapshot)) ",
                     "FROM ducklake_delete_file d WHERE d.data_file_id = file_id)");
   }
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(sql, {table_id}));
-  std::vector<int64_t> ids;
-  for (const Row& row : rows) ids.push_back(row[0].integer());
-  return ids;
+  return db.Numbers(sql, {table_id});
 }
 
 absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, int64_t table_id,
@@ -152,13 +147,9 @@ absl::StatusOr<std::vector<std::string>> FindOverlappingDeletes(Connection& db, 
         JOIN ducklake_delete_file d ON d.data_file_id = file_id
         WHERE i.begin_snapshot BETWEEN d.begin_snapshot AND coalesce(d.partial_max, d.begin_snapshot))");
   }
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT path, path_is_relative FROM ducklake_data_file WHERE data_file_id IN (" + ids + ")",
-               {table_id}));
-  std::vector<std::string> paths;
-  for (const Row& row : rows) paths.push_back(JoinPath(table_folder, row[0], row[1]));
-  return paths;
+  const auto to_path = [&](const Row& row) { return JoinPath(table_folder, row[0], row[1]); };
+  return db.List("SELECT path, path_is_relative FROM ducklake_data_file WHERE data_file_id IN (" + ids + ")",
+                 {table_id}, to_path);
 }
 
 }  // namespace headrace::lake

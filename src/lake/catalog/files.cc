@@ -12,6 +12,8 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/name_mapping.h"
+#include "lake/schema/column.h"
 
 namespace headrace::lake {
 namespace {
@@ -29,6 +31,30 @@ absl::Status MatchFiles(const absl::StatusOr<Rows>& rows, std::vector<ListedFile
     if (file != files.end() && file->id == row[0].integer()) use(row, *file);
   }
   return absl::OkStatus();
+}
+
+constexpr int64_t kNoParent = -1;
+
+NameMapping TakeNames(std::map<int64_t, Rows>& by_parent, int64_t parent, int depth) {
+  NameMapping names;
+  if (depth > kMaxDepth) return names;  // ReadColumns refuses such a table.
+  for (const Row& row : std::exchange(by_parent[parent], {})) {
+    names.push_back({row[2].text(), row[3].integer(), row[4].integer() != 0,
+                     TakeNames(by_parent, row[1].integer(), depth + 1)});
+  }
+  return names;
+}
+
+absl::StatusOr<NameMapping> ReadNameMapping(Connection& db, int64_t mapping_id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows, db.Query("SELECT parent_column, column_id, source_name, target_field_id, is_partition "
+                                "FROM ducklake_name_mapping WHERE mapping_id = ? ORDER BY column_id",
+                                {mapping_id}));
+  if (rows.empty())
+    return absl::DataLossError(absl::StrCat("the catalog has lost the name mapping ", mapping_id));
+  std::map<int64_t, Rows> by_parent;
+  for (const Row& row : rows) by_parent[row[0].is_null() ? kNoParent : row[0].integer()].push_back(row);
+  return TakeNames(by_parent, kNoParent, 1);
 }
 
 }  // namespace
@@ -184,14 +210,12 @@ absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Tab
 
 absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db) {
   // Take the newest file, which is the least likely to be in an older copy of the folder.
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT s.path || t.path || f.path FROM (SELECT table_id, path FROM ducklake_data_file "
-               "WHERE path_is_relative ORDER BY data_file_id DESC LIMIT 1) f JOIN ducklake_table t USING "
-               "(table_id) "
-               "JOIN ducklake_schema s USING (schema_id) WHERE s.path_is_relative AND t.path_is_relative",
-               {}));
-  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+  return db.Text(
+      "SELECT s.path || t.path || f.path FROM (SELECT table_id, path FROM ducklake_data_file "
+      "WHERE path_is_relative ORDER BY data_file_id DESC LIMIT 1) f JOIN ducklake_table t USING "
+      "(table_id) "
+      "JOIN ducklake_schema s USING (schema_id) WHERE s.path_is_relative AND t.path_is_relative",
+      {});
 }
 
 absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name) {

@@ -39,14 +39,7 @@ absl::StatusOr<bool> HasRowsAfter(Connection& db, int64_t table_id, int64_t snap
              "AND coalesce(partial_max, begin_snapshot) > ? LIMIT 1",
              {table_id, snapshot}));
   if (in_files) return true;
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
-  for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        const bool inlined,
-        db.Any("SELECT 1 FROM " + part.sql_name + " WHERE begin_snapshot > ? LIMIT 1", {snapshot}));
-    if (inlined) return true;
-  }
-  return false;
+  return HasInlinedRowWhere(db, table_id, "begin_snapshot > ?", {snapshot});
 }
 
 }  // namespace

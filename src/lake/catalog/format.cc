@@ -1,11 +1,7 @@
 #include "lake/catalog/format.h"
 
-#include <algorithm>
-
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
@@ -243,9 +239,7 @@ absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) 
 absl::StatusOr<std::optional<std::string>> OwnSetting(Connection& db, const char* key) {
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (!has_own) return std::nullopt;
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT value FROM headrace_metadata WHERE key = ?", {key}));
-  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+  return db.Text("SELECT value FROM headrace_metadata WHERE key = ?", {key});
 }
 
 absl::Status StoreOwnSetting(Connection& db, const char* key, const std::string& value) {

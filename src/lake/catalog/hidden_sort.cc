@@ -19,17 +19,6 @@ absl::Status SetSortHidden(Connection& db, NewSnapshot* snapshot, int64_t table_
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> HasEndedInlinedRows(Connection& db, int64_t table_id) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
-  for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        const bool any,
-        db.Any("SELECT 1 FROM " + part.sql_name + " WHERE end_snapshot IS NOT NULL LIMIT 1", {}));
-    if (any) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 absl::Status HideSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id) {
@@ -41,7 +30,8 @@ absl::Status HideOrShowSortOrder(Connection& db, NewSnapshot* snapshot, int64_t 
       const bool is_sorted,
       db.Any("SELECT 1 FROM ducklake_sort_info WHERE table_id = ? AND end_snapshot IS NULL", {table_id}));
   if (!is_sorted) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_ended_rows, HasEndedInlinedRows(db, table_id));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_ended_rows,
+                            HasInlinedRowWhere(db, table_id, "end_snapshot IS NOT NULL"));
   return SetSortHidden(db, snapshot, table_id, has_ended_rows);
 }
 

@@ -139,13 +139,13 @@ absl::StatusOr<InlinedTable::Ends> InlinedTable::ReadEndsAfter(Connection& db, i
 }
 
 absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int64_t table_id) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT schema_version, table_name FROM ducklake_inlined_data_tables "
-                                     "WHERE table_id = ? ORDER BY schema_version",
-                                     {table_id}));
-  std::vector<InlinedTable> tables;
-  for (const Row& row : rows) tables.push_back({table_id, row[0].integer(), SqlIdentifier(row[1].text())});
-  return tables;
+  const auto to_table = [&](const Row& row) {
+    return InlinedTable{table_id, row[0].integer(), SqlIdentifier(row[1].text())};
+  };
+  return db.List(
+      "SELECT schema_version, table_name FROM ducklake_inlined_data_tables "
+      "WHERE table_id = ? ORDER BY schema_version",
+      {table_id}, to_table);
 }
 
 absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot) {
@@ -158,6 +158,18 @@ absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t s
     total += rows;
   }
   return total;
+}
+
+absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const std::string& condition,
+                                        std::initializer_list<Value> parameters) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> tables, ListInlinedTables(db, table_id));
+  for (const InlinedTable& table : tables) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const bool any,
+        db.Any("SELECT 1 FROM " + table.sql_name + " WHERE " + condition + " LIMIT 1", parameters));
+    if (any) return true;
+  }
+  return false;
 }
 
 bool CanInline(const Columns& columns, Dialect dialect) {

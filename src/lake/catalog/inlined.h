@@ -49,6 +49,10 @@ absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int6
 
 absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot);
 
+// Whether any inlined row of the table, ended or not, meets the SQL `condition`.
+absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const std::string& condition,
+                                        std::initializer_list<Value> parameters = {});
+
 // Whether we inline rows of such a table.
 bool CanInline(const Columns& columns, Dialect dialect);
 

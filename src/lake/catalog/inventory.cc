@@ -54,38 +54,33 @@ absl::StatusOr<std::vector<std::string>> FindDamage(Connection& db) {
 
 absl::StatusOr<std::vector<ClaimedFile>> ListClaimedFiles(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(auto folders, AllTableFolders(db));
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT table_id, path, path_is_relative, record_count, "
-                                     "file_size_bytes, footer_size, encryption_key "
-                                     "FROM ducklake_data_file UNION ALL "
-                                     "SELECT table_id, path, path_is_relative, delete_count, "
-                                     "file_size_bytes, footer_size, encryption_key "
-                                     "FROM ducklake_delete_file WHERE lower(format) = 'parquet'",
-                                     {}));
-  std::vector<ClaimedFile> files;
-  for (const Row& row : rows) {
-    files.push_back({JoinPath(folders[row[0].integer()], row[1], row[2]), row[3].integer(), row[4].integer(),
-                     row[5], !row[6].is_null()});
-  }
-  return files;
+  const auto to_file = [&](const Row& row) {
+    return ClaimedFile{JoinPath(folders[row[0].integer()], row[1], row[2]), row[3].integer(),
+                       row[4].integer(), row[5], !row[6].is_null()};
+  };
+  return db.List(
+      "SELECT table_id, path, path_is_relative, record_count, "
+      "file_size_bytes, footer_size, encryption_key "
+      "FROM ducklake_data_file UNION ALL "
+      "SELECT table_id, path, path_is_relative, delete_count, "
+      "file_size_bytes, footer_size, encryption_key "
+      "FROM ducklake_delete_file WHERE lower(format) = 'parquet'",
+      {}, to_file);
 }
 
 absl::StatusOr<std::vector<WaitingRows>> ListWaitingRows(Connection& db) {
-  std::vector<WaitingRows> waiting;
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-  if (!has_own) return waiting;
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query(
-          "SELECT table_id, label, staging_id, name, 0 FROM headrace_prepared_file "
-          "JOIN headrace_prepared USING (staging_id) UNION ALL "
-          "SELECT table_id, NULL, staging_id, name, version FROM headrace_version "
-          "LEFT JOIN headrace_version_file USING (table_id, version) WHERE headrace_version.row_count > 0",
-          {}));
-  for (const Row& row : rows)
-    waiting.push_back(
-        {row[0].integer(), row[1].optional_text(), row[2].text(), row[3].text(), row[4].integer()});
-  return waiting;
+  if (!has_own) return std::vector<WaitingRows>();
+  const auto to_waiting = [](const Row& row) {
+    return WaitingRows{row[0].integer(), row[1].optional_text(), row[2].text(), row[3].text(),
+                       row[4].integer()};
+  };
+  return db.List(
+      "SELECT table_id, label, staging_id, name, 0 FROM headrace_prepared_file "
+      "JOIN headrace_prepared USING (staging_id) UNION ALL "
+      "SELECT table_id, NULL, staging_id, name, version FROM headrace_version "
+      "LEFT JOIN headrace_version_file USING (table_id, version) WHERE headrace_version.row_count > 0",
+      {}, to_waiting);
 }
 
 }  // namespace headrace::lake

@@ -1,7 +1,5 @@
 #include "lake/catalog/keys.h"
 
-#include <algorithm>
-
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -187,14 +185,10 @@ absl::Status ForgetPrimaryKey(Connection& db, int64_t table_id) {
 }
 
 absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Time since) {
-  std::vector<int64_t> ids;
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-  if (!has_own) return ids;
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT DISTINCT table_id FROM headrace_version WHERE committed_at <= ?",
-                                     {absl::ToUnixMicros(since)}));
-  for (const Row& row : rows) ids.push_back(row[0].integer());
-  return ids;
+  if (!has_own) return std::vector<int64_t>();
+  return db.Numbers("SELECT DISTINCT table_id FROM headrace_version WHERE committed_at <= ?",
+                    {absl::ToUnixMicros(since)});
 }
 
 absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id) {
@@ -225,8 +219,7 @@ absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table
           "WHERE table_id = ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
           {table_id}));
   if (names.empty()) return std::nullopt;
-  HEADRACE_ASSIGN_OR_RETURN(Table table, GetTable(db, {names[0][0].text(), names[0][1].text()}, snapshot));
-  return table;
+  return GetTable(db, {names[0][0].text(), names[0][1].text()}, snapshot);
 }
 
 absl::StatusOr<std::map<int64_t, StoredIndex>> ListIndexes(Connection& db, int64_t table_id) {

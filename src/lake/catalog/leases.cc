@@ -82,10 +82,6 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
   return lease;
 }
 
-absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db) const {
-  return EndLapsed(db, std::nullopt);
-}
-
 absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db,
                                                         const std::optional<std::string>& name) const {
   const std::string which = " FROM headrace_lease WHERE name = coalesce(?, name)";

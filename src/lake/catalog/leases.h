@@ -56,16 +56,14 @@ class Leases {
   // be called inside a transaction.
   absl::StatusOr<std::shared_ptr<Lease>> TryAcquire(const std::string& name);
 
-  // For the body of a Write. Ends for good the leases that have lapsed, and returns the names of the rest.
-  absl::StatusOr<std::set<std::string>> EndLapsed(Connection& db) const;
+  // For the body of a Write. Ends for good the lease `name`, or with no name every lease, if it has lapsed or
+  // its holder has died. Returns the names of those that remain.
+  absl::StatusOr<std::set<std::string>> EndLapsed(
+      Connection& db, const std::optional<std::string>& name = std::nullopt) const;
 
  private:
   friend class Lease;
 
-  // Ends the lease `name`, or with no name every lease, if it has lapsed or its holder has died. Returns the
-  // names of those that remain.
-  absl::StatusOr<std::set<std::string>> EndLapsed(Connection& db,
-                                                  const std::optional<std::string>& name) const;
   void Release(const std::string& name, int64_t epoch);
   void RenewIfDue();
   // Runs a statement that renews or releases leases. On PostgreSQL it uses our own connection, so that it

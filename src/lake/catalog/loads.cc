@@ -37,6 +37,12 @@ LoadState StateOfPrepared(const Row& row) {
   return state;
 }
 
+// The load's row of headrace_prepared, or none.
+absl::StatusOr<Rows> SelectPrepared(Connection& db, int64_t table_id, const std::string& label) {
+  return db.Query("SELECT * FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires_at > ?",
+                  {table_id, label, Now()});
+}
+
 absl::Status DeletePreparedFiles(Connection& db, const Value& staging_id) {
   HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_prepared_file WHERE staging_id = ?", {staging_id}));
   return db.Run("DELETE FROM headrace_prepared_stats WHERE staging_id = ?", {staging_id});
@@ -80,9 +86,7 @@ absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog&
   HEADRACE_ASSIGN_OR_RETURN(const bool any_prepared,
                             db.Any("SELECT 1 FROM headrace_prepared WHERE table_id = ? LIMIT 1", {table_id}));
   for (size_t i = 0; any_prepared && i < labels.size(); ++i) {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT * FROM headrace_prepared "
-                                                        "WHERE table_id = ? AND label = ? AND expires_at > ?",
-                                                        {table_id, std::string(labels[i]), Now()}));
+    HEADRACE_ASSIGN_OR_RETURN(const Rows rows, SelectPrepared(db, table_id, std::string(labels[i])));
     if (!rows.empty()) found.emplace(i, StateOfPrepared(rows[0]));
   }
   return found;
@@ -95,10 +99,7 @@ absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table
 
 absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
                                                         const std::string& name) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT value FROM headrace_position WHERE table_id = ? AND name = ?", {table_id, name}));
-  return rows.empty() ? std::nullopt : rows[0][0].optional_text();
+  return db.Text("SELECT value FROM headrace_position WHERE table_id = ? AND name = ?", {table_id, name});
 }
 
 absl::Status NotePosition(Connection& db, int64_t table_id, const std::string& name,
@@ -146,10 +147,7 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
 
 absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t table_id,
                                                        const std::string& label) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT * FROM headrace_prepared WHERE table_id = ? AND label = ? AND expires_at > ?",
-               {table_id, label, Now()}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, SelectPrepared(db, table_id, label));
   if (rows.empty()) return std::nullopt;
   const Row& row = rows[0];
   const LoadState state = StateOfPrepared(row);
@@ -174,12 +172,10 @@ absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string&
 }
 
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT * FROM headrace_prepared "
-                                                      "WHERE table_id = ? AND expires_at > ? ORDER BY label",
-                                                      {table_id, Now()}));
-  std::vector<LoadState> states;
-  for (const Row& row : rows) states.push_back(StateOfPrepared(row));
-  return states;
+  return db.List(
+      "SELECT * FROM headrace_prepared "
+      "WHERE table_id = ? AND expires_at > ? ORDER BY label",
+      {table_id, Now()}, StateOfPrepared);
 }
 
 absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db) {

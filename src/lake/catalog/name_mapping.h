@@ -17,6 +17,4 @@ struct MappedName {
 };
 using NameMapping = std::vector<MappedName>;
 
-absl::StatusOr<NameMapping> ReadNameMapping(Connection& db, int64_t mapping_id);
-
 }  // namespace headrace::lake

@@ -3,7 +3,6 @@
 #include <absl/strings/cord.h>
 
 #include "base/clock.h"
-#include "base/status.h"
 
 namespace headrace::lake {
 namespace {
@@ -30,10 +29,6 @@ bool IsObstructed(const absl::Status& status) { return status.GetPayload(kObstru
 
 absl::Status ExcludeReadersOrFail(Connection& db) {
   return db.ExcludeOtherReaders() ? absl::OkStatus() : ReadersInTheWay();
-}
-
-absl::Status WaitForReaders(Catalog& catalog, const Timeouts& timeouts, const std::stop_token& stop) {
-  return RetryIfObstructed(catalog, true, timeouts, stop, [] { return absl::OkStatus(); });
 }
 
 absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& timeouts,

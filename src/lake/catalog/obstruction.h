@@ -32,9 +32,6 @@ struct Timeouts {
   std::optional<absl::Duration> locks;        // Unset: the busy timeout.
 };
 
-// Waits until no other program is reading the catalog. Obstructed if that takes longer than the timeout.
-absl::Status WaitForReaders(Catalog& catalog, const Timeouts& timeouts, const std::stop_token& stop);
-
 // Repeats `attempt` while it is Obstructed, until the timeout. With `restates`, it tries only while no other
 // program is reading.
 absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& timeouts,

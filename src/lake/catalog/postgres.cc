@@ -56,7 +56,7 @@ class PostgresConnection final : public Connection {
         {"idle_in_transaction_session_timeout", Millis(timeouts_.silence)},
         {"lock_timeout", Millis(std::min(timeouts_.busy, timeouts_.silence / 2))}};
     for (const auto& [name, value] : settings) {
-      HEADRACE_RETURN_IF_ERROR(Send("SELECT set_config(?, ?, FALSE)", {name, value}));
+      HEADRACE_RETURN_IF_ERROR(Run("SELECT set_config(?, ?, FALSE)", {name, value}));
     }
     // Turn synchronous_commit on if it is off. Any other value already makes commits durable, and is left as
     // the administrator set it.
@@ -68,16 +68,6 @@ class PostgresConnection final : public Connection {
   }
 
   Dialect dialect() const override { return Dialect::kPostgres; }
-
-  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) override {
-    Rows rows;
-    HEADRACE_RETURN_IF_ERROR(Each(sql, AsCells(parameters), [&](Cells cells) {
-      rows.emplace_back(cells.size());
-      std::ranges::transform(cells, rows.back().begin(), &Cell::ToValue);
-      return true;
-    }));
-    return rows;
-  }
 
   absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) override {
     HEADRACE_RETURN_IF_ERROR(Execute(sql, parameters));
@@ -116,19 +106,19 @@ class PostgresConnection final : public Connection {
     is_writer_ = write;
     has_answered_ = has_created_ = false;
     reconnected_by_.reset();
-    if (!write) return Send("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", {});
+    if (!write) return Run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
     // Each statement must see what the last holder of the lock committed, which a repeatable read would not.
-    HEADRACE_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", {}));
+    HEADRACE_RETURN_IF_ERROR(Run("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"));
     // Every load waits for the holder of the writers' lock. So once we have it, we wait only briefly for
     // other programs' locks.
-    return Send(
+    return Run(
         "SELECT set_config('lock_timeout', '25ms', TRUE) FROM pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS
         ", CAST(" HEADRACE_LAKE_SCHEMA " AS INTEGER))",
         {});
   }
 
   absl::Status Commit() override {
-    HEADRACE_RETURN_IF_ERROR(Send("COMMIT", {}));
+    HEADRACE_RETURN_IF_ERROR(Run("COMMIT"));
     absl::Status status = Note(pipeline_->Finish());
     if (pipeline_->is_lost()) return UnknownOutcomeError(status.message());
     if (status.ok()) in_transaction_ = false;
@@ -178,16 +168,6 @@ class PostgresConnection final : public Connection {
   }
 
  private:
-  absl::Status Send(std::string_view sql, std::initializer_list<Value> parameters) override {
-    return Execute(sql, AsCells(parameters));
-  }
-
-  Cells AsCells(std::initializer_list<Value> values) {
-    cells_.resize(values.size());
-    std::ranges::transform(values, cells_.begin(), &Cell::Of);
-    return cells_;
-  }
-
   // Records an error of the transaction. PostgreSQL has then aborted that, so all its later calls return this
   // error.
   absl::Status Note(absl::Status status) {
@@ -219,7 +199,6 @@ class PostgresConnection final : public Connection {
 
   const std::unique_ptr<PostgresPipeline> pipeline_;
   const CatalogTimeouts timeouts_;
-  std::vector<Cell> cells_;
   Rows versions_;
   bool is_unusable_ = false;
 

@@ -70,24 +70,6 @@ class SqliteConnection final : public Connection {
 
   Dialect dialect() const override { return Dialect::kSqlite; }
 
-  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) override {
-    HEADRACE_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepare(sql));
-    const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
-    int index = 0;
-    for (const Value& value : parameters) {
-      if (Bind(statement, ++index, value) != SQLITE_OK) return Error();
-    }
-    Rows rows;
-    int result = SQLITE_OK;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
-      Row& row = rows.emplace_back();
-      row.reserve(sqlite3_column_count(statement));
-      for (int i = 0; i < sqlite3_column_count(statement); ++i) row.push_back(CellAt(statement, i).ToValue());
-    }
-    if (result != SQLITE_DONE) return Error();
-    return rows;
-  }
-
   absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) override {
     HEADRACE_ASSIGN_OR_RETURN(sqlite3_stmt * statement, Prepare(sql));
     const absl::Cleanup reset = [statement] { sqlite3_reset(statement); };
@@ -168,14 +150,6 @@ class SqliteConnection final : public Connection {
     }
     statements_.emplace(sql, Statement(statement, sqlite3_finalize));
     return statement;
-  }
-
-  static int Bind(sqlite3_stmt* statement, int index, const Value& value) {
-    if (value.is_null()) return sqlite3_bind_null(statement, index);
-    if (value.is_integer()) return sqlite3_bind_int64(statement, index, value.integer());
-    const std::string text = value.text();
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): inside SQLite's macro.
-    return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
   }
 
   static int Bind(sqlite3_stmt* statement, int index, const Cell& cell) {

@@ -133,14 +133,10 @@ absl::StatusOr<int64_t> LastColumnId(Connection& db, int64_t table_id) {
 }
 
 absl::StatusOr<std::vector<int64_t>> ListColumnChanges(Connection& db, int64_t table_id) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT begin_snapshot FROM ducklake_column WHERE table_id = ?1 UNION SELECT end_snapshot "
-               "FROM ducklake_column WHERE table_id = ?1 AND end_snapshot IS NOT NULL ORDER BY 1",
-               {table_id}));
-  std::vector<int64_t> snapshots;
-  for (const Row& row : rows) snapshots.push_back(row[0].integer());
-  return snapshots;
+  return db.Numbers(
+      "SELECT begin_snapshot FROM ducklake_column WHERE table_id = ?1 UNION SELECT end_snapshot "
+      "FROM ducklake_column WHERE table_id = ?1 AND end_snapshot IS NOT NULL ORDER BY 1",
+      {table_id});
 }
 
 absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
@@ -205,14 +201,10 @@ absl::StatusOr<Table> GetTable(Connection& db, const TableName& name, std::optio
 }
 
 absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows,
-      db.Query("SELECT schema_name, table_name FROM (SELECT * FROM ducklake_schema WHERE " HEADRACE_LIVE
-               ") s JOIN (SELECT * FROM ducklake_table WHERE " HEADRACE_LIVE ") t USING (schema_id)",
-               {snapshot}));
-  std::vector<TableName> names;
-  for (const Row& row : rows) names.push_back({row[0].text(), row[1].text()});
-  return names;
+  const auto to_name = [](const Row& row) { return TableName{row[0].text(), row[1].text()}; };
+  return db.List("SELECT schema_name, table_name FROM (SELECT * FROM ducklake_schema WHERE " HEADRACE_LIVE
+                 ") s JOIN (SELECT * FROM ducklake_table WHERE " HEADRACE_LIVE ") t USING (schema_id)",
+                 {snapshot}, to_name);
 }
 
 absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot) {

@@ -135,12 +135,10 @@ absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::s
     }
   }
   if (names.empty()) return names;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> known, KnownFileNames(db, NamePrefix(id)));
-    std::erase_if(names,
-                  [&](const std::string& name) { return known.contains(name.substr(name.rfind('/') + 1)); });
-    return absl::OkStatus();
-  }));
+  const auto read = [&](Connection& db) { return KnownFileNames(db, NamePrefix(id)); };
+  HEADRACE_ASSIGN_OR_RETURN(const std::set<std::string> known, store.catalog.Get(read));
+  std::erase_if(names,
+                [&](const std::string& name) { return known.contains(name.substr(name.rfind('/') + 1)); });
   return names;
 }
 

@@ -15,7 +15,6 @@
 #include "columnar/keyed_table.h"
 #include "lake/keys/versions.h"
 #include "lake/parquet/column_encoder.h"
-#include "lake/read/row_order.h"
 #include "lake/sort/keys.h"
 #include "types/logical_type.h"
 

@@ -19,9 +19,17 @@
 #include "base/mutex.h"
 #include "headrace/sink.h"
 #include "lake/files/file_series.h"
-#include "lake/ingest/row_group.h"
+#include "lake/ingest/write_plan.h"
+#include "lake/parquet/footer.h"
 
 namespace headrace::lake {
+
+struct RowGroup {
+  uint64_t number = 0;  // 0, 1, 2... in source order.
+  std::vector<Piece> pieces;
+  int64_t rows = 0;
+  int64_t weight = 0;
+};
 
 // Thread-safe. It has no threads of its own. After one error, every call returns that error.
 //

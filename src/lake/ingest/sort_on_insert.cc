@@ -40,8 +40,8 @@ absl::StatusOr<std::vector<DataFile>> SortLoadedFiles(const WritePlan& plan, con
     rows += file.rows;
   }
   HEADRACE_ASSIGN_OR_RETURN(SortedFiles sorted, WriteSorted(write, std::move(inputs), staging));
-  for (const DataFile& file : sorted.files) rows -= file.rows;
-  if (rows != 0) return absl::InternalError("sorting the load changed the number of its rows");
+  if (CountRows(sorted.files) != rows)
+    return absl::InternalError("sorting the load changed the number of its rows");
   for (const DataFile& file : files) HEADRACE_RETURN_IF_ERROR(staging.RemoveFile(file.name));
   return std::move(sorted.files);
 }

@@ -9,6 +9,7 @@
 #include "columnar/expanded_size.h"
 #include "columnar/keyed_table.h"
 #include "columnar/small_chunks.h"
+#include "lake/catalog/files.h"
 #include "lake/catalog/inlined.h"
 #include "lake/files/inline_rows.h"
 #include "lake/ingest/changes.h"

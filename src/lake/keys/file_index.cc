@@ -152,13 +152,9 @@ absl::StatusOr<DataFile> Indexer::Write(const ListedFile& file) const {
 
 absl::StatusOr<std::vector<DataFile>> Indexer::WriteForStaged(const std::vector<DataFile>& files) const {
   std::vector<DataFile> indexes(files.size());
-  int64_t rows = 0;
   int64_t bytes = 0;
-  for (const DataFile& file : files) {
-    rows += file.rows;
-    bytes += file.bytes;
-  }
-  if (!NeedsStoredIndex(table, rows, bytes)) return indexes;
+  for (const DataFile& file : files) bytes += file.bytes;
+  if (!NeedsStoredIndex(table, CountRows(files), bytes)) return indexes;
   for (size_t i = 0; i < files.size(); ++i) {
     ListedFile staged = StagedFile(store, staging.id(), files[i]);
     staged.layout = RowLayout{.sorted_by = files[i].sorted_by};

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "lake/read/inlined_rows.h"
+#include "lake/sort/gather.h"
 
 namespace headrace::lake {
 namespace {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <functional>
 
-#include <absl/strings/str_cat.h>
-
 #include "base/clock.h"
 #include "base/thread.h"
 #include "lake/catalog/inlined.h"

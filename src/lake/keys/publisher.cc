@@ -242,10 +242,9 @@ absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
   cache_.Forget(KeyState::CacheKey(state.table.id));
   // Report a conflict if the table has changed. A file may be missing only because another process has
   // published these versions, or has compacted and expired.
-  HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const bool current, state.IsCurrent(db));
-    return current ? absl::OkStatus() : RowsChanged();
-  }));
+  HEADRACE_ASSIGN_OR_RETURN(const bool current,
+                            store_.catalog.Get([&](Connection& db) { return state.IsCurrent(db); }));
+  if (!current) return RowsChanged();
   const std::optional<int64_t> file_id = FileWithBadIndex(status);
   if (!file_id) return status;
   cache_.ForgetFiles({*file_id});

@@ -17,6 +17,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "columnar/conversion.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/row_order.h"
 

@@ -1,7 +1,6 @@
 #include "lake/upkeep/check.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include <absl/strings/str_cat.h>
@@ -122,17 +121,12 @@ void CheckKeysAreUnique(Store& store, const TableName& name, std::vector<std::st
 }
 
 absl::Status ReadWaitingRows(Store& store, const WaitingRows& rows, bool quick) {
-  std::optional<Version> version;
-  std::map<int64_t, std::string> folders;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    if (rows.staging_id.empty()) {
-      HEADRACE_ASSIGN_OR_RETURN(version, FindVersion(db, rows.table_id, rows.version));
-    } else {
-      HEADRACE_ASSIGN_OR_RETURN(folders, AllTableFolders(db));
-    }
-    return absl::OkStatus();
-  }));
-  if (rows.staging_id.empty()) return version ? ReadPacked(store, *version).status() : absl::OkStatus();
+  if (rows.staging_id.empty()) {
+    const auto find = [&](Connection& db) { return FindVersion(db, rows.table_id, rows.version); };
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Version> version, store.catalog.Get(find));
+    return version ? ReadPacked(store, *version).status() : absl::OkStatus();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(auto folders, store.catalog.Get(AllTableFolders));
   const auto read = [&](const std::string& path) {
     return quick ? CountStoredRows(*store.storage, path).status() : ReadEveryPage(*store.storage, path);
   };

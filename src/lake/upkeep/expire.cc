@@ -69,53 +69,44 @@ absl::Status ApplyLakeOptions(Connection& db, ExpireOptions& options) {
   return apply("delete_older_than", options.keep_files);
 }
 
-// The catalog's part, in short transactions.
-class Expiry {
- public:
-  Expiry(Store& store, const Timeouts& timeouts, const std::stop_token& stop)
-      : catalog_(store.catalog), timeouts_(timeouts), stop_(stop) {}
-
-  absl::Status Run(const ExpireOptions& options, ExpireResult& result) {
-    const absl::Time cutoff = WallNow() - options.retain;
-    int64_t removed = 0;
-    const auto remove_snapshots = [&](Connection& db) -> absl::StatusOr<bool> {
-      // Look for foreign rows first, while the snapshots that show them still exist.
-      HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, std::nullopt));
-      HEADRACE_ASSIGN_OR_RETURN(const bool more_snapshots, RemoveOldSnapshots(db, cutoff, removed));
-      HEADRACE_RETURN_IF_ERROR(ForgetEndedIndexes(db));
-      HEADRACE_ASSIGN_OR_RETURN(const bool more_keys, ExpireDeletedKeys(db));
-      HEADRACE_ASSIGN_OR_RETURN(const bool more_notes, RemoveOldNotes(db, options.keep_files));
-      return more_snapshots || more_keys || more_notes;
-    };
-    for (bool more = true; more && !stop_.stop_requested(); result.snapshots += removed) {
-      HEADRACE_ASSIGN_OR_RETURN(more, Transact(remove_snapshots));
-    }
-    for (bool more = true; more && !stop_.stop_requested();) {
-      HEADRACE_ASSIGN_OR_RETURN(more, Transact(ForgetWhatHasEnded));
-    }
+// Runs `step` in one short transaction after another, while it returns that there may be more. Calls
+// `committed` after each.
+absl::Status RepeatStep(Catalog& catalog, const Timeouts& timeouts, const std::stop_token& stop,
+                        const std::function<absl::StatusOr<bool>(Connection&)>& step,
+                        const std::function<void()>& committed = {}) {
+  bool more = true;
+  const auto body = [&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(more, step(db));
     return absl::OkStatus();
-  }
-
- private:
-  absl::StatusOr<bool> Transact(const std::function<absl::StatusOr<bool>(Connection&)>& step) {
-    bool more = false;
-    const auto body = [&](Connection& db) -> absl::Status {
-      HEADRACE_ASSIGN_OR_RETURN(more, step(db));
-      return absl::OkStatus();
-    };
-    const auto attempt = [&] { return catalog_.Write(body, {.backs_off = true}); };
+  };
+  const auto attempt = [&] { return catalog.Write(body, {.backs_off = true}); };
+  while (more && !stop.stop_requested()) {
     // Try once without waiting for readers, since the step may have no history to restate.
     absl::Status status = attempt();
-    if (IsObstructed(status))
-      status = RetryIfObstructed(catalog_, /*restates=*/true, timeouts_, stop_, attempt);
+    if (IsObstructed(status)) status = RetryIfObstructed(catalog, /*restates=*/true, timeouts, stop, attempt);
     HEADRACE_RETURN_IF_ERROR(status);
-    return more;
+    if (committed) committed();
   }
+  return absl::OkStatus();
+}
 
-  Catalog& catalog_;
-  const Timeouts& timeouts_;
-  const std::stop_token& stop_;
-};
+absl::Status ExpireInCatalog(Catalog& catalog, const ExpireOptions& options, const Timeouts& timeouts,
+                             const std::stop_token& stop, ExpireResult& result) {
+  const absl::Time cutoff = WallNow() - options.retain;
+  int64_t removed = 0;
+  const auto remove_snapshots = [&](Connection& db) -> absl::StatusOr<bool> {
+    // Look for foreign rows first, while the snapshots that show them still exist.
+    HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, std::nullopt));
+    HEADRACE_ASSIGN_OR_RETURN(const bool more_snapshots, RemoveOldSnapshots(db, cutoff, removed));
+    HEADRACE_RETURN_IF_ERROR(ForgetEndedIndexes(db));
+    HEADRACE_ASSIGN_OR_RETURN(const bool more_keys, ExpireDeletedKeys(db));
+    HEADRACE_ASSIGN_OR_RETURN(const bool more_notes, RemoveOldNotes(db, options.keep_files));
+    return more_snapshots || more_keys || more_notes;
+  };
+  const auto count = [&] { result.snapshots += removed; };
+  HEADRACE_RETURN_IF_ERROR(RepeatStep(catalog, timeouts, stop, remove_snapshots, count));
+  return RepeatStep(catalog, timeouts, stop, ForgetWhatHasEnded);
+}
 
 }  // namespace
 
@@ -127,7 +118,7 @@ absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& given
   ExpireOptions options = given;
   HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) { return ApplyLakeOptions(db, options); }));
   ExpireResult result;
-  const absl::Status expired = Expiry(store, timeouts, stop).Run(options, result);
+  const absl::Status expired = ExpireInCatalog(store.catalog, options, timeouts, stop, result);
   result.held_back = IsObstructed(expired);
   if (!result.held_back) HEADRACE_RETURN_IF_ERROR(expired);
   absl::Status cleared = DeleteScheduledFiles(store, WallNow() - options.keep_files, stop, result);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/record_batch.h>
 

@@ -9,7 +9,8 @@
 namespace headrace::lake {
 
 absl::Status Maintenance::WaitForReaders() const {
-  return lake::WaitForReaders(store.catalog, timeouts, options.stop);
+  return RetryIfObstructed(store.catalog, /*restates=*/true, timeouts, options.stop,
+                           [] { return absl::OkStatus(); });
 }
 
 bool Maintenance::IsObstructedByReaders(const absl::Status& status) const {

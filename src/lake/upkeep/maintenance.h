@@ -13,7 +13,7 @@
 namespace headrace::lake {
 
 struct Maintenance {
-  // Calls WaitForReaders of obstruction.h with this job's timeouts.
+  // Waits until no other program is reading the catalog. Obstructed if that takes longer than the timeout.
   absl::Status WaitForReaders() const;
   // Whether other programs' readers obstructed the work, so that a way which does not restate history may
   // succeed.

@@ -5,7 +5,6 @@
 #include "lake/catalog/inlined.h"
 #include "lake/keys/duplicates.h"
 #include "lake/keys/key_state.h"
-#include "lake/upkeep/maintenance.h"
 #include "lake/upkeep/repair.h"
 
 namespace headrace::lake {
@@ -30,11 +29,9 @@ absl::Status TryToReindex(OpenLake& store, const Table& table, const ReindexOpti
   Publisher& publisher = store.publisher;
   const std::shared_ptr<void> turn = publisher.TakeTurn(table.id);
   // Read the state before the keys, so that the transaction notices any change after this point.
-  std::shared_ptr<KeyState> state;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store, publisher.cache(), table.id));
-    return state ? absl::OkStatus() : absl::NotFoundError("the table has been dropped");
-  }));
+  const auto read = [&](Connection& db) { return KeyState::Newest(db, store, publisher.cache(), table.id); };
+  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<KeyState> state, store.catalog.Get(read));
+  if (!state) return absl::NotFoundError("the table has been dropped");
   HEADRACE_ASSIGN_OR_RETURN(const DuplicateKeys duplicates,
                             DuplicateKeys::Find(store, table.name, options.memory_bytes, options.stop));
   result = {.keys = duplicates.keys, .duplicate_keys = duplicates.count, .examples = duplicates.examples};

@@ -1,7 +1,5 @@
 #include "lake/upkeep/repair.h"
 
-#include <algorithm>
-
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
@@ -64,12 +62,11 @@ struct ScatteredDeletes {
 absl::Status GatherDeletesOf(const Maintenance& maintenance, const Table& table, int64_t file_id) {
   Store& store = maintenance.store;
   HEADRACE_RETURN_IF_ERROR(maintenance.WaitForReaders());
-  ScatteredDeletes deletes;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+  const auto read = [&](Connection& db) -> absl::StatusOr<ScatteredDeletes> {
     HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(deletes, ScatteredDeletes::Read(db, table, file_id, snapshot));
-    return absl::OkStatus();
-  }));
+    return ScatteredDeletes::Read(db, table, file_id, snapshot);
+  };
+  HEADRACE_ASSIGN_OR_RETURN(const ScatteredDeletes deletes, store.catalog.Get(read));
   if (!deletes.file) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(const DeleteHistory history, deletes.ReadHistory(store));
   if (history.empty()) return absl::OkStatus();
@@ -116,7 +113,8 @@ absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const Table& table) {
+absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const TableName& name) {
+  HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
   if (!table.key || table.key->buckets == 1) return false;
   bool found = false;
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
@@ -133,12 +131,8 @@ absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const Table& table) {
 }  // namespace
 
 absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name) {
-  bool is_due = false;
-  HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
-    HEADRACE_ASSIGN_OR_RETURN(is_due, HasMisplacedKeys(db, table));
-    return absl::OkStatus();
-  }));
+  const auto ask = [&](Connection& db) { return HasMisplacedKeys(db, name); };
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_due, maintenance.store.catalog.Get(ask));
   RewriteResult flushed;
   return is_due ? FlushTable(maintenance.store, name, maintenance.options, flushed, maintenance.timeouts)
                 : absl::OkStatus();
