@@ -1,15 +1,18 @@
-#include "adbc/adbc_insert.h"
-
-#include <future>
+// One transaction of the ADBC sink, and AdbcSink::Begin, which starts it.
+#include <functional>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include "adbc/job_runner.h"
 #include "adbc/row_sender.h"
+#include "adbc/store.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/wait.h"
+#include "headrace/adbc.h"
 #include "sink/admission.h"
+#include "sink/function_writer.h"
 
 namespace headrace::adbc {
 namespace {
@@ -20,7 +23,7 @@ using Answers = std::map<size_t, absl::StatusOr<Receipt>>;
 absl::Status LoadEnded() { return absl::CancelledError("the load was stopped"); }
 
 // One transaction on one connection. Begin takes the table's lock, starts the transaction, and creates or
-// alters the table. The writer gives rows to a RowSender. Commit stores the remaining rows, the labels and
+// alters the table. Write gives rows to a RowSender. Commit stores the remaining rows, the labels and
 // the positions, and then runs COMMIT. End rolls back whatever has not committed.
 //
 // It has no lock, since the server calls it from one thread at a time. But in a database where any statement
@@ -46,7 +49,9 @@ class AdbcInsert final : public Insert {
     return StartJob([this] { return SetUpBlocking(); });
   }
 
-  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<AdbcWriter>(*this); }
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    return std::make_unique<sink::FunctionWriter>(std::bind_front(&AdbcInsert::Write, this));
+  }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
     HEADRACE_RETURN_IF_ERROR(PollJob(waker));
@@ -71,20 +76,11 @@ class AdbcInsert final : public Insert {
   void Abort(const absl::Status&) override { End(); }
 
  private:
-  class AdbcWriter final : public Writer {
-   public:
-    explicit AdbcWriter(AdbcInsert& insert) : insert_(insert) {}
-
-    absl::Status Write(Batch& batch, const Waker& waker) override {
-      HEADRACE_RETURN_IF_ERROR(insert_.PollJob(waker));
-      RowSender* const rows = insert_.rows_.get();
-      if (rows->Hold(batch.chunks)) return absl::OkStatus();
-      return insert_.StartJob([rows, memory = batch.reservation] { return rows->Pass(); });
-    }
-
-   private:
-    AdbcInsert& insert_;
-  };
+  absl::Status Write(Batch& batch, const Waker& waker) {
+    HEADRACE_RETURN_IF_ERROR(PollJob(waker));
+    if (rows_->Hold(batch.chunks)) return absl::OkStatus();
+    return StartJob([rows = rows_.get(), memory = batch.reservation] { return rows->Pass(); });
+  }
 
   // Starts `job` in the background if the database can make it wait, and otherwise runs it here.
   absl::Status StartJob(std::function<absl::Status()> job) {
@@ -148,12 +144,11 @@ class AdbcInsert final : public Insert {
   // itself.
   absl::Status SetUpBlocking() {
     while (true) {
-      const auto woken = std::make_shared<std::promise<void>>();
-      const std::future<void> turn = woken->get_future();
-      absl::Status status = SetUp(/*wait=*/true, [woken] { woken->set_value(); });
+      const Handoff<bool> woken;
+      absl::Status status = SetUp(/*wait=*/true, [woken] { woken.Set(true); });
       if (!IsBlocked(status)) return status;
       Disconnect();
-      while (turn.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      while (!woken.WaitFor(absl::Milliseconds(50))) {
         if (stopped()) return LoadEnded();
       }
     }
@@ -289,13 +284,17 @@ class AdbcInsert final : public Insert {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<Store> store,
-                                                    const InsertContext& context, const Waker& waker) {
-  HEADRACE_ASSIGN_OR_RETURN(TableName name, store->Locate(context.spec.table));
+}  // namespace headrace::adbc
+
+namespace headrace {
+
+// Returns Blocked() while another load has the table in a way that excludes this one.
+absl::StatusOr<std::unique_ptr<Insert>> AdbcSink::Begin(const InsertContext& context, const Waker& waker) {
+  HEADRACE_ASSIGN_OR_RETURN(adbc::TableName name, store_->Locate(context.spec.table));
   HEADRACE_ASSIGN_OR_RETURN(ChunkDecoder decoder, ChunkDecoder::Make(context.spec));
-  auto insert = std::make_unique<AdbcInsert>(std::move(store), context, std::move(name), std::move(decoder));
+  auto insert = std::make_unique<adbc::AdbcInsert>(store_, context, std::move(name), std::move(decoder));
   HEADRACE_RETURN_IF_ERROR(insert->Begin(waker));
   return insert;
 }
 
-}  // namespace headrace::adbc
+}  // namespace headrace

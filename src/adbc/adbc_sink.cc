@@ -1,7 +1,7 @@
 #include <absl/strings/match.h>
 #include <arrow/type.h>
 
-#include "adbc/adbc_insert.h"
+#include "adbc/store.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "headrace/adbc.h"
@@ -40,10 +40,6 @@ Capabilities AdbcSink::capabilities() const {
           .merged_commits = true,
           .max_open_loads = store_->max_open_loads(),
           .memory_share = 0.25};
-}
-
-absl::StatusOr<std::unique_ptr<Insert>> AdbcSink::Begin(const InsertContext& context, const Waker& waker) {
-  return adbc::BeginInsert(store_, context, waker);
 }
 
 absl::StatusOr<TableSchema> AdbcSink::Describe(const std::string& table) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <stop_token>
 #include <string>
 #include <utility>

@@ -1,7 +1,6 @@
 // The one answer to "was that commit mine?".
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include <absl/status/statusor.h>

@@ -4,6 +4,7 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <absl/status/status.h>
@@ -44,6 +45,7 @@ bool IsConflict(const absl::Status& status);
 
 // Runs `call`, which returns a Status or a StatusOr, and turns an exception into an error that names `what`.
 template <typename Call>
+  requires(!std::is_void_v<std::invoke_result_t<Call&>>)
 auto CatchExceptions(std::string_view what, Call&& call) -> decltype(call()) {
   try {
     return call();
@@ -54,13 +56,20 @@ auto CatchExceptions(std::string_view what, Call&& call) -> decltype(call()) {
   }
 }
 
+// The same for a call that returns nothing.
+template <typename Call>
+  requires std::is_void_v<std::invoke_result_t<Call&>>
+absl::Status CatchExceptions(std::string_view what, Call&& call) {
+  return CatchExceptions(what, [&] {
+    call();
+    return absl::OkStatus();
+  });
+}
+
 // Runs `call` where a failure has nobody to go to, as for a host's callback.
 template <typename Call>
 void IgnoreExceptions(Call&& call) {
-  CatchExceptions("", [&] {
-    call();
-    return absl::OkStatus();
-  }).IgnoreError();
+  CatchExceptions("", [&] { call(); }).IgnoreError();
 }
 
 }  // namespace headrace

@@ -44,10 +44,16 @@ std::thread StartThread(const std::string& name, std::function<void()> body) {
   });
 }
 
-std::jthread StartTimer(const std::string& name, absl::Duration period, std::function<void()> tick) {
+std::jthread StartStoppableThread(const std::string& name, std::function<void(std::stop_token)> body) {
   const auto restore_signals = BlockSignals();
-  return std::jthread([name, period, tick = std::move(tick)](const std::stop_token& stop) {
+  return std::jthread([name, body = std::move(body)](const std::stop_token& stop) {
     NameThisThread(name);
+    body(stop);
+  });
+}
+
+std::jthread StartTimer(const std::string& name, absl::Duration period, std::function<void()> tick) {
+  return StartStoppableThread(name, [period, tick = std::move(tick)](const std::stop_token& stop) {
     while (Sleep(period, stop)) tick();
   });
 }

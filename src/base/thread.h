@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <thread>
 
@@ -14,6 +15,9 @@ namespace headrace {
 // A thread that shows as `name` (15 bytes at most) and leaves asynchronous signals to the host's threads.
 // Throws if the system has no thread to give.
 std::thread StartThread(const std::string& name, std::function<void()> body);
+
+// Such a thread, whose body is given a stop token. Destroying the result requests the stop, and joins it.
+std::jthread StartStoppableThread(const std::string& name, std::function<void(std::stop_token)> body);
 
 // Such a thread, which calls `tick` after each `period`. Destroying the result stops and joins it.
 std::jthread StartTimer(const std::string& name, absl::Duration period, std::function<void()> tick);

@@ -36,6 +36,15 @@ class Handoff {
     return std::exchange(state_->value, std::nullopt);
   }
 
+  // Returns whether there is a value within `timeout`.
+  bool WaitFor(absl::Duration timeout) const {
+    const MutexLock lock(state_->mutex);
+    return state_->changed.WaitFor(state_->mutex, timeout, [this] {
+      state_->mutex.AssumeHeld();
+      return state_->value.has_value();
+    });
+  }
+
  private:
   struct State {
     Mutex mutex;

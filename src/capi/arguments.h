@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <functional>
-#include <future>
 #include <memory>
 #include <string>
 
+#include "base/wait.h"
 #include "capi/arrow_data.h"
 #include "capi/results.h"
 
@@ -22,6 +22,17 @@ absl::Status NotNull(Pointers... pointers) {
 template <typename T>
 void Clear(T** out) {
   if (out != nullptr) *out = nullptr;
+}
+
+// As Guard, for a C function with one result. `body` returns a StatusOr of it. After an error `*out` is NULL.
+template <typename T, typename Body>
+headrace_error* GuardResult(T** out, Body body) noexcept {
+  return Guard([&]() -> absl::Status {
+    Clear(out);
+    HEADRACE_RETURN_IF_ERROR(NotNull(out));
+    HEADRACE_ASSIGN_OR_RETURN(*out, body());
+    return absl::OkStatus();
+  });
 }
 
 // Copies a struct that begins with its own size, as far as both the host and this library know its fields.
@@ -91,15 +102,9 @@ class Wake {
   static auto Try(std::function<void()> call, Attempt attempt) {
     const auto wake = std::make_shared<Wake>(std::move(call));
     auto result = attempt(wake);
-    wake->awaited_ = Blocks(result);
+    wake->awaited_ = IsBlocked(result);
     if (!wake->awaited_) wake->spent_ = true;
     return result;
-  }
-
-  static bool Blocks(const absl::Status& status) { return IsBlocked(status); }
-  template <typename T>
-  static bool Blocks(const absl::StatusOr<T>& result) {
-    return IsBlocked(result.status());
   }
 
  private:
@@ -120,13 +125,7 @@ auto TryOrWait(const headrace_waker* waker, Attempt attempt) -> decltype(attempt
     HEADRACE_RETURN_IF_ERROR(NotNull(waker->wake));
     return Wake::Try([host = *waker] { host.wake(host.context); }, attempt);
   }
-  while (true) {
-    const auto woken = std::make_shared<std::promise<void>>();
-    const std::future<void> future = woken->get_future();
-    auto result = Wake::Try([woken] { woken->set_value(); }, attempt);
-    if (!Wake::Blocks(result)) return result;
-    future.wait();
-  }
+  return WaitWhileBlocked([&](const Waker& woken) { return Wake::Try(woken, attempt); });
 }
 
 }  // namespace headrace::capi

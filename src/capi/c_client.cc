@@ -87,13 +87,10 @@ struct BytesResult : Result<headrace_bytes> {
 
 template <typename Make>
 headrace_error* NewClient(Make make, const headrace_client_options* options, headrace_client** client) {
-  return Guard([&]() -> absl::Status {
-    Clear(client);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client));
+  return GuardResult(client, [&]() -> absl::StatusOr<headrace_client*> {
     HEADRACE_ASSIGN_OR_RETURN(ClientOptions given, ReadClientOptions(options));
     HEADRACE_ASSIGN_OR_RETURN(auto made, make(std::move(given)));
-    *client = new headrace_client{std::move(made)};
-    return absl::OkStatus();
+    return new headrace_client{std::move(made)};
   });
 }
 
@@ -112,7 +109,6 @@ headrace_error* headrace_client_create(const headrace_client_options* options, h
 void headrace_client_close(headrace_client* client) {
   headrace_error_free(Guard([&] {
     if (client != nullptr) client->client->Close();
-    return absl::OkStatus();
   }));
 }
 
@@ -164,35 +160,29 @@ headrace_error* headrace_client_load_async(headrace_client* client, const headra
 
 headrace_error* headrace_client_describe(headrace_client* client, const char* table,
                                          headrace_table_schema** schema) {
-  return Guard([&]() -> absl::Status {
-    Clear(schema);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, schema));
+  return GuardResult(schema, [&]() -> absl::StatusOr<headrace_table_schema*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table));
     HEADRACE_ASSIGN_OR_RETURN(TableSchema found, client->client->Describe(table));
     HEADRACE_ASSIGN_OR_RETURN(auto arrow, ArrowLoad::Make({.format = found.format, .schema = found.schema}));
-    *schema = Publish<SchemaResult>(std::move(found), std::move(arrow));
-    return absl::OkStatus();
+    return Publish<SchemaResult>(std::move(found), std::move(arrow));
   });
 }
 
 headrace_error* headrace_client_lookup(headrace_client* client, const char* table, const char* label,
                                        headrace_load_state** state) {
-  return Guard([&]() -> absl::Status {
-    Clear(state);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, label, state));
+  return GuardResult(state, [&]() -> absl::StatusOr<headrace_load_state*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, label));
     HEADRACE_ASSIGN_OR_RETURN(const LoadState found, client->client->Lookup(table, label));
-    *state = Publish<StateResult>(found);
-    return absl::OkStatus();
+    return Publish<StateResult>(found);
   });
 }
 
 headrace_error* headrace_client_read_position(headrace_client* client, const char* table, const char* name,
                                               headrace_bytes** value) {
-  return Guard([&]() -> absl::Status {
-    Clear(value);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, name, value));
+  return GuardResult(value, [&]() -> absl::StatusOr<headrace_bytes*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, name));
     HEADRACE_ASSIGN_OR_RETURN(std::optional<std::string> found, client->client->ReadPosition(table, name));
-    if (found) *value = Publish<BytesResult>(*std::move(found));
-    return absl::OkStatus();
+    return found ? Publish<BytesResult>(*std::move(found)) : nullptr;
   });
 }
 
@@ -223,12 +213,10 @@ headrace_error* headrace_client_abort_prepared(headrace_client* client, const ch
 
 headrace_error* headrace_client_list_prepared(headrace_client* client, const char* table,
                                               headrace_load_states** states) {
-  return Guard([&]() -> absl::Status {
-    Clear(states);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client, table, states));
+  return GuardResult(states, [&]() -> absl::StatusOr<headrace_load_states*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client, table));
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<LoadState> found, client->client->ListPrepared(table));
-    *states = Publish<StatesResult>(found);
-    return absl::OkStatus();
+    return Publish<StatesResult>(found);
   });
 }
 

@@ -71,15 +71,12 @@ extern "C" {
 
 headrace_error* headrace_server_start(const headrace_server_options* options, const headrace_sink* sink,
                                       headrace_server** server) {
-  return Guard([&]() -> absl::Status {
-    Clear(server);
-    HEADRACE_RETURN_IF_ERROR(NotNull(server));
+  return GuardResult(server, [&]() -> absl::StatusOr<headrace_server*> {
     HEADRACE_ASSIGN_OR_RETURN(ServerOptions given, ReadServerOptions(options));
     auto handle = std::make_unique<headrace_server>();
     HEADRACE_ASSIGN_OR_RETURN(handle->sink, HostSink::Make(sink));
     HEADRACE_ASSIGN_OR_RETURN(handle->server, Server::Start(handle->sink, std::move(given)));
-    *server = handle.release();
-    return absl::OkStatus();
+    return handle.release();
   });
 }
 
@@ -109,9 +106,8 @@ void headrace_server_free(headrace_server* server) {
 
 headrace_error* headrace_server_accept(headrace_server* server, const headrace_waker* waker,
                                        headrace_incoming** load) {
-  return Guard([&]() -> absl::Status {
-    Clear(load);
-    HEADRACE_RETURN_IF_ERROR(NotNull(server, load));
+  return GuardResult(load, [&]() -> absl::StatusOr<headrace_incoming*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(server));
     if (!server->sink->pulls())
       return RefusedError("a server whose sink has a begin callback has no loads to accept");
     while (true) {
@@ -119,12 +115,11 @@ headrace_error* headrace_server_accept(headrace_server* server, const headrace_w
           std::shared_ptr<Incoming> incoming,
           TryOrWait(waker, [&](const std::shared_ptr<Wake>& wake) { return AcceptOnce(*server, wake); }));
       const LoadSpec& spec = incoming->context().spec;
-      if (auto arrow = ArrowLoad::Make(spec); arrow.ok()) {
-        *load = new headrace_incoming{incoming, SpecView(spec, *std::move(arrow)), server->sink->flags()};
-        return absl::OkStatus();
-      } else {
-        incoming->Finish(arrow.status());  // A malformed schema is its client's error, and not the host's.
+      auto arrow = ArrowLoad::Make(spec);
+      if (arrow.ok()) {
+        return new headrace_incoming{incoming, SpecView(spec, *std::move(arrow)), server->sink->flags()};
       }
+      incoming->Finish(arrow.status());  // A malformed schema is its client's error, and not the host's.
     }
   });
 }
@@ -142,7 +137,6 @@ headrace_error* headrace_incoming_pop(headrace_incoming* load, const headrace_wa
     HEADRACE_ASSIGN_OR_RETURN(std::optional<Batch> next, PopBatch(*load->load, waker));
     const absl::Status shown = CatchExceptions("Headrace", [&] {
       if (next) *batch = Publish<BatchResult>(*std::move(next), load->view.arrow);
-      return absl::OkStatus();
     });
     if (!shown.ok()) load->load->Finish(shown);  // The load must not go on without this batch.
     return shown;

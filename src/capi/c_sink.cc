@@ -1,7 +1,10 @@
 // The push form, headrace_batch_to_arrow and headrace_reply_*
 #include "capi/c_sink.h"
 
+#include <functional>
+
 #include "base/text.h"
+#include "sink/function_writer.h"
 
 struct headrace_reply {  // NOLINT(readability-identifier-naming)
   uint32_t capabilities = 0;
@@ -33,7 +36,9 @@ class HostInsert final : public Insert {
                                                                       : Concurrency::kSerial;
   }
 
-  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override { return std::make_unique<HostWriter>(*this); }
+  absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
+    return std::make_unique<sink::FunctionWriter>(std::bind_front(&HostInsert::Write, this));
+  }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
     Receipt& receipt = loads.front().receipt;
@@ -57,17 +62,10 @@ class HostInsert final : public Insert {
   }
 
  private:
-  class HostWriter final : public Writer {
-   public:
-    explicit HostWriter(HostInsert& insert) : insert_(insert) {}
-    absl::Status Write(Batch& batch, const Waker&) override {
-      BatchResult shown(std::move(batch), insert_.view_.arrow);
-      return TakeError(insert_.host_.write(insert_.load_, shown.get()));
-    }
-
-   private:
-    HostInsert& insert_;
-  };
+  absl::Status Write(Batch& batch, const Waker&) {
+    BatchResult shown(std::move(batch), view_.arrow);
+    return TakeError(host_.write(load_, shown.get()));
+  }
 
   const headrace_sink host_;
   SpecView view_;

@@ -55,13 +55,11 @@ extern "C" {
 
 headrace_error* headrace_stream_open(headrace_client* client, const headrace_load_spec* spec,
                                      headrace_stream** stream) {
-  return Guard([&]() -> absl::Status {
-    Clear(stream);
-    HEADRACE_RETURN_IF_ERROR(NotNull(client, stream));
+  return GuardResult(stream, [&]() -> absl::StatusOr<headrace_stream*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client));
     HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
     HEADRACE_ASSIGN_OR_RETURN(auto opened, client->client->OpenStream(std::move(request.spec)));
-    *stream = new headrace_stream{std::move(opened), std::move(request.arrow_schema)};
-    return absl::OkStatus();
+    return new headrace_stream{std::move(opened), std::move(request.arrow_schema)};
   });
 }
 
@@ -74,10 +72,9 @@ headrace_error* headrace_stream_open_async(headrace_client* client, const headra
     const auto answer = [done, context,
                          schema = request.arrow_schema](absl::StatusOr<std::unique_ptr<Stream>> opened) {
       headrace_stream* stream = nullptr;
-      headrace_error* const error = Guard([&]() -> absl::Status {
+      headrace_error* const error = GuardResult(&stream, [&]() -> absl::StatusOr<headrace_stream*> {
         if (!opened.ok()) return opened.status();
-        stream = new headrace_stream{*std::move(opened), schema};
-        return absl::OkStatus();
+        return new headrace_stream{*std::move(opened), schema};
       });
       done(context, error, stream);
     };
@@ -92,10 +89,7 @@ const char* headrace_stream_label(const headrace_stream* stream) {
 
 bool headrace_stream_is_duplicate(const headrace_stream* stream) {
   bool duplicate = false;
-  headrace_error_free(Guard([&] {
-    duplicate = stream != nullptr && stream->stream->duplicate();
-    return absl::OkStatus();
-  }));
+  headrace_error_free(Guard([&] { duplicate = stream != nullptr && stream->stream->duplicate(); }));
   return duplicate;
 }
 
@@ -128,18 +122,15 @@ void headrace_stream_abort(headrace_stream* stream, const char* cause) {
   if (stream == nullptr) return;
   headrace_error_free(Guard([&] {
     TextOf(cause).empty() ? stream->stream->Abort() : stream->stream->Abort(absl::CancelledError(cause));
-    return absl::OkStatus();
   }));
 }
 
 void headrace_stream_free(headrace_stream* stream) { delete stream; }
 
 headrace_error* headrace_producer_new(headrace_stream* stream, headrace_producer** producer) {
-  return Guard([&]() -> absl::Status {
-    Clear(producer);
-    HEADRACE_RETURN_IF_ERROR(NotNull(stream, producer));
-    *producer = new headrace_producer{stream->stream->NewProducer(), stream->arrow_schema};
-    return absl::OkStatus();
+  return GuardResult(producer, [&]() -> absl::StatusOr<headrace_producer*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(stream));
+    return new headrace_producer{stream->stream->NewProducer(), stream->arrow_schema};
   });
 }
 

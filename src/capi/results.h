@@ -71,7 +71,7 @@ absl::Status TakeError(headrace_error* error);
 // Sets `*out`, unless that is null.
 absl::Status GiveReceipt(absl::StatusOr<Receipt> result, headrace_receipt** out);
 
-// Runs the body of a C function, which returns a Status.
+// Runs the body of a C function, which returns a Status or nothing.
 template <typename Body>
 headrace_error* Guard(Body body) noexcept {
   try {

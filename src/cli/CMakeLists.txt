@@ -2,7 +2,6 @@ headrace_program(headrace
   SOURCES
     access.cc
     command.cc
-    database.cc
     destination.cc
     interrupt.cc
     lake_location.cc

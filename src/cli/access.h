@@ -1,7 +1,6 @@
 // The options for TLS and tokens. Secrets come from files or the environment, never from the command line.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

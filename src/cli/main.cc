@@ -26,12 +26,8 @@ Command Program() {
   headrace load --help
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
+      .subcommands = {LoadCommand(), ServeCommand(), StatusCommand(), ScanCommand(), TableCommand()},
   };
-  program.subcommands.push_back(LoadCommand());
-  program.subcommands.push_back(ServeCommand());
-  program.subcommands.push_back(StatusCommand());
-  program.subcommands.push_back(ScanCommand());
-  program.subcommands.push_back(TableCommand());
   for (Command& command : UpkeepCommands()) program.subcommands.push_back(std::move(command));
   return program;
 }

@@ -1,15 +1,13 @@
 // headrace scan
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <limits>
 #include <memory>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/strip.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
@@ -18,7 +16,6 @@
 #include "cli/lake_location.h"
 #include "cli/row_output.h"
 #include "cli/values.h"
-#include "columnar/names.h"
 #include "headrace/lake.h"
 #include "lake/schema/parse_columns.h"
 
@@ -78,20 +75,6 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
   return absl::OkStatus();
 }
 
-// Names between commas, each perhaps in double quotes.
-absl::StatusOr<std::vector<std::string>> ParseNames(std::string_view text) {
-  std::vector<std::string> names;
-  do {
-    text = absl::StripLeadingAsciiWhitespace(text);
-    const std::optional<std::string> quoted = TakeQuotedName(text);
-    const std::string_view part = text.substr(0, text.find(','));
-    text.remove_prefix(part.size());
-    names.push_back(quoted.value_or("").append(absl::StripAsciiWhitespace(part)));
-    if (names.back().empty()) return WrongCall("--columns takes names, separated by commas");
-  } while (absl::ConsumePrefix(&text, ","));
-  return names;
-}
-
 absl::Status Scan(const Arguments& arguments) {
   const std::string& format = arguments.format;
   if (format != "table" && format != "csv" && format != "jsonl" && format != "parquet") {
@@ -103,15 +86,15 @@ absl::Status Scan(const Arguments& arguments) {
   if (arguments.for_spreadsheet && format != "csv") return WrongCall("--for-spreadsheet needs --format csv");
   ScanOptions options;
   if (arguments.snapshot) {
-    HEADRACE_ASSIGN_OR_RETURN(options.snapshot, ParseInteger("--snapshot", *arguments.snapshot, 0,
-                                                             std::numeric_limits<int64_t>::max()));
+    HEADRACE_ASSIGN_OR_RETURN(options.snapshot, ParseInteger("--snapshot", *arguments.snapshot, 0));
   }
   if (arguments.limit) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        options.limit, ParseInteger("--limit", *arguments.limit, 0, std::numeric_limits<int64_t>::max()));
+    HEADRACE_ASSIGN_OR_RETURN(options.limit, ParseInteger("--limit", *arguments.limit, 0));
   }
   if (arguments.columns) {
-    HEADRACE_ASSIGN_OR_RETURN(options.columns, ParseNames(*arguments.columns));
+    options.columns = SplitNames(*arguments.columns);
+    if (std::ranges::count(options.columns, "") > 0)
+      return WrongCall("--columns takes names, separated by commas");
   }
   if (!arguments.where.empty()) {
     std::vector<std::string> words = arguments.where;

@@ -5,23 +5,56 @@
 #include <cstdio>
 #include <functional>
 #include <memory>
+#include <thread>
 
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "cli/access.h"
 #include "cli/command.h"
-#include "cli/database.h"
 #include "cli/interrupt.h"
 #include "cli/lake_location.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"
+#include "headrace/adbc.h"
 #include "headrace/http.h"
 #include "headrace/lake.h"
 #include "headrace/server.h"
 
 namespace headrace::cli {
 namespace {
+
+// The options for loading into a database instead of a lake.
+struct DatabaseArguments {
+  void Declare(std::vector<Option>& options) {
+    options.push_back(
+        {"--adbc", "DRIVER", "In place of --lake: duckdb, postgresql, sqlite or a driver's path", &driver});
+    options.push_back({"--uri", "URI", "With --adbc: the database's file or URI", &uri});
+    options.push_back(
+        {"--adbc-option", "NAME=VALUE", "An option of the database; may be repeated", &settings});
+  }
+
+  // Null without --adbc.
+  absl::StatusOr<std::shared_ptr<AdbcSink>> Open() const {
+    if (!driver) {
+      if (uri || !settings.empty()) return WrongCall("--uri and --adbc-option need --adbc");
+      return nullptr;
+    }
+    if (driver->empty() || uri.value_or("").empty()) return WrongCall("--adbc needs a driver, and --uri");
+    AdbcOptions options = {.driver = *driver, .uri = *uri};
+    for (const std::string& setting : settings) {
+      const size_t equals = setting.find('=');
+      if (equals == std::string::npos) return WrongCall("--adbc-option takes NAME=VALUE");
+      options.database_options[setting.substr(0, equals)] = setting.substr(equals + 1);
+    }
+    return AdbcSink::Open(options);
+  }
+
+  std::optional<std::string> driver;
+  std::optional<std::string> uri;
+  std::vector<std::string> settings;
+};
 
 struct ServeArguments {
   LakeLocation lake;
@@ -122,11 +155,11 @@ absl::Status Serve(const ServeArguments& arguments) {
   }
   HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
   if (http) HEADRACE_RETURN_IF_ERROR(Print("http on " + http->address() + "\n"));
-  std::optional<Upkeep> upkeep;
+  std::jthread upkeep;
   if (to_lake) {
     // Whoever started the server may have read the addresses and closed the pipe.
     Print(lake->AttachStatement() + "\n").IgnoreError();
-    upkeep.emplace(lake, upkeep_options);
+    upkeep = StartStoppableThread("hr-flush", std::bind_front(&Lake::RunUpkeep, lake, upkeep_options));
   }
   interrupt.Wait();
   Log(LogLevel::kInfo, "stopping once the open loads have finished; a second signal stops at once");

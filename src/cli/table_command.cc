@@ -5,7 +5,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/strip.h>
 #include <arrow/type.h>
 
 #include "base/status.h"
@@ -78,16 +77,7 @@ absl::StatusOr<TableLayout> ReadLayout(const TableArguments& arguments, lake::Co
     HEADRACE_ASSIGN_OR_RETURN(layout.buckets,
                               ParseInteger("--buckets", *arguments.buckets, 1, lake::kMaxBuckets));
   }
-  if (arguments.key) {
-    std::string_view rest = *arguments.key;
-    do {
-      rest = absl::StripLeadingAsciiWhitespace(rest);
-      const std::string quoted = TakeQuotedName(rest).value_or("");
-      const std::string_view bare = rest.substr(0, rest.find(','));
-      rest.remove_prefix(bare.size());
-      layout.key.push_back(absl::StrCat(quoted, absl::StripAsciiWhitespace(bare)));
-    } while (absl::ConsumePrefix(&rest, ","));
-  }
+  if (arguments.key) layout.key = SplitNames(*arguments.key);
   HEADRACE_RETURN_IF_ERROR(AsWrongCall("--key", lake::PrimaryKey::For(layout, columns).status()));
   return layout;
 }

@@ -1,7 +1,6 @@
 #include "cli/upkeep.h"
 
 #include "base/status.h"
-#include "base/thread.h"
 #include "cli/values.h"
 
 namespace headrace::cli {
@@ -32,16 +31,6 @@ absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
   }
   HEADRACE_ASSIGN_OR_RETURN(options.flush_after, ParseAge("--flush-after", flush_after));
   return options;
-}
-
-Upkeep::Upkeep(std::shared_ptr<Lake> lake, UpkeepOptions options) {
-  thread_ = StartThread("hr-flush", [lake = std::move(lake), options = std::move(options),
-                                     stop = stop_.get_token()] { lake->RunUpkeep(options, stop); });
-}
-
-Upkeep::~Upkeep() {
-  stop_.request_stop();
-  thread_.join();
 }
 
 }  // namespace headrace::cli

@@ -6,10 +6,12 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "columnar/names.h"
 #include "lake/schema/file_options.h"
 #include "wire/address.h"
 
@@ -53,6 +55,18 @@ absl::StatusOr<absl::Duration> ParseTime(std::string_view option, std::string_vi
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration time, ParseAge(option, text));
   if (time == absl::ZeroDuration()) return WrongCall(absl::StrCat(option, " must be more than 0"));
   return time;
+}
+
+std::vector<std::string> SplitNames(std::string_view text) {
+  std::vector<std::string> names;
+  do {
+    text = absl::StripLeadingAsciiWhitespace(text);
+    const std::string quoted = TakeQuotedName(text).value_or("");
+    const std::string_view bare = text.substr(0, text.find(','));
+    text.remove_prefix(bare.size());
+    names.push_back(absl::StrCat(quoted, absl::StripAsciiWhitespace(bare)));
+  } while (absl::ConsumePrefix(&text, ","));
+  return names;
 }
 
 absl::Status CheckAddress(std::string_view option, std::string_view text) {

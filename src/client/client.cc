@@ -84,9 +84,7 @@ StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec
 // An OpenStream that is under way. It is kept alive by the waker that Poll leaves with the Sender.
 struct Opening {
   static void Poll(const std::shared_ptr<Opening>& self) {
-    client::Sender& sender = *self->handle.sender;
-    const absl::Status status =
-        self->handle.engine->With(sender, [&] { return sender.TryOpen([self] { Poll(self); }); });
+    const absl::Status status = self->handle.Call(&client::Sender::TryOpen, [self] { Poll(self); });
     if (IsBlocked(status)) return;
     if (!status.ok()) return self->done(status);
     self->done(std::move(self->stream));

@@ -1,7 +1,6 @@
 #include "client/engine.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "base/clock.h"
@@ -61,10 +60,9 @@ void Engine::Review(Sender& sender) {
   if (sender.has_output() && has_turn_.insert(sender.id()).second) turns_.push_back(senders_.at(sender.id()));
   if (sender.gathering() && !std::exchange(linger_armed_, true)) {
     links_.timer_loop().PostAfter(options().linger, [this] {
-      Exclusively([&] {
-        linger_armed_ = false;
-        ReviewAll([](Sender& each) { each.SealGathered(); });
-      });
+      const Lock lock(*this);
+      linger_armed_ = false;
+      ReviewAll([](Sender& each) { each.SealGathered(); });
     });
   }
 }
@@ -78,14 +76,12 @@ void Engine::ReviewAll(const std::function<void(Sender&)>& step) {
 }
 
 std::shared_ptr<Sender> Engine::Open(LoadSpec spec) {
-  std::shared_ptr<Sender> sender;
   const absl::Status valid = ingest::CheckLimits(spec);
-  Exclusively([&] {
-    sender = std::make_shared<Sender>(next_id_++, std::move(spec), shared_);
-    senders_.emplace(sender->id(), sender);
-    if (closed_ || !valid.ok()) sender->Fail(closed_ ? Closed() : valid).IgnoreError();
-    Review(*sender);
-  });
+  const Lock lock(*this);
+  auto sender = std::make_shared<Sender>(next_id_++, std::move(spec), shared_);
+  senders_.emplace(sender->id(), sender);
+  if (closed_ || !valid.ok()) sender->Fail(closed_ ? Closed() : valid).IgnoreError();
+  Review(*sender);
   return sender;
 }
 
@@ -99,17 +95,16 @@ void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
 }
 
 void Engine::Ask(pb::Request request, OnResponse done) {
-  Exclusively([&] {
-    const uint64_t id = next_id_++;
-    Question& question = questions_[id];
-    question.frame.set_stream(id);
-    *question.frame.mutable_request() = std::move(request);
-    question.weight = wire::WeightOfRequest(question.frame.ByteSizeLong());
-    question.done = std::move(done);
-    question.deadline = SteadyNow() + options().timeout;
-    if (closed_) return FailQuestion(id, Closed());
-    unsent_questions_.push_back(id);
-  });
+  const Lock lock(*this);
+  const uint64_t id = next_id_++;
+  Question& question = questions_[id];
+  question.frame.set_stream(id);
+  *question.frame.mutable_request() = std::move(request);
+  question.weight = wire::WeightOfRequest(question.frame.ByteSizeLong());
+  question.done = std::move(done);
+  question.deadline = SteadyNow() + options().timeout;
+  if (closed_) return FailQuestion(id, Closed());
+  unsent_questions_.push_back(id);
 }
 
 void Engine::Answer(uint64_t id, absl::StatusOr<pb::Response> response) {
@@ -253,9 +248,8 @@ void Engine::ScheduleTick() {
                            options().stall_delay / 2}),
                  absl::Milliseconds(1), absl::Seconds(1));
   links_.timer_loop().PostAfter(period, [this, serial = ++tick_serial_] {
-    Exclusively([&] {
-      if (serial == tick_serial_ && !closed_) Tick();
-    });
+    const Lock lock(*this);
+    if (serial == tick_serial_ && !closed_) Tick();
   });
 }
 

@@ -5,9 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/label.h"
 #include "base/outcome.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "ingest/limits.h"
 #include "wire/convert.h"

@@ -5,9 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include <absl/strings/str_cat.h>
-
-#include "base/label.h"
 #include "base/outcome.h"
 #include "base/status.h"
 

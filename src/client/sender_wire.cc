@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/str_cat.h>
-
 #include "client/sender.h"
 #include "wire/convert.h"
 

@@ -6,17 +6,11 @@
 
 #include "base/status.h"
 #include "base/wait.h"
+#include "ingest/guarded_stream.h"
 #include "ingest/limits.h"
 
 namespace headrace::client {
 namespace {
-
-// Calls a method of the stream's Sender under the engine's lock.
-template <typename Method, typename... Arguments>
-auto Call(const StreamHandle& handle, Method method, Arguments&&... arguments) {
-  Sender& sender = *handle.sender;
-  return handle.engine->With(sender, [&] { return (sender.*method)(std::forward<Arguments>(arguments)...); });
-}
 
 pb::Data::Codec CodecOf(Compression compression) {
   if (compression == Compression::kLz4) return pb::Data::LZ4;
@@ -27,15 +21,15 @@ class RemoteProducer final : public Producer {
  public:
   explicit RemoteProducer(StreamHandle stream)
       : stream_(std::move(stream)),
-        state_(Call(stream_, &Sender::AddProducer)),
-        max_charge_(Call(stream_, &Sender::max_charge)) {}
-  ~RemoteProducer() override { Call(stream_, &Sender::RemoveProducer, state_); }
+        state_(stream_.Call(&Sender::AddProducer)),
+        max_charge_(stream_.Call(&Sender::max_charge)) {}
+  ~RemoteProducer() override { stream_.Call(&Sender::RemoveProducer, state_); }
 
   absl::Status BeginBatch(uint64_t index, uint64_t watermark) override {
-    return Call(stream_, &Sender::BeginBatch, state_, index, watermark);
+    return stream_.Call(&Sender::BeginBatch, state_, index, watermark);
   }
   absl::Status EndBatch(uint64_t watermark) override {
-    return Call(stream_, &Sender::EndBatch, state_, watermark);
+    return stream_.Call(&Sender::EndBatch, state_, watermark);
   }
 
   absl::Status Append(Chunk chunk) override {
@@ -43,7 +37,7 @@ class RemoteProducer final : public Producer {
     const absl::Cleanup leave = [&] { state_->in_append.store(false, std::memory_order_release); };
     HEADRACE_ASSIGN_OR_RETURN(wire::PackedChunk packed, Pack(std::move(chunk)));
     const auto attempt = [&](const Waker& waker) {
-      return Call(stream_, &Sender::TryAppend, state_, packed, waker);
+      return stream_.Call(&Sender::TryAppend, state_, packed, waker);
     };
     // Most appends do not wait, and need no waker made for them.
     const absl::Status status = attempt({});
@@ -52,13 +46,13 @@ class RemoteProducer final : public Producer {
 
   absl::Status TryAppend(const Chunk& chunk, const Waker& waker) override {
     HEADRACE_ASSIGN_OR_RETURN(wire::PackedChunk packed, Pack(chunk));
-    return Call(stream_, &Sender::TryAppend, state_, packed, waker);
+    return stream_.Call(&Sender::TryAppend, state_, packed, waker);
   }
 
   absl::Status TryFlush(const Waker& waker) override {
-    return Call(stream_, &Sender::TryFlush, state_, waker);
+    return stream_.Call(&Sender::TryFlush, state_, waker);
   }
-  void Abort(absl::Status cause) override { Call(stream_, &Sender::Fail, cause).IgnoreError(); }
+  void Abort(absl::Status cause) override { stream_.Call(&Sender::Fail, cause).IgnoreError(); }
 
   size_t max_chunk_bytes() const override {
     // The stream was a duplicate: it takes anything, and sends nothing.
@@ -76,7 +70,7 @@ class RemoteProducer final : public Producer {
       HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(chunk.rows));
       return wire::Pack(std::move(chunk), CodecOf(stream_.engine->options().compression), max_charge_);
     });
-    if (!packed.ok()) return Call(stream_, &Sender::Fail, packed.status());
+    if (!packed.ok()) return stream_.Call(&Sender::Fail, packed.status());
     return packed;
   }
 
@@ -85,32 +79,10 @@ class RemoteProducer final : public Producer {
   const size_t max_charge_;
 };
 
-class RemoteStream final : public Stream {
- public:
-  explicit RemoteStream(StreamHandle handle) : handle_(std::move(handle)) {}
-  ~RemoteStream() override { Abort(absl::CancelledError("the stream was dropped without Commit")); }
-
-  const std::string& label() const override { return handle_.sender->label(); }
-  std::optional<Receipt> duplicate() const override { return Call(handle_, &Sender::duplicate); }
-  std::unique_ptr<Producer> NewProducer() override { return std::make_unique<RemoteProducer>(handle_); }
-  absl::Status AdvanceWatermark(uint64_t watermark) override {
-    return Call(handle_, &Sender::AdvanceWatermark, watermark);
-  }
-  std::string waiting_for() const override { return Call(handle_, &Sender::WaitingFor); }
-  void Abort(absl::Status cause) override { Call(handle_, &Sender::Fail, cause).IgnoreError(); }
-
- private:
-  absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> keep_for, const Waker& waker) override {
-    return Call(handle_, &Sender::TryFinish, keep_for, waker);
-  }
-
-  const StreamHandle handle_;
-};
-
 }  // namespace
 
 std::unique_ptr<Stream> MakeStream(StreamHandle handle) {
-  return std::make_unique<RemoteStream>(std::move(handle));
+  return std::make_unique<ingest::GuardedStream<StreamHandle, RemoteProducer>>(std::move(handle));
 }
 
 }  // namespace headrace::client

@@ -99,7 +99,7 @@ void Listener::Accept(int fd) {
 }
 
 absl::Status Listener::Seat(Lane& lane, int fd, Reservation memory) {
-  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<wire::Transport> transport, wire::Socket::Adopt(lane.loop, fd));
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<wire::Transport> transport, lane.loop.Adopt(fd));
   if (const auto& tls = service_->gate.tls()) {
     HEADRACE_ASSIGN_OR_RETURN(transport, tls->Wrap(lane.loop, std::move(transport)));
   }

@@ -1,5 +1,3 @@
-#include <utility>
-
 #include <absl/strings/str_cat.h>
 
 #include "base/mutex.h"

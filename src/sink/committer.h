@@ -1,7 +1,6 @@
 // Takes the loads of one commit group through a sink.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>

@@ -1,9 +1,11 @@
 #include "headrace/pull.h"
 
 #include <deque>
+#include <functional>
 #include <utility>
 
 #include "base/mutex.h"
+#include "sink/function_writer.h"
 
 namespace headrace {
 namespace {
@@ -132,21 +134,12 @@ class PulledLoad final : public Incoming {
   std::shared_ptr<Exchange> exchange_;
 };
 
-class PushWriter final : public Writer {
- public:
-  explicit PushWriter(Exchange& exchange) : exchange_(exchange) {}
-  absl::Status Write(Batch& batch, const Waker& waker) override { return exchange_.Push(batch, waker); }
-
- private:
-  Exchange& exchange_;
-};
-
 class PushInsert final : public Insert {
  public:
   explicit PushInsert(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
 
   absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
-    return std::make_unique<PushWriter>(*exchange_);
+    return std::make_unique<sink::FunctionWriter>(std::bind_front(&Exchange::Push, exchange_.get()));
   }
   absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
     return exchange_->Commit(loads.front().receipt, waker);

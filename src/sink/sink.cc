@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sink/errors.h"
+#include "sink/function_writer.h"
 
 namespace headrace {
 namespace {
@@ -10,21 +11,12 @@ namespace {
 using sink::Lacks;
 using WriteFunction = std::function<absl::Status(const LoadSpec&, Batch&)>;
 
-class FunctionWriter final : public Writer {
- public:
-  FunctionWriter(const WriteFunction& write, const LoadSpec& spec) : write_(write), spec_(spec) {}
-  absl::Status Write(Batch& batch, const Waker&) override { return write_(spec_, batch); }
-
- private:
-  const WriteFunction& write_;
-  const LoadSpec& spec_;
-};
-
 class FunctionInsert final : public Insert {
  public:
   FunctionInsert(const WriteFunction& write, LoadSpec spec) : write_(write), spec_(std::move(spec)) {}
   absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
-    return std::make_unique<FunctionWriter>(write_, spec_);
+    return std::make_unique<sink::FunctionWriter>(
+        [this](Batch& batch, const Waker&) { return write_(spec_, batch); });
   }
   absl::Status Commit(std::span<PendingLoad>, const Waker&) override { return absl::OkStatus(); }
 

@@ -82,7 +82,6 @@ absl::Status Transaction::Commit(std::span<PendingLoad> loads, std::optional<abs
       CatchExceptions(prepare_until ? "the sink's Prepare" : "the sink's Commit", [&] {
         status =
             prepare_until ? insert_->Prepare(loads[0], *prepare_until, waker) : insert_->Commit(loads, waker);
-        return absl::OkStatus();
       });
   // An exception promises nothing: it may have come after the commit.
   if (!thrown.ok()) return UnknownOutcomeError(MessageOf(thrown));
@@ -95,7 +94,6 @@ absl::Status Transaction::End(const absl::Status& cause) {
   return CatchExceptions("the sink's Abort", [&] {
     writers_.clear();
     if (ending != nullptr && !has_committed_) ending->Abort(cause);
-    return absl::OkStatus();
   });
 }
 

@@ -1,5 +1,5 @@
-#include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "base/clock.h"
@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "headrace/testing.h"
 #include "sink/admission.h"
+#include "sink/function_writer.h"
 
 namespace headrace {
 namespace memory {
@@ -74,7 +75,7 @@ class MemoryInsert final : public Insert {
 
   Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
   absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
-    return std::make_unique<MemoryWriter>(*this);
+    return std::make_unique<sink::FunctionWriter>(std::bind_front(&MemoryInsert::Write, this));
   }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
@@ -111,27 +112,19 @@ class MemoryInsert final : public Insert {
   }
 
  private:
-  class MemoryWriter final : public Writer {
-   public:
-    explicit MemoryWriter(MemoryInsert& insert) : insert_(insert) {}
-
-    absl::Status Write(Batch& batch, const Waker&) override {
-      const MutexLock lock(insert_.tables_->mutex);
-      HEADRACE_RETURN_IF_ERROR(insert_.tables_->TakeFault(MemorySink::Step::kWrite));
-      uint64_t row = batch.first_row;
-      for (const Chunk& chunk : batch.chunks) {
-        // Copy the bytes, so that the table does not keep alive the whole message that the chunk came in.
-        std::string bytes;
-        for (const std::string_view range : chunk.ranges) bytes += range;
-        insert_.chunks_[row] = Chunk::FromString(chunk.rows, std::move(bytes));
-        row += chunk.rows;
-      }
-      return absl::OkStatus();
+  absl::Status Write(Batch& batch, const Waker&) {
+    const MutexLock lock(tables_->mutex);
+    HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kWrite));
+    uint64_t row = batch.first_row;
+    for (const Chunk& chunk : batch.chunks) {
+      // Copy the bytes, so that the table does not keep alive the whole message that the chunk came in.
+      std::string bytes;
+      for (const std::string_view range : chunk.ranges) bytes += range;
+      chunks_[row] = Chunk::FromString(chunk.rows, std::move(bytes));
+      row += chunk.rows;
     }
-
-   private:
-    MemoryInsert& insert_;
-  };
+    return absl::OkStatus();
+  }
 
   std::vector<Chunk> ChunksOf(const PendingLoad& load) const {
     std::vector<Chunk> chunks;

@@ -1,28 +1,18 @@
 #include "testing/trial.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <numeric>
 
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
+#include "base/wait.h"
 
 namespace headrace::conformance {
 namespace {
 
 constexpr size_t kMemoryBytes = size_t{4} << 20;
 constexpr int64_t kChunkRows = 500;
-
-// The state behind a waker. A sink may call its waker late, or twice, so Set allows both.
-struct Signal {
-  void Set() {
-    if (!set.exchange(true)) promise.set_value();
-  }
-  std::atomic<bool> set = false;
-  std::promise<void> promise;
-};
 
 }  // namespace
 
@@ -94,13 +84,13 @@ absl::StatusOr<Receipt> Trial::Load(Run rows, const LoadSpec& spec) {
 }
 
 absl::Status Trial::RetryWhileBlocked(const std::function<absl::Status(const Waker&)>& call) const {
+  const absl::Duration timeout =
+      absl::Trunc(std::min(subject_.patience, absl::Hours(24)) + absl::Seconds(1), absl::Seconds(1));
   while (true) {
-    const auto woken = std::make_shared<Signal>();
-    const std::future<void> future = woken->promise.get_future();
-    absl::Status status = call([woken] { woken->Set(); });
+    const Handoff<bool> woken;  // A sink may call its waker late, or twice, and this allows both.
+    absl::Status status = call([woken] { woken.Set(true); });
     if (!IsBlocked(status)) return status;
-    if (future.wait_for(absl::ToChronoSeconds(std::min(subject_.patience, absl::Hours(24)) +
-                                              absl::Seconds(1))) != std::future_status::ready) {
+    if (!woken.WaitFor(timeout)) {
       return absl::DeadlineExceededError("the sink kept a call waiting, and never woke it");
     }
   }

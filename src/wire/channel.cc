@@ -48,7 +48,7 @@ void Channel::Start(int fd, std::shared_ptr<const TlsContext> tls) {
         const MutexLock lock(mutex_);
         if (closed_) return;
         plain_ = tls == nullptr;
-        auto socket = Socket::Adopt(loop_, std::exchange(unadopted->fd, -1));
+        auto socket = loop_.Adopt(std::exchange(unadopted->fd, -1));
         if (socket.ok() && tls != nullptr) socket = tls->Wrap(loop_, *std::move(socket));
         if (!socket.ok()) return Finish(socket.status());
         socket_ = *std::move(socket);

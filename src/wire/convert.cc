@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_cat.h>
-
 #include "base/status.h"
 #include "base/text.h"
 #include "ingest/limits.h"

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <chrono>
 #include <optional>
+#include <span>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -30,6 +31,7 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
+using Descriptor = asio::posix::stream_descriptor;
 
 std::chrono::nanoseconds ToChrono(absl::Duration duration) {
   return absl::ToChronoNanoseconds(
@@ -115,6 +117,43 @@ class Dialer : public std::enable_shared_from_this<Dialer> {
   EventLoop::OnSocket done_;
 };
 
+class Socket final : public Transport {
+ public:
+  explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+
+  // This bypasses Asio, which passes at most 64 buffers to one system call. An Arrow chunk has three for each
+  // column.
+  absl::StatusOr<size_t> Write(std::span<const iovec> buffers) override {
+    const int fd = descriptor_.native_handle();
+    constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    if (buffers.size() == 1) return Transferred(send(fd, buffers[0].iov_base, buffers[0].iov_len, kFlags));
+    const msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
+    return Transferred(sendmsg(fd, &message, kFlags));
+  }
+
+  absl::StatusOr<size_t> Read(std::span<const iovec> buffers) override {
+    msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
+    const int fd = descriptor_.native_handle();
+    const ssize_t result = buffers.size() == 1
+                               ? recv(fd, buffers[0].iov_base, buffers[0].iov_len, MSG_DONTWAIT)
+                               : recvmsg(fd, &message, MSG_DONTWAIT);
+    if (result == 0) return absl::UnavailableError("the peer closed the connection");
+    return Transferred(result);
+  }
+
+  void WhenReadable(EventLoop::Task task) override { Wait(Descriptor::wait_read, std::move(task)); }
+  void WhenWritable(EventLoop::Task task) override { Wait(Descriptor::wait_write, std::move(task)); }
+
+ private:
+  void Wait(Descriptor::wait_type type, EventLoop::Task task) {
+    descriptor_.async_wait(type, [task = std::move(task)](error_code error) {
+      if (error != asio::error::operation_aborted) task();
+    });
+  }
+
+  Descriptor descriptor_;
+};
+
 }  // namespace
 
 struct EventLoop::Asio {
@@ -191,60 +230,17 @@ void EventLoop::StopListening() {
   Post([this] { asio_->acceptor.reset(); });
 }
 
-struct Socket::Asio {
-  explicit Asio(asio::io_context& io) : descriptor(io) {}
-
-  void Wait(asio::posix::stream_descriptor::wait_type type, EventLoop::Task task) {
-    descriptor.async_wait(type, [task = std::move(task)](error_code error) {
-      if (error != asio::error::operation_aborted) task();
-    });
-  }
-
-  asio::posix::stream_descriptor descriptor;
-};
-
-Socket::Socket(std::unique_ptr<Asio> asio) : asio_(std::move(asio)) {}
-
-Socket::~Socket() = default;
-
-absl::StatusOr<std::unique_ptr<Transport>> Socket::Adopt(EventLoop& loop, int fd) {
-  auto asio = std::make_unique<Asio>(loop.asio_->io);
+absl::StatusOr<std::unique_ptr<Transport>> EventLoop::Adopt(int fd) {
+  Descriptor descriptor(asio_->io);
   error_code error;
-  asio->descriptor.assign(fd, error);  // NOLINT(bugprone-unused-return-value)
+  descriptor.assign(fd, error);  // NOLINT(bugprone-unused-return-value)
   if (error) {
     close(fd);
     return absl::UnavailableError(error.message());
   }
   fcntl(fd, F_SETFD, FD_CLOEXEC);
   Tune(fd);
-  return std::unique_ptr<Transport>(new Socket(std::move(asio)));
-}
-
-// This bypasses Asio, which passes at most 64 buffers to one system call. An Arrow chunk has three for each
-// column.
-absl::StatusOr<size_t> Socket::Write(std::span<const iovec> buffers) {
-  const int fd = asio_->descriptor.native_handle();
-  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
-  if (buffers.size() == 1) return Transferred(send(fd, buffers[0].iov_base, buffers[0].iov_len, kFlags));
-  const msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
-  return Transferred(sendmsg(fd, &message, kFlags));
-}
-
-absl::StatusOr<size_t> Socket::Read(std::span<const iovec> buffers) {
-  msghdr message{.msg_iov = const_cast<iovec*>(buffers.data()), .msg_iovlen = buffers.size()};
-  const int fd = asio_->descriptor.native_handle();
-  const ssize_t result = buffers.size() == 1 ? recv(fd, buffers[0].iov_base, buffers[0].iov_len, MSG_DONTWAIT)
-                                             : recvmsg(fd, &message, MSG_DONTWAIT);
-  if (result == 0) return absl::UnavailableError("the peer closed the connection");
-  return Transferred(result);
-}
-
-void Socket::WhenReadable(EventLoop::Task task) {
-  asio_->Wait(asio::posix::stream_descriptor::wait_read, std::move(task));
-}
-
-void Socket::WhenWritable(EventLoop::Task task) {
-  asio_->Wait(asio::posix::stream_descriptor::wait_write, std::move(task));
+  return std::make_unique<Socket>(std::move(descriptor));
 }
 
 }  // namespace headrace::wire

@@ -1,12 +1,8 @@
 // A thread that waits for sockets and timers. It hides Asio, which is slow to compile, from its users.
 #pragma once
 
-#include <sys/uio.h>
-
-#include <cstddef>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 
 #include <absl/status/statusor.h>
@@ -33,6 +29,8 @@ class EventLoop {
   void Post(Task task);
   void PostAfter(absl::Duration delay, Task task);
 
+  // Makes a transport of a connected socket. Takes ownership of `fd`, even if it fails.
+  absl::StatusOr<std::unique_ptr<Transport>> Adopt(int fd);
   // Resolves and connects. `done` runs on the loop's thread.
   void Dial(const Address& address, absl::Duration timeout, OnSocket done);
 
@@ -47,25 +45,7 @@ class EventLoop {
   void Stop();
 
  private:
-  friend class Socket;
   struct Asio;
-  std::unique_ptr<Asio> asio_;
-};
-
-class Socket final : public Transport {
- public:
-  // Takes ownership of `fd`, even if it fails.
-  static absl::StatusOr<std::unique_ptr<Transport>> Adopt(EventLoop& loop, int fd);
-  ~Socket() override;
-
-  absl::StatusOr<size_t> Read(std::span<const iovec> buffers) override;
-  absl::StatusOr<size_t> Write(std::span<const iovec> buffers) override;
-  void WhenReadable(EventLoop::Task task) override;
-  void WhenWritable(EventLoop::Task task) override;
-
- private:
-  struct Asio;
-  explicit Socket(std::unique_ptr<Asio> asio);
   std::unique_ptr<Asio> asio_;
 };
 

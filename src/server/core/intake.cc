@@ -19,10 +19,6 @@ constexpr size_t kFullWindow = size_t{32} << 20;
 // Limits the number of waiting messages, because credit does not bound those without a charge, such as skips.
 constexpr size_t kMaxWaiting = size_t{1} << 21;
 
-absl::Status Violation(std::string_view what) {
-  return RefusedError("the client broke the protocol: " + std::string(what));
-}
-
 }  // namespace
 
 Intake::Intake(Ledger& ledger, bool ordered, size_t batch_bytes)

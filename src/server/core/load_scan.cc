@@ -29,7 +29,7 @@ struct Load::HeldCharge {
 };
 
 absl::StatusOr<bool> Load::Admit(const Message& message) {
-  if (!intake_) return RefusedError("the client broke the protocol: data came before the stream was open");
+  if (!intake_) return Violation("data came before the stream was open");
   // After the last batch only resends can come.
   if (phase_ != Phase::kRunning) return false;
   return intake_->Admit(message);

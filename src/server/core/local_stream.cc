@@ -3,21 +3,24 @@
 #include <utility>
 
 #include "base/wait.h"
+#include "ingest/guarded_stream.h"
 #include "server/core/local_load.h"
 
 namespace headrace::server {
 namespace {
 
 struct LocalHandle {
+  using Machine = LocalLoad;
+
   // Calls a method of the load under the server's lock.
   template <typename Method, typename... Arguments>
   auto Call(Method method, Arguments&&... arguments) const {
     const Context::Lock lock(core->context());
-    return (*load.*method)(std::forward<Arguments>(arguments)...);
+    return (*machine.*method)(std::forward<Arguments>(arguments)...);
   }
 
   std::shared_ptr<Core> core;
-  std::shared_ptr<LocalLoad> load;
+  std::shared_ptr<LocalLoad> machine;
 };
 
 class LocalProducer final : public Producer {
@@ -38,7 +41,7 @@ class LocalProducer final : public Producer {
     Context& context = stream_.core->context();
     const Context::Lock lock(context);
     // Most appends do not wait, and need no waker made for them.
-    absl::Status status = stream_.load->TryAppend(state_, chunk, {});
+    absl::Status status = stream_.machine->TryAppend(state_, chunk, {});
     if (!IsBlocked(status)) return status;
     ++state_.appends;
     status = context.Unlocked(
@@ -54,34 +57,14 @@ class LocalProducer final : public Producer {
   // The server holds each chunk from the moment that it is appended.
   absl::Status TryFlush(const Waker&) override { return stream_.Call(&LocalLoad::status); }
   void Abort(absl::Status cause) override { stream_.Call(&LocalLoad::Fail, cause).IgnoreError(); }
-  size_t max_chunk_bytes() const override { return stream_.load->max_chunk_bytes(); }
+  size_t max_chunk_bytes() const override { return stream_.machine->max_chunk_bytes(); }
 
  private:
   const LocalHandle stream_;
   LocalLoad::ProducerState state_;  // Guarded by the server's lock.
 };
 
-class LocalStream final : public Stream {
- public:
-  explicit LocalStream(LocalHandle handle) : handle_(std::move(handle)) {}
-  ~LocalStream() override { Abort(absl::CancelledError("the stream was dropped without Commit")); }
-
-  const std::string& label() const override { return handle_.load->label(); }
-  std::optional<Receipt> duplicate() const override { return handle_.Call(&LocalLoad::duplicate); }
-  std::unique_ptr<Producer> NewProducer() override { return std::make_unique<LocalProducer>(handle_); }
-  absl::Status AdvanceWatermark(uint64_t watermark) override {
-    return handle_.Call(&LocalLoad::AdvanceWatermark, watermark);
-  }
-  std::string waiting_for() const override { return handle_.Call(&LocalLoad::WaitingFor); }
-  void Abort(absl::Status cause) override { handle_.Call(&LocalLoad::Fail, cause).IgnoreError(); }
-
- private:
-  absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> keep_for, const Waker& waker) override {
-    return handle_.Call(&LocalLoad::TryFinish, keep_for, waker);
-  }
-
-  const LocalHandle handle_;
-};
+using LocalStream = ingest::GuardedStream<LocalHandle, LocalProducer>;
 
 }  // namespace
 

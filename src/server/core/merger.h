@@ -9,7 +9,6 @@
 #include <stop_token>
 #include <string>
 
-#include "base/mutex.h"
 #include "server/core/context.h"
 #include "server/core/visibility.h"
 #include "sink/commit_groups.h"

@@ -5,10 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <absl/time/time.h>
 
+#include "headrace/load.h"
 #include "ingest/stamper.h"
 
 namespace headrace::server {
@@ -56,5 +58,10 @@ struct Totals {
   uint64_t watermark = 0;
   std::optional<absl::Duration> prepare_for;
 };
+
+// Refuses what no correct sender sends.
+inline absl::Status Violation(const std::string& what) {
+  return RefusedError("the client broke the protocol: " + what);
+}
 
 }  // namespace headrace::server

@@ -48,10 +48,8 @@ absl::StatusOr<ingest::Answer> AskSink(Sink& sink, const ingest::Question& quest
                                        const LoadState& unstored) {
   ingest::Answer answer;
   absl::Status status;
-  const absl::Status thrown = CatchExceptions("the sink", [&] {
-    status = Fill(sink, question, unstored, answer);
-    return absl::OkStatus();
-  });
+  const absl::Status thrown =
+      CatchExceptions("the sink", [&] { status = Fill(sink, question, unstored, answer); });
   if (!thrown.ok())
     return question.kind == Kind::kCommitPrepared ? UnknownOutcomeError(MessageOf(thrown)) : thrown;
   HEADRACE_RETURN_IF_ERROR(status);

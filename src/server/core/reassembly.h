@@ -1,7 +1,6 @@
 // From messages in any order to ready batches in source order. No threads, clocks or I/O.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <deque>
 #include <map>

@@ -28,10 +28,8 @@ void Visibility::AskSink(const Question& question) {
     if (result.ok() && result->visible) visible = *std::move(result);
     mailbox.Post([this, key, visible = std::move(visible)] { End(key, visible); });
   };
-  const absl::Status asked = CatchExceptions("the sink's WhenVisible", [&] {
-    context_.sink->WhenVisible(question.table, question.label, done);
-    return absl::OkStatus();
-  });
+  const absl::Status asked = CatchExceptions(
+      "the sink's WhenVisible", [&] { context_.sink->WhenVisible(question.table, question.label, done); });
   if (!asked.ok()) done(asked);
 }
 

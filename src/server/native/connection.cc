@@ -4,8 +4,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/clock.h"
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "ingest/limits.h"
@@ -120,10 +118,8 @@ absl::StatusOr<char*> Connection::OnControl(const pb::Frame& frame, size_t paylo
 }
 
 char* Connection::Allocate(size_t bytes) {
-  allocation_ = CatchExceptions("allocating memory for a message", [&] {
-    payload_ = context_.buffers->Allocate(bytes);
-    return absl::OkStatus();
-  });
+  allocation_ = CatchExceptions("allocating memory for a message",
+                                [&] { payload_ = context_.buffers->Allocate(bytes); });
   return payload_.get();
 }
 

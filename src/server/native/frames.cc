@@ -1,7 +1,6 @@
 #include "server/native/frames.h"
 
 #include <algorithm>
-#include <string>
 
 #include "ingest/limits.h"
 #include "wire/convert.h"
@@ -11,19 +10,16 @@
 namespace headrace::server {
 
 absl::Status CheckShape(const pb::Data& data, size_t payload_bytes) {
-  const auto violation = [](const std::string& what) {
-    return RefusedError("the client broke the protocol: " + what);
-  };
   if (wire::PayloadBytesOf(data) != payload_bytes)
-    return violation("a payload is not the size of its chunks");
+    return Violation("a payload is not the size of its chunks");
   if (data.chunks_size() > wire::kMaxChunksPerMessage || data.skips_size() > wire::kMaxSkipsPerMessage) {
-    return violation("a message has more than 4096 chunks or skip ranges");
+    return Violation("a message has more than 4096 chunks or skip ranges");
   }
   if (data.skips_size() > 0 && (data.chunks_size() > 0 || data.last()))
-    return violation("skips must travel alone");
+    return Violation("skips must travel alone");
   for (const auto& chunk : data.chunks()) {
     if (chunk.rows() == 0 || chunk.rows() > ingest::kMaxChunkRows)
-      return violation("a chunk has 0 or over 2^32 rows");
+      return Violation("a chunk has 0 or over 2^32 rows");
   }
   return absl::OkStatus();
 }

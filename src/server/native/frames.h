@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "headrace.pb.h"
 #include "server/core/messages.h"

@@ -1,6 +1,5 @@
 #include "server/native/session.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/clock.h"
