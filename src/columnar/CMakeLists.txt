@@ -11,7 +11,6 @@ headrace_library(codec
     decoder.cc
     encoder.cc
     flat_encoder.cc
-    tiny_encoder.cc
     validate.cc
   PUBLIC headrace::types)
 

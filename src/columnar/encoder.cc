@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/chunk_layout.h"
-#include "columnar/tiny_encoder.h"
+#include "columnar/flat_encoder.h"
 #include "headrace/columnar.h"
 
 namespace headrace {

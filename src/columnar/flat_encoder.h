@@ -1,5 +1,5 @@
-// Encoding an array of the Arrow C Data Interface as it lies. Importing it and running Arrow's IPC writer
-// takes a hundred allocations, which cost as much as sending a few thousand rows.
+// Encoding a batch whose columns have no children, without Arrow's IPC writer. That writer takes microseconds
+// and dozens of allocations for each batch, however small. The chunks are valid IPC like any others.
 #pragma once
 
 #include <cstddef>
@@ -13,8 +13,15 @@ struct ArrowArray;
 
 namespace headrace::columnar {
 
-// A chunk like any other, which takes `array` over. Nothing, and `array` stays as it was, unless it is a
-// batch of plain columns that fits `max_bytes`.
+// Copies a few rows into a chunk of one range. Unset unless the batch has at most 64 rows and 2 KiB.
+//
+// Against Arrow's writer, this gains 9% in `./dev bench merge` with 64 native clients.
+std::optional<Chunk> EncodeIfTiny(const arrow::RecordBatch& batch);
+
+// Makes a chunk that points into an array of the Arrow C Data Interface, and takes that array over. Unset if
+// the batch is tiny, is over `max_bytes` or has other kinds of column; `array` then stays as it was.
+//
+// Against importing the array for Arrow's writer, this gains 10% from Python in `./dev bench embed`.
 std::optional<Chunk> EncodeIfFlat(ArrowArray& array, const arrow::Schema& schema, size_t max_bytes);
 
 }  // namespace headrace::columnar

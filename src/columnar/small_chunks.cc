@@ -52,18 +52,20 @@ class BoundedBytes {
   bool failed_ = false;
 };
 
+// One column of the joined batch, to which each chunk appends its rows.
 struct GrowingColumn {
   static constexpr int kBits = 0;
   static constexpr int kVaries = -1;
 
-  int width = 0;
+  int width = 0;  // The bytes of one value, or one of the two constants.
   int64_t nulls = 0;
   std::vector<uint8_t> validity;
   std::vector<uint8_t> values;
   std::vector<int32_t> offsets;
 };
 
-// Empty `bits` are all set. Returns how many are not.
+// Appends `count` bits after the `at` that `out` has, and returns how many of them are zero. An empty `bits`
+// stands for all ones.
 int64_t AppendBits(std::string_view bits, int64_t count, int64_t at, std::vector<uint8_t>& out) {
   int64_t unset = 0;
   for (int64_t i = 0; i < count; ++i, ++at) {
@@ -151,7 +153,7 @@ std::optional<int> PlainWidth(const arrow::DataType& type) {
   return fixed && type.byte_width() > 0 ? std::optional(type.byte_width()) : std::nullopt;
 }
 
-// Null if the chunks need Arrow's reader, which is also the one to say what is wrong with them.
+// Null if any chunk is unusual or malformed. Arrow's reader then decodes them, and reports what is wrong.
 std::shared_ptr<arrow::RecordBatch> JoinChunks(const std::shared_ptr<arrow::Schema>& schema,
                                                std::span<const Chunk> chunks) {
   std::vector<GrowingColumn> columns(schema->num_fields());

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <optional>
 #include <random>
 
 #include <arrow/array/array_binary.h>
@@ -14,6 +15,7 @@
 #include <arrow/scalar.h>
 #include <arrow/util/compression.h>
 
+#include "columnar/flat_encoder.h"
 #include "columnar/validate.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
@@ -206,6 +208,43 @@ TEST(ChunkEncoding, TinyBatchesAreOneRangeThatArrowReadsBack) {
     ASSERT_EQ(chunks.at(0).ranges.size(), 1);
     ASSERT_OK_AND_ASSIGN(const BatchPtr decoded, DecoderFor(*batch).Decode(chunks[0]));
     EXPECT_TRUE(decoded->Equals(*batch)) << decoded->ToString();
+  }
+}
+
+TEST(ChunkEncoding, EverySliceOfFlatColumnsReadsBackFromABatchOrTheCInterface) {
+  constexpr int kRows = 100;
+  arrow::BooleanBuilder flags;
+  arrow::Int16Builder numbers;
+  for (int row = 0; row < kRows; ++row) {
+    ASSERT_TRUE(flags.Append(row % 3 == 0).ok());
+    ASSERT_TRUE((row % 4 == 1 ? numbers.AppendNull() : numbers.Append(static_cast<int16_t>(row))).ok());
+  }
+  const BatchPtr all =
+      arrow::RecordBatch::Make(arrow::schema({{"a", arrow::boolean()},
+                                              {"b", arrow::utf8()},
+                                              {"c", arrow::int16()},
+                                              {"d", arrow::large_binary()}}),
+                               kRows,
+                               {*flags.Finish(), Words<arrow::StringBuilder>(kRows)->column(0),
+                                *numbers.Finish(), Words<arrow::LargeBinaryBuilder>(kRows)->column(0)});
+  const ChunkDecoder decoder = DecoderFor(*all);
+  for (int offset = 0; offset <= 17; ++offset) {
+    for (const int rows : {1, 9, 64, 65, 80}) {
+      SCOPED_TRACE(testing::Message() << rows << " rows from " << offset);
+      const BatchPtr batch = all->Slice(offset, rows);
+      ASSERT_OK_AND_ASSIGN(std::vector<Chunk> chunks, EncodeChunks(*batch, SIZE_MAX));
+      ArrowArray array{};
+      ASSERT_TRUE(arrow::ExportRecordBatch(*batch, &array).ok());
+      std::optional<Chunk> flat = columnar::EncodeIfFlat(array, *batch->schema(), SIZE_MAX);
+      EXPECT_EQ(flat.has_value(), rows > 64 && offset % 8 == 0);
+      EXPECT_EQ(flat.has_value(), array.release == nullptr);
+      if (flat) chunks.push_back(*std::move(flat));
+      if (array.release != nullptr) array.release(&array);
+      for (const Chunk& chunk : chunks) {
+        ASSERT_OK_AND_ASSIGN(const BatchPtr decoded, decoder.Decode(chunk));
+        EXPECT_TRUE(decoded->Equals(*batch)) << decoded->ToString();
+      }
+    }
   }
 }
 

@@ -136,7 +136,7 @@ TEST(Values, TheCatalogMayHoldWhatOnlyDuckDbAccepts) {
 
 TEST(Values, WhatIsPrintedParsesToTheSameValue) {
   constexpr int64_t kRows = 2000;
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const char* name : {"bigint", "ubigint", "float", "double", "date", "timestamp", "timestamp_ns",
                            "timestamptz", "interval", "uuid"}) {
     SCOPED_TRACE(name);

@@ -98,7 +98,7 @@ TEST(ParquetEncoder, EveryTypeReadsBack) {
 
 TEST(ParquetEncoder, UsesADictionaryForFewValuesAndDeltasForManyOverSeveralPages) {
   const lake::Columns columns = ColumnsOf("number BIGINT, text VARCHAR");
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const auto& [distinct, version] : {std::pair(300, 2), {1 << 30, 2}, {1 << 30, 1}}) {
     const lake::BatchPtr rows = RandomRows(columns, distinct == 300 ? 140'000 : 40'000, distinct, random);
     ASSERT_OK_AND_ASSIGN(const EncodedFile file, EncodeFile(columns, {rows}, {.parquet_version = version}));
@@ -112,7 +112,7 @@ TEST(ParquetEncoder, UsesADictionaryForFewValuesAndDeltasForManyOverSeveralPages
 TEST(ParquetEncoder, PacksDeltasOfEveryWidth) {
   const lake::Columns columns = ColumnsOf("number BIGINT");
   const auto schema = lake::ArrowSchemaOf(columns, lake::FieldUse::kReading).value();
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int width = 0; width <= 64; ++width) {
     SCOPED_TRACE(width);
     std::vector<uint64_t> values = {random()};

@@ -131,7 +131,7 @@ TEST_F(DataFileReading, MatchesColumnsByIdAndFillsNewOnes) {
 TEST_F(DataFileReading, StatisticsSkipNoRowThatMatchesAFilter) {
   using enum ScanFilter::Op;
   uint64_t skipped = 0;
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (const char* type : {"BOOLEAN", "TINYINT", "UINTEGER", "UBIGINT", "FLOAT", "DOUBLE", "DECIMAL(9,2)",
                            "DECIMAL(38,2)", "DATE", "TIME", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS",
                            "TIMESTAMPTZ", "INTERVAL", "VARCHAR", "BLOB", "UUID"}) {
@@ -196,7 +196,7 @@ TEST_F(DataFileReading, BringsFilesThatOverlapIntoTheOrderOfRowIds) {
 
 TEST_F(DataFileReading, RefusesAFileThatDisagreesWithTheCatalogOrItsChecksums) {
   const Columns columns = ColumnsOf("n BIGINT");
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   const ListedFile good = Store(columns, {RandomRows(columns, 100, 1'000'000, random)});
   const auto fails = [&](const ListedFile& file, const std::string& cause) {
     EXPECT_THAT(LinesOf(lake::ReadFile(PlanAt(1, columns), file)),

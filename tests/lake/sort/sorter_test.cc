@@ -184,7 +184,7 @@ TEST(ExternalSort, GivesEveryRowOnceAndInOrderWithAnyMemory) {
 }
 
 TEST(Merger, RefusesARunThatIsOutOfOrder) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   const std::vector<KeyPart> key = {{0}};
   const BatchPtr rows = RandomRows(ColumnsOf("n BIGINT NOT NULL"), 20, 1000, random);
   // Within a batch, and from one batch to the next.
@@ -195,7 +195,7 @@ TEST(Merger, RefusesARunThatIsOutOfOrder) {
 }
 
 TEST(ExternalSort, EndsWhenAnInputFailsOrItIsStopped) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   const BatchPtr rows = RandomRows(ColumnsOf("n BIGINT"), 20, 1000, random);
   std::stop_source stop;
   const lake::SortJob job = {
