@@ -20,17 +20,22 @@ LAYERS = {
     "testing": "base sink ingest client server",
     "types": "base Arrow simdjson",
     "columnar": "base ingest types Arrow",
-    "formats": "base ingest types columnar Arrow Parquet simdjson xxHash",
-    "http": "base sink ingest wire server server/native types columnar formats sockets Beast Arrow Parquet zstd",
-    "lake": "base sink types columnar Arrow Parquet SQLite libpq CRoaring xxHash",
+    "io": "base columnar Arrow xxHash zstd",
+    "formats": "base types columnar io Arrow Parquet simdjson",
+    "pipeline": "base ingest types columnar formats Arrow",
+    "sources": "base ingest types columnar io formats pipeline Arrow",
+    "http": "base sink ingest wire server server/native types columnar io formats pipeline "
+    "sockets Beast Arrow",
+    "lake": "base sink types columnar io Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC",
-    "cli": "base sink ingest wire client server types columnar formats http lake adbc Arrow CLI11",
+    "cli": "base sink ingest wire client server types columnar io pipeline sources http lake adbc "
+    "Arrow CLI11",
     "capi": "base sink client server types columnar Arrow",
-    "python": "base sink client server types columnar formats lake Arrow nanobind",
+    "python": "base sink client server types columnar pipeline sources lake Arrow nanobind",
 }
 
 # The public headers that are not named after their layer.
-OWNERS = {"chunk.h": "base", "load.h": "base", "pull.h": "sink", "files.h": "formats", "headrace.h": "capi"}
+OWNERS = {"chunk.h": "base", "load.h": "base", "pull.h": "sink", "files.h": "pipeline", "headrace.h": "capi"}
 MAX_PUBLIC_HEADERS = 15
 
 LIBRARIES = {

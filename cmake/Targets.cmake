@@ -25,7 +25,7 @@ function(headrace_configure target)
     target_compile_options(${target} PRIVATE -fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all
                            -fno-omit-frame-pointer -Wno-maybe-uninitialized -Wno-tsan)
     # These layers use Abseil's hash tables, which GCC cannot compile with the checks for null (GCC bug 71962).
-    if(HEADRACE_SANITIZE MATCHES "undefined" AND target MATCHES "formats|lake")
+    if(HEADRACE_SANITIZE MATCHES "undefined" AND target MATCHES "decoders|formats|lake")
       target_compile_options(${target} PRIVATE -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
     endif()
     target_link_options(${target} PUBLIC -fsanitize=${HEADRACE_SANITIZE})

@@ -62,14 +62,15 @@ if(NOT HEADRACE_CORE_ONLY)
   headrace_test(columnar_test SOURCES columnar/codec_test.cc LINK headrace::columnar headrace::server)
   headrace_test(formats_test
     SOURCES
-      formats/csv_test.cc
-      formats/dialect_test.cc
-      formats/json_rows_test.cc
-      formats/load_files_test.cc
+      formats/csv/csv_test.cc
+      formats/json/json_test.cc
       formats/read_files.cc
-      formats/source_test.cc
+      formats/sniff/dialect_test.cc
+      http/body_decoder_test.cc
       http/http_server_test.cc
-      http/row_reader_test.cc
+      io/decompressor_test.cc
+      pipeline/load_test.cc
+      sources/files_test.cc
     LINK headrace::formats headrace::server Parquet::parquet_shared)
   # TSan runs this part of it.
   if(HEADRACE_SANITIZE MATCHES "thread")

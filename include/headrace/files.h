@@ -38,8 +38,8 @@ struct FileOptions {
   std::string format;
   // Names for the files' columns, in the files' order. Empty: the names that the files give.
   std::vector<std::string> columns;
-  // `delimiter`, `header`, `skip`, `null`, `decimal`, `date_format`, `timezone` and `encoding`. Others are
-  // refused.
+  // `delimiter`, `row_delimiter`, `quote`, `escape`, `header`, `skip`, `null`, `decimal`, `date_format`,
+  // `timezone` and `encoding`. Others are refused.
   std::map<std::string, std::string> reader_options;
   // This many bad rows are left out, and counted in the receipt. One more fails the load.
   uint64_t max_bad_rows = 0;
@@ -64,8 +64,8 @@ struct FileOptions {
 };
 
 // Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, or a
-// folder, which stands for its files in name order. Files and folders may be s3://BUCKET/KEY. gzip and zstd
-// are undone.
+// folder, which stands for its files in name order. Files and folders may be s3://BUCKET/KEY. Files in gzip,
+// zstd, LZ4 or bzip2 are decompressed.
 //
 // Sets the format and schema of `spec`; keeps source order unless its order is kUnordered; and gives it a
 // fingerprint of the files if it has a label and no fingerprint. Text is parsed into the column types that

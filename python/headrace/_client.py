@@ -59,7 +59,19 @@ type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path]
 type Compression = Literal["none", "lz4", "zstd"]
 
 _TIMEOUT = timedelta(minutes=10)
-READER_OPTIONS = ("delimiter", "header", "skip", "null", "decimal", "date_format", "timezone", "encoding")
+READER_OPTIONS = (
+    "delimiter",
+    "row_delimiter",
+    "quote",
+    "escape",
+    "header",
+    "skip",
+    "null",
+    "decimal",
+    "date_format",
+    "timezone",
+    "encoding",
+)
 
 
 def _is_path(data: object) -> bool:

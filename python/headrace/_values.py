@@ -120,6 +120,9 @@ class FileOptions(TypedDict, total=False):
     format: Literal["csv", "json", "parquet", "arrow"]
     columns: Sequence[str]
     delimiter: str
+    row_delimiter: str
+    quote: str
+    escape: str
     header: bool
     skip: int
     null: str

@@ -12,9 +12,9 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "columnar/flat_encoder.h"
-#include "formats/preview_files.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
+#include "sources/preview_files.h"
 
 namespace headrace::python {
 namespace {

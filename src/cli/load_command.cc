@@ -23,11 +23,11 @@
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "columnar/arrow_status.h"
-#include "formats/preview_files.h"
-#include "formats/read_options.h"
-#include "formats/source_files.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
+#include "io/files.h"
+#include "sources/file_options.h"
+#include "sources/preview_files.h"
 
 namespace headrace::cli {
 namespace {
@@ -78,7 +78,7 @@ absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
       return WrongCall("-o: " + Quoted(option.substr(0, equals)) + " is given twice");
     }
   }
-  if (const auto read = formats::ToReadOptions(options); !read.ok())
+  if (const auto read = sources::ToReadOptions(options); !read.ok())
     return WrongCall(read.status().message());
   return options;
 }
@@ -122,9 +122,9 @@ class Watcher {
   absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
     if (arguments.rejects) {
       HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
-      HEADRACE_ASSIGN_OR_RETURN(const auto files, formats::ListFiles(arguments.files, options.s3_endpoint));
+      HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint));
       std::error_code ignored;
-      for (const formats::SourceFile& file : files) {
+      for (const io::SourceFile& file : files) {
         if (!std::filesystem::equivalent(file.path == "-" ? "/dev/stdin" : file.path, *arguments.rejects,
                                          ignored))
           continue;
@@ -228,7 +228,7 @@ absl::Status Load(const LoadArguments& arguments) {
   const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
 
   // A mistyped file name should not leave a new, empty lake behind.
-  HEADRACE_RETURN_IF_ERROR(formats::ListFiles(arguments.files, options.s3_endpoint).status());
+  HEADRACE_RETURN_IF_ERROR(io::ListFiles(arguments.files, options.s3_endpoint).status());
   Watcher watcher;
   HEADRACE_RETURN_IF_ERROR(watcher.Watch(arguments, options));
   if (arguments.dry_run) return DryRun(arguments, on_new_column, options, watcher);
@@ -302,10 +302,14 @@ Command LoadCommand() {
   return {
       .name = "load",
       .summary = "Load CSV, JSON, Parquet or Arrow files into a table",
-      .footer = R"(All the files load as one transaction, in order. They may be gzip or zstd files.
+      .footer =
+          R"(All the files load as one transaction, in order. They may be gzip, zstd, LZ4 or bzip2 files.
 
 What these options leave unsaid is told from the file. Where that is in doubt, the load stops and asks.
-  -o delimiter=CHAR      one character, or tab
+  -o delimiter=TEXT      between fields, such as ; or || or tab or \x01
+  -o row_delimiter=TEXT  between rows, in place of line ends
+  -o quote=CHAR|none     in place of "
+  -o escape=CHAR         makes text of a delimiter, quote or escape after it
   -o header=true|false   whether the first line names the columns
   -o skip=N              lines to pass over at the start of each file
   -o null=TEXT           the unquoted text that stands for NULL

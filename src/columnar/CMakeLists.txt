@@ -5,7 +5,6 @@ headrace_library(codec
     expanded_size.cc
     names.cc
     plain_type.cc
-    s3.cc
     small_chunks.cc
     chunk_layout.cc
     decoder.cc

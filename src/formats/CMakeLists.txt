@@ -1,33 +1,25 @@
-headrace_library(formats
+# This folder's target is `decoders`, since headrace::formats is the released name for LoadFiles. See src/sources.
+headrace_library(decoders
   SOURCES
-    block_pump.cc
-    coded_strings.cc
     column_names.cc
-    csv_dialect.cc
-    csv_header.cc
-    csv_reader.cc
-    csv_rows.cc
-    csv_splitter.cc
-    file_scan.cc
-    input.cc
-    ipc_reader.cc
-    json_columns.cc
-    json_reader.cc
-    json_rows.cc
-    json_shredder.cc
-    json_splitter.cc
-    load_files.cc
-    parquet_reader.cc
-    preview_files.cc
-    read_options.cc
-    reader.cc
-    source.cc
-    source_files.cc
+    csv/block.cc
+    csv/decoder.cc
+    csv/dialect.cc
+    decoder.cc
+    ipc/decoder.cc
+    json/columns.cc
+    json/decoder.cc
+    json/shredder.cc
+    json/splitter.cc
+    parquet/decoder.cc
+    parquet/dictionary_strings.cc
+    sniff/csv_dialect.cc
+    sniff/csv_header.cc
+    sniff/format.cc
+    sniff/text_types.cc
+    sniff/type_guess.cc
     spelling.cc
-    text_encoding.cc
-    text_layout.cc
     text_rows.cc
-    type_guess.cc
-    typed_rows.cc
-  PUBLIC headrace::client headrace::columnar
-  PRIVATE Parquet::parquet_shared PkgConfig::headrace_xxhash simdjson::simdjson)
+    typed_block.cc
+  PUBLIC headrace::io
+  PRIVATE Parquet::parquet_shared simdjson::simdjson)

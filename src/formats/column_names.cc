@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <arrow/type.h>
 
 #include "columnar/keyed_table.h"
 
@@ -34,7 +35,7 @@ std::vector<std::string> FitNames(std::vector<std::string> names, const std::vec
   }
 
   std::map<std::string, std::string> exact;
-  std::multimap<std::string, std::string> loose;  // Of those that no name matches exactly.
+  std::multimap<std::string, std::string> loose;  // The known names that no name matches exactly.
   for (const std::string& name : known) {
     exact.emplace(absl::AsciiStrToLower(name), name);
     if (!taken.contains(absl::AsciiStrToLower(name))) loose.emplace(LooseName(name), name);
@@ -47,6 +48,21 @@ std::vector<std::string> FitNames(std::vector<std::string> names, const std::vec
     }
   }
   return names;
+}
+
+std::shared_ptr<arrow::DataType> WithFieldNames(const std::shared_ptr<arrow::DataType>& type) {
+  if (type->id() != arrow::Type::STRUCT && type->id() != arrow::Type::LIST) return type;
+  arrow::FieldVector fields = type->fields();
+  std::vector<std::string> names = arrow::Schema(fields).field_names();
+  if (type->id() == arrow::Type::STRUCT) names = FitNames(std::move(names), {});
+  bool changed = false;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const std::shared_ptr<arrow::DataType> inner = WithFieldNames(fields[i]->type());
+    changed |= inner != fields[i]->type() || names[i] != fields[i]->name();
+    fields[i] = fields[i]->WithName(names[i])->WithType(inner);
+  }
+  if (!changed) return type;
+  return type->id() == arrow::Type::STRUCT ? arrow::struct_(fields) : arrow::list(fields[0]);
 }
 
 }  // namespace headrace::formats

@@ -2,9 +2,6 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_base.h>
-#include <arrow/array/concatenate.h>
-#include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
@@ -12,7 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "formats/json_columns.h"
+#include "formats/json/columns.h"
 #include "formats/text_columns.h"
 #include "types/parse_values.h"
 
@@ -71,18 +68,15 @@ absl::StatusOr<ParsedRows> WithoutBadRows(const std::shared_ptr<arrow::Schema>& 
     bad_rows.resize(max_bad_rows + 1);
     return ParsedRows{nullptr, std::move(bad_rows)};
   }
-  for (std::shared_ptr<arrow::ArrayData>& array : arrays) {
-    arrow::ArrayVector runs;
-    size_t begin = 0;
-    for (const RowFault& bad : bad_rows) {
-      if (bad.row > begin) runs.push_back(arrow::MakeArray(array->Slice(begin, bad.row - begin)));
-      begin = bad.row + 1;
-    }
-    runs.push_back(arrow::MakeArray(array->Slice(begin, rows - begin)));
-    HEADRACE_ASSIGN_OR_RETURN(const auto joined, FromArrow(arrow::Concatenate(runs)));
-    array = joined->data();
+  const auto all = arrow::RecordBatch::Make(schema, rows, std::move(arrays));
+  arrow::RecordBatchVector runs;
+  size_t begin = 0;
+  for (const RowFault& bad : bad_rows) {
+    if (bad.row > begin) runs.push_back(all->Slice(begin, bad.row - begin));
+    begin = bad.row + 1;
   }
-  auto batch = arrow::RecordBatch::Make(schema, rows - bad_rows.size(), std::move(arrays));
+  runs.push_back(all->Slice(begin));
+  HEADRACE_ASSIGN_OR_RETURN(auto batch, FromArrow(arrow::ConcatenateRecordBatches(runs)));
   return ParsedRows{std::move(batch), std::move(bad_rows)};
 }
 

@@ -1,13 +1,11 @@
 headrace_library(http
   SOURCES
     body.cc
-    bounded_pool.cc
+    body_decoder.cc
     connection.cc
-    csv_fields.cc
     feed.cc
     fiber.cc
     http_server.cc
-    inflater.cc
     labels.cc
     load_options.cc
     metrics.cc
@@ -15,14 +13,12 @@ headrace_library(http
     request.cc
     response.cc
     routes.cc
-    row_reader.cc
     service.cc
-    shape.cc
     stream_load.cc
-    tables.cc
+    table_cache.cc
+    table_info.cc
     transact.cc
     transactions.cc
-    typed_file.cc
     upload.cc
   PUBLIC headrace::server
-  PRIVATE headrace::formats headrace::wire Boost::headers Parquet::parquet_shared PkgConfig::headrace_zstd)
+  PRIVATE headrace::pipeline headrace::wire Boost::headers)

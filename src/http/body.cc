@@ -13,7 +13,7 @@ absl::Status Body::TooLarge() const {
 
 absl::Status Body::Check() const {
   const Request& request = connection_.request();
-  // Such a request has no body, whatever follows it, and would use up its label on no rows.
+  // By HTTP, a request with neither has no body, whatever follows it. It would use up its label on no rows.
   if (!request.length && !request.chunked) {
     return RefusedError("the request has neither Content-Length nor Transfer-Encoding: chunked");
   }
@@ -31,7 +31,7 @@ Step Body::Receive() {
 
 Step Body::Read(std::string& text, size_t size) {
   if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
-  if (codec_ != Codec::kNone) co_return co_await Inflate(text, size);
+  if (codec_ != io::Codec::kNone) co_return co_await Decompress(text, size);
   while (!ended_) {
     if (piece_.empty()) {
       HEADRACE_CO_RETURN_IF_ERROR(co_await Receive());
@@ -46,30 +46,25 @@ Step Body::Read(std::string& text, size_t size) {
   co_return absl::OkStatus();
 }
 
-Step Body::Inflate(std::string& text, size_t size) {
+Step Body::Decompress(std::string& text, size_t size) {
   constexpr uint64_t kFreeBytes = uint64_t{16} << 20;
-  if (!inflater_) inflater_ = Inflater::Make(codec_);
+  if (!decompressor_) decompressor_ = io::Decompressor::Make(codec_, /*bounded=*/true);
   size_t used = text.size();
   if (used < size) text.resize(size);
   while (!ended_ && used < size) {
-    const size_t before = piece_.size();
     HEADRACE_CO_ASSIGN_OR_RETURN(const size_t count,
-                                 inflater_->Inflate(piece_, {text.data() + used, size - used}));
+                                 decompressor_->Decompress(piece_, {text.data() + used, size - used}));
     used += count;
-    inflated_ += count;
-    if (count > 0 || piece_.size() < before) continue;
-    if (!piece_.empty()) co_return RefusedError("the body cannot be decompressed");
-    HEADRACE_CO_RETURN_IF_ERROR(co_await Receive());
+    decompressed_ += count;
+    if (used < size) HEADRACE_CO_RETURN_IF_ERROR(co_await Receive());
   }
   text.resize(used);
-  if (ended_ && received_ > 0 && !inflater_->finished()) {
-    co_return RefusedError("the body is cut short: it ends in the middle of its compressed stream");
-  }
-  if (inflated_ > kFreeBytes && (inflated_ - kFreeBytes) / limits_.max_inflation > received_) {
+  if (ended_) HEADRACE_CO_RETURN_IF_ERROR(decompressor_->Finish());
+  if (decompressed_ > kFreeBytes && (decompressed_ - kFreeBytes) / limits_.max_inflation > received_) {
     co_return RefusedError(absl::StrCat("the body inflates to over the limit of ", limits_.max_inflation,
                                         " times its size; send it uncompressed"));
   }
-  co_return inflated_ > limits_.max_body_bytes ? TooLarge() : absl::OkStatus();
+  co_return decompressed_ > limits_.max_body_bytes ? TooLarge() : absl::OkStatus();
 }
 
 }  // namespace headrace::http

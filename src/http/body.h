@@ -8,13 +8,13 @@
 
 #include "headrace/http.h"
 #include "http/connection.h"
-#include "http/inflater.h"
+#include "io/decompressor.h"
 
 namespace headrace::http {
 
 class Body {
  public:
-  Body(Connection& connection, const HttpOptions& limits, Codec codec, absl::Time deadline)
+  Body(Connection& connection, const HttpOptions& limits, io::Codec codec, absl::Time deadline)
       : connection_(connection), limits_(limits), codec_(codec), deadline_(deadline) {}
 
   // Refuses what the headers already show to be wrong.
@@ -30,17 +30,17 @@ class Body {
 
  private:
   Step Receive();
-  Step Inflate(std::string& text, size_t size);
+  Step Decompress(std::string& text, size_t size);
   absl::Status TooLarge() const;
 
   Connection& connection_;
   const HttpOptions& limits_;
-  const Codec codec_;
+  const io::Codec codec_;
   const absl::Time deadline_;
-  std::unique_ptr<Inflater> inflater_;
+  std::unique_ptr<io::Decompressor> decompressor_;
   std::string_view piece_;  // Received, and not yet used.
   uint64_t received_ = 0;
-  uint64_t inflated_ = 0;
+  uint64_t decompressed_ = 0;
   absl::Duration waited_;
   bool ended_ = false;
 };

@@ -29,6 +29,12 @@ absl::Duration TimeInBacklog(int fd) {
   return absl::Milliseconds(info.tcpi_last_data_sent);
 }
 
+int StatusCodeForHead(const absl::Status& error) {
+  if (absl::IsResourceExhausted(error)) return 431;
+  if (absl::IsDeadlineExceeded(error)) return 408;
+  return absl::IsUnavailable(error) ? 503 : 400;
+}
+
 }  // namespace
 
 size_t Connection::MemoryFor(bool tls) {
@@ -62,20 +68,16 @@ Step Connection::Serve(Handler handler) {
     } else {
       ++service_.counters.malformed_requests;
       broken_ = true;
-      const int code = absl::IsResourceExhausted(head)  ? 431
-                       : absl::IsDeadlineExceeded(head) ? 408
-                       : absl::IsUnavailable(head)      ? 503
-                                                        : 400;
-      response = ErrorResponse(code, MessageOf(head));
+      response = ErrorResponse(StatusCodeForHead(head), MessageOf(head));
     }
     HEADRACE_CO_RETURN_IF_ERROR(co_await Respond(*response));
   }
   co_return absl::OkStatus();
 }
 
-Step Connection::TurnAway(std::string cause) {
+Step Connection::RefuseAsBusy(std::string cause) {
   broken_ = draining_ = true;
-  // It is reading that makes the TLS handshake.
+  // Read first, because that is what performs the TLS handshake.
   HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(SteadyNow() + absl::Seconds(1)));
   const Response response = ErrorResponse(503, cause);
   co_return co_await Respond(response);
@@ -147,7 +149,8 @@ Async<std::string_view> Connection::ReadBody(absl::Time deadline) {
   co_return std::string_view();
 }
 
-// Headers need it, while for a body it only saves system calls. Neither may take the room of new connections.
+// Enlarges the buffer. Long headers need that, while for a body it only saves system calls. So headers may
+// use up to three quarters of the memory and bodies one quarter, which leaves room for new connections.
 absl::Status Connection::Widen(bool needed) {
   if (wide_) return absl::OkStatus();
   Budget& memory = service_.connection_memory;
@@ -162,15 +165,18 @@ absl::Status Connection::Widen(bool needed) {
   return absl::OkStatus();
 }
 
-Fiber::Nap Connection::Readable(absl::Time deadline) {
+// Returns a callback for the socket. That may run after the connection is gone, which the fiber then shows.
+Waker Connection::WakerFor(bool& awaits) {
+  return [&awaits, fiber = fiber_] {
+    if (fiber->finished()) return;
+    awaits = false;
+    fiber->Wake();
+  };
+}
+
+Fiber::Suspension Connection::Readable(absl::Time deadline) {
   reads_in_a_row_ = 0;
-  if (!std::exchange(awaits_readable_, true)) {
-    transport_->WhenReadable([this, alive = fiber_] {
-      if (alive->finished()) return;
-      awaits_readable_ = false;
-      alive->Wake();
-    });
-  }
+  if (!std::exchange(awaits_readable_, true)) transport_->WhenReadable(WakerFor(awaits_readable_));
   return fiber_->Sleep(deadline);
 }
 
@@ -184,7 +190,7 @@ Step Connection::Fill(absl::Time deadline) {
   unread_ = {buffer_.data(), unread_.size()};
   if (++reads_in_a_row_ > kMaxReadsInARow) {
     reads_in_a_row_ = 0;
-    // A sender that never pauses is never found asleep by the clock.
+    // Fiber::Expire ends only a fiber that is waiting, and one whose sender never pauses does not wait.
     if (SteadyNow() >= deadline) co_return Fiber::TimedOut();
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_->Yield());
   }
@@ -209,13 +215,7 @@ Step Connection::Write(std::string_view bytes) {
 }
 
 Step Connection::Writable(absl::Time deadline) {
-  if (!std::exchange(awaits_writable_, true)) {
-    transport_->WhenWritable([this, alive = fiber_] {
-      if (alive->finished()) return;
-      awaits_writable_ = false;
-      alive->Wake();
-    });
-  }
+  if (!std::exchange(awaits_writable_, true)) transport_->WhenWritable(WakerFor(awaits_writable_));
   while (awaits_writable_) HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_->Sleep(deadline));
   co_return absl::OkStatus();
 }
@@ -234,7 +234,7 @@ Step Connection::Respond(const Response& response) {
   const std::string bytes = response.Serialize(keep_alive_, request().method != "HEAD");
   HEADRACE_CO_RETURN_IF_ERROR(co_await Write(bytes));
   if (keep_alive_) co_return absl::OkStatus();
-  // TLS may still hold the end of what it was given.
+  // TLS may still buffer the end of the response, so wait until that is written before closing.
   const absl::Time deadline = SteadyNow() + service_.options.stall_timeout;
   if (service_.gate.tls()) HEADRACE_CO_RETURN_IF_ERROR(co_await Writable(deadline));
   if (all_read && unread_.empty()) co_return absl::OkStatus();

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,12 +20,14 @@ struct Service;
 // A body up to this size is within what its connection has reserved.
 inline constexpr size_t kSmallBodyBytes = size_t{8} << 10;
 
-// All calls are made on its loop's thread.
+// Serve loops over three states: idle between requests, reading a head, and running the handler, which reads
+// the body through ReadBody. A connection that is draining, or whose next request cannot be found, closes
+// after its response. All calls are made on its loop's thread, so it has no lock.
 class Connection {
  public:
   using Handler = Async<Response> (*)(Service&, Connection&);
 
-  // What one takes from Service::connection_memory while its headers are of an ordinary size.
+  // What a connection takes from Service::connection_memory while its headers are of an ordinary size.
   static size_t MemoryFor(bool tls);
 
   // `fd` is the socket under `transport`.
@@ -36,7 +37,7 @@ class Connection {
   // Until either side ends the connection.
   Step Serve(Handler handler);
   // In place of Serve: says that there is no room for the connection.
-  Step TurnAway(std::string cause);
+  Step RefuseAsBusy(std::string cause);
   // Ends the connection as soon as it has no request under way.
   void Drain();
 
@@ -60,7 +61,8 @@ class Connection {
   Step Respond(const Response& response);
   Step Linger();
   bool SkipBufferedBody();
-  Fiber::Nap Readable(absl::Time deadline);
+  Waker WakerFor(bool& awaits);
+  Fiber::Suspension Readable(absl::Time deadline);
 
   Service& service_;
   const std::shared_ptr<Fiber> fiber_;

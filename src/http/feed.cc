@@ -1,6 +1,5 @@
 #include "http/feed.h"
 
-#include "base/clock.h"
 #include "base/label.h"
 #include "base/outcome.h"
 #include "base/text.h"
@@ -10,7 +9,7 @@
 
 namespace headrace::http {
 
-LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema,
+LoadSpec SpecFor(const TableInfo& table, const std::string& label, const std::string& schema,
                  absl::Duration timeout) {
   return {.table = table.name(),
           .format = std::string(kArrowFormat),
@@ -25,7 +24,7 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
   if (result.ok() ? !result->duplicate : IsUnknownOutcome(result.status())) co_return result;
   if (absl::IsAlreadyExists(result.status())) co_return LabelTaken(label, LoadState::Phase::kRunning);
   if (!result.ok() && !absl::IsFailedPrecondition(result.status())) co_return result;
-  // Both a duplicate's receipt and this error may stand for a prepared load.
+  // A prepared load under this label shows as a duplicate or as FailedPrecondition. Ask which phase it is in.
   HEADRACE_CO_ASSIGN_OR_RETURN(const LoadState state,
                                co_await service.labels.Lookup(fiber, table, label, absl::InfiniteFuture()));
   if (!result.ok() && state.phase != LoadState::Phase::kPrepared) co_return result;
@@ -34,7 +33,7 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
                                " and has let go of it; retry");
 }
 
-Feed::Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout)
+Feed::Feed(Service& service, TableInfoPtr table, std::string label, absl::Duration timeout)
     : service_(service), table_(std::move(table)), label_(std::move(label)), timeout_(timeout) {}
 
 Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
@@ -49,16 +48,13 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
   absl::StatusOr<Receipt> first = Receipt();
-  if (!opened.ok()) {
-    first = opened.status();
-  } else if (std::optional<Receipt> duplicate = (*opened)->duplicate()) {
-    first = *std::move(duplicate);
-  }
+  if (!opened.ok()) first = opened.status();
+  if (opened.ok()) first = (*opened)->duplicate().value_or(Receipt());
   first = co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, first);
   HEADRACE_CO_RETURN_IF_ERROR(first.status());
   stream_ = *std::move(opened);
   producer_ = stream_->NewProducer();
-  // From its Begin on, it is the sink that refuses a table that changes.
+  // The table may have changed since it was described. Once the stream is open, the sink catches any change.
   co_return co_await service_.tables.CheckUnchanged(fiber, *table_, deadline);
 }
 

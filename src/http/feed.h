@@ -9,16 +9,17 @@
 
 #include "headrace/ingest.h"
 #include "http/fiber.h"
-#include "http/shape.h"
+#include "http/table_info.h"
 
 namespace headrace::http {
 
 struct Service;
 
-// For one fiber at a time. Dropping it aborts the stream.
+// It is opened by the first body, which gives its columns; then takes batches; and is finished or aborted
+// once. Dropping it aborts the stream. For one fiber at a time.
 class Feed {
  public:
-  Feed(Service& service, TablePtr table, std::string label, absl::Duration timeout);
+  Feed(Service& service, TableInfoPtr table, std::string label, absl::Duration timeout);
 
   bool opened() const { return stream_ != nullptr; }
 
@@ -34,7 +35,7 @@ class Feed {
 
  private:
   Service& service_;
-  const TablePtr table_;
+  const TableInfoPtr table_;
   const std::string label_;
   const absl::Duration timeout_;
   std::string schema_;
@@ -43,7 +44,7 @@ class Feed {
 };
 
 // `timeout` is the request's, which also bounds its wait for visibility.
-LoadSpec SpecFor(const Table& table, const std::string& label, const std::string& schema,
+LoadSpec SpecFor(const TableInfo& table, const std::string& label, const std::string& schema,
                  absl::Duration timeout);
 
 // Turns the ways in which the server says that a label is taken into LabelTaken.

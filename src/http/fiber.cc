@@ -28,7 +28,7 @@ void Inbox::Close() {
   due_.clear();
 }
 
-absl::Status Fiber::Nap::await_resume() const {
+absl::Status Fiber::Suspension::await_resume() const {
   if (fiber.halted_) return sink::ServerStopping();
   return std::exchange(fiber.expired_, false) ? TimedOut() : absl::OkStatus();
 }
@@ -37,12 +37,12 @@ absl::Status Fiber::TimedOut() {
   return absl::DeadlineExceededError("the request ran out of time (the header \"timeout\")");
 }
 
-Fiber::Nap Fiber::Sleep(absl::Time deadline) {
+Fiber::Suspension Fiber::Sleep(absl::Time deadline) {
   deadline_ = deadline;
   return {*this};
 }
 
-Fiber::Nap Fiber::Yield() {
+Fiber::Suspension Fiber::Yield() {
   inbox_->Wake(shared_from_this());
   return Sleep(absl::InfiniteFuture());
 }
@@ -71,7 +71,7 @@ Step Fiber::Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Wake
   while (true) {
     if (absl::Status status = attempt(wake); !IsBlocked(status)) co_return status;
     HEADRACE_CO_RETURN_IF_ERROR(co_await Sleep(deadline));
-    // Others may keep waking it, so that Expire never finds it asleep.
+    // Check the deadline here too: a fiber that is woken again and again is never waiting when Expire runs.
     if (SteadyNow() >= deadline) co_return TimedOut();
   }
 }

@@ -3,11 +3,8 @@
 
 #include <atomic>
 #include <coroutine>
-#include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -28,7 +25,7 @@ class Inbox {
   explicit Inbox(wire::EventLoop& loop) : loop_(&loop) {}
 
   void Wake(std::shared_ptr<Fiber> fiber);
-  // Before the loop is stopped.
+  // Drops all later wakes. Call it before the loop is stopped.
   void Close();
 
  private:
@@ -36,7 +33,7 @@ class Inbox {
 
   Mutex mutex_;
   wire::EventLoop* loop_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::shared_ptr<Fiber>> due_ ABSL_GUARDED_BY(mutex_);  // One commit answers many.
+  std::vector<std::shared_ptr<Fiber>> due_ ABSL_GUARDED_BY(mutex_);  // Woken in one go.
 };
 
 // One chain of Tasks on a loop. All calls are made on the loop's thread.
@@ -47,17 +44,17 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
  public:
   explicit Fiber(std::shared_ptr<Inbox> inbox) : inbox_(std::move(inbox)) {}
 
-  struct Nap {
+  struct Suspension {
     bool await_ready() const { return fiber.halted_; }
     void await_suspend(std::coroutine_handle<> sleeper) const { fiber.sleeper_ = sleeper; }
     absl::Status await_resume() const;
     Fiber& fiber;
   };
 
-  // Until the next Wake, which may be left over from an earlier wait: check what was waited for.
-  Nap Sleep(absl::Time deadline);
+  // Waits for the next Wake. That may be left over from an earlier wait, so check again what was waited for.
+  Suspension Sleep(absl::Time deadline);
   // Lets the loop's other connections run.
-  Nap Yield();
+  Suspension Yield();
 
   void Wake();
   // Wakes the fiber from any thread.
@@ -65,7 +62,7 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
   void Expire(absl::Time now);
   void Halt();
 
-  // Its coroutines have returned, and what they used may be gone.
+  // Says that the fiber's coroutines have returned, so late callbacks must not touch what they used.
   void Finish() { finished_ = true; }
   bool finished() const { return finished_; }
 

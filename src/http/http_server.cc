@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
-#include "base/text.h"
 #include "headrace/http.h"
 #include "http/routes.h"
 #include "wire/tls.h"
@@ -13,6 +12,9 @@
 namespace headrace {
 namespace http {
 
+// Each worker is a thread with an event loop. The first also accepts connections, and deals them out in turn.
+// A connection stays on its worker, so only the counts need `mutex_`. Stop drains the connections, halts
+// those that outlast the grace period, and then stops the workers.
 class Listener {
  public:
   explicit Listener(std::unique_ptr<Service> service) : service_(std::move(service)) {}
@@ -23,36 +25,36 @@ class Listener {
   const std::string& address() const { return service_->address; }
 
  private:
-  struct Guest {
-    Reservation memory;  // Null if it is being turned away.
+  struct OpenConnection {
+    Reservation memory;  // Null if the connection is being refused as busy.
     std::shared_ptr<Fiber> fiber;
     std::unique_ptr<Connection> connection;
     std::optional<Step> serving;
   };
 
   // A thread and its connections, which only that thread touches.
-  struct Lane {
-    explicit Lane(const std::string& name) : loop(name) {}
+  struct Worker {
+    explicit Worker(const std::string& name) : loop(name) {}
     wire::EventLoop loop;
     const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>(loop);
-    std::list<Guest> guests;
+    std::list<OpenConnection> connections;
   };
 
   void Accept(int fd);
-  absl::Status Seat(Lane& lane, int fd, Reservation memory);
-  Step Serve(Lane& lane, std::list<Guest>::iterator guest);
-  void Leave(bool admitted);
-  void Tick(Lane& lane);
+  absl::Status Adopt(Worker& worker, int fd, Reservation memory);
+  Step Serve(Worker& worker, std::list<OpenConnection>::iterator open);
+  void CountClosed(bool admitted);
+  void Tick(Worker& worker);
   template <typename Visit>
-  void PostToGuests(Visit visit);
+  void PostToConnections(Visit visit);
 
   const std::unique_ptr<Service> service_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  Mutex stop_mutex_;  // Before `mutex_`.
+  std::vector<std::unique_ptr<Worker>> workers_;
+  Mutex stop_mutex_;  // Lets one Stop run at a time. Taken before `mutex_`.
   Mutex mutex_;
-  CondVar left_;
-  size_t next_lane_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t guests_ ABSL_GUARDED_BY(mutex_) = 0;
+  CondVar closed_;
+  size_t next_worker_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t open_count_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
@@ -60,21 +62,22 @@ absl::Status Listener::Start() {
   HEADRACE_ASSIGN_OR_RETURN(const wire::Address wanted, wire::Address::Parse(service_->options.listen));
   service_->watchdog.Mark();
   for (int i = 0; i < service_->memory.threads; ++i) {
-    Lane& lane = *lanes_.emplace_back(std::make_unique<Lane>(absl::StrCat("hr-http-", i)));
-    lane.loop.Post([this, &lane] { Tick(lane); });
+    Worker& worker = *workers_.emplace_back(std::make_unique<Worker>(absl::StrCat("hr-http-", i)));
+    worker.loop.Post([this, &worker] { Tick(worker); });
   }
   const auto allow = [this](const std::string& host) { return service_->gate.CheckListening(host); };
   const auto accepted = [this](const absl::StatusOr<int>& fd) {
     fd.ok() ? Accept(*fd) : service_->Warn("cannot accept an HTTP connection: " + MessageOf(fd.status()));
   };
   const MutexLock lock(mutex_);  // Keeps the first connection waiting for the address.
-  HEADRACE_ASSIGN_OR_RETURN(const wire::Address bound, lanes_.front()->loop.Listen(wanted, allow, accepted));
+  HEADRACE_ASSIGN_OR_RETURN(const wire::Address bound,
+                            workers_.front()->loop.Listen(wanted, allow, accepted));
   service_->address = bound.ToString();
   return absl::OkStatus();
 }
 
 void Listener::Accept(int fd) {
-  constexpr size_t kMaxTurnedAway = 32;
+  constexpr size_t kMaxBeingRefused = 32;
   std::atomic<uint64_t>& admitted = service_->counters.connections;
   const MutexLock lock(mutex_);
   Reservation memory;
@@ -83,75 +86,77 @@ void Listener::Accept(int fd) {
     memory = service_->connection_memory.TryReserve(bytes, {}).value_or(nullptr);
   }
   if (!memory) ++service_->counters.connections_refused;
-  if (stopping_ || (!memory && guests_ - admitted >= kMaxTurnedAway)) {
+  if (stopping_ || (!memory && open_count_ - admitted >= kMaxBeingRefused)) {
     close(fd);
     return;
   }
-  ++guests_;
+  ++open_count_;
   if (memory) ++admitted;
-  Lane& lane = *lanes_[next_lane_++ % lanes_.size()];
-  lane.loop.Post([this, &lane, fd, memory] {
-    const absl::Status seated = CatchExceptions("a new connection", [&] { return Seat(lane, fd, memory); });
-    if (seated.ok()) return;
-    service_->Warn("cannot accept an HTTP connection: " + MessageOf(seated));
-    Leave(memory != nullptr);
+  Worker& worker = *workers_[next_worker_++ % workers_.size()];
+  worker.loop.Post([this, &worker, fd, memory] {
+    const absl::Status adopted =
+        CatchExceptions("a new connection", [&] { return Adopt(worker, fd, memory); });
+    if (adopted.ok()) return;
+    service_->Warn("cannot accept an HTTP connection: " + MessageOf(adopted));
+    CountClosed(memory != nullptr);
   });
 }
 
-absl::Status Listener::Seat(Lane& lane, int fd, Reservation memory) {
-  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<wire::Transport> transport, lane.loop.Adopt(fd));
+absl::Status Listener::Adopt(Worker& worker, int fd, Reservation memory) {
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<wire::Transport> transport, worker.loop.Adopt(fd));
   if (const auto& tls = service_->gate.tls()) {
-    HEADRACE_ASSIGN_OR_RETURN(transport, tls->Wrap(lane.loop, std::move(transport)));
+    HEADRACE_ASSIGN_OR_RETURN(transport, tls->Wrap(worker.loop, std::move(transport)));
   }
-  const auto fiber = std::make_shared<Fiber>(lane.inbox);
+  const auto fiber = std::make_shared<Fiber>(worker.inbox);
   auto connection = std::make_unique<Connection>(*service_, fiber, std::move(transport), fd);
-  lane.guests.push_front({std::move(memory), fiber, std::move(connection)});
-  lane.guests.front().serving.emplace(Serve(lane, lane.guests.begin()));
+  worker.connections.push_front({std::move(memory), fiber, std::move(connection)});
+  worker.connections.front().serving.emplace(Serve(worker, worker.connections.begin()));
   return absl::OkStatus();
 }
 
-Step Listener::Serve(Lane& lane, std::list<Guest>::iterator guest) {
-  const bool admitted = guest->memory != nullptr;
+Step Listener::Serve(Worker& worker, std::list<OpenConnection>::iterator open) {
+  const bool admitted = open->memory != nullptr;
   absl::Status ended;
   if (admitted) {
-    ended = co_await guest->connection->Serve(Route);
+    ended = co_await open->connection->Serve(Route);
   } else {
-    ended = co_await guest->connection->TurnAway(
+    ended = co_await open->connection->RefuseAsBusy(
         absl::StrCat("busy, retry: the server is at its limit of ", service_->counters.connections.load(),
                      " HTTP connections, which follows from its memory and max_connections"));
   }
-  guest->fiber->Finish();
-  // Later, since this coroutine is part of the guest.
-  lane.loop.Post([this, &lane, guest, admitted] {
-    lane.guests.erase(guest);
-    Leave(admitted);
+  open->fiber->Finish();
+  // Erase it later, since that destroys this coroutine.
+  worker.loop.Post([this, &worker, open, admitted] {
+    worker.connections.erase(open);
+    CountClosed(admitted);
   });
   co_return ended;
 }
 
-void Listener::Leave(bool admitted) {
+void Listener::CountClosed(bool admitted) {
   const MutexLock lock(mutex_);
-  --guests_;
+  --open_count_;
   if (admitted) --service_->counters.connections;
-  left_.NotifyAll();
+  closed_.NotifyAll();
 }
 
-void Listener::Tick(Lane& lane) {
+void Listener::Tick(Worker& worker) {
   const absl::Time now = SteadyNow();
-  for (const Guest& guest : lane.guests) {
-    guest.fiber->Expire(now);
-    if (!guest.connection->CheckAwake().ok()) guest.connection->Drain();
+  for (const OpenConnection& open : worker.connections) {
+    open.fiber->Expire(now);
+    if (!open.connection->CheckAwake().ok()) open.connection->Drain();
   }
   service_->transactions.Expire(now);
   const HttpOptions& options = service_->options;
-  lane.loop.PostAfter(std::min({options.stall_timeout, options.idle_timeout, absl::Seconds(1)}) / 4,
-                      [this, &lane] { Tick(lane); });
+  worker.loop.PostAfter(std::min({options.stall_timeout, options.idle_timeout, absl::Seconds(1)}) / 4,
+                        [this, &worker] { Tick(worker); });
 }
 
 template <typename Visit>
-void Listener::PostToGuests(Visit visit) {
-  for (const std::unique_ptr<Lane>& lane : lanes_) {
-    lane->loop.Post([&guests = lane->guests, visit] { std::ranges::for_each(guests, visit); });
+void Listener::PostToConnections(Visit visit) {
+  for (const std::unique_ptr<Worker>& worker : workers_) {
+    worker->loop.Post(
+        [&connections = worker->connections, visit] { std::ranges::for_each(connections, visit); });
   }
 }
 
@@ -159,18 +164,18 @@ void Listener::Stop(absl::Duration grace) {
   const MutexLock one_at_a_time(stop_mutex_);
   {
     MutexLock lock(mutex_);
-    if (std::exchange(stopping_, true) || lanes_.empty()) return;
-    lanes_.front()->loop.StopListening();
+    if (std::exchange(stopping_, true) || workers_.empty()) return;
+    workers_.front()->loop.StopListening();
 
-    PostToGuests([](const Guest& guest) { guest.connection->Drain(); });
-    left_.WaitFor(mutex_, grace, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return guests_ == 0; });
+    PostToConnections([](const OpenConnection& open) { open.connection->Drain(); });
+    closed_.WaitFor(mutex_, grace, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return open_count_ == 0; });
     // Every wait of a halted fiber ends at once, so this one is short.
-    PostToGuests([](const Guest& guest) { guest.fiber->Halt(); });
-    while (guests_ > 0) left_.Wait(mutex_);
+    PostToConnections([](const OpenConnection& open) { open.fiber->Halt(); });
+    while (open_count_ > 0) closed_.Wait(mutex_);
   }
-  for (const std::unique_ptr<Lane>& lane : lanes_) {
-    lane->inbox->Close();
-    lane->loop.Stop();
+  for (const std::unique_ptr<Worker>& worker : workers_) {
+    worker->inbox->Close();
+    worker->loop.Stop();
   }
   service_->transactions.AbortAll();
 }

@@ -18,14 +18,17 @@ constexpr char kJobStatusUrl[] = "headrace/existing-job-status";
 }  // namespace
 
 absl::Status LabelTaken(std::string_view label, LoadState::Phase phase) {
-  using enum LoadState::Phase;
-  const char* const how = phase == kRunning    ? " is in use by a running load"
-                          : phase == kPrepared ? " belongs to a prepared transaction"
-                                               : " has already been used in this database";
+  const char* how = " has already been used in this database";
+  const char* job_status = "FINISHED";
+  if (phase == LoadState::Phase::kRunning) {
+    how = " is in use by a running load";
+    job_status = "RUNNING";
+  } else if (phase == LoadState::Phase::kPrepared) {
+    how = " belongs to a prepared transaction";
+    job_status = "PRECOMMITTED";
+  }
   absl::Status status = absl::AlreadyExistsError("the label " + Quoted(label) + how);
-  status.SetPayload(kJobStatusUrl, absl::Cord(phase == kRunning    ? "RUNNING"
-                                              : phase == kPrepared ? "PRECOMMITTED"
-                                                                   : "FINISHED"));
+  status.SetPayload(kJobStatusUrl, absl::Cord(job_status));
   return status;
 }
 
@@ -39,7 +42,7 @@ std::string LabelKey(std::string_view db, std::string_view label) {
 }
 
 Labels::Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes)
-    : ingest_(ingest), find_labels_(options.find_labels), traces_(memory_bytes) {}
+    : ingest_(ingest), find_labels_(options.find_labels), recent_(memory_bytes) {}
 
 Async<Labels::Claim> Labels::Take(Fiber& fiber, const std::string& db, const std::string& label,
                                   const std::string& table, absl::Time deadline) {
@@ -66,7 +69,7 @@ Async<Labels::Found> Labels::Find(Fiber& fiber, const std::string& db, const std
       running.table = claim->second;
   }
   HEADRACE_CO_ASSIGN_OR_RETURN(Found found, co_await FindUnclaimed(fiber, db, label, deadline));
-  // The claim may be that of a retry which is about to be refused.
+  // What the sink says comes first, since the claim may be that of a retry which is about to be refused.
   if (found.state.phase != LoadState::Phase::kAbsent || running.table.empty()) co_return found;
   running.state.phase = LoadState::Phase::kRunning;
   co_return running;
@@ -75,12 +78,13 @@ Async<Labels::Found> Labels::Find(Fiber& fiber, const std::string& db, const std
 Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, const std::string& label,
                                            absl::Time deadline) {
   Found found;
-  // First, because a load that commits meanwhile goes from here to the sink.
-  if (const std::optional<Trace> trace = traces_.Find(LabelKey(db, label))) {
-    found.table = trace->table;
+  // Look among the recent loads before the sink. A load that commits meanwhile moves from them to the sink,
+  // and in the other order it could be missed in both.
+  if (const std::optional<RecentLoad> recent = recent_.Find(LabelKey(db, label))) {
+    found.table = recent->table;
     HEADRACE_CO_ASSIGN_OR_RETURN(found.state, co_await Lookup(fiber, found.table, label, deadline));
     if (found.state.phase != LoadState::Phase::kAbsent) co_return found;
-    if (!trace->failure.ok()) found.state.failure = trace->failure;
+    if (!recent->failure.ok()) found.state.failure = recent->failure;
   }
   if (!find_labels_) co_return found;
   const auto search = [&](std::function<void(absl::StatusOr<std::string>)> done) {
@@ -106,10 +110,10 @@ Async<LoadState> Labels::Lookup(Fiber& fiber, const std::string& table, const st
 
 void Labels::Note(const std::string& db, const std::string& label, const std::string& table,
                   const absl::Status& outcome, bool stored) {
-  if (!ExistingJobStatus(outcome).empty()) return;  // It says nothing of the load that has the label.
-  if (stored && find_labels_) return traces_.Erase(LabelKey(db, label));
-  traces_.Put(LabelKey(db, label), {table, IsUnknownOutcome(outcome) ? absl::OkStatus() : outcome},
-              traces_.kEntryBytes + db.size() + label.size() + table.size() + outcome.message().size());
+  if (!ExistingJobStatus(outcome).empty()) return;  // A refused duplicate says nothing of the first load.
+  if (stored && find_labels_) return recent_.Erase(LabelKey(db, label));
+  recent_.Put(LabelKey(db, label), {table, IsUnknownOutcome(outcome) ? absl::OkStatus() : outcome},
+              recent_.kEntryBytes + db.size() + label.size() + table.size() + outcome.message().size());
 }
 
 void Labels::SearchAll() {

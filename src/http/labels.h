@@ -25,8 +25,10 @@ std::string ExistingJobStatus(const absl::Status& status);
 // One string for the pair. Databases are named without regard to case.
 std::string LabelKey(std::string_view db, std::string_view label);
 
-// The sink alone keeps a label from loading twice into one table. This adds the other tables: a label is
-// claimed here before the sink is searched for it, and until its load has ended. Thread-safe.
+// The sink keeps a label from loading twice into one table. This class extends that to all tables of a
+// database. A load claims its label here, then searches the sink for it, and holds the claim until it ends.
+// So two loads can never both find a label free. Searches that arrive together run as one call of
+// `find_labels`, on a thread of their own. Thread-safe.
 class Labels {
  public:
   // Frees the label when it is dropped.
@@ -39,7 +41,7 @@ class Labels {
 
   Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes);
 
-  // The error is LabelTaken if it is.
+  // Claims the label. Fails with LabelTaken if a load has it, or has had it.
   Async<Claim> Take(Fiber& fiber, const std::string& db, const std::string& label, const std::string& table,
                     absl::Time deadline);
 
@@ -54,7 +56,7 @@ class Labels {
             const absl::Status& outcome, bool stored);
 
  private:
-  struct Trace {
+  struct RecentLoad {
     std::string table;
     absl::Status failure;
   };
@@ -70,7 +72,7 @@ class Labels {
 
   Ingest& ingest_;
   const decltype(HttpOptions::find_labels) find_labels_;
-  Cache<std::string, Trace> traces_;  // Of loads that `find_labels_` cannot tell of.
+  Cache<std::string, RecentLoad> recent_;  // Loads that `find_labels_` cannot find, such as failed ones.
   Mutex mutex_;
   std::unordered_map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);  // Each key's table.
   std::vector<Search> searches_ ABSL_GUARDED_BY(mutex_);

@@ -14,22 +14,24 @@
 #include "base/label.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/keyed_table.h"
 #include "types/time_zone.h"
 
 namespace headrace::http {
 namespace {
 
+using formats::ParseDelimiterOption;
 using Value = std::string_view;
 using Mode = MergeOptions::Mode;
 
 constexpr int64_t kMaxSeconds = 259'200;
 
-// Options, with those that only count in combination.
+// The options while their headers are read. The extra fields mean something only in combination.
 struct Draft : LoadOptions {
   bool names_first = false;
-  bool merged = true;
+  bool merged = true;   // By enable_merge_commit.
+  bool grouped = true;  // By group_commit.
   bool async = false;
+  bool unused = false;  // For flags that change nothing.
 };
 
 template <typename T>
@@ -44,58 +46,33 @@ absl::Status Choose(Value value, std::initializer_list<std::pair<Value, T>> choi
   return RefusedError(absl::StrCat(Quoted(value), " is none of ", names));
 }
 
-absl::Status ReadFlag(Value value, bool& flag) {
-  return Choose(value, {{"true", true}, {"false", false}}, flag);
-}
+absl::Status Read(Value value, bool& flag) { return Choose(value, {{"true", true}, {"false", false}}, flag); }
 
-absl::StatusOr<int64_t> ReadNumber(Value value, int64_t min, int64_t max) {
-  int64_t number = 0;
-  if (absl::SimpleAtoi(value, &number) && number >= min && number <= max) return number;
+absl::Status Read(Value value, uint64_t& number, uint64_t min = 0, uint64_t max = INT32_MAX) {
+  if (absl::SimpleAtoi(value, &number) && number >= min && number <= max) return absl::OkStatus();
   return RefusedError(absl::StrCat(Quoted(value), " is not a whole number from ", min, " to ", max));
 }
 
-absl::Status ReadSeconds(Value value, absl::Duration& time) {
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t seconds, ReadNumber(value, 1, kMaxSeconds));
-  time = absl::Seconds(seconds);
+absl::Status Read(Value value, absl::Duration& time, absl::Duration unit = absl::Seconds(1),
+                  int64_t max = kMaxSeconds) {
+  uint64_t count = 0;
+  HEADRACE_RETURN_IF_ERROR(Read(value, count, 1, max));
+  time = static_cast<int64_t>(count) * unit;
   return absl::OkStatus();
 }
 
-// As it stands, but for \t, \n, \r, and \x before pairs of hexadecimal digits.
-absl::Status ReadBytes(Value value, std::string& bytes) {
-  if (value.empty()) return RefusedError("it is empty; write a tab as \\t and a space as \\x20");
-  bytes.clear();
-  // Scripts often double the backslash, for a shell that then does not halve it.
-  if (absl::StartsWithIgnoreCase(value, "\\\\x")) value.remove_prefix(1);
-  while (!value.empty()) {
-    const size_t letter = value.size() > 1 && value[0] == '\\' ? Value("tnrxX").find(value[1]) : Value::npos;
-    if (letter == Value::npos) {
-      bytes += value[0];
-      value.remove_prefix(1);
-      continue;
-    }
-    value.remove_prefix(2);
-    if (letter < 3) {
-      bytes += "\t\n\r"[letter];
-      continue;
-    }
-    const size_t digits = std::ranges::find_if_not(value, absl::ascii_isxdigit) - value.begin();
-    std::string decoded;
-    if (digits == 0 || !absl::HexStringToBytes(value.substr(0, digits), &decoded)) {
-      return RefusedError("\\x must be followed by pairs of hexadecimal digits");
-    }
-    bytes += decoded;
-    value.remove_prefix(digits);
-  }
+absl::Status Read(Value value, double& ratio) {
+  if (absl::SimpleAtod(value, &ratio) && ratio >= 0 && ratio <= 1) return absl::OkStatus();
+  return RefusedError(Quoted(value) + " is not a number from 0 to 1");
+}
+
+absl::Status Read(Value value, std::string& text) {
+  text = value;
   return absl::OkStatus();
 }
 
 absl::Status ReadByte(Value value, std::optional<char>& byte) {
-  if (value.empty()) return absl::OkStatus();
-  std::string bytes;
-  HEADRACE_RETURN_IF_ERROR(ReadBytes(value == "\\\\" ? "\\" : value, bytes));
-  if (bytes.size() != 1) return RefusedError(Quoted(value) + " is not a single byte");
-  byte = bytes[0];
-  return absl::OkStatus();
+  return value.empty() ? absl::OkStatus() : formats::ParseByteOption(value, byte);
 }
 
 // Takes what follows `__op=`.
@@ -145,7 +122,7 @@ absl::Status ReadFormat(Value value, Draft& draft) {
     return RefusedError(Quoted(value) + " is not supported");
   }
   draft.names_first = absl::EqualsIgnoreCase(value, "csv_with_names");
-  using enum BodyFormat;
+  using enum formats::Format;
   return Choose(
       value,
       {{"csv", kCsv}, {"csv_with_names", kCsv}, {"json", kJson}, {"parquet", kParquet}, {"arrow", kArrow}},
@@ -153,8 +130,8 @@ absl::Status ReadFormat(Value value, Draft& draft) {
 }
 
 absl::Status ReadCodec(Value value, Draft& draft) {
-  using enum Codec;
-  Codec codec = kNone;
+  using enum io::Codec;
+  io::Codec codec = kNone;
   if (value.empty()) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(Choose(value,
                                   {{"gzip", kGzip},
@@ -195,12 +172,6 @@ absl::Status ReadPaths(Value value, Draft& draft) {
   return RefusedError(R"(it is not a list of paths such as ["$.id", "$.user.name"])");
 }
 
-// The body itself shows whether its rows are in an array, and the two cannot be confused.
-absl::Status CheckJsonLayout(Value value, Draft&) {
-  bool flag = false;
-  return ReadFlag(value, flag);
-}
-
 absl::Status ReadZone(Value value, Draft& draft) {
   const std::optional<absl::TimeZone> zone = ZoneNamed(value);
   if (!zone)
@@ -211,11 +182,12 @@ absl::Status ReadZone(Value value, Draft& draft) {
 }
 
 absl::Status ReadGroupCommit(Value value, Draft& draft) {
-  bool merged = true;
-  HEADRACE_RETURN_IF_ERROR(
-      Choose(value, {{"sync_mode", true}, {"async_mode", true}, {"off_mode", false}}, merged));
-  draft.merged &= merged;
-  return absl::OkStatus();
+  return Choose(value, {{"sync_mode", true}, {"async_mode", true}, {"off_mode", false}}, draft.grouped);
+}
+
+absl::Status ReadSequence(Value value, Draft& draft) {
+  const bool quoted = value.size() > 2 && value.starts_with('`') && value.ends_with('`');
+  return Read(quoted ? value.substr(1, value.size() - 2) : value, draft.sequence);
 }
 
 absl::Status Unsupported(Value value, Value harmless) {
@@ -226,72 +198,49 @@ absl::Status Unsupported(Value value, Value harmless) {
 absl::Status RefuseIfSet(Value value, Draft&) { return Unsupported(value, ""); }
 absl::Status RefuseIfTrue(Value value, Draft&) { return Unsupported(value, "false"); }
 
+template <auto kField>
+absl::Status ReadInto(Value value, Draft& draft) {
+  return Read(value, draft.*kField);
+}
+
 struct HeaderRule {
   Value name;
   Value other_name;  // Doris's, where it differs.
   absl::Status (*read)(Value, Draft&);
-  bool shaping = false;
+  bool affects_parsing = false;
 };
 
 constexpr HeaderRule kHeaderRules[] = {
     {"label", "", [](Value v, Draft& d) { return (d.label = v).empty() ? absl::OkStatus() : CheckLabel(v); }},
     {"format", "", ReadFormat, true},
     {"columns", "", ReadColumns, true},
-    {"column_separator", "", [](Value v, Draft& d) { return ReadBytes(v, d.dialect.separator); }, true},
-    {"row_delimiter", "line_delimiter", [](Value v, Draft& d) { return ReadBytes(v, d.dialect.row_end); },
+    {"column_separator", "", [](Value v, Draft& d) { return ParseDelimiterOption(v, d.csv.delimiter); },
      true},
-    {"skip_header", "skip_lines",
-     [](Value v, Draft& d) -> absl::Status {
-       HEADRACE_ASSIGN_OR_RETURN(d.skip_rows, ReadNumber(v, 0, INT32_MAX));
-       return absl::OkStatus();
-     },
-     true},
-    {"enclose", "", [](Value v, Draft& d) { return ReadByte(v, d.dialect.enclose); }, true},
-    {"escape", "", [](Value v, Draft& d) { return ReadByte(v, d.dialect.escape); }, true},
-    {"trim_space", "", [](Value v, Draft& d) { return ReadFlag(v, d.dialect.trim_space); }, true},
-    {"strip_outer_array", "", CheckJsonLayout},
-    {"read_json_by_line", "", CheckJsonLayout},
+    {"row_delimiter", "line_delimiter",
+     [](Value v, Draft& d) { return ParseDelimiterOption(v, d.csv.row_end); }, true},
+    {"skip_header", "skip_lines", ReadInto<&Draft::skip_rows>, true},
+    {"enclose", "", [](Value v, Draft& d) { return ReadByte(v, d.csv.quote); }, true},
+    {"escape", "", [](Value v, Draft& d) { return ReadByte(v, d.csv.escape); }, true},
+    {"trim_space", "", [](Value v, Draft& d) { return Read(v, d.csv.padded); }, true},
+    // The body itself shows whether its rows are in an array.
+    {"strip_outer_array", "", ReadInto<&Draft::unused>},
+    {"read_json_by_line", "", ReadInto<&Draft::unused>},
     {"jsonpaths", "", ReadPaths, true},
-    {"json_root", "",
-     [](Value v, Draft& d) {
-       d.json_root = v;
-       return absl::OkStatus();
-     },
-     true},
+    {"json_root", "", ReadInto<&Draft::json_root>, true},
     {"compression", "compress_type", ReadCodec},
     {"content-encoding", "", ReadCodec},
-    {"max_filter_ratio", "",
-     [](Value v, Draft& d) {
-       const bool valid =
-           absl::SimpleAtod(v, &d.max_filter_ratio) && d.max_filter_ratio >= 0 && d.max_filter_ratio <= 1;
-       return valid ? absl::OkStatus() : RefusedError(Quoted(v) + " is not a number from 0 to 1");
-     }},
-    {"strict_mode", "", [](Value v, Draft& d) { return ReadFlag(v, d.strict); }},
+    {"max_filter_ratio", "", ReadInto<&Draft::max_filter_ratio>},
+    {"strict_mode", "", ReadInto<&Draft::strict>},
     {"timezone", "time_zone", ReadZone, true},
-    {"timeout", "", [](Value v, Draft& d) { return ReadSeconds(v, d.timeout); }},
-    {"prepared_timeout", "", [](Value v, Draft& d) { return ReadSeconds(v, d.prepared_timeout.emplace()); }},
-    {"idle_transaction_timeout", "",
-     [](Value v, Draft& d) { return ReadSeconds(v, d.idle_transaction_timeout); }},
-    {"enable_merge_commit", "",
-     [](Value v, Draft& d) {
-       bool merged = true;
-       const absl::Status status = ReadFlag(v, merged);
-       d.merged &= merged;
-       return status;
-     }},
-    {"merge_commit_async", "", [](Value v, Draft& d) { return ReadFlag(v, d.async); }},
+    {"timeout", "", ReadInto<&Draft::timeout>},
+    {"prepared_timeout", "", [](Value v, Draft& d) { return Read(v, d.prepared_timeout.emplace()); }},
+    {"idle_transaction_timeout", "", ReadInto<&Draft::idle_transaction_timeout>},
+    {"enable_merge_commit", "", ReadInto<&Draft::merged>},
+    {"merge_commit_async", "", ReadInto<&Draft::async>},
     {"merge_commit_interval_ms", "",
-     [](Value v, Draft& d) -> absl::Status {
-       HEADRACE_ASSIGN_OR_RETURN(const int64_t milliseconds, ReadNumber(v, 1, 3'600'000));
-       d.merge.interval = absl::Milliseconds(milliseconds);
-       return absl::OkStatus();
-     }},
+     [](Value v, Draft& d) { return Read(v, d.merge.interval, absl::Milliseconds(1), 3'600'000); }},
     {"group_commit", "", ReadGroupCommit},
-    {"merge_condition", "function_column.sequence_col",
-     [](Value v, Draft& d) {
-       d.sequence = v.size() > 2 && v.starts_with('`') && v.ends_with('`') ? v.substr(1, v.size() - 2) : v;
-       return absl::OkStatus();
-     }},
+    {"merge_condition", "function_column.sequence_col", ReadSequence},
     {"hidden_columns", "", ReadHiddenColumn, true},
     {"where", "", RefuseIfSet},
     {"delete", "", RefuseIfSet},
@@ -316,10 +265,10 @@ const HeaderRule* RuleFor(Value name) {
 
 }  // namespace
 
-std::vector<std::string_view> ShapingHeadersOf(const Request& request) {
+std::vector<std::string_view> ParsingHeadersOf(const Request& request) {
   std::vector<std::string_view> names;
   for (const auto& [name, value] : request.headers) {
-    if (const HeaderRule* const rule = RuleFor(name); rule != nullptr && rule->shaping)
+    if (const HeaderRule* const rule = RuleFor(name); rule != nullptr && rule->affects_parsing)
       names.push_back(rule->name);
   }
   return names;
@@ -340,8 +289,12 @@ absl::StatusOr<LoadOptions> LoadOptions::Parse(const Request& request) {
   if (draft.names_first && draft.skip_rows > 1)
     return RefusedError(R"(the format csv_with_names skips one row; for the header "skip_header", use csv)");
   if (draft.names_first) draft.skip_rows = 1;
-  draft.merge.mode = !draft.merged ? Mode::kOff : draft.async ? Mode::kAsync : Mode::kSync;
-  if (draft.format == BodyFormat::kCsv) HEADRACE_RETURN_IF_ERROR(draft.dialect.Check());
+  draft.merge.mode = draft.async ? Mode::kAsync : Mode::kSync;
+  if (!draft.merged || !draft.grouped) draft.merge.mode = Mode::kOff;
+  if (draft.format == formats::Format::kCsv) {
+    HEADRACE_RETURN_IF_ERROR(
+        Annotate(draft.csv.Check(), "column_separator, row_delimiter, enclose and escape"));
+  }
   return std::move(static_cast<LoadOptions&>(draft));
 }
 
@@ -359,7 +312,7 @@ bool NamesOperation(std::string_view name) {
 }
 
 absl::Status NeedsKeyTable(std::string_view what) {
-  return RefusedError(absl::StrCat(what, " is for tables with a primary key, and this table has none"));
+  return RefusedError(absl::StrCat(what, " ", kNeedsKeyTable));
 }
 
 }  // namespace headrace::http

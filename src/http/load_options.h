@@ -11,23 +11,22 @@
 #include <absl/time/time.h>
 
 #include "columnar/keyed_table.h"
+#include "formats/csv/dialect.h"
+#include "formats/decoder.h"
 #include "headrace/load.h"
-#include "http/csv_fields.h"
-#include "http/inflater.h"
 #include "http/request.h"
+#include "io/decompressor.h"
 
 namespace headrace::http {
 
-enum class BodyFormat { kCsv, kJson, kParquet, kArrow };
-
 struct LoadOptions {
-  // Headers that it does not know are ignored, since proxies and libraries add their own. An error names the
+  // Unknown headers are ignored, since proxies and libraries add their own. An error names the
   // header.
   static absl::StatusOr<LoadOptions> Parse(const Request& request);
 
   std::string label;
-  BodyFormat format = BodyFormat::kCsv;
-  Codec codec = Codec::kNone;
+  formats::Format format = formats::Format::kCsv;
+  io::Codec codec = io::Codec::kNone;
   std::vector<std::string> columns;  // Empty: the table's.
 
   // For a table with a primary key.
@@ -35,7 +34,7 @@ struct LoadOptions {
   std::optional<bool> all_deletes;  // From `__op='delete'` or `__op='upsert'`.
   std::string sequence;             // Must be the table's, if it is set.
 
-  Dialect dialect;
+  formats::CsvSyntax csv{.delimiter = "\t", .row_end = "\n", .quote = std::nullopt};
   uint64_t skip_rows = 0;
 
   std::vector<std::string> jsonpaths;
@@ -51,14 +50,15 @@ struct LoadOptions {
   MergeOptions merge;
 };
 
-// Those of its headers that decide which values a body has, each by its first name. The text is static.
-std::vector<std::string_view> ShapingHeadersOf(const Request& request);
+// The request's headers that affect how a body is parsed, by StarRocks's names. The views never dangle.
+std::vector<std::string_view> ParsingHeadersOf(const Request& request);
 
 absl::Status CheckLabel(std::string_view label);
 
 // The names by which StarRocks and Doris mark a row as deleted. They need a primary key.
 inline constexpr std::string_view kOperationColumns[] = {kOperationColumn, kDorisOperationColumn};
 bool NamesOperation(std::string_view name);
+inline constexpr char kNeedsKeyTable[] = "is for tables with a primary key, and this table has none";
 absl::Status NeedsKeyTable(std::string_view what);
 
 }  // namespace headrace::http

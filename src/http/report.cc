@@ -20,27 +20,32 @@ std::string_view HostOf(const Service& service, const Request& request) {
   return !host.empty() && host.size() <= 260 && std::ranges::all_of(host, plain) ? host : service.address;
 }
 
+std::string_view StatusName(const absl::Status& outcome, bool visible, Vocabulary vocabulary) {
+  const bool label_taken = !ExistingJobStatus(outcome).empty();
+  if (vocabulary == Vocabulary::kTransaction) {
+    if (outcome.ok()) return "OK";
+    return label_taken ? "LABEL_ALREADY_EXISTS" : "FAILED";
+  }
+  if (outcome.ok()) return visible ? "Success" : "Publish Timeout";
+  return label_taken ? "Label Already Exists" : "Fail";
+}
+
 }  // namespace
 
 Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
                    const absl::Status& outcome, Vocabulary vocabulary) {
-  constexpr std::string_view kStatuses[][3] = {{"Success", "Fail", "Label Already Exists"},
-                                               {"OK", "FAILED", "LABEL_ALREADY_EXISTS"}};
   const std::string existing = ExistingJobStatus(outcome);
   const absl::Duration elapsed = SteadyNow() - report.start;
   JsonObject json;
   json.Add("TxnId", report.id).Add("Label", report.label);
-  const bool unpublished = outcome.ok() && !report.visible;
-  json.Add("Status", unpublished && vocabulary == Vocabulary::kLoad
-                         ? "Publish Timeout"
-                         : kStatuses[static_cast<int>(vocabulary)][outcome.ok()       ? 0
-                                                                   : existing.empty() ? 1
-                                                                                      : 2]);
+  json.Add("Status", StatusName(outcome, report.visible, vocabulary));
   if (!existing.empty()) json.Add("ExistingJobStatus", existing);
-  json.Add("Message", unpublished    ? "the load has committed and will become visible; do not send it again"
-                      : outcome.ok() ? "OK"
-                                     : MessageOf(outcome));
-  if (unpublished) json.AddLiteral("Visible", "false");
+  if (outcome.ok() && !report.visible) {
+    json.Add("Message", "the load has committed and will become visible; do not send it again")
+        .AddLiteral("Visible", "false");
+  } else {
+    json.Add("Message", outcome.ok() ? "OK" : MessageOf(outcome));
+  }
   if (outcome.ok() && !report.durable) json.AddLiteral("Durable", "false");
   json.Add("NumberTotalRows", report.good_rows + report.bad_rows)
       .Add("NumberLoadedRows", outcome.ok() ? report.good_rows : 0)

@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "http/request.h"
 #include "http/response.h"
-#include "wire/event_loop.h"
 
 namespace headrace::http {
 
@@ -33,7 +32,7 @@ struct Report {
 // The transaction routes spell Status in their own way.
 enum class Vocabulary { kLoad, kTransaction };
 
-// Also keeps the error log for its ErrorURL, which `table` guards.
+// Also keeps the error log for its ErrorURL. Only users who may load `table` can read it.
 Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
                    const absl::Status& outcome, Vocabulary vocabulary);
 

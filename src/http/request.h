@@ -1,4 +1,4 @@
-// HTTP/1.1 requests, from their bytes. This is the only door to Beast, which is slow to compile.
+// HTTP/1.1 requests, from their bytes. Only request.cc includes Beast's parser, which is slow to compile.
 #pragma once
 
 #include <cstddef>

@@ -3,34 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include <boost/beast/http/status.hpp>
+
 #include "base/text.h"
 #include "types/value_text.h"
 
 namespace headrace::http {
-namespace {
-
-std::string_view ReasonPhrase(int code) {
-  constexpr std::pair<int, std::string_view> kPhrases[] = {
-      {200, "OK"},
-      {400, "Bad Request"},
-      {401, "Unauthorized"},
-      {403, "Forbidden"},
-      {404, "Not Found"},
-      {405, "Method Not Allowed"},
-      {408, "Request Timeout"},
-      {431, "Request Header Fields Too Large"},
-      {503, "Service Unavailable"},
-  };
-  for (const auto& [known, phrase] : kPhrases) {
-    if (known == code) return phrase;
-  }
-  return "Internal Server Error";
-}
-
-}  // namespace
 
 std::string Response::Serialize(bool keep_alive, bool with_body) const {
-  return absl::StrCat("HTTP/1.1 ", code, " ", ReasonPhrase(code), "\r\nContent-Type: ", content_type,
+  const std::string_view reason = obsolete_reason(boost::beast::http::int_to_status(code));
+  return absl::StrCat("HTTP/1.1 ", code, " ", reason, "\r\nContent-Type: ", content_type,
                       "\r\nContent-Length: ", body.size(), "\r\nX-Content-Type-Options: nosniff",
                       code == 401 ? "\r\nWWW-Authenticate: Basic realm=\"headrace\"" : "",
                       allow.empty() ? "" : "\r\nAllow: ", allow,

@@ -13,7 +13,7 @@ absl::StatusOr<std::string> Authenticate(const Service& service, const Connectio
   const auto credentials = Credentials::Parse(connection.request().Header("authorization").value_or(""));
   if (!credentials) return absl::UnauthenticatedError("the server needs Basic authentication, as USER:TOKEN");
   absl::StatusOr<std::string> user = gate.Authenticate(credentials->token, "");
-  // The name is not repeated: it is where a token often lands by mistake.
+  // The message leaves out the user's name, since people often put the token there by mistake.
   if (!user.ok() || *user != credentials->user)
     return absl::UnauthenticatedError("the user or the token is wrong");
   return user;
@@ -26,21 +26,21 @@ Response WrongMethod(const Request& request, std::string_view allowed) {
   return response;
 }
 
+int StatusCodeFor(const absl::Status& error) {
+  if (absl::IsUnauthenticated(error)) return 401;
+  if (absl::IsPermissionDenied(error)) return 403;
+  if (absl::IsInvalidArgument(error)) return 400;
+  return absl::IsInternal(error) ? 500 : 503;
+}
+
 bool IsGet(const Request& request) { return request.method == "GET" || request.method == "HEAD"; }
 
 std::string_view StateName(const LoadState& state) {
-  switch (state.phase) {
-    case LoadState::Phase::kRunning:
-      return "PREPARE";
-    case LoadState::Phase::kPrepared:
-      return "PREPARED";
-    case LoadState::Phase::kCommitted:
-      return "COMMITTED";
-    case LoadState::Phase::kVisible:
-      return "VISIBLE";
-    default:
-      return state.failure.ok() ? "UNKNOWN" : "ABORTED";
-  }
+  if (state.phase == LoadState::Phase::kRunning) return "PREPARE";
+  if (state.phase == LoadState::Phase::kPrepared) return "PREPARED";
+  if (state.phase == LoadState::Phase::kCommitted) return "COMMITTED";
+  if (state.phase == LoadState::Phase::kVisible) return "VISIBLE";
+  return state.failure.ok() ? "UNKNOWN" : "ABORTED";
 }
 
 Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, const std::string& label) {
@@ -128,11 +128,7 @@ Async<Response> Route(Service& service, Connection& connection) {
     response = user.status();
   }
   const absl::Status& error = response.status();
-  const int code = absl::IsUnauthenticated(error)    ? 401
-                   : absl::IsPermissionDenied(error) ? 403
-                   : absl::IsInvalidArgument(error)  ? 400
-                   : absl::IsInternal(error)         ? 500
-                                                     : 503;
+  const int code = StatusCodeFor(error);
   if (code == 401 || code == 403) {
     ++service.counters.access_refusals;
     service.Warn("refused an HTTP request: " + MessageOf(error));

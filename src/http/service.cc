@@ -2,12 +2,44 @@
 
 #include <algorithm>
 
+#include <arrow/memory_pool.h>
+
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
-#include "http/bounded_pool.h"
 #include "wire/logger.h"
 
 namespace headrace::http {
+namespace {
+
+// The memory in which Parquet and Arrow bodies are decoded. It refuses to hold more than its capacity, since
+// a few bytes of these formats can claim to expand to gigabytes. Thread-safe.
+class BoundedPool final : public arrow::ProxyMemoryPool {
+ public:
+  explicit BoundedPool(int64_t capacity)
+      : ProxyMemoryPool(arrow::default_memory_pool()), capacity_(capacity) {}
+
+  arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t** out) override {
+    ARROW_RETURN_NOT_OK(Admit(size));
+    return ProxyMemoryPool::Allocate(size, alignment, out);
+  }
+
+  arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment, uint8_t** bytes) override {
+    ARROW_RETURN_NOT_OK(Admit(new_size - old_size));
+    return ProxyMemoryPool::Reallocate(old_size, new_size, alignment, bytes);
+  }
+
+ private:
+  arrow::Status Admit(int64_t size) const {
+    if (size <= capacity_ - bytes_allocated()) return arrow::Status::OK();
+    return arrow::Status::Invalid("decoding it takes more than the limit of ", ByteSize(capacity_),
+                                  "; write smaller batches or pages, or raise the memory limit");
+  }
+
+  const int64_t capacity_;
+};
+
+}  // namespace
 
 MemoryShares::MemoryShares(const HttpOptions& options) {
   const size_t part = options.memory_bytes / 16;
@@ -19,7 +51,7 @@ MemoryShares::MemoryShares(const HttpOptions& options) {
   connection_bytes = 4 * part;
   body_bytes = 8 * part - threads * scratch;
   decoder_bytes = 3 * part;
-  note_bytes = part / 4;
+  cache_bytes = part / 4;
 }
 
 absl::StatusOr<std::unique_ptr<Service>> Service::Make(Server& server, HttpOptions options) {
@@ -45,11 +77,11 @@ Service::Service(Server& target, HttpOptions checked, server::Gate access)
       connection_memory(memory.connection_bytes),
       body_memory(memory.body_bytes),
       spool(server.options().spill_quota_bytes),
-      decoder_memory(MakeBoundedPool(memory.decoder_bytes)),
-      tables(server, memory.note_bytes),
-      labels(server, options, memory.note_bytes),
-      error_logs(memory.note_bytes),
-      transactions(*this, memory.note_bytes) {}
+      decoder_memory(std::make_shared<BoundedPool>(memory.decoder_bytes)),
+      tables(server, memory.cache_bytes),
+      labels(server, options, memory.cache_bytes),
+      error_logs(memory.cache_bytes),
+      transactions(*this, memory.cache_bytes) {}
 
 void Service::Warn(std::string_view message) {
   constexpr int64_t kLineMicros = 100'000;

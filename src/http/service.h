@@ -13,7 +13,7 @@
 #include "headrace/http.h"
 #include "headrace/server.h"
 #include "http/labels.h"
-#include "http/tables.h"
+#include "http/table_cache.h"
 #include "http/transactions.h"
 #include "server/native/gate.h"
 
@@ -26,11 +26,11 @@ struct MemoryShares {
 
   size_t block_bytes = 0;  // Of text that is parsed at once.
   size_t row_bytes = 0;
-  int threads = 0;  // Each has room to parse a block in.
+  int threads = 0;  // No more than have room to parse a block.
   size_t connection_bytes = 0;
   size_t body_bytes = 0;
   size_t decoder_bytes = 0;  // For Parquet and Arrow.
-  size_t note_bytes = 0;     // Each of: tables, labels, error logs and open transactions.
+  size_t cache_bytes = 0;    // For each of: tables, labels, error logs and open transactions.
 };
 
 struct Counters {
@@ -76,7 +76,7 @@ struct Service {
   Budget decoder_turn{1};  // One body at a time, so that a refusal for size depends on that body alone.
   const std::shared_ptr<arrow::MemoryPool> decoder_memory;
 
-  Tables tables;
+  TableCache tables;
   Labels labels;
   Cache<std::string, ErrorLog> error_logs;
   Transactions transactions;

@@ -9,6 +9,8 @@
 namespace headrace::http {
 namespace {
 
+// A load in one request. If the body is one small batch, it is merged with other small loads. Otherwise it is
+// streamed in a transaction of its own.
 class SingleLoad {
  public:
   SingleLoad(const Exchange& exchange, const std::string& db, const std::string& table,
@@ -25,7 +27,7 @@ class SingleLoad {
 
   Step Run() {
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->ReadIfSmall());
-    // A generated label is nobody else's.
+    // A generated label is unique, so only one that the client gave needs a claim.
     Labels::Claim claim;
     if (!options_.label.empty()) {
       HEADRACE_CO_ASSIGN_OR_RETURN(
@@ -41,7 +43,7 @@ class SingleLoad {
  private:
   Step Load() {
     const bool arrived = upload_->arrived();
-    HEADRACE_CO_ASSIGN_OR_RETURN(const TablePtr table,
+    HEADRACE_CO_ASSIGN_OR_RETURN(const TableInfoPtr table,
                                  co_await service_.tables.Describe(fiber_, table_, deadline_));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->Begin(table));
     HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr batch, co_await upload_->Next());
@@ -50,7 +52,7 @@ class SingleLoad {
       HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, EncodeChunks(*batch, SIZE_MAX));
       if (chunks.size() == 1 && chunks[0].size() <= service_.server.max_load_bytes()) {
         batch.reset();
-        // The client may have taken any time over its body.
+        // The table was described before the body arrived, which may have taken long.
         if (!arrived)
           HEADRACE_CO_RETURN_IF_ERROR(co_await service_.tables.CheckUnchanged(fiber_, *table, deadline_));
         HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
@@ -68,8 +70,9 @@ class SingleLoad {
     co_return receipt.status();
   }
 
-  Step Merge(const Table& table, Chunk& chunk) {
-    // An answer of the server's is wrapped once more, to tell it from a wait that was cut short.
+  Step Merge(const TableInfo& table, Chunk& chunk) {
+    // The outer error means that the wait was cut short, and so the outcome is unknown. The inner is the
+    // server's.
     using Answer = absl::StatusOr<std::optional<absl::StatusOr<Receipt>>>;
     const absl::Time start = SteadyNow();
     const auto load = [&](const auto& done) {
@@ -101,7 +104,7 @@ class SingleLoad {
   const LoadOptions& options_;
   Report& report_;
   const absl::Time deadline_;
-  std::optional<Upload> upload_;  // Dropped as early as may be, with its memory.
+  std::optional<Upload> upload_;  // Dropped before the commit, to free its memory.
   std::optional<Feed> feed_;
 };
 

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/label.h"
 #include "base/text.h"
-#include "headrace/ingest.h"
 #include "http/routes.h"
 #include "http/upload.h"
 
@@ -20,6 +19,8 @@ constexpr absl::Duration kDefaultPreparedTimeout = absl::Hours(24);
 
 absl::Status RolledBack() { return absl::CancelledError("the client rolled the transaction back"); }
 
+// One request to a transaction. Until it is prepared, a transaction is an OpenTransaction in this process,
+// and its requests take turns. After that only the sink knows it, and it is found by its label.
 class TransactionRequest {
  public:
   TransactionRequest(const Exchange& exchange, Verb verb)
@@ -54,7 +55,8 @@ class TransactionRequest {
     return TableNameOf(db_, *table);
   }
 
-  // Native loads may have used the label on other tables. A request that names its table means none of those.
+  // Whether the request can be about this table. Native loads may have used its label on several tables, and
+  // the header "table" then tells which one it means.
   bool MayMean(const std::string& table) const {
     return !exchange_.request.Header("table") ||
            (!table.empty() && absl::EqualsIgnoreCase(NamedTable().value_or(""), table));
@@ -67,7 +69,7 @@ class TransactionRequest {
     // For a load, bad options end the transaction like any other failure.
     if (verb_ != Verb::kLoad) HEADRACE_CO_RETURN_IF_ERROR(options_.status());
     if (verb_ == Verb::kBegin) co_return co_await Begin();
-    const std::shared_ptr<Transaction> open = service_.transactions.Find(db_, label_);
+    const std::shared_ptr<OpenTransaction> open = service_.transactions.Find(db_, label_);
     if (open && (verb_ == Verb::kLoad || MayMean(open->table->name()))) {
       HEADRACE_CO_RETURN_IF_ERROR(UseTable(open->table->name()));
       if (open->user != exchange_.user) {
@@ -78,9 +80,9 @@ class TransactionRequest {
       const absl::StatusOr<Reservation> turn = co_await fiber_.Reserve(open->turn, 1, deadline_);
       if (!turn.ok() && verb_ == Verb::kLoad) open->missed_load = true;
       HEADRACE_CO_RETURN_IF_ERROR(turn.status());
-      if (open->feed) co_return co_await GoOn(*open);
+      if (open->feed) co_return co_await RunInOpenTransaction(*open);
     }
-    co_return co_await AfterTheEnd();
+    co_return co_await RunWithoutOpenTransaction();
   }
 
   Step RefuseBody() {
@@ -95,7 +97,7 @@ class TransactionRequest {
     HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
     HEADRACE_CO_RETURN_IF_ERROR(UseTable(name));
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
-    const auto open = std::make_shared<Transaction>();
+    const auto open = std::make_shared<OpenTransaction>();
     HEADRACE_CO_ASSIGN_OR_RETURN(open->claim,
                                  co_await service_.labels.Take(fiber_, db_, label_, name, deadline_));
     HEADRACE_CO_ASSIGN_OR_RETURN(open->table, co_await service_.tables.Describe(fiber_, name, deadline_));
@@ -103,7 +105,7 @@ class TransactionRequest {
     open->user = exchange_.user;
     open->db = db_;
     open->label = label_;
-    open->shaping_headers = ShapingHeadersOf(exchange_.request);
+    open->parsing_headers = ParsingHeadersOf(exchange_.request);
     open->deadline = deadline_;
     open->idle_timeout = options_->idle_transaction_timeout;
     open->prepared_timeout = options_->prepared_timeout.value_or(kDefaultPreparedTimeout);
@@ -113,7 +115,7 @@ class TransactionRequest {
     co_return service_.transactions.Add(open);
   }
 
-  Step GoOn(Transaction& open) {
+  Step RunInOpenTransaction(OpenTransaction& open) {
     report_.id = open.totals.id;
     deadline_ = std::min(deadline_, open.deadline);
     absl::Status outcome = RolledBack();
@@ -129,20 +131,20 @@ class TransactionRequest {
       outcome = co_await Finish(open);
       report_ = open.totals;
     }
-    // A load that fails takes its transaction along, which could otherwise commit with rows missing.
+    // A load that fails aborts its transaction, which could otherwise commit with rows missing.
     if (!outcome.ok()) open.feed->Abort(outcome);
     service_.transactions.End(open, outcome);
     co_return verb_ == Verb::kRollback ? absl::OkStatus() : outcome;
   }
 
-  Step Load(Transaction& open) {
+  Step Load(OpenTransaction& open) {
     HEADRACE_CO_RETURN_IF_ERROR(options_.status());
     HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
     if (!absl::EqualsIgnoreCase(name, table_)) {
       co_return RefusedError("the transaction began on table " + Quoted(table_) + ", and can load no other");
     }
-    const std::vector<std::string_view> given = ShapingHeadersOf(exchange_.request);
-    for (const std::string_view header : open.shaping_headers) {
+    const std::vector<std::string_view> given = ParsingHeadersOf(exchange_.request);
+    for (const std::string_view header : open.parsing_headers) {
       if (std::ranges::count(given, header) == 0)
         co_return RefusedError("the header " + Quoted(header) +
                                " was given to begin, where it has no effect; give it to each load");
@@ -154,12 +156,12 @@ class TransactionRequest {
     co_return co_await upload.SendAll(*open.feed, std::move(first));
   }
 
-  Step Finish(Transaction& open) {
+  Step Finish(OpenTransaction& open) {
     if (open.missed_load)
       co_return absl::AbortedError("a load of the transaction ran out of time before it began");
     if (!open.feed->opened()) {
-      HEADRACE_CO_ASSIGN_OR_RETURN(const auto shape, open.table->ShapeFor({}));
-      HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, shape->encoded, deadline_));
+      HEADRACE_CO_ASSIGN_OR_RETURN(const BodyColumnsPtr columns, open.table->MapText({}));
+      HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, columns->encoded, deadline_));
     }
     std::optional<absl::Duration> keep_for;
     if (verb_ == Verb::kPrepare) keep_for = options_->prepared_timeout.value_or(open.prepared_timeout);
@@ -180,8 +182,8 @@ class TransactionRequest {
     co_return found;
   }
 
-  // The transaction is prepared, over, or was never begun.
-  Step AfterTheEnd() {
+  // For a transaction that is prepared, has ended, or was never begun.
+  Step RunWithoutOpenTransaction() {
     HEADRACE_CO_ASSIGN_OR_RETURN(const Labels::Found found, co_await FindLabel());
     if (!found.table.empty()) HEADRACE_CO_RETURN_IF_ERROR(UseTable(found.table));
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());

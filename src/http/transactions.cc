@@ -8,7 +8,7 @@
 
 namespace headrace::http {
 
-absl::Status Transactions::Add(const std::shared_ptr<Transaction>& transaction) {
+absl::Status Transactions::Add(const std::shared_ptr<OpenTransaction>& transaction) {
   constexpr size_t kTransactionBytes = size_t{4} << 10;
   absl::StatusOr<Reservation> memory = memory_.TryReserve(kTransactionBytes, {});
   if (!memory.ok()) {
@@ -22,16 +22,17 @@ absl::Status Transactions::Add(const std::shared_ptr<Transaction>& transaction) 
   return absl::OkStatus();
 }
 
-std::shared_ptr<Transaction> Transactions::Find(const std::string& db, const std::string& label) const {
+std::shared_ptr<OpenTransaction> Transactions::Find(const std::string& db, const std::string& label) const {
   const MutexLock lock(mutex_);
   const auto found = open_.find(LabelKey(db, label));
   return found == open_.end() ? nullptr : found->second;
 }
 
-void Transactions::End(Transaction& transaction, const absl::Status& outcome) {
+void Transactions::End(OpenTransaction& transaction, const absl::Status& outcome) {
   const std::string& table = transaction.table->name();
   transaction.feed.reset();
-  // Even if the sink has the label: it may have it for other tables too, and the commit need not name ours.
+  // Remember the table even if the sink has stored the label. The sink may have that label for other tables
+  // too, and a later commit need not name its table.
   service_.labels.Note(transaction.db, transaction.label, table, outcome, /*stored=*/false);
   CountOutcome(service_, table, transaction.totals, outcome);
   {
@@ -42,24 +43,19 @@ void Transactions::End(Transaction& transaction, const absl::Status& outcome) {
 }
 
 void Transactions::Expire(absl::Time now) {
-  for (const std::shared_ptr<Transaction>& transaction : All()) {
+  for (const std::shared_ptr<OpenTransaction>& transaction : All()) {
     const absl::StatusOr<Reservation> turn = transaction->turn.TryReserve(1, {});
     if (!turn.ok() || !transaction->feed) continue;
-    if (now >= transaction->deadline) {
-      End(*transaction,
-          absl::DeadlineExceededError("the transaction ran out of time (the header \"timeout\")"));
-    } else if (now - transaction->last_used >= transaction->idle_timeout) {
-      End(*transaction,
-          absl::DeadlineExceededError(
-              "the transaction was idle for too long (the header \"idle_transaction_timeout\")"));
-    }
+    const bool timed_out = now >= transaction->deadline;
+    if (!timed_out && now - transaction->last_used < transaction->idle_timeout) continue;
+    const char* const why = timed_out ? R"(ran out of time (the header "timeout"))"
+                                      : R"(was idle for too long (the header "idle_transaction_timeout"))";
+    End(*transaction, absl::DeadlineExceededError(absl::StrCat("the transaction ", why)));
   }
 }
 
 void Transactions::AbortAll() {
-  for (const std::shared_ptr<Transaction>& transaction : All()) {
-    End(*transaction, sink::ServerStopping());
-  }
+  for (const auto& transaction : All()) End(*transaction, sink::ServerStopping());
 }
 
 size_t Transactions::size() const {
@@ -67,8 +63,8 @@ size_t Transactions::size() const {
   return open_.size();
 }
 
-std::vector<std::shared_ptr<Transaction>> Transactions::All() const {
-  std::vector<std::shared_ptr<Transaction>> all;
+std::vector<std::shared_ptr<OpenTransaction>> Transactions::All() const {
+  std::vector<std::shared_ptr<OpenTransaction>> all;
   const MutexLock lock(mutex_);
   all.reserve(open_.size());
   for (const auto& [key, transaction] : open_) all.push_back(transaction);

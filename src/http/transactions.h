@@ -16,53 +16,53 @@
 
 namespace headrace::http {
 
-struct Transaction {
-  // These do not change.
+struct OpenTransaction {
+  // These are set by `begin`, and do not change.
   std::string user;
   std::string db;
   std::string label;
-  TablePtr table;
-  std::vector<std::string_view> shaping_headers;  // Of its begin.
+  TableInfoPtr table;
+  std::vector<std::string_view> parsing_headers;  // Those that `begin` had.
   absl::Time deadline;
   absl::Duration idle_timeout;
   absl::Duration prepared_timeout;
   Reservation memory;
 
-  std::atomic<bool> missed_load = false;  // One gave up while it waited for its turn.
+  std::atomic<bool> missed_load = false;  // A load timed out waiting for its turn, so rows are missing.
 
-  Budget turn{1};  // Requests take turns. Its holder alone may use the rest.
+  Budget turn{1};  // A lock that a fiber can wait for. It guards the fields below.
   Labels::Claim claim;
   std::optional<Feed> feed;  // Unset once it has ended.
   Report totals;
   absl::Time last_used;
 };
 
-// Thread-safe.
+// The open transactions by label. `mutex_` guards only the map; each transaction has its own `turn`.
 class Transactions {
  public:
   Transactions(Service& service, size_t memory_bytes) : service_(service), memory_(memory_bytes) {}
 
-  // Its label is claimed, so there is no other with it.
-  absl::Status Add(const std::shared_ptr<Transaction>& transaction);
+  // The caller has claimed the transaction's label, so no other has it.
+  absl::Status Add(const std::shared_ptr<OpenTransaction>& transaction);
   // Null if there is none.
-  std::shared_ptr<Transaction> Find(const std::string& db, const std::string& label) const;
-  // By the holder of its turn. Aborts it unless it has been committed or prepared.
-  void End(Transaction& transaction, const absl::Status& outcome);
+  std::shared_ptr<OpenTransaction> Find(const std::string& db, const std::string& label) const;
+  // Aborts the transaction unless it has been committed or prepared. The caller holds its `turn`.
+  void End(OpenTransaction& transaction, const absl::Status& outcome);
 
   // Aborts those that have run out of time and that no request is using.
   void Expire(absl::Time now);
-  // When no request is left.
+  // Call only when no request is left.
   void AbortAll();
 
   size_t size() const;
 
  private:
-  std::vector<std::shared_ptr<Transaction>> All() const;
+  std::vector<std::shared_ptr<OpenTransaction>> All() const;
 
   Service& service_;
   Budget memory_;
   mutable Mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Transaction>> open_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<std::string, std::shared_ptr<OpenTransaction>> open_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace headrace::http

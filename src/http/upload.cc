@@ -1,21 +1,24 @@
 #include "http/upload.h"
 
+#include <algorithm>
+#include <utility>
+
 #include <absl/strings/str_cat.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "http/row_reader.h"
 #include "http/service.h"
-#include "http/typed_file.h"
 
 namespace headrace::http {
 namespace {
 
-// Text, the copy that it is parsed from, and a batch of as many cells as it may have.
+// What a value takes while it is parsed, beside its text: its place, and the widest fixed type.
+constexpr size_t kCellBytes = 24;
+// A block of text takes this many times its size: itself, the decoder's copy, and a batch of the most cells.
 constexpr size_t kTextExpansion = 8;
-// A long row has no more cells than a short one.
+// A long row takes less for its size, since it has no more cells than a short one.
 constexpr size_t kLongRowExpansion = 5;
 constexpr uint64_t kMaxLoggedRows = 100;
 constexpr size_t kLoggedRowBytes = 256;
@@ -23,8 +26,6 @@ constexpr size_t kLoggedRowBytes = 256;
 absl::Status Busy() {
   return absl::ResourceExhaustedError("busy, retry: the server's memory for bodies is full");
 }
-
-bool IsText(BodyFormat format) { return format == BodyFormat::kCsv || format == BodyFormat::kJson; }
 
 // Runs `job` on the decoder's thread. It must own what it uses, since the wait may end first.
 template <typename T>
@@ -45,7 +46,8 @@ Upload::Upload(Service& service, Connection& connection, const LoadOptions& opti
       options_(options),
       deadline_(deadline),
       report_(report),
-      body_(connection, service.options, options.codec, deadline) {}
+      body_(connection, service.options, options.codec, deadline),
+      bad_rows_({.max_ratio = options.max_filter_ratio}) {}
 
 Upload::~Upload() {
   report_.bytes += body_.received_bytes();
@@ -56,38 +58,36 @@ Step Upload::ReadIfSmall() {
   HEADRACE_CO_RETURN_IF_ERROR(body_.Check());
   const Request& request = connection_.request();
   const bool may_be_small =
-      request.length ? *request.length <= kSmallBodyBytes : !request.expects_continue || shape_;
-  if (!may_be_small || options_.codec != Codec::kNone) co_return absl::OkStatus();
+      request.length ? *request.length <= kSmallBodyBytes : !request.expects_continue || decoder_;
+  if (!may_be_small || options_.codec != io::Codec::kNone) co_return absl::OkStatus();
   co_return co_await body_.Read(text_, kSmallBodyBytes);
 }
 
-Step Upload::Begin(TablePtr table) {
+Step Upload::Begin(TableInfoPtr table) {
   HEADRACE_CO_RETURN_IF_ERROR(table->CheckKeyOptions(options_));
-  has_key_ = table->has_key();
   if (!IsText(options_.format)) co_return co_await Spool(std::move(table));
-  HEADRACE_CO_ASSIGN_OR_RETURN(shape_, table->ShapeFor(options_));
   const size_t block = service_.memory.block_bytes;
-  ReadLimits limits{.row_bytes = service_.memory.row_bytes,
-                    .batch_cells = block / 4,
-                    .batch_rows = block / 16,
-                    .reserve = [this](size_t bytes) { return ReserveMore(bytes); }};
-  HEADRACE_CO_ASSIGN_OR_RETURN(reader_, RowReader::Make(options_, shape_, std::move(limits)));
+  formats::DecodeLimits limits{.row_bytes = service_.memory.row_bytes,
+                               .batch_cells = block / 4,
+                               .batch_rows = block / 16,
+                               .reserve = [this](size_t bytes) { return ReserveMore(bytes); }};
+  HEADRACE_CO_ASSIGN_OR_RETURN(decoder_, BodyDecoder::ForText(options_, *table, std::move(limits)));
   if (body_.ended()) co_return absl::OkStatus();
   co_return co_await ReadIfSmall();
 }
 
-// All at once, and before anything is held: uploads that each waited for more could stop one another for
-// good.
+// Reserves all the memory at once, and before any is held. Uploads that held some while they waited for more
+// could deadlock. For the same reason, ReserveMore never waits.
 Step Upload::Reserve() {
   if (memory_) co_return absl::OkStatus();
   size_t bytes = kTextExpansion * service_.memory.block_bytes;
   const std::optional<uint64_t> length = connection_.request().length;
-  if (length && options_.codec == Codec::kNone && options_.format == BodyFormat::kCsv) {
+  if (length && options_.codec == io::Codec::kNone && options_.format == formats::Format::kCsv) {
     bytes = std::min(bytes, (2 + kCellBytes) * std::min<uint64_t>(*length, bytes));
   }
-  bytes += Inflater::MemoryOf(options_.codec);
-  const absl::Time patience = std::min(deadline_, SteadyNow() + service_.options.stall_timeout);
-  absl::StatusOr<Reservation> reserved = co_await fiber_.Reserve(service_.body_memory, bytes, patience);
+  bytes += io::Decompressor::MemoryBound(options_.codec);
+  const absl::Time give_up_at = std::min(deadline_, SteadyNow() + service_.options.stall_timeout);
+  absl::StatusOr<Reservation> reserved = co_await fiber_.Reserve(service_.body_memory, bytes, give_up_at);
   if (absl::IsDeadlineExceeded(reserved.status())) co_return Busy();
   HEADRACE_CO_ASSIGN_OR_RETURN(memory_, std::move(reserved));
   co_return absl::OkStatus();
@@ -106,88 +106,91 @@ absl::Status Upload::ReserveMore(size_t bytes) {
 Step Upload::ReadBlock() {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
   const size_t block = service_.memory.block_bytes;
-  const size_t unfinished = text_.size() + reader_->held_bytes();
+  const size_t unfinished = text_.size() + decoder_->held_bytes();
   size_t size = block;
   if (unfinished > block / 2) {
     // Doubling, since a row is scanned again each time that it proves to be unfinished.
     size = std::max(unfinished + block / 2, std::min(2 * unfinished, service_.memory.row_bytes + block));
     HEADRACE_CO_RETURN_IF_ERROR(ReserveMore(kLongRowExpansion * size));
   }
-  co_return co_await body_.Read(text_, size - reader_->held_bytes());
+  co_return co_await body_.Read(text_, size - decoder_->held_bytes());
 }
 
-bool Upload::exhausted() const { return file_ ? file_->exhausted() : read_last_ && !reader_->has_more(); }
-
-Async<Upload::BatchPtr> Upload::Next() { return file_ ? NextOfFile() : NextOfText(); }
-
-Async<Upload::BatchPtr> Upload::NextOfText() {
+Async<Upload::BatchPtr> Upload::Next() {
   while (!exhausted()) {
-    // A body that is compressed, or already here, would otherwise keep the thread to itself.
-    if (memory_ || read_last_) HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
-    if (!reader_->has_more() && !body_.ended()) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock());
-    read_last_ = body_.ended();
-    HEADRACE_CO_ASSIGN_OR_RETURN(formats::ParsedRows parsed, reader_->Read(text_, read_last_));
-    for (const formats::RowFault& bad : parsed.bad_rows) {
-      if (++report_.bad_rows > kMaxLoggedRows) continue;
-      const std::string fault = absl::StrCat(options_.format == BodyFormat::kCsv ? "row " : "line ", bad.line,
-                                             bad.column.empty() ? ": " : ", ", bad.Describe());
-      if (first_bad_row_.empty()) first_bad_row_ = fault;
-      absl::StrAppend(&report_.error_log, fault, ". Row: ", Quoted(bad.text, kLoggedRowBytes), "\n");
+    absl::StatusOr<formats::ParsedRows> parsed;
+    if (IsText(options_.format)) {
+      parsed = co_await NextOfText();
+    } else {
+      parsed = co_await NextOfSpooled();
     }
-    const int64_t rows = parsed.batch ? parsed.batch->num_rows() : 0;
+    HEADRACE_CO_RETURN_IF_ERROR(parsed.status());
+    for (const formats::RowFault& bad : parsed->bad_rows) {
+      HEADRACE_CO_RETURN_IF_ERROR(bad_rows_.Add(decoder_->origin(), bad));
+      if (++report_.bad_rows > kMaxLoggedRows) continue;
+      absl::StrAppend(&report_.error_log, decoder_->origin().Describe(bad),
+                      ". Row: ", Quoted(bad.text, kLoggedRowBytes), "\n");
+    }
+    const int64_t rows = parsed->batch ? parsed->batch->num_rows() : 0;
     report_.good_rows += rows;
-    HEADRACE_CO_RETURN_IF_ERROR(CheckBadRows());
-    if (rows > 0) co_return Complete(std::move(parsed.batch));
+    HEADRACE_CO_RETURN_IF_ERROR(bad_rows_.CheckRatio(report_.good_rows, exhausted()));
+    if (rows > 0) co_return std::move(parsed->batch);
   }
   co_return nullptr;
 }
 
-absl::StatusOr<Upload::BatchPtr> Upload::Complete(BatchPtr batch) const {
-  if (!has_key_ || !batch) return batch;
-  return WithOperation(*batch, options_.all_deletes.value_or(false));
-}
-
-absl::Status Upload::CheckBadRows() const {
-  const uint64_t rows = report_.good_rows + report_.bad_rows;
-  // With any other ratio, good rows may yet make up for the bad ones.
-  if (report_.bad_rows == 0 || (options_.max_filter_ratio > 0 && !exhausted())) return absl::OkStatus();
-  if (static_cast<double>(report_.bad_rows) / static_cast<double>(rows) <= options_.max_filter_ratio) {
-    return absl::OkStatus();
+Async<formats::ParsedRows> Upload::NextOfText() {
+  // A body that is compressed, or has already arrived, would otherwise keep the thread to itself.
+  if (std::exchange(decoding_, true)) HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
+  if (decoder_->needs_text()) {
+    if (!body_.ended()) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock());
+    decoder_->Push(text_, body_.ended());
+    text_.clear();
   }
-  return RefusedError(absl::StrCat("too many filtered rows (", report_.bad_rows, " of ", rows,
-                                   ", and max_filter_ratio is ", options_.max_filter_ratio,
-                                   "); the first is ", first_bad_row_));
+  co_return decoder_->Next();
 }
 
-Step Upload::Spool(TablePtr table) {
+Async<formats::ParsedRows> Upload::NextOfSpooled() {
+  if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
+  const auto next = [decoder = decoder_] { return decoder->Next(); };
+  co_return co_await Decode<formats::ParsedRows>(service_, fiber_, deadline_, next);
+}
+
+// Grows the body's share of the spill quota to `bytes`.
+absl::Status Upload::ReserveSpool(size_t bytes) {
+  Budget& quota = service_.spool;
+  const size_t step = std::clamp(quota.capacity() / 64, size_t{1}, size_t{16} << 20);
+  while (spool_quota_.size() * step < bytes) {
+    absl::StatusOr<Reservation> more = quota.TryReserve(step, {});
+    if (!more.ok()) {
+      return absl::ResourceExhaustedError(
+          "the Parquet and Arrow bodies under way are over the spill quota of " + ByteSize(quota.capacity()));
+    }
+    spool_quota_.push_back(*std::move(more));
+  }
+  return absl::OkStatus();
+}
+
+Step Upload::Spool(TableInfoPtr table) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
-  HEADRACE_CO_ASSIGN_OR_RETURN(file_,
-                               TypedFile::Create(service_.server.options().spill_folder, service_.spool));
+  HEADRACE_CO_ASSIGN_OR_RETURN(io::SpoolFile file,
+                               io::SpoolFile::Create(service_.server.options().spill_folder));
+  size_t size = 0;
   do {
     HEADRACE_CO_RETURN_IF_ERROR(co_await body_.Read(text_, service_.memory.block_bytes));
-    HEADRACE_CO_RETURN_IF_ERROR(file_->Write(text_));
+    size += text_.size();
+    HEADRACE_CO_RETURN_IF_ERROR(ReserveSpool(size));
+    HEADRACE_CO_RETURN_IF_ERROR(file.Write(text_));
     text_.clear();
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
   } while (!body_.ended());
   HEADRACE_CO_ASSIGN_OR_RETURN(decoder_turn_, co_await fiber_.Reserve(service_.decoder_turn, 1, deadline_));
-  const auto open = [file = file_, options = options_, table, pool = service_.decoder_memory.get()] {
-    return file->Open(options, *table, *pool);
+  const auto open = [file, options = options_, table, pool = service_.decoder_memory.get()] {
+    return BodyDecoder::ForSpooled(options, *table, file, {.bounded_pool = pool});
   };
-  HEADRACE_CO_ASSIGN_OR_RETURN(file_schema_, co_await Decode<std::string>(service_, fiber_, deadline_, open));
+  HEADRACE_CO_ASSIGN_OR_RETURN(
+      decoder_, co_await Decode<std::shared_ptr<BodyDecoder>>(service_, fiber_, deadline_, open));
   co_return absl::OkStatus();
-}
-
-Async<Upload::BatchPtr> Upload::NextOfFile() {
-  const auto next = [file = file_] { return file->Next(); };
-  while (!file_->exhausted()) {
-    if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
-    HEADRACE_CO_ASSIGN_OR_RETURN(BatchPtr batch,
-                                 co_await Decode<BatchPtr>(service_, fiber_, deadline_, next));
-    if (batch && batch->num_rows() == 0) continue;
-    if (batch) report_.good_rows += batch->num_rows();
-    co_return Complete(std::move(batch));
-  }
-  co_return nullptr;
 }
 
 Step Upload::SendAll(Feed& feed, BatchPtr first) {

@@ -3,17 +3,22 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "http/body.h"
+#include "http/body_decoder.h"
 #include "http/feed.h"
 #include "http/load_options.h"
 #include "http/report.h"
+#include "pipeline/bad_rows.h"
 
 namespace headrace::http {
 
-class RowReader;
-class TypedFile;
-
+// Call ReadIfSmall, then Begin, then Next or SendAll. All calls are made on the connection's thread.
+//
+// Text is decoded on that thread too, a block at a time as it arrives. Parquet and Arrow are first written to
+// a temporary file, and then decoded on the service's decoder thread, one body at a time. A body over
+// kSmallBodyBytes reserves its memory from Service::body_memory before it is read.
 class Upload {
  public:
   using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
@@ -24,19 +29,19 @@ class Upload {
          Report& report);
   ~Upload();
 
-  // Reads the body if it is small, which takes no memory beyond the connection's. Leaves alone a client that
-  // waits to hear whether to send a large one.
+  // Reads the body if it is small, which takes no memory beyond the connection's. Before Begin, it does not
+  // ask for a body of unknown size whose client waits for "100 Continue", since the load may yet be refused.
   Step ReadIfSmall();
   bool arrived() const { return body_.ended(); }
 
-  Step Begin(TablePtr table);
+  Step Begin(TableInfoPtr table);
   // As LoadSpec::schema.
-  const std::string& schema() const { return shape_ ? shape_->encoded : file_schema_; }
+  const std::string& schema() const { return decoder_->schema(); }
 
   // Never empty, and null at the end. Too many bad rows are an error, by the last batch at the latest.
   Async<BatchPtr> Next();
-  // Whether the last batch is known to have been the last.
-  bool exhausted() const;
+  // Whether it is known that no batch is left.
+  bool exhausted() const { return decoder_->exhausted(); }
 
   // Appends `first`, unless it is null, and all that follows it.
   Step SendAll(Feed& feed, BatchPtr first);
@@ -45,11 +50,10 @@ class Upload {
   Step Reserve();
   absl::Status ReserveMore(size_t bytes);
   Step ReadBlock();
-  Step Spool(TablePtr table);
-  Async<BatchPtr> NextOfText();
-  Async<BatchPtr> NextOfFile();
-  absl::Status CheckBadRows() const;
-  absl::StatusOr<BatchPtr> Complete(BatchPtr batch) const;
+  Step Spool(TableInfoPtr table);
+  absl::Status ReserveSpool(size_t bytes);
+  Async<formats::ParsedRows> NextOfText();
+  Async<formats::ParsedRows> NextOfSpooled();
 
   Service& service_;
   Connection& connection_;
@@ -61,15 +65,13 @@ class Upload {
   Reservation more_memory_;  // For long rows.
   size_t more_bytes_ = 0;
   Reservation decoder_turn_;
+  std::vector<Reservation> spool_quota_;
   Body body_;
-  std::string text_;
-  std::shared_ptr<const Shape> shape_;
-  std::unique_ptr<RowReader> reader_;
-  bool has_key_ = false;
-  bool read_last_ = false;  // The reader has been told that the body has ended.
-  std::string first_bad_row_;
-  std::shared_ptr<TypedFile> file_;
-  std::string file_schema_;
+  std::string text_;  // Read from the body, and not yet passed on.
+  std::shared_ptr<BodyDecoder>
+      decoder_;            // Shared with a job on the decoder thread, which may outlast a timeout.
+  bool decoding_ = false;  // NextOfText has been called.
+  pipeline::BadRowCounter bad_rows_;
 };
 
 }  // namespace headrace::http

@@ -106,7 +106,7 @@ headrace_library(lake
     upkeep/reindex.cc
     upkeep/repair.cc
     upkeep/schedule.cc
-  PUBLIC headrace::codec headrace::sink
+  PUBLIC headrace::codec headrace::io headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES

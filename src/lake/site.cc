@@ -11,7 +11,7 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/s3.h"
+#include "io/s3.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/postgres_address.h"

@@ -1,5 +1,6 @@
 """Bad rows, dry runs, and what `scan` writes loading back."""
 
+import bz2
 import csv
 import os
 import pty
@@ -169,3 +170,13 @@ def test_the_refusal_of_a_new_column_names_the_flag_that_loads_it(headrace, name
     assert 'no column "more"' in message and "--on-new-column ignore or add" in message
     headrace.load(name, "--on-new-column", "add")
     assert headrace.rows() == [["1", ""], ["2", "3"]]
+
+
+def test_a_file_takes_the_dialects_and_codecs_of_stream_load(headrace):
+    text = b"id\x01\x02name##1\x01\x02'a##b'##2\x01\x02c\\##d##"
+    dialect = ["delimiter=\\x0102", "row_delimiter=##", "quote='", "escape=\\"]
+    options = [word for option in dialect for word in ("-o", option)]
+    (headrace.folder / "a.csv.bz2").write_bytes(bz2.compress(text))
+    (headrace.folder / "b.csv.lz4").write_bytes(pa.compress(text, "lz4", asbytes=True))
+    headrace.run("load", "a.csv.bz2", "b.csv.lz4", *TO_LAKE, *options)
+    assert headrace.rows() == [["1", "a##b"], ["2", "c##d"]] * 2

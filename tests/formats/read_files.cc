@@ -10,7 +10,8 @@
 
 #include "base/random.h"
 #include "base/status.h"
-#include "formats/file_scan.h"
+#include "pipeline/read_rows.h"
+#include "sources/file_source.h"
 #include "types/value_text.h"
 
 namespace headrace::formats {
@@ -50,27 +51,27 @@ std::vector<std::string> Content::json() const {
 
 absl::StatusOr<Content> ReadFiles(const std::vector<std::string>& paths, const ReadOptions& options,
                                   int threads) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<SourceFile> files, ListFiles(paths));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<io::SourceFile> files, io::ListFiles(paths));
   Content content;
-  FileOptions file_options{.threads = threads};
+  FileOptions file_options{.max_bad_rows = options.max_bad_rows, .threads = threads};
   file_options.on_bad_row = [&](const BadRow& row) {
     content.rejected.push_back(row);
     return absl::OkStatus();
   };
-  FileScan scan(files, options, file_options);
+  sources::FileSource source(files, options, file_options);
   while (true) {
-    HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Source> source, scan.Open(options.table));
-    content = {.schema = source->schema()};
+    HEADRACE_ASSIGN_OR_RETURN(const auto reader, source.Open(options.table));
+    content = {.schema = reader->schema()};
     std::mutex mutex;
     std::multimap<uint64_t, std::shared_ptr<arrow::RecordBatch>> batches;
-    const auto keep = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
+    const auto keep = [&](const pipeline::BlockTask& task, const arrow::RecordBatch& batch) {
       EXPECT_EQ(batch.ValidateFull().ToString(), "OK");
       const std::lock_guard lock(mutex);
       batches.emplace(task.index, batch.Slice(0));
       return absl::OkStatus();
     };
-    const absl::Status read = scan.Read(*source, {.rows = keep});
-    HEADRACE_RETURN_IF_ERROR(IsWrongGuess(read) ? scan.Revise(read) : read);
+    const absl::Status read = pipeline::ReadRows(source, *reader, file_options, {.rows = keep}).status();
+    HEADRACE_RETURN_IF_ERROR(IsWrongGuess(read) ? source.Revise(read) : read);
     if (!read.ok()) continue;
     for (const auto& [index, batch] : batches) content.batches.push_back(batch);
     return content;

@@ -9,7 +9,8 @@
 
 #include <gtest/gtest.h>
 
-#include "formats/reader.h"
+#include "formats/sniff/read_options.h"
+#include "headrace/files.h"
 
 namespace headrace::formats {
 

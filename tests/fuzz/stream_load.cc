@@ -36,18 +36,16 @@ ParsedRequest ParseInPieces(std::string_view input, size_t piece_bytes) {
 }
 
 // Up to a limit, and nothing if the stream is damaged or cut short.
-std::optional<std::string> InflateInPieces(std::string_view input, http::Codec codec, size_t piece_bytes) {
-  const std::unique_ptr<http::Inflater> inflater = http::Inflater::Make(codec);
+std::optional<std::string> DecompressInPieces(std::string_view input, io::Codec codec, size_t piece_bytes) {
+  const auto decompressor = io::Decompressor::Make(codec, /*bounded=*/true);
   std::string text;
   std::string room(piece_bytes, '\0');
   for (std::string_view piece; text.size() < 1 << 14;) {
-    const size_t before = piece.size();
-    const absl::StatusOr<size_t> count = inflater->Inflate(piece, room);
+    const absl::StatusOr<size_t> count = decompressor->Decompress(piece, room);
     if (!count.ok()) break;
     text.append(room, 0, *count);
-    if (*count > 0 || piece.size() < before) continue;
-    if (!piece.empty()) break;
-    if (input.empty()) return inflater->finished() ? std::optional(text) : std::nullopt;
+    if (*count == room.size()) continue;
+    if (input.empty()) return decompressor->Finish().ok() ? std::optional(text) : std::nullopt;
     piece = input.substr(0, piece_bytes);
     input.remove_prefix(piece.size());
   }
@@ -73,12 +71,12 @@ void FuzzStreamLoad(std::string_view input) {
   http::Credentials::Parse(whole.request.Header("authorization").value_or(""));
   const absl::StatusOr<http::LoadOptions> options = http::LoadOptions::Parse(whole.request);
   Require(options.ok() || absl::IsInvalidArgument(options.status()), "bad options are refused");
-  if (!options.ok() || options->format > http::BodyFormat::kJson) return;
+  if (!options.ok() || !IsText(options->format)) return;
 
   std::optional<std::string> text = whole.body;
-  if (options->codec != http::Codec::kNone) {
-    text = InflateInPieces(whole.body, options->codec, 4096);
-    const std::optional<std::string> slowly = InflateInPieces(whole.body, options->codec, 3);
+  if (options->codec != io::Codec::kNone) {
+    text = DecompressInPieces(whole.body, options->codec, 4096);
+    const std::optional<std::string> slowly = DecompressInPieces(whole.body, options->codec, 3);
     if (!text || !slowly) return;
     Require(text == slowly, "what a body inflates to does not depend on its pieces");
   }

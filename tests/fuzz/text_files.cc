@@ -9,9 +9,10 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
-#include "formats/json_rows.h"
-#include "formats/source.h"
+#include "formats/json/decoder.h"
+#include "formats/json/splitter.h"
 #include "fuzz/fuzz.h"
+#include "sources/file_blocks.h"
 #include "types/json_syntax.h"
 #include "types/value_text.h"
 
@@ -38,26 +39,28 @@ std::shared_ptr<arrow::Schema> ManyTypes() {
 
 // The rows and the bad rows, or that the file is refused.
 std::string ReadInBlocks(const std::string& path, const formats::ReadOptions& options) {
-  const auto files = *formats::ListFiles({path});
-  const auto source = formats::Source::Open(files, options, {});
-  if (!source.ok() || !(*source)->Settle(nullptr).ok()) return "refused";
+  const auto files = *io::ListFiles({path});
+  sources::FileBlocks blocks(files, options, {});
+  if (!blocks.Open().ok() || !blocks.ChooseTypes(nullptr).ok()) return "refused";
   std::string rows;
-  std::vector<BadRow> rejected;
-  const auto keep = [&](const arrow::RecordBatch& batch, uint64_t) {
-    AppendValidRows(batch, rows);
-    return absl::OkStatus();
-  };
-  for (auto block = (*source)->Next(); !block.ok() || *block; block = (*source)->Next()) {
-    if (!block.ok() || !(*block)->Decode(keep, rejected).ok()) return "refused";
+  std::string bad_rows;
+  for (auto block = blocks.Next(); !block.ok() || *block; block = blocks.Next()) {
+    if (!block.ok()) return "refused";
+    do {
+      const absl::StatusOr<formats::ParsedRows> parsed = (*block)->Next();
+      if (!parsed.ok()) return "refused";
+      AppendValidRows(*parsed->batch, rows);
+      for (const formats::RowFault& bad : parsed->bad_rows)
+        absl::StrAppend(&bad_rows, "\n", bad.line, bad.cause, bad.text);
+    } while (!(*block)->done());
   }
-  for (const BadRow& row : rejected) absl::StrAppend(&rows, "\n", row.line, row.cause, row.text);
-  return rows;
+  return rows + bad_rows;
 }
 
 void FuzzTextFile(std::string_view input) {
   // These go to Arrow's parsers, and the compressed ones can be any size.
   for (const std::string_view magic :
-       {"PAR1", "ARROW1", "\xff\xff\xff\xff", "\x1f\x8b", "\x28\xb5", "\x50\x2a"}) {
+       {"PAR1", "ARROW1", "\xff\xff\xff\xff", "\x1f\x8b", "\x28\xb5", "\x50\x2a", "\x04\x22", "BZh"}) {
     if (input.starts_with(magic)) return;
   }
   const int fd = memfd_create("fuzz", MFD_CLOEXEC);
@@ -66,25 +69,34 @@ void FuzzTextFile(std::string_view input) {
   const std::string path = absl::StrCat("/proc/self/fd/", fd);
   formats::ReadOptions options{.max_bad_rows = formats::kAnyNumber,
                                .table = input.size() % 2 == 0 ? ManyTypes() : nullptr};
+  if (input.size() % 5 == 0) options.csv.syntax.escape = '\\';
+  if (input.size() % 7 == 0) options.csv.syntax.row_end = "\r\n";
   const std::string whole = ReadInBlocks(path, options);
   options.block_bytes = 1 + input.size() % 97;
   Require(ReadInBlocks(path, options) == whole, absl::StrCat("the size of blocks changes nothing: ", input));
 }
 
 void FuzzJsonRows(std::string_view input) {
-  const formats::JsonOptions by_name{.skip_unknown_keys = true, .policy = {.strict = input.size() % 2 == 0}};
-  const formats::JsonOptions by_path{
-      .paths = {"$.id", "$", "$.l[0].x", "$.day", "$.at", "$.span", "$.l", "$.m"},
-      .root = input.size() % 2 == 0 ? "$.data" : ""};
+  const formats::JsonOptions by_name{.skip_unknown_keys = true};
+  formats::JsonOptions by_path{.root = *formats::ParseJsonPath(input.size() % 2 == 0 ? "$.data" : "")};
+  for (const char* path : {"$.id", "$", "$.l[0].x", "$.day", "$.at", "$.span", "$.l", "$.m"}) {
+    by_path.paths.emplace_back(*formats::ParseJsonPath(path));
+  }
+  const auto mapping = std::make_shared<formats::Mapping>(formats::Mapping{
+      .schema = ManyTypes(), .bad_rows = {.strict = input.size() % 3 > 0}, .styles = {TextStyle()}});
   for (const formats::JsonOptions& options : {by_name, by_path}) {
-    const absl::StatusOr<formats::ParsedRows> parsed =
-        (*formats::JsonRows::Make(ManyTypes(), options))->Parse(input);
+    const auto decoder = formats::MakeJsonDecoder("", options, {});
+    decoder->Push(input);
+    decoder->Finish();
+    const auto block = decoder->Next(mapping);
+    if (!block.ok() || !*block) continue;
+    const absl::StatusOr<formats::ParsedRows> parsed = (*block)->Next();
     if (!parsed.ok()) continue;
     std::string rows;
     AppendValidRows(*parsed->batch, rows);
-    if (!options.root.empty()) continue;
-    formats::JsonSplitter splitter;
-    splitter.Add(input);
+    if (!options.root.empty() || !(*block)->done()) continue;
+    formats::JsonSplitter splitter(input.size());
+    splitter.Push(input);
     const formats::JsonText text = *splitter.Take(/*at_end=*/true);
     Require(parsed->batch->num_rows() + parsed->bad_rows.size() == text.rows.size(),
             "each row is loaded or bad");

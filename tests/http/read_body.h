@@ -8,7 +8,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "http/row_reader.h"
+#include "http/body_decoder.h"
 
 namespace headrace::http {
 
@@ -17,9 +17,9 @@ struct BodyContent {
   std::vector<std::string> faults;  // "LINE: cause" for each bad row.
 };
 
-// Hands the reader `piece_bytes` more whenever it wants text, as an upload does.
+// Hands the decoder `piece_bytes` more whenever it wants text, as an upload does.
 absl::StatusOr<BodyContent> ReadInPieces(std::string_view body, const LoadOptions& options,
                                          const arrow::Schema& columns, size_t piece_bytes,
-                                         const ReadLimits& limits = {});
+                                         const formats::DecodeLimits& limits = {});
 
 }  // namespace headrace::http

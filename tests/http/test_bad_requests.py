@@ -79,10 +79,10 @@ def test_malformed_http(http):
 
 def test_rows_and_bodies_over_their_limits(http):
     long = b"x" * (9 << 20)
-    assert "row 2 is longer than the limit of 8 MiB" in http.fails(b"1\ta\n2\t" + long)
+    assert "row 2: the row is longer than the limit of 8 MiB" in http.fails(b"1\ta\n2\t" + long)
     assert "limit of 8 MiB" in http.fails(b'{"name": "' + long + b'"}', format="json")
     assert "deeper than the limit of 64" in http.fails(b'{"name": ' + b"[" * 100_000, format="json")
-    assert "row 2 has a quote that is never closed" in http.fails(
+    assert 'row 2, column "name": the quote before "b\\n3\\tc\\n" is never closed' in http.fails(
         '1\ta\n2\t"b\n3\tc\n', enclose='"', max_filter_ratio=1
     )
     assert "never closed" in http.fails('[{"id": 1}', format="json", max_filter_ratio=1)

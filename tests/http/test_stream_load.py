@@ -168,8 +168,51 @@ def test_parquet_and_arrow_bodies(http, headrace):
             write(table(loaded, count), body)
             assert http.load(body.getvalue(), format=name)["NumberLoadedRows"] == count
             loaded += count
-        assert "body: " in http.fails(body.getvalue()[:-5000], format=name)
+        assert f"the {name.title()} body" in http.fails(body.getvalue()[:-5000], format=name)
     assert headrace.rows() == rows_numbered(loaded)
+
+
+def arrow_stream(rows):
+    body = io.BytesIO()
+    with pa.ipc.new_stream(body, rows.schema) as out:
+        out.write_table(rows)
+    return body.getvalue()
+
+
+def parquet_file(rows):
+    body = io.BytesIO()
+    pq.write_table(rows, body)
+    return body.getvalue()
+
+
+@pytest.mark.parametrize(("name", "save"), [("parquet", parquet_file), ("arrow", arrow_stream)])
+def test_a_typed_value_that_does_not_fit_makes_a_bad_row(http, headrace, name, save):
+    body = save(pa.table({"NAME": ["a", "b", "c"], "id": [1.0, 2.5, 3.0]}))
+    assert 'row 2, column "id": "2.5"' in http.fails(body, format=name)
+    reply = http.load(body, format=name, max_filter_ratio=0.5)
+    assert (reply["NumberLoadedRows"], reply["NumberFilteredRows"]) == (2, 1)
+    assert '{"id":2.5,"name":"b"}' in http.session.get(reply["ErrorURL"]).text
+    assert 'has no column "other"' in http.fails(body, format=name, columns="name, other")
+    merged = http.metric("merged_commits_total")
+    http.load(body, format=name, columns="name")
+    assert http.metric("merged_commits_total") == merged + 1
+    assert headrace.rows() == [["1", "a"], ["3", "c"], ["", "a"], ["", "b"], ["", "c"]]
+
+
+def test_one_transaction_takes_bodies_of_every_format(http, headrace):
+    def rows(number):
+        return pa.table({"name": [f"name {number}"], "id": pa.array([number], pa.int8())})
+
+    http.transact("begin", "x")
+    for name, body in (
+        ("csv", numbered(1)),
+        ("parquet", parquet_file(rows(1))),
+        ("arrow", arrow_stream(rows(2)) + arrow_stream(rows(3))),
+        ("json", '{"id": 4, "name": "name 4"}'),
+    ):
+        assert http.transact("load", "x", body, format=name)["Message"] == "OK"
+    assert http.transact("commit", "x")["Message"] == "OK"
+    assert headrace.rows() == rows_numbered(5)
 
 
 @pytest.mark.parametrize("legacy", [False, True])

@@ -15,8 +15,8 @@
 
 #include "base/random.h"
 #include "columnar/arrow_status.h"
-#include "columnar/s3.h"
 #include "headrace/columnar.h"
+#include "io/s3.h"
 #include "lake/catalog/postgres_address.h"
 #include "lake/schema/parse_columns.h"
 #include "types/value_text.h"

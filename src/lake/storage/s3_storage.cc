@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/s3.h"
+#include "io/s3.h"
 #include "lake/storage/storage.h"
 
 namespace headrace::lake {

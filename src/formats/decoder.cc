@@ -1,0 +1,26 @@
+#include "formats/decoder.h"
+
+#include <algorithm>
+
+#include <absl/strings/str_cat.h>
+
+namespace headrace::formats {
+
+std::string_view NameOf(Format format) {
+  constexpr std::string_view kNames[] = {"CSV", "JSON", "Parquet", "Arrow IPC"};
+  return kNames[static_cast<int>(format)];
+}
+
+size_t DecodeLimits::RowsPerBatch(size_t cells) const {
+  return std::clamp<size_t>(batch_cells / std::max<size_t>(cells, 1), 1, batch_rows);
+}
+
+std::string Origin::Place(uint64_t number) const {
+  return absl::StrCat(name, name.empty() ? "" : " ", unit, " ", number);
+}
+
+std::string Origin::Describe(const RowFault& bad) const {
+  return absl::StrCat(Place(bad.line), bad.column.empty() ? ": " : ", ", bad.Describe());
+}
+
+}  // namespace headrace::formats

@@ -1,0 +1,82 @@
+// The values of JSON rows, sorted by column but still text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
+
+#include "formats/text_columns.h"
+
+namespace headrace::formats {
+
+// Kinds of value, as bits.
+enum JsonKind : uint8_t {
+  kJsonBoolean = 1,
+  kJsonNumber = 2,
+  kJsonString = 4,
+  kJsonArray = 8,
+  kJsonObject = 16,
+  kJsonAnything = 31,
+};
+
+// A column, a field of a struct, the elements of a list, or a map's keys or values.
+struct JsonColumn {
+  enum class Shape : uint8_t { kScalar, kJson, kStruct, kList, kMap };
+
+  JsonColumn() = default;
+  // With `exact`, the column takes only the kind of JSON value for which its type would be guessed.
+  JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name, bool exact);
+
+  void AddNull();
+  void Truncate(size_t count);
+  // Null if there is no such field.
+  JsonColumn* Find(std::string_view key);
+
+  // `text` is what the values point into. The bad rows count from the first of `values`, and may repeat.
+  absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Build(const char* text, const TextStyle& style,
+                                                          bool strict, std::vector<RowFault>& bad_rows) const;
+
+  std::shared_ptr<arrow::Field> field;
+  std::string name;       // Such as "user.name", for messages.
+  std::string plain_key;  // The key as it is most likely written, which spares a lookup.
+  Shape shape = Shape::kScalar;
+  uint8_t kinds = 0;  // The JsonKind bits of the values that it takes.
+  std::optional<std::string> default_text;
+  bool computed_default = false;
+
+  // A NULL is an empty field that is not quoted. For a list, struct or map, the fields tell only what is
+  // NULL.
+  std::vector<TextField> values;
+  std::vector<int32_t> offsets = {0};  // Of a list or a map, in its children.
+  std::vector<JsonColumn> children;
+  absl::flat_hash_map<std::string, size_t> by_key;  // Of a struct's children, also in lower case.
+};
+
+// What was found under one key of rows whose columns are not known yet.
+struct JsonSample {
+  std::string key;
+  uint8_t kinds = 0;
+  bool irregular = false;  // Its objects have too many keys for a struct, or empty or repeated ones.
+  std::vector<TextField> scalars;
+  std::vector<JsonSample> members;                  // As they first appeared.
+  std::vector<JsonSample> elements;                 // One at most.
+  absl::flat_hash_map<std::string, size_t> by_key;  // In lower case.
+  uint64_t last_object = 0;  // The number of the last object that had this key, to notice a repeated key.
+};
+
+// An object with more keys than this, over all rows, is data and not a struct.
+inline constexpr size_t kMaxStructKeys = 200;
+
+// ParseColumn for a list, a struct or a map, whose text is JSON.
+absl::StatusOr<ParsedColumn> ParseNestedColumn(const TextColumn& column, const arrow::Field& field,
+                                               size_t max_bad_rows);
+
+}  // namespace headrace::formats

@@ -1,0 +1,45 @@
+// What the user said about the files of a load. What is unset is guessed from each file, which is refused if
+// it could be read in two ways.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/time/time.h>
+#include <arrow/type_fwd.h>
+
+#include "formats/csv/dialect.h"
+#include "formats/decoder.h"
+#include "headrace/load.h"
+#include "io/text_encoding.h"
+
+namespace headrace::formats {
+
+struct CsvOptions {
+  CsvSyntax syntax{.delimiter = ""};  // An empty delimiter is guessed, and so is padding.
+  std::optional<bool> header;
+  std::optional<uint64_t> skip;  // Lines.
+  std::optional<std::string> null;
+  std::optional<char> decimal;
+};
+
+struct ReadOptions {
+  std::optional<Format> format;
+  std::vector<std::string> columns;
+  CsvOptions csv;
+  // For CSV and JSON.
+  io::Encoding encoding = io::Encoding::kUnknown;
+  std::string date_format;
+  std::optional<absl::TimeZone> zone;
+
+  uint64_t max_bad_rows = 0;
+  size_t block_bytes = size_t{512} << 10;  // Of text in a block, or of columns in a decoded batch.
+  std::shared_ptr<arrow::Schema> table;    // Null if there is none yet.
+  OnNewColumn on_new_column = OnNewColumn::kFail;
+};
+
+}  // namespace headrace::formats

@@ -1,0 +1,24 @@
+// Chooses the types and spellings in which a load of CSV or JSON is parsed.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "formats/decoder.h"
+#include "formats/sniff/read_options.h"
+#include "formats/sniff/type_guess.h"
+
+namespace headrace::formats {
+
+// What Block::Survey found.
+struct Surveyed {
+  const TypeGuess& rows;
+  bool complete = false;  // These were all the rows.
+  char delimiter = ',';   // Zero if it has several bytes.
+};
+
+// Completes a mapping that has only what the table and the options say. An error names a value that can be
+// read in two ways.
+absl::Status ChooseTextTypes(Format format, const Surveyed& surveyed, const ReadOptions& options,
+                             Mapping& mapping);
+
+}  // namespace headrace::formats

@@ -1,0 +1,127 @@
+#include "http/body_decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/type.h>
+
+#include "base/status.h"
+#include "formats/csv/decoder.h"
+#include "formats/ipc/decoder.h"
+#include "formats/json/decoder.h"
+#include "formats/parquet/decoder.h"
+
+namespace headrace::http {
+
+using formats::Format;
+
+namespace {
+
+// An operation key that the request does not read would be skipped like any key that the table lacks, and a
+// row that is to be deleted would be added. So such keys are forbidden.
+void ForbidOperationKeys(const LoadOptions& options, const TableInfo& table, const BodyColumns& columns,
+                         formats::JsonOptions& json) {
+  const bool by_paths = !options.jsonpaths.empty();
+  if (options.all_deletes || (by_paths && !table.has_key())) return;
+  for (const std::string_view key : kOperationColumns) {
+    const auto ends_in_key = [&](std::string_view path) {
+      path = path.substr(0, path.find_last_not_of("\"'] ") + 1);
+      return absl::EqualsIgnoreCase(path.substr(path.find_last_of(".\"'") + 1), key);
+    };
+    const bool is_column = absl::EqualsIgnoreCase(columns.mapping.schema->fields().back()->name(), key);
+    if (!is_column && std::ranges::none_of(options.jsonpaths, ends_in_key))
+      json.forbidden_keys.push_back(key);
+  }
+  if (!table.has_key()) {
+    json.why_forbidden = kNeedsKeyTable;
+  } else if (by_paths) {
+    json.why_forbidden =
+        "is an operation, which \"jsonpaths\" must then name; in \"columns\", call it __op to obey it, or by "
+        "a name that the table lacks to skip it";
+  } else {
+    json.why_forbidden = R"(is an operation, which the header "columns" or "hidden_columns" must then name)";
+  }
+}
+
+absl::StatusOr<formats::JsonOptions> JsonOptionsFor(const LoadOptions& options, const TableInfo& table,
+                                                    const BodyColumns& columns) {
+  formats::JsonOptions json{.skip_unknown_keys = true, .needs_a_column = true};
+  ForbidOperationKeys(options, table, columns, json);
+  HEADRACE_ASSIGN_OR_RETURN(json.root, formats::ParseJsonPath(options.json_root));
+  if (options.jsonpaths.empty()) return json;
+  if (options.jsonpaths.size() != columns.fields) {
+    return RefusedError(absl::StrCat("the header \"jsonpaths\" has ", options.jsonpaths.size(), " paths for ",
+                                     columns.fields,
+                                     " columns; name their columns in the header \"columns\""));
+  }
+  for (const size_t field : columns.mapping.source_columns) {
+    std::optional<formats::JsonPath>& path = json.paths.emplace_back();
+    if (options.jsonpaths[field].empty()) continue;
+    HEADRACE_ASSIGN_OR_RETURN(path, formats::ParseJsonPath(options.jsonpaths[field]));
+  }
+  return json;
+}
+
+}  // namespace
+
+BodyDecoder::Result BodyDecoder::ForText(const LoadOptions& options, const TableInfo& table,
+                                         formats::DecodeLimits limits) {
+  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns, table.MapText(options));
+  std::unique_ptr<formats::TextDecoder> decoder;
+  if (options.format == Format::kCsv) {
+    formats::CsvDialect dialect{.syntax = options.csv,
+                                .rules = formats::CsvRules::kStreamLoad,
+                                .null = "\\N",
+                                .width = columns->fields,
+                                .skip_rows = options.skip_rows};
+    decoder = std::make_unique<formats::CsvDecoder>("", std::move(dialect), std::move(limits));
+  } else {
+    HEADRACE_ASSIGN_OR_RETURN(formats::JsonOptions json, JsonOptionsFor(options, table, *columns));
+    decoder = formats::MakeJsonDecoder("", std::move(json), std::move(limits));
+  }
+  return std::make_shared<BodyDecoder>(options, table, std::move(columns), std::move(decoder));
+}
+
+BodyDecoder::Result BodyDecoder::ForSpooled(const LoadOptions& options, const TableInfo& table,
+                                            const io::SpoolFile& body, const formats::DecodeLimits& limits) {
+  const bool parquet = options.format == Format::kParquet;
+  const std::string name = parquet ? "the Parquet body" : "the Arrow body";
+  HEADRACE_ASSIGN_OR_RETURN(const io::Input input, io::Input::FromSpool(name, body, limits.bounded_pool));
+  const auto open = parquet ? formats::OpenParquetDecoder : formats::OpenIpcDecoder;
+  HEADRACE_ASSIGN_OR_RETURN(auto decoder, open(input, limits));
+  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns, table.MapTyped(options, decoder->columns(), name));
+  return std::make_shared<BodyDecoder>(options, table, std::move(columns), std::move(decoder));
+}
+
+BodyDecoder::BodyDecoder(const LoadOptions& options, const TableInfo& table, BodyColumnsPtr columns,
+                         std::unique_ptr<formats::Decoder> decoder)
+    : columns_(std::move(columns)),
+      mapping_(std::make_shared<formats::Mapping>(columns_->mapping)),
+      decoder_(std::move(decoder)) {
+  mapping_->styles = {{.zone = options.zone}};
+  mapping_->bad_rows.strict = options.strict;
+  origin_.unit = options.format == Format::kJson ? "line" : "row";
+  if (table.has_key()) deletes_ = options.all_deletes.value_or(false);
+}
+
+void BodyDecoder::Push(std::string_view bytes, bool last) {
+  text_->Push(bytes);
+  if (last) text_->Finish();
+}
+
+absl::StatusOr<formats::ParsedRows> BodyDecoder::Next() {
+  if (!block_) {
+    HEADRACE_ASSIGN_OR_RETURN(block_, decoder_->Next(mapping_));
+    if (!block_) return formats::ParsedRows();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(formats::ParsedRows rows, block_->Next());
+  if (block_->done()) block_.reset();
+  if (deletes_ && rows.batch) {
+    HEADRACE_ASSIGN_OR_RETURN(rows.batch, WithOperation(*rows.batch, *deletes_));
+  }
+  return rows;
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,169 @@
+#include "http/table_info.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
+#include <arrow/array/util.h>
+#include <arrow/record_batch.h>
+#include <arrow/scalar.h>
+#include <arrow/type.h>
+
+#include "base/mutex.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/arrow_status.h"
+#include "columnar/keyed_table.h"
+#include "headrace/columnar.h"
+#include "pipeline/mapping.h"
+
+namespace headrace::http {
+namespace {
+
+constexpr size_t kCachedMappings = 4;
+
+std::shared_ptr<arrow::Schema> SchemaWithOperation(const arrow::Schema& columns) {
+  arrow::FieldVector fields = columns.fields();
+  if (NamesOperation(fields.back()->name())) {
+    fields.back() = fields.back()->WithName(kOperationColumn);
+  } else {
+    fields.push_back(arrow::field(kOperationColumn, arrow::utf8()));
+  }
+  return arrow::schema(std::move(fields));
+}
+
+}  // namespace
+
+absl::StatusOr<TableInfoPtr> TableInfo::Make(std::string name, TableSchema described) {
+  if (described.format != kArrowFormat) {
+    return absl::UnimplementedError("loading over HTTP needs a sink that describes its tables in Arrow");
+  }
+  auto table = std::make_shared<TableInfo>();
+  HEADRACE_ASSIGN_OR_RETURN(table->schema_, DecodeSchema(described.schema));
+  table->has_key_ = HasPrimaryKey(table->schema_.get());
+  table->name_ = std::move(name);
+  table->description_ = std::move(described.schema);
+  for (int i = 0; i < table->schema_->num_fields(); ++i) {
+    table->places_.emplace(absl::AsciiStrToLower(table->schema_->field(i)->name()), i);
+  }
+  return table;
+}
+
+// The description and each cached mapping are held once encoded, and take about twice that as objects.
+size_t TableInfo::memory_bytes() const { return 3 * (1 + kCachedMappings) * description_.size(); }
+
+absl::Status TableInfo::CheckKeyOptions(const LoadOptions& options) const {
+  const auto named = std::ranges::find_if(options.columns, NamesOperation);
+  if (!has_key_) {
+    if (named != options.columns.end()) return NeedsKeyTable(Quoted(*named));
+    if (options.all_deletes) return NeedsKeyTable(Quoted(kOperationColumn));
+    if (!options.hidden_column.empty()) return NeedsKeyTable("the header \"hidden_columns\"");
+    if (options.sequence.empty()) return absl::OkStatus();
+    return NeedsKeyTable(R"(the header "merge_condition", like the header "function_column.sequence_col",)");
+  }
+  if (options.all_deletes && (named != options.columns.end() || !options.hidden_column.empty())) {
+    return RefusedError("the operation is both set for all rows and named as a field");
+  }
+  if (options.sequence.empty()) return absl::OkStatus();
+  const std::string sequence = schema_->metadata()->Get(kSequenceKey).ValueOr("");
+  if (absl::EqualsIgnoreCase(options.sequence, sequence)) return absl::OkStatus();
+  return RefusedError(absl::StrCat(
+      "the header \"merge_condition\" names ", Quoted(options.sequence), ", but table ", Quoted(name_),
+      " has ", sequence.empty() ? "no sequence column" : "the sequence column " + Quoted(sequence)));
+}
+
+absl::StatusOr<BodyColumnsPtr> TableInfo::MapText(const LoadOptions& options) const {
+  const bool by_keys = options.format == formats::Format::kJson && options.jsonpaths.empty();
+  std::string appended;
+  if (has_key_ && !options.all_deletes && std::ranges::none_of(options.columns, NamesOperation)) {
+    appended = options.hidden_column.empty() && by_keys ? kOperationColumn : options.hidden_column;
+  }
+  const MutexLock lock(mutex_);
+  for (const Cached& cached : cached_) {
+    if (cached.fields == options.columns && cached.appended == appended) return cached.columns;
+  }
+
+  arrow::FieldVector fields;
+  size_t name_bytes = 0;
+  for (const std::string& name : options.columns) {
+    fields.push_back(arrow::field(name, arrow::utf8()));
+    name_bytes += sizeof(std::string) + name.size();
+  }
+  if (fields.empty()) fields = schema_->fields();
+  if (!appended.empty()) fields.push_back(arrow::field(appended, arrow::utf8()));
+  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns,
+                            Map(options.format, std::move(fields), "the header \"columns\""));
+  if (name_bytes > description_.size()) return columns;  // Caching it would take more than memory_bytes().
+  if (cached_.size() == kCachedMappings) cached_.erase(cached_.begin());
+  cached_.push_back({options.columns, appended, columns});
+  return columns;
+}
+
+absl::StatusOr<BodyColumnsPtr> TableInfo::MapTyped(const LoadOptions& options, arrow::FieldVector columns,
+                                                   const std::string& body) const {
+  std::set<std::string> wanted;
+  for (const std::string& name : options.columns) wanted.insert(absl::AsciiStrToLower(name));
+  bool has_operation = options.all_deletes.has_value();
+  for (std::shared_ptr<arrow::Field>& column : columns) {
+    const bool picked = wanted.erase(absl::AsciiStrToLower(column->name())) > 0 || options.columns.empty();
+    if (NamesOperation(column->name())) {
+      if (!has_key_) return NeedsKeyTable("the column " + Quoted(column->name()));
+      if (std::exchange(has_operation, true)) return RefusedError("the operation is given in two ways");
+      column = pipeline::InputColumn(*column, kOperationColumn);
+    } else if (!picked) {
+      column = column->WithName("");  // No table has such a column, so it is skipped.
+    }
+  }
+  if (!wanted.empty()) return RefusedError(body + " has no column " + Quoted(*wanted.begin()));
+  return Map(options.format, std::move(columns), body);
+}
+
+absl::StatusOr<BodyColumnsPtr> TableInfo::Map(formats::Format format, arrow::FieldVector fields,
+                                              const std::string& subject) const {
+  const int operation_place = schema_->num_fields();
+  std::map<int, std::shared_ptr<arrow::Field>> by_place;
+  for (std::shared_ptr<arrow::Field>& field : fields) {
+    int place = operation_place;
+    if (const auto found = places_.find(absl::AsciiStrToLower(field->name())); found != places_.end()) {
+      place = found->second;
+      field = pipeline::InputColumn(*field, schema_->field(place)->name());
+    } else if (!NamesOperation(field->name())) {
+      continue;
+    }
+    if (!by_place.emplace(place, field).second)
+      return RefusedError(subject + " names " + Quoted(field->name()) + " twice");
+  }
+  if (by_place.size() == by_place.count(operation_place)) {
+    return RefusedError(subject + " names no column of table " + Quoted(name_));
+  }
+
+  arrow::FieldVector loaded;
+  for (const auto& [place, field] : by_place) loaded.push_back(field);
+  const std::shared_ptr<arrow::Schema> schema =
+      pipeline::LoadSchema(format, std::move(loaded), schema_.get());
+  auto columns =
+      std::make_shared<BodyColumns>(BodyColumns{.mapping = {.schema = schema}, .fields = fields.size()});
+  HEADRACE_RETURN_IF_ERROR(pipeline::MapColumns(format, fields, {.input = subject}, columns->mapping));
+  HEADRACE_ASSIGN_OR_RETURN(columns->encoded,
+                            EncodeSchema(*(has_key_ ? SchemaWithOperation(*schema) : schema)));
+  return columns;
+}
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> WithOperation(const arrow::RecordBatch& rows,
+                                                                  bool deletes) {
+  const std::shared_ptr<arrow::Schema> schema = SchemaWithOperation(*rows.schema());
+  arrow::ArrayDataVector columns = rows.column_data();
+  if (schema->num_fields() > rows.num_columns()) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const auto same,
+        FromArrow(arrow::MakeArrayFromScalar(arrow::StringScalar(deletes ? "1" : "0"), rows.num_rows())));
+    columns.push_back(same->data());
+  }
+  return arrow::RecordBatch::Make(schema, rows.num_rows(), std::move(columns));
+}
+
+}  // namespace headrace::http

@@ -1,0 +1,8 @@
+headrace_library(pipeline
+  SOURCES
+    bad_rows.cc
+    block_pump.cc
+    load.cc
+    mapping.cc
+    read_rows.cc
+  PUBLIC headrace::columnar headrace::decoders)

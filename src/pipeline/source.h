@@ -1,0 +1,48 @@
+// What a new kind of source implements, in order to be loaded by pipeline/load.h.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
+
+#include "formats/decoder.h"
+
+namespace headrace::pipeline {
+
+// One pass over a source, as a run of blocks with one schema. For one thread at a time, except where noted.
+class BlockReader {
+ public:
+  virtual ~BlockReader() = default;
+
+  virtual const std::shared_ptr<arrow::Schema>& schema() const = 0;
+  // The format and dialect, for people. It is complete once the blocks have been read.
+  virtual const std::string& description() const = 0;
+  // Null at the end.
+  virtual absl::StatusOr<std::unique_ptr<formats::Block>> Next() = 0;
+  // Makes Next fail rather than wait for more input. Thread-safe.
+  virtual void Stop() = 0;
+};
+
+// For one thread at a time.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  // Starts a pass for a table with these columns, or for a new table if that is null.
+  virtual absl::StatusOr<std::unique_ptr<BlockReader>> Open(std::shared_ptr<arrow::Schema> table) = 0;
+
+  // Called after a pass has failed with a WrongGuessError. Chooses the types again, so that one more pass is
+  // enough however many columns were guessed wrong. Fails if the source cannot be read again.
+  virtual absl::Status Revise(const absl::Status& wrong_guess) = 0;
+
+  // The size as stored. Unset if the source can be read only once, as a pipe can.
+  virtual std::optional<uint64_t> total_bytes() const = 0;
+  // How many threads should decode its blocks.
+  virtual int threads() const = 0;
+};
+
+}  // namespace headrace::pipeline

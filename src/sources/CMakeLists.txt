@@ -1,0 +1,10 @@
+# The target that gives a program LoadFiles. It keeps the name under which it was released.
+headrace_library(formats
+  SOURCES
+    file_blocks.cc
+    file_options.cc
+    file_reader.cc
+    file_source.cc
+    preview_files.cc
+  PUBLIC headrace::client headrace::columnar
+  PRIVATE headrace::pipeline)

@@ -1,0 +1,118 @@
+#include "sources/file_reader.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "columnar/keyed_table.h"
+#include "formats/csv/decoder.h"
+#include "formats/ipc/decoder.h"
+#include "formats/json/decoder.h"
+#include "formats/parquet/decoder.h"
+#include "formats/sniff/format.h"
+#include "sources/file_options.h"
+
+namespace headrace::sources {
+
+using formats::Format;
+
+absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(const io::SourceFile& file,
+                                                             const formats::ReadOptions& options,
+                                                             std::stop_token stop) {
+  HEADRACE_ASSIGN_OR_RETURN(io::Input input, io::Input::Open(file, std::move(stop)));
+  std::unique_ptr<FileReader> reader(new FileReader(std::move(input), options));
+  HEADRACE_RETURN_IF_ERROR(reader->OpenDecoder());
+  if (!reader->decoder_) return nullptr;
+  return reader;
+}
+
+absl::Status FileReader::OpenDecoder() {
+  const auto peek = [&] { return input_.Named(input_.stream().Peek(formats::kFormatSniffBytes)); };
+  HEADRACE_ASSIGN_OR_RETURN(std::string_view start, peek());
+  format_ = options_.format.value_or(formats::GuessFormat(start, input_.file().path));
+  if (!IsText(format_)) {
+    HEADRACE_RETURN_IF_ERROR(CheckOptionsApply(options_, format_, name()));
+    const auto open = format_ == Format::kParquet ? formats::OpenParquetDecoder : formats::OpenIpcDecoder;
+    HEADRACE_ASSIGN_OR_RETURN(decoder_, open(input_, {.batch_bytes = options_.block_bytes}));
+    return absl::OkStatus();
+  }
+  if (const std::string_view foreign = formats::ForeignFormat(start); !foreign.empty() && !options_.format) {
+    return RefusedError(absl::StrCat(
+        name(), " is ", foreign,
+        "; only CSV, JSON, Parquet and Arrow IPC are read, plain or in gzip, zstd, LZ4 or bzip2"));
+  }
+  input_.DecodeText(options_.encoding);
+  HEADRACE_ASSIGN_OR_RETURN(start, peek());
+  const bool blank = start.size() < formats::kFormatSniffBytes && absl::StripAsciiWhitespace(start).empty();
+  if (blank && format_ == Format::kJson) return absl::OkStatus();
+  if (!options_.format && formats::StartsAsJson(start)) format_ = Format::kJson;
+  HEADRACE_RETURN_IF_ERROR(CheckOptionsApply(options_, format_, name()));
+  if (format_ == Format::kCsv) {
+    HEADRACE_ASSIGN_OR_RETURN(csv_, formats::ReadCsvHead(input_, options_));
+    if (csv_.dialect.width == 0) return absl::OkStatus();
+  }
+  decoder_ = NewTextDecoder();
+  return absl::OkStatus();
+}
+
+std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
+  if (format_ == Format::kCsv)
+    return std::make_unique<formats::CsvDecoder>(name(), csv_.dialect, formats::DecodeLimits());
+  const bool ignore = options_.table && options_.on_new_column == OnNewColumn::kIgnore;
+  formats::JsonOptions json{.skip_unknown_keys = ignore, .needs_a_column = ignore};
+  if (HasPrimaryKey(options_.table.get())) {
+    json.forbidden_keys = {kDorisOperationColumn};
+    json.why_forbidden = "marks deletes only over HTTP; name it __op";
+  }
+  return formats::MakeJsonDecoder(name(), std::move(json), {});
+}
+
+std::string FileReader::Describe() const {
+  std::string text(NameOf(format_));
+  if (IsText(format_)) absl::StrAppend(&text, ", ", NameOf(input_.encoding()));
+  if (format_ != Format::kCsv) return text;
+  return absl::StrCat(
+      text, ", delimiter ", Quoted(delimiter()), csv_.dialect.syntax.padded ? " with padding" : "", ", ",
+      csv_.header_line == 0 ? "no header" : absl::StrCat("header on line ", csv_.header_line));
+}
+
+absl::StatusOr<FileReader::BlockPtr> FileReader::Next() {
+  auto* const text = dynamic_cast<formats::TextDecoder*>(decoder_.get());
+  if (text == nullptr) return decoder_->Next(mapping_);
+  while (!decoder_->exhausted()) {
+    const size_t size = std::max(options_.block_bytes, text->held_bytes());
+    HEADRACE_ASSIGN_OR_RETURN(const size_t count,
+                              input_.Named(input_.stream().Read(size, text->Reserve(size))));
+    text->PushReserved(count);
+    if (count < size) text->Finish();
+    HEADRACE_ASSIGN_OR_RETURN(BlockPtr block, decoder_->Next(mapping_));
+    if (!block) continue;
+    block->AddProgress(input_.stored_position() - position_);
+    position_ = input_.stored_position();
+    return block;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<FileReader::BlockPtr> FileReader::Sample(size_t& bytes) const {
+  const size_t wanted = std::exchange(bytes, 0);
+  // Looks further if the first row is long. JSON may start with any amount of white space, so there is a
+  // limit.
+  for (size_t size = wanted; size <= 4 * formats::DecodeLimits().row_bytes; size *= 2) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string_view start, input_.Named(input_.stream().Peek(size)));
+    const bool whole = start.size() < size;
+    const std::unique_ptr<formats::TextDecoder> decoder = NewTextDecoder();
+    decoder->Push(start);
+    if (whole) decoder->Finish();
+    HEADRACE_ASSIGN_OR_RETURN(BlockPtr block, decoder->Next(mapping_));
+    if (whole) bytes = wanted - std::min(wanted, start.size());
+    if (block || whole) return block;
+  }
+  return nullptr;
+}
+
+}  // namespace headrace::sources
