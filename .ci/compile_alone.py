@@ -1,4 +1,4 @@
-"""Parses each source file of a build by itself. In a unity build, a neighbour's includes hide a missing one."""
+"""Parses each source file of a build by itself, since a unity build can hide a missing include."""
 
 import json
 import os

@@ -64,7 +64,8 @@ OPEN_TO_ALL = r"absl/|(sys/|linux/)?[\w.]+$"
 # folders are on top.
 LAKE = ["bytes disk", "sort", "schema", "catalog", "parquet", "storage", "catalog_file site ownership store"]
 LAKE += ["read", "files", "edit", "keys", "ingest", "upkeep"]
-LAKE_SQL = r'"\(?\s*(SELECT|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|PRAGMA) |\bdb(\.|->)(Run|Query|Each|Execute|Any|Number)\('
+LAKE_SQL = r'"\(?\s*(SELECT|INSERT|UPDATE|DELETE|CREATE|DROP|ALTER|PRAGMA) '
+LAKE_SQL += r"|\bdb(\.|->)(Run|Query|Each|Execute|Any|Numbers?|List|Text)\("
 
 
 def layer_of(path: Path) -> str:

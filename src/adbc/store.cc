@@ -5,7 +5,6 @@
 #include <absl/strings/ascii.h>
 
 #include "base/clock.h"
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 

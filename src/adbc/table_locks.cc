@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/mutex.h"
-
 namespace headrace::adbc {
 
 absl::Status TableLocks::Lock::Take(bool exclusive, const std::stop_token& stop, const Waker& waker) {

@@ -7,8 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include <absl/status/status.h>
-
 #include "headrace/load.h"
 
 namespace headrace {

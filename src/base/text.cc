@@ -2,7 +2,6 @@
 
 #include <iterator>
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 
 namespace headrace {

@@ -1,7 +1,6 @@
 // From C++ to C: errors, and the other results that a host frees.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>

@@ -1,7 +1,6 @@
 #include "cli/row_output.h"
 
 #include <algorithm>
-#include <string>
 #include <vector>
 
 #include <absl/strings/str_cat.h>

@@ -1,7 +1,6 @@
 #include "cli/values.h"
 
 #include <cmath>
-#include <string>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>

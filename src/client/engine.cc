@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/mutex.h"
 #include "base/status.h"
 #include "ingest/limits.h"
 #include "wire/convert.h"

@@ -59,7 +59,7 @@ class LinkPool::Link final : public wire::Channel {
 LinkPool::LinkPool(const ClientOptions& options, std::vector<Route> routes, Owner& owner)
     : options_(options),
       routes_(std::move(routes)),
-      choice_(routes_.size(), RandomNumber() >> 1),
+      choice_(routes_.size(), RandomNumber() >> 1),  // Its lowest bit is always set.
       owner_(owner),
       client_id_(RandomId()),
       slots_(options.connections) {
@@ -189,6 +189,7 @@ void LinkPool::OnDown(int index, const absl::Status& cause) {
     if (!choice_.tried_all()) slot.backoff.Reset();
   }
 
+  // DataLoss is a bad checksum, which a new connection may not have.
   const bool is_transient = absl::IsUnavailable(cause) || absl::IsDataLoss(cause);
   const bool alone =
       !AnyIs(Slot::State::kReady) && !AnyIs(Slot::State::kGreeting) && !AnyIs(Slot::State::kDialling);

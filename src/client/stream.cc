@@ -1,7 +1,5 @@
 #include "client/stream.h"
 
-#include <utility>
-
 #include <absl/cleanup/cleanup.h>
 
 #include "base/status.h"

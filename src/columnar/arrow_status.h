@@ -1,8 +1,6 @@
 // Arrow's errors as Abseil's.
 #pragma once
 
-#include <utility>
-
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 #include <arrow/result.h>

@@ -1,6 +1,5 @@
 #include "columnar/conversion.h"
 
-#include <algorithm>
 #include <limits>
 #include <map>
 

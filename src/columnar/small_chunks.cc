@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <optional>
-#include <string>
 
 #include <arrow/array/data.h>
 #include <arrow/buffer.h>

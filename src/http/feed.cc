@@ -1,10 +1,8 @@
 #include "http/feed.h"
 
-#include "base/label.h"
 #include "base/outcome.h"
 #include "base/text.h"
 #include "headrace/columnar.h"
-#include "headrace/ingest.h"
 #include "http/service.h"
 
 namespace headrace::http {

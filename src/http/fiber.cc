@@ -1,7 +1,6 @@
 #include "http/fiber.h"
 
 #include "base/clock.h"
-#include "base/mutex.h"
 #include "sink/errors.h"
 
 namespace headrace::http {

@@ -6,9 +6,7 @@
 #include <absl/strings/cord.h>
 #include <absl/strings/str_cat.h>
 
-#include "base/mutex.h"
 #include "base/text.h"
-#include "headrace/ingest.h"
 
 namespace headrace::http {
 namespace {

@@ -5,7 +5,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include "base/clock.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "http/service.h"

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include <absl/status/status.h>
 #include <absl/strings/str_cat.h>
 
 namespace headrace::http {

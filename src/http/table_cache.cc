@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "base/mutex.h"
 #include "base/text.h"
 #include "types/logical_type.h"
 

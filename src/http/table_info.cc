@@ -13,7 +13,6 @@
 #include <arrow/scalar.h>
 #include <arrow/type.h>
 
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"

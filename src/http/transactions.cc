@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/mutex.h"
 #include "http/service.h"
 #include "sink/errors.h"
 

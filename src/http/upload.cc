@@ -14,9 +14,9 @@
 namespace headrace::http {
 namespace {
 
-// What a value takes while it is parsed, beside its text: its place, and the widest fixed type.
+// What a value takes while it is parsed, beside its text: 8 bytes of offset and size, and 16 of value.
 constexpr size_t kCellBytes = 24;
-// A block of text takes this many times its size: itself, the decoder's copy, and a batch of the most cells.
+// A block of text takes this many times its size: itself, the decoder's copy, and the largest batch.
 constexpr size_t kTextExpansion = 8;
 // A long row takes less for its size, since it has no more cells than a short one.
 constexpr size_t kLongRowExpansion = 5;
@@ -57,8 +57,9 @@ Upload::~Upload() {
 Step Upload::ReadIfSmall() {
   HEADRACE_CO_RETURN_IF_ERROR(body_.Check());
   const Request& request = connection_.request();
+  const bool has_begun = decoder_ != nullptr;
   const bool may_be_small =
-      request.length ? *request.length <= kSmallBodyBytes : !request.expects_continue || decoder_;
+      request.length ? *request.length <= kSmallBodyBytes : !request.expects_continue || has_begun;
   if (!may_be_small || options_.codec != io::Codec::kNone) co_return absl::OkStatus();
   co_return co_await body_.Read(text_, kSmallBodyBytes);
 }

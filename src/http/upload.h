@@ -43,7 +43,8 @@ class Upload {
   // Whether it is known that no batch is left.
   bool exhausted() const { return decoder_->exhausted(); }
 
-  // Appends `first`, unless it is null, and all that follows it.
+  // Opens the stream, and appends `first` and all that follows it. `first` is from Next, so null means no
+  // rows.
   Step SendAll(Feed& feed, BatchPtr first);
 
  private:

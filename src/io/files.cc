@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <memory>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>

@@ -11,7 +11,6 @@
 #include <absl/strings/str_split.h>
 
 #include "base/clock.h"
-#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"

@@ -2,7 +2,6 @@
 
 #include <limits>
 #include <set>
-#include <utility>
 
 #include "base/mutex.h"
 #include "base/status.h"

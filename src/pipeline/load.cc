@@ -64,9 +64,10 @@ class RestartingLoad {
       const absl::Duration pause = backoff.Next();
       // Unavailable and Aborted promise that nothing was committed. AlreadyExists after an unknown outcome
       // means that our own earlier commit is still under way.
-      const bool may_pass = absl::IsUnavailable(error) || absl::IsAborted(error) || IsUnknownOutcome(error) ||
-                            (absl::IsAlreadyExists(error) && !unknown_.ok());
-      if (!may_pass || !source_.total_bytes() || streams_ == kMaxStreams ||
+      const bool is_temporary = absl::IsUnavailable(error) || absl::IsAborted(error) ||
+                                IsUnknownOutcome(error) || (absl::IsAlreadyExists(error) && !unknown_.ok());
+      const bool can_read_again = source_.total_bytes().has_value();
+      if (!is_temporary || !can_read_again || streams_ == kMaxStreams ||
           SteadyNow() + pause >= absl::FromUnixNanos(last_progress_) + options_.retry_for ||
           (IsUnknownOutcome(error) && absl::IsUnimplemented(CheckStoresLabels()))) {
         return Failure(error);
@@ -161,6 +162,7 @@ class RestartingLoad {
 
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options) {
   LabelSeries().FillIn(spec);  // Here, so that every restart has the same label and attempt id.
+  // Blocks are decoded in parallel, and this keeps their order.
   if (spec.order != Order::kUnordered) spec.order = Order::kParallel;
   return RestartingLoad(ingest, source, std::move(spec), options).Run();
 }

@@ -1,7 +1,6 @@
 #include "formats/json/decoder.h"
 
 #include <algorithm>
-#include <optional>
 #include <span>
 #include <utility>
 

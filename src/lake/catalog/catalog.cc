@@ -6,12 +6,9 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/backoff.h"
-#include "base/clock.h"
-#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "base/thread.h"
-#include "lake/catalog/format.h"
 #include "lake/catalog/obstruction.h"
 
 namespace headrace::lake {

@@ -12,7 +12,6 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
-#include "lake/catalog/name_mapping.h"
 #include "lake/schema/column.h"
 
 namespace headrace::lake {

@@ -4,8 +4,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/clock.h"
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"

@@ -3,7 +3,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <limits>
 
 #include <absl/strings/ascii.h>

@@ -1,7 +1,6 @@
 #include "lake/files/inline_rows.h"
 
 #include <arrow/array/array_base.h>
-#include <arrow/record_batch.h>
 #include <arrow/type.h>
 
 #include "base/status.h"

@@ -3,8 +3,6 @@
 
 #include <deque>
 #include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 

@@ -12,7 +12,6 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 
-#include "base/mutex.h"
 #include "base/random.h"
 #include "base/status.h"
 #include "lake/catalog/format.h"

@@ -7,7 +7,6 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
-#include "base/mutex.h"
 #include "base/status.h"
 #include "lake/ingest/changes.h"
 

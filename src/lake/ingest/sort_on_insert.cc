@@ -4,7 +4,6 @@
 
 #include "base/status.h"
 #include "lake/files/sorted_files.h"
-#include "lake/read/row_order.h"
 
 namespace headrace::lake {
 namespace {

@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <utility>
 
 #include "base/watchdog.h"
 #include "lake/keys/publisher.h"

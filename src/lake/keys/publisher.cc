@@ -5,7 +5,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/clock.h"
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "lake/edit/apply.h"
@@ -20,8 +19,8 @@ constexpr int kMaxConflictsInARow = 100;
 // catalog, and all other commits wait while those are written.
 constexpr int64_t kMostSequencedRows = 131072;
 
-// Drops the versions beyond the first `rows` rows. Always keeps the superseded versions, and the first one
-// after them.
+// Drops the versions beyond the first `rows` rows. Always keeps the versions that a later replace has
+// superseded, and the first one after them, which is that replace.
 void KeepFirstRows(std::vector<Version>& versions, int64_t rows) {
   auto end = std::ranges::find(versions, false, &Version::superseded);
   for (rows -= end++->rows; end != versions.end() && end->rows <= rows; ++end) rows -= end->rows;
@@ -169,7 +168,8 @@ absl::StatusOr<KeyProgress> Publisher::PublishSome(int64_t table_id) {
   lock.Unlock();
   KeyProgress progress;
   const absl::Status status = CatchExceptions("publishing", [&] { return TryToPublish(table_id, progress); });
-  if (status.ok() && progress.committed < known) progress = {known, known};  // The table has been dropped.
+  // The count falls only when the table is dropped. Nothing is then left to wait for.
+  if (status.ok() && progress.committed < known) progress = {known, known};
   Record(table_id, progress, status);
   HEADRACE_RETURN_IF_ERROR(status);
   return progress;
@@ -184,6 +184,7 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
   HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(progress, ReadKeyProgress(db, table_id));
     if (progress.waiting() == 0) return absl::OkStatus();
+    // The rest of the memory is for decoding and sorting them.
     HEADRACE_ASSIGN_OR_RETURN(versions, ReadVersions(db, table_id, static_cast<int64_t>(memory_bytes_ / 4)));
     HEADRACE_ASSIGN_OR_RETURN(state, KeyState::Newest(db, store_, cache_, table_id,
                                                       std::ranges::any_of(versions, &Version::replace)));
@@ -261,7 +262,7 @@ void Publisher::Record(int64_t table_id, const KeyProgress& progress, const absl
     work.published = std::max(work.published, progress.published);
     work.pacer.NoteVisible(work.published);
     const bool failed = !status.ok() && !IsConflict(status);
-    if (work.failure.ok()) work.failing_since = SteadyNow();
+    if (work.failure.ok()) work.failing_since = SteadyNow();  // The attempt before this one succeeded.
     work.failure = failed ? status : absl::OkStatus();
     if (!failed) work.backoff.Reset();
     stats_.failures += failed ? 1 : 0;

@@ -1,6 +1,5 @@
 #include "lake/keys/watcher.h"
 
-#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"

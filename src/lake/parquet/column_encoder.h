@@ -10,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>

@@ -1,8 +1,5 @@
 #include "lake/read/inlined_rows.h"
 
-#include <algorithm>
-
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>

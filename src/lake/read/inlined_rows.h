@@ -3,9 +3,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include <arrow/type_fwd.h>

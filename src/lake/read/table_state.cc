@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 #include <arrow/type.h>
 #include <arrow/type_traits.h>

@@ -14,7 +14,6 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "headrace/load.h"
-#include "types/logical_type.h"
 
 namespace headrace::lake {
 namespace {

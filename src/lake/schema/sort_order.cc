@@ -7,9 +7,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "base/status.h"
 #include "base/text.h"
-#include "lake/schema/table_name.h"
 #include "types/logical_type.h"
 
 namespace headrace::lake {

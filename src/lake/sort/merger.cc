@@ -1,11 +1,8 @@
 #include "lake/sort/merger.h"
 
 #include <algorithm>
-#include <atomic>
 #include <ranges>
 #include <utility>
-
-#include <absl/strings/str_cat.h>
 
 #include "base/mutex.h"
 #include "base/status.h"

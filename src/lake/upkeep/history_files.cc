@@ -6,7 +6,6 @@
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 
-#include "base/mutex.h"
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "lake/catalog/alter.h"

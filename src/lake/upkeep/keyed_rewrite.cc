@@ -1,7 +1,6 @@
 #include "lake/upkeep/keyed_rewrite.h"
 
 #include <algorithm>
-#include <functional>
 #include <roaring/roaring64map.hh>
 
 #include <absl/container/flat_hash_map.h>

@@ -3,7 +3,6 @@
 // the files as they were really written.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <vector>
 

@@ -1,7 +1,6 @@
 #include "lake/upkeep/maintenance.h"
 
 #include <memory>
-#include <optional>
 #include <utility>
 
 #include "base/status.h"

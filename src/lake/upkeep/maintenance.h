@@ -3,8 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <vector>
 
 #include "lake/catalog/obstruction.h"
 #include "lake/edit/apply.h"

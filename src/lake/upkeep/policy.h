@@ -1,7 +1,6 @@
 // Choosing the files that a compaction rewrites. No disk and no catalog.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "lake/read/table_state.h"

@@ -7,8 +7,6 @@
 #include <new>
 #include <vector>
 
-#include "base/mutex.h"
-
 namespace headrace::server {
 namespace {
 

@@ -94,7 +94,7 @@ absl::StatusOr<bool> Intake::Accept(const Message& message, std::vector<Chunk> c
 
   for (const ingest::SkipRange& skip : message.skips)
     HEADRACE_RETURN_IF_ERROR(reassembly_.Skip(skip.from, skip.to));
-  if (!message.skips.empty()) return true;
+  if (!message.skips.empty()) return true;  // Skips travel without chunks.
 
   Fragment fragment{.stamp = message.stamp,
                     .last = message.last,
@@ -168,7 +168,7 @@ absl::Status Intake::Balance() {
   ReadBack();
   if (finalized()) {
     reassembly_.Flush();
-    // What is spilled can only be reached if the stamps before it are all there.
+    // All messages have come, so a gap before the spilled ones is final. CheckDelivered reports it.
     if (!spilled_.empty() && !reassembly_.SpilledAtCursor()) return CheckDelivered();
     return absl::OkStatus();
   }
@@ -183,6 +183,7 @@ void Intake::Grant() {
 
   const size_t share = ledger_.share();
   const size_t asked = request_ ? request_->charge : 0;
+  // The window grows with what the stream has used, as in TCP's slow start.
   const size_t window = std::min({kFirstWindow + 2 * (spent_ + asked), full_window, share});
   const size_t unspent = granted_ - spent_;
   if (unspent >= window || credit_held_ >= share) return;

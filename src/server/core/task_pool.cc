@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "base/mutex.h"
 #include "base/thread.h"
 
 namespace headrace::server {

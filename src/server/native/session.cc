@@ -1,7 +1,5 @@
 #include "server/native/session.h"
 
-#include <utility>
-
 #include "base/clock.h"
 #include "base/outcome.h"
 #include "base/random.h"
