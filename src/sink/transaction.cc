@@ -30,8 +30,9 @@ absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabiliti
   LoadState stored;
   HEADRACE_RETURN_IF_ERROR(BeforeCommit("the sink's Lookup", [&]() -> absl::Status {
     absl::StatusOr<LoadState> found = sink.Lookup(table, label);
-    if (found.ok()) stored = *std::move(found);
-    return found.ok() ? absl::OkStatus() : RejectBlocked("Lookup", found.status());
+    if (!found.ok()) return RejectBlocked("Lookup", found.status());
+    stored = *std::move(found);
+    return absl::OkStatus();
   }));
   if (stored.phase == LoadState::Phase::kAbsent) return std::nullopt;
   if (stored.phase == LoadState::Phase::kRunning) return LabelInUse(table, label);

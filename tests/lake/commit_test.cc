@@ -1,4 +1,5 @@
 // Transactions: labels, positions, prepared loads, races, and what is left after a failure.
+#include <algorithm>
 #include <fstream>
 #include <thread>
 
@@ -230,9 +231,8 @@ TEST_F(LakePrepared, FreeTheirLabelsAndFilesWhenAbortedOrExpired) {
 TEST_F(LakePrepared, SurviveACommitThatFailsAfterSomeFilesHaveMoved) {
   if (OnS3()) GTEST_SKIP() << "it moves a file by hand";
   ASSERT_OK(Prepare(Numbered(0, 5), {.label = "a"}));
-  const fs::path first = Files(".staged")[0];
   ASSERT_OK(Prepare(Numbered(5, 5), {.label = "b"}));
-  const fs::path second = Files(".staged")[Files(".staged")[0] == first ? 1 : 0];
+  const fs::path second = std::ranges::max(Files(".staged"));  // They move in the order of their folders.
   fs::rename(second, folder / "aside");
   EXPECT_ERROR(sink->CommitPrepared("t", {"a", "b"}), OnPostgres() ? "cannot link" : "cannot move");
   EXPECT_EQ(Files(".staged").size(), 1);

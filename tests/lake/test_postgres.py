@@ -134,7 +134,8 @@ def test_a_lost_commit_keeps_its_files_even_if_its_mark_is_gone(headrace, postgr
         receipt = headrace.load(
             numbers(headrace, 1, 600), "--lake", direct.replace(postgres.address, address)
         )
-    assert receipt["duplicate"]  # The second run of its transaction has found its label.
+    assert next(cuts) > 0  # The answer was cut.
+    assert not receipt["duplicate"]  # It has found its label, with its own attempt id.
     assert headrace.rows() == counting(601)
 
 

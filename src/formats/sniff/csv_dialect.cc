@@ -122,7 +122,8 @@ class HeadReader {
 
   template <typename T>
   absl::StatusOr<T> Placed(absl::StatusOr<T> result) const {
-    return result.ok() ? result : Refuse(result.status().message());
+    if (!result.ok()) return Refuse(result.status().message());
+    return result;
   }
 
   absl::StatusOr<std::string_view> Look() const { return input_.Named(input_.stream().Peek(kLookBytes)); }

@@ -101,7 +101,7 @@ void Context::EndWork() {
 
 bool Context::Await(absl::Duration timeout, const std::function<bool()>& done) {
   Unlocked([] {});  // What is due on unlocking must not wait for the end of this wait.
-  return changed_.WaitFor(mutex_, timeout, done);
+  return changed_.WaitFor(mutex_, timeout, std::cref(done));
 }
 
 void Context::NoteOutcome(const std::string& table, const std::string& label, const absl::Status& outcome) {

@@ -65,7 +65,7 @@ class Context {
 
   // The rest need the lock.
   template <typename Call>
-  auto Unlocked(Call call) {
+  auto Unlocked(const Call& call) {
     Unlock();
     const absl::Cleanup relock = [this] { Relock(); };
     return call();

@@ -21,9 +21,10 @@ absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState&
                   ingest::Answer& answer) {
   const std::string& table = question.table;
   const std::string name = question.names.empty() ? "" : question.names[0];
-  const auto put = [](auto& field, auto result) {
-    if (result.ok()) field = *std::move(result);
-    return result.ok() ? absl::OkStatus() : result.status();
+  const auto put = [](auto& field, auto result) -> absl::Status {
+    if (!result.ok()) return result.status();
+    field = *std::move(result);
+    return absl::OkStatus();
   };
   switch (question.kind) {
     case Kind::kDescribe:
