@@ -1,4 +1,4 @@
-"""Parses each source file of a build by itself, since a unity build can hide a missing include."""
+"""Parses each source file of the product by itself, since a unity build can hide a missing include."""
 
 import json
 import os
@@ -16,5 +16,9 @@ def parses(unit: dict[str, str]) -> bool:
 
 if __name__ == "__main__":
     units = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
+    root = Path(__file__).resolve().parents[1]
+    units = [
+        unit for unit in units if {root / "src", root / "python"} & {*Path(unit["file"]).resolve().parents}
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sys.exit(0 if all(list(pool.map(parses, units))) else 1)
+        sys.exit(0 if units and all(list(pool.map(parses, units))) else 1)

@@ -1,5 +1,6 @@
 // What depends on the clock. These tests move it, so they have a program of their own.
 #include <set>
+#include <thread>
 
 #include "base/backoff.h"
 #include "base/clock.h"

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "lake/files/sorted_files.h"
+#include "lake/read/file_rows.h"
 
 namespace headrace::lake {
 namespace {
