@@ -26,6 +26,8 @@ dependencies:
   - libparquet=23
   - libsqlite
   - simdjson
+  - libiconv
+  - libarchive
   - croaring
   - cli11
   - libpq

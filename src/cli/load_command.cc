@@ -316,7 +316,7 @@ What these options leave unsaid is told from the file. Where that is in doubt, t
   -o decimal=.|,         the decimal mark
   -o date_format=FORMAT  such as %d/%m/%Y (also for JSON)
   -o timezone=ZONE       of times that name none, such as Europe/Paris (also for JSON)
-  -o encoding=NAME       utf-8, utf-16, windows-1252 or latin1 (also for JSON)
+  -o encoding=NAME       if it is not UTF-8, such as windows-1252 or shift_jis (also for JSON)
 
 Examples:
   headrace load orders.csv --table orders --lake ./lake

@@ -22,6 +22,11 @@ inline constexpr size_t kAnyNumber = std::numeric_limits<size_t>::max();
 // Follows the refusal of a column that the table lacks.
 inline constexpr char kNewColumnHint[] = " (to load it anyway, pass --on-new-column ignore or add)";
 
+inline constexpr char kNotUtf8InFile[] =
+    "is not UTF-8 (name the encoding, such as with -o encoding=windows-1252)";
+inline constexpr char kNulInFile[] =
+    "a NUL byte shows that this is not UTF-8 (name the encoding, such as with -o encoding=utf-16le)";
+
 // `type` if text can be parsed into it here, else the string type, which leaves the cast to the sink. Every
 // type of the lake can: lists, structs and maps from JSON, and a BLOB with \xFF for a byte.
 std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type);

@@ -7,4 +7,4 @@ headrace_library(io
     stream.cc
     text_encoding.cc
   PUBLIC headrace::codec
-  PRIVATE PkgConfig::headrace_xxhash PkgConfig::headrace_zstd)
+  PRIVATE Iconv::Iconv PkgConfig::headrace_xxhash PkgConfig::headrace_zstd)

@@ -18,6 +18,7 @@
 #include "base/temporary_file.h"
 #include "columnar/arrow_status.h"
 #include "io/decompressor.h"
+#include "io/text_encoding.h"
 
 namespace headrace::io {
 namespace {
@@ -164,10 +165,9 @@ absl::StatusOr<Input> Input::FromSpool(std::string name, const SpoolFile& spool,
   return input;
 }
 
-void Input::DecodeText(Encoding encoding) {
-  auto decoding = std::make_shared<DecodingStream>(std::move(plain_), encoding);
-  decoding_ = decoding.get();
-  plain_ = std::move(decoding);
+absl::Status Input::DecodeText(std::string& encoding) {
+  HEADRACE_ASSIGN_OR_RETURN(plain_, Named(InUtf8(plain_, encoding)));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Input::Seekable() const {

@@ -12,7 +12,6 @@
 
 #include "io/files.h"
 #include "io/stream.h"
-#include "io/text_encoding.h"
 
 namespace headrace::io {
 
@@ -42,10 +41,8 @@ class Input {
   const SourceFile& file() const { return file_; }
   SequentialStream& stream() const { return *plain_; }
 
-  // Makes stream() give UTF-8. Call it before anything is read.
-  void DecodeText(Encoding encoding);
-  // After DecodeText: the encoding that was given, or detected so far.
-  Encoding encoding() const { return decoding_->encoding(); }
+  // Makes stream() give UTF-8; see InUtf8. Call it before anything is read.
+  absl::Status DecodeText(std::string& encoding);
 
   // How much of the file, as it is stored, has been read.
   uint64_t stored_position() const { return *stored_->Tell(); }
@@ -69,7 +66,6 @@ class Input {
   std::shared_ptr<arrow::io::RandomAccessFile> spooled_;  // Set by FromSpool.
   std::shared_ptr<SequentialStream> stored_;
   std::shared_ptr<SequentialStream> plain_;  // The same object, unless the file is compressed or text.
-  const DecodingStream* decoding_ = nullptr;
 };
 
 }  // namespace headrace::io

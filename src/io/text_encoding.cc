@@ -1,167 +1,93 @@
 #include "io/text_encoding.h"
 
-#include <algorithm>
-#include <bit>
-#include <cstring>
+#include <iconv.h>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
+#include <cerrno>
+
+#include <absl/strings/match.h>
 
 namespace headrace::io {
 namespace {
 
-constexpr size_t kPieceBytes = 64 << 10;
+class IconvStream : public SequentialStream {
+ public:
+  IconvStream(std::shared_ptr<SequentialStream> encoded, const std::string& encoding)
+      : encoded_(std::move(encoded)),
+        encoding_(encoding),
+        converter_(iconv_open("UTF-8", encoding.c_str())) {}
 
-// The characters of Windows-1252's bytes 0x80 to 0x9f. The five that have none stand for themselves, as on
-// Windows.
-constexpr std::u16string_view kWindowsCodes = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-static_assert(kWindowsCodes.size() == 32);
-
-size_t AsciiPrefix(std::string_view text) {
-  size_t size = 0;
-  // All of a plain file passes through here, so test 64 bytes at a time.
-  for (uint64_t words[8]; size + sizeof words <= text.size(); size += sizeof words) {
-    std::memcpy(words, &text[size], sizeof words);
-    const uint64_t all =
-        words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] | words[7];
-    if ((all & 0x8080808080808080) != 0) break;
+  ~IconvStream() override {
+    if (is_known()) iconv_close(converter_);
   }
-  while (size < text.size() && static_cast<unsigned char>(text[size]) < 0x80) ++size;
-  return size;
-}
 
-// What the bytes beyond ASCII in a text look like.
-struct ByteCensus {
-  size_t characters = 0;  // Sequences that are shaped like UTF-8.
-  size_t strays = 0;      // Bytes outside such sequences.
-  bool western = true;    // They come in short runs, and Windows-1252 has a character for each.
+  bool is_known() const { return reinterpret_cast<intptr_t>(converter_) != -1; }
+
+ private:
+  static constexpr size_t kPieceBytes = 64 << 10;
+
+  arrow::Result<int64_t> ReadSome(int64_t size, char* out) override {
+    while (rest_.empty() && !ended_) ARROW_RETURN_NOT_OK(ConvertPiece());
+    const size_t count = rest_.copy(out, size);
+    rest_.remove_prefix(count);
+    return count;
+  }
+
+  arrow::Status ConvertPiece() {
+    ARROW_ASSIGN_OR_RAISE(const std::string_view piece, encoded_->Peek(kPieceBytes));
+    char* in = const_cast<char*>(piece.data());
+    size_t unread = piece.size();
+    char* out = converted_.data();
+    size_t room = converted_.size();
+    // Without input, iconv gives up a last letter that it has held back in case an accent would follow.
+    ended_ = piece.empty();
+    iconv(converter_, ended_ ? nullptr : &in, &unread, &out, &room);
+    rest_ = {converted_.data(), out};
+    // iconv stops before a character that is wrong or cut off. Unless the next piece completes it, it takes
+    // nothing.
+    if (ended_ || unread < piece.size()) return encoded_->Advance(piece.size() - unread);
+    if (errno == EINVAL)
+      return arrow::Status::Invalid("it ends in half a ", encoding_, " character; is it cut short?");
+    return arrow::Status::Invalid("byte ", *encoded_->Tell() + 1, " is not ", encoding_,
+                                  "; name the right one with -o encoding=");
+  }
+
+  const std::shared_ptr<SequentialStream> encoded_;
+  const std::string encoding_;
+  iconv_t converter_;
+  std::string converted_ = std::string(kPieceBytes, '\0');
+  std::string_view rest_;  // The part of `converted_` that has not been read.
+  bool ended_ = false;
 };
 
-ByteCensus TakeCensus(std::string_view text) {
-  ByteCensus census;
-  for (text.remove_prefix(AsciiPrefix(text)); !text.empty(); text.remove_prefix(AsciiPrefix(text))) {
-    size_t run = 0;
-    for (size_t next = 0; run < text.size() && static_cast<unsigned char>(text[run]) >= 0x80; ++run) {
-      const auto byte = static_cast<unsigned char>(text[run]);
-      census.western &= run < 4 && (byte >= 0xa0 || kWindowsCodes[byte - 0x80] != byte);
-      if (run < next) continue;
-      const size_t length = std::countl_one(byte);
-      const std::string_view rest = text.substr(run + 1, length - 1);
-      const bool whole = byte >= 0xc2 && byte <= 0xf4 && rest.size() == length - 1 &&
-                         std::ranges::all_of(rest, [](char more) { return (more & 0xc0) == 0x80; });
-      ++(whole ? census.characters : census.strays);
-      if (whole) next = run + length;
-    }
-    text.remove_prefix(run);
-  }
-  return census;
-}
-
-void AppendUtf8(uint32_t code, std::string& out) {
-  const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);  // Continuation bytes.
-  out += static_cast<char>(more == 0 ? code : (0xff80 >> more) | code >> 6 * more);
-  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
-}
-
-// Returns the bytes that it used. Unless `last`, half of a pair is left for the next piece.
-size_t FromUtf16(std::string_view bytes, bool big, bool last, std::string& out) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<unsigned char>(bytes[at + !big]) << 8 | static_cast<unsigned char>(bytes[at + big]);
-  };
-  size_t at = 0;
-  for (; at + (last ? 2 : 4) <= bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 4 <= bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    AppendUtf8(code, out);
-  }
-  return at;
+bool IsUtf8Name(std::string_view name) {
+  return absl::EqualsIgnoreCase(name, "utf-8") || absl::EqualsIgnoreCase(name, "utf8");
 }
 
 }  // namespace
 
-std::string_view NameOf(Encoding encoding) {
-  constexpr std::string_view kNames[] = {"UTF-8",    "UTF-8",        "UTF-16", "UTF-16LE",
-                                         "UTF-16BE", "Windows-1252", "Latin-1"};
-  return kNames[static_cast<int>(encoding)];
+bool IsEncoding(const std::string& name) {
+  // To iconv, an empty name means the locale's encoding, and a suffix such as //IGNORE drops what does not
+  // convert.
+  return IsUtf8Name(name) ||
+         (!name.empty() && !absl::StrContains(name, '/') && IconvStream(nullptr, name).is_known());
 }
 
-std::optional<Encoding> EncodingNamed(std::string_view name) {
-  const auto bare = [](std::string_view text) {
-    return absl::StrReplaceAll(absl::AsciiStrToLower(text), {{"-", ""}, {"_", ""}});
-  };
-  using enum Encoding;
-  for (const Encoding known : {kUtf8, kUtf16, kUtf16Little, kUtf16Big, kWindows1252, kLatin1}) {
-    if (bare(NameOf(known)) == bare(name)) return known;
+arrow::Result<std::shared_ptr<SequentialStream>> InUtf8(std::shared_ptr<SequentialStream> text,
+                                                        std::string& encoding) {
+  using std::string_view_literals::operator""sv;
+  ARROW_ASSIGN_OR_RAISE(const std::string_view start, text->Peek(4));
+  if (start == "\xff\xfe\0\0"sv || start == "\0\0\xfe\xff"sv) {
+    encoding = "UTF-32";
+  } else if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
+    encoding = "UTF-16";
+  } else if (start.starts_with("\xef\xbb\xbf") || encoding.empty() || IsUtf8Name(encoding)) {
+    encoding = "UTF-8";
+    return text;
+  } else if (absl::EqualsIgnoreCase(encoding, "utf-16")) {
+    encoding = start.starts_with('\0') ? "UTF-16BE"
+                                       : "UTF-16LE";  // Without a mark, libraries disagree on the order.
   }
-  if (bare(name) == "cp1252") return kWindows1252;
-  return bare(name) == "iso88591" ? std::optional(kLatin1) : std::nullopt;
-}
-
-arrow::Status DecodingStream::Start() {
-  started_ = true;
-  if (encoding_ != Encoding::kUnknown && encoding_ != Encoding::kUtf16) return arrow::Status::OK();
-  ARROW_ASSIGN_OR_RAISE(const std::string_view start, encoded_->Peek(4));
-  const auto zero_at = [&](size_t first) {
-    return start.size() == 4 && start[first] == 0 && start[first + 2] == 0 && start[1 - first] != 0;
-  };
-  if (start.starts_with("\xfe\xff") || zero_at(0)) {
-    encoding_ = Encoding::kUtf16Big;
-  } else if (start.starts_with("\xff\xfe") || zero_at(1) || encoding_ == Encoding::kUtf16) {
-    encoding_ = Encoding::kUtf16Little;
-  } else if (start.starts_with("\xef\xbb\xbf")) {
-    encoding_ = Encoding::kUtf8;
-  }
-  return arrow::Status::OK();
-}
-
-arrow::Status DecodingStream::DecodePiece() {
-  decoded_.clear();
-  used_ = 0;
-  ARROW_ASSIGN_OR_RAISE(std::string_view piece, encoded_->Peek(kPieceBytes));
-  size_t size = piece.size();
-  if (encoding_ == Encoding::kUtf16Little || encoding_ == Encoding::kUtf16Big) {
-    if (size % 2 != 0) return arrow::Status::Invalid("it ends in half a UTF-16 character; is it cut short?");
-    size = FromUtf16(piece, encoding_ == Encoding::kUtf16Big, size < kPieceBytes, decoded_);
-    return encoded_->Advance(size);
-  }
-  if (const ByteCensus census = guessed_ ? TakeCensus(piece) : ByteCensus();
-      census.characters > census.strays) {
-    return arrow::Status::Invalid("it starts as Windows-1252 but holds UTF-8 after byte ", *encoded_->Tell(),
-                                  "; say which it is with -o encoding=");
-  }
-  while (!piece.empty()) {
-    const size_t ascii = AsciiPrefix(piece);
-    decoded_ += piece.substr(0, ascii);
-    if (ascii == piece.size()) break;
-    const auto byte = static_cast<unsigned char>(piece[ascii]);
-    AppendUtf8(byte < 0xa0 && encoding_ == Encoding::kWindows1252 ? kWindowsCodes[byte - 0x80] : byte,
-               decoded_);
-    piece.remove_prefix(ascii + 1);
-  }
-  return encoded_->Advance(size);
-}
-
-arrow::Result<int64_t> DecodingStream::ReadSome(int64_t size, char* out) {
-  if (!started_) ARROW_RETURN_NOT_OK(Start());
-  if (encoding_ == Encoding::kUnknown) {
-    ARROW_ASSIGN_OR_RAISE(const size_t count, encoded_->Read(size, out));
-    const size_t ascii = AsciiPrefix({out, count});
-    encoded_->Unread({out + ascii, count - ascii});
-    if (ascii > 0 || count == 0) return ascii;
-    ARROW_ASSIGN_OR_RAISE(const std::string_view piece, encoded_->Peek(kPieceBytes));
-    const ByteCensus census = TakeCensus(piece);
-    // A few pairs, such as a sharp s before a closing quote, are UTF-8 by chance.
-    guessed_ = census.western && census.strays > 10 * census.characters;
-    encoding_ = guessed_ ? Encoding::kWindows1252 : Encoding::kUtf8;
-  }
-  if (encoding_ == Encoding::kUtf8) return encoded_->Read(size, out);
-  if (used_ == decoded_.size()) ARROW_RETURN_NOT_OK(DecodePiece());
-  const size_t count = decoded_.copy(out, size, used_);
-  used_ += count;
-  return count;
+  return std::make_shared<IconvStream>(std::move(text), encoding);
 }
 
 }  // namespace headrace::io

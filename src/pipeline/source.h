@@ -19,7 +19,7 @@ class BlockReader {
   virtual ~BlockReader() = default;
 
   virtual const std::shared_ptr<arrow::Schema>& schema() const = 0;
-  // The format and dialect, for people. It is complete once the blocks have been read.
+  // The format and dialect, for people.
   virtual const std::string& description() const = 0;
   // Null at the end.
   virtual absl::StatusOr<std::unique_ptr<formats::Block>> Next() = 0;

@@ -161,7 +161,6 @@ absl::StatusOr<bool> FileBlocks::Sample(formats::TypeGuess& rows) {
     return absl::OkStatus();
   };
   HEADRACE_RETURN_IF_ERROR(survey(*open_));
-  description_ = open_->Describe();
   size_t next = index_ + 1;
   for (; next < std::min(files_.size(), index_ + kSampleFiles) && bytes > 0 && files_[next].regular; ++next) {
     HEADRACE_ASSIGN_OR_RETURN(const auto reader, OpenLater(files_[next]));
@@ -175,7 +174,6 @@ absl::StatusOr<std::unique_ptr<formats::Block>> FileBlocks::Next() {
     if (open_) {
       HEADRACE_ASSIGN_OR_RETURN(FileReader::BlockPtr block, open_->Next());
       if (block) return block;
-      if (index_ == first_index_) description_ = open_->Describe();  // Its encoding is now certain.
     }
     open_.reset();
     HEADRACE_RETURN_IF_ERROR(io::CheckUnchanged(files_[index_]));

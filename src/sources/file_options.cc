@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "io/text_encoding.h"
 #include "types/text_dates.h"
 #include "types/time_zone.h"
 
@@ -65,9 +66,9 @@ absl::Status SetReaderOption(const std::string& name, const std::string& value, 
     return check(read.zone.has_value(), "a zone that this system knows, such as UTC, +01:00 or Europe/Paris");
   }
   if (name == "encoding") {
-    read.encoding = io::EncodingNamed(value).value_or(io::Encoding::kUnknown);
-    return check(read.encoding != io::Encoding::kUnknown,
-                 "utf-8, utf-16, utf-16le, utf-16be, windows-1252 or latin1; convert any other with iconv");
+    read.encoding = value;
+    return check(io::IsEncoding(value),
+                 "an encoding such as windows-1252, latin1, shift_jis or utf-16; `iconv -l` lists them");
   }
   return RefusedError("there is no reader option " + Quoted(name) +
                       "; there are delimiter, row_delimiter, quote, escape, header, skip, null, decimal, "
@@ -112,7 +113,7 @@ absl::Status CheckOptionsApply(const ReadOptions& options, Format format, std::s
                                       {not_csv && csv.decimal, "-o decimal"},
                                       {typed && !options.date_format.empty(), "-o date_format"},
                                       {typed && options.zone, "-o timezone"},
-                                      {typed && options.encoding != io::Encoding::kUnknown, "-o encoding"},
+                                      {typed && !options.encoding.empty(), "-o encoding"},
                                       {format == Format::kJson && !options.columns.empty(), "--columns"}}) {
     if (useless)
       return RefusedError(absl::StrCat(file, " is ", NameOf(format), ", so ", name, " does not apply"));

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
@@ -45,7 +46,7 @@ absl::Status FileReader::OpenDecoder() {
         name(), " is ", foreign,
         "; only CSV, JSON, Parquet and Arrow IPC are read, plain or in gzip, zstd, LZ4 or bzip2"));
   }
-  input_.DecodeText(options_.encoding);
+  HEADRACE_RETURN_IF_ERROR(input_.DecodeText(encoding_));
   HEADRACE_ASSIGN_OR_RETURN(start, peek());
   const bool blank = start.size() < formats::kFormatSniffBytes && absl::StripAsciiWhitespace(start).empty();
   if (blank && format_ == Format::kJson) return absl::OkStatus();
@@ -54,6 +55,8 @@ absl::Status FileReader::OpenDecoder() {
   if (format_ == Format::kCsv) {
     HEADRACE_ASSIGN_OR_RETURN(csv_, formats::ReadCsvHead(input_, options_));
     if (csv_.dialect.width == 0) return absl::OkStatus();
+  } else if (absl::StrContains(start.substr(0, 4), '\0')) {
+    return RefusedError(absl::StrCat(name(), " line 1: ", formats::kNulInFile));
   }
   decoder_ = NewTextDecoder();
   return absl::OkStatus();
@@ -63,7 +66,7 @@ std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
   if (format_ == Format::kCsv)
     return std::make_unique<formats::CsvDecoder>(name(), csv_.dialect, formats::DecodeLimits());
   const bool ignore = options_.table && options_.on_new_column == OnNewColumn::kIgnore;
-  formats::JsonOptions json{.skip_unknown_keys = ignore, .needs_a_column = ignore};
+  formats::JsonOptions json{.is_file = true, .skip_unknown_keys = ignore, .needs_a_column = ignore};
   if (HasPrimaryKey(options_.table.get())) {
     json.forbidden_keys = {kDorisOperationColumn};
     json.why_forbidden = "marks deletes only over HTTP; name it __op";
@@ -73,7 +76,7 @@ std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
 
 std::string FileReader::Describe() const {
   std::string text(NameOf(format_));
-  if (IsText(format_)) absl::StrAppend(&text, ", ", NameOf(input_.encoding()));
+  if (IsText(format_)) absl::StrAppend(&text, ", ", encoding_);
   if (format_ != Format::kCsv) return text;
   return absl::StrCat(
       text, ", delimiter ", Quoted(delimiter()), csv_.dialect.syntax.padded ? " with padding" : "", ", ",

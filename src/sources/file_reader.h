@@ -31,7 +31,7 @@ class FileReader {
   const std::string& name() const { return input_.file().name; }
   arrow::FieldVector columns() const { return decoder_->columns(); }
   const std::string& delimiter() const { return csv_.dialect.syntax.delimiter; }
-  // The format, and what is known of the dialect so far, for people.
+  // The format and the dialect, for people.
   std::string Describe() const;
 
   // Needed for Next and Sample.
@@ -57,6 +57,7 @@ class FileReader {
   io::Input input_;
   const formats::ReadOptions& options_;
   formats::Format format_ = formats::Format::kCsv;
+  std::string encoding_ = options_.encoding;
   formats::CsvHead csv_;
   std::shared_ptr<const formats::Mapping> mapping_;
   std::unique_ptr<formats::Decoder> decoder_;

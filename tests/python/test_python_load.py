@@ -277,10 +277,10 @@ def test_a_value_of_the_wrong_type_is_named(client):
 
 def test_files_are_detected_as_by_the_program(lake, tmp_path):
     odd_name = tmp_path / os.fsdecode(b"caf\xe9.csv.gz")
-    odd_name.write_bytes(gzip.compress("Name;Price;Day\r\nCafé;1.234,50;25.12.2026\r\n".encode("cp1252")))
+    odd_name.write_bytes(gzip.compress("Name;Price;Day\r\nCafé;1.234,50;25.12.2026\r\n".encode("utf-16")))
     pq.write_table(pa.table({"day": [date(2027, 1, 1)], "name": ["b"], "price": [2.0]}), tmp_path / "b")
     preview = hr.preview(odd_name)
-    assert (preview.rows, preview.bad_rows) == (1, 0) and "1252" in preview.format
+    assert (preview.rows, preview.bad_rows) == (1, 0) and "UTF-16" in preview.format
     assert preview.first_rows.schema.types == [pa.string(), pa.float64(), pa.date32()]
     hr.load(odd_name, "t", lake=lake, label="first")
     hr.load([str(tmp_path / "b"), tmp_path / "b"], "t", lake=lake)

@@ -41,8 +41,6 @@ std::unique_ptr<Block> MakeCsvBlock(Origin origin, std::shared_ptr<const Mapping
 std::string RowTooLong(size_t max_row_bytes, bool quote_open);
 
 bool IsUtf8(std::string_view text);
-inline constexpr char kNotUtf8InFile[] =
-    "is not UTF-8 (name the encoding with -o encoding=, or convert the file with iconv)";
 
 struct CsvLine {
   std::vector<std::string> fields;

@@ -28,6 +28,7 @@ struct JsonOptions {
   // Where the rows are in each outer object: an object, or an array of them. The limit on a row then holds
   // for the outer object.
   JsonPath root;
+  bool is_file = false;            // Messages may then name a file's options.
   bool skip_unknown_keys = false;  // At any depth. Otherwise such a key makes a bad row.
   bool needs_a_column = false;     // A row is bad if it is not empty, and no column is found in it.
   // Keys that must not be skipped like other unknown ones. They start with two underscores, and match in any

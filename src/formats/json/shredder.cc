@@ -4,6 +4,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
 #include "base/text.h"
@@ -188,7 +189,8 @@ class Walker final : public JsonShredder {
   bool Check(simdjson::error_code error) {
     if (error == simdjson::SUCCESS) [[likely]]
       return true;
-    if (error == simdjson::UTF8_ERROR) return Malformed("it is not UTF-8");
+    if (error == simdjson::UTF8_ERROR)
+      return Malformed(absl::StrCat("it ", options_.is_file ? kNotUtf8InFile : "is not UTF-8"));
     if (error == simdjson::UNESCAPED_CHARS) return Malformed("a string holds a raw control character");
     if (error == simdjson::STRING_ERROR) return Malformed("a string holds a wrong escape");
     return Malformed("a comma, colon, quote or bracket is out of place");

@@ -256,9 +256,7 @@ class HeadReader {
 
   absl::Status CheckFirstLine(const CsvLine& line) const {
     const auto has_nul = [](const std::string& field) { return absl::StrContains(field, '\0'); };
-    if (std::ranges::any_of(line.fields, has_nul)) {
-      return Refuse("a NUL byte shows that this is not text in UTF-8, UTF-16 or Windows-1252");
-    }
+    if (std::ranges::any_of(line.fields, has_nul)) return Refuse(kNulInFile);
     if (line.fields.size() <= kMaxColumns) return absl::OkStatus();
     return Refuse(absl::StrCat("there are more columns than the limit of ", kMaxColumns));
   }

@@ -15,7 +15,6 @@
 #include "formats/csv/dialect.h"
 #include "formats/decoder.h"
 #include "headrace/load.h"
-#include "io/text_encoding.h"
 
 namespace headrace::formats {
 
@@ -32,7 +31,7 @@ struct ReadOptions {
   std::vector<std::string> columns;
   CsvOptions csv;
   // For CSV and JSON.
-  io::Encoding encoding = io::Encoding::kUnknown;
+  std::string encoding;  // A name that iconv knows. Empty for UTF-8.
   std::string date_format;
   std::optional<absl::TimeZone> zone;
 

@@ -52,7 +52,9 @@ std::string Money(int cents, std::string_view mark, std::string_view separator) 
 }
 
 // The table has no other characters beyond ASCII than these.
-std::string Encode(const std::string& text, int encoding) {
+std::string Encode(const std::string& text, int encoding, std::string& option) {
+  option = std::array{
+      "", "", "windows-1252", "", "", "utf-16"}[encoding];  // Needed where there is no byte order mark.
   if (encoding < 2) return (encoding == 1 ? "\xef\xbb\xbf" : "") + text;
   std::string western =
       absl::StrReplaceAll(text, {{"ü", "\xfc"}, {"é", "\xe9"}, {"€", "\x80"}, {"\u00a0", "\xa0"}});
@@ -107,7 +109,7 @@ std::string SaveAsCsv(const std::vector<Purchase>& orders, std::mt19937& random,
     if (random() % 8 == 0) text += pick({line_end, bare});
   }
   if (random() % 2 == 0) text.resize(text.size() - line_end.size());
-  return Encode(text, random() % 6);
+  return text;
 }
 
 std::string JsonString(const std::string& text, bool ascii) {
@@ -132,9 +134,8 @@ std::string SaveAsJson(const std::vector<Purchase>& orders, std::mt19937& random
     }
     rows.push_back(absl::StrCat("{", indent, absl::StrJoin(members, "," + indent), indent, "}"));
   }
-  return Encode(array ? "[" + absl::StrJoin(rows, "," + indent) + "]"
-                      : absl::StrJoin(rows, random() % 2 == 0 ? "\n" : ""),
-                random() % 6);
+  return array ? "[" + absl::StrJoin(rows, "," + indent) + "]"
+               : absl::StrJoin(rows, random() % 2 == 0 ? "\n" : "");
 }
 
 class Dialects : public FilesTest {
@@ -165,12 +166,15 @@ TEST_F(Dialects, EveryWayToSaveATableLoadsAsThatTable) {
                                     JsonString(row.note, false), row.paid ? "|true" : "|false"));
     }
     const bool for_table = seed % 2 == 0;
-    const std::string bytes = (seed % 5 == 0 ? SaveAsJson : SaveAsCsv)(orders, random, for_table);
+    const std::string text = (seed % 5 == 0 ? SaveAsJson : SaveAsCsv)(orders, random, for_table);
+    std::string encoding;
+    const std::string bytes = Encode(text, random() % 6, encoding);
     for (const size_t block_bytes :
          {size_t{1 + random() % 64}, size_t{64 + random() % 500}, size_t{1} << 19}) {
       SCOPED_TRACE(absl::StrCat("seed ", seed, ", blocks of ", block_bytes, ":\n",
                                 absl::StrReplaceAll(bytes, {{"\r", "\n"}}).substr(0, 600)));
-      ASSERT_OK_AND_ASSIGN(Content content, ReadCsv(bytes, {.block_bytes = block_bytes,
+      ASSERT_OK_AND_ASSIGN(Content content, ReadCsv(bytes, {.encoding = encoding,
+                                                            .block_bytes = block_bytes,
                                                             .table = for_table ? table : nullptr}));
       std::vector<int> places;
       for (const std::string& name : table->field_names())
@@ -240,7 +244,7 @@ TEST_F(Dialects, TheValueThatSettlesASpellingMayComeLast) {
     for (int i = 0; i < 5000; ++i) absl::StrAppend(&text, early, std::string(250, 'x'), "\n");
     for (const bool known : {false, true}) {
       ASSERT_OK_AND_ASSIGN(const Content content,
-                           ReadCsv(text + "12/25/2025|0,5|caf\xe9\n", {.table = known ? table : nullptr}));
+                           ReadCsv(text + "12/25/2025|0,5|café\n", {.table = known ? table : nullptr}));
       const Strings rows = content.json();
       EXPECT_TRUE(rows.front().starts_with(wanted)) << rows.front();
       EXPECT_EQ(rows.back(), "\"2025-12-25\"|0.5|\"café\"");
@@ -248,12 +252,35 @@ TEST_F(Dialects, TheValueThatSettlesASpellingMayComeLast) {
   }
 }
 
-TEST_F(Dialects, AnEncodingThatIsNotWesternIsNotGuessed) {
-  EXPECT_ERROR(ReadCsv("a,b\n1,\xcc\xee\xf1\xea\xe2\xe0\n"), "is not UTF-8 (name the encoding");
-  EXPECT_ERROR(ReadCsv("a,b\n1,\xe9\n2," + std::string(200'000, 'x') + "é\n"),
-               "starts as Windows-1252 but holds UTF-8");
-  EXPECT_EQ(Read("a\n\xcc\xee\xf1\xea\xe2\n", {.encoding = io::Encoding::kLatin1}), "a string: Ìîñêâ");
-  EXPECT_EQ(Read(std::string_view("\xff\xfez\0\n\0\x3d\xd8\x00\xde", 10)), "z string: 😀");
+TEST_F(Dialects, NoEncodingIsGuessed) {
+  using std::string_view_literals::operator""sv;
+  for (const std::string_view text :
+       {"a,b\n1,caf\xe9\n"sv, "caf\xe9,b\n1,2\n"sv, "{\"a\":\"caf\xe9\"}"sv, "a\0\n\0"sv})
+    EXPECT_ERROR(ReadCsv(text), "with -o encoding=");
+  EXPECT_ERROR(ReadFiles({Write("a.json", "{\0}\0"sv)}), "with -o encoding=");
+}
+
+TEST_F(Dialects, TextIsInTheEncodingOfItsMarkOrOfTheOption) {
+  using std::string_view_literals::operator""sv;
+  EXPECT_EQ(Read("a\n\xcc\xee\xf1\xea\xe2\n", {.encoding = "latin1"}), "a string: Ìîñêâ");
+  EXPECT_EQ(Read("a\n\xcc\xee\xf1\xea\xe2\n", {.encoding = "windows-1251"}), "a string: Москв");
+  EXPECT_EQ(Read("a\n\xb1\xb1\xbe\xa9\n", {.encoding = "gbk"}), "a string: 北京");
+  // The second byte of this character is that of a bar.
+  EXPECT_EQ(Read("a|b\n\x83\x7c|x\n", {.encoding = "shift_jis"}), "a string, b string: ポ|x");
+  EXPECT_EQ(Read("a\nta", {.encoding = "windows-1258"}), "a string: ta");
+  EXPECT_EQ(Read("\xff\xfez\0\n\0\x3d\xd8\x00\xde"sv, {.encoding = "latin1"}), "z string: 😀");
+  EXPECT_EQ(Read("\xff\xfe\0\0z\0\0\0\n\0\0\0\x00\xf6\x01\0"sv), "z string: 😀");
+  EXPECT_ERROR(ReadCsv("a\nx\x81\n", {.encoding = "windows-1250"}), "byte 4 is not windows-1250");
+}
+
+TEST_F(Dialects, ACharacterMayLieAcrossTwoReads) {
+  std::string bytes = "a\nx";
+  std::string wanted = "a string: x";
+  for (int i = 0; i < 100'000; ++i) {
+    bytes += "\xb1\xb1";
+    wanted += "北";
+  }
+  EXPECT_TRUE(Read(bytes, {.encoding = "gbk"}) == wanted);
 }
 
 }  // namespace
