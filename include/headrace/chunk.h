@@ -13,7 +13,8 @@ namespace headrace {
 // Some rows, as bytes that the core never looks into. Copying a Chunk shares its bytes.
 //
 // The client writes `ranges` to the socket from where they lie, so they must stay unchanged until it drops
-// `owner`, which it may do on any thread. A sink receives the same bytes as one range, aligned to 16 bytes.
+// `owner`, which it may do on any thread. A sink receives the same bytes as one range, aligned to 16 bytes,
+// unless it declares `scattered_chunks`.
 struct Chunk {
   uint64_t rows = 0;
   std::vector<std::string_view> ranges;

@@ -145,6 +145,10 @@ struct Capabilities {
   bool positions = false;       // PendingLoad::position and ReadPosition
   bool prepare = false;         // Prepare, CommitPrepared, AbortPrepared and ListPrepared. Needs `labels`.
   bool merged_commits = false;  // Commit takes several loads.
+  // Takes a chunk in any number of ranges, at any alignment, as ChunkDecoder does. A chunk from the server's
+  // own process then reaches the sink without a copy.
+  bool scattered_chunks = false;
+
   // Further loads wait for their Begin while this many are open. Zero: no limit.
   int max_open_loads = 0;
   // The part of the server's memory, from 0 to 0.75, that is set aside as InsertContext::budget. It is kept

@@ -38,6 +38,7 @@ Capabilities AdbcSink::capabilities() const {
           .add_columns = true,
           .positions = true,
           .merged_commits = true,
+          .scattered_chunks = true,
           .max_open_loads = store_->max_open_loads(),
           .memory_share = 0.25};
 }

@@ -1,7 +1,10 @@
 #include <cstring>
+#include <span>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
 #include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/message.h>
@@ -42,7 +45,7 @@ class NoMemory final : public arrow::ProxyMemoryPool {
   }
 };
 
-// The chunk's bytes in one aligned piece, as they already are when they come from the server.
+// The chunk's bytes in one aligned piece, as they already are when they come over the wire.
 arrow::Result<std::shared_ptr<arrow::Buffer>> BytesOf(const Chunk& chunk) {
   if (chunk.ranges.size() == 1 && reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % 8 == 0) {
     return std::make_shared<ChunkBuffer>(chunk.ranges[0], chunk.owner);
@@ -52,6 +55,39 @@ arrow::Result<std::shared_ptr<arrow::Buffer>> BytesOf(const Chunk& chunk) {
   for (std::string_view range : chunk.ranges) out += range.copy(out, range.size());
   return copy;
 }
+
+// The body of a chunk that still lies where the encoder left it: after the metadata, a range for each buffer.
+// Arrow reads it only with ReadAt.
+class ScatteredBody final : public arrow::io::RandomAccessFile {
+ public:
+  explicit ScatteredBody(const Chunk& chunk) : owner_(chunk.owner) {
+    for (const std::string_view range : std::span(chunk.ranges).subspan(1)) {
+      by_position_[size_] = range;
+      size_ += std::ssize(range);
+    }
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t position, int64_t size) override {
+    const auto range = by_position_.find(position);
+    if (range == by_position_.end() || std::ssize(range->second) != size) return Unexpected();
+    return std::make_shared<ChunkBuffer>(range->second, owner_);
+  }
+
+  arrow::Result<int64_t> GetSize() override { return size_; }
+  arrow::Result<int64_t> Read(int64_t, void*) override { return Unexpected(); }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t) override { return Unexpected(); }
+  arrow::Result<int64_t> Tell() const override { return Unexpected(); }
+  arrow::Status Seek(int64_t) override { return Unexpected(); }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  static arrow::Status Unexpected() { return arrow::Status::Invalid("a buffer is not a range of its own"); }
+
+  std::shared_ptr<const void> owner_;
+  absl::flat_hash_map<int64_t, std::string_view> by_position_;
+  int64_t size_ = 0;
+};
 
 // Reads the IPC messages of a buffer, after `first` if there is one. Every length is checked against what is
 // there before it is used.
@@ -114,25 +150,42 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> DecodeSchema(std::string_view byt
 }
 
 struct ChunkDecoder::State {
-  arrow::Result<std::shared_ptr<arrow::RecordBatch>> Read(const Chunk& chunk) const;
+  // Null unless the chunk is just as the encoder makes it. ReadGathered then decodes it, or says what is
+  // wrong.
+  std::shared_ptr<arrow::RecordBatch> ReadScattered(const Chunk& chunk) const;
+  arrow::Result<std::shared_ptr<arrow::RecordBatch>> ReadGathered(const Chunk& chunk) const;
 
   std::shared_ptr<arrow::Schema> schema;
   uint64_t signature = 0;
   std::shared_ptr<arrow::Buffer> schema_bytes;  // Set if the schema has dictionaries.
-  mutable NoMemory no_memory;
+  NoMemory no_memory;
+  const arrow::ipc::IpcReadOptions options{
+      .memory_pool = &no_memory,
+      .use_threads = false,
+      .ensure_alignment = arrow::ipc::Alignment::kDataTypeSpecificAlignment};
 };
 
-arrow::Result<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::State::Read(const Chunk& chunk) const {
+std::shared_ptr<arrow::RecordBatch> ChunkDecoder::State::ReadScattered(const Chunk& chunk) const {
+  constexpr size_t kMetadataStart = sizeof signature + columnar::kMessagePrefixBytes;
+  if (chunk.ranges.size() < 2 || schema_bytes != nullptr) return nullptr;
+  const std::string_view head = chunk.ranges[0];
+  if (head.size() <= kMetadataStart || reinterpret_cast<uintptr_t>(head.data()) % 8 != 0 ||
+      std::memcmp(head.data(), &signature, sizeof signature) != 0)
+    return nullptr;
+  ScatteredBody body(chunk);
+  const arrow::ipc::DictionaryMemo none;
+  return arrow::ipc::ReadRecordBatch(arrow::Buffer(head.substr(kMetadataStart)), schema, &none, options,
+                                     &body)
+      .ValueOr(nullptr);
+}
+
+arrow::Result<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::State::ReadGathered(
+    const Chunk& chunk) const {
   ARROW_ASSIGN_OR_RAISE(auto bytes, BytesOf(chunk));
   if (bytes->size() < int64_t{sizeof signature} ||
       std::memcmp(bytes->data(), &signature, sizeof signature) != 0) {
     return arrow::Status::Invalid("its column names or types are not those that the stream was opened with");
   }
-  arrow::ipc::IpcReadOptions options;
-  options.memory_pool = &no_memory;
-  options.use_threads = false;
-  options.ensure_alignment = arrow::ipc::Alignment::kDataTypeSpecificAlignment;
-
   std::unique_ptr<Message> first;
   if (schema_bytes != nullptr) {
     ARROW_ASSIGN_OR_RAISE(first, SchemaMessage(schema_bytes));
@@ -152,13 +205,6 @@ arrow::Result<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::State::Read(con
   }
   if (batch == nullptr || !rest.done())
     return arrow::Status::Invalid("it must hold exactly one record batch");
-  if (batch->num_rows() < 0 || batch->num_rows() > columnar::kMaxChunkRows) {
-    return arrow::Status::Invalid("it has ", batch->num_rows(), " rows; the limit is ",
-                                  columnar::kMaxChunkRows);
-  }
-  if (std::cmp_not_equal(batch->num_rows(), chunk.rows)) {
-    return arrow::Status::Invalid("it has ", batch->num_rows(), " rows but was sent as ", chunk.rows);
-  }
   return batch;
 }
 
@@ -180,10 +226,20 @@ absl::StatusOr<ChunkDecoder> ChunkDecoder::Make(const LoadSpec& spec) {
 const std::shared_ptr<arrow::Schema>& ChunkDecoder::schema() const { return state_->schema; }
 
 absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::Decode(const Chunk& chunk) const {
-  auto batch = state_->Read(chunk);
-  if (!batch.ok()) return Malformed("chunk", batch.status());
-  HEADRACE_RETURN_IF_ERROR(columnar::ValidateBatch(**batch));
-  return batch.MoveValueUnsafe();
+  std::shared_ptr<arrow::RecordBatch> batch = state_->ReadScattered(chunk);
+  if (batch == nullptr) {
+    auto gathered = state_->ReadGathered(chunk);
+    if (!gathered.ok()) return Malformed("chunk", gathered.status());
+    batch = *std::move(gathered);
+  }
+  const int64_t rows = batch->num_rows();
+  if (rows < 0 || rows > columnar::kMaxChunkRows)
+    return Malformed(
+        "chunk", arrow::Status::Invalid("it has ", rows, " rows; the limit is ", columnar::kMaxChunkRows));
+  if (std::cmp_not_equal(rows, chunk.rows))
+    return Malformed("chunk", arrow::Status::Invalid("it has ", rows, " rows but was sent as ", chunk.rows));
+  HEADRACE_RETURN_IF_ERROR(columnar::ValidateBatch(*batch));
+  return batch;
 }
 
 }  // namespace headrace

@@ -56,9 +56,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   co_return co_await service_.tables.CheckUnchanged(fiber, *table_, deadline);
 }
 
-Step Feed::Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time deadline) {
-  HEADRACE_CO_ASSIGN_OR_RETURN(const std::vector<Chunk> chunks,
-                               EncodeChunks(batch, producer_->max_chunk_bytes()));
+Step Feed::Append(Fiber& fiber, std::vector<Chunk> chunks, absl::Time deadline) {
   for (const Chunk& chunk : chunks) {
     const auto append = [&](const Waker& waker) { return producer_->TryAppend(chunk, waker); };
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber.Retry(deadline, append));

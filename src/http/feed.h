@@ -25,7 +25,8 @@ class Feed {
 
   // `schema` is as LoadSpec::schema. If the stream is open, only checks that it has those columns.
   Step Open(Fiber& fiber, const std::string& schema, absl::Time deadline);
-  Step Append(Fiber& fiber, const arrow::RecordBatch& batch, absl::Time deadline);
+  size_t max_chunk_bytes() const { return producer_->max_chunk_bytes(); }
+  Step Append(Fiber& fiber, std::vector<Chunk> chunks, absl::Time deadline);
 
   // Commits, or with `keep_for` prepares. It has no deadline, as giving up could not undo it.
   Async<Receipt> Finish(Fiber& fiber, std::optional<absl::Duration> keep_for);

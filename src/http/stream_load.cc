@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/label.h"
 #include "base/outcome.h"
-#include "headrace/columnar.h"
 #include "http/routes.h"
 #include "http/upload.h"
 
@@ -49,7 +48,7 @@ class SingleLoad {
     HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr batch, co_await upload_->Next());
 
     if (batch && upload_->exhausted()) {
-      HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, EncodeChunks(*batch, SIZE_MAX));
+      HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, upload_->Encode(*batch, SIZE_MAX));
       if (chunks.size() == 1 && chunks[0].size() <= service_.server.max_load_bytes()) {
         batch.reset();
         // The table was described before the body arrived, which may have taken long.
@@ -81,7 +80,7 @@ class SingleLoad {
       };
       service_.server.Load(SpecFor(table, report_.label, upload_->schema(), options_.timeout), chunk,
                            options_.merge, wrap);
-      // The server has its own copy.
+      // The chunk now counts against the server's memory.
       chunk = {};
       upload_.reset();
     };

@@ -4,11 +4,13 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "headrace/columnar.h"
 #include "http/service.h"
 
 namespace headrace::http {
@@ -194,12 +196,21 @@ Step Upload::Spool(TableInfoPtr table) {
   co_return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<Chunk>> Upload::Encode(const arrow::RecordBatch& batch, size_t max_bytes) const {
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, EncodeChunks(batch, max_bytes));
+  if (IsText(options_.format)) return chunks;
+  // Parquet and Arrow are decoded into a bounded pool, which must be free for the next batch.
+  for (Chunk& chunk : chunks) chunk = Chunk::FromString(chunk.rows, absl::StrJoin(chunk.ranges, ""));
+  return chunks;
+}
+
 Step Upload::SendAll(Feed& feed, BatchPtr first) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
   HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Open(fiber_, schema(), deadline_));
   for (BatchPtr batch = std::move(first); batch;) {
-    HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Append(fiber_, *batch, deadline_));
-    batch.reset();
+    HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
+                                 Encode(*std::exchange(batch, nullptr), feed.max_chunk_bytes()));
+    HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Append(fiber_, std::move(chunks), deadline_));
     HEADRACE_CO_ASSIGN_OR_RETURN(batch, co_await Next());
   }
   co_return absl::OkStatus();

@@ -43,6 +43,9 @@ class Upload {
   // Whether it is known that no batch is left.
   bool exhausted() const { return decoder_->exhausted(); }
 
+  // Encodes a batch that Next has given, for the server to keep.
+  absl::StatusOr<std::vector<Chunk>> Encode(const arrow::RecordBatch& batch, size_t max_bytes) const;
+
   // Opens the stream, and appends `first` and all that follows it. `first` is from Next, so null means no
   // rows.
   Step SendAll(Feed& feed, BatchPtr first);

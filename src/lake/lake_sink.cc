@@ -48,6 +48,7 @@ class LakeSink final : public Sink {
             .positions = true,
             .prepare = true,
             .merged_commits = true,
+            .scattered_chunks = true,
             .memory_share = 0.5};
   }
 

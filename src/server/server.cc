@@ -60,7 +60,7 @@ std::optional<absl::StatusOr<Receipt>> Submit(server::Core& core, sink::SmallLoa
   HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(load.spec));
   HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(load.chunk.rows));
   HEADRACE_RETURN_IF_ERROR(ingest::CheckSmallLoad(bytes, core.merger().max_load_bytes()));
-  HEADRACE_ASSIGN_OR_RETURN(load.chunk, context.CopyOf(load.chunk));
+  HEADRACE_ASSIGN_OR_RETURN(load.chunk, context.ShareOrCopy(load.chunk));
   const Lock lock(context);
   HEADRACE_ASSIGN_OR_RETURN(load.charge, core.merger().Reserve(load.spec, bytes));
   context.stats.bytes_received += bytes;

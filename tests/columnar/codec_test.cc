@@ -193,6 +193,20 @@ TEST(ChunkEncoding, CopiesNoColumnDataInEitherDirection) {
   EXPECT_EQ(text(decoded), joined.ranges[0].data() + joined.ranges[0].find("the word number 0"));
 }
 
+TEST(ChunkDecoding, ReadsTheEncodersRangesWhereTheyLie) {
+  const BatchPtr batch = Words<arrow::StringBuilder>(1000);
+  Chunk chunk = EncodeChunks(*batch, SIZE_MAX)->front();
+  ASSERT_OK_AND_ASSIGN(const BatchPtr in_place, DecoderFor(*batch).Decode(chunk));
+  EXPECT_TRUE(in_place->Equals(*batch));
+  EXPECT_EQ(in_place->column_data(0)->buffers[2]->data(), batch->column_data(0)->buffers[2]->data());
+
+  const std::string_view first_buffer = chunk.ranges[1];
+  chunk.ranges[1] = first_buffer.substr(3);
+  chunk.ranges.insert(chunk.ranges.begin() + 1, first_buffer.substr(0, 3));
+  ASSERT_OK_AND_ASSIGN(const BatchPtr cut_elsewhere, DecoderFor(*batch).Decode(chunk));
+  EXPECT_TRUE(cut_elsewhere->Equals(*batch));
+}
+
 TEST(ChunkEncoding, TinyBatchesAreOneRangeThatArrowReadsBack) {
   for (const int rows : {1, 8, 9, 40}) {
     arrow::BooleanBuilder flags;

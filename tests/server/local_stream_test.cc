@@ -2,6 +2,9 @@
 #include <future>
 #include <thread>
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
 #include "support/await.h"
 #include "support/rig.h"
 
@@ -106,27 +109,53 @@ TEST_F(LocalStreams, AWatermarkOrTheCommitClosesGapsInTheIndexes) {
   EXPECT_EQ(sink->RowsIn("t"), Iota(10));
 }
 
-TEST_F(LocalStreams, AnAlignedRangeIsNotCopiedAndOthersAreGathered) {
+// Keeps the chunks that it is given.
+class KeepingSink final : public Sink {
+ public:
+  explicit KeepingSink(bool scattered) : scattered_(scattered) {}
+
+  Capabilities capabilities() const override { return {.scattered_chunks = scattered_}; }
+  absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker& waker) override {
+    return inner_->Begin(context, waker);
+  }
+
   std::vector<Chunk> received;
-  const auto keep = [&](const LoadSpec&, Batch& batch) {
+
+ private:
+  const bool scattered_;
+  const std::shared_ptr<Sink> inner_ = MakeSink([this](const LoadSpec&, Batch& batch) {
     received.insert(received.end(), batch.chunks.begin(), batch.chunks.end());
     return absl::OkStatus();
-  };
-  server = Server::Start(MakeSink(keep), server_options).value();
-  const auto stream = OpenLocal(Order::kSerial);
-  const auto producer = stream->NewProducer();
-  Chunk aligned = Numbers(0, 4);
-  const std::string_view bytes = aligned.ranges[0];
-  const std::weak_ptr<const void> owner = aligned.owner;
-  ASSERT_OK(producer->Append({.rows = 3, .ranges = {bytes.substr(8)}, .owner = aligned.owner}));
-  ASSERT_OK(producer->Append(
-      {.rows = 2, .ranges = {bytes.substr(24), bytes.substr(0, 8)}, .owner = aligned.owner}));
-  ASSERT_OK(producer->Append(std::move(aligned)));
-  ASSERT_OK(stream->Commit());
-  EXPECT_EQ(RowsOf({.chunks = received}), (Rows{1, 2, 3, 3, 0, 0, 1, 2, 3}));
-  EXPECT_EQ(received.back().ranges[0].data(), bytes.data());
-  received.clear();
-  AwaitCondition([&] { return owner.expired(); });
+  });
+};
+
+TEST_F(LocalStreams, AChunkIsCopiedOnlyIfTheSinkCannotTakeItAsItIs) {
+  for (const bool scattered : {false, true}) {
+    const auto keeper = std::make_shared<KeepingSink>(scattered);
+    server = Server::Start(keeper, {.listen = ""}).value();
+    Chunk whole = Numbers(0, 4000);
+    const std::string_view bytes = whole.ranges[0];
+    const std::weak_ptr<const void> owner = whole.owner;
+    const auto stream = OpenLocal(Order::kSerial);
+    const auto producer = stream->NewProducer();
+    ASSERT_OK(producer->Append({.rows = 3999, .ranges = {bytes.substr(8)}, .owner = whole.owner}));
+    ASSERT_OK(producer->Append(
+        {.rows = 4000, .ranges = {bytes.substr(16), bytes.substr(0, 16)}, .owner = whole.owner}));
+    ASSERT_OK(producer->Append(whole));
+    ASSERT_OK(stream->Commit());
+    ASSERT_OK(server->Load({.table = "t"}, std::move(whole)));
+
+    const std::vector<Chunk>& received = keeper->received;
+    ASSERT_EQ(received.size(), 4);
+    EXPECT_EQ(received[0].ranges[0].data() == bytes.data() + 8, scattered);
+    EXPECT_EQ(received[0].ranges[0], bytes.substr(8));
+    EXPECT_EQ(received[1].ranges.size(), scattered ? 2 : 1);
+    EXPECT_EQ(absl::StrJoin(received[1].ranges, ""), absl::StrCat(bytes.substr(16), bytes.substr(0, 16)));
+    EXPECT_EQ(received[2].ranges[0].data(), bytes.data());
+    EXPECT_EQ(received[3].ranges[0].data(), bytes.data());
+    keeper->received.clear();
+    AwaitCondition([&] { return owner.expired(); });
+  }
 }
 
 TEST_F(LocalStreams, ALabelCommitsOnce) {

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMaxIdleBufferBytes = size_t{64} << 20;
 constexpr size_t kMaxKeptMessageBytes = 1024;
+constexpr size_t kMinSharedBytes = size_t{8} << 10;
 
 }  // namespace
 
@@ -45,29 +46,28 @@ void Context::ShutDown() {
 
 void Context::Log(LogLevel level, std::string_view message) const { wire::Log(options.log, level, message); }
 
-absl::StatusOr<Chunk> Context::CopyOf(const Chunk& chunk) const {
+absl::StatusOr<Chunk> Context::ShareOrCopy(const Chunk& chunk) const {
   const size_t bytes = chunk.rows == 0 ? 0 : chunk.size();
   if (bytes == 0) return Chunk{.rows = chunk.rows, .ranges = {{}}};
+  const bool is_one_aligned_range =
+      chunk.ranges.size() == 1 &&
+      reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % ingest::kChunkAlignment == 0;
+  if (chunk.owner != nullptr && bytes >= kMinSharedBytes &&
+      (is_one_aligned_range || capabilities.scattered_chunks)) {
+    // The server drops chunks under its lock, where the owner's destructor, which is the host's code, must
+    // not run.
+    auto drop_later = [executor = mailbox.executor, owner = chunk.owner](const void*) mutable {
+      executor->Post([owner = std::move(owner)] {});
+    };
+    return Chunk{
+        .rows = chunk.rows, .ranges = chunk.ranges, .owner = {chunk.owner.get(), std::move(drop_later)}};
+  }
   return CatchExceptions("allocating memory for a chunk", [&]() -> absl::StatusOr<Chunk> {
     const std::shared_ptr<char> copy = buffers->Allocate(bytes);
     char* end = copy.get();
     for (const std::string_view range : chunk.ranges) end = std::ranges::copy(range, end).out;
     return Chunk{.rows = chunk.rows, .ranges = {{copy.get(), bytes}}, .owner = copy};
   });
-}
-
-absl::StatusOr<Chunk> Context::ShareOrCopy(const Chunk& chunk) const {
-  if (chunk.owner == nullptr || chunk.ranges.size() != 1 ||
-      reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % ingest::kChunkAlignment != 0) {
-    return CopyOf(chunk);
-  }
-  // The server drops chunks under its lock, where the owner's destructor, which is the host's code, must not
-  // run.
-  auto drop_later = [executor = mailbox.executor, owner = chunk.owner](const void*) mutable {
-    executor->Post([owner = std::move(owner)] {});
-  };
-  return Chunk{
-      .rows = chunk.rows, .ranges = chunk.ranges, .owner = {chunk.owner.get(), std::move(drop_later)}};
 }
 
 void Context::Unlock() {

@@ -56,11 +56,11 @@ class Context {
   // Joins the threads and lets go of the sink. No work may be left, and the lock must not be held.
   void ShutDown();
 
-  // These three need no lock.
+  // These two need no lock.
   void Log(LogLevel level, std::string_view message) const;
-  // A copy of the chunk as a sink receives it: in one aligned range of the server's memory.
-  absl::StatusOr<Chunk> CopyOf(const Chunk& chunk) const;
-  // The same without the copy, if the chunk has an owner and is such a range already.
+  // A chunk from this process, as the sink receives it. It is copied only if it has no owner, is in a form
+  // that the sink does not take, or is so small that a copy is cheaper than handing its owner to another
+  // thread.
   absl::StatusOr<Chunk> ShareOrCopy(const Chunk& chunk) const;
 
   // The rest need the lock.

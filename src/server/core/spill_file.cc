@@ -23,17 +23,18 @@ absl::Status SpillFile::Write(Stamp stamp, const std::vector<Chunk>& chunks) {
   Extent extent{.offset = end_};
   wire::Checksum checksum;
   for (const Chunk& chunk : chunks) {
-    std::string_view rest = chunk.ranges.front();
-    checksum.Add(rest);
-    extent.chunks.emplace_back(chunk.rows, rest.size());
-    const uint64_t start = end_;
-    for (uint64_t at = start; !rest.empty();) {
-      const ssize_t written = pwrite(fd_, rest.data(), rest.size(), static_cast<off_t>(at));
-      if (written < 0) return TemporaryFileError("write", folder_, errno);
-      rest.remove_prefix(written);
-      at += written;
+    extent.chunks.emplace_back(chunk.rows, chunk.size());
+    uint64_t at = end_;
+    for (std::string_view rest : chunk.ranges) {
+      checksum.Add(rest);
+      while (!rest.empty()) {
+        const ssize_t written = pwrite(fd_, rest.data(), rest.size(), static_cast<off_t>(at));
+        if (written < 0) return TemporaryFileError("write", folder_, errno);
+        rest.remove_prefix(written);
+        at += written;
+      }
     }
-    extent.size = start - extent.offset + chunk.size();
+    extent.size = at - extent.offset;
     end_ += ingest::Aligned(chunk.size());
   }
   extent.checksum = checksum.Value();
