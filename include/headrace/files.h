@@ -38,8 +38,8 @@ struct FileOptions {
   std::string format;
   // Names for the files' columns, in the files' order. Empty: the names that the files give.
   std::vector<std::string> columns;
-  // `delimiter`, `row_delimiter`, `quote`, `escape`, `header`, `skip`, `null`, `decimal`, `date_format`,
-  // `timezone` and `encoding`. Others are refused.
+  // The `-o` options of docs/files.md, such as `delimiter` and `encoding`. Others are refused. Several values
+  // of `null` are separated by line feeds.
   std::map<std::string, std::string> reader_options;
   // This many bad rows are left out, and counted in the receipt. One more fails the load.
   uint64_t max_bad_rows = 0;
@@ -61,15 +61,24 @@ struct FileOptions {
   std::function<void(const absl::Status& cause)> on_restart;
   // In source order, and from the first again after a restart. An error fails the load.
   std::function<absl::Status(const BadRow&)> on_bad_row;
+  // What the user should know of a load that goes on, such as the files of a folder that were passed over.
+  std::function<void(const std::string&)> on_notice;
+
+  // Without this, a load that would replace a table's rows by none is refused: it is often a failed export.
+  bool allow_empty = false;
+  // In place of paths: a command for /bin/sh, whose output is loaded. Nothing commits unless it exits with 0.
+  std::string from_command;
 };
 
-// Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, or a
-// folder, which stands for its files in name order. Files and folders may be s3://BUCKET/KEY. Files in gzip,
-// zstd, LZ4 or bzip2 are decompressed.
+// Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, a
+// folder, an archive or a pattern with * ? or []; the last three stand for their files in natural order.
+// Files, folders and patterns may be s3://BUCKET/KEY. Files in gzip, zstd, LZ4, bzip2 or xz are decompressed.
 //
-// Sets the format and schema of `spec`; keeps source order unless its order is kUnordered; and gives it a
-// fingerprint of the files if it has a label and no fingerprint. Text is parsed into the column types that
-// the sink describes, or, for a new table, into types that lose nothing. An error names the first bad row.
+// Sets the format and schema of `spec`, and keeps source order unless its order is kUnordered. A label that
+// the caller chose is kept as long as the table. Unless `spec` has a fingerprint, the label is stored with a
+// digest of the files and options, and a repeat reads them again to compare. Text is parsed into the column
+// types that the sink describes, or, for a new table, into types that lose nothing. An error names the first
+// bad row.
 //
 // Unless a source is a pipe, the load starts again under the same label when the server restarts, when the
 // outcome is unknown and the sink stores labels, or when a late value needs a wider type or another spelling.

@@ -93,6 +93,11 @@ class Stream {
   // Raises the watermark; see Producer::BeginBatch.
   virtual absl::Status AdvanceWatermark(uint64_t watermark) = 0;
 
+  // Replaces LoadSpec::fingerprint, for a digest that is known only once the source has been read. Call it
+  // before Commit or Prepare. For a duplicate it does nothing: compare the digest with what Ingest::Lookup
+  // gives.
+  virtual absl::Status SetFingerprint(std::string fingerprint) = 0;
+
   // Call after the last append, with every batch that has rows ended. Returns once the rows are durable, and
   // visible or past LoadSpec::visible_timeout. OutcomeOf tells a failure from an unknown outcome. Calling it
   // again returns the same result.

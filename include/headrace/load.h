@@ -70,6 +70,13 @@ struct LoadSpec {
   // Tells this try from others with the same label, so that after a lost answer it can recognize its own
   // commit. Generated if zero. Otherwise it must be below 2^63.
   uint64_t attempt = 0;
+
+  // A sink that stores no labels refuses one that the caller chose, since a retry would load its rows again.
+  // This says that the label promises nothing. It is set when a label is generated.
+  bool label_is_only_a_name = false;
+  // The sink keeps the label as long as the table, and not only for its retention. It is set for a load of
+  // files or Arrow data whose label the caller chose.
+  bool keep_label = false;
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and

@@ -25,6 +25,10 @@ class Incoming {
   // Whether TryPopBatch has given the end of the batches, so that the engine may have committed.
   virtual bool drained() const = 0;
 
+  // The fingerprint to store with the label. Read it once the load is drained: that of files or Arrow data is
+  // a digest, which comes after the rows.
+  virtual std::string fingerprint() const = 0;
+
   // Tells the client how the engine's transaction ended; errors mean what they do for Insert::Commit. An
   // error may come at any time. So may a duplicate, but any other success before the end of the batches
   // fails the load. Of `receipt`, the client gets snapshot, visible and metadata, or all of it if it is a

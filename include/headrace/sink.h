@@ -84,9 +84,10 @@ struct PendingLoad {
   // and metadata, or clear `visible` and answer Sink::WhenVisible. If the label turns out to have committed
   // before, the sink stores none of its rows and puts the first receipt here, as a duplicate.
   Receipt receipt;
-  uint64_t first_row = 0;  // Where its rows start among those of the insert.
-  std::string fingerprint;
+  uint64_t first_row = 0;   // Where its rows start among those of the insert.
+  std::string fingerprint;  // Store this one. A stream's may have come only after InsertContext::spec.
   std::optional<PositionMove> position;
+  bool keep_label = false;  // See LoadSpec.
   // Set by a sink that commits the insert without this load. One that cannot leave a load's rows out returns
   // RefusedError from Commit instead, and is then given the loads in smaller groups.
   absl::Status status;
@@ -137,8 +138,8 @@ struct InsertContext {
 
 // What a sink can do. The server refuses, by name, a request that needs something else.
 struct Capabilities {
-  // Stores labels with the rows, and answers Lookup. Without this, a retry may load rows twice.
-  // With it, small loads are merged only if `merged_commits` is set too.
+  // Stores labels with the rows, and answers Lookup. Without this, a load whose label the caller chose is
+  // refused. With it, small loads are merged only if `merged_commits` is set too.
   bool labels = false;
   bool replace = false;
   bool add_columns = false;     // OnNewColumn::kAdd

@@ -40,6 +40,7 @@ void LabelSeries::FillIn(LoadSpec& spec) {
   std::string label = random_;
   PutHex(number, std::span(label).last(16));
   spec.label = Dated(std::move(label));
+  spec.label_is_only_a_name = true;
 }
 
 }  // namespace headrace

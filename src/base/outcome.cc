@@ -24,8 +24,7 @@ absl::StatusOr<Receipt> ResolveOutcome(const Attempt& attempt, const absl::Statu
   // An empty fingerprint matches any.
   if (!attempt.fingerprint.empty() && !stored.fingerprint.empty() &&
       attempt.fingerprint != stored.fingerprint) {
-    return RefusedError("the label " + Quoted(label) +
-                        " was already used for different data; choose another label");
+    return LabelHasOtherData(label);
   }
   if (stored.phase == Phase::kPrepared && !attempt.prepares) return LabelIsPrepared(label);
   Receipt receipt = stored.receipt;
@@ -49,6 +48,11 @@ absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& caus
 absl::Status LabelIsPrepared(const std::string& label) {
   return absl::FailedPreconditionError("the label " + Quoted(label) +
                                        " belongs to a prepared load; use CommitPrepared or AbortPrepared");
+}
+
+absl::Status LabelHasOtherData(const std::string& label) {
+  return RefusedError("the label " + Quoted(label) +
+                      " was already used for different data or options; choose another label");
 }
 
 absl::Status LabelInUse(const std::string& table, const std::string& label) {

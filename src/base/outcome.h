@@ -38,6 +38,7 @@ absl::Status UnknownOutcomeOf(const std::string& label, const absl::Status& caus
 // For a load that was to commit, and found its label prepared.
 absl::Status LabelIsPrepared(const std::string& label);
 
+absl::Status LabelHasOtherData(const std::string& label);
 absl::Status LabelInUse(const std::string& table, const std::string& label);
 
 }  // namespace headrace

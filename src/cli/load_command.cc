@@ -74,9 +74,11 @@ absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
   for (const std::string& option : arguments.reader_options) {
     const size_t equals = option.find('=');
     if (equals == std::string::npos) return WrongCall("-o: " + Quoted(option) + " is not NAME=VALUE");
-    if (!options.reader_options.emplace(option.substr(0, equals), option.substr(equals + 1)).second) {
-      return WrongCall("-o: " + Quoted(option.substr(0, equals)) + " is given twice");
-    }
+    const auto [entry, is_new] =
+        options.reader_options.emplace(option.substr(0, equals), option.substr(equals + 1));
+    if (is_new) continue;
+    if (entry->first != "null") return WrongCall("-o: " + Quoted(entry->first) + " is given twice");
+    absl::StrAppend(&entry->second, "\n", option.substr(equals + 1));
   }
   if (const auto read = sources::ToReadOptions(options); !read.ok())
     return WrongCall(read.status().message());
@@ -146,6 +148,10 @@ class Watcher {
       Say(absl::StrCat(
           absl::IsInvalidArgument(cause) ? "starting again after a look at all rows: " : "starting again: ",
           MessageOf(cause)));
+    };
+    options.on_notice = [this](const std::string& notice) {
+      bar_.Clear();
+      Say(notice);
     };
     options.on_bad_row = [this](const BadRow& row) {
       if (std::exchange(restarted_, false) || !first_bad_) first_bad_ = row;
@@ -306,17 +312,27 @@ Command LoadCommand() {
           R"(All the files load as one transaction, in order. They may be gzip, zstd, LZ4 or bzip2 files.
 
 What these options leave unsaid is told from the file. Where that is in doubt, the load stops and asks.
-  -o delimiter=TEXT      between fields, such as ; or || or tab or \x01
+  -o delimiter=TEXT      between fields, such as ; or || or tab or \x01, or spaces for any run of them
   -o row_delimiter=TEXT  between rows, in place of line ends
   -o quote=CHAR|none     in place of "
-  -o escape=CHAR         makes text of a delimiter, quote or escape after it
+  -o escape=CHAR         makes text of a delimiter, quote or escape after it; \ also gives \n and \t
+  -o comment=CHAR        starts a line that is passed over
   -o header=true|false   whether the first line names the columns
   -o skip=N              lines to pass over at the start of each file
-  -o null=TEXT           the unquoted text that stands for NULL
+  -o skip_after_header=N lines to pass over below the header
+  -o skip_footer=N       lines to pass over at the end, not counting blank ones
+  -o null=TEXT           an unquoted text that stands for NULL; may be given several times
   -o decimal=.|,         the decimal mark
-  -o date_format=FORMAT  such as %d/%m/%Y (also for JSON)
-  -o timezone=ZONE       of times that name none, such as Europe/Paris (also for JSON)
-  -o encoding=NAME       if it is not UTF-8, such as windows-1252 or shift_jis (also for JSON)
+For CSV and JSON:
+  -o date_format=FORMAT  such as %d/%m/%Y
+  -o timezone=ZONE       of times that name none, such as Europe/Paris
+  -o encoding=NAME       if it is not UTF-8, such as windows-1252 or shift_jis
+  -o types=COLUMNS       the types of some new columns, such as "zip VARCHAR, day DATE"
+For JSON:
+  -o json_root=PATH      where the rows are, such as $.data
+  -o envelope=debezium   apply Debezium's events to a table with a primary key
+For any format:
+  -o time_precision=truncate  drop the digits of a time that its column does not keep
 
 Examples:
   headrace load orders.csv --table orders --lake ./lake

@@ -6,6 +6,7 @@
 
 #include "base/outcome.h"
 #include "base/status.h"
+#include "ingest/limits.h"
 
 namespace headrace::client {
 namespace {
@@ -83,6 +84,13 @@ absl::Status Sender::AdvanceWatermark(uint64_t watermark) {
   stamper_.RaiseWatermark(watermark);
   NoteHead();
   return absl::OkStatus();
+}
+
+absl::Status Sender::SetFingerprint(std::string fingerprint) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckAppendable());
+  fingerprint_ = std::move(fingerprint);
+  return FailIfError(ingest::CheckFingerprint(fingerprint_));
 }
 
 void Sender::CloseBatch(const Producer& producer) {

@@ -73,6 +73,7 @@ class Sender {
   absl::Status BeginBatch(const Producer& producer, uint64_t index, uint64_t watermark);
   absl::Status EndBatch(const Producer& producer, uint64_t watermark);
   absl::Status AdvanceWatermark(uint64_t watermark);
+  absl::Status SetFingerprint(std::string fingerprint);
   // Moves from `chunk` if it succeeds.
   absl::Status TryAppend(const Producer& producer, wire::PackedChunk& chunk, const Waker& waker);
   absl::Status TryFlush(const Producer& producer, const Waker& waker);
@@ -139,6 +140,7 @@ class Sender {
   bool resuming_ = false;
   size_t max_charge_ = 0;
   std::vector<Waker> phase_waiters_;
+  std::string fingerprint_ = spec_.fingerprint;
   std::optional<absl::Duration> prepare_for_;
   absl::StatusOr<Receipt> result_;
   std::optional<Receipt> duplicate_;

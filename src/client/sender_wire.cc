@@ -130,7 +130,7 @@ pb::Frame Sender::ControlFrame() {
       finalize.set_prepare_for_ms(std::max<int64_t>(1, absl::ToInt64Milliseconds(*prepare_for_)));
     finalize.set_table(spec_.table);
     finalize.set_label(spec_.label);
-    finalize.set_fingerprint(spec_.fingerprint);
+    finalize.set_fingerprint(fingerprint_);
     finalize.set_attempt(spec_.attempt);
   } else {
     frame.mutable_resume();

@@ -20,9 +20,19 @@ inline constexpr char kDefaultKey[] = "headrace:default";
 // Present if the default is an expression, which only the database that stored it can evaluate.
 inline constexpr char kComputedDefaultKey[] = "headrace:computed_default";
 
+// Present on an integer column whose type Headrace guessed from text. A load sets it on a column that it
+// would create, and a sink that keeps it gives it back in Describe. Text with leading zeros is then refused,
+// not read as a number.
+inline constexpr char kGuessedTypeKey[] = "headrace:guessed";
+
+// In the metadata of a table's description: its options of these names, if it has them.
+inline constexpr char kOnNewColumnKey[] = "headrace:on_new_column";  // "fail", "ignore" or "add", for HTTP.
+inline constexpr char kTimePrecisionKey[] = "headrace:time_precision";  // "exact" or "truncate".
+
 struct ConversionOptions {
-  bool match_by_id = false;   // Instead of by name, without case.
-  bool ignore_extra = false;  // Instead of refusing a field that the target lacks.
+  bool match_by_id = false;     // Instead of by name, without case.
+  bool ignore_extra = false;    // Instead of refusing a field that the target lacks.
+  bool truncate_times = false;  // Instead of refusing a time with more digits than the target keeps.
 };
 
 // Matches fields at every depth, fills in the missing ones, undoes dictionaries, run ends, views and large

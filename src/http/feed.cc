@@ -7,14 +7,13 @@
 
 namespace headrace::http {
 
-LoadSpec SpecFor(const TableInfo& table, const std::string& label, const std::string& schema,
-                 absl::Duration timeout) {
+LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options) {
   return {.table = table.name(),
           .format = std::string(kArrowFormat),
-          .schema = schema,
           .label = label,
           .create_if_missing = false,
-          .visible_timeout = std::min(timeout, LoadSpec().visible_timeout)};
+          .visible_timeout = std::min(options.timeout, LoadSpec().visible_timeout),
+          .label_is_only_a_name = options.label.empty()};
 }
 
 Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,
@@ -31,24 +30,22 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
                                " and has let go of it; retry");
 }
 
-Feed::Feed(Service& service, TableInfoPtr table, std::string label, absl::Duration timeout)
-    : service_(service), table_(std::move(table)), label_(std::move(label)), timeout_(timeout) {}
+Feed::Feed(Service& service, TableInfoPtr table, LoadSpec spec)
+    : service_(service), table_(std::move(table)), spec_(std::move(spec)) {}
 
 Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   if (stream_) {
-    if (schema == schema_) co_return absl::OkStatus();
+    if (schema == spec_.schema) co_return absl::OkStatus();
     co_return RefusedError("the loads of a transaction must all fill the same columns of the table");
   }
-  schema_ = schema;
+  spec_.schema = schema;
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
-  const auto open = [&](auto done) {
-    service_.server.OpenStream(SpecFor(*table_, label_, schema, timeout_), std::move(done));
-  };
+  const auto open = [&](auto done) { service_.server.OpenStream(spec_, std::move(done)); };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
   absl::StatusOr<Receipt> first = Receipt();
   if (!opened.ok()) first = opened.status();
   if (opened.ok()) first = (*opened)->duplicate().value_or(Receipt());
-  first = co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, first);
+  first = co_await CheckLabelWasFree(service_, fiber, table_->name(), spec_.label, first);
   HEADRACE_CO_RETURN_IF_ERROR(first.status());
   stream_ = *std::move(opened);
   producer_ = stream_->NewProducer();
@@ -71,8 +68,8 @@ Async<Receipt> Feed::Finish(Fiber& fiber, std::optional<absl::Duration> keep_for
     return result.status();
   };
   const absl::Status waited = co_await fiber.Retry(absl::InfiniteFuture(), finish);
-  if (IsBlocked(result.status())) co_return UnknownOutcomeOf(label_, waited);
-  co_return co_await CheckLabelWasFree(service_, fiber, table_->name(), label_, result);
+  if (IsBlocked(result.status())) co_return UnknownOutcomeOf(spec_.label, waited);
+  co_return co_await CheckLabelWasFree(service_, fiber, table_->name(), spec_.label, result);
 }
 
 void Feed::Abort(const absl::Status& cause) {

@@ -19,7 +19,8 @@ struct Service;
 // once. Dropping it aborts the stream. For one fiber at a time.
 class Feed {
  public:
-  Feed(Service& service, TableInfoPtr table, std::string label, absl::Duration timeout);
+  // `spec` is from SpecFor.
+  Feed(Service& service, TableInfoPtr table, LoadSpec spec);
 
   bool opened() const { return stream_ != nullptr; }
 
@@ -37,16 +38,13 @@ class Feed {
  private:
   Service& service_;
   const TableInfoPtr table_;
-  const std::string label_;
-  const absl::Duration timeout_;
-  std::string schema_;
+  LoadSpec spec_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Producer> producer_;
 };
 
-// `timeout` is the request's, which also bounds its wait for visibility.
-LoadSpec SpecFor(const TableInfo& table, const std::string& label, const std::string& schema,
-                 absl::Duration timeout);
+// All but the schema. `label` is the one that the options name, or a generated one.
+LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options);
 
 // Turns the ways in which the server says that a label is taken into LabelTaken.
 Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,

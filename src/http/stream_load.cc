@@ -58,7 +58,7 @@ class SingleLoad {
         co_return co_await Merge(*table, chunks[0]);
       }
     }
-    feed_.emplace(service_, table, report_.label, options_.timeout);
+    feed_.emplace(service_, table, SpecFor(*table, report_.label, options_));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
     HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
     upload_.reset();
@@ -78,8 +78,9 @@ class SingleLoad {
       const auto wrap = [done](absl::StatusOr<Receipt> result) {
         done(Answer(std::in_place, std::move(result)));
       };
-      service_.server.Load(SpecFor(table, report_.label, upload_->schema(), options_.timeout), chunk,
-                           options_.merge, wrap);
+      LoadSpec spec = SpecFor(table, report_.label, options_);
+      spec.schema = upload_->schema();
+      service_.server.Load(std::move(spec), chunk, options_.merge, wrap);
       // The chunk now counts against the server's memory.
       chunk = {};
       upload_.reset();

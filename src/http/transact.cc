@@ -109,7 +109,7 @@ class TransactionRequest {
     open->deadline = deadline_;
     open->idle_timeout = options_->idle_transaction_timeout;
     open->prepared_timeout = options_->prepared_timeout.value_or(kDefaultPreparedTimeout);
-    open->feed.emplace(service_, open->table, label_, options_->timeout);
+    open->feed.emplace(service_, open->table, SpecFor(*open->table, label_, *options_));
     open->totals = report_;
     open->last_used = SteadyNow();
     co_return service_.transactions.Add(open);

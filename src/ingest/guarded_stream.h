@@ -21,6 +21,9 @@ class GuardedStream final : public Stream {
   absl::Status AdvanceWatermark(uint64_t watermark) override {
     return handle_.Call(&Machine::AdvanceWatermark, watermark);
   }
+  absl::Status SetFingerprint(std::string fingerprint) override {
+    return handle_.Call(&Machine::SetFingerprint, std::move(fingerprint));
+  }
   std::string waiting_for() const override { return handle_.Call(&Machine::WaitingFor); }
   void Abort(absl::Status cause) override { handle_.Call(&Machine::Fail, cause).IgnoreError(); }
 

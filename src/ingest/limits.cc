@@ -34,7 +34,7 @@ absl::Status CheckLimits(const LoadSpec& spec) {
   HEADRACE_RETURN_IF_ERROR(CheckSize("the format", spec.format.size(), kMaxNameBytes));
   HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", spec.schema.size(), kMaxSchemaBytes));
   HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
-  HEADRACE_RETURN_IF_ERROR(CheckSize("the fingerprint", spec.fingerprint.size(), kMaxNameBytes));
+  HEADRACE_RETURN_IF_ERROR(CheckFingerprint(spec.fingerprint));
   if (spec.attempt > INT64_MAX) return RefusedError("the attempt id must be below 2^63");
   if (const auto& position = spec.position) {
     HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
@@ -56,6 +56,10 @@ absl::Status CheckLimits(const Question& question) {
     HEADRACE_RETURN_IF_ERROR(CheckSize("the label or name", name.size(), kMaxNameBytes));
   }
   return CheckTable(question.table);
+}
+
+absl::Status CheckFingerprint(const std::string& fingerprint) {
+  return CheckSize("the fingerprint", fingerprint.size(), kMaxNameBytes);
 }
 
 absl::Status CheckChunkRows(uint64_t rows) {

@@ -23,6 +23,7 @@ constexpr size_t Aligned(size_t bytes) { return (bytes + kChunkAlignment - 1) & 
 // Checks the sizes that LoadSpec states.
 absl::Status CheckLimits(const LoadSpec& spec);
 absl::Status CheckLimits(const Question& question);
+absl::Status CheckFingerprint(const std::string& fingerprint);
 absl::Status CheckChunkRows(uint64_t rows);
 absl::Status CheckStreamChunk(size_t chunk_bytes, size_t limit);
 absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit);

@@ -41,6 +41,7 @@ absl::Status CheckUnchanged(const SourceFile& file);
 
 // A hash of the order, sizes and contents of regular files, but not of their names or times. Of a file over
 // 16 MiB it reads 16 MiB, in evenly spaced pieces. Sinks store it, so it must never change.
+inline constexpr std::string_view kSamplePrefix = "files1:";
 absl::StatusOr<std::string> Fingerprint(const std::vector<SourceFile>& files);
 
 }  // namespace headrace::io

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <utility>
 
+#include <absl/strings/str_cat.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -12,9 +13,11 @@
 #include "base/outcome.h"
 #include "base/random.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "formats/sniff/type_guess.h"
 #include "headrace/columnar.h"
+#include "io/files.h"
 #include "pipeline/read_rows.h"
 
 namespace headrace::pipeline {
@@ -35,7 +38,9 @@ absl::StatusOr<T> Await(const std::stop_token& stop, Call call) {
 class RestartingLoad {
  public:
   RestartingLoad(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options)
-      : ingest_(ingest), source_(source), spec_(std::move(spec)), options_(options) {}
+      : ingest_(ingest), source_(source), spec_(std::move(spec)), options_(options) {
+    if (digests_) source_.EnableDigest();
+  }
 
   absl::StatusOr<Receipt> Run() {
     int announced = -1;  // Attempts in a row that get no stream are one outage, which is announced once.
@@ -110,21 +115,55 @@ class RestartingLoad {
     HEADRACE_ASSIGN_OR_RETURN(const auto stream, Await<std::unique_ptr<Stream>>(options_.stop, open));
     ++streams_;
     const std::stop_callback abort(options_.stop, [&] { stream->Abort(LoadStopped()); });
-    if (!stream->duplicate()) {
-      HEADRACE_ASSIGN_OR_RETURN(bad_rows_, Send(*reader, *stream));
+    if (const std::optional<Receipt> first = stream->duplicate(); !first) {
+      HEADRACE_RETURN_IF_ERROR(Fill(*reader, *stream));
+    } else if (digests_ && first->attempt != spec_.attempt) {
+      HEADRACE_ASSIGN_OR_RETURN(const LoadState stored, LookUpLabel());
+      if (stored.phase < LoadState::Phase::kPrepared)
+        return absl::AbortedError("the label was freed while the load began");
+      HEADRACE_RETURN_IF_ERROR(CheckSameData(stored));
     }
     return stream->Commit();  // It refuses a duplicate that is only prepared.
+  }
+
+  absl::Status Fill(BlockReader& reader, Stream& stream) {
+    has_rows_ = false;
+    HEADRACE_ASSIGN_OR_RETURN(bad_rows_, Send(reader, stream));
+    if (spec_.replace && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
+    if (!digests_) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const std::string digest, source_.Digest());
+    return stream.SetFingerprint(digest + DigestSuffix());
+  }
+
+  // The options of the spec that change what the load does to the table. The source digests its own.
+  std::string DigestSuffix() const {
+    return absl::StrCat(spec_.replace ? " replace" : "",
+                        spec_.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+  }
+
+  absl::StatusOr<LoadState> LookUpLabel() {
+    const auto lookup = [&](auto done) { ingest_.Lookup(spec_.table, spec_.label, std::move(done)); };
+    return Await<LoadState>(options_.stop, lookup);
+  }
+
+  absl::Status CheckSameData(const LoadState& stored) {
+    if (!digests_ || stored.fingerprint.empty()) return absl::OkStatus();
+    const std::string digest = stored.fingerprint.substr(0, stored.fingerprint.find(' '));
+    HEADRACE_ASSIGN_OR_RETURN(const bool matches, source_.Matches(digest));
+    // The samples that release 0.1.0 stored say nothing of options.
+    const bool same_options =
+        digest.starts_with(io::kSamplePrefix) || digest + DigestSuffix() == stored.fingerprint;
+    return matches && same_options ? absl::OkStatus() : LabelHasOtherData(spec_.label);
   }
 
   // A retry of a load that has committed must say so, even if the files no longer fit the table.
   absl::StatusOr<Receipt> FirstReceiptOr(const absl::Status& error) {
     if (!absl::IsInvalidArgument(error) || formats::IsWrongGuess(error)) return error;
-    const auto lookup = [&](auto done) { ingest_.Lookup(spec_.table, spec_.label, std::move(done)); };
-    const absl::StatusOr<LoadState> stored = Await<LoadState>(options_.stop, lookup);
+    const absl::StatusOr<LoadState> stored = LookUpLabel();
     if (!stored.ok()) return error;
     absl::StatusOr<Receipt> first =
         ResolveOutcome({{.label = spec_.label}, spec_.fingerprint}, error, *stored);
-    return first.ok() ? first : error;
+    return first.ok() && CheckSameData(*stored).ok() ? first : error;
   }
 
   // Returns the number of bad rows.
@@ -136,6 +175,7 @@ class RestartingLoad {
     RowOutput output{.on_failure = [&](const absl::Status& error) { stream.Abort(error); }};
     output.rows = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
       HEADRACE_RETURN_IF_ERROR(Append(*producers[task.thread], batch));
+      has_rows_ = true;
       last_progress_ = absl::ToUnixNanos(SteadyNow());
       return absl::OkStatus();
     };
@@ -152,6 +192,8 @@ class RestartingLoad {
   Source& source_;
   LoadSpec spec_;
   const FileOptions& options_;
+  const bool digests_ = !spec_.label_is_only_a_name && spec_.fingerprint.empty();
+  std::atomic<bool> has_rows_ = false;
   std::atomic<int64_t> last_progress_ = absl::ToUnixNanos(SteadyNow());
   int streams_ = 0;        // Opened so far.
   uint64_t bad_rows_ = 0;  // Of the last attempt that read every row.
@@ -160,8 +202,14 @@ class RestartingLoad {
 
 }  // namespace
 
+absl::Status NothingToReplaceWith(const std::string& table) {
+  return RefusedError("the load has no rows, so it would empty the table " + Quoted(table) +
+                      "; if that is meant, pass --allow-empty");
+}
+
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options) {
   LabelSeries().FillIn(spec);  // Here, so that every restart has the same label and attempt id.
+  spec.keep_label |= !spec.label_is_only_a_name;
   // Blocks are decoded in parallel, and this keeps their order.
   if (spec.order != Order::kUnordered) spec.order = Order::kParallel;
   return RestartingLoad(ingest, source, std::move(spec), options).Run();

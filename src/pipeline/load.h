@@ -10,7 +10,10 @@
 
 namespace headrace::pipeline {
 
-// Does for any source what headrace/files.h says of LoadFiles, except for the fingerprint.
+// Does for any source what headrace/files.h says of LoadFiles.
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options);
+
+// The refusal of a replacing load without rows, unless FileOptions::allow_empty is set.
+absl::Status NothingToReplaceWith(const std::string& table);
 
 }  // namespace headrace::pipeline

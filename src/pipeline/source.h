@@ -9,6 +9,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
+#include "base/status.h"
 #include "formats/decoder.h"
 
 namespace headrace::pipeline {
@@ -38,6 +39,17 @@ class Source {
   // Called after a pass has failed with a WrongGuessError. Chooses the types again, so that one more pass is
   // enough however many columns were guessed wrong. Fails if the source cannot be read again.
   virtual absl::Status Revise(const absl::Status& wrong_guess) = 0;
+
+  // Makes later passes digest what they read. Digest and Matches need it.
+  virtual void EnableDigest() = 0;
+  // Reads what the last pass has left unread, even a pass that could not be opened. Returns a fingerprint of
+  // the whole source, and of the options that change its rows. Sinks store it, so it must never change.
+  virtual absl::StatusOr<std::string> Digest() = 0;
+  // Whether a label with the fingerprint `stored` stands for this source.
+  virtual absl::StatusOr<bool> Matches(const std::string& stored) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string digest, Digest());
+    return digest == stored;
+  }
 
   // The size as stored. Unset if the source can be read only once, as a pipe can.
   virtual std::optional<uint64_t> total_bytes() const = 0;

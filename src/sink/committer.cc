@@ -65,6 +65,7 @@ void Committer::SetUpTransaction(std::span<const SmallLoad> loads) {
     spec.label = spec.fingerprint = "";
     spec.position.reset();
     spec.attempt = 0;
+    spec.keep_label = false;
   }
   transaction_.emplace(sink_, capabilities_, std::move(context));
   stage_ = Stage::kBegin;
@@ -77,7 +78,8 @@ void Committer::SetUpTransaction(std::span<const SmallLoad> loads) {
       pending_.push_back({.receipt = {.label = load.spec.label, .attempt = load.spec.attempt},
                           .first_row = batch_.rows,
                           .fingerprint = load.spec.fingerprint,
-                          .position = load.spec.position});
+                          .position = load.spec.position,
+                          .keep_label = load.spec.keep_label});
     }
     if (load.chunk.rows == 0) continue;
     const size_t bytes = load.chunk.size();

@@ -63,7 +63,8 @@ class Exchange {
     return batch;
   }
 
-  absl::Status Commit(Receipt& receipt, const Waker& waker) {
+  absl::Status Commit(PendingLoad& load, const Waker& waker) {
+    Receipt& receipt = load.receipt;
     MutexLock lock(mutex_);
     if (outcome_) {
       if (receipt_.duplicate) receipt = receipt_;
@@ -73,6 +74,7 @@ class Exchange {
       return *outcome_;
     }
     complete_ = true;
+    fingerprint_ = load.fingerprint;
     server_ = waker;
     const std::deque<Waker> poppers = std::exchange(poppers_, {});
     lock.Unlock();
@@ -101,6 +103,11 @@ class Exchange {
     return drained_;
   }
 
+  std::string fingerprint() {
+    const MutexLock lock(mutex_);
+    return fingerprint_;
+  }
+
  private:
   const InsertContext context_;
   Mutex mutex_;
@@ -111,6 +118,7 @@ class Exchange {
   bool drained_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<absl::Status> outcome_ ABSL_GUARDED_BY(mutex_);
   Receipt receipt_ ABSL_GUARDED_BY(mutex_);
+  std::string fingerprint_ ABSL_GUARDED_BY(mutex_) = context_.spec.fingerprint;
 };
 
 class PulledLoad final : public Incoming {
@@ -126,6 +134,7 @@ class PulledLoad final : public Incoming {
     return exchange_->Pop(waker);
   }
   bool drained() const override { return exchange_->drained(); }
+  std::string fingerprint() const override { return exchange_->fingerprint(); }
   void Finish(absl::Status outcome, Receipt receipt) override {
     exchange_->Finish(std::move(outcome), std::move(receipt));
   }
@@ -142,7 +151,7 @@ class PushInsert final : public Insert {
     return std::make_unique<sink::FunctionWriter>(std::bind_front(&Exchange::Push, exchange_.get()));
   }
   absl::Status Commit(std::span<PendingLoad> loads, const Waker& waker) override {
-    return exchange_->Commit(loads.front().receipt, waker);
+    return exchange_->Commit(loads.front(), waker);
   }
   void Abort(const absl::Status& cause) override { exchange_->Finish(cause, {}); }
 

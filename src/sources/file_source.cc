@@ -85,9 +85,6 @@ absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
     HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, sources::ToReadOptions(options));
     HEADRACE_ASSIGN_OR_RETURN(std::vector<io::SourceFile> files, io::ListFiles(paths, options.s3_endpoint));
-    if (!spec.label.empty() && spec.fingerprint.empty() && io::TotalSize(files)) {
-      HEADRACE_ASSIGN_OR_RETURN(spec.fingerprint, io::Fingerprint(files));
-    }
     read.on_new_column = spec.on_new_column;
     sources::FileSource source(std::move(files), std::move(read), options);
     return pipeline::Load(ingest, source, std::move(spec), options);

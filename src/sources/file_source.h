@@ -21,6 +21,8 @@ class FileSource final : public pipeline::Source {
 
   absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> Open(std::shared_ptr<arrow::Schema> table) override;
   absl::Status Revise(const absl::Status& wrong_guess) override;
+  void EnableDigest() override {}
+  absl::StatusOr<std::string> Digest() override { return total_bytes() ? io::Fingerprint(files_) : ""; }
   std::optional<uint64_t> total_bytes() const override { return io::TotalSize(files_); }
   int threads() const override { return threads_; }
 

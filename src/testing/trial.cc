@@ -78,7 +78,8 @@ absl::StatusOr<std::unique_ptr<Stream>> Trial::Send(Run rows, const LoadSpec& sp
   return stream;
 }
 
-absl::StatusOr<Receipt> Trial::Load(Run rows, const LoadSpec& spec) {
+absl::StatusOr<Receipt> Trial::Load(Run rows, LoadSpec spec) {
+  spec.label_is_only_a_name = true;  // So that a sink without labels takes it too.
   HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, Send(rows, spec));
   return stream->Commit();
 }

@@ -55,7 +55,7 @@ class Trial {
 
   // These go through the server. Send appends the rows and leaves the stream open; Load also commits it.
   absl::StatusOr<std::unique_ptr<Stream>> Send(Run rows, const LoadSpec& spec = {});
-  absl::StatusOr<Receipt> Load(Run rows, const LoadSpec& spec = {});
+  absl::StatusOr<Receipt> Load(Run rows, LoadSpec spec = {});
 
   // Without the server: begins one insert for all the parts, writes them and closes the writer.
   absl::StatusOr<Written> Write(const std::vector<Part>& parts, bool replace = false,

@@ -70,6 +70,8 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_visible_timeout_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spec.visible_timeout)));
   ToWire(spec.metadata, *open.mutable_metadata());
   open.set_attempt(spec.attempt);
+  open.set_chosen_label(!spec.label_is_only_a_name);
+  open.set_keep_label(spec.keep_label);
   return open;
 }
 
@@ -93,7 +95,9 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
                                                                   : OnNewColumn::kFail,
       .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
       .metadata = FromWire(open.metadata()),
-      .attempt = open.attempt()};
+      .attempt = open.attempt(),
+      .label_is_only_a_name = !open.chosen_label(),
+      .keep_label = open.keep_label()};
   if (open.has_position()) {
     spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
     if (open.position().expects_value()) spec.position->expected = open.position().expected();

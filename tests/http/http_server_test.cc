@@ -30,7 +30,8 @@ class PickySink : public Sink {
   std::function<void()> before_commit = [] {};
   std::atomic<uint64_t> rows = 0;
 
-  Capabilities capabilities() const override { return {.merged_commits = true}; }
+  Capabilities capabilities() const override { return {.labels = true, .merged_commits = true}; }
+  absl::StatusOr<LoadState> Lookup(const std::string&, const std::string&) override { return LoadState(); }
 
   absl::StatusOr<TableSchema> Describe(const std::string&) override {
     return TableSchema{std::string(kArrowFormat),

@@ -19,6 +19,10 @@ constexpr absl::Duration kHaltTime = absl::Milliseconds(700);
 
 absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec& spec) {
   if (spec.replace && !capabilities.replace) return sink::Lacks("replacing a table's rows");
+  if (!spec.label_is_only_a_name && !capabilities.labels) {
+    return sink::Lacks("labels, so a retry of " + Quoted(spec.label) +
+                       " would load its rows again; leave the label out");
+  }
   if (spec.position && !capabilities.positions) return sink::Lacks("positions");
   if (spec.on_new_column == OnNewColumn::kAdd && !capabilities.add_columns)
     return sink::Lacks("adding columns");

@@ -123,10 +123,12 @@ void Load::RunCommit() {
                                     .rows = totals.rows,
                                     .bytes = totals.bytes,
                                     .attempt = spec().attempt},
-                        .fingerprint = spec().fingerprint,
+                        .fingerprint = totals.fingerprint.empty() ? spec().fingerprint : totals.fingerprint,
                         .prepares = totals.prepare_for.has_value()};
-  PendingLoad load{
-      .receipt = attempt.receipt, .fingerprint = spec().fingerprint, .position = spec().position};
+  PendingLoad load{.receipt = attempt.receipt,
+                   .fingerprint = attempt.fingerprint,
+                   .position = spec().position,
+                   .keep_label = spec().keep_label};
   std::optional<absl::Time> prepare_until;
   if (totals.prepare_for) prepare_until = WallNow() + *totals.prepare_for;
 

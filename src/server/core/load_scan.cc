@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "ingest/limits.h"
 #include "server/core/load.h"
 #include "sink/errors.h"
 
@@ -65,7 +66,8 @@ void Load::OnLoanRequest(uint64_t serial, const LoanRequest& request) {
 void Load::OnFinalize(const Totals& totals) {
   if (phase_ != Phase::kRunning) return;
   if (totals.prepare_for && !context_.capabilities.prepare) return Fail(sink::Lacks("prepared loads"));
-  const absl::Status status = intake_->OnFinalize(totals);
+  absl::Status status = ingest::CheckFingerprint(totals.fingerprint);
+  if (status.ok()) status = intake_->OnFinalize(totals);
   status.ok() ? Step() : Fail(status);
 }
 

@@ -89,6 +89,13 @@ absl::Status LocalLoad::AdvanceWatermark(uint64_t watermark) {
   return status();
 }
 
+absl::Status LocalLoad::SetFingerprint(std::string fingerprint) {
+  if (duplicate_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckAppendable());
+  totals_.fingerprint = std::move(fingerprint);
+  return FailIfError(ingest::CheckFingerprint(totals_.fingerprint));
+}
+
 void LocalLoad::CloseBatch(ProducerState& producer) {
   if (producer.cursor.has_rows) SendMarker({.stamp = stamper_.TakeStamp(producer.cursor), .last = true});
   stamper_.EndBatch(producer.cursor);

@@ -36,6 +36,7 @@ class LocalLoad : public std::enable_shared_from_this<LocalLoad> {
   absl::Status BeginBatch(ProducerState& producer, uint64_t index, uint64_t watermark);
   absl::Status EndBatch(ProducerState& producer, uint64_t watermark);
   absl::Status AdvanceWatermark(uint64_t watermark);
+  absl::Status SetFingerprint(std::string fingerprint);
   // Releases the lock while it copies a chunk that cannot be shared.
   absl::Status TryAppend(ProducerState& producer, const Chunk& chunk, const Waker& waker);
   absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> prepare_for, const Waker& waker);

@@ -57,6 +57,7 @@ struct Totals {
   uint64_t bytes = 0;
   uint64_t watermark = 0;
   std::optional<absl::Duration> prepare_for;
+  std::string fingerprint;  // If it is not empty, it replaces that of the load's spec.
 };
 
 // Refuses what no correct sender sends.

@@ -47,6 +47,7 @@ LoanRequest LoanRequestFrom(const pb::LoanRequest& request) {
 
 Totals TotalsFrom(const pb::Finalize& finalize) {
   Totals totals = {finalize.messages(), finalize.rows(), finalize.bytes(), finalize.watermark()};
+  totals.fingerprint = finalize.fingerprint();
   if (finalize.prepare_for_ms() > 0)
     totals.prepare_for = absl::Milliseconds(std::min<uint64_t>(finalize.prepare_for_ms(), INT64_MAX));
   return totals;
