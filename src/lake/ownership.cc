@@ -71,18 +71,6 @@ bool HasMarker(const std::string& folder, const std::string& lake_id) {
   return markers.ok() && std::ranges::count(*markers, ShortHash(lake_id), &Marker::lake) > 0;
 }
 
-Ownership::Ownership(Catalog& catalog, const Site& site)
-    : catalog_(catalog),
-      storage_(site.storage),
-      catalog_file_(site.catalog_file),
-      data_path_(site.data_path),
-      lake_id_(site.lake_id),
-      is_shared_(site.is_shared) {}
-
-Ownership::~Ownership() {
-  if (renewer_.joinable()) renewer_.join();
-}
-
 absl::Status Ownership::Check(bool must_be_sure) {
   MutexLock lock(mutex_);
   const absl::Time now = SteadyNow();
@@ -91,7 +79,8 @@ absl::Status Ownership::Check(bool must_be_sure) {
   const bool needs_answer = !is_known || (must_be_sure && !is_fresh);
   if (!renewing_ && (needs_answer || now - last_start_ >= kRenewalInterval)) {
     if (renewer_.joinable()) renewer_.join();
-    if (!needs_answer) renewer_ = StartThread("hr-owner", [this, now] { RenewAndRecord(now); });
+    if (!needs_answer)
+      renewer_ = StartStoppableThread("hr-owner", [this, now](auto) { RenewAndRecord(now); });
     renewing_ = true;
     last_start_ = now;
     if (needs_answer) {
@@ -128,35 +117,38 @@ absl::Status Ownership::Adopt() {
 
 absl::Status Ownership::Renew(bool adopt) const {
   // Machines that share a folder have only its path in common. On one machine, a folder may be moved.
-  std::string folder = data_path_;
-  if (!is_shared_) {
-    HEADRACE_RETURN_IF_ERROR(MakeOuterFolders(data_path_));
-    HEADRACE_ASSIGN_OR_RETURN(folder, FileIdentity(data_path_));
+  std::string folder = site_.data_path;
+  if (!site_.is_shared) {
+    HEADRACE_RETURN_IF_ERROR(MakeOuterFolders(site_.data_path));
+    HEADRACE_ASSIGN_OR_RETURN(folder, FileIdentity(site_.data_path));
   }
-  Marker next = {.lake = ShortHash(lake_id_), .folder = ShortHash(folder), .token = RandomId().substr(0, 16)};
+  Marker next = {
+      .lake = ShortHash(site_.lake_id), .folder = ShortHash(folder), .token = RandomId().substr(0, 16)};
   // List the markers before reading the catalog. The catalog's counter is then at least that of any marker of
   // its own.
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<Marker> markers, ListMarkers(*storage_, data_path_));
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Marker> markers, ListMarkers(*site_.storage, site_.data_path));
   // Shared lakes keep their loads apart, and so two of them may have one data path.
-  std::erase_if(markers, [&](const Marker& marker) { return is_shared_ && marker.lake != next.lake; });
+  std::erase_if(markers, [&](const Marker& marker) { return site_.is_shared && marker.lake != next.lake; });
 
   const auto raise_counter = [&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const std::string place,
-                              catalog_file_.empty() ? DatabaseIdentity(db) : FileIdentity(catalog_file_));
+    HEADRACE_ASSIGN_OR_RETURN(const std::string place, site_.catalog_file.empty()
+                                                           ? DatabaseIdentity(db)
+                                                           : FileIdentity(site_.catalog_file));
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> record, OwnSetting(db, kOwnerSetting));
     const std::pair<std::string, std::string> name_and_place = absl::StrSplit(record.value_or(""), ' ');
     const Marker last = Marker::Parse(name_and_place.first).value_or(Marker());
     if (!adopt && last.folder == next.folder && name_and_place.second != place)
-      return NotTheOwner(data_path_, "it is a copy, or has been restored");
+      return NotTheOwner(site_.data_path, "it is a copy, or has been restored");
     next.counter = last.counter + 1;
     for (const Marker& marker : markers) {
       if (marker.folder != next.folder) continue;
       if (adopt) {
         next.counter = std::max(next.counter, marker.counter + kAdoptionLead);
       } else if (marker.lake != next.lake) {
-        return NotTheOwner(data_path_, "they are those of another lake");
+        return NotTheOwner(site_.data_path, "they are those of another lake");
       } else if (marker.counter >= last.counter && marker.token != last.token) {
-        return NotTheOwner(data_path_, "it has been restored to an earlier time, or a copy has adopted them");
+        return NotTheOwner(site_.data_path,
+                           "it has been restored to an earlier time, or a copy has adopted them");
       }
     }
     return StoreOwnSetting(db, kOwnerSetting, next.Name() + " " + place);
@@ -165,14 +157,14 @@ absl::Status Ownership::Renew(bool adopt) const {
   // Don't report an unknown outcome, which the caller would take to be that of its load.
   HEADRACE_RETURN_IF_ERROR(IsUnknownOutcome(raised) ? absl::UnavailableError(raised.message()) : raised);
 
-  const std::string marker_folder = data_path_ + kMarkerFolder;
-  HEADRACE_RETURN_IF_ERROR(storage_->MakeFolder(marker_folder));
-  HEADRACE_ASSIGN_OR_RETURN(const auto file, storage_->Create(marker_folder + next.Name()));
+  const std::string marker_folder = site_.data_path + kMarkerFolder;
+  HEADRACE_RETURN_IF_ERROR(site_.storage->MakeFolder(marker_folder));
+  HEADRACE_ASSIGN_OR_RETURN(const auto file, site_.storage->Create(marker_folder + next.Name()));
   // A local marker needs no sync: if a power cut loses it, the markers are merely behind the catalog. But an
   // adoption's marker must last, since it ends another catalog's ownership.
-  if (adopt || storage_->is_remote()) HEADRACE_RETURN_IF_ERROR(file->Finish());
-  if (adopt) HEADRACE_RETURN_IF_ERROR(storage_->SyncFolder(marker_folder));
-  for (const Marker& marker : markers) storage_->RemoveFile(marker_folder + marker.Name()).IgnoreError();
+  if (adopt || site_.storage->is_remote()) HEADRACE_RETURN_IF_ERROR(file->Finish());
+  if (adopt) HEADRACE_RETURN_IF_ERROR(site_.storage->SyncFolder(marker_folder));
+  for (const Marker& marker : markers) site_.storage->RemoveFile(marker_folder + marker.Name()).IgnoreError();
   return absl::OkStatus();
 }
 

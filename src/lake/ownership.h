@@ -33,8 +33,7 @@ bool HasMarker(const std::string& folder, const std::string& lake_id);
 //   at most for the renewal, and passes unless that is refused.
 class Ownership {
  public:
-  Ownership(Catalog& catalog, const Site& site);
-  ~Ownership();
+  Ownership(Catalog& catalog, const Site& site) : catalog_(catalog), site_(site) {}
 
   // FailedPrecondition unless this catalog was the owner a moment ago. While the storage is slow or out of
   // reach, CheckForWriting goes by the last answer, and CheckForDeleting waits or fails.
@@ -51,11 +50,7 @@ class Ownership {
   void RenewAndRecord(absl::Time start);
 
   Catalog& catalog_;
-  const std::shared_ptr<const FileStore> storage_;
-  const std::string catalog_file_;
-  const std::string data_path_;
-  const std::string lake_id_;
-  const bool is_shared_;
+  const Site& site_;
 
   Mutex mutex_;  // Never held during a renewal.
   CondVar renewal_has_ended_;
@@ -64,7 +59,7 @@ class Ownership {
   absl::Status last_result_ ABSL_GUARDED_BY(mutex_);
   // The start of the last renewal that succeeded. The infinite past if there was none, or a refusal since.
   absl::Time owner_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
-  std::thread renewer_ ABSL_GUARDED_BY(mutex_);
+  std::jthread renewer_ ABSL_GUARDED_BY(mutex_);  // Last, so that it is joined first.
 };
 
 }  // namespace headrace::lake

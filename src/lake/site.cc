@@ -101,7 +101,7 @@ absl::StatusOr<bool> HasOwnDataFolder(Connection& db, const std::string& stored)
 }
 
 // Sets the site's data path, which is a folder on this machine. `wanted` is the one that the user has named.
-absl::Status FindLocalData(Site& site, const std::string& stored, const std::string& wanted) {
+absl::Status FindLocalData(ConnectedSite& site, const std::string& stored, const std::string& wanted) {
   Connection& db = *site.connection;
   const std::string catalog_folder = FolderOf(site.catalog_file);
   const bool is_relative = !stored.starts_with('/');
@@ -141,7 +141,7 @@ absl::Status FindLocalData(Site& site, const std::string& stored, const std::str
 }
 
 // Fills in all that the site says of the lake's files.
-absl::Status FindData(Site& site, const std::string& wanted, const LakeOptions& options) {
+absl::Status FindData(ConnectedSite& site, const std::string& wanted, const LakeOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const std::string stored, CheckCatalog(*site.connection));
   HEADRACE_ASSIGN_OR_RETURN(site.lake_id, ReadLakeId(*site.connection));
   HEADRACE_ASSIGN_OR_RETURN(site.working_folder, AbsoluteFolder("."));
@@ -160,7 +160,7 @@ absl::Status FindData(Site& site, const std::string& wanted, const LakeOptions& 
   return absl::OkStatus();
 }
 
-std::string AttachStatementFor(const Site& site, const std::string& catalog,
+std::string AttachStatementFor(const ConnectedSite& site, const std::string& catalog,
                                std::vector<std::string> options) {
   // Name the data path, so that the statement works in any folder, and before the first write to a lake that
   // has moved.
@@ -170,8 +170,8 @@ std::string AttachStatementFor(const Site& site, const std::string& catalog,
   return absl::StrCat("ATTACH ", SqlText("ducklake:" + catalog), " AS lake", list, ";");
 }
 
-absl::StatusOr<Site> OpenSqliteLake(const std::string& location, const std::string& data_path,
-                                    const LakeOptions& options) {
+absl::StatusOr<ConnectedSite> OpenSqliteLake(const std::string& location, const std::string& data_path,
+                                             const LakeOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const std::string catalog, FindCatalogFile(location, options.busy_timeout));
   if (!Exists(catalog)) {
     if (!options.create_if_missing) {
@@ -181,11 +181,10 @@ absl::StatusOr<Site> OpenSqliteLake(const std::string& location, const std::stri
     HEADRACE_RETURN_IF_ERROR(
         CreateSqliteLake(catalog, data_path.empty() ? DefaultDataPath(catalog) : data_path, options));
   }
-  Site site = {
-      .connect = [catalog,
-                  timeout = options.busy_timeout] { return ConnectToSqlite(catalog, false, timeout); },
-      .timeouts = TimeoutsOf(options),
-      .catalog_file = catalog};
+  ConnectedSite site;
+  site.catalog_file = catalog;
+  site.timeouts = TimeoutsOf(options);
+  site.connect = [catalog, timeout = site.timeouts.busy] { return ConnectToSqlite(catalog, false, timeout); };
   const auto open = [&]() -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(site.connection, site.connect());
     return FindData(site, data_path, options);
@@ -196,12 +195,12 @@ absl::StatusOr<Site> OpenSqliteLake(const std::string& location, const std::stri
   return site;
 }
 
-absl::StatusOr<Site> OpenPostgresLake(const std::string& uri, const std::string& data_path,
-                                      const LakeOptions& options) {
+absl::StatusOr<ConnectedSite> OpenPostgresLake(const std::string& uri, const std::string& data_path,
+                                               const LakeOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const PostgresAddress address, PostgresAddress::Parse(uri));
-  Site site = {
-      .connect = [address, timeouts = TimeoutsOf(options)] { return ConnectToPostgres(address, timeouts); },
-      .timeouts = TimeoutsOf(options)};
+  ConnectedSite site;
+  site.timeouts = TimeoutsOf(options);
+  site.connect = [address, timeouts = site.timeouts] { return ConnectToPostgres(address, timeouts); };
   HEADRACE_ASSIGN_OR_RETURN(site.connection, site.connect());
   Connection& db = *site.connection;
   HEADRACE_ASSIGN_OR_RETURN(const bool exists, db.HasTable("ducklake_metadata"));
@@ -222,7 +221,7 @@ absl::StatusOr<Site> OpenPostgresLake(const std::string& uri, const std::string&
 
 }  // namespace
 
-absl::StatusOr<Site> Site::Open(const std::string& location, const LakeOptions& options) {
+absl::StatusOr<ConnectedSite> ConnectedSite::Open(const std::string& location, const LakeOptions& options) {
   // The error shows only the start of the location, since a password may follow.
   const bool is_uri = IsPostgresUri(location);
   const bool like_uri = absl::StrContains(location, "://") || absl::StrContains(location, "password=") ||

@@ -4,18 +4,14 @@
 
 namespace headrace::lake {
 
-Store::Store(Site site, const LakeOptions& lake_options)
-    : options(lake_options),
-      attach_statement(site.attach_statement),
-      data_path(site.data_path),
-      working_folder(site.working_folder),
-      is_shared(site.is_shared),
+Store::Store(ConnectedSite site, const LakeOptions& lake_options)
+    : Site(site),
+      options(lake_options),
       // Two catalogs that were given one data path must not clear away each other's loads.
-      staging_path(data_path + (is_shared ? ".staging-" + site.lake_id + "/" : ".staging/")),
-      storage(site.storage),
+      staging_path(data_path + (is_shared ? ".staging-" + lake_id + "/" : ".staging/")),
       catalog(std::move(site.connect), std::move(site.connection), site.stored_data_path, site.timeouts,
               lake_options.commit_message),
-      ownership(catalog, site),
+      ownership(catalog, *this),
       leases(catalog, lake_options.lease) {
   catalog.GuardWrites([this] { return ownership.CheckForWriting(); });
 }

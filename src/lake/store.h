@@ -1,7 +1,6 @@
 // A lake's catalog and files, as one process reads and writes them.
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "headrace/lake.h"
@@ -9,14 +8,14 @@
 #include "lake/catalog/label_log.h"
 #include "lake/catalog/leases.h"
 #include "lake/ownership.h"
-#include "lake/storage/storage.h"
+#include "lake/site.h"
 
 namespace headrace::lake {
 
 struct ListedFile;
 
-struct Store {
-  Store(Site site, const LakeOptions& lake_options);
+struct Store : Site {
+  Store(ConnectedSite site, const LakeOptions& lake_options);
 
   // The absolute form of a path from JoinPath.
   std::string Absolute(const std::string& path) const;
@@ -24,14 +23,7 @@ struct Store {
   void Locate(ListedFile& file) const;
 
   const LakeOptions options;
-  const std::string attach_statement;
-  const std::string data_path;  // This and the next are as in Site.
-  const std::string working_folder;
-  // Whether its users may be on machines that share no locks on files: all but a SQLite lake with local
-  // files.
-  const bool is_shared;
   const std::string staging_path;
-  const std::shared_ptr<const FileStore> storage;
   Catalog catalog;
   Ownership ownership;
   Leases leases;

@@ -25,7 +25,7 @@ absl::StatusOr<std::shared_ptr<OpenLake>> OpenLake::Open(const std::string& loca
     return absl::InvalidArgumentError("the lease time must be from 100ms to 24h");
   }
   HEADRACE_RETURN_IF_ERROR(CheckMessageText(options.commit_message));
-  HEADRACE_ASSIGN_OR_RETURN(Site site, Site::Open(location, options));
+  HEADRACE_ASSIGN_OR_RETURN(ConnectedSite site, ConnectedSite::Open(location, options));
   return std::make_shared<OpenLake>(std::move(site), options);
 }
 
