@@ -73,8 +73,11 @@ std::optional<TransactionVerb> VerbNamed(std::string_view name) {
   return static_cast<TransactionVerb>(found - kNames);
 }
 
-Async<Response> Dispatch(const Exchange& exchange, const Target& target) {
-  const Request& request = exchange.request;
+// Authenticates the request, and runs the handler of its URL.
+Async<Response> Dispatch(Service& service, Connection& connection, const Target& target) {
+  const Request& request = connection.request();
+  HEADRACE_CO_ASSIGN_OR_RETURN(std::string user, Authenticate(service, connection));
+  const Exchange exchange{service, connection, connection.fiber(), request, std::move(user)};
   const std::vector<std::string>& path = target.path;
   const size_t api_parts = !path.empty() && path[0] == "api" ? path.size() : 0;
   if (api_parts == 4 && path[3] == "_stream_load") {
@@ -118,15 +121,8 @@ Async<Response> Route(Service& service, Connection& connection) {
   if (!target.ok()) co_return ErrorResponse(400, MessageOf(target.status()));
   if (std::optional<Response> probe = AnswerProbe(request, target->path)) co_return *std::move(probe);
 
-  absl::StatusOr<std::string> user = Authenticate(service, connection);
-  absl::StatusOr<Response> response;
-  if (user.ok()) {
-    const Exchange exchange{service, connection, connection.fiber(), request, *std::move(user)};
-    response = co_await Dispatch(exchange, *target);
-    if (response.ok()) co_return response;
-  } else {
-    response = user.status();
-  }
+  absl::StatusOr<Response> response = co_await Dispatch(service, connection, *target);
+  if (response.ok()) co_return response;
   const absl::Status& error = response.status();
   const int code = StatusCodeFor(error);
   if (code == 401 || code == 403) {

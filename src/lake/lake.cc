@@ -234,10 +234,8 @@ absl::StatusOr<ReindexResult> Lake::Reindex(const std::string& table, const Rein
 }
 
 void Lake::RunUpkeep(const UpkeepOptions& options, std::stop_token stop) {
-  const absl::Status status = CatchExceptions("starting the lake's upkeep", [&] {
-    lake::RunSchedule(*store_, options, stop);
-    return absl::OkStatus();
-  });
+  const absl::Status status =
+      CatchExceptions("starting the lake's upkeep", [&] { lake::RunSchedule(*store_, options, stop); });
   if (!status.ok() && options.on_error) options.on_error(status);
 }
 

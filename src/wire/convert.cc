@@ -45,6 +45,8 @@ absl::Status FromWire(const pb::Error& error) {
   return {known ? static_cast<absl::StatusCode>(error.code()) : absl::StatusCode::kUnknown, message};
 }
 
+static_assert(static_cast<int>(OnNewColumn::kAdd) == pb::Open::ADD);
+
 pb::Open ToWire(const LoadSpec& spec) {
   pb::Open open;
   open.set_table(spec.table);
@@ -57,9 +59,7 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_fingerprint(spec.fingerprint);
   open.set_create_if_missing(spec.create_if_missing);
   open.set_replace(spec.replace);
-  open.set_on_new_column(spec.on_new_column == OnNewColumn::kAdd      ? pb::Open::ADD
-                         : spec.on_new_column == OnNewColumn::kIgnore ? pb::Open::IGNORE
-                                                                      : pb::Open::FAIL);
+  open.set_on_new_column(static_cast<pb::Open::OnNewColumn>(spec.on_new_column));
   if (spec.position) {
     pb::Open::Position& position = *open.mutable_position();
     position.set_name(spec.position->name);
@@ -90,9 +90,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
       .fingerprint = open.fingerprint(),
       .create_if_missing = open.create_if_missing(),
       .replace = open.replace(),
-      .on_new_column = open.on_new_column() == pb::Open::ADD      ? OnNewColumn::kAdd
-                       : open.on_new_column() == pb::Open::IGNORE ? OnNewColumn::kIgnore
-                                                                  : OnNewColumn::kFail,
+      .on_new_column = static_cast<OnNewColumn>(open.on_new_column()),
       .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
       .metadata = FromWire(open.metadata()),
       .attempt = open.attempt(),

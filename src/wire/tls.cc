@@ -136,7 +136,19 @@ class TlsTransport final : public Transport {
     Flush();
   }
 
-  std::string PeerName() const override { return CommonNameOfPeer(ssl_.get()); }
+  std::string PeerName() const override {
+    const X509* const certificate = SSL_get0_peer_certificate(ssl_.get());
+    if (certificate == nullptr) return {};
+    auto* const subject = X509_get_subject_name(certificate);
+    const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (index < 0) return {};
+    unsigned char* text = nullptr;
+    const int size =
+        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+    std::string name(text, text + std::max(size, 0));
+    OPENSSL_free(text);
+    return name;
+  }
 
  private:
   bool CanWrite() const {
@@ -235,25 +247,12 @@ class TlsTransport final : public Transport {
 
 }  // namespace
 
-std::string CommonNameOfPeer(const ssl_st* ssl) {
-  const X509* const certificate = SSL_get0_peer_certificate(ssl);
-  if (certificate == nullptr) return {};
-  auto* const subject = X509_get_subject_name(certificate);
-  const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
-  if (index < 0) return {};
-  unsigned char* text = nullptr;
-  const int size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-  std::string name(text, text + std::max(size, 0));
-  OPENSSL_free(text);
-  return name;
-}
-
 absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForServer(const Files& files) {
   if (files.certificate.empty()) return absl::InvalidArgumentError("a TLS server needs a certificate");
   auto tls = std::make_shared<TlsContext>();
   HEADRACE_ASSIGN_OR_RETURN(tls->context_, NewContext(TLS_server_method(), files));
   if (!files.authorities.empty()) {
-    SSL_CTX_set_verify(tls->native(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    SSL_CTX_set_verify(tls->context_.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   }
   return tls;
 }
@@ -264,9 +263,9 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForClient(const Fi
   auto tls = std::make_shared<TlsContext>();
   tls->server_name_ = server_name;
   HEADRACE_ASSIGN_OR_RETURN(tls->context_, NewContext(TLS_client_method(), files));
-  if (files.authorities.empty()) SSL_CTX_set_default_verify_paths(tls->native());
-  SSL_CTX_set_verify(tls->native(), SSL_VERIFY_PEER, nullptr);
-  X509_VERIFY_PARAM* const check = SSL_CTX_get0_param(tls->native());
+  if (files.authorities.empty()) SSL_CTX_set_default_verify_paths(tls->context_.get());
+  SSL_CTX_set_verify(tls->context_.get(), SSL_VERIFY_PEER, nullptr);
+  X509_VERIFY_PARAM* const check = SSL_CTX_get0_param(tls->context_.get());
   X509_VERIFY_PARAM_set_hostflags(check, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   const int name_set = IsIpAddress(server_name)
                            ? X509_VERIFY_PARAM_set1_ip_asc(check, server_name.c_str())
@@ -279,7 +278,7 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForClient(const Fi
 
 absl::StatusOr<std::unique_ptr<Transport>> TlsContext::Wrap(EventLoop& loop,
                                                             std::unique_ptr<Transport> socket) const {
-  SSL* const ssl = SSL_new(native());
+  SSL* const ssl = SSL_new(context_.get());
   auto transport = std::make_unique<TlsTransport>(loop, std::move(socket), ssl);
   if (ssl != nullptr) SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   if (ssl == nullptr || SSL_get_rbio(ssl) == nullptr || SSL_get_wbio(ssl) == nullptr) {

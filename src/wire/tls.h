@@ -9,7 +9,6 @@
 #include "wire/event_loop.h"
 
 struct ssl_ctx_st;
-struct ssl_st;
 
 namespace headrace::wire {
 
@@ -31,14 +30,9 @@ class TlsContext {
   // A transport that encrypts over `socket`. The handshake happens during its first reads and writes.
   absl::StatusOr<std::unique_ptr<Transport>> Wrap(EventLoop& loop, std::unique_ptr<Transport> socket) const;
 
-  ssl_ctx_st* native() const { return context_.get(); }
-
  private:
   std::shared_ptr<ssl_ctx_st> context_;
   std::string server_name_;  // Empty on a server.
 };
-
-// The common name in the certificate that the peer has shown, or nothing.
-std::string CommonNameOfPeer(const ssl_st* ssl);
 
 }  // namespace headrace::wire

@@ -100,10 +100,6 @@ absl::StatusOr<Columns> InlinedTable::ReadColumns(Connection& db) const {
   return lake::ReadColumns(db, table_id, since[0][0].integer());
 }
 
-absl::StatusOr<int64_t> InlinedTable::HighestRowId(Connection& db) const {
-  return db.Number("SELECT coalesce(max(row_id), -1) FROM " + sql_name);
-}
-
 absl::StatusOr<bool> InlinedTable::HasRows(Connection& db, int64_t added_by,
                                            std::optional<int64_t> live_at) const {
   return db.Any("SELECT 1 FROM " + sql_name +

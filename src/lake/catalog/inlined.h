@@ -20,8 +20,6 @@ struct InlinedTable {
   // The columns that its rows were written for.
   absl::StatusOr<Columns> ReadColumns(Connection& db) const;
 
-  // -1 if it has no rows.
-  absl::StatusOr<int64_t> HighestRowId(Connection& db) const;
   // Whether it has a row that was added by the snapshot `added_by` and, with `live_at`, had not ended by that
   // one.
   absl::StatusOr<bool> HasRows(Connection& db, int64_t added_by, std::optional<int64_t> live_at) const;

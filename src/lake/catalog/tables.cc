@@ -200,13 +200,6 @@ absl::StatusOr<Table> GetTable(Connection& db, const TableName& name, std::optio
                                           snapshot ? absl::StrCat(" at snapshot ", at) : ""));
 }
 
-absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot) {
-  const auto to_name = [](const Row& row) { return TableName{row[0].text(), row[1].text()}; };
-  return db.List("SELECT schema_name, table_name FROM (SELECT * FROM ducklake_schema WHERE " HEADRACE_LIVE
-                 ") s JOIN (SELECT * FROM ducklake_table WHERE " HEADRACE_LIVE ") t USING (schema_id)",
-                 {snapshot}, to_name);
-}
-
 absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, snapshot));
   return ReadOptions(db, schemas.empty() ? Value() : schemas[0][0], {});

@@ -49,8 +49,6 @@ absl::StatusOr<std::map<int64_t, std::string>> AllTableFolders(Connection& db);
 // Records that the table's columns have a new version in this snapshot, and returns it.
 absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot, int64_t table_id);
 
-absl::StatusOr<std::vector<TableName>> ListTables(Connection& db, int64_t snapshot);
-
 // The options that a new table of this name would inherit.
 absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot);
 

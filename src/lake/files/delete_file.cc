@@ -18,13 +18,9 @@ constexpr size_t kDeletesPerRowGroup = 262144;
 
 absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const DeleteHistory& deletes,
                                            const FileOptions& options, Staging& staging) {
-  DeleteFile result = {.first_snapshot = INT64_MAX, .last_snapshot = 0};
-  for (const int64_t snapshot : deletes.snapshots()) {
-    result.first_snapshot = std::min(result.first_snapshot, snapshot);
-    result.last_snapshot = std::max(result.last_snapshot, snapshot);
-  }
+  const auto [first_snapshot, last_snapshot] = std::ranges::minmax(deletes.snapshots());
   Columns columns = DeleteFileColumns();
-  if (result.last_snapshot > result.first_snapshot) columns.push_back(SnapshotColumn());
+  if (last_snapshot > first_snapshot) columns.push_back(SnapshotColumn());
   HEADRACE_ASSIGN_OR_RETURN(const FileSchema schema, FileSchema::For(columns));
   // All the deletes must go to one file. Positions and snapshots are packed tightly, so a codec would gain
   // nothing.
@@ -56,8 +52,7 @@ absl::StatusOr<DeleteFile> WriteDeleteFile(const std::string& data_path, const D
   }
   HEADRACE_ASSIGN_OR_RETURN(std::vector<DataFile> files, series.Finish());
   if (files.size() != 1) return absl::InternalError("the deletes of one file did not make one file");
-  result.file = std::move(files[0]);
-  return result;
+  return DeleteFile{std::move(files[0]), first_snapshot, last_snapshot};
 }
 
 }  // namespace headrace::lake

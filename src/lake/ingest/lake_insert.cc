@@ -127,8 +127,7 @@ class LakeInsert final : public Insert {
     ++held_batches_;
     held_.rows += batch.rows;
     held_.bytes += bytes;
-    held_.chunks.insert(held_.chunks.end(), std::make_move_iterator(batch.chunks.begin()),
-                        std::make_move_iterator(batch.chunks.end()));
+    std::ranges::move(batch.chunks, std::back_inserter(held_.chunks));
     batch.chunks.clear();
     batch.Detach();
     return true;

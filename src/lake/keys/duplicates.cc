@@ -49,8 +49,11 @@ void NoteOlderRow(const KeyedRow& row, DuplicateKeys& found) {
 }
 
 // Sorts the table's rows by key, and the rows of one key from the oldest to the newest.
-absl::StatusOr<SortedRows> SortByKey(const TableState& state, const std::vector<BatchPtr>& inlined,
-                                     const Columns& columns, SortJob job) {
+absl::StatusOr<BatchSource> SortByKey(const TableState& state, const std::vector<BatchPtr>& inlined,
+                                      const Columns& columns, size_t memory_bytes,
+                                      const std::stop_token& stop) {
+  SortJob job = {state.table.key->KeyParts(columns), SortLimits::For(memory_bytes, 0), CountLeaves(columns),
+                 TemporaryFolder, stop};
   HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make(columns, state.snapshot, job.limits.batch_bytes));
   std::vector<SortInput> inputs;
   inputs.reserve(state.files.size() + inlined.size());
@@ -60,10 +63,9 @@ absl::StatusOr<SortedRows> SortByKey(const TableState& state, const std::vector<
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, FitInlined(*plan, stored, 0, stored->num_rows()));
     inputs.push_back({SourceOf(rows), false, BytesOf(*rows)});
   }
-  job.key = state.table.key->KeyParts(columns);
   for (const KeyPart& part : state.table.key->SequenceParts(columns)) job.key.push_back(part);
   job.key.insert(job.key.end(), {{IndexOfId(columns, kSnapshotField)}, {IndexOfId(columns, kRowIdField)}});
-  return SortRows(job, std::move(inputs));
+  return SortedWhenRead(job, std::move(inputs));
 }
 
 }  // namespace
@@ -84,17 +86,14 @@ absl::StatusOr<DuplicateKeys> DuplicateKeys::Find(Store& store, const TableName&
   const PrimaryKey& key = *state.table.key;
   Columns columns = key.ColumnsIn(state.table.columns);
   columns.insert(columns.end(), {SnapshotColumn(), RowIdColumn(), FileIdColumn(), PositionColumn()});
-  const SortLimits limits = SortLimits::For(memory_bytes, 0);
-  HEADRACE_ASSIGN_OR_RETURN(
-      SortedRows sorted,
-      SortByKey(state, inlined, columns, {{}, limits, CountLeaves(columns), TemporaryFolder, stop}));
+  HEADRACE_ASSIGN_OR_RETURN(const BatchSource sorted, SortByKey(state, inlined, columns, memory_bytes, stop));
 
   DuplicateKeys found;
   KeyedRow last;
   std::string last_key;
   bool is_counted = false;  // Whether the last key has been counted as a duplicate.
   while (!stop.stop_requested()) {
-    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, sorted.merger.Next(65536, limits.cut_bytes));
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr batch, sorted());
     if (!batch) return found;
     HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*batch, key.KeyParts(columns)));
     for (uint32_t row = 0; row < keys.size(); ++row) {

@@ -37,12 +37,10 @@ absl::StatusOr<int64_t> BuildIndex(const Indexer& indexer, const ListedFile& fil
   HEADRACE_ASSIGN_OR_RETURN(const auto plan,
                             ReadPlan::Make(columns, indexer.snapshot, indexer.limits.batch_bytes));
   BatchSource rows = ReadFile(plan, file);
-  std::optional<SortedRows> sorted;
   if (!file.layout || file.layout->sorted_by != SignatureOf(KeyOrder(key))) {
     const SortJob job = {key.KeyParts(columns), indexer.limits, CountLeaves(columns),
                          [&] { return indexer.staging.Folder(); }, indexer.stop};
-    HEADRACE_ASSIGN_OR_RETURN(sorted, SortRows(job, {{std::move(rows), false, DecodedBytes(*plan, file)}}));
-    rows = [&] { return sorted->merger.Next(65536, indexer.limits.cut_bytes); };
+    rows = SortedWhenRead(job, {{std::move(rows), false, DecodedBytes(*plan, file)}});
   }
   IndexWriter writer(std::move(output));
   while (!indexer.stop.stop_requested()) {

@@ -13,18 +13,11 @@ namespace headrace::lake {
 namespace {
 
 absl::Status ReadInlinedKeys(Connection& db, KeyState& state) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, state.table.id));
-  for (const InlinedTable& part : parts) {
-    state.inlined_tables.push_back(part.sql_name);
-    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    HEADRACE_RETURN_IF_ERROR(
-        ForEachInlinedBatch(db, part, columns, state.snapshot, [&](const BatchPtr& rows) {
-          const auto* ids = rows->column_data()[columns.size()]->GetValues<int64_t>(1);
-          return state.AddInlined(*rows, columns, state.inlined_tables.size() - 1,
-                                  [&](uint32_t row) { return ids[row]; });
-        }));
-  }
-  return absl::OkStatus();
+  const auto add = [&](const InlinedTable& part, const Columns& columns, const BatchPtr& rows) {
+    const auto* ids = rows->column_data()[columns.size()]->GetValues<int64_t>(1);
+    return state.AddInlined(*rows, columns, part.sql_name, [&](uint32_t row) { return ids[row]; });
+  };
+  return ForEachInlinedBatch(db, state.table.id, state.snapshot, add);
 }
 
 absl::Status ReadLiveFiles(Connection& db, const Store& store, KeyState& state) {
@@ -135,9 +128,11 @@ absl::StatusOr<bool> KeyState::IsCurrent(Connection& db) const {
   return !stale;
 }
 
-absl::Status KeyState::AddInlined(const arrow::RecordBatch& rows, const Columns& columns, size_t sql_table,
-                                  absl::FunctionRef<int64_t(uint32_t)> row_id) {
+absl::Status KeyState::AddInlined(const arrow::RecordBatch& rows, const Columns& columns,
+                                  const std::string& sql_name, absl::FunctionRef<int64_t(uint32_t)> row_id) {
   if (rows.num_rows() == 0) return absl::OkStatus();
+  const size_t sql_table = std::ranges::find(inlined_tables, sql_name) - inlined_tables.begin();
+  if (sql_table == inlined_tables.size()) inlined_tables.push_back(sql_name);
   HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(rows, table.key->KeyParts(columns)));
   HEADRACE_ASSIGN_OR_RETURN(const Keys sequences, Keys::Encode(rows, table.key->SequenceParts(columns)));
   for (uint32_t row = 0; row < keys.size(); ++row)

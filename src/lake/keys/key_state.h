@@ -48,8 +48,8 @@ struct KeyState {
   // publishing over each other.
   absl::StatusOr<bool> IsCurrent(Connection& db) const;
 
-  // `rows` has these columns, and `row_id` gives the id of each.
-  absl::Status AddInlined(const arrow::RecordBatch& rows, const Columns& columns, size_t sql_table,
+  // `rows` has these columns and is in the SQL table `sql_name`, and `row_id` gives the id of each.
+  absl::Status AddInlined(const arrow::RecordBatch& rows, const Columns& columns, const std::string& sql_name,
                           absl::FunctionRef<int64_t(uint32_t)> row_id);
 
   size_t bytes() const;

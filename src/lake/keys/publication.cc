@@ -171,17 +171,13 @@ absl::Status Publication::UpdateState() {
   KeyState& state = *state_;
   const AppliedTable& applied = applied_.tables[0];
   deletes_.UpdateState(applied, state);
-  const size_t sql_table =
-      std::ranges::find(state.inlined_tables, applied.inlined_table) - state.inlined_tables.begin();
-  if (inlined_ && sql_table == state.inlined_tables.size())
-    state.inlined_tables.push_back(applied.inlined_table);
   auto file_id = applied.file_ids.begin();
   int64_t row_id = applied.first_inlined_row_id;
   for (const TabletResult& tablet : tablets_) {
     for (const std::string& key : tablet.ended_keys) state.inlined.erase(key);
     for (const BatchPtr& rows : tablet.rows) {
-      HEADRACE_RETURN_IF_ERROR(
-          state.AddInlined(*rows, job_.columns, sql_table, [&](uint32_t row) { return row_id + row; }));
+      HEADRACE_RETURN_IF_ERROR(state.AddInlined(*rows, job_.columns, applied.inlined_table,
+                                                [&](uint32_t row) { return row_id + row; }));
       row_id += rows->num_rows();
     }
     for (size_t i = 0; i < tablet.files.size(); ++i) {

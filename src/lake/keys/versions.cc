@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/array/array_binary.h>
@@ -69,11 +68,8 @@ class PackedRows {
       HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion_.Apply(*stored, i, 0, rows, 0));
       columns.push_back(column->data());
     }
-    std::vector<int64_t> numbers(rows);
-    std::iota(numbers.begin(), numbers.end(), next_row_);
+    HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(next_row_, 1, rows));
     next_row_ += rows;
-    columns.push_back(arrow::ArrayData::Make(arrow::int64(), rows,
-                                             {nullptr, arrow::Buffer::FromVector(std::move(numbers))}, 0));
     return Relabelled(plan_->schema, rows, columns);
   }
 

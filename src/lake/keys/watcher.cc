@@ -18,8 +18,7 @@ void Watcher::WhenVisible(const std::string& table, const std::string& label, Do
 void Watcher::Wake(std::vector<Waker> wakers) {
   const MutexLock lock(mutex_);
   if (!wakers.empty()) Start();
-  wakers_.insert(wakers_.end(), std::make_move_iterator(wakers.begin()),
-                 std::make_move_iterator(wakers.end()));
+  std::ranges::move(wakers, std::back_inserter(wakers_));
   if (!std::exchange(needs_check_, true)) changed_.NotifyOne();
 }
 
@@ -54,9 +53,7 @@ void Watcher::Run() {
     for (auto& [table, waiters] : arrived) std::ranges::move(waiters, std::back_inserter(waiting[table]));
     for (auto& [table, waiters] : waiting) Answer(table, waiters, calls);
     std::erase_if(waiting, [](const auto& table) { return table.second.empty(); });
-    for (const auto& call : calls) {
-      IgnoreExceptions([&] { call(); });
-    }
+    for (const auto& call : calls) IgnoreExceptions(call);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "lake/parquet/file_schema.h"
 
+#include <algorithm>
+
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <parquet/schema.h>
@@ -64,26 +66,26 @@ std::pair<Storage, std::shared_ptr<const Annotation>> FormOf(const Column& colum
   }
 }
 
-parquet::Type::type PhysicalTypeOf(Storage storage) {
-  switch (storage) {
-    case Storage::kBoolean:
-      return parquet::Type::BOOLEAN;
-    case Storage::kInt32:
-    case Storage::kUint32:
-      return parquet::Type::INT32;
-    case Storage::kInt64:
-    case Storage::kUint64:
-      return parquet::Type::INT64;
-    case Storage::kFloat:
-      return parquet::Type::FLOAT;
-    case Storage::kDouble:
-      return parquet::Type::DOUBLE;
-    case Storage::kBytes:
-      return parquet::Type::BYTE_ARRAY;
-    default:
-      return parquet::Type::FIXED_LEN_BYTE_ARRAY;
-  }
-}
+struct StoredForm {
+  Storage storage;
+  parquet::Type::type physical;
+  int width;  // As WidthOf.
+};
+
+constexpr StoredForm kStoredForms[] = {
+    {Storage::kBoolean, parquet::Type::BOOLEAN, 1},
+    {Storage::kInt32, parquet::Type::INT32, 4},
+    {Storage::kUint32, parquet::Type::INT32, 4},
+    {Storage::kInt64, parquet::Type::INT64, 8},
+    {Storage::kUint64, parquet::Type::INT64, 8},
+    {Storage::kFloat, parquet::Type::FLOAT, 4},
+    {Storage::kDouble, parquet::Type::DOUBLE, 8},
+    {Storage::kBytes, parquet::Type::BYTE_ARRAY, 0},
+    {Storage::kWideDecimal, parquet::Type::FIXED_LEN_BYTE_ARRAY, 16},
+    {Storage::kUuid, parquet::Type::FIXED_LEN_BYTE_ARRAY, 16},
+    {Storage::kInterval, parquet::Type::FIXED_LEN_BYTE_ARRAY, 12},
+};
+static_assert(std::ranges::is_sorted(kStoredForms, {}, &StoredForm::storage), "a Storage is its own index");
 
 // `above` describes the way down to the column's parent.
 absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key, std::vector<Leaf>& leaves) {
@@ -97,7 +99,7 @@ absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key,
     above.column_id = column.id;
     above.storage = storage;
     leaves.push_back(std::move(above));
-    const parquet::Type::type physical = PhysicalTypeOf(storage);
+    const parquet::Type::type physical = kStoredForms[static_cast<int>(storage)].physical;
     const int length = physical == parquet::Type::FIXED_LEN_BYTE_ARRAY ? WidthOf(storage) : -1;
     return parquet::schema::PrimitiveNode::Make(column.name, repetition, logical, physical, length, id);
   }
@@ -122,25 +124,7 @@ absl::StatusOr<NodePtr> AddColumn(const Column& column, Leaf above, bool is_key,
 
 }  // namespace
 
-int WidthOf(Storage storage) {
-  switch (storage) {
-    case Storage::kBytes:
-      return 0;
-    case Storage::kBoolean:
-      return 1;
-    case Storage::kInt32:
-    case Storage::kUint32:
-    case Storage::kFloat:
-      return 4;
-    case Storage::kInterval:
-      return 12;
-    case Storage::kWideDecimal:
-    case Storage::kUuid:
-      return 16;
-    default:
-      return 8;
-  }
-}
+int WidthOf(Storage storage) { return kStoredForms[static_cast<int>(storage)].width; }
 
 absl::StatusOr<FileSchema> FileSchema::For(const Columns& columns) {
   FileSchema schema = {.descriptor = std::make_shared<parquet::SchemaDescriptor>()};

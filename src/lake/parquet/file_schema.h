@@ -16,7 +16,7 @@ class SchemaDescriptor;
 
 namespace headrace::lake {
 
-// The form of a stored value, and so its order.
+// The form of a stored value, and so its order. Each has a row of kStoredForms, in file_schema.cc.
 enum class Storage {
   kBoolean,
   kInt32,

@@ -34,14 +34,6 @@ std::shared_ptr<arrow::ArrayData> Retyped(const arrow::ArrayData& data, const Ty
   return result;
 }
 
-absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Sequence(int64_t first, int64_t step, int64_t count) {
-  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Buffer> buffer,
-                            FromArrow(arrow::AllocateBuffer(8 * count)));
-  auto* out = buffer->mutable_data_as<int64_t>();
-  for (int64_t i = 0; i < count; ++i) out[i] = first + step * i;
-  return arrow::ArrayData::Make(arrow::int64(), count, {nullptr, std::move(buffer)}, 0);
-}
-
 absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, std::vector<bool>& keep) {
   if (plan.filter) {
     HEADRACE_RETURN_IF_ERROR(
@@ -57,19 +49,22 @@ absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, st
 // Reads one data file, for one thread at a time. Each Step does the next thing that is due:
 //
 //   no `reader_`   Open the file, and choose the Parquet columns to read.
-//   no `group_`    Start the next row group, skip it if the filter rules it out, or set `done_` after the
-//   last. otherwise      Read a batch, Convert it to the table's columns, and Select the rows that are
-//   visible.
+//   no `group_`    Start the next row group, skip it if the filter rules it out, or set `done_` at the end.
+//   otherwise      Read a batch, Convert it to the table's columns, and Select the rows that are visible.
 //
 // `position_` counts every row of the file so far, skipped and deleted ones too, because deletes and row ids
 // go by position.
 class FileRows {
  public:
   FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file)
-      : plan_(std::move(plan)), file_(std::move(file)) {}
+      : plan_(std::move(plan)), file_(std::move(file)) {
+    if (plan_->ignores_deletes) deleted_.emplace();
+  }
 
   absl::StatusOr<BatchPtr> Next() {
-    if (!deleted_) HEADRACE_RETURN_IF_ERROR(FindDeleted());
+    if (!deleted_) {
+      HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
+    }
     BatchPtr batch;
     while (!done_ && (!batch || batch->num_rows() == 0)) {
       HEADRACE_RETURN_IF_ERROR(
@@ -81,15 +76,6 @@ class FileRows {
  private:
   // A compaction may have put rows of several snapshots into the file, and some after the one being read.
   bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
-
-  absl::Status FindDeleted() {
-    if (plan_->ignores_deletes) {
-      deleted_.emplace();
-      return absl::OkStatus();
-    }
-    HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
-    return absl::OkStatus();
-  }
 
   // The deleted positions among the next `count` rows.
   std::span<const int64_t> DeletedAhead(int64_t count) const {
@@ -165,7 +151,7 @@ class FileRows {
     std::shared_ptr<arrow::Schema> source = group_->schema();
     std::shared_ptr<arrow::Schema> target = plan_->schema;
     if (file_.mapping) {
-      source = WithMappedIds(*source, *file_.mapping);
+      source = arrow::schema(WithMappedIds(source->fields(), *file_.mapping));
       HEADRACE_ASSIGN_OR_RETURN(target, WithPartitionValues(*target, *file_.mapping, file_.path));
     }
     HEADRACE_ASSIGN_OR_RETURN(conversion_, Conversion::Make(*source, *target, kById));
@@ -173,26 +159,24 @@ class FileRows {
   }
 
   absl::StatusOr<BatchPtr> Convert(const arrow::RecordBatch& stored) const {
-    const int64_t rows = stored.num_rows();
     arrow::ArrayDataVector columns;
     for (int i = 0; i < std::ssize(plan_->columns); ++i) {
-      // Bookkeeping columns that the file does not store are computed.
-      const int64_t id = conversion_->source_of(i) < 0 ? plan_->columns[i].id : 0;
-      if (id == kRowIdField) {
-        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(),
-                                  Sequence(*file_.placement.row_id_start + position_, 1, rows));
-      } else if (id == kPositionField) {
-        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(position_, 1, rows));
-      } else if (id == kFileIdField) {
-        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.id, 0, rows));
-      } else if (id == kSnapshotField) {
-        HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), Sequence(file_.placement.begin_snapshot, 0, rows));
-      } else {
-        HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion_->Apply(stored, i, 0, rows, position_));
-        columns.push_back(column->data());
-      }
+      HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), ConvertColumn(stored, i));
     }
-    return Relabelled(plan_->schema, rows, columns);
+    return Relabelled(plan_->schema, stored.num_rows(), columns);
+  }
+
+  absl::StatusOr<std::shared_ptr<arrow::ArrayData>> ConvertColumn(const arrow::RecordBatch& stored,
+                                                                  int index) const {
+    const int64_t rows = stored.num_rows();
+    // Bookkeeping columns that the file does not store are computed.
+    const int64_t id = conversion_->source_of(index) < 0 ? plan_->columns[index].id : 0;
+    if (id == kRowIdField) return Sequence(*file_.placement.row_id_start + position_, 1, rows);
+    if (id == kPositionField) return Sequence(position_, 1, rows);
+    if (id == kFileIdField) return Sequence(file_.id, 0, rows);
+    if (id == kSnapshotField) return Sequence(file_.placement.begin_snapshot, 0, rows);
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion_->Apply(stored, index, 0, rows, position_));
+    return column->data();
   }
 
   absl::StatusOr<BatchPtr> Select(const arrow::RecordBatch& stored, const BatchPtr& rows) const {
@@ -254,6 +238,14 @@ absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored
   }
   std::vector<bool> keep(count, true);
   return KeepRows(plan, Relabelled(plan.schema, count, columns), keep);
+}
+
+absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Sequence(int64_t first, int64_t step, int64_t count) {
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Buffer> buffer,
+                            FromArrow(arrow::AllocateBuffer(8 * count)));
+  auto* out = buffer->mutable_data_as<int64_t>();
+  for (int64_t i = 0; i < count; ++i) out[i] = first + step * i;
+  return arrow::ArrayData::Make(arrow::int64(), count, {nullptr, std::move(buffer)}, 0);
 }
 
 BatchPtr Relabelled(std::shared_ptr<arrow::Schema> schema, int64_t rows,

@@ -35,6 +35,9 @@ BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file);
 absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored, int64_t offset,
                                     int64_t count);
 
+// A column of `count` 64-bit integers: `first`, `first + step`, and so on.
+absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Sequence(int64_t first, int64_t step, int64_t count);
+
 // The same buffers under a schema that differs only in the names and metadata of its fields.
 BatchPtr Relabelled(std::shared_ptr<arrow::Schema> schema, int64_t rows,
                     const arrow::ArrayDataVector& columns);

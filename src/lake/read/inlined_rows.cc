@@ -80,32 +80,32 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   return result;
 }
 
-absl::Status ForEachInlinedBatch(
-    Connection& db, const InlinedTable& table, const Columns& columns, std::optional<int64_t> live_at,
-    const std::function<absl::Status(const std::shared_ptr<arrow::RecordBatch>&)>& visit) {
+absl::Status ForEachInlinedBatch(Connection& db, int64_t table_id, std::optional<int64_t> live_at,
+                                 const InlinedVisitor& visit) {
   constexpr int64_t kBatchRows = 16384;
   constexpr int64_t kBatchBytes = int64_t{4} << 20;
-  InlinedRows rows;
-  while (true) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        rows, ReadInlined(db, table, columns, live_at, rows.last_place, kBatchRows, kBatchBytes));
-    if (rows.batch->num_rows() == 0) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(visit(rows.batch));
-  }
-}
-
-absl::StatusOr<arrow::RecordBatchVector> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot) {
-  arrow::RecordBatchVector batches;
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table_id));
   for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool any, part.HasRows(db, snapshot, snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(const bool any, part.HasRows(db, live_at.value_or(INT64_MAX), live_at));
     if (!any) continue;
     HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, snapshot, [&](const auto& rows) {
-      batches.push_back(rows);
-      return absl::OkStatus();
-    }));
+    for (InlinedRows rows;;) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          rows, ReadInlined(db, part, columns, live_at, rows.last_place, kBatchRows, kBatchBytes));
+      if (rows.batch->num_rows() == 0) break;
+      HEADRACE_RETURN_IF_ERROR(visit(part, columns, rows.batch));
+    }
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<BatchPtr>> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot) {
+  std::vector<BatchPtr> batches;
+  const auto keep = [&](const InlinedTable&, const Columns&, const BatchPtr& rows) {
+    batches.push_back(rows);
+    return absl::OkStatus();
+  };
+  HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, table_id, snapshot, keep));
   return batches;
 }
 

@@ -3,12 +3,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <vector>
 
-#include <arrow/type_fwd.h>
-
 #include "lake/catalog/inlined.h"
+#include "lake/sort/gather.h"
 #include "types/logical_type.h"
 
 namespace headrace::lake {
@@ -18,7 +16,7 @@ inline Column EndSnapshotColumn() { return {.id = 0, .name = "end_snapshot", .ty
 struct InlinedRows {
   // `columns` with their field ids, then the row id, the snapshot that added the row, and the one that ended
   // it.
-  std::shared_ptr<arrow::RecordBatch> batch;
+  BatchPtr batch;
   int64_t last_place = 0;  // Of the last row.
 };
 
@@ -28,14 +26,13 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
                                         int64_t max_bytes);
 
-// Reads to the end, and passes on each batch. None is empty.
-absl::Status ForEachInlinedBatch(
-    Connection& db, const InlinedTable& table, const Columns& columns, std::optional<int64_t> live_at,
-    const std::function<absl::Status(const std::shared_ptr<arrow::RecordBatch>&)>& visit);
+// Reads all the table's inlined rows or, with `live_at`, those of that snapshot. Gives `visit` each batch, as
+// from ReadInlined, with the SQL table that it is from and that table's columns. No batch is empty.
+using InlinedVisitor = std::function<absl::Status(const InlinedTable&, const Columns&, const BatchPtr&)>;
+absl::Status ForEachInlinedBatch(Connection& db, int64_t table_id, std::optional<int64_t> live_at,
+                                 const InlinedVisitor& visit);
 
 // All the table's inlined rows at a snapshot, in batches as from ReadInlined.
-absl::StatusOr<std::vector<std::shared_ptr<arrow::RecordBatch>>> ReadAllInlined(Connection& db,
-                                                                                int64_t table_id,
-                                                                                int64_t snapshot);
+absl::StatusOr<std::vector<BatchPtr>> ReadAllInlined(Connection& db, int64_t table_id, int64_t snapshot);
 
 }  // namespace headrace::lake

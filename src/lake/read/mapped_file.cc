@@ -25,15 +25,6 @@ const MappedName& FindMapped(const NameMapping& mapping, std::string_view name) 
   return found == mapping.end() ? *unused : *found;
 }
 
-FieldPtr WithMappedId(const arrow::Field& field, const MappedName& mapped);
-
-arrow::FieldVector WithMappedIds(const arrow::FieldVector& fields, const NameMapping& mapping) {
-  arrow::FieldVector result;
-  for (const FieldPtr& field : fields)
-    result.push_back(WithMappedId(*field, FindMapped(mapping, field->name())));
-  return result;
-}
-
 // A struct's fields are matched by name. The children of a list or map are matched by position, because
 // writers do not agree on their names.
 FieldPtr WithMappedId(const arrow::Field& field, const MappedName& mapped) {
@@ -66,8 +57,11 @@ int64_t MappedFieldId(const NameMapping& mapping, std::string_view name) {
   return FindMapped(mapping, name).field_id;
 }
 
-std::shared_ptr<arrow::Schema> WithMappedIds(const arrow::Schema& stored, const NameMapping& mapping) {
-  return arrow::schema(WithMappedIds(stored.fields(), mapping));
+arrow::FieldVector WithMappedIds(const arrow::FieldVector& fields, const NameMapping& mapping) {
+  arrow::FieldVector result;
+  for (const FieldPtr& field : fields)
+    result.push_back(WithMappedId(*field, FindMapped(mapping, field->name())));
+  return result;
 }
 
 absl::StatusOr<std::shared_ptr<arrow::Schema>> WithPartitionValues(const arrow::Schema& table,

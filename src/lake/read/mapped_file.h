@@ -15,8 +15,8 @@ namespace headrace::lake {
 // The id of the file's top-level column of this name, or 0 if the table has no use for it.
 int64_t MappedFieldId(const NameMapping& mapping, std::string_view name);
 
-// The file's schema with the field ids of the mapping, at every depth.
-std::shared_ptr<arrow::Schema> WithMappedIds(const arrow::Schema& stored, const NameMapping& mapping);
+// The file's fields with the field ids of the mapping, at every depth.
+arrow::FieldVector WithMappedIds(const arrow::FieldVector& fields, const NameMapping& mapping);
 
 // The table's schema, with each value in the file's path as the default of its column. A Conversion then
 // fills those columns in.

@@ -6,11 +6,9 @@
 #include "base/status.h"
 
 namespace headrace::lake {
-namespace {
-
-constexpr int64_t kMergedBatchRows = 65536;
 
 BatchSource SortedWhenRead(const SortJob& job, std::vector<SortInput> inputs) {
+  constexpr int64_t kMergedBatchRows = 65536;
   return [job, inputs = std::move(inputs),
           merger = std::shared_ptr<Merger>()]() mutable -> absl::StatusOr<BatchPtr> {
     if (!merger) {
@@ -20,8 +18,6 @@ BatchSource SortedWhenRead(const SortJob& job, std::vector<SortInput> inputs) {
     return merger->Next(kMergedBatchRows, job.limits.cut_bytes);
   };
 }
-
-}  // namespace
 
 RowIdRange RowIdRange::Of(std::shared_ptr<const ReadPlan> plan, const ListedFile& file) {
   const RowLayout& layout = *file.layout;

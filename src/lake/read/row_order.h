@@ -29,6 +29,9 @@ absl::StatusOr<std::string> TemporaryFolder();
 // Reads the sources one after the other, and frees each at its end.
 BatchSource Concatenated(std::vector<BatchSource> sources);
 
+// The rows of `inputs` in the order of the job. The first call of the result runs the sort.
+BatchSource SortedWhenRead(const SortJob& job, std::vector<SortInput> inputs);
+
 // Joins the ranges that can be read one after the other, so that few inputs are left to merge.
 std::vector<SortInput> ChainByRowId(std::vector<RowIdRange> ranges);
 

@@ -100,13 +100,12 @@ class Parser {
   absl::StatusOr<arrow::FieldVector> ReadFields(int depth) {
     arrow::FieldVector fields;
     do {
-      const absl::StatusOr<std::string> name = ReadName();
-      if (!name.ok()) return name.status();
+      HEADRACE_ASSIGN_OR_RETURN(const std::string name, ReadName());
       absl::StatusOr<TypePtr> type = ReadType(depth);
-      if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(*name)) : type.status();
+      if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(name)) : type.status();
       const bool not_null = depth == 1 && TakeWords({"not", "null"});
       if (!not_null) TakeWords({"null"});
-      fields.push_back(arrow::field(*name, *type, !not_null));
+      fields.push_back(arrow::field(name, *type, !not_null));
     } while (TakeMark(","));
     return fields;
   }

@@ -14,16 +14,9 @@ namespace {
 // The first row from `begin` to `end` whose key is above `key`, or with `or_equal` not below it.
 uint32_t FirstAbove(const Keys& keys, uint32_t begin, uint32_t end, std::string_view key,
                     bool or_equal = false) {
-  while (begin < end) {
-    const uint32_t middle = begin + (end - begin) / 2;
-    const int order = keys[middle].compare(key);
-    if (order > 0 || (or_equal && order == 0)) {
-      end = middle;
-    } else {
-      begin = middle + 1;
-    }
-  }
-  return begin;
+  const auto is_before = [&](uint32_t row) { return or_equal ? keys[row] < key : keys[row] <= key; };
+  const auto rows = std::views::iota(begin, end);
+  return begin + static_cast<uint32_t>(std::ranges::partition_point(rows, is_before) - rows.begin());
 }
 
 std::string_view LastKeyOf(const Block& block) { return block.keys[block.keys.size() - 1]; }

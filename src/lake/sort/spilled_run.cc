@@ -49,8 +49,7 @@ absl::Status SpilledRun::Append(const arrow::RecordBatch& rows) {
   if (const arrow::Status status = bytes.ok() ? out_->Write(*bytes) : bytes.status(); !status.ok()) {
     return SpillError(folder_, status);
   }
-  bytes_ += (*bytes)->size();
-  starts_.push_back(bytes_);
+  starts_.push_back(starts_.back() + (*bytes)->size());
   largest_batch_ = std::max(largest_batch_, (*bytes)->size());
   return absl::OkStatus();
 }

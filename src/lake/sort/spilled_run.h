@@ -24,7 +24,7 @@ class SpilledRun {
   // Any batch so far, counted from 0.
   absl::StatusOr<BatchPtr> Read(size_t number) const;
 
-  int64_t bytes() const { return bytes_; }
+  int64_t bytes() const { return starts_.back(); }
   int64_t largest_batch() const { return largest_batch_; }
 
  private:
@@ -34,7 +34,6 @@ class SpilledRun {
   std::shared_ptr<arrow::Schema> schema_;
   std::vector<int64_t> starts_ = {0};  // Of each batch, and of the next to be appended.
   size_t next_ = 0;
-  int64_t bytes_ = 0;
   int64_t largest_batch_ = 0;
 };
 

@@ -54,15 +54,12 @@ absl::Status CheckTableRows(Connection& db, const TableState& state) {
   int64_t highest = -1;
   for (const ListedFile& file : state.files)
     highest = std::max(highest, file.layout ? file.layout->last_row_id : -1);
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, state.table.id));
-  for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t last, part.HighestRowId(db));
-    if (last < 0) continue;
-    highest = std::max(highest, last);
-    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt,
-                                                 [](const BatchPtr&) { return absl::OkStatus(); }));
-  }
+  const auto note_ids = [&](const InlinedTable&, const Columns& columns, const BatchPtr& rows) {
+    const std::span ids(rows->column_data()[columns.size()]->GetValues<int64_t>(1), rows->num_rows());
+    highest = std::max(highest, std::ranges::max(ids));
+    return absl::OkStatus();
+  };
+  HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, state.table.id, std::nullopt, note_ids));
   HEADRACE_ASSIGN_OR_RETURN(const int64_t next, NextRowId(db, state.table.id));
   if (highest < next) return absl::OkStatus();
   return absl::DataLossError(
@@ -164,9 +161,8 @@ absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const Chec
     for (const std::string& fault : damage) faults.push_back("the catalog is damaged: " + Printable(fault));
     if (!faults.empty()) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(files, ListClaimedFiles(db));
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<TableName> names, ListTables(db, snapshot));
-    for (const TableName& name : names) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto tables, ListLiveTables(db));
+    for (const auto& [id, name] : tables) {
       const absl::StatusOr<TableState> state = TableState::Read(db, name, std::nullopt);
       const absl::Status status = state.ok() ? CheckTableRows(db, *state) : state.status();
       if (status.ok() && state->table.key) keyed_tables.push_back(name);

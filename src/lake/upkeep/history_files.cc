@@ -1,15 +1,13 @@
 #include "lake/upkeep/history_files.h"
 
-#include <numeric>
-
-#include <arrow/array/array_primitive.h>
-#include <arrow/buffer.h>
+#include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "lake/catalog/alter.h"
 #include "lake/files/delete_file.h"
+#include "lake/read/file_rows.h"
 
 namespace headrace::lake {
 namespace {
@@ -19,12 +17,9 @@ BatchSource Numbered(BatchSource source) {
   return [source = std::move(source), next = int64_t{0}]() mutable -> absl::StatusOr<BatchPtr> {
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
     if (!rows) return nullptr;
-    std::vector<int64_t> numbers(rows->num_rows());
-    std::iota(numbers.begin(), numbers.end(), next);
+    HEADRACE_ASSIGN_OR_RETURN(const auto numbers, Sequence(next, 1, rows->num_rows()));
     next += rows->num_rows();
-    const auto column =
-        std::make_shared<arrow::Int64Array>(rows->num_rows(), arrow::Buffer::FromVector(std::move(numbers)));
-    return FromArrow(rows->AddColumn(rows->num_columns(), PositionColumn().name, column));
+    return FromArrow(rows->AddColumn(rows->num_columns(), PositionColumn().name, arrow::MakeArray(numbers)));
   };
 }
 

@@ -3,6 +3,7 @@
 #include <arrow/record_batch.h>
 
 #include "base/status.h"
+#include "lake/catalog/inventory.h"
 #include "lake/catalog/migration.h"
 #include "lake/files/delete_file.h"
 #include "lake/keys/buckets.h"
@@ -117,14 +118,11 @@ absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const TableName& name) {
   HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
   if (!table.key || table.key->buckets == 1) return false;
   bool found = false;
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> parts, ListInlinedTables(db, table.id));
-  for (const InlinedTable& part : parts) {
-    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, part.ReadColumns(db));
-    HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, part, columns, std::nullopt, [&](const BatchPtr& rows) {
-      found |= DuckDbMisplacesInlined(*table.key, columns, *rows, db.dialect());
-      return absl::OkStatus();
-    }));
-  }
+  const auto look = [&](const InlinedTable&, const Columns& columns, const BatchPtr& rows) {
+    found |= DuckDbMisplacesInlined(*table.key, columns, *rows, db.dialect());
+    return absl::OkStatus();
+  };
+  HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, table.id, std::nullopt, look));
   return found;
 }
 
@@ -155,18 +153,12 @@ absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name
 
 absl::Status UpgradeFiles(const Maintenance& maintenance) {
   Store& store = maintenance.store;
-  bool is_due = false;
-  std::vector<TableName> names;
-  HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(is_due, HasFilesToUpgrade(db));
-    if (!is_due) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(names, ListTables(db, snapshot));
-    return absl::OkStatus();
-  }));
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_due, store.catalog.Get(HasFilesToUpgrade));
   if (!is_due) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const auto tables, store.catalog.Get(ListLiveTables));
+
   absl::Status failure;
-  for (const TableName& name : names) {
+  for (const auto& [id, name] : tables) {
     for (const absl::Status& status :
          {RetryOnConflict([&] { return GatherDeletes(maintenance, name); }), MoveToTabletFolders(store, name),
           FlushMisplacedKeys(maintenance, name)}) {
