@@ -13,13 +13,9 @@
 #include "lake/lake_sink.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
-#include "lake/upkeep/check.h"
-#include "lake/upkeep/compact.h"
-#include "lake/upkeep/expire.h"
 #include "lake/upkeep/flush.h"
-#include "lake/upkeep/reindex.h"
 #include "lake/upkeep/repair.h"
-#include "lake/upkeep/schedule.h"
+#include "lake/upkeep/upkeep.h"
 #include "types/logical_type.h"
 
 namespace headrace {

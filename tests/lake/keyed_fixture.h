@@ -10,8 +10,8 @@
 #include "lake/keys/publisher.h"
 #include "lake/lake_sink.h"
 #include "lake/schema/parse_columns.h"
-#include "lake/upkeep/compact.h"
 #include "lake/upkeep/flush.h"
+#include "lake/upkeep/upkeep.h"
 #include "lake_fixture.h"
 
 namespace headrace::test {

@@ -130,8 +130,13 @@ class Connection {
     return Each(sql, parameters, [](Cells) { return true; });
   }
 
+  // Like Run, but returns only once the statement has run.
+  absl::Status RunNow(std::string_view sql, std::initializer_list<Value> parameters = {}) {
+    return Query(sql, parameters).status();
+  }
+
   // Like Each, but returns copies of all the rows.
-  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters) {
+  absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters = {}) {
     Rows rows;
     HEADRACE_RETURN_IF_ERROR(Each(sql, AsCells(parameters), [&](Cells cells) {
       rows.emplace_back(cells.size());

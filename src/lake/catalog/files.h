@@ -9,7 +9,6 @@
 
 #include "lake/catalog/data_file.h"
 #include "lake/catalog/deletes.h"
-#include "lake/catalog/name_mapping.h"
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
@@ -47,6 +46,15 @@ absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t e
 // is as in ListedFile.
 absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path);
 absl::Status ScheduleDeletion(Connection& db, int64_t id, const std::string& path);
+
+// How the columns of a file without field ids, as from ducklake_add_data_files, meet those of its table.
+struct MappedName {
+  std::string name;  // In the file.
+  int64_t field_id = 0;
+  bool is_partition = false;  // The file lacks this column. Its value is in the path, as NAME=VALUE/.
+  std::vector<MappedName> children;
+};
+using NameMapping = std::vector<MappedName>;
 
 struct ListedFile {
   // A sorted file qualifies if it has a `row_id_start`: a load is sorted first, and gets its row ids

@@ -194,7 +194,7 @@ absl::Status WriteSqliteCatalog(const std::string& path, const std::string& data
 }
 
 absl::StatusOr<std::string> CurrentSchema(Connection& db) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT current_schema()", {}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT current_schema()"));
   return rows.at(0)[0].text();
 }
 
@@ -255,8 +255,8 @@ absl::StatusOr<std::string> LakeSetting(Connection& db, const char* key) {
 }
 
 absl::StatusOr<std::string> ReadLakeId(Connection& db) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows first, db.Query("SELECT schema_uuid FROM ducklake_schema ORDER BY schema_id LIMIT 1", {}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows first,
+                            db.Query("SELECT schema_uuid FROM ducklake_schema ORDER BY schema_id LIMIT 1"));
   if (first.empty()) return absl::DataLossError("the catalog has no schema");
   return first[0][0].text();
 }
@@ -266,8 +266,7 @@ absl::StatusOr<std::string> DatabaseIdentity(Connection& db) {
       const Rows rows,
       db.Query(
           "SELECT concat_ws('/', system_identifier, d.oid, CAST(to_regclass('ducklake_metadata') AS oid)) "
-          "FROM pg_control_system(), pg_database d WHERE datname = current_database()",
-          {}));
+          "FROM pg_control_system(), pg_database d WHERE datname = current_database()"));
   return rows.at(0)[0].text();
 }
 

@@ -10,8 +10,7 @@ namespace headrace::lake {
 absl::StatusOr<std::map<int64_t, TableName>> ListLiveTables(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(R"(
       SELECT table_id, schema_name, table_name FROM ducklake_table t JOIN ducklake_schema s USING (schema_id)
-      WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL)",
-                                                      {}));
+      WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL)"));
   std::map<int64_t, TableName> tables;
   for (const Row& row : rows) tables[row[0].integer()] = {row[1].text(), row[2].text()};
   return tables;
@@ -23,8 +22,7 @@ absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& d
         (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = t.table_id),
         (SELECT CAST(sum(delete_count) AS BIGINT) FROM ducklake_delete_file WHERE table_id = t.table_id),
         (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE table_id = t.table_id)
-      FROM ducklake_table t WHERE end_snapshot IS NULL)",
-                                                      {}));
+      FROM ducklake_table t WHERE end_snapshot IS NULL)"));
   std::map<int64_t, std::string> marks;
   for (const Row& row : rows) {
     if (!row[1].is_null())
@@ -34,7 +32,7 @@ absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& d
   if (!has_own) return marks;
   // Add the published version, because a publish that only inlines deletes changes none of the above.
   HEADRACE_ASSIGN_OR_RETURN(const Rows keyed,
-                            db.Query("SELECT table_id, published_version FROM headrace_key", {}));
+                            db.Query("SELECT table_id, published_version FROM headrace_key"));
   for (const Row& row : keyed) {
     if (const auto mark = marks.find(row[0].integer()); mark != marks.end())
       mark->second += " " + row[1].text();
@@ -45,7 +43,7 @@ absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& d
 absl::StatusOr<std::vector<std::string>> FindDamage(Connection& db) {
   std::vector<std::string> damage;
   if (db.dialect() != Dialect::kSqlite) return damage;
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("PRAGMA quick_check", {}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("PRAGMA quick_check"));
   for (const Row& row : rows) {
     if (row[0].text() != "ok") damage.push_back(row[0].text());
   }

@@ -248,8 +248,7 @@ absl::Status ForgetEndedIndexes(Connection& db) {
       db,
       db.Query("DELETE FROM headrace_key_index WHERE NOT EXISTS (SELECT 1 FROM ducklake_data_file f WHERE "
                "f.data_file_id = headrace_key_index.data_file_id AND f.end_snapshot IS NULL) "
-               "RETURNING data_file_id, path",
-               {}));
+               "RETURNING data_file_id, path"));
 }
 
 }  // namespace headrace::lake

@@ -16,7 +16,7 @@ namespace {
 constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(200);
 
 // Finds out whether the database has closed the connection, which also drops our liveness lock.
-absl::Status PingDatabase(Connection& db) { return db.Query("SELECT 1", {}).status(); }
+absl::Status PingDatabase(Connection& db) { return db.RunNow("SELECT 1"); }
 
 // SQL for the database's time, in microseconds since 1970.
 std::string DatabaseClock(const Connection& db) {
@@ -103,10 +103,8 @@ absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db,
 
 void Leases::Release(const std::string& name, int64_t epoch) {
   const absl::Status status = RunLeaseStatement([&](Connection& db) {
-    return db
-        .Query("DELETE FROM headrace_lease WHERE name = ? AND writer_id = ? AND epoch = ?",
-               {name, catalog_.id(), epoch})
-        .status();
+    return db.RunNow("DELETE FROM headrace_lease WHERE name = ? AND writer_id = ? AND epoch = ?",
+                     {name, catalog_.id(), epoch});
   });
   const MutexLock lock(mutex_);
   if (const auto it = held_.find(name); it != held_.end() && it->second.expired()) held_.erase(it);
@@ -116,11 +114,9 @@ void Leases::Release(const std::string& name, int64_t epoch) {
 void Leases::RenewIfDue() {
   const auto renew = [this](Connection& db) {
     const std::string now = DatabaseClock(db);
-    return db
-        .Query(absl::StrCat("UPDATE headrace_lease SET expires_at = ? + ", now,
-                            " WHERE writer_id = ? AND expires_at > ", now),
-               {absl::ToInt64Microseconds(time_), catalog_.id()})
-        .status();
+    return db.RunNow(absl::StrCat("UPDATE headrace_lease SET expires_at = ? + ", now,
+                                  " WHERE writer_id = ? AND expires_at > ", now),
+                     {absl::ToInt64Microseconds(time_), catalog_.id()});
   };
   MutexLock lock(mutex_);
   const bool holds_any = !held_.empty();

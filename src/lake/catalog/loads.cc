@@ -183,8 +183,7 @@ absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
       db.Query(
-          "SELECT staging_id FROM headrace_prepared UNION ALL SELECT staging_id FROM headrace_version_file",
-          {}));
+          "SELECT staging_id FROM headrace_prepared UNION ALL SELECT staging_id FROM headrace_version_file"));
   std::set<std::string> ids;
   for (const Row& row : rows) ids.insert(row[0].text());
   return ids;

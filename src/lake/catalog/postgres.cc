@@ -60,11 +60,9 @@ class PostgresConnection final : public Connection {
     }
     // Turn synchronous_commit on if it is off. Any other value already makes commits durable, and is left as
     // the administrator set it.
-    return Query(
-               "SELECT set_config('synchronous_commit', 'on', FALSE) "
-               "WHERE current_setting('synchronous_commit') = 'off'",
-               {})
-        .status();
+    return RunNow(
+        "SELECT set_config('synchronous_commit', 'on', FALSE) "
+        "WHERE current_setting('synchronous_commit') = 'off'");
   }
 
   Dialect dialect() const override { return Dialect::kPostgres; }
@@ -96,8 +94,7 @@ class PostgresConnection final : public Connection {
     HEADRACE_ASSIGN_OR_RETURN(const Rows now,
                               Query("SELECT value FROM ducklake_metadata WHERE key IN ('version', "
                                     "'data_path', 'require_commit_message') "
-                                    "UNION ALL SELECT value FROM headrace_metadata WHERE key = 'version'",
-                                    {}));
+                                    "UNION ALL SELECT value FROM headrace_metadata WHERE key = 'version'"));
     return std::exchange(versions_, now) != now;
   }
 
@@ -113,8 +110,7 @@ class PostgresConnection final : public Connection {
     // other programs' locks.
     return Run(
         "SELECT set_config('lock_timeout', '25ms', TRUE) FROM pg_advisory_xact_lock(" HEADRACE_LOCK_CLASS
-        ", CAST(" HEADRACE_LAKE_SCHEMA " AS INTEGER))",
-        {});
+        ", CAST(" HEADRACE_LAKE_SCHEMA " AS INTEGER))");
   }
 
   absl::Status Commit() override {
@@ -149,7 +145,7 @@ class PostgresConnection final : public Connection {
   absl::Status TakeLivenessLock(int64_t holder) override {
     // This connection renews the leases, so if it hangs, it must time out well before they lapse.
     pipeline_->set_timeout(std::max(timeouts_.silence / 4, absl::Seconds(2)));
-    return Query("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder}).status();
+    return RunNow("SELECT pg_advisory_lock_shared(CAST(? AS BIGINT))", {holder});
   }
 
   // A live holder also lacks its lock while it reconnects, so wait a little before calling it dead. All the

@@ -67,8 +67,7 @@ absl::Status CheckCommitMessage(const Connection& db) {
 absl::StatusOr<NewSnapshot> NewSnapshot::AfterNewest(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
                             db.Query("SELECT snapshot_id, schema_version, next_catalog_id, next_file_id "
-                                     "FROM ducklake_snapshot ORDER BY snapshot_id DESC LIMIT 1",
-                                     {}));
+                                     "FROM ducklake_snapshot ORDER BY snapshot_id DESC LIMIT 1"));
   if (rows.empty()) return absl::DataLossError("the catalog has no snapshot");
   NewSnapshot next;
   next.id_ = rows[0][0].integer() + 1;

@@ -155,8 +155,7 @@ absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, c
 absl::StatusOr<std::map<int64_t, std::string>> AllTableFolders(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows, db.Query("SELECT table_id, s.path, s.path_is_relative, t.path, t.path_is_relative "
-                                "FROM ducklake_table t JOIN ducklake_schema s USING (schema_id)",
-                                {}));
+                                "FROM ducklake_table t JOIN ducklake_schema s USING (schema_id)"));
   std::map<int64_t, std::string> folders;
   for (const Row& row : rows)
     folders[row[0].integer()] = JoinPath(JoinPath("", row[1], row[2]), row[3], row[4]);

@@ -8,7 +8,6 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
-#include <arrow/type_traits.h>
 
 #include "base/status.h"
 #include "types/value_text.h"

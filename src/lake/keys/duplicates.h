@@ -9,7 +9,6 @@
 
 #include "lake/read/delete_history.h"
 #include "lake/read/table_state.h"
-#include "lake/sort/gather.h"
 
 namespace headrace::lake {
 

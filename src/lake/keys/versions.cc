@@ -5,14 +5,11 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_binary.h>
-#include <arrow/array/array_primitive.h>
 #include <arrow/buffer.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
-#include <arrow/type_traits.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"

@@ -8,7 +8,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
-#include "lake/catalog/name_mapping.h"
+#include "lake/catalog/files.h"
 
 namespace headrace::lake {
 

@@ -35,6 +35,11 @@ constexpr std::string_view kOptionNames[] = {kTargetFileSize,  kCompression,    
                                              kSortOnInsert,    kAutoCompact,    kRewriteThreshold,
                                              kHiveFilePattern, kAsyncPublish,   kDeletedKeyRetention};
 
+template <typename Number>
+bool ParseBetween(std::string_view text, int64_t lowest, int64_t highest, Number& number) {
+  return absl::SimpleAtoi(text, &number) && number >= lowest && number <= highest;
+}
+
 // Null unless the option is true or false.
 bool* SwitchNamed(FileOptions& options, std::string_view name) {
   if (name == kSortOnInsert) return &options.sort_on_insert;
@@ -102,18 +107,13 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       if (!codec) return refuse("uncompressed, snappy, gzip, zstd, brotli or lz4");
       result.compression = *codec;
     } else if (name == kCompressionLevel) {
-      int& level = result.compression_level;
-      if (!absl::SimpleAtoi(value, &level) || level < -100 || level > 22) return refuse("from -100 to 22");
+      if (!ParseBetween(value, -100, 22, result.compression_level)) return refuse("from -100 to 22");
     } else if (name == kRowGroupSize) {
-      int64_t& rows = result.row_group_rows;
-      if (!absl::SimpleAtoi(value, &rows) || rows < 1 || rows > 1'000'000'000) {
+      if (!ParseBetween(value, 1, 1'000'000'000, result.row_group_rows))
         return refuse("from 1 to 1000000000 rows");
-      }
     } else if (name == kInliningRowLimit) {
-      int64_t& rows = result.inlining_row_limit;
-      if (!absl::SimpleAtoi(value, &rows) || rows < 0 || rows > 1'000'000'000) {
+      if (!ParseBetween(value, 0, 1'000'000'000, result.inlining_row_limit))
         return refuse("from 0 to 1000000000 rows");
-      }
     } else if (bool* const flag = SwitchNamed(result, name)) {
       if (value != "true" && value != "false") return refuse("true or false");
       *flag = value == "true";
@@ -121,9 +121,7 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       double& share = result.rewrite_delete_threshold.emplace();
       if (!absl::SimpleAtod(value, &share) || !(share >= 0 && share <= 1)) return refuse("from 0 to 1");
     } else if (name == kParquetVersion) {
-      int& version = result.parquet_version;
-      if (!absl::SimpleAtoi(absl::StripPrefix(value, "v"), &version) || version < 1 || version > 2)
-        return refuse("1 or 2");
+      if (!ParseBetween(absl::StripPrefix(value, "v"), 1, 2, result.parquet_version)) return refuse("1 or 2");
     } else if (name == kDeletedKeyRetention) {
       const std::optional<absl::Duration> age = ReadAge(value);
       if (!age) return refuse("a time such as 0, 10m, 1h30m or 7d");

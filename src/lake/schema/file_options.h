@@ -27,7 +27,7 @@ struct FileOptions {
   bool async_publish = true;
   bool auto_compact = true;       // Whether the table is flushed and compacted without being named.
   bool hive_file_pattern = true;  // Whether each tablet's files have a folder of their own.
-  // The share of a file's rows that must be deleted before it is rewritten. Unset: see compact/policy.cc.
+  // The share of a file's rows that must be deleted before it is rewritten. Unset: see upkeep/policy.cc.
   std::optional<double> rewrite_delete_threshold;
   int parquet_version = 2;  // Version 1 lacks the delta encodings.
   absl::Duration deleted_key_retention = absl::Hours(7 * 24);

@@ -11,7 +11,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/schema/column.h"
-#include "lake/schema/table_name.h"
 #include "types/logical_type.h"
 
 namespace headrace {

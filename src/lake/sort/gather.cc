@@ -8,7 +8,6 @@
 
 #include <arrow/array/data.h>
 #include <arrow/buffer.h>
-#include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/byte_size.h>

@@ -1,4 +1,4 @@
-#include "lake/upkeep/check.h"
+// Comparing the catalog with the files.
 
 #include <algorithm>
 #include <set>
@@ -21,6 +21,7 @@
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/table_state.h"
+#include "lake/upkeep/upkeep.h"
 
 namespace headrace::lake {
 namespace {

@@ -1,4 +1,4 @@
-#include "lake/upkeep/compact.h"
+// Compacting a table: its jobs are chosen by policy.h, and done by compaction_job.h.
 
 #include <algorithm>
 
@@ -6,6 +6,7 @@
 #include "lake/read/parquet_file.h"
 #include "lake/upkeep/compaction_job.h"
 #include "lake/upkeep/repair.h"
+#include "lake/upkeep/upkeep.h"
 
 namespace headrace::lake {
 namespace {

@@ -1,4 +1,4 @@
-#include "lake/upkeep/expire.h"
+// Removing old snapshots, and the files that only they needed.
 
 #include <absl/strings/str_cat.h>
 
@@ -11,6 +11,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/keys.h"
 #include "lake/files/staging.h"
+#include "lake/upkeep/upkeep.h"
 #include "types/stored_text.h"
 
 namespace headrace::lake {

@@ -1,4 +1,4 @@
-#include "lake/upkeep/reindex.h"
+// Letting a table with a primary key go on after another program has written to it.
 
 #include "base/status.h"
 #include "base/text.h"
@@ -6,6 +6,7 @@
 #include "lake/keys/duplicates.h"
 #include "lake/keys/key_state.h"
 #include "lake/upkeep/repair.h"
+#include "lake/upkeep/upkeep.h"
 
 namespace headrace::lake {
 namespace {

@@ -1,4 +1,4 @@
-#include "lake/upkeep/schedule.h"
+// Deciding when to flush, compact and expire.
 
 #include <algorithm>
 #include <map>
@@ -9,10 +9,9 @@
 #include "base/thread.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/inventory.h"
-#include "lake/upkeep/compact.h"
-#include "lake/upkeep/expire.h"
 #include "lake/upkeep/flush.h"
 #include "lake/upkeep/repair.h"
+#include "lake/upkeep/upkeep.h"
 
 namespace headrace::lake {
 namespace {
