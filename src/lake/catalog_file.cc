@@ -30,8 +30,7 @@ absl::Status DuckDbFileError(const std::string& path) {
       Printable(path),
       " is a DuckDB file, which only one process can have open, so Headrace cannot share a catalog in it. In "
       "DuckDB, attach a new lake with a sqlite: or postgres: catalog, and fill it with COPY FROM DATABASE. "
-      "To "
-      "start a separate lake here, name its catalog file, as in --lake ",
+      "To start a separate lake here, name its catalog file, as in --lake ",
       Printable(FolderOf(path) + kCatalogFile)));
 }
 

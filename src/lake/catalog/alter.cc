@@ -122,14 +122,12 @@ class Alteration {
     columns_changed_ = true;
     const std::string old_row =
         " WHERE table_id = ?2 AND column_id = ?3 AND end_snapshot IS NULL AND begin_snapshot < ?1";
-    HEADRACE_RETURN_IF_ERROR(
-        db_.Run("INSERT INTO ducklake_column SELECT column_id, ?1, NULL, table_id, column_order, "
-                "column_name, column_type, "
-                "initial_default, default_value, nulls_allowed, parent_column, default_value_type, "
-                "default_value_dialect "
-                "FROM ducklake_column" +
-                    old_row,
-                {snapshot_.id(), table_.id, column.id}));
+    HEADRACE_RETURN_IF_ERROR(db_.Run(
+        "INSERT INTO ducklake_column SELECT column_id, ?1, NULL, table_id, column_order, column_name, "
+        "column_type, initial_default, default_value, nulls_allowed, parent_column, "
+        "default_value_type, default_value_dialect FROM ducklake_column" +
+            old_row,
+        {snapshot_.id(), table_.id, column.id}));
     HEADRACE_RETURN_IF_ERROR(db_.Run("UPDATE ducklake_column SET end_snapshot = ?1" + old_row,
                                      {snapshot_.id(), table_.id, column.id}));
     return db_.Run(

@@ -14,9 +14,8 @@ absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const s
   // Two sizes of statement, filled up with repeats, so that the database prepares only two.
   const size_t step = keys.size() <= 16 ? 16 : 256;
   std::string sql =
-      "SELECT key_bytes, sequence_bytes FROM headrace_deleted_key WHERE table_id = ? AND expires_at + 0 > ? "
-      "AND "
-      "key_bytes IN (?";
+      "SELECT key_bytes, sequence_bytes FROM headrace_deleted_key "
+      "WHERE table_id = ? AND expires_at + 0 > ? AND key_bytes IN (?";
   for (size_t i = 1; i < step; ++i) sql += ", ?";
   sql += ")";
   for (size_t first = 0; any && first < keys.size(); first += step) {

@@ -211,8 +211,7 @@ absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db) {
   // Take the newest file, which is the least likely to be in an older copy of the folder.
   return db.Text(
       "SELECT s.path || t.path || f.path FROM (SELECT table_id, path FROM ducklake_data_file "
-      "WHERE path_is_relative ORDER BY data_file_id DESC LIMIT 1) f JOIN ducklake_table t USING "
-      "(table_id) "
+      "WHERE path_is_relative ORDER BY data_file_id DESC LIMIT 1) f JOIN ducklake_table t USING (table_id) "
       "JOIN ducklake_schema s USING (schema_id) WHERE s.path_is_relative AND t.path_is_relative");
 }
 

@@ -281,9 +281,8 @@ absl::Status MarkCommit(Connection& db, int64_t writer, int64_t number, bool tid
                                     {absl::ToUnixMicros(now - absl::Hours(7 * 24))}));
   }
   return db.Run(
-      "INSERT INTO headrace_writer VALUES (?1, ?2, ?3) ON CONFLICT (writer_id) DO UPDATE SET last_commit = "
-      "?2, "
-      "committed_at = ?3",
+      "INSERT INTO headrace_writer VALUES (?1, ?2, ?3) "
+      "ON CONFLICT (writer_id) DO UPDATE SET last_commit = ?2, committed_at = ?3",
       {writer, number, absl::ToUnixMicros(now)});
 }
 

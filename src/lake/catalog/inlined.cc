@@ -90,8 +90,8 @@ absl::StatusOr<Columns> InlinedTable::ReadColumns(Connection& db) const {
       const Rows since,
       db.Query(
           // Without the first two, DuckDB too takes the columns that the table was created with.
-          "SELECT coalesce((SELECT min(begin_snapshot) FROM ducklake_schema_versions WHERE table_id = ?1 AND "
-          "schema_version = ?2), "
+          "SELECT coalesce((SELECT min(begin_snapshot) FROM ducklake_schema_versions "
+          "WHERE table_id = ?1 AND schema_version = ?2), "
           "(SELECT min(snapshot_id) FROM ducklake_snapshot WHERE schema_version = ?2), "
           "(SELECT min(begin_snapshot) FROM ducklake_table WHERE table_id = ?1))",
           {table_id, schema_version}));

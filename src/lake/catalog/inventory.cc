@@ -57,11 +57,9 @@ absl::StatusOr<std::vector<ClaimedFile>> ListClaimedFiles(Connection& db) {
                        row[4].integer(), row[5], !row[6].is_null()};
   };
   return db.List(
-      "SELECT table_id, path, path_is_relative, record_count, "
-      "file_size_bytes, footer_size, encryption_key "
+      "SELECT table_id, path, path_is_relative, record_count, file_size_bytes, footer_size, encryption_key "
       "FROM ducklake_data_file UNION ALL "
-      "SELECT table_id, path, path_is_relative, delete_count, "
-      "file_size_bytes, footer_size, encryption_key "
+      "SELECT table_id, path, path_is_relative, delete_count, file_size_bytes, footer_size, encryption_key "
       "FROM ducklake_delete_file WHERE lower(format) = 'parquet'",
       {}, to_file);
 }

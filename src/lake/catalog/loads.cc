@@ -172,10 +172,8 @@ absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string&
 }
 
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {
-  return db.List(
-      "SELECT * FROM headrace_prepared "
-      "WHERE table_id = ? AND expires_at > ? ORDER BY label",
-      {table_id, Now()}, StateOfPrepared);
+  return db.List("SELECT * FROM headrace_prepared WHERE table_id = ? AND expires_at > ? ORDER BY label",
+                 {table_id, Now()}, StateOfPrepared);
 }
 
 absl::StatusOr<std::set<std::string>> ExpirePrepared(Connection& db) {

@@ -42,9 +42,8 @@ absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& uri) {
   }
   if (valid) return address;
   return absl::InvalidArgumentError(
-      "the lake's address is not postgresql://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?NAME=VALUE&...] with "
-      "names "
-      "that libpq knows; write any of @ / ? & = % in a part as %40 %2F %3F %26 %3D %25");
+      "the lake's address is not postgresql://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?NAME=VALUE&...] "
+      "with names that libpq knows; write any of @ / ? & = % in a part as %40 %2F %3F %26 %3D %25");
 }
 
 std::string PostgresAddress::Name() const {
