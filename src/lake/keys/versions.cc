@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/reader.h>
