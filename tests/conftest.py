@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,7 @@ class Headrace:
         return words
 
     def write(self, name, content):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return name
 
@@ -78,6 +80,12 @@ class Headrace:
         """The table's rows as lists of text, without the header."""
         text = self.run("scan", table, "--lake", "lake", "--format", "csv").stdout
         return list(csv.reader(io.StringIO(text, newline="")))[1:]
+
+    def columns(self, table="t"):
+        """Such as "id BIGINT, name VARCHAR"."""
+        lines = self.run("scan", table, "--lake", "lake", "--format", "table").stdout.splitlines()
+        names, types = (re.split(r"\s{2,}", line.strip()) for line in lines[:2])
+        return ", ".join(f"{name} {kind}" for name, kind in zip(names, types, strict=True))
 
     def tables(self):
         return self.run("table", "list", "--lake", "lake").stdout.split()

@@ -66,12 +66,12 @@ struct FileOptions {
 
   // Without this, a load that would replace a table's rows by none is refused: it is often a failed export.
   bool allow_empty = false;
-  // In place of paths: a command for /bin/sh, whose output is loaded. Nothing commits unless it exits with 0.
+  // In place of paths: a command for bash, whose output is loaded. Nothing commits unless it exits with 0.
   std::string from_command;
 };
 
 // Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, a
-// folder, an archive or a pattern with * ? or []; the last three stand for their files in natural order.
+// folder, an archive or a pattern with * ? or []; the last three stand for their files.
 // Files, folders and patterns may be s3://BUCKET/KEY. Files in gzip, zstd, LZ4, bzip2 or xz are decompressed.
 //
 // Sets the format and schema of `spec`, and keeps source order unless its order is kUnordered. A label that

@@ -25,7 +25,7 @@
 #include "columnar/arrow_status.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
-#include "io/files.h"
+#include "io/listing.h"
 #include "sources/file_options.h"
 #include "sources/preview_files.h"
 

@@ -6,6 +6,7 @@ headrace_library(codec
     names.cc
     plain_type.cc
     small_chunks.cc
+    sql_parser.cc
     chunk_layout.cc
     decoder.cc
     encoder.cc

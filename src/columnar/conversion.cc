@@ -34,11 +34,6 @@ namespace {
 using arrow::Type;
 using Step = Conversion::Step;
 
-std::optional<std::string> MetadataOf(const arrow::Field& field, const char* key) {
-  const int index = field.metadata() ? field.metadata()->FindKey(key) : -1;
-  return index < 0 ? std::nullopt : std::optional(field.metadata()->value(index));
-}
-
 absl::Status PlanFill(Step& step) {
   const arrow::Field& field = *step.target;
   const std::optional<std::string> text = MetadataOf(field, kDefaultKey);
@@ -65,7 +60,9 @@ absl::Status PlanType(const TypePtr& encoded, Step& step, ConversionOptions opti
     step.children.push_back({.target = target.field(index), .source = index});
     return PlanType(source.field(index)->type(), step.children.back(), options);
   };
-  if (from->id() == Type::NA) return absl::OkStatus();
+  step.truncate_times = options.truncate_times;
+  step.identity = options.pass_equal_types && encoded->Equals(to);
+  if (step.identity || from->id() == Type::NA) return absl::OkStatus();
   if (to.id() == Type::STRUCT && from->id() == Type::STRUCT) {
     HEADRACE_ASSIGN_OR_RETURN(step.children, PlanFields(from->fields(), to.fields(), options, "field"));
   } else if (to.id() == Type::MAP && from->id() == Type::MAP) {
@@ -256,7 +253,7 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   if (DecodedType(encoded->type())->id() == Type::NA) return FromArrow(NullsOf(to, encoded->length()));
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
-  if (step.children.empty()) return FromArrow(CastExactly(array, to));
+  if (step.children.empty()) return FromArrow(CastExactly(array, to, step.truncate_times));
   if (to->id() == Type::EXTENSION) {
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, Convert(step.children[0], encoded));
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr json, FromArrow(PrintEach(*plain, AppendJson)));
@@ -278,6 +275,20 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
 }
 
 }  // namespace
+
+std::string TableOption(const arrow::Schema* table, const char* key) {
+  return table != nullptr && table->metadata() ? table->metadata()->Get(key).ValueOr("") : "";
+}
+
+std::optional<std::string> MetadataOf(const arrow::Field& field, const char* key) {
+  const int index = field.metadata() ? field.metadata()->FindKey(key) : -1;
+  return index < 0 ? std::nullopt : std::optional(field.metadata()->value(index));
+}
+
+std::shared_ptr<arrow::Field> WithMetadata(const arrow::Field& field, const char* key,
+                                           const std::string& value) {
+  return field.WithMergedMetadata(arrow::key_value_metadata({key}, {value}));
+}
 
 absl::StatusOr<Conversion> Conversion::Make(const arrow::Schema& source, const arrow::Schema& target,
                                             ConversionOptions options) {

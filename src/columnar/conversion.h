@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,19 +21,29 @@ inline constexpr char kDefaultKey[] = "headrace:default";
 // Present if the default is an expression, which only the database that stored it can evaluate.
 inline constexpr char kComputedDefaultKey[] = "headrace:computed_default";
 
-// Present on an integer column whose type Headrace guessed from text. A load sets it on a column that it
-// would create, and a sink that keeps it gives it back in Describe. Text with leading zeros is then refused,
-// not read as a number.
+// Present on a column whose type Headrace guessed from text, where later text must be read with that in mind.
+// An integer column then refuses leading zeros, and a TIMESTAMP_NS stands for a TIMESTAMPTZ with nine
+// decimals, which a lake lacks. A load sets it on a column that it would create, and a sink that keeps it
+// gives it back in Describe.
 inline constexpr char kGuessedTypeKey[] = "headrace:guessed";
 
 // In the metadata of a table's description: its options of these names, if it has them.
 inline constexpr char kOnNewColumnKey[] = "headrace:on_new_column";  // "fail", "ignore" or "add", for HTTP.
 inline constexpr char kTimePrecisionKey[] = "headrace:time_precision";  // "exact" or "truncate".
 
+// Empty if the table lacks the option, or is null.
+std::string TableOption(const arrow::Schema* table, const char* key);
+
+// Unset if the field's metadata lacks the key.
+std::optional<std::string> MetadataOf(const arrow::Field& field, const char* key);
+std::shared_ptr<arrow::Field> WithMetadata(const arrow::Field& field, const char* key,
+                                           const std::string& value = "true");
+
 struct ConversionOptions {
-  bool match_by_id = false;     // Instead of by name, without case.
-  bool ignore_extra = false;    // Instead of refusing a field that the target lacks.
-  bool truncate_times = false;  // Instead of refusing a time with more digits than the target keeps.
+  bool match_by_id = false;       // Instead of by name, without case.
+  bool ignore_extra = false;      // Instead of refusing a field that the target lacks.
+  bool truncate_times = false;    // Instead of refusing a time with more digits than the target keeps.
+  bool pass_equal_types = false;  // Leaves a column that has its target's type as it is, whatever that type.
 };
 
 // Matches fields at every depth, fills in the missing ones, undoes dictionaries, run ends, views and large
@@ -60,6 +71,7 @@ class Conversion {
     std::shared_ptr<arrow::Field> target;
     int source = -1;
     bool identity = false;
+    bool truncate_times = false;
     std::shared_ptr<arrow::Scalar> fill;  // Null for NULL.
     std::vector<Step> children;
   };

@@ -8,11 +8,15 @@ headrace_library(decoders
     decoder.cc
     ipc/decoder.cc
     json/columns.cc
+    json/debezium.cc
     json/decoder.cc
+    json/postgres_array.cc
     json/shredder.cc
     json/splitter.cc
+    pandas.cc
     parquet/decoder.cc
     parquet/dictionary_strings.cc
+    parquet/special_types.cc
     sniff/csv_dialect.cc
     sniff/csv_header.cc
     sniff/format.cc

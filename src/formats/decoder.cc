@@ -3,12 +3,18 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/type.h>
 
 namespace headrace::formats {
 
 std::string_view NameOf(Format format) {
   constexpr std::string_view kNames[] = {"CSV", "JSON", "Parquet", "Arrow IPC"};
   return kNames[static_cast<int>(format)];
+}
+
+bool Mapping::IsGuessed(size_t column) const {
+  return known &&
+         static_cast<const arrow::StructType&>(*known).GetFieldIndex(schema->field(column)->name()) < 0;
 }
 
 size_t DecodeLimits::RowsPerBatch(size_t cells) const {

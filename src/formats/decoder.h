@@ -40,18 +40,23 @@ inline bool IsText(Format format) { return format == Format::kCsv || format == F
 // How the columns of one input become those of the load. pipeline/mapping.h works it out.
 struct Mapping {
   const TextStyle& style(size_t column) const { return styles[styles.size() == 1 ? 0 : column]; }
+  // Whether the column's type comes from the data, not from a table or an option.
+  bool IsGuessed(size_t column) const;
 
-  std::shared_ptr<arrow::Schema> schema;  // Of the load.
+  std::shared_ptr<arrow::Schema> schema;  // The columns of the load that this input has.
   std::vector<size_t> source_columns;     // For each column of `schema`, the input's. JSON goes by keys.
   BadRowPolicy bad_rows;
 
-  // For text.
-  std::vector<TextStyle> styles;  // One for each column of `schema`, or one for all.
-  bool guessed = false;           // The types come from the data, not from a table.
-  bool provisional = false;       // The types or styles could change after a look at all the rows.
+  // A struct of the columns, with their fields, whose types are not guessed. Null if none is guessed.
+  std::shared_ptr<arrow::DataType> known;
+  bool provisional = false;  // The types or styles could change after a look at all the rows.
 
+  // One for each column of `schema`, or one for all. Parquet and Arrow IPC use only `truncate_times`.
+  std::vector<TextStyle> styles = {TextStyle()};
   // For Parquet and Arrow IPC, if the input's types are not the load's. It takes columns in the load's order.
   std::shared_ptr<const Conversion> conversion;
+  // If the load has more columns than this input, this makes all of them from those of `schema`.
+  std::shared_ptr<const Conversion> widening;
 };
 
 // The limits within which a decoder works. The defaults are for files.
@@ -102,8 +107,8 @@ class Block {
   // Whether the last call of Next returned the last rows.
   virtual bool done() const = 0;
 
-  // For text, in place of Next: adds the values of the good rows to `guess`.
-  virtual absl::Status Survey(TypeGuess& /*guess*/) { return absl::OkStatus(); }
+  // In place of Next: adds to `guess` the values of the good rows that have a say in types or spellings.
+  virtual absl::Status Survey(TypeGuess& guess) = 0;
 
   // About the most memory that the block holds until it is decoded.
   virtual size_t memory_bytes() const = 0;

@@ -5,11 +5,14 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
 #include "base/text.h"
+#include "types/logical_type.h"
 #include "types/text_dates.h"
 #include "types/text_numbers.h"
 #include "types/text_times.h"
@@ -32,6 +35,30 @@ std::optional<int32_t> DateInOrder(std::string_view text, DateOrder order) {
 bool StartsWithDayOrMonth(std::string_view text) {
   if (!text.empty() && absl::ascii_isalpha(text[0])) text = text.substr(text.find(' ') + 1);  // A weekday.
   return text.size() >= 8 && absl::ascii_isdigit(text[0]) && text.substr(0, 3).find_first_of("/.-") < 3;
+}
+
+bool IsPlainName(std::string_view name) {
+  return std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
+
+std::string InShellQuotes(std::string_view text) {
+  return "'" + absl::StrReplaceAll(Printable(text), {{"'", "'\\''"}}) + "'";
+}
+
+// The narrowest type that has room for the values of `type` and for this one. Empty if the value is of
+// another kind.
+std::string_view WiderType(const arrow::DataType& type, std::string_view value) {
+  if (type.id() == arrow::Type::DATE32) {
+    const std::string padded = absl::StrCat(value, std::string(kTextPadding, '\0'));
+    int64_t ticks = 0;
+    return ParseTimestamp({padded.data(), value.size()}, {}, 1'000'000, false, ticks) ? "TIMESTAMP" : "";
+  }
+  double number = 0;
+  if (!arrow::is_integer(type.id()) || value.empty() || !ParseAnyDouble(value, /*exact=*/false, number))
+    return "";
+  if (!ParseAnyDouble(value, /*exact=*/true, number)) return "VARCHAR";
+  int64_t whole = 0;
+  return absl::SimpleAtoi(value, &whole) ? "BIGINT" : "DOUBLE";
 }
 
 void Note(std::string& first, const PlaceOf& place, const TextField& field, std::string_view text) {
@@ -126,6 +153,17 @@ std::string SpellingHint(std::string_view value, const arrow::DataType& type, co
   open = style.date_order == DateOrder::kUnknown && style.date_format.empty() &&
          (DateInOrder(value, DateOrder::kDayFirst) || DateInOrder(value, DateOrder::kMonthFirst));
   return " (for another spelling, pass such as -o date_format=%d/%m/%Y)";
+}
+
+std::string RetypeHint(std::string_view table, const arrow::Field& column, std::string_view value) {
+  const std::string_view wider = WiderType(*column.type(), absl::StripAsciiWhitespace(value));
+  if (wider.empty() || table.empty()) return "";
+  const std::string definition = IsPlainName(column.name())
+                                     ? absl::StrCat("\"", column.name(), " ", wider, "\"")
+                                     : InShellQuotes(absl::StrCat(SqlIdentifier(column.name()), " ", wider));
+  return absl::StrCat(" (in a lake, to make room for it: headrace table alter ",
+                      IsPlainName(table) ? std::string(table) : InShellQuotes(table), " --retype-column ",
+                      definition, ")");
 }
 
 ValueKind KindOfValue(std::string_view text) {

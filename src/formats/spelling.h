@@ -23,6 +23,7 @@ struct Evidence {
   void AddNumbers(const TextColumn& column, const PlaceOf& place);
   void AddDates(const TextColumn& column, const PlaceOf& place);
   void Add(const Evidence& later);
+  bool empty() const { return sure == kNone && doubt.empty() && slight.empty() && tie.empty(); }
 
   Reading sure = kNone;  // Of the first value that has only one.
   // The place and text of the first value of each kind that has both. They matter only until one is sure.
@@ -46,6 +47,10 @@ absl::StatusOr<DateOrder> ChooseDateOrder(const Evidence& dates, bool complete);
 // commas, pass -o decimal=,)", or nothing. `open` is set if the style had left that choice open.
 std::string SpellingHint(std::string_view value, const arrow::DataType& type, const TextStyle& style,
                          bool& open);
+
+// For a number or a time that does not fit a column of a table: the command that gives the column a type that
+// would take it. Otherwise nothing.
+std::string RetypeHint(std::string_view table, const arrow::Field& column, std::string_view value);
 
 enum class ValueKind : uint8_t { kBlank, kText, kBoolean, kNumber, kTime };
 

@@ -19,8 +19,12 @@ namespace headrace::formats {
 
 inline constexpr size_t kAnyNumber = std::numeric_limits<size_t>::max();
 
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // In UTF-8.
+
 // Follows the refusal of a column that the table lacks.
 inline constexpr char kNewColumnHint[] = " (to load it anyway, pass --on-new-column ignore or add)";
+inline constexpr char kNewColumnHeaderHint[] =
+    " (to load it anyway, send the header on_new_column: ignore or add)";
 
 inline constexpr char kNotUtf8InFile[] =
     "is not UTF-8 (name the encoding, such as with -o encoding=windows-1252)";
@@ -28,10 +32,10 @@ inline constexpr char kNulInFile[] =
     "a NUL byte shows that this is not UTF-8 (name the encoding, such as with -o encoding=utf-16le)";
 
 // `type` if text can be parsed into it here, else the string type, which leaves the cast to the sink. Every
-// type of the lake can: lists, structs and maps from JSON, and a BLOB with \xFF for a byte.
+// type of the lake can: lists, structs and maps from JSON, and lists from PostgreSQL's arrays too.
 std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type);
 
-// As ParseValues, for any type that ParsedType returns.
+// As ParseValues, for any type that ParsedType returns. It heeds kGuessedTypeKey.
 absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
                                          size_t max_bad_rows);
 
@@ -44,7 +48,8 @@ struct RowFault {
   // Set by the readers that know them.
   uint64_t line = 0;
   std::string text;
-  bool misfit = false;  // Other types or columns would have taken it.
+  bool misfit = false;   // Other types or columns would have taken it.
+  bool guessed = false;  // And it is the data that decides those.
 
   // The column, if any, and the cause.
   std::string Describe() const;

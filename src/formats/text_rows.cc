@@ -9,8 +9,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/conversion.h"
 #include "formats/json/columns.h"
 #include "formats/text_columns.h"
+#include "types/exact_cast.h"
 #include "types/parse_values.h"
 
 namespace headrace::formats {
@@ -31,6 +33,27 @@ bool CanParse(const arrow::DataType& type) {
   }
 }
 
+TextStyle WithFlag(const TextStyle* style, bool TextStyle::* flag) {
+  TextStyle result = style != nullptr ? *style : TextStyle();
+  result.*flag = true;
+  return result;
+}
+
+// Why a value that is not NULL does not fit.
+std::string WhyMisfit(const TextColumn& column, const arrow::Field& field, size_t row) {
+  const auto fits = [&](const TextStyle* style) {
+    const auto parsed =
+        ParseValues({column.text, column.fields.subspan(row, 1), column.null, style}, field, 0);
+    return parsed.ok() && parsed->array;
+  };
+  const Type::type id = field.type()->id();
+  if (arrow::is_integer(id) && fits(column.style))
+    return "would lose its leading zeros as " + DescribeType(*field.type());
+  const TextStyle truncating = WithFlag(column.style, &TextStyle::truncate_times);
+  const bool too_fine = (id == Type::TIMESTAMP || id == Type::TIME64) && fits(&truncating);
+  return absl::StrCat("is not ", DescribeType(*field.type()), too_fine ? kTruncateHint : "");
+}
+
 }  // namespace
 
 std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataType>& type) {
@@ -40,7 +63,17 @@ std::shared_ptr<arrow::DataType> ParsedType(const std::shared_ptr<arrow::DataTyp
 absl::StatusOr<ParsedColumn> ParseColumn(const TextColumn& column, const arrow::Field& field,
                                          size_t max_bad_rows) {
   if (arrow::is_nested(field.type()->id())) return ParseNestedColumn(column, field, max_bad_rows);
-  return FromArrow(ParseValues(column, field, max_bad_rows));
+  if (!MetadataOf(field, kGuessedTypeKey)) return FromArrow(ParseValues(column, field, max_bad_rows));
+
+  const TextStyle style = WithFlag(column.style, &TextStyle::leading_zeros_matter);
+  TextColumn styled = column;
+  styled.style = &style;
+  const bool is_instant = field.type()->Equals(arrow::timestamp(arrow::TimeUnit::NANO));
+  const auto parsed_as =
+      field.WithType(is_instant ? arrow::timestamp(arrow::TimeUnit::NANO, "UTC") : field.type());
+  HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed, FromArrow(ParseValues(styled, *parsed_as, max_bad_rows)));
+  if (parsed.array) parsed.array->type = field.type();
+  return parsed;
 }
 
 std::string RowFault::Describe() const {
@@ -53,8 +86,8 @@ RowFault BadValue(const TextColumn& column, const arrow::Field& field, size_t ro
   return {.row = row,
           .column = field.name(),
           .value = std::string(column.Value(value)),
-          .cause = Quoted(column.Value(value)) +
-                   (null ? " is NULL, but the column is NOT NULL" : " is not " + DescribeType(*field.type())),
+          .cause = Quoted(column.Value(value)) + " " +
+                   (null ? "is NULL, but the column is NOT NULL" : WhyMisfit(column, field, row)),
           .misfit = !null};
 }
 
@@ -98,7 +131,9 @@ absl::StatusOr<ParsedRows> ParseRows(std::span<const TextColumn> columns,
       known_bad.resize(rows);
       if (known_bad[row]) continue;
       known_bad[row] = true;
-      bad_rows.emplace_back(BadValue(columns[i], field, row)).field = i;
+      RowFault& bad = bad_rows.emplace_back(BadValue(columns[i], field, row));
+      bad.field = i;
+      bad.guessed = columns[i].style != nullptr && columns[i].style->exact;
     }
   }
   return WithoutBadRows(schema, rows, std::move(arrays), std::move(bad_rows), policy.max_bad_rows);

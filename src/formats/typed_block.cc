@@ -15,6 +15,8 @@
 #include "columnar/expanded_size.h"
 #include "columnar/validate.h"
 #include "formats/column_names.h"
+#include "formats/pandas.h"
+#include "formats/sniff/type_guess.h"
 #include "headrace/load.h"
 #include "types/value_text.h"
 
@@ -30,6 +32,8 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> PickColumns(const arrow::Rec
   arrow::FieldVector fields = mapping.schema->fields();
   for (size_t i = 0; i < fields.size(); ++i) {
     std::shared_ptr<arrow::Array>& column = columns.emplace_back(batch.column(mapping.source_columns[i]));
+    HEADRACE_ASSIGN_OR_RETURN(column,
+                              ToPeriodStarts(*batch.schema()->field(mapping.source_columns[i]), column));
     if (mapping.conversion) fields[i] = fields[i]->WithType(WithFieldNames(column->type()));
     if (fields[i]->type()->Equals(*column->type())) continue;
     HEADRACE_ASSIGN_OR_RETURN(column, FromArrow(column->View(fields[i]->type())));
@@ -39,6 +43,13 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> PickColumns(const arrow::Rec
 }
 
 }  // namespace
+
+bool MayHideNanoseconds(const arrow::Field& column) {
+  if (column.type()->id() != arrow::Type::TIMESTAMP) return false;
+  const auto& type = static_cast<const arrow::TimestampType&>(*column.type());
+  return MetadataOf(column, kMixedTimesKey) ||
+         (type.unit() == arrow::TimeUnit::NANO && !type.timezone().empty());
+}
 
 TypedBlock::TypedBlock(std::string name, std::shared_ptr<const Mapping> mapping, const DecodeLimits& limits,
                        uint64_t rows_before)
@@ -63,6 +74,20 @@ absl::StatusOr<ParsedRows> TypedBlock::Next() {
   absl::StatusOr<ParsedRows> rows = CastNextRange();
   if (ranges_.empty()) batch_.reset();
   return rows;
+}
+
+absl::Status TypedBlock::Survey(TypeGuess& guess) {
+  std::vector<int> columns;
+  for (int i = 0; i < mapping().schema->num_fields(); ++i) {
+    if (mapping().IsGuessed(i) && MayHideNanoseconds(*mapping().schema->field(i))) columns.push_back(i);
+  }
+  while (!columns.empty() && !read_all()) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto read, ReadBatch());
+    if (!read) break;
+    HEADRACE_ASSIGN_OR_RETURN(const auto picked, PickColumns(*read, mapping()));
+    for (const int i : columns) guess.Member(picked->column_name(i)).AddTimes(picked->column(i));
+  }
+  return absl::OkStatus();
 }
 
 // Returns the next range that casts, with the bad rows before it.
@@ -119,7 +144,11 @@ absl::StatusOr<arrow::ArrayVector> TypedBlock::Cast(Range range, int& column) co
 }
 
 RowFault TypedBlock::BadRowAt(int64_t row, int column, const absl::Status& cause) const {
-  RowFault bad{.column = batch_->column_name(column), .line = rows_read_ - batch_->num_rows() + row + 1};
+  RowFault bad{.field = column,
+               .column = batch_->column_name(column),
+               .line = rows_read_ - batch_->num_rows() + row + 1,
+               .misfit = true,
+               .guessed = mapping().IsGuessed(column)};
   bad.cause = absl::StripPrefix(cause.message(), PlaceOfValue(0, bad.column) + ": ");
   // The pool does not bound the row's text, which can be many times larger than the row.
   if (bounded_ && IsLarge({row, 1}, /*all_columns=*/true)) return bad;

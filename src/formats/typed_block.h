@@ -10,6 +10,13 @@
 
 namespace headrace::formats {
 
+// In the metadata of a decoder's column of timestamps whose type may differ from one batch to the next, so
+// that it must always be cast.
+inline constexpr char kMixedTimesKey[] = "headrace:mixed_times";
+
+// Whether a new column for these timestamps would keep only microseconds, although they may have more digits.
+bool MayHideNanoseconds(const arrow::Field& column);
+
 // Validates each batch, picks the mapping's columns and casts them. A cast that fails does not tell which
 // rows are to blame, so the batch is then cast again in smaller and smaller ranges, until each bad row fails
 // alone.
@@ -20,6 +27,7 @@ class TypedBlock : public Block {
              uint64_t rows_before);
 
   absl::StatusOr<ParsedRows> Next() final;
+  absl::Status Survey(TypeGuess& guess) final;
   bool done() const final { return ranges_.empty() && read_all(); }
 
  private:

@@ -9,6 +9,7 @@ headrace_library(http
     labels.cc
     load_options.cc
     metrics.cc
+    new_columns.cc
     report.cc
     request.cc
     response.cc

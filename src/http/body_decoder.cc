@@ -47,9 +47,13 @@ void ForbidOperationKeys(const LoadOptions& options, const TableInfo& table, con
 
 absl::StatusOr<formats::JsonOptions> JsonOptionsFor(const LoadOptions& options, const TableInfo& table,
                                                     const BodyColumns& columns) {
-  formats::JsonOptions json{.skip_unknown_keys = true, .needs_a_column = true};
+  using enum formats::JsonOptions::Unknown;
+  HEADRACE_ASSIGN_OR_RETURN(formats::JsonOptions json, JsonRowsOf(options));
+  json.unknown_fields = table.OnNewColumnFor(options) == OnNewColumn::kIgnore ? kSkipped : kFails;
+  if (table.AddsColumns(options) && options.jsonpaths.empty()) json.unknown_fields = kAdded;
+  json.unknown_columns = options.columns.empty() ? json.unknown_fields : kSkipped;
+  json.needs_a_column = json.unknown_columns == kSkipped || !options.jsonpaths.empty();
   ForbidOperationKeys(options, table, columns, json);
-  HEADRACE_ASSIGN_OR_RETURN(json.root, formats::ParseJsonPath(options.json_root));
   if (options.jsonpaths.empty()) return json;
   if (options.jsonpaths.size() != columns.fields) {
     return RefusedError(absl::StrCat("the header \"jsonpaths\" has ", options.jsonpaths.size(), " paths for ",
@@ -66,17 +70,29 @@ absl::StatusOr<formats::JsonOptions> JsonOptionsFor(const LoadOptions& options, 
 
 }  // namespace
 
+formats::CsvDialect CsvDialectOf(const LoadOptions& options, size_t width) {
+  return {.syntax = options.csv,
+          .rules = formats::CsvRules::kStreamLoad,
+          .null = "\\N",
+          .width = width,
+          .skip_rows = options.skip_rows};
+}
+
+absl::StatusOr<formats::JsonOptions> JsonRowsOf(const LoadOptions& options) {
+  // With an operation for all rows, a key such as __op says nothing more.
+  formats::JsonOptions json{.debezium = options.debezium,
+                            .skips_marker_keys = options.debezium || options.all_deletes};
+  HEADRACE_ASSIGN_OR_RETURN(json.root, formats::ParseJsonPath(options.json_root));
+  return json;
+}
+
 BodyDecoder::Result BodyDecoder::ForText(const LoadOptions& options, const TableInfo& table,
                                          formats::DecodeLimits limits) {
   HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns, table.MapText(options));
   std::unique_ptr<formats::TextDecoder> decoder;
   if (options.format == Format::kCsv) {
-    formats::CsvDialect dialect{.syntax = options.csv,
-                                .rules = formats::CsvRules::kStreamLoad,
-                                .null = "\\N",
-                                .width = columns->fields,
-                                .skip_rows = options.skip_rows};
-    decoder = std::make_unique<formats::CsvDecoder>("", std::move(dialect), std::move(limits));
+    decoder =
+        std::make_unique<formats::CsvDecoder>("", CsvDialectOf(options, columns->fields), std::move(limits));
   } else {
     HEADRACE_ASSIGN_OR_RETURN(formats::JsonOptions json, JsonOptionsFor(options, table, *columns));
     decoder = formats::MakeJsonDecoder("", std::move(json), std::move(limits));
@@ -100,7 +116,7 @@ BodyDecoder::BodyDecoder(const LoadOptions& options, const TableInfo& table, Bod
     : columns_(std::move(columns)),
       mapping_(std::make_shared<formats::Mapping>(columns_->mapping)),
       decoder_(std::move(decoder)) {
-  mapping_->styles = {{.zone = options.zone}};
+  mapping_->styles = {table.StyleFor(options)};
   mapping_->bad_rows.strict = options.strict;
   origin_.unit = options.format == Format::kJson ? "line" : "row";
   if (table.has_key()) deletes_ = options.all_deletes.value_or(false);

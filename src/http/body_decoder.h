@@ -9,12 +9,19 @@
 
 #include <absl/status/statusor.h>
 
+#include "formats/csv/dialect.h"
 #include "formats/decoder.h"
+#include "formats/json/decoder.h"
 #include "http/load_options.h"
 #include "http/table_info.h"
 #include "io/input.h"
 
 namespace headrace::http {
+
+// For a CSV body whose rows have `width` fields.
+formats::CsvDialect CsvDialectOf(const LoadOptions& options, size_t width);
+// Which rows a JSON body has, but not what becomes of their keys.
+absl::StatusOr<formats::JsonOptions> JsonRowsOf(const LoadOptions& options);
 
 // It never waits for the network. For one thread at a time.
 class BodyDecoder {

@@ -7,11 +7,21 @@
 
 namespace headrace::http {
 
+namespace {
+
+// The sink never sees a column that is ignored.
+OnNewColumn SinkRuleFor(const TableInfo& table, const LoadOptions& options) {
+  return table.OnNewColumnFor(options) == OnNewColumn::kAdd ? OnNewColumn::kAdd : OnNewColumn::kFail;
+}
+
+}  // namespace
+
 LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options) {
   return {.table = table.name(),
           .format = std::string(kArrowFormat),
           .label = label,
-          .create_if_missing = false,
+          .create_if_missing = !table.exists(),
+          .on_new_column = SinkRuleFor(table, options),
           .visible_timeout = std::min(options.timeout, LoadSpec().visible_timeout),
           .label_is_only_a_name = options.label.empty()};
 }
@@ -33,12 +43,13 @@ Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::stri
 Feed::Feed(Service& service, TableInfoPtr table, LoadSpec spec)
     : service_(service), table_(std::move(table)), spec_(std::move(spec)) {}
 
-Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
+Step Feed::Open(Fiber& fiber, const std::string& schema, const LoadOptions& options, absl::Time deadline) {
   if (stream_) {
     if (schema == spec_.schema) co_return absl::OkStatus();
     co_return RefusedError("the loads of a transaction must all fill the same columns of the table");
   }
   spec_.schema = schema;
+  spec_.on_new_column = SinkRuleFor(*table_, options);
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
   const auto open = [&](auto done) { service_.server.OpenStream(spec_, std::move(done)); };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
@@ -50,7 +61,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, absl::Time deadline) {
   stream_ = *std::move(opened);
   producer_ = stream_->NewProducer();
   // The table may have changed since it was described. Once the stream is open, the sink catches any change.
-  co_return co_await service_.tables.CheckUnchanged(fiber, *table_, deadline);
+  co_return co_await service_.tables.CheckUnchanged(fiber, *table_, options, deadline);
 }
 
 Step Feed::Append(Fiber& fiber, std::vector<Chunk> chunks, absl::Time deadline) {

@@ -24,8 +24,9 @@ class Feed {
 
   bool opened() const { return stream_ != nullptr; }
 
-  // `schema` is as LoadSpec::schema. If the stream is open, only checks that it has those columns.
-  Step Open(Fiber& fiber, const std::string& schema, absl::Time deadline);
+  // `schema` is as LoadSpec::schema. If the stream is open, only checks that it has those columns. `options`
+  // are the body's.
+  Step Open(Fiber& fiber, const std::string& schema, const LoadOptions& options, absl::Time deadline);
   size_t max_chunk_bytes() const { return producer_->max_chunk_bytes(); }
   Step Append(Fiber& fiber, std::vector<Chunk> chunks, absl::Time deadline);
 

@@ -27,7 +27,6 @@ constexpr int64_t kMaxSeconds = 259'200;
 
 // The options while their headers are read. The extra fields mean something only in combination.
 struct Draft : LoadOptions {
-  bool names_first = false;
   bool merged = true;   // By enable_merge_commit.
   bool grouped = true;  // By group_commit.
   bool async = false;
@@ -181,6 +180,11 @@ absl::Status ReadZone(Value value, Draft& draft) {
   return absl::OkStatus();
 }
 
+absl::Status ReadOnNewColumn(Value value, Draft& draft) {
+  using enum OnNewColumn;
+  return Choose(value, {{"fail", kFail}, {"ignore", kIgnore}, {"add", kAdd}}, draft.on_new_column.emplace());
+}
+
 absl::Status ReadGroupCommit(Value value, Draft& draft) {
   return Choose(value, {{"sync_mode", true}, {"async_mode", true}, {"off_mode", false}}, draft.grouped);
 }
@@ -227,6 +231,18 @@ constexpr HeaderRule kHeaderRules[] = {
     {"read_json_by_line", "", ReadInto<&Draft::unused>},
     {"jsonpaths", "", ReadPaths, true},
     {"json_root", "", ReadInto<&Draft::json_root>, true},
+    {"envelope", "",
+     [](Value v, Draft& d) {
+       return Choose(v, {{"debezium", true}, {"none", false}, {"", false}}, d.debezium);
+     },
+     true},
+    {"on_new_column", "", ReadOnNewColumn, true},
+    {"create_if_missing", "", ReadInto<&Draft::create_if_missing>},
+    {"time_precision", "",
+     [](Value v, Draft& d) {
+       return Choose(v, {{"truncate", true}, {"exact", false}}, d.truncate_times.emplace());
+     },
+     true},
     {"compression", "compress_type", ReadCodec},
     {"content-encoding", "", ReadCodec},
     {"max_filter_ratio", "", ReadInto<&Draft::max_filter_ratio>},
@@ -254,7 +270,7 @@ constexpr HeaderRule kHeaderRules[] = {
     {"negative", "", RefuseIfTrue},
     {"merge_type", "", [](Value v, Draft&) { return Unsupported(v, "append"); }},
     {"unique_key_update_mode", "", [](Value v, Draft&) { return Unsupported(v, "upsert"); }},
-    {"envelope", "", [](Value v, Draft&) { return Unsupported(v, "none"); }},
+
 };
 
 const HeaderRule* RuleFor(Value name) {
@@ -289,6 +305,12 @@ absl::StatusOr<LoadOptions> LoadOptions::Parse(const Request& request) {
   if (draft.names_first && draft.skip_rows > 1)
     return RefusedError(R"(the format csv_with_names skips one row; for the header "skip_header", use csv)");
   if (draft.names_first) draft.skip_rows = 1;
+  if (draft.debezium &&
+      (draft.format != formats::Format::kJson || !draft.jsonpaths.empty() || draft.all_deletes ||
+       !draft.hidden_column.empty() || std::ranges::any_of(draft.columns, NamesOperation))) {
+    return RefusedError(
+        R"(the header "envelope" needs "format: json", and goes with neither "jsonpaths" nor another operation)");
+  }
   draft.merge.mode = draft.async ? Mode::kAsync : Mode::kSync;
   if (!draft.merged || !draft.grouped) draft.merge.mode = Mode::kOff;
   if (draft.format == formats::Format::kCsv) {

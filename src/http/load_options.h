@@ -27,7 +27,11 @@ struct LoadOptions {
   std::string label;
   formats::Format format = formats::Format::kCsv;
   io::Codec codec = io::Codec::kNone;
-  std::vector<std::string> columns;  // Empty: the table's.
+  std::vector<std::string> columns;    // Empty: the table's.
+  bool columns_are_the_bodys = false;  // They come from its first row, and so do not choose what to skip.
+  std::optional<OnNewColumn> on_new_column;  // This and the next: unset for the table's option.
+  std::optional<bool> truncate_times;
+  bool create_if_missing = false;
 
   // For a table with a primary key.
   std::string hidden_column;        // One of kOperationColumns, which follows the table's columns.
@@ -36,9 +40,11 @@ struct LoadOptions {
 
   formats::CsvSyntax csv{.delimiter = "\t", .row_end = "\n", .quote = std::nullopt};
   uint64_t skip_rows = 0;
+  bool names_first = false;
 
   std::vector<std::string> jsonpaths;
   std::string json_root;
+  bool debezium = false;
 
   double max_filter_ratio = 0;
   bool strict = true;

@@ -42,8 +42,10 @@ class SingleLoad {
  private:
   Step Load() {
     const bool arrived = upload_->arrived();
-    HEADRACE_CO_ASSIGN_OR_RETURN(const TableInfoPtr table,
-                                 co_await service_.tables.Describe(fiber_, table_, deadline_));
+    absl::StatusOr<TableInfoPtr> described = co_await service_.tables.Describe(fiber_, table_, deadline_);
+    if (absl::IsNotFound(described.status()) && options_.create_if_missing)
+      described = TableInfo::Missing(table_);
+    HEADRACE_CO_ASSIGN_OR_RETURN(const TableInfoPtr table, std::move(described));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->Begin(table));
     HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr batch, co_await upload_->Next());
 
@@ -53,7 +55,8 @@ class SingleLoad {
         batch.reset();
         // The table was described before the body arrived, which may have taken long.
         if (!arrived)
-          HEADRACE_CO_RETURN_IF_ERROR(co_await service_.tables.CheckUnchanged(fiber_, *table, deadline_));
+          HEADRACE_CO_RETURN_IF_ERROR(
+              co_await service_.tables.CheckUnchanged(fiber_, *table, options_, deadline_));
         HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
         co_return co_await Merge(*table, chunks[0]);
       }

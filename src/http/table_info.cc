@@ -16,7 +16,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/conversion.h"
 #include "columnar/keyed_table.h"
+#include "formats/pandas.h"
 #include "headrace/columnar.h"
 #include "pipeline/mapping.h"
 
@@ -42,14 +44,45 @@ absl::StatusOr<TableInfoPtr> TableInfo::Make(std::string name, TableSchema descr
     return absl::UnimplementedError("loading over HTTP needs a sink that describes its tables in Arrow");
   }
   auto table = std::make_shared<TableInfo>();
-  HEADRACE_ASSIGN_OR_RETURN(table->schema_, DecodeSchema(described.schema));
-  table->has_key_ = HasPrimaryKey(table->schema_.get());
+  HEADRACE_ASSIGN_OR_RETURN(auto schema, DecodeSchema(described.schema));
+  table->SetColumns(std::move(schema));
   table->name_ = std::move(name);
   table->description_ = std::move(described.schema);
-  for (int i = 0; i < table->schema_->num_fields(); ++i) {
-    table->places_.emplace(absl::AsciiStrToLower(table->schema_->field(i)->name()), i);
-  }
   return table;
+}
+
+TableInfoPtr TableInfo::Missing(std::string name) {
+  auto table = std::make_shared<TableInfo>();
+  table->SetColumns(arrow::schema(arrow::FieldVector()));
+  table->name_ = std::move(name);
+  return table;
+}
+
+TableInfoPtr TableInfo::WithColumns(arrow::FieldVector columns) const {
+  auto table = std::make_shared<TableInfo>();
+  table->SetColumns(arrow::schema(std::move(columns), schema_->metadata()));
+  table->name_ = name_;
+  table->description_ = description_;
+  return table;
+}
+
+void TableInfo::SetColumns(std::shared_ptr<arrow::Schema> schema) {
+  schema_ = std::move(schema);
+  has_key_ = HasPrimaryKey(schema_.get());
+  const std::string on_new_column = TableOption(schema_.get(), kOnNewColumnKey);
+  if (on_new_column == "ignore") on_new_column_ = OnNewColumn::kIgnore;
+  if (on_new_column == "add") on_new_column_ = OnNewColumn::kAdd;
+  truncate_times_ = TableOption(schema_.get(), kTimePrecisionKey) == "truncate";
+  for (int i = 0; i < schema_->num_fields(); ++i)
+    places_.emplace(absl::AsciiStrToLower(schema_->field(i)->name()), i);
+}
+
+bool TableInfo::HasColumn(const std::string& name) const {
+  return places_.contains(absl::AsciiStrToLower(name));
+}
+
+TextStyle TableInfo::StyleFor(const LoadOptions& options) const {
+  return {.truncate_times = options.truncate_times.value_or(truncate_times_), .zone = options.zone};
 }
 
 // The description and each cached mapping are held once encoded, and take about twice that as objects.
@@ -60,6 +93,7 @@ absl::Status TableInfo::CheckKeyOptions(const LoadOptions& options) const {
   if (!has_key_) {
     if (named != options.columns.end()) return NeedsKeyTable(Quoted(*named));
     if (options.all_deletes) return NeedsKeyTable(Quoted(kOperationColumn));
+    if (options.debezium) return NeedsKeyTable("the header \"envelope\"");
     if (!options.hidden_column.empty()) return NeedsKeyTable("the header \"hidden_columns\"");
     if (options.sequence.empty()) return absl::OkStatus();
     return NeedsKeyTable(R"(the header "merge_condition", like the header "function_column.sequence_col",)");
@@ -95,7 +129,8 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapText(const LoadOptions& options) co
   if (fields.empty()) fields = schema_->fields();
   if (!appended.empty()) fields.push_back(arrow::field(appended, arrow::utf8()));
   HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns,
-                            Map(options.format, std::move(fields), "the header \"columns\""));
+                            Map(options, std::move(fields),
+                                options.columns_are_the_bodys ? "the first row" : "the header \"columns\""));
   if (name_bytes > description_.size()) return columns;  // Caching it would take more than memory_bytes().
   if (cached_.size() == kCachedMappings) cached_.erase(cached_.begin());
   cached_.push_back({options.columns, appended, columns});
@@ -107,7 +142,13 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapTyped(const LoadOptions& options, a
   std::set<std::string> wanted;
   for (const std::string& name : options.columns) wanted.insert(absl::AsciiStrToLower(name));
   bool has_operation = options.all_deletes.has_value();
+  arrow::FieldVector grown = schema_->fields();
+  formats::NamePandasIndex(columns, schema_.get());
   for (std::shared_ptr<arrow::Field>& column : columns) {
+    if (!column) {
+      column = arrow::field("", arrow::null());
+      continue;
+    }
     const bool picked = wanted.erase(absl::AsciiStrToLower(column->name())) > 0 || options.columns.empty();
     if (NamesOperation(column->name())) {
       if (!has_key_) return NeedsKeyTable("the column " + Quoted(column->name()));
@@ -115,14 +156,20 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapTyped(const LoadOptions& options, a
       column = pipeline::InputColumn(*column, kOperationColumn);
     } else if (!picked) {
       column = column->WithName("");  // No table has such a column, so it is skipped.
+    } else if (!HasColumn(column->name()) && (options.columns.empty() || !exists())) {
+      if (AddsColumns(options)) grown.push_back(pipeline::InputColumn(*column, column->name()));
+      if (!AddsColumns(options) && OnNewColumnFor(options) == OnNewColumn::kFail)
+        return UnknownColumn(body, column->name());
     }
   }
   if (!wanted.empty()) return RefusedError(body + " has no column " + Quoted(*wanted.begin()));
-  return Map(options.format, std::move(columns), body);
+  if (std::ssize(grown) == schema_->num_fields()) return Map(options, std::move(columns), body);
+  return WithColumns(std::move(grown))->Map(options, std::move(columns), body);
 }
 
-absl::StatusOr<BodyColumnsPtr> TableInfo::Map(formats::Format format, arrow::FieldVector fields,
+absl::StatusOr<BodyColumnsPtr> TableInfo::Map(const LoadOptions& options, arrow::FieldVector fields,
                                               const std::string& subject) const {
+  const formats::Format format = options.format;
   const int operation_place = schema_->num_fields();
   std::map<int, std::shared_ptr<arrow::Field>> by_place;
   for (std::shared_ptr<arrow::Field>& field : fields) {
@@ -143,13 +190,19 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::Map(formats::Format format, arrow::Fie
   arrow::FieldVector loaded;
   for (const auto& [place, field] : by_place) loaded.push_back(field);
   const std::shared_ptr<arrow::Schema> schema =
-      pipeline::LoadSchema(format, std::move(loaded), schema_.get());
-  auto columns =
-      std::make_shared<BodyColumns>(BodyColumns{.mapping = {.schema = schema}, .fields = fields.size()});
-  HEADRACE_RETURN_IF_ERROR(pipeline::MapColumns(format, fields, {.input = subject}, columns->mapping));
+      pipeline::LoadSchema(format, std::move(loaded), schema_.get(), AddsColumns(options));
+  auto columns = std::make_shared<BodyColumns>(
+      BodyColumns{.mapping = {.schema = schema, .styles = {StyleFor(options)}}, .fields = fields.size()});
+  HEADRACE_RETURN_IF_ERROR(pipeline::MapColumns(
+      format, fields, {subject, OnNewColumnFor(options) == OnNewColumn::kIgnore}, columns->mapping));
   HEADRACE_ASSIGN_OR_RETURN(columns->encoded,
                             EncodeSchema(*(has_key_ ? SchemaWithOperation(*schema) : schema)));
   return columns;
+}
+
+absl::Status UnknownColumn(std::string_view subject, const std::string& name) {
+  return RefusedError(
+      absl::StrCat(subject, ": the table has no column ", Quoted(name), formats::kNewColumnHeaderHint));
 }
 
 absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> WithOperation(const arrow::RecordBatch& rows,

@@ -32,6 +32,23 @@ class TableInfo {
  public:
   static absl::StatusOr<std::shared_ptr<const TableInfo>> Make(std::string name, TableSchema described);
 
+  // For a table that does not exist, and that the load may create.
+  static std::shared_ptr<const TableInfo> Missing(std::string name);
+  // The table as a load sees it that gives it these columns.
+  std::shared_ptr<const TableInfo> WithColumns(arrow::FieldVector columns) const;
+
+  const arrow::Schema& schema() const { return *schema_; }
+  bool exists() const { return !description_.empty(); }
+  bool HasColumn(const std::string& name) const;
+  // What the request says, or else the table's option.
+  OnNewColumn OnNewColumnFor(const LoadOptions& options) const {
+    return options.on_new_column.value_or(on_new_column_);
+  }
+  bool AddsColumns(const LoadOptions& options) const {
+    return !exists() || OnNewColumnFor(options) == OnNewColumn::kAdd;
+  }
+  TextStyle StyleFor(const LoadOptions& options) const;
+
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
   size_t memory_bytes() const;
@@ -54,19 +71,26 @@ class TableInfo {
   };
 
   // Skips the fields that the table lacks. `subject` is what named the fields, for messages.
-  absl::StatusOr<BodyColumnsPtr> Map(formats::Format format, arrow::FieldVector fields,
+  absl::StatusOr<BodyColumnsPtr> Map(const LoadOptions& options, arrow::FieldVector fields,
                                      const std::string& subject) const;
+
+  void SetColumns(std::shared_ptr<arrow::Schema> schema);
 
   std::string name_;
   std::string description_;
   std::shared_ptr<arrow::Schema> schema_;
   bool has_key_ = false;
+  OnNewColumn on_new_column_ = OnNewColumn::kFail;
+  bool truncate_times_ = false;
   std::unordered_map<std::string, int> places_;  // Of the columns, by name in lower case.
   mutable Mutex mutex_;
   mutable std::vector<Cached> cached_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
 };
 
 using TableInfoPtr = std::shared_ptr<const TableInfo>;
+
+// `subject` is what has the column.
+absl::Status UnknownColumn(std::string_view subject, const std::string& name);
 
 // Every load into a table with a primary key ends with the column __op, so that upserts and deletes can share
 // a transaction. Renames the last column to that if it is an operation, and else adds it.

@@ -161,7 +161,7 @@ class TransactionRequest {
       co_return absl::AbortedError("a load of the transaction ran out of time before it began");
     if (!open.feed->opened()) {
       HEADRACE_CO_ASSIGN_OR_RETURN(const BodyColumnsPtr columns, open.table->MapText({}));
-      HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, columns->encoded, deadline_));
+      HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, columns->encoded, {}, deadline_));
     }
     std::optional<absl::Duration> keep_for;
     if (verb_ == Verb::kPrepare) keep_for = options_->prepared_timeout.value_or(open.prepared_timeout);

@@ -68,15 +68,46 @@ Step Upload::ReadIfSmall() {
 
 Step Upload::Begin(TableInfoPtr table) {
   HEADRACE_CO_RETURN_IF_ERROR(table->CheckKeyOptions(options_));
-  if (!IsText(options_.format)) co_return co_await Spool(std::move(table));
+  if (!IsText(options_.format)) co_return co_await BeginTyped(std::move(table));
   const size_t block = service_.memory.block_bytes;
   formats::DecodeLimits limits{.row_bytes = service_.memory.row_bytes,
                                .batch_cells = block / 4,
                                .batch_rows = block / 16,
                                .reserve = [this](size_t bytes) { return ReserveMore(bytes); }};
-  HEADRACE_CO_ASSIGN_OR_RETURN(decoder_, BodyDecoder::ForText(options_, *table, std::move(limits)));
+  if (options_.names_first && options_.columns.empty())
+    HEADRACE_CO_RETURN_IF_ERROR(co_await ReadNames(*table));
+  const LoadOptions& options = with_names_ ? *with_names_ : options_;
+  HEADRACE_CO_ASSIGN_OR_RETURN(const auto survey, BodySurvey::Make(options, table, limits));
+  if (survey) {
+    HEADRACE_CO_ASSIGN_OR_RETURN(table, co_await Survey(*survey));
+  }
+  HEADRACE_CO_ASSIGN_OR_RETURN(decoder_, BodyDecoder::ForText(options, *table, std::move(limits)));
   if (body_.ended()) co_return absl::OkStatus();
   co_return co_await ReadIfSmall();
+}
+
+Step Upload::ReadStart() {
+  if (options_.codec != io::Codec::kNone) HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
+  co_return co_await body_.Read(text_, kSmallBodyBytes);
+}
+
+Step Upload::ReadNames(const TableInfo& table) {
+  HEADRACE_CO_RETURN_IF_ERROR(co_await ReadStart());
+  HEADRACE_CO_RETURN_IF_ERROR(
+      TakeNamesFromFirstRow(text_, body_.ended(), table, with_names_.emplace(options_)));
+  co_return table.CheckKeyOptions(*with_names_);
+}
+
+Async<TableInfoPtr> Upload::Survey(BodySurvey& survey) {
+  HEADRACE_CO_RETURN_IF_ERROR(co_await ReadStart());
+  if (body_.ended()) {
+    HEADRACE_CO_RETURN_IF_ERROR(survey.Push(text_, /*last=*/true));
+  } else {
+    HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await Spool(&survey));
+    HEADRACE_CO_ASSIGN_OR_RETURN(spooled_text_,
+                                 io::Input::FromSpool("the body", file, arrow::default_memory_pool()));
+  }
+  co_return survey.Finish();
 }
 
 // Reserves all the memory at once, and before any is held. Uploads that held some while they waited for more
@@ -106,17 +137,22 @@ absl::Status Upload::ReserveMore(size_t bytes) {
   return absl::OkStatus();
 }
 
-Step Upload::ReadBlock() {
+Step Upload::ReadBlock(size_t held_bytes) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
   const size_t block = service_.memory.block_bytes;
-  const size_t unfinished = text_.size() + decoder_->held_bytes();
+  const size_t unfinished = text_.size() + held_bytes;
   size_t size = block;
   if (unfinished > block / 2) {
     // Doubling, since a row is scanned again each time that it proves to be unfinished.
     size = std::max(unfinished + block / 2, std::min(2 * unfinished, service_.memory.row_bytes + block));
     HEADRACE_CO_RETURN_IF_ERROR(ReserveMore(kLongRowExpansion * size));
   }
-  co_return co_await body_.Read(text_, size - decoder_->held_bytes());
+  size -= held_bytes;
+  if (!spooled_text_) co_return co_await body_.Read(text_, size);
+  if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
+  HEADRACE_CO_ASSIGN_OR_RETURN(const auto piece, spooled_text_->Named(spooled_text_->stream().Read(size)));
+  text_ = std::string_view(*piece);
+  co_return absl::OkStatus();
 }
 
 Async<Upload::BatchPtr> Upload::Next() {
@@ -146,8 +182,8 @@ Async<formats::ParsedRows> Upload::NextOfText() {
   // A body that is compressed, or has already arrived, would otherwise keep the thread to itself.
   if (std::exchange(decoding_, true)) HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
   if (decoder_->needs_text()) {
-    if (!body_.ended()) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock());
-    decoder_->Push(text_, body_.ended());
+    if (!text_ended()) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock(decoder_->held_bytes()));
+    decoder_->Push(text_, text_ended());
     text_.clear();
   }
   co_return decoder_->Next();
@@ -167,26 +203,35 @@ absl::Status Upload::ReserveSpool(size_t bytes) {
     absl::StatusOr<Reservation> more = quota.TryReserve(step, {});
     if (!more.ok()) {
       return absl::ResourceExhaustedError(
-          "the Parquet and Arrow bodies under way are over the spill quota of " + ByteSize(quota.capacity()));
+          "the bodies that wait in temporary files are over the spill quota of " +
+          ByteSize(quota.capacity()));
     }
     spool_quota_.push_back(*std::move(more));
   }
   return absl::OkStatus();
 }
 
-Step Upload::Spool(TableInfoPtr table) {
+Async<io::SpoolFile> Upload::Spool(BodySurvey* survey) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
   HEADRACE_CO_ASSIGN_OR_RETURN(io::SpoolFile file,
                                io::SpoolFile::Create(service_.server.options().spill_folder));
   size_t size = 0;
   do {
-    HEADRACE_CO_RETURN_IF_ERROR(co_await body_.Read(text_, service_.memory.block_bytes));
+    if (survey != nullptr) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock(survey->held_bytes()));
+    if (survey == nullptr)
+      HEADRACE_CO_RETURN_IF_ERROR(co_await body_.Read(text_, service_.memory.block_bytes));
     size += text_.size();
     HEADRACE_CO_RETURN_IF_ERROR(ReserveSpool(size));
     HEADRACE_CO_RETURN_IF_ERROR(file.Write(text_));
+    if (survey != nullptr) HEADRACE_CO_RETURN_IF_ERROR(survey->Push(text_, body_.ended()));
     text_.clear();
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
   } while (!body_.ended());
+  co_return file;
+}
+
+Step Upload::BeginTyped(TableInfoPtr table) {
+  HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await Spool(nullptr));
   HEADRACE_CO_ASSIGN_OR_RETURN(decoder_turn_, co_await fiber_.Reserve(service_.decoder_turn, 1, deadline_));
   const auto open = [file, options = options_, table, pool = service_.decoder_memory.get()] {
     return BodyDecoder::ForSpooled(options, *table, file, {.bounded_pool = pool});
@@ -206,7 +251,7 @@ absl::StatusOr<std::vector<Chunk>> Upload::Encode(const arrow::RecordBatch& batc
 
 Step Upload::SendAll(Feed& feed, BatchPtr first) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
-  HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Open(fiber_, schema(), deadline_));
+  HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Open(fiber_, schema(), options_, deadline_));
   for (BatchPtr batch = std::move(first); batch;) {
     HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
                                  Encode(*std::exchange(batch, nullptr), feed.max_chunk_bytes()));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "http/body_decoder.h"
 #include "http/feed.h"
 #include "http/load_options.h"
+#include "http/new_columns.h"
 #include "http/report.h"
 #include "pipeline/bad_rows.h"
 
@@ -17,8 +19,9 @@ namespace headrace::http {
 // Call ReadIfSmall, then Begin, then Next or SendAll. All calls are made on the connection's thread.
 //
 // Text is decoded on that thread too, a block at a time as it arrives. Parquet and Arrow are first written to
-// a temporary file, and then decoded on the service's decoder thread, one body at a time. A body over
-// kSmallBodyBytes reserves its memory from Service::body_memory before it is read.
+// a temporary file, and then decoded on the service's decoder thread, one body at a time. Text that may add
+// columns is surveyed as it arrives, and unless it is small, waits in such a file until all of it has. A body
+// over kSmallBodyBytes reserves its memory from Service::body_memory before it is read.
 class Upload {
  public:
   using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
@@ -53,8 +56,16 @@ class Upload {
  private:
   Step Reserve();
   absl::Status ReserveMore(size_t bytes);
-  Step ReadBlock();
-  Step Spool(TableInfoPtr table);
+  // Reads as much as a small body may have.
+  Step ReadStart();
+  Step ReadNames(const TableInfo& table);
+  Async<TableInfoPtr> Survey(BodySurvey& survey);
+  // Reads on into `text_`, for a decoder that holds this much of an unfinished row.
+  Step ReadBlock(size_t held_bytes);
+  bool text_ended() const { return spooled_text_ ? spooled_text_->stream().came_short() : body_.ended(); }
+  // Reads the rest of the body into a file. `survey` may be null.
+  Async<io::SpoolFile> Spool(BodySurvey* survey);
+  Step BeginTyped(TableInfoPtr table);
   absl::Status ReserveSpool(size_t bytes);
   Async<formats::ParsedRows> NextOfText();
   Async<formats::ParsedRows> NextOfSpooled();
@@ -70,7 +81,9 @@ class Upload {
   size_t more_bytes_ = 0;
   Reservation decoder_turn_;
   std::vector<Reservation> spool_quota_;
+  std::optional<LoadOptions> with_names_;  // `options_`, with the columns that a first row names.
   Body body_;
+  std::optional<io::Input> spooled_text_;
   std::string text_;  // Read from the body, and not yet passed on.
   std::shared_ptr<BodyDecoder>
       decoder_;            // Shared with a job on the decoder thread, which may outlast a timeout.

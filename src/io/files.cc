@@ -1,14 +1,12 @@
 #include "io/files.h"
 
 #include <unistd.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <arrow/buffer.h>
 #include <arrow/filesystem/filesystem.h>
 #include <arrow/io/file.h>
@@ -17,6 +15,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "io/digest.h"
 #include "io/s3.h"
 
 namespace headrace::io {
@@ -31,11 +30,6 @@ absl::Status CannotRead(const arrow::Status& status, const std::string& path) {
       absl::StrCat("cannot read ", Printable(path), ": ", Printable(status.message())));
 }
 
-// What Spark and Hadoop leave beside their data, and hidden files.
-bool IsMarker(const std::string& name) {
-  return name.starts_with('.') || name == "_SUCCESS" || name == "_metadata" || name == "_common_metadata";
-}
-
 using FileSystemPtr = std::shared_ptr<arrow::fs::FileSystem>;
 
 SourceFile ObjectOf(const FileSystemPtr& s3, const arrow::fs::FileInfo& info) {
@@ -46,66 +40,11 @@ SourceFile ObjectOf(const FileSystemPtr& s3, const arrow::fs::FileInfo& info) {
           s3,   !info.IsFile()};
 }
 
-// `s3` is null for a local path.
-absl::StatusOr<SourceFile> Stat(const FileSystemPtr& s3, const std::string& path) {
-  if (s3) {
-    const arrow::Result<arrow::fs::FileInfo> info = s3->GetFileInfo(S3Key(path));
-    if (!info.ok()) return CannotRead(info.status(), path);
-    if (!info->IsFile() && !info->IsDirectory()) return CannotRead(ENOENT, path);
-    return ObjectOf(s3, *info);
-  }
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0 || access(path.c_str(), R_OK) != 0) return CannotRead(errno, path);
-  return SourceFile{path,         Printable(path), S_ISREG(info.st_mode), static_cast<uint64_t>(info.st_size),
-                    info.st_mtim, nullptr,         S_ISDIR(info.st_mode)};
-}
-
-// In no order, and without markers.
-absl::StatusOr<std::vector<SourceFile>> ListFolder(const SourceFile& folder) {
-  std::vector<SourceFile> entries;
-  if (folder.s3) {
-    arrow::fs::FileSelector selector;
-    selector.base_dir = S3Key(folder.path);
-    const arrow::Result<arrow::fs::FileInfoVector> infos = folder.s3->GetFileInfo(selector);
-    if (!infos.ok()) return CannotRead(infos.status(), folder.path);
-    for (const arrow::fs::FileInfo& info : *infos) {
-      if (!IsMarker(info.base_name())) entries.push_back(ObjectOf(folder.s3, info));
-    }
-    return entries;
-  }
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder.path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (IsMarker(entry->path().filename())) continue;
-    HEADRACE_ASSIGN_OR_RETURN(entries.emplace_back(), Stat(nullptr, entry->path()));
-  }
-  if (error) return CannotRead(error.value(), folder.path);
-  return entries;
-}
-
-absl::Status Add(const FileSystemPtr& s3, const std::string& path, std::vector<SourceFile>& files) {
-  HEADRACE_ASSIGN_OR_RETURN(const SourceFile named, Stat(s3, path));
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<SourceFile> entries,
-                            named.is_folder ? ListFolder(named) : std::vector{named});
-  if (entries.empty()) return absl::NotFoundError("the folder " + named.name + " has no files to load");
-  std::ranges::sort(entries, {}, &SourceFile::path);
-  for (SourceFile& entry : entries) {
-    // Skipping it would lose its rows, and entering it would lose the column that a name such as day=1 stands
-    // for.
-    if (entry.is_folder)
-      return absl::InvalidArgumentError(entry.name +
-                                        " is a folder inside a folder; name the files or folders to load");
-    files.push_back(std::move(entry));
-  }
-  return absl::OkStatus();
-}
-
-arrow::Status HashFile(const SourceFile& file, XXH3_state_t* hash) {
+arrow::Status HashFile(const SourceFile& file, Digest& digest) {
   constexpr int64_t kPieceBytes = 64 << 10;
   constexpr int64_t kMaxPieces = 256;
   const auto bytes = static_cast<int64_t>(file.size);
-  const std::string size = absl::StrCat(bytes, ":");
-  XXH3_128bits_update(hash, size.data(), size.size());
+  digest.Add(absl::StrCat(bytes, ":"));
   ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::io::RandomAccessFile> in, OpenAtAnyOffset(file));
   if (file.s3 && bytes <= kPieceBytes * kMaxPieces) {  // One request, in place of one for each piece.
     ARROW_ASSIGN_OR_RAISE(auto whole, in->ReadAt(0, bytes));
@@ -119,35 +58,43 @@ arrow::Status HashFile(const SourceFile& file, XXH3_state_t* hash) {
   for (int64_t i = 0; file.s3 && i < pieces; ++i) requests.push_back(in->ReadAsync(offset(i), length));
   for (int64_t i = 0; i < pieces; ++i) {
     ARROW_ASSIGN_OR_RAISE(const auto piece, file.s3 ? requests[i].result() : in->ReadAt(offset(i), length));
-    XXH3_128bits_update(hash, piece->data(), piece->size());
+    digest.Add(std::string_view(*piece));
   }
   return arrow::Status::OK();
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths,
-                                                  const std::string& s3_endpoint) {
-  if (paths.empty()) return absl::InvalidArgumentError("there are no files to load");
-  if (std::ranges::count(paths, "-") > 1) {
-    return absl::InvalidArgumentError("standard input (-) can be read only once");
+absl::StatusOr<SourceFile> Stat(const FileSystemPtr& s3, const std::string& path) {
+  if (s3) {
+    const arrow::Result<arrow::fs::FileInfo> info = s3->GetFileInfo(S3Key(path));
+    if (!info.ok()) return CannotRead(info.status(), path);
+    if (!info->IsFile() && !info->IsDirectory()) return CannotRead(ENOENT, path);
+    return ObjectOf(s3, *info);
   }
-  std::vector<SourceFile> files;
-  std::shared_ptr<arrow::fs::FileSystem> s3;
-  for (const std::string& path : paths) {
-    if (path == "-") {
-      files.push_back({.path = path, .name = "standard input"});
-    } else if (IsOnS3(path)) {
-      HEADRACE_RETURN_IF_ERROR(CheckS3Path(path));
-      if (!s3) {
-        HEADRACE_ASSIGN_OR_RETURN(s3, ConnectToS3(s3_endpoint));
-      }
-      HEADRACE_RETURN_IF_ERROR(Add(s3, path, files));
-    } else {
-      HEADRACE_RETURN_IF_ERROR(Add(nullptr, path, files));
-    }
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0 || access(path.c_str(), R_OK) != 0) return CannotRead(errno, path);
+  return SourceFile{path,         Printable(path), S_ISREG(info.st_mode), static_cast<uint64_t>(info.st_size),
+                    info.st_mtim, nullptr,         S_ISDIR(info.st_mode)};
+}
+
+absl::StatusOr<std::vector<SourceFile>> ListFolder(const SourceFile& folder) {
+  std::vector<SourceFile> entries;
+  if (folder.s3) {
+    arrow::fs::FileSelector selector;
+    selector.base_dir = S3Key(folder.path);
+    const arrow::Result<arrow::fs::FileInfoVector> infos = folder.s3->GetFileInfo(selector);
+    if (!infos.ok()) return CannotRead(infos.status(), folder.path);
+    for (const arrow::fs::FileInfo& info : *infos) entries.push_back(ObjectOf(folder.s3, info));
+    return entries;
   }
-  return files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder.path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back({.path = entry->path()});
+  }
+  if (error) return CannotRead(error.value(), folder.path);
+  return entries;
 }
 
 arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> OpenAtAnyOffset(const SourceFile& file) {
@@ -173,16 +120,13 @@ absl::Status CheckUnchanged(const SourceFile& file) {
   return absl::FailedPreconditionError(file.name + " changed during the load; load it once it is complete");
 }
 
-absl::StatusOr<std::string> Fingerprint(const std::vector<SourceFile>& files) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
-  if (!hash) return absl::ResourceExhaustedError("no memory to fingerprint the files");
-  XXH3_128bits_reset(hash.get());
+absl::StatusOr<std::string> SampledFingerprint(const std::vector<SourceFile>& files) {
+  Digest digest;
   for (const SourceFile& file : files) {
-    if (const arrow::Status read = HashFile(file, hash.get()); !read.ok()) return CannotRead(read, file.path);
+    if (const arrow::Status read = HashFile(file, digest); !read.ok()) return CannotRead(read, file.path);
     HEADRACE_RETURN_IF_ERROR(CheckUnchanged(file));
   }
-  const XXH128_hash_t digest = XXH3_128bits_digest(hash.get());
-  return absl::StrFormat("files1:%016x%016x", digest.high64, digest.low64);
+  return absl::StrCat(kSamplePrefix, digest.Hex());
 }
 
 }  // namespace headrace::io

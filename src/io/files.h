@@ -1,4 +1,4 @@
-// Finding the files that a load reads, on disk or on S3.
+// One file that a load reads, on disk or on S3.
 #pragma once
 
 #include <sys/stat.h>
@@ -24,11 +24,14 @@ struct SourceFile {
   timespec modified{};
   std::shared_ptr<arrow::fs::FileSystem> s3;  // Set if the file is on S3.
   bool is_folder = false;                     // Never for those that ListFiles returns.
+  std::string command;                        // If it is set, the file is its output, and has no path.
 };
 
-// Replaces each folder by its files, and checks that every file can be read.
-absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths,
-                                                  const std::string& s3_endpoint = "");
+// `s3` is null for a local path. Fails unless the file or folder can be read.
+absl::StatusOr<SourceFile> Stat(const std::shared_ptr<arrow::fs::FileSystem>& s3, const std::string& path);
+
+// The paths of what is in a folder, in no order. For S3 the rest is set too; otherwise that takes Stat.
+absl::StatusOr<std::vector<SourceFile>> ListFolder(const SourceFile& folder);
 
 // `file` must be regular.
 arrow::Result<std::shared_ptr<arrow::io::RandomAccessFile>> OpenAtAnyOffset(const SourceFile& file);
@@ -39,9 +42,9 @@ std::optional<uint64_t> TotalSize(const std::vector<SourceFile>& files);
 // Fails if a regular file is no longer as it was listed. What was read may then be part old and part new.
 absl::Status CheckUnchanged(const SourceFile& file);
 
-// A hash of the order, sizes and contents of regular files, but not of their names or times. Of a file over
-// 16 MiB it reads 16 MiB, in evenly spaced pieces. Sinks store it, so it must never change.
+// The fingerprint that release 0.1.0 stored with the labels of regular files. Of a file over 16 MiB it covers
+// 16 MiB, in evenly spaced pieces.
 inline constexpr std::string_view kSamplePrefix = "files1:";
-absl::StatusOr<std::string> Fingerprint(const std::vector<SourceFile>& files);
+absl::StatusOr<std::string> SampledFingerprint(const std::vector<SourceFile>& files);
 
 }  // namespace headrace::io

@@ -1,13 +1,11 @@
 #include "io/input.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <deque>
-#include <system_error>
 #include <utility>
 
 #include <arrow/buffer.h>
@@ -17,37 +15,15 @@
 #include "base/status.h"
 #include "base/temporary_file.h"
 #include "columnar/arrow_status.h"
+#include "io/archive.h"
 #include "io/decompressor.h"
+#include "io/descriptor_stream.h"
+#include "io/digest.h"
+#include "io/footer.h"
 #include "io/text_encoding.h"
 
 namespace headrace::io {
 namespace {
-
-class DescriptorStream : public SequentialStream {
- public:
-  DescriptorStream(int fd, bool regular, std::stop_token stop, arrow::MemoryPool* pool)
-      : SequentialStream(pool), fd_(fd), regular_(regular), stop_(std::move(stop)) {}
-  ~DescriptorStream() override { close(fd_); }
-
- private:
-  arrow::Result<int64_t> ReadSome(int64_t size, char* out) override {
-    constexpr int kStopCheckMillis = 50;
-    while (!stop_.stop_requested()) {
-      pollfd readable{.fd = fd_, .events = POLLIN};
-      if (!regular_ && poll(&readable, 1, kStopCheckMillis) <= 0) continue;
-      const ssize_t count = read(fd_, out, size);
-      if (count >= 0) return count;
-      if (errno != EINTR && errno != EAGAIN) {
-        return arrow::Status::IOError(std::generic_category().message(errno));
-      }
-    }
-    return arrow::Status::Cancelled("reading was stopped");
-  }
-
-  const int fd_;
-  const bool regular_;
-  const std::stop_token stop_;
-};
 
 // Reads an S3 object with a few requests in flight. The first ones are small, since the reader may want only
 // the first bytes.
@@ -120,6 +96,23 @@ class DecompressingStream : public SequentialStream {
 
 }  // namespace
 
+class DigestingStream final : public SequentialStream {
+ public:
+  explicit DigestingStream(std::shared_ptr<SequentialStream> bytes) : bytes_(std::move(bytes)) {}
+
+  const Digest& digest() const { return digest_; }
+
+ private:
+  arrow::Result<int64_t> ReadSome(int64_t size, char* out) override {
+    ARROW_ASSIGN_OR_RAISE(const size_t count, bytes_->Read(size, out));
+    digest_.Add({out, count});
+    return count;
+  }
+
+  const std::shared_ptr<SequentialStream> bytes_;
+  Digest digest_;
+};
+
 absl::StatusOr<SpoolFile> SpoolFile::Create(const std::string& folder) {
   HEADRACE_ASSIGN_OR_RETURN(const int fd, OpenTemporaryFile(folder));
   SpoolFile spool;
@@ -132,24 +125,36 @@ absl::Status SpoolFile::Write(std::string_view bytes) {
 }
 
 absl::StatusOr<Input> Input::Open(const SourceFile& file, std::stop_token stop) {
-  Input input;
-  input.file_ = file;
-  if (file.s3) {
-    HEADRACE_ASSIGN_OR_RETURN(auto object, input.Named(OpenAtAnyOffset(file)));
-    input.stored_ = std::make_shared<ObjectStream>(std::move(object), file.size, std::move(stop));
-  } else {
-    // Without O_NONBLOCK, opening a named pipe would wait for its writer beyond the reach of `stop`.
-    const int fd = file.path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + file.name);
-    input.stored_ =
-        std::make_shared<DescriptorStream>(fd, file.regular, std::move(stop), arrow::default_memory_pool());
+  if (!file.command.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(auto output, ReadCommand(file.command, std::move(stop)));
+    return FromStream(file, std::move(output));
   }
-  input.plain_ = input.stored_;
+  if (file.s3) {
+    auto object = OpenAtAnyOffset(file);
+    if (!object.ok()) return Annotate(FromArrow(object.status()), file.name);
+    return FromStream(file, std::make_shared<ObjectStream>(*std::move(object), file.size, std::move(stop)));
+  }
+  // Without O_NONBLOCK, opening a named pipe would wait for its writer beyond the reach of `stop`.
+  const int fd = file.path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                  : open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + file.name);
+  return FromStream(file, ReadDescriptor(fd, file.regular, std::move(stop)));
+}
+
+absl::StatusOr<Input> Input::FromStream(SourceFile file, std::shared_ptr<SequentialStream> stored) {
+  Input input;
+  input.file_ = std::move(file);
+  input.plain_ = input.stored_ = std::move(stored);
   HEADRACE_ASSIGN_OR_RETURN(const std::string_view start, input.Named(input.stored_->Peek(kCodecMagicBytes)));
   if (const Codec codec = DetectCodec(start); codec != Codec::kNone) {
     input.plain_ = std::make_shared<DecompressingStream>(codec, input.stored_);
+  } else if (Archive::Detect(start) == Archive::Kind::kXz) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto xz, input.Named(Archive::Open(Archive::Kind::kXz, input.stored_)));
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Archive::Member> content, input.Named(xz->Next()));
+    // Without content, `stored_` has been read to its end, and so stands for that.
+    if (content) input.plain_ = content->bytes;
   }
+  input.compressed_ = input.plain_ != input.stored_;
   return input;
 }
 
@@ -161,8 +166,21 @@ absl::StatusOr<Input> Input::FromSpool(std::string name, const SpoolFile& spool,
   const int fd = duplicate();
   if (fd < 0) return absl::ErrnoToStatus(errno, "cannot read " + input.file_.name);
   lseek(fd, 0, SEEK_SET);
-  input.plain_ = input.stored_ = std::make_shared<DescriptorStream>(fd, true, std::stop_token(), pool);
+  input.plain_ = input.stored_ = ReadDescriptor(fd, /*regular=*/true, std::stop_token(), pool);
   return input;
+}
+
+void Input::StartDigest() { plain_ = digesting_ = std::make_shared<DigestingStream>(plain_); }
+
+absl::StatusOr<std::string> Input::FinishDigest() const {
+  do {
+    HEADRACE_RETURN_IF_ERROR(Named(digesting_->Advance(256 << 10)));
+  } while (!digesting_->came_short());
+  return digesting_->digest().Hex();
+}
+
+void Input::DropFooter(size_t lines, std::string line_end) {
+  plain_ = WithoutFooter(plain_, lines, std::move(line_end));
 }
 
 absl::Status Input::DecodeText(std::string& encoding) {
@@ -172,7 +190,7 @@ absl::Status Input::DecodeText(std::string& encoding) {
 
 absl::StatusOr<std::shared_ptr<arrow::io::RandomAccessFile>> Input::Seekable() const {
   if (spooled_) return spooled_;
-  if (file_.regular && plain_ == stored_) return Named(OpenAtAnyOffset(file_));
+  if (file_.regular && !compressed_) return Named(OpenAtAnyOffset(file_));
   HEADRACE_ASSIGN_OR_RETURN(SpoolFile copy, SpoolFile::Create(""));
   do {
     HEADRACE_ASSIGN_OR_RETURN(const auto piece, Named(plain_->Read(1 << 20)));

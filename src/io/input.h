@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -28,12 +29,17 @@ class SpoolFile {
   std::shared_ptr<arrow::io::FileOutputStream> file_;
 };
 
-// A chain of streams: the stored bytes, then perhaps a decompressor, then perhaps a converter to UTF-8.
+class DigestingStream;
+
+// A chain of streams: the stored bytes, then perhaps a decompressor, a digest and a converter to UTF-8.
 // Copies of an Input share the chain, and so the position in it. For one thread at a time.
 class Input {
  public:
   // Detects the compression. `stop` ends a wait for a pipe or for S3.
   static absl::StatusOr<Input> Open(const SourceFile& file, std::stop_token stop);
+  // The same for a file whose stored bytes are `stored`.
+  static absl::StatusOr<Input> FromStream(SourceFile file, std::shared_ptr<SequentialStream> stored);
+
   // Call after the last write to `spool`. Its bytes are not decompressed, and are read into memory from
   // `pool`.
   static absl::StatusOr<Input> FromSpool(std::string name, const SpoolFile& spool, arrow::MemoryPool* pool);
@@ -41,11 +47,22 @@ class Input {
   const SourceFile& file() const { return file_; }
   SequentialStream& stream() const { return *plain_; }
 
+  // Digests the decompressed bytes as they are read. Call it before anything is read, and before DecodeText.
+  void StartDigest();
+  // After StartDigest. Reads what is left, and returns the digest of it all.
+  absl::StatusOr<std::string> FinishDigest() const;
+
   // Makes stream() give UTF-8; see InUtf8. Call it before anything is read.
   absl::Status DecodeText(std::string& encoding);
 
+  // See WithoutFooter. Call it after DecodeText, before anything is read.
+  void DropFooter(size_t lines, std::string line_end);
+
+  // For a member of an archive: `position` tells how much of the archive has been read for it.
+  void CountStoredBytesBy(std::function<uint64_t()> position) { position_ = std::move(position); }
+
   // How much of the file, as it is stored, has been read.
-  uint64_t stored_position() const { return *stored_->Tell(); }
+  uint64_t stored_position() const { return position_ ? position_() : *stored_->Tell(); }
   // The size of the file as it is stored. That of a pipe is known only after Seekable.
   uint64_t stored_size() const { return file_.regular ? file_.size : stored_position(); }
 
@@ -65,7 +82,10 @@ class Input {
   SourceFile file_;
   std::shared_ptr<arrow::io::RandomAccessFile> spooled_;  // Set by FromSpool.
   std::shared_ptr<SequentialStream> stored_;
-  std::shared_ptr<SequentialStream> plain_;  // The same object, unless the file is compressed or text.
+  std::shared_ptr<SequentialStream> plain_;  // The last of the chain, which may be `stored_` itself.
+  std::shared_ptr<DigestingStream> digesting_;
+  bool compressed_ = false;
+  std::function<uint64_t()> position_;
 };
 
 }  // namespace headrace::io

@@ -172,7 +172,8 @@ class RestartingLoad {
     // row is known.
     std::vector<std::unique_ptr<Producer>> producers(source_.threads());
     for (std::unique_ptr<Producer>& producer : producers) producer = stream.NewProducer();
-    RowOutput output{.on_failure = [&](const absl::Status& error) { stream.Abort(error); }};
+    RowOutput output{.on_failure = [&](const absl::Status& error) { stream.Abort(error); },
+                     .table = spec_.table};
     output.rows = [&](const BlockTask& task, const arrow::RecordBatch& batch) {
       HEADRACE_RETURN_IF_ERROR(Append(*producers[task.thread], batch));
       has_rows_ = true;

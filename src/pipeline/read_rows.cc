@@ -11,6 +11,7 @@
 #include "formats/sniff/type_guess.h"
 #include "formats/spelling.h"
 #include "pipeline/bad_rows.h"
+#include "pipeline/mapping.h"
 
 namespace headrace::pipeline {
 namespace {
@@ -22,14 +23,18 @@ struct BadRowsOfBlock {
 
 // Fails if a look at all the rows might choose a type or a spelling that takes this bad row. Otherwise adds
 // to its cause the option that would.
-absl::Status CheckGuess(const formats::Block& block, formats::RowFault& bad) {
+absl::Status CheckGuess(const formats::Block& block, std::string_view table, formats::RowFault& bad) {
   const formats::Mapping& mapping = block.mapping();
   if (!bad.misfit) return absl::OkStatus();
-  bool may_be_revised = mapping.guessed && mapping.provisional;
+  bool may_be_revised = bad.guessed && mapping.provisional;
   if (!may_be_revised && bad.field >= 0) {
+    const arrow::Field& column = *mapping.schema->field(bad.field);
     bool spelling_open = false;
-    bad.cause += formats::SpellingHint(bad.value, *mapping.schema->field(bad.field)->type(),
-                                       mapping.style(bad.field), spelling_open);
+    std::string hint;
+    if (!mapping.conversion)
+      hint = formats::SpellingHint(bad.value, *column.type(), mapping.style(bad.field), spelling_open);
+    if (hint.empty() && !bad.guessed) hint = formats::RetypeHint(table, column, bad.value);
+    bad.cause += hint;
     may_be_revised = spelling_open && mapping.provisional;
   }
   return may_be_revised ? formats::WrongGuessError(block.origin().Describe(bad)) : absl::OkStatus();
@@ -39,8 +44,10 @@ absl::Status CheckGuess(const formats::Block& block, formats::RowFault& bad) {
 // the load whatever the number of threads. `mutex_` also keeps the options' callbacks apart.
 class RowReader {
  public:
-  RowReader(const Source& source, const FileOptions& options, const RowOutput& output)
-      : options_(options),
+  RowReader(const Source& source, const BlockReader& reader, const FileOptions& options,
+            const RowOutput& output)
+      : schema_(reader.schema()),
+        options_(options),
         output_(output),
         progress_{.total_bytes = source.total_bytes()},
         counter_({.max_count = options.max_bad_rows}) {}
@@ -76,13 +83,16 @@ class RowReader {
     do {
       HEADRACE_ASSIGN_OR_RETURN(formats::ParsedRows parsed, block.Next());
       for (formats::RowFault& bad : parsed.bad_rows) {
-        HEADRACE_RETURN_IF_ERROR(CheckGuess(block, bad));
+        HEADRACE_RETURN_IF_ERROR(CheckGuess(block, output_.table, bad));
         bad_rows.push_back(std::move(bad));
         if (bad_rows.size() > block.mapping().bad_rows.max_bad_rows)
           return RefusedError(block.origin().Describe(bad_rows.back()));
       }
       const int64_t rows = parsed.batch ? parsed.batch->num_rows() : 0;
-      if (rows > 0) HEADRACE_RETURN_IF_ERROR(output_.rows(task, *parsed.batch));
+      if (rows > 0) {
+        HEADRACE_ASSIGN_OR_RETURN(const auto batch, Widen(block.mapping(), schema_, std::move(parsed.batch)));
+        HEADRACE_RETURN_IF_ERROR(output_.rows(task, *batch));
+      }
       const MutexLock lock(mutex_);
       progress_.rows += rows;
       progress_.bytes += block.TakeProgress();
@@ -106,6 +116,7 @@ class RowReader {
     return options_.stop.stop_requested() ? LoadStopped() : absl::OkStatus();
   }
 
+  const std::shared_ptr<arrow::Schema> schema_;
   const FileOptions& options_;
   const RowOutput& output_;
   Mutex mutex_;
@@ -120,7 +131,7 @@ absl::Status LoadStopped() { return absl::CancelledError("the load was stopped; 
 
 absl::StatusOr<uint64_t> ReadRows(const Source& source, BlockReader& reader, const FileOptions& options,
                                   const RowOutput& output) {
-  RowReader rows(source, options, output);
+  RowReader rows(source, reader, options, output);
   return rows.Finish(PumpBlocks(reader, {.threads = source.threads(),
                                          .memory_bytes = options.memory_bytes,
                                          .work = [&](const BlockTask& task) { return rows.Work(task); },

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 
 #include "headrace/files.h"
 #include "pipeline/block_pump.h"
@@ -16,6 +17,7 @@ struct RowOutput {
   std::function<absl::Status(const BlockTask&, const arrow::RecordBatch&)> rows;
   std::function<absl::Status(const BlockTask&)> end;
   std::function<void(const absl::Status&)> on_failure;  // See PumpOptions.
+  std::string table;                                    // For messages. May be empty.
 };
 
 // `reader` is a pass over `source`. Reports progress and bad rows to the callbacks of `options`, and returns

@@ -5,6 +5,7 @@ headrace_library(formats
     file_options.cc
     file_reader.cc
     file_source.cc
+    load_columns.cc
     preview_files.cc
   PUBLIC headrace::client headrace::columnar
   PRIVATE headrace::pipeline)

@@ -6,9 +6,11 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/sql_parser.h"
 #include "io/text_encoding.h"
 #include "types/text_dates.h"
 #include "types/time_zone.h"
@@ -23,6 +25,12 @@ namespace {
 constexpr int kMaxReaderThreads = 1024;
 
 absl::Status SetSyntaxOption(const std::string& name, const std::string& value, formats::CsvSyntax& syntax) {
+  if (name == "comment") return formats::ParseByteOption(value, syntax.comment);
+  if (name == "delimiter" && value == "spaces") {
+    syntax.delimiter = " ";
+    syntax.padded = syntax.space_runs = true;
+    return absl::OkStatus();
+  }
   if (name == "quote" || name == "escape") {
     std::optional<char>& byte = name == "quote" ? syntax.quote : syntax.escape;
     byte.reset();
@@ -44,14 +52,37 @@ absl::Status SetReaderOption(const std::string& name, const std::string& value, 
     return good ? absl::OkStatus()
                 : RefusedError(absl::StrCat("option ", name, ": ", Quoted(value), " is not ", wanted));
   };
-  if (name == "delimiter" || name == "row_delimiter" || name == "quote" || name == "escape") {
+  if (name == "delimiter" || name == "row_delimiter" || name == "quote" || name == "escape" ||
+      name == "comment") {
     return Annotate(SetSyntaxOption(name, value, read.csv.syntax), "option " + name);
   }
   if (name == "header") return check(absl::SimpleAtob(value, &read.csv.header.emplace()), "true or false");
   if (name == "skip") return check(absl::SimpleAtoi(value, &read.csv.skip.emplace()), "a number of lines");
   if (name == "null") {
-    read.csv.null = value;
+    read.csv.nulls = absl::StrSplit(value, '\n');
     return absl::OkStatus();
+  }
+  if (name == "skip_after_header")
+    return check(absl::SimpleAtoi(value, &read.csv.skip_after_header), "a number of lines");
+  if (name == "skip_footer")
+    return check(absl::SimpleAtoi(value, &read.csv.skip_footer), "a number of lines");
+  if (name == "types") {
+    absl::StatusOr<arrow::FieldVector> types = SqlParser(value).ReadColumns();
+    read.types = types.value_or(arrow::FieldVector());
+    return Annotate(types.status(), "option types");
+  }
+  if (name == "json_root") {
+    absl::StatusOr<formats::JsonPath> root = formats::ParseJsonPath(value);
+    read.json_root = root.value_or(formats::JsonPath());
+    return Annotate(root.status(), "option json_root");
+  }
+  if (name == "envelope") {
+    read.debezium = value == "debezium";
+    return check(read.debezium || value == "none", "debezium or none");
+  }
+  if (name == "time_precision") {
+    read.truncate_times = value == "truncate";
+    return check(read.truncate_times || value == "exact", "truncate or exact");
   }
   if (name == "decimal") {
     read.csv.decimal = value[0];
@@ -71,8 +102,9 @@ absl::Status SetReaderOption(const std::string& name, const std::string& value, 
                  "an encoding such as windows-1252, latin1, shift_jis or utf-16; `iconv -l` lists them");
   }
   return RefusedError("there is no reader option " + Quoted(name) +
-                      "; there are delimiter, row_delimiter, quote, escape, header, skip, null, decimal, "
-                      "date_format, timezone and encoding");
+                      "; there are delimiter, row_delimiter, quote, escape, comment, header, skip, "
+                      "skip_after_header, skip_footer, null, decimal, date_format, timezone, encoding, "
+                      "types, json_root, envelope and time_precision");
 }
 
 }  // namespace
@@ -95,6 +127,10 @@ absl::StatusOr<ReadOptions> ToReadOptions(const FileOptions& options) {
   for (const auto& [name, value] : options.reader_options) {
     HEADRACE_RETURN_IF_ERROR(SetReaderOption(name, value, read));
   }
+  read.csv.quote_is_given = options.reader_options.contains("quote");
+  read.csv.syntax.control_escapes = read.csv.syntax.escape == '\\';
+  if (read.csv.skip_after_header > 0 && read.csv.header == false)
+    return RefusedError("skip_after_header needs a header; without one, pass -o skip=");
   HEADRACE_RETURN_IF_ERROR(read.csv.syntax.Check());
   return read;
 }
@@ -109,7 +145,12 @@ absl::Status CheckOptionsApply(const ReadOptions& options, Format format, std::s
                                       {not_csv && csv.syntax.escape, "-o escape"},
                                       {not_csv && csv.header, "-o header"},
                                       {not_csv && csv.skip, "-o skip"},
-                                      {not_csv && csv.null, "-o null"},
+                                      {not_csv && csv.syntax.comment, "-o comment"},
+                                      {not_csv && csv.skip_after_header > 0, "-o skip_after_header"},
+                                      {not_csv && csv.skip_footer > 0, "-o skip_footer"},
+                                      {format != Format::kJson && options.json_root, "-o json_root"},
+                                      {format != Format::kJson && options.debezium, "-o envelope"},
+                                      {not_csv && !csv.nulls.empty(), "-o null"},
                                       {not_csv && csv.decimal, "-o decimal"},
                                       {typed && !options.date_format.empty(), "-o date_format"},
                                       {typed && options.zone, "-o timezone"},

@@ -21,10 +21,8 @@ namespace headrace::sources {
 
 using formats::Format;
 
-absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(const io::SourceFile& file,
-                                                             const formats::ReadOptions& options,
-                                                             std::stop_token stop) {
-  HEADRACE_ASSIGN_OR_RETURN(io::Input input, io::Input::Open(file, std::move(stop)));
+absl::StatusOr<std::unique_ptr<FileReader>> FileReader::Open(io::Input input,
+                                                             const formats::ReadOptions& options) {
   std::unique_ptr<FileReader> reader(new FileReader(std::move(input), options));
   HEADRACE_RETURN_IF_ERROR(reader->OpenDecoder());
   if (!reader->decoder_) return nullptr;
@@ -44,15 +42,17 @@ absl::Status FileReader::OpenDecoder() {
   if (const std::string_view foreign = formats::ForeignFormat(start); !foreign.empty() && !options_.format) {
     return RefusedError(absl::StrCat(
         name(), " is ", foreign,
-        "; only CSV, JSON, Parquet and Arrow IPC are read, plain or in gzip, zstd, LZ4 or bzip2"));
+        "; only CSV, JSON, Parquet and Arrow IPC are read, plain, compressed, or in a zip or tar archive"));
   }
   HEADRACE_RETURN_IF_ERROR(input_.DecodeText(encoding_));
   HEADRACE_ASSIGN_OR_RETURN(start, peek());
   const bool blank = start.size() < formats::kFormatSniffBytes && absl::StripAsciiWhitespace(start).empty();
   if (blank && format_ == Format::kJson) return absl::OkStatus();
-  if (!options_.format && formats::StartsAsJson(start)) format_ = Format::kJson;
+  if (!options_.format && (formats::StartsAsJson(start) || options_.debezium)) format_ = Format::kJson;
+  is_json_array_ = start.find('[') < start.find('{');
   HEADRACE_RETURN_IF_ERROR(CheckOptionsApply(options_, format_, name()));
   if (format_ == Format::kCsv) {
+    input_.DropFooter(options_.csv.skip_footer, options_.csv.syntax.row_end);
     HEADRACE_ASSIGN_OR_RETURN(csv_, formats::ReadCsvHead(input_, options_));
     if (csv_.dialect.width == 0) return absl::OkStatus();
   } else if (absl::StrContains(start.substr(0, 4), '\0')) {
@@ -65,8 +65,17 @@ absl::Status FileReader::OpenDecoder() {
 std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
   if (format_ == Format::kCsv)
     return std::make_unique<formats::CsvDecoder>(name(), csv_.dialect, formats::DecodeLimits());
-  const bool ignore = options_.table && options_.on_new_column == OnNewColumn::kIgnore;
-  formats::JsonOptions json{.is_file = true, .skip_unknown_keys = ignore, .needs_a_column = ignore};
+  using enum formats::JsonOptions::Unknown;
+  formats::JsonOptions json{.root = options_.json_root.value_or(formats::JsonPath()),
+                            .is_file = true,
+                            .debezium = options_.debezium,
+                            .skips_marker_keys = options_.debezium};
+  if (options_.adds_columns()) {
+    json.unknown_columns = json.unknown_fields = kAdded;
+  } else if (options_.on_new_column == OnNewColumn::kIgnore) {
+    json.unknown_columns = json.unknown_fields = kSkipped;
+    json.needs_a_column = true;
+  }
   if (HasPrimaryKey(options_.table.get())) {
     json.forbidden_keys = {kDorisOperationColumn};
     json.why_forbidden = "marks deletes only over HTTP; name it __op";

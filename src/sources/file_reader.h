@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <stop_token>
 #include <string>
 #include <utility>
 
@@ -23,12 +22,14 @@ class FileReader {
   using BlockPtr = std::unique_ptr<formats::Block>;
 
   // Null for a file with neither columns nor rows. `options` must outlive the reader.
-  static absl::StatusOr<std::unique_ptr<FileReader>> Open(const io::SourceFile& file,
-                                                          const formats::ReadOptions& options,
-                                                          std::stop_token stop);
+  static absl::StatusOr<std::unique_ptr<FileReader>> Open(io::Input input,
+                                                          const formats::ReadOptions& options);
 
   formats::Format format() const { return format_; }
   const std::string& name() const { return input_.file().name; }
+  const std::string& path() const { return input_.file().path; }
+  bool lacks_names() const { return format_ == formats::Format::kCsv && csv_.header_line == 0; }
+  bool is_json_array() const { return is_json_array_; }
   arrow::FieldVector columns() const { return decoder_->columns(); }
   const std::string& delimiter() const { return csv_.dialect.syntax.delimiter; }
   // The format and the dialect, for people.
@@ -58,6 +59,7 @@ class FileReader {
   const formats::ReadOptions& options_;
   formats::Format format_ = formats::Format::kCsv;
   std::string encoding_ = options_.encoding;
+  bool is_json_array_ = false;
   formats::CsvHead csv_;
   std::shared_ptr<const formats::Mapping> mapping_;
   std::unique_ptr<formats::Decoder> decoder_;

@@ -8,12 +8,30 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "io/digest.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
 #include "sources/file_options.h"
 
 namespace headrace {
 namespace sources {
+
+absl::StatusOr<std::unique_ptr<FileSource>> FileSource::Make(const std::vector<std::string>& paths,
+                                                             OnNewColumn on_new_column,
+                                                             const FileOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, ToReadOptions(options));
+  read.on_new_column = on_new_column;
+  std::vector<io::SourceFile> files = {{.name = "the command's output", .command = options.from_command}};
+  io::PassedOver passed_over;
+  if (options.from_command.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(files, io::ListFiles(paths, options.s3_endpoint, &passed_over));
+  } else if (!paths.empty()) {
+    return RefusedError("a load takes either files or a command, not both");
+  }
+  auto source = std::make_unique<FileSource>(std::move(files), std::move(read), options);
+  source->passed_over_ = std::move(passed_over);
+  return source;
+}
 
 FileSource::FileSource(std::vector<io::SourceFile> files, formats::ReadOptions read,
                        const FileOptions& options)
@@ -29,12 +47,23 @@ FileSource::FileSource(std::vector<io::SourceFile> files, formats::ReadOptions r
 
 absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> FileSource::Open(
     std::shared_ptr<arrow::Schema> table) {
-  // A survey for an existing table looks only at spellings, so it is no use for a new table, nor the reverse.
-  if ((table == nullptr) != (read_.table == nullptr)) all_rows_.reset();
+  // What a survey looks at depends on the columns that the table has.
+  if (table && read_.table ? !table->Equals(*read_.table) : table != read_.table) survey_.reset();
   read_.table = std::move(table);
-  auto blocks = std::make_unique<FileBlocks>(files_, read_, options_.stop);
-  HEADRACE_RETURN_IF_ERROR(blocks->Open());
-  absl::Status chosen = blocks->ChooseTypes(all_rows_ ? &*all_rows_ : nullptr);
+  series_ = std::make_shared<io::FileSeries>(files_, digests_, options_.stop);
+  notices_.clear();
+  auto blocks =
+      std::make_unique<FileBlocks>(series_, read_, survey_ ? survey_->columns : LoadColumns(read_, files_));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_content, blocks->Open());
+  if (!has_content) {
+    if (options_.allow_empty && read_.table) return blocks;
+    // An empty file is often all that a failed export leaves.
+    return RefusedError(absl::StrCat(files_[0].name,
+                                     files_.size() > 1 ? " and the files after it are" : " is", " empty",
+                                     read_.table ? "; if that is meant, pass --allow-empty" : ""));
+  }
+  absl::Status chosen =
+      blocks->ChooseTypes(survey_ ? &survey_->rows : nullptr, total_bytes().has_value(), notices_);
   if (chosen.ok()) return blocks;
   if (!formats::IsWrongGuess(chosen)) return chosen;
   if (!total_bytes()) return RefusedError(chosen.message());
@@ -52,10 +81,42 @@ absl::Status FileSource::Revise(const absl::Status& wrong_guess) {
   return SurveyAll();
 }
 
+absl::StatusOr<std::string> FileSource::Digest() {
+  HEADRACE_ASSIGN_OR_RETURN(const std::string content, series_->FinishDigest());
+  io::Digest digest;
+  digest.AddField(content);
+  digest.AddField(absl::StrCat(options_.columns.size()));
+  for (const std::string& column : options_.columns) digest.AddField(column);
+  for (const auto& [name, value] : options_.reader_options) digest.AddField(name + "=" + value);
+  return "files2:" + digest.Hex();
+}
+
+absl::StatusOr<bool> FileSource::Matches(const std::string& stored) {
+  if (!stored.starts_with(io::kSamplePrefix)) return Source::Matches(stored);
+  if (!total_bytes()) return true;  // A pipe cannot be sampled, and release 0.1.0 took any for a duplicate.
+  // That release had the files of a folder in the byte order of their names.
+  std::vector<io::SourceFile> by_bytes = files_;
+  std::ranges::sort(by_bytes, {}, &io::SourceFile::path);
+  HEADRACE_ASSIGN_OR_RETURN(std::string sample, io::SampledFingerprint(files_));
+  if (sample != stored && files_.size() > 1) {
+    HEADRACE_ASSIGN_OR_RETURN(sample, io::SampledFingerprint(by_bytes));
+  }
+  return sample == stored;
+}
+
+void FileSource::GiveNotices() const {
+  std::vector<std::string> notices = {passed_over_.Notice(), series_ ? series_->passed_over().Notice() : ""};
+  notices.insert(notices.end(), notices_.begin(), notices_.end());
+  for (const std::string& notice : notices) {
+    if (!notice.empty() && options_.on_notice) options_.on_notice(notice);
+  }
+}
+
 absl::Status FileSource::SurveyAll() {
   using formats::TypeGuess;
-  FileBlocks blocks(files_, read_, options_.stop);
-  HEADRACE_RETURN_IF_ERROR(blocks.Open());
+  FileBlocks blocks(std::make_shared<io::FileSeries>(files_, /*digests=*/false, options_.stop), read_,
+                    LoadColumns(read_, files_));
+  HEADRACE_RETURN_IF_ERROR(blocks.Open().status());
   Mutex mutex;  // Guards the next two.
   TypeGuess all_rows;
   pipeline::InBlockOrder<TypeGuess> guesses;  // So that keys become columns in the order of their first rows.
@@ -74,7 +135,7 @@ absl::Status FileSource::SurveyAll() {
   const absl::Status surveyed = pipeline::PumpBlocks(
       blocks, {.threads = threads_, .memory_bytes = options_.memory_bytes, .work = survey});
   if (!surveyed.ok()) return options_.stop.stop_requested() ? pipeline::LoadStopped() : surveyed;
-  all_rows_ = std::move(all_rows);
+  survey_ = Survey{blocks.columns(), std::move(all_rows)};
   return absl::OkStatus();
 }
 
@@ -83,11 +144,12 @@ absl::Status FileSource::SurveyAll() {
 absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options) {
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
-    HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, sources::ToReadOptions(options));
-    HEADRACE_ASSIGN_OR_RETURN(std::vector<io::SourceFile> files, io::ListFiles(paths, options.s3_endpoint));
-    read.on_new_column = spec.on_new_column;
-    sources::FileSource source(std::move(files), std::move(read), options);
-    return pipeline::Load(ingest, source, std::move(spec), options);
+    HEADRACE_ASSIGN_OR_RETURN(const auto source,
+                              sources::FileSource::Make(paths, spec.on_new_column, options));
+    absl::StatusOr<Receipt> receipt = pipeline::Load(ingest, *source, std::move(spec), options);
+    // The load has ended, so an exception from the callback must not change its outcome.
+    if (receipt.ok() && !receipt->duplicate) IgnoreExceptions([&] { source->GiveNotices(); });
+    return receipt;
   });
 }
 

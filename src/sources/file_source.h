@@ -7,33 +7,54 @@
 #include <vector>
 
 #include "headrace/files.h"
+#include "io/file_series.h"
+#include "io/listing.h"
 #include "pipeline/source.h"
 #include "sources/file_blocks.h"
+#include "sources/load_columns.h"
 
 namespace headrace::sources {
 
-// A pass guesses the types of text from the first rows. If those prove too few, the source surveys all the
-// rows once, and later passes use what that found.
+// A pass takes its columns and types from the first rows. If those prove too few, the source surveys all the
+// files once, and later passes use what that found.
 class FileSource final : public pipeline::Source {
  public:
-  // `options` must outlive the source.
+  // Lists the files. `options` must outlive the source.
+  static absl::StatusOr<std::unique_ptr<FileSource>> Make(const std::vector<std::string>& paths,
+                                                          OnNewColumn on_new_column,
+                                                          const FileOptions& options);
   FileSource(std::vector<io::SourceFile> files, formats::ReadOptions read, const FileOptions& options);
 
   absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> Open(std::shared_ptr<arrow::Schema> table) override;
   absl::Status Revise(const absl::Status& wrong_guess) override;
-  void EnableDigest() override {}
-  absl::StatusOr<std::string> Digest() override { return total_bytes() ? io::Fingerprint(files_) : ""; }
+  void EnableDigest() override { digests_ = true; }
+  absl::StatusOr<std::string> Digest() override;
+  absl::StatusOr<bool> Matches(const std::string& stored) override;
   std::optional<uint64_t> total_bytes() const override { return io::TotalSize(files_); }
   int threads() const override { return threads_; }
 
+  // Gives FileOptions::on_notice what there is to say of the last pass.
+  void GiveNotices() const;
+
  private:
+  struct Survey {
+    LoadColumns columns;
+    formats::TypeGuess rows;
+  };
+
   absl::Status SurveyAll();
 
   const std::vector<io::SourceFile> files_;
   formats::ReadOptions read_;
   const FileOptions& options_;
   int threads_ = 1;
-  std::optional<formats::TypeGuess> all_rows_;  // Set by SurveyAll.
+  bool digests_ = false;
+  io::PassedOver passed_over_;
+  std::optional<Survey> survey_;
+
+  // Of the last pass.
+  std::shared_ptr<io::FileSeries> series_;
+  std::vector<std::string> notices_;
 };
 
 }  // namespace headrace::sources

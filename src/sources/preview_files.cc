@@ -8,7 +8,6 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "pipeline/read_rows.h"
-#include "sources/file_options.h"
 #include "sources/file_source.h"
 
 namespace headrace {
@@ -54,11 +53,10 @@ absl::StatusOr<FilePreview> PreviewFiles(const std::vector<std::string>& paths,
                                          std::shared_ptr<arrow::Schema> table, OnNewColumn on_new_column,
                                          const FileOptions& options) {
   return CatchExceptions("reading files", [&]() -> absl::StatusOr<FilePreview> {
-    HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, sources::ToReadOptions(options));
-    HEADRACE_ASSIGN_OR_RETURN(std::vector<io::SourceFile> files, io::ListFiles(paths, options.s3_endpoint));
-    read.on_new_column = on_new_column;
-    sources::FileSource source(std::move(files), std::move(read), options);
-    return sources::Preview(source, table, options);
+    HEADRACE_ASSIGN_OR_RETURN(const auto source, sources::FileSource::Make(paths, on_new_column, options));
+    HEADRACE_ASSIGN_OR_RETURN(FilePreview preview, sources::Preview(*source, table, options));
+    source->GiveNotices();
+    return preview;
   });
 }
 

@@ -67,11 +67,11 @@ Cast ArrowCast(const ArrayPtr& array, const TypePtr& to) {
 
 Cast ToText(const arrow::Array& array) { return PrintEach(array, AppendText); }
 
-Cast FromText(const ArrayPtr& array, const TypePtr& to) {
+Cast FromText(const ArrayPtr& array, const TypePtr& to, bool truncate_times = false) {
   // A string keeps its bytes as a BLOB, with no escapes, so that the cast back gives the same string. Arrow
   // also makes the types that no table has, such as large strings and decimals of over 38 digits.
   if (to->id() == Type::BINARY || !CanParseValues(*to)) return ArrowCast(array, to);
-  return ParseStrings(*array, to);
+  return ParseStrings(*array, to, {.truncate_times = truncate_times});
 }
 
 // Arrow's number casts round silently in several cases, so those are checked by casting back.
@@ -110,8 +110,8 @@ Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
 }
 
 // Casts among dates and timestamps by changing the unit. A value that is no whole number of the new unit
-// fails.
-Cast CastInstant(const ArrayPtr& array, const TypePtr& to) {
+// fails, unless `truncate` rounds it down.
+Cast CastInstant(const ArrayPtr& array, const TypePtr& to, bool truncate) {
   const auto ticks_per_day = [](const arrow::DataType& type) -> int64_t {
     if (type.id() != Type::TIMESTAMP) return type.id() == Type::DATE32 ? 1 : 86'400'000;
     return 86'400 * TicksPerSecond(static_cast<const arrow::TimestampType&>(type).unit());
@@ -123,7 +123,9 @@ Cast CastInstant(const ArrayPtr& array, const TypePtr& to) {
   const auto scale = [&](int64_t row) -> std::optional<int64_t> {
     int64_t ticks = source == 1 ? data.GetValues<int32_t>(1)[row] : data.GetValues<int64_t>(1)[row];
     if (source > target) {
-      return ticks % (source / target) == 0 ? std::optional(ticks / (source / target)) : std::nullopt;
+      const int64_t rest = ticks % (source / target);
+      if (rest != 0 && !truncate) return std::nullopt;
+      return ticks / (source / target) - (rest < 0 ? 1 : 0);
     }
     return __builtin_mul_overflow(ticks, target / source, &ticks) ? std::nullopt : std::optional(ticks);
   };
@@ -182,7 +184,12 @@ Cast Simplify(const ArrayPtr& array) {
   }
 }
 
-Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
+Cast ToIntervals(const arrow::Array& array) {
+  return MapRows<arrow::MonthDayNanoIntervalBuilder>(array, arrow::month_day_nano_interval(),
+                                                     [&](int64_t row) { return IntervalAt(array, row); });
+}
+
+Cast TryCast(const ArrayPtr& input, const TypePtr& to, bool truncate_times = false) {
   ARROW_ASSIGN_OR_RAISE(ArrayPtr array, Simplify(input));
   if (array->type()->Equals(*to)) return array;
   const Family source = FamilyOf(*array->type());
@@ -198,17 +205,21 @@ Cast TryCast(const ArrayPtr& input, const TypePtr& to) {
     }
     return arrow::ExtensionType::WrapArray(to, array);
   }
-  if (source == Family::kText) return FromText(array, to);
+  if (source == Family::kText) return FromText(array, to, truncate_times);
+  if (source == Family::kInterval && array->type_id() != Type::INTERVAL_MONTH_DAY_NANO) {
+    ARROW_ASSIGN_OR_RAISE(array, ToIntervals(*array));  // So that its text, too, has units.
+    return TryCast(array, to);
+  }
   if (target == Family::kText && source != Family::kBytes) return ToText(*array);
   if (source == Family::kUuid) {
     return ArrowCast(static_cast<const arrow::ExtensionArray&>(*array).storage(), to);
   }
   if (target == Family::kNumber) return CastNumber(array, to, true);
-  if (target == Family::kInstant) return CastInstant(array, to);
-  if (target == Family::kInterval) {
-    return MapRows<arrow::MonthDayNanoIntervalBuilder>(*array, to,
-                                                       [&](int64_t row) { return IntervalAt(*array, row); });
-  }
+  if (target == Family::kInstant)
+    return CastInstant(array, to, truncate_times && to->id() == Type::TIMESTAMP);
+  if (target == Family::kInterval) return ToIntervals(*array);
+  if (target == Family::kTime && truncate_times)
+    return arrow::compute::Cast(*array, to, arrow::compute::CastOptions::Unsafe());
   return ArrowCast(array, to);
 }
 
@@ -227,17 +238,20 @@ bool CanCast(const arrow::DataType& from, const arrow::DataType& to) {
          (source == Family::kUuid && target == Family::kBytes);
 }
 
-arrow::Result<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to) {
-  Cast result = TryCast(array, to);
+arrow::Result<ArrayPtr> CastExactly(const ArrayPtr& array, const TypePtr& to, bool truncate_times) {
+  Cast result = TryCast(array, to, truncate_times);
   if (!result.status().IsInvalid() || array->length() == 0) return result;
-  const int64_t row = FirstRejectedRow(*array, [&](const ArrayPtr& part) { return TryCast(part, to).ok(); });
+  const int64_t row =
+      FirstRejectedRow(*array, [&](const ArrayPtr& part) { return TryCast(part, to, truncate_times).ok(); });
   if (array->IsNull(row)) return result;
   std::string value;
   AppendText(*Simplify(array->Slice(row, 1)).ValueOr(array->Slice(row, 1)), 0, value);
+  const char* const hint =
+      TryCast(array->Slice(row, 1), to, /*truncate_times=*/true).ok() ? kTruncateHint : "";
   if (FamilyOf(*array->type()) == Family::kText) {
-    return arrow::Status::Invalid(Quoted(value), " is not ", DescribeType(*to));
+    return arrow::Status::Invalid(Quoted(value), " is not ", DescribeType(*to), hint);
   }
-  return arrow::Status::Invalid(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to));
+  return arrow::Status::Invalid(Quoted(value), " cannot be stored exactly as ", SqlTypeName(*to), hint);
 }
 
 arrow::Result<ArrayPtr> PrintEach(const arrow::Array& array, Printer print) {

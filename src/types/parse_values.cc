@@ -106,8 +106,24 @@ class ColumnParser {
 
   template <typename T>
   Parsed Integers() {
-    return Numbers<T>(
-        [exact = style_.exact](std::string_view text, T& value) { return ParseInteger(text, exact, value); });
+    const bool exact = style_.exact;
+    if (!style_.leading_zeros_matter) {
+      return Numbers<T>(
+          [exact](std::string_view text, T& value) { return ParseInteger(text, exact, value); });
+    }
+    return Numbers<T>([exact](std::string_view text, T& value) {
+      return ParseInteger(text, exact, value) && !(text[0] == '0' && text.size() > 1 && text[1] != '.');
+    });
+  }
+
+  // `parse` is as for Values, and makes ticks of which there are `per_second`.
+  template <typename Parse>
+  Parsed Times(int64_t per_second, Parse parse) {
+    if (!style_.truncate_times) return Values<int64_t>(parse);
+    return Values<int64_t>([&](std::string_view text, int64_t& value) {
+      const std::string truncated = TruncateTimeText(text, per_second);
+      return parse({truncated.data(), truncated.size() - kTextPadding}, value);
+    });
   }
 
   Parsed Booleans() {
@@ -176,6 +192,13 @@ bool CopyBlob(std::string_view text, char*& out) {
   return true;
 }
 
+bool CopyPostgresBlob(std::string_view text, char*& out) {
+  std::string bytes;
+  if (!absl::HexStringToBytes(text.substr(2), &bytes)) return false;
+  out += bytes.copy(out, bytes.size());
+  return true;
+}
+
 using UuidBytes = std::array<char, 16>;
 
 bool ParseUuidBytes(std::string_view text, UuidBytes& value) {
@@ -217,7 +240,9 @@ arrow::Result<ParsedColumn> ParseValues(const TextColumn& column, const arrow::F
     case Type::STRING:
       return parser.Strings([](std::string_view text, char*& out) { return CopyText(text, out); });
     case Type::BINARY:
-      return parser.Strings(CopyBlob);
+      return parser.Strings([&](std::string_view text, char*& out) {
+        return !style.stored && IsPostgresBlob(text) ? CopyPostgresBlob(text, out) : CopyBlob(text, out);
+      });
     case Type::BOOL:
       return parser.Booleans();
     case Type::INT8:
@@ -252,14 +277,15 @@ arrow::Result<ParsedColumn> ParseValues(const TextColumn& column, const arrow::F
           [&](std::string_view text, int32_t& value) { return ParseDate(text, style, value); });
     case Type::TIME64: {
       const int64_t per_second = TicksPerSecond(static_cast<const arrow::TimeType&>(type).unit());
-      return parser.Values<int64_t>(
-          [&](std::string_view text, int64_t& value) { return ParseTime(text, style, per_second, value); });
+      return parser.Times(per_second, [&](std::string_view text, int64_t& value) {
+        return ParseTime(text, style, per_second, value);
+      });
     }
     case Type::TIMESTAMP: {
       const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
       const bool with_zone = !timestamp.timezone().empty();
       const int64_t per_second = TicksPerSecond(timestamp.unit());
-      return parser.Values<int64_t>([&](std::string_view text, int64_t& value) {
+      return parser.Times(per_second, [&](std::string_view text, int64_t& value) {
         return ParseTimestamp(text, style, per_second, with_zone, value);
       });
     }
@@ -313,6 +339,11 @@ std::optional<std::string> ParseUuid(std::string_view text) {
   std::string bytes;
   if (!absl::HexStringToBytes(digits, &bytes)) return std::nullopt;
   return bytes;
+}
+
+bool IsPostgresBlob(std::string_view text) {
+  return text.starts_with("\\x") && text.size() % 2 == 0 &&
+         text.find_first_not_of("0123456789abcdef", 2) == std::string_view::npos;
 }
 
 bool IsBlank(const TextColumn& column, const TextField& field) {

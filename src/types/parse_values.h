@@ -39,6 +39,10 @@ arrow::Result<ArrayPtr> ParseStrings(const arrow::Array& strings, const TypePtr&
 // The 16 bytes of a UUID that is written with or without its hyphens.
 std::optional<std::string> ParseUuid(std::string_view text);
 
+// Whether the text of a BLOB is PostgreSQL's, with one \x before all the bytes, and not DuckDB's, with one
+// before each that it escapes. DuckDB writes its hexadecimal digits in upper case.
+bool IsPostgresBlob(std::string_view text);
+
 // Whether the value is NULL in a column of any type but strings.
 bool IsBlank(const TextColumn& column, const TextField& field);
 

@@ -1,6 +1,7 @@
 // The input of the parser: a column of values that are still text, and how they are spelled.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -36,6 +37,10 @@ struct TextStyle {
   // Set if the type was guessed from the data. The parser then refuses text that the value would not print
   // as again, such as leading zeros, a plus sign or too many digits, so that the guess loses nothing.
   bool exact = false;
+  // Refuses an integer such as 02134, as `exact` does, but takes any other spelling.
+  bool leading_zeros_matter = false;
+  // Drops the decimals of a second that the type does not keep, where the value would otherwise be refused.
+  bool truncate_times = false;
   // Set for text from a lake's catalog. DuckDB stores two things there that a load may not send: the time
   // 24:00:00, and JSON with NaN or a trailing comma.
   bool stored = false;
@@ -55,11 +60,13 @@ struct TextColumn {
   std::span<const TextField> fields;
   // How an unquoted field spells NULL. In any column but one of strings, an empty field is NULL too.
   std::string_view null;
-  const TextStyle* style = nullptr;  // Null for the default.
+  const TextStyle* style = nullptr;         // Null for the default.
+  std::span<const std::string> more_nulls;  // Further spellings like `null`.
 
   std::string_view Value(const TextField& field) const { return {text + field.begin, field.size}; }
   bool IsNull(const TextField& field) const {
-    return field.size == null.size() && !field.quoted && Value(field) == null;
+    if (field.size == null.size() && !field.quoted && Value(field) == null) return true;
+    return !more_nulls.empty() && !field.quoted && std::ranges::count(more_nulls, Value(field)) > 0;
   }
 };
 

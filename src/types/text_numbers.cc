@@ -41,16 +41,19 @@ bool SameDigits(std::string_view a, std::string_view b) {
   return i == a.size() && j == b.size();
 }
 
-// Whether `value` prints as the digits that it was read from.
+// Whether `text` is how some program prints `value`.
 bool KeepsDigits(std::string_view text, double value) {
   const std::string_view digits = SignificantDigits(text);
   const size_t count = digits.size() - absl::StrContains(digits, '.');
-  if (count <= 15 && std::fpclassify(value) != FP_SUBNORMAL) return true;
+  // Programs print a double with up to 17 digits, and do not agree on the last. But a long number with few
+  // decimals is more likely an id or an amount, whose last digit counts.
+  const bool may_be_amount = std::abs(value) >= 1e9 && text.find_first_of("eE") == std::string_view::npos;
+  if (count <= (may_be_amount ? 15 : 17) && std::fpclassify(value) != FP_SUBNORMAL) return true;
   char printed[64];
   if (count > 40) return false;
   const char* end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific).ptr;
   if (SameDigits(digits, SignificantDigits({printed, end}))) return true;
-  // The text is not the value's shortest form, but it may be what printf("%.17g") makes of the value.
+  // The text is not the value's shortest form, but it may be what printf("%.20g") makes of the value.
   end = std::to_chars(printed, std::end(printed), value, std::chars_format::scientific, count - 1).ptr;
   return SameDigits(digits, SignificantDigits({printed, end}));
 }
@@ -78,6 +81,7 @@ std::string_view PlainNumber(std::string_view text, char decimal, bool exact, Nu
   } else if (absl::ConsumePrefix(&text, "+")) {
     *out++ = '+';
   }
+  if (!exact) absl::ConsumePrefix(&text, "$");
   const auto copy_digits = [&] {
     size_t count = 0;
     for (; count < text.size() && absl::ascii_isdigit(text[count]); ++count) *out++ = text[count];

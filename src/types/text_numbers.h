@@ -22,8 +22,9 @@ bool ParseAnyDouble(std::string_view text, bool exact, double& value);
 bool ParseFloat(std::string_view text, float& value);
 bool ParseBoolean(std::string_view text, bool exact, bool& value);
 
-// Respells a number that has the decimal mark `decimal`, and perhaps separated thousands, for the functions
-// here. The result lies in `buffer`, and is empty if the separators are out of place.
+// Respells a number that has the decimal mark `decimal`, and perhaps separated thousands or, unless `exact`,
+// the dollar sign of PostgreSQL's money, for the functions here. The result lies in `buffer`, and is empty if
+// the separators are out of place.
 using NumberBuffer = std::array<char, 128 + kTextPadding>;
 std::string_view PlainNumber(std::string_view text, char decimal, bool exact, NumberBuffer& buffer);
 

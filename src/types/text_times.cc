@@ -273,6 +273,18 @@ bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_s
   return value == wide;
 }
 
+std::string TruncateTimeText(std::string_view text, int64_t per_second) {
+  std::string result(text);
+  const size_t point = text.find_first_of(".,", std::min(text.find(':'), text.size()));
+  if (point != std::string_view::npos) {
+    const size_t end = std::min(text.find_first_not_of("0123456789", point + 1), text.size());
+    size_t kept_end = per_second > 1 ? point + 1 : point;
+    for (; per_second > 1; per_second /= 10) ++kept_end;
+    if (kept_end < end) result.erase(kept_end, end - kept_end);
+  }
+  return result.append(kTextPadding, '\0');
+}
+
 bool ParseInterval(std::string_view text, Interval& value) {
   Int128 months = 0;
   Int128 days = 0;

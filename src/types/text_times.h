@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "types/text_field.h"
@@ -19,6 +20,10 @@ bool ParseTime(std::string_view text, const TextStyle& style, int64_t per_second
 // true for a TIMESTAMPTZ. See TextStyle::zone for text that disagrees with it.
 bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_second, bool with_zone,
                     int64_t& value);
+
+// The text of a time or timestamp without the decimals of a second that are finer than `per_second`, and
+// followed by kTextPadding zeros.
+std::string TruncateTimeText(std::string_view text, int64_t per_second);
 
 // Laid out as in Arrow.
 struct Interval {

@@ -17,6 +17,7 @@
 
 #include "types/json_syntax.h"
 #include "types/logical_type.h"
+#include "types/parse_values.h"
 
 namespace headrace {
 namespace {
@@ -35,13 +36,21 @@ void AppendInteger(const arrow::Array& array, int64_t row, std::string& out) {
 }
 
 void AppendBlob(std::string_view bytes, std::string& out) {
+  const auto escape = [&](unsigned char byte) {
+    out += {'\\', 'x', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
+  };
+  const size_t start = out.size();
   for (const char c : bytes) {
     if (absl::ascii_isprint(c) && c != '\\' && c != '\'' && c != '"') {
       out += c;
     } else {
-      const auto byte = static_cast<unsigned char>(c);
-      out += {'\\', 'x', "0123456789ABCDEF"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
+      escape(c);
     }
+  }
+  // Such as \x0012, for three bytes, would be read back as PostgreSQL's spelling of two.
+  if (bytes.size() > 1 && IsPostgresBlob(std::string_view(out).substr(start))) {
+    out.pop_back();
+    escape(bytes.back());
   }
 }
 

@@ -106,7 +106,7 @@ def test_a_dry_run_shows_format_types_and_rows_and_loads_nothing(headrace):
     assert not (headrace.folder / "lake").exists()
 
     headrace.run("table", "create", "t", "--lake", "lake", "--columns", "n FLOAT, day DATE, city VARCHAR")
-    assert "FLOAT" in headrace.run("load", name, *TO_LAKE, "--dry-run").stdout
+    assert "FLOAT" in headrace.run("load", name, *TO_LAKE, "--dry-run", "-o", "encoding=cp1252").stdout
     assert headrace.rows() == []
 
 

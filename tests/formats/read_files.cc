@@ -10,6 +10,7 @@
 
 #include "base/random.h"
 #include "base/status.h"
+#include "io/listing.h"
 #include "pipeline/read_rows.h"
 #include "sources/file_source.h"
 #include "types/value_text.h"

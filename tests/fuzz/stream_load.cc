@@ -110,6 +110,8 @@ std::vector<std::string> StreamLoadSamples() {
       put("format: json\r\n", R"([{"id": 1, "name": "__op"}, {"id": "x"}, {"id": 2, "name": [{}]}])"),
       put("format: json\r\njsonpaths: [\"$.a[0]\", \"$.b\"]\r\njson_root: $.r\r\n",
           R"({"r": [{"a": [1], "b": "\n"}]})"),
+      put("format: json\r\nenvelope: debezium\r\non_new_column: ignore\r\ntime_precision: truncate\r\n",
+          R"({"op": "d", "before": {"id": 1}, "after": null})"),
       put("compression: gzip\r\n", bytes("1f8b080000000000020333e44ce43224800142931fcf24000000")),
       put("compression: zstd\r\n", bytes("28b52ffd2024550000203109610a0100e38e08")),
       "PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\n1\t\r\n1\r\na\r\n0\r\nx: y\r\n\r\n",

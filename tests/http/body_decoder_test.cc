@@ -73,7 +73,7 @@ class HttpRows : public formats::FilesTest {
   void ExpectRowsInAFile(const std::string& body, const CsvSyntax& syntax, const Rows& rows) {
     const formats::ReadOptions file{.format = formats::Format::kCsv,
                                     .columns = columns_->field_names(),
-                                    .csv = {.syntax = syntax, .header = false, .null = "\\N"},
+                                    .csv = {.syntax = syntax, .header = false, .nulls = {"\\N"}},
                                     .block_bytes = 1 + Below(200),
                                     .table = columns_};
     ASSERT_OK_AND_ASSIGN(const formats::Content content, ReadCsv(body, file, 1));

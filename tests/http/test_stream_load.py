@@ -132,7 +132,7 @@ def test_csv_options(http, headrace):
 
 def test_json_options(http, headrace):
     cases = [
-        ('{"id": 1, "NAME": "a", "other": 0}\n{"id": "2"}', {"read_json_by_line": "true"}),
+        ('{"id": 1, "NAME": "a", "other": 0}\n{"id": "2"}', {"read_json_by_line": "true", "on_new_column": "ignore"}),
         ('[{"id": 3, "name": "__op"},\n {"id": 4, "name": {"__op": 1}}]', {"strip_outer_array": "true"}),
         ('{"u": {"n": "e"}, "k": [0, 5]}', {"jsonpaths": '["$.u.n", "$.k[1]"]', "columns": "name, id"}),
         ('{"rows": [{"id": 6}, {"id": 7}]}', {"json_root": "$.rows", "strip_outer_array": "true"}),
@@ -166,7 +166,7 @@ def test_parquet_and_arrow_bodies(http, headrace):
         for count in (0, 3, 30_000):
             body = io.BytesIO()
             write(table(loaded, count), body)
-            assert http.load(body.getvalue(), format=name)["NumberLoadedRows"] == count
+            assert http.load(body.getvalue(), format=name, on_new_column="ignore")["NumberLoadedRows"] == count
             loaded += count
         assert f"the {name.title()} body" in http.fails(body.getvalue()[:-5000], format=name)
     assert headrace.rows() == rows_numbered(loaded)
@@ -229,11 +229,11 @@ def test_an_arrow_stream_that_is_cut_between_batches_loads_nothing(http, headrac
 
 def test_json_in_which_no_column_is_found_is_a_bad_row(http, headrace):
     body = '{"records": [{"id": 1}, {"id": 2}]}'
-    assert "no key that names a column" in http.fails(body, format="json")
+    assert "no key that names a column" in http.fails(body, format="json", on_new_column="ignore")
     paths = '["$.id", "$.name"]'
     assert "nothing at any of the JSON paths" in http.fails(body, format="json", jsonpaths=paths)
     assert headrace.rows() == []
-    for options in ({}, {"jsonpaths": paths}):
+    for options in ({"on_new_column": "ignore"}, {"jsonpaths": paths}):
         assert http.load('{ }\n{"id": null, "x": 1}', format="json", **options)["NumberLoadedRows"] == 2
 
 

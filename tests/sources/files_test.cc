@@ -14,8 +14,9 @@
 
 #include "formats/read_files.h"
 #include "io/compress.h"
+#include "io/listing.h"
 #include "pipeline/block_pump.h"
-#include "sources/file_blocks.h"
+#include "sources/file_source.h"
 #include "support/expect.h"
 
 namespace headrace::formats {
@@ -48,7 +49,7 @@ std::string NumberedCsv() {
 class Sources : public FilesTest {
  protected:
   std::string FingerprintOf(const std::vector<std::string>& paths) const {
-    return *io::Fingerprint(*io::ListFiles(paths));
+    return *io::SampledFingerprint(*io::ListFiles(paths));
   }
 
   const std::string csv_ = NumberedCsv();
@@ -124,7 +125,7 @@ TEST_F(Sources, TypedRowsThatWouldLoseSomethingAreBadRows) {
   }
 }
 
-TEST_F(Sources, AFolderIsItsFilesInNameOrderWithColumnsMatchedByName) {
+TEST_F(Sources, AFolderIsItsFilesWithColumnsMatchedByName) {
   Write("d/c.csv", "B;a\nz;3.5");
   Write("d/b.csv", "a,b\n1,x");
   Write("d/a.csv", "a,b\n");
@@ -134,24 +135,19 @@ TEST_F(Sources, AFolderIsItsFilesInNameOrderWithColumnsMatchedByName) {
   ASSERT_OK_AND_ASSIGN(const Content read, ReadFiles({folder_ / "d"}));
   EXPECT_EQ(read.columns(), "a double, b string");
   EXPECT_EQ(read.rows(), (Rows{{"1", "x"}, {"3.5", "z"}}));
-
-  Write("d/e/f.csv", "a,b\n");
-  EXPECT_ERROR(ReadFiles({folder_ / "d"}), "d/e is a folder inside a folder");
 }
 
 TEST_F(Sources, FilesThatDoNotAgreeAreRefusedByName) {
   const std::string first = Write("first", "n,s\n1,x\n");
   const std::string parquet = Write("parquet", AsParquet(content_));
-  EXPECT_ERROR(ReadFiles({first, Write("less", "n\n1\n")}), "less lacks the column \"s\"");
-  EXPECT_ERROR(ReadFiles({first, Write("more", "n,s,t\n1,x,y\n")}), "more has the column \"t\"");
+  EXPECT_ERROR(ReadFiles({first, Write("other", "x,y\n1,2\n")}), "other has no column in common with");
+  EXPECT_ERROR(ReadFiles({Write("two", "1,2\n"), Write("three", "1,2,3\n")}), "no names to be matched by");
   EXPECT_ERROR(ReadFiles({first, parquet}), "first is CSV but");
-  EXPECT_ERROR(ReadFiles({parquet, Write("real", AsParquet(*ReadCsv("n,s\n1.5,x\n")))}),
-               "real row 1, column \"n\": \"1.5\" cannot be stored exactly as BIGINT");
   EXPECT_ERROR(ReadFiles({first, folder_ / "missing"}), "missing: No such file");
 }
 
 TEST_F(Sources, OtherFormatsAreRefusedByName) {
-  EXPECT_ERROR(ReadCsv("PK\3\4"), "is a ZIP archive");
+  EXPECT_ERROR(ReadCsv("PK\3\4"), "cannot be unpacked");
   EXPECT_ERROR(ReadCsv("\xff\xfez"), "half a UTF-16 character");
   EXPECT_ERROR(ReadCsv("\n"), "is empty");
   EXPECT_ERROR(ReadFiles({Write("text.parquet", csv_)}), "Parquet magic bytes not found");
@@ -161,11 +157,12 @@ TEST_F(Sources, OtherFormatsAreRefusedByName) {
 
 TEST_F(Sources, AFileThatChangesWhileItIsReadIsRefused) {
   const std::vector<io::SourceFile> files = *io::ListFiles({Write("log", csv_)});
-  sources::FileBlocks blocks(files, {}, {});
-  ASSERT_OK(blocks.Open());
+  const FileOptions options;
+  sources::FileSource source(files, {}, options);
+  ASSERT_OK_AND_ASSIGN(const auto blocks, source.Open(nullptr));
   std::ofstream(files[0].path, std::ios::app) << "5,half a ro";
   EXPECT_ERROR(
-      pipeline::PumpBlocks(blocks, {.work = [](const pipeline::BlockTask&) { return absl::OkStatus(); }}),
+      pipeline::PumpBlocks(*blocks, {.work = [](const pipeline::BlockTask&) { return absl::OkStatus(); }}),
       "log changed during the load");
 }
 
@@ -178,10 +175,11 @@ TEST_F(Sources, AStopEndsTheWaitForAPipe) {
     writer.open(pipe);  // Returns once the source has opened it.
     stop.request_stop();
   });
-  EXPECT_ERROR(sources::FileBlocks(*io::ListFiles({pipe}), {}, stop.get_token()).Open(), "stopped");
+  const FileOptions options{.stop = stop.get_token()};
+  EXPECT_ERROR(sources::FileSource(*io::ListFiles({pipe}), {}, options).Open(nullptr), "stopped");
 }
 
-TEST_F(Sources, AFingerprintFollowsContentAndOrderButNotNames) {
+TEST_F(Sources, ASampledFingerprintFollowsContentAndOrderButNotNames) {
   const std::string a = Write("a", csv_);
   const std::string b = Write("b", "n,s\n1,x\n");
   EXPECT_EQ(FingerprintOf({a, b}), FingerprintOf({Write("copy", csv_), b}));

@@ -10,6 +10,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>
 #include <arrow/util/utf8.h>
@@ -21,6 +22,10 @@
 
 namespace headrace::formats {
 namespace {
+
+// For CsvSyntax::control_escapes.
+constexpr std::string_view kControlLetters = "ntrbfvZ0";
+constexpr char kControlBytes[] = {'\n', '\t', '\r', '\b', '\f', '\v', '\x1a', '\0'};
 
 // A number that compares equal to the byte, or to no byte if there is none. In a loop, that is cheaper than
 // comparing with the optional.
@@ -46,6 +51,13 @@ std::optional<TextField> Rewrite(const CsvText& text, const CsvSyntax& syntax, s
     if (const size_t size = rest[0] == escape ? syntax.EscapedSize(rest) : 0; size > 0) {
       escaped_end = out += rest.copy(data + out, size, 1);
       rest.remove_prefix(size);
+      continue;
+    }
+    if (rest[0] == escape && syntax.control_escapes && rest.size() > 1 &&
+        absl::StrContains(kControlLetters, rest[1])) {
+      data[out++] = kControlBytes[kControlLetters.find(rest[1])];
+      escaped_end = out;
+      rest.remove_prefix(1);
       continue;
     }
     if (rest[0] == quote) {
@@ -218,8 +230,10 @@ class CsvBlock final : public Block {
       const auto place = [&](const TextField& value) {
         return absl::StrCat(origin().Place(LineOf(OffsetOf(value))), ", column ", Quoted(field.name()));
       };
-      const arrow::DataType* const known = mapping().guessed ? nullptr : field.type().get();
-      HEADRACE_RETURN_IF_ERROR(guess.Member(field.name()).Add(Column(i), known, place));
+      const arrow::DataType* const known = mapping().IsGuessed(i) ? nullptr : field.type().get();
+      const TypeGuess::Edges edges = {.first = is_file() && text_.first_line == dialect_->first_line,
+                                      .last = is_file() && text_.is_last};
+      HEADRACE_RETURN_IF_ERROR(guess.Member(field.name()).Add(Column(i), known, place, edges));
     }
     return absl::OkStatus();
   }
@@ -246,8 +260,11 @@ class CsvBlock final : public Block {
   }
 
   TextColumn Column(size_t column) const {
-    return {
-        text_.data, {&fields_[FieldOf(column) * capacity_], rows_}, dialect_->null, &mapping().style(column)};
+    return {text_.data,
+            {&fields_[FieldOf(column) * capacity_], rows_},
+            dialect_->null,
+            &mapping().style(column),
+            dialect_->more_nulls};
   }
 
   // Splits the next `max_rows` well-formed rows. Stops early at a fatal fault, or at the first past
@@ -287,6 +304,11 @@ class CsvBlock final : public Block {
   [[gnu::noinline]] void SplitRegularRows() {
     const size_t capacity = capacity_;
     const size_t last_field = (dialect_->width - 1) * capacity;
+    const bool doubts_quotes = dialect_->doubts_quotes;
+    // Only a row that starts with one of these bytes, or with a control character or a space, can be one to
+    // skip.
+    const int header_start = dialect_->header.empty() ? -1 : dialect_->header[0];
+    const int comment = CodeOf(dialect_->syntax.comment);
     FieldCursor<kPlain> cursor(text_, dialect_->syntax, position_);
     while (rows_ < capacity) {
       const size_t begin = cursor.next;
@@ -305,10 +327,13 @@ class CsvBlock final : public Block {
       for (TextField* field = first; wrapped && field != last; field += capacity) {
         if (!cursor.Unwrap(*field)) return;
       }
+      const std::string_view row(text_.data + begin, cursor.end - begin);
+      if (doubts_quotes && (wrapped || cursor.is_wrapped()) && IsRowsInStrayQuotes(row)) return;
       position_ = cursor.next;
       places_[rows_] = {begin, cursor.end, next_index_++};
-      const bool starts_with_text = first->size > 0 && text_.data[begin] > ' ';
-      rows_ += starts_with_text || !IsEmpty({text_.data + begin, cursor.end - begin});
+      const auto start = static_cast<signed char>(text_.data[begin]);
+      const bool is_surely_kept = first->size > 0 && start > ' ' && start != header_start && start != comment;
+      rows_ += is_surely_kept || !IsSkipped(row);
     }
   }
 
@@ -331,7 +356,7 @@ class CsvBlock final : public Block {
     const std::string_view row(text_.data + place.begin, text_.data + place.end);
     const bool too_long = row.size() > max_row_bytes_;
     position_ = cursor.next;
-    if (!quote_open && !too_long && (IsAmongSkipped(place.index) || IsEmpty(row))) return;
+    if (!quote_open && !too_long && (IsAmongSkipped(place.index) || IsSkipped(row))) return;
 
     if (too_long) {
       offset = place.begin;
@@ -341,11 +366,16 @@ class CsvBlock final : public Block {
       bad = BadField(count, "", "");
       bad.cause = "the quote before " + Quoted(text_.view().substr(offset + 1), 40) +
                   " is never closed; is the input cut short?";
+    } else if (bad.cause.empty() && count == dialect_->width) {
+      bad.cause =
+          "a quoted field runs over several lines, but each of those also reads as a row; pass -o quote=none "
+          "if the file has no quotes, or -o 'quote=\"' if it has";
     } else if (bad.cause.empty()) {
       bad.cause = absl::StrCat("the row has ", count, count == 1 ? " field" : " fields", ", not ",
                                dialect_->width, is_file() ? " (the delimiter is " : " (column_separator is ",
                                Quoted(syntax.delimiter), ")");
     }
+    if (is_file()) bad.cause += OptionHint(row, /*for_quote=*/quote_open || !bad.value.empty());
     if (quote_open || too_long || (is_file() && syntax.CountLines(row) > 0)) {
       fatal_ = Located(bad, place, offset);
       position_ = text_.size;
@@ -356,9 +386,36 @@ class CsvBlock final : public Block {
 
   bool IsAmongSkipped(size_t index) const { return text_.first_line + index <= dialect_->skip_rows; }
 
-  bool IsEmpty(std::string_view row) const {
-    if (dialect_->width == 1) return false;  // An empty row is then a value.
-    return is_file() ? IsBlankRow(row, dialect_->syntax.delimiter) : row.empty();
+  // An option under which a malformed row of a file may be right. `for_quote`: one of its quotes is to blame.
+  std::string_view OptionHint(std::string_view row, bool for_quote) const {
+    if (!dialect_->syntax.escape && absl::StrContains(row, "\\\""))
+      return " (if a backslash escapes quotes, pass -o 'escape=\\')";
+    if (!dialect_->syntax.escape &&
+        (row.ends_with('\\') || absl::StrContains(row, "\\" + dialect_->syntax.delimiter)))
+      return " (if a backslash escapes delimiters and line ends, pass -o 'escape=\\')";
+    if (for_quote) return " (if the file has no quoted fields, pass -o quote=none)";
+    if (row.starts_with('#')) return " (to pass over comments, pass -o 'comment=#')";
+    return absl::StrContains(row, dialect_->syntax.delimiter) ? ""
+                                                              : " (if it is a footer, pass -o skip_footer=)";
+  }
+
+  // Whether the row has several lines, each of which would have the right number of fields if quotes were
+  // plain text.
+  [[gnu::noinline]] bool IsRowsInStrayQuotes(std::string_view row) const {
+    if (!absl::StrContains(row, '\n')) return false;
+    for (const std::string_view line : absl::StrSplit(row, '\n')) {
+      const auto fields = absl::StrSplit(line, dialect_->syntax.delimiter);
+      if (std::cmp_not_equal(std::distance(fields.begin(), fields.end()), dialect_->width)) return false;
+    }
+    return true;
+  }
+
+  bool IsSkipped(std::string_view row) const {
+    if (!row.empty() && row[0] == dialect_->syntax.comment) return true;
+    if (dialect_->width == 1) return false;  // An empty row is then a value, and so is one like the header.
+    if (!is_file()) return row.empty();
+    return absl::StripPrefix(row, kByteOrderMark) == dialect_->header ||
+           IsBlankRow(row, dialect_->syntax.delimiter);
   }
 
   // Makes a fault of each row of the batch in which `is_bad` holds for this field.
@@ -456,8 +513,10 @@ std::vector<CsvLine> FirstLines(const CsvText& text, const CsvSyntax& syntax, si
     if (line.fields.size() < max_fields) line.fields.emplace_back(field);
     if (!cursor.ends_row) continue;
     line.end = cursor.next;
-    if (line.fields.size() == max_fields ||
-        !IsBlankRow({text.data + line.begin, text.data + cursor.end}, syntax.delimiter)) {
+    line.text_size = cursor.end - line.begin;
+    const bool is_blank = line.fields.size() < max_fields &&
+                          IsBlankRow({text.data + line.begin, text.data + cursor.end}, syntax.delimiter);
+    if (!is_blank && text.data[line.begin] != syntax.comment) {
       lines.push_back(std::move(line));
     }
     line = {.begin = cursor.next};

@@ -27,7 +27,8 @@ struct CsvText {
   // A bit for each byte that ends a field: the first of a delimiter or a row end, outside quotes. A last row
   // without a row end gets a bit at `size`, unless its quote is still open.
   std::vector<uint64_t> field_ends;
-  bool ascii = false;  // If true, it need not be checked for UTF-8.
+  bool ascii = false;    // If true, it need not be checked for UTF-8.
+  bool is_last = false;  // Of its input.
   // With a CsvSyntax::row_end, a line is a row. Without one, line ends inside quotes count too.
   uint64_t first_line = 1;
   uint64_t lines = 0;
@@ -46,12 +47,13 @@ struct CsvLine {
   std::vector<std::string> fields;
   size_t begin = 0;  // Offsets in the text. The end is after the row end.
   size_t end = 0;
+  size_t text_size = 0;  // Without the row end.
   bool well_quoted = true;
   bool has_padding = false;  // Only if the syntax allows it.
 };
 
-// For sniffing, when the number of fields is not known yet. Returns the first `count` rows that hold more
-// than delimiters and spaces, each cut off after `max_fields`.
+// For sniffing, when the number of fields is not known yet. Returns the first `count` rows that are no
+// comment and hold more than delimiters and spaces, each cut off after `max_fields`.
 std::vector<CsvLine> FirstLines(const CsvText& text, const CsvSyntax& syntax, size_t count,
                                 size_t max_fields);
 

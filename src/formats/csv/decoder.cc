@@ -107,12 +107,20 @@ Scan ScanBytes(const CsvSyntax& syntax, CsvText& text) {
   std::string_view rest = text.view();
   const auto at_field_end = [&] { return syntax.RowEndSize(rest) > 0 || rest.starts_with(syntax.delimiter); };
   while (!rest.empty()) {
-    while (syntax.padded && rest.starts_with(' ') && !at_field_end()) rest.remove_prefix(1);
+    if (text.size - rest.size() == scan.rows_end && rest[0] == syntax.comment) {
+      while (!rest.empty() && syntax.RowEndSize(rest) == 0) rest.remove_prefix(1);
+    }
+    while (syntax.padded && rest.starts_with(' ') && (syntax.space_runs || !at_field_end()))
+      rest.remove_prefix(1);
     scan.quote_open = syntax.quote && rest.starts_with(*syntax.quote) && !SkipQuoted(syntax, rest);
     while (!rest.empty()) {
       const bool special = may_end_text[static_cast<unsigned char>(rest[0])];
       if (special && at_field_end()) break;
       rest.remove_prefix(special ? 1 + syntax.EscapedSize(rest) : 1);
+    }
+    if (syntax.space_runs) {  // Spaces at the end of a row are padding.
+      const std::string_view after = rest.substr(std::min(rest.find_first_not_of(' '), rest.size()));
+      if (after.empty() || syntax.RowEndSize(after) > 0) rest = after;
     }
     if (rest.empty()) break;
     const size_t end = text.size - rest.size();
@@ -152,7 +160,6 @@ char* CsvDecoder::Reserve(size_t bytes) {
 }
 
 absl::StatusOr<CsvText> CsvDecoder::TakeText() {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const CsvSyntax& syntax = dialect_->syntax;
   if (held_ == 0 || (at_start_ && held_ < kByteOrderMark.size() && !finished_)) return CsvText();
   char* const data = buffer_->mutable_data_as<char>();
@@ -190,6 +197,7 @@ absl::StatusOr<CsvText> CsvDecoder::TakeText() {
   text.buffer = std::move(buffer_);
   const std::string_view unfinished(data + text.size, std::exchange(held_, 0) - text.size);
   if (!unfinished.empty()) Push(unfinished);
+  text.is_last = exhausted();
   return text;
 }
 

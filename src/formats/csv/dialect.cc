@@ -20,10 +20,11 @@ absl::Status CsvSyntax::Check() const {
         absl::StrCat("a delimiter of fields or rows takes 1 to ", kMaxDelimiterBytes, " bytes"));
   }
   if (CountLines(delimiter) > 0) return RefusedError("the delimiter of fields contains that of rows");
-  for (const std::optional<char> byte : {quote, escape}) {
+  for (const std::optional<char> byte : {quote, escape, comment}) {
     if (byte && (absl::StrContains(delimiter, *byte) || absl::StrContains(row_end, *byte) ||
                  RowEndSize({&*byte, 1}) > 0)) {
-      return RefusedError("the quote and the escape cannot be part of the delimiter of fields or rows");
+      return RefusedError(
+          "the quote, the escape and the comment mark cannot be part of the delimiter of fields or rows");
     }
   }
   return absl::OkStatus();
@@ -52,7 +53,7 @@ bool CsvSyntax::IsSimple() const {
     return absl::ascii_isascii(byte) && byte != '\0' && byte != '\r' && !(byte == ' ' && padded);
   };
   return delimiter.size() == 1 && is_simple(delimiter[0]) && is_simple(quote.value_or('"')) &&
-         (row_end.empty() || row_end == "\n") && (!escape || escape == quote);
+         (row_end.empty() || row_end == "\n") && (!escape || escape == quote) && !comment;
 }
 
 absl::Status ParseDelimiterOption(std::string_view value, std::string& bytes) {

@@ -40,6 +40,12 @@ struct CsvSyntax {
   // Makes text of a delimiter, row end, quote or escape after it. Before anything else it is text itself.
   std::optional<char> escape;
   bool padded = false;  // Spaces around a field, outside its quotes, are no part of it.
+
+  // Only files have these.
+  bool space_runs = false;  // With `padded` and a space for `delimiter`: any run of spaces is one delimiter.
+  bool control_escapes =
+      false;  // After the escape, n is a line feed, t a tab and so on, as PostgreSQL and MySQL write them.
+  std::optional<char> comment;  // A line that starts with this is skipped, whatever quotes it has.
 };
 
 // Where files and Stream Load read the same syntax differently.
@@ -56,7 +62,11 @@ struct CsvDialect {
   CsvSyntax syntax;
   CsvRules rules = CsvRules::kFile;
   std::string null;  // The unquoted text that stands for NULL.
-  size_t width = 0;  // The number of fields in a row.
+  std::vector<std::string> more_nulls;
+  std::string header;  // As it is written. A row that repeats it is skipped, as where files were joined. May
+                       // be empty.
+  bool doubts_quotes = false;  // The user has not said that the file has quotes, and it may well have none.
+  size_t width = 0;            // The number of fields in a row.
   // The names of the columns, which may be empty or repeated, and the field of each. Other fields must be
   // blank. If there are no `fields`, every field is a column.
   std::vector<std::string> names;

@@ -14,6 +14,7 @@
 
 #include "base/status.h"
 #include "columnar/conversion.h"
+#include "formats/json/postgres_array.h"
 #include "formats/json/shredder.h"
 #include "types/logical_type.h"
 #include "types/parse_values.h"
@@ -29,12 +30,19 @@ uint8_t ScalarKinds(Type::type id, bool exact) {
   return arrow::is_numeric(id) || arrow::is_decimal(id) ? kJsonNumber : kJsonString;
 }
 
+// "E" for "E_2". Empty for a name without such a number.
+std::string WithoutRepeatNumber(const std::string& name) {
+  const size_t mark = name.find_last_not_of("0123456789");
+  return mark + 1 < name.size() && mark != std::string::npos && name[mark] == '_' ? name.substr(0, mark) : "";
+}
+
 bool IsJsonNull(const TextField& value) { return value.size == 0 && !value.quoted; }
 
 }  // namespace
 
-JsonColumn::JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name, bool exact)
-    : field(std::move(target)), name(std::move(full_name)) {
+JsonColumn::JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name,
+                       const arrow::DataType* known)
+    : field(std::move(target)), name(std::move(full_name)), guessed(known == nullptr) {
   const arrow::DataType& type = *field->type();
   // `plain_key` is compared with keys that are still escaped. So a name with a backslash gets one that no
   // valid key equals, and is found by lookup.
@@ -49,23 +57,35 @@ JsonColumn::JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_na
     for (const auto& member : type.fields()) {
       by_key[member->name()] = children.size();
       by_key.emplace(absl::AsciiStrToLower(member->name()), children.size());
+      const auto known_member =
+          guessed ? nullptr : static_cast<const arrow::StructType*>(known)->GetFieldByName(member->name());
       // Under a NULL struct every field is NULL. The row itself has no name, and is never NULL.
       children.emplace_back(name.empty() ? member : member->WithNullable(true),
-                            name.empty() ? member->name() : name + "." + member->name(), exact);
+                            name.empty() ? member->name() : name + "." + member->name(),
+                            known_member ? known_member->type().get() : nullptr);
+    }
+    // Of the keys "e" and "E", the second has the column E_2. See TypeGuess::FoldCase.
+    for (size_t i = 0; i < children.size(); ++i) {
+      const std::string stem = WithoutRepeatNumber(type.field(i)->name());
+      const JsonColumn* const twin = stem.empty() ? nullptr : Find(stem);
+      if (twin != nullptr && twin->field->name() != stem) by_key[stem] = i;
     }
   } else if (type.id() == Type::MAP) {
     shape = Shape::kMap;
     kinds = kJsonObject;
-    for (const auto& part : type.field(0)->type()->fields()) children.emplace_back(part, name, exact);
+    for (const int part : {0, 1}) {
+      children.emplace_back(type.field(0)->type()->field(part), name,
+                            guessed ? nullptr : known->field(0)->type()->field(part)->type().get());
+    }
   } else if (type.id() == Type::LIST) {
     shape = Shape::kList;
     kinds = kJsonArray;
-    children.emplace_back(type.field(0), name, exact);
+    children.emplace_back(type.field(0), name, guessed ? nullptr : known->field(0)->type().get());
   } else if (ExtensionName(type) == kJsonExtension) {
     shape = Shape::kJson;
     kinds = kJsonAnything;
   } else {
-    kinds = ScalarKinds(type.id(), exact);
+    kinds = ScalarKinds(type.id(), guessed);
   }
 }
 
@@ -99,8 +119,14 @@ JsonColumn* JsonColumn::Find(std::string_view key) {
 absl::StatusOr<std::shared_ptr<arrow::ArrayData>> JsonColumn::Build(const char* text, const TextStyle& style,
                                                                     bool strict,
                                                                     std::vector<RowFault>& bad_rows) const {
-  const TextColumn column{.text = text, .fields = values, .style = &style};
-  const auto blame = [&](size_t row) { bad_rows.emplace_back(BadValue(column, *field, row)).column = name; };
+  std::optional<TextStyle> exact;
+  if (guessed) exact.emplace(style).exact = true;
+  const TextColumn column{.text = text, .fields = values, .style = exact ? &*exact : &style};
+  const auto blame = [&](size_t row) {
+    RowFault& bad = bad_rows.emplace_back(BadValue(column, *field, row));
+    bad.column = name;
+    bad.guessed = guessed;
+  };
   if (shape == Shape::kScalar || shape == Shape::kJson) {
     HEADRACE_ASSIGN_OR_RETURN(ParsedColumn parsed, ParseColumn(column, *field, kAnyNumber));
     if (strict || !field->nullable()) std::ranges::for_each(parsed.bad_rows, blame);
@@ -143,18 +169,23 @@ absl::StatusOr<std::shared_ptr<arrow::ArrayData>> JsonColumn::Build(const char* 
 absl::StatusOr<ParsedColumn> ParseNestedColumn(const TextColumn& column, const arrow::Field& field,
                                                size_t max_bad_rows) {
   std::string text;
-  for (const TextField& value : column.fields) text += column.Value(value);
+  std::vector<size_t> ends;
+  for (const TextField& value : column.fields) {
+    const std::string_view written = absl::StripAsciiWhitespace(column.Value(value));
+    if (!AppendPostgresArray(written, *field.type(), text)) text += written;
+    ends.push_back(text.size());
+  }
   text.append(kTextPadding, '\0');
-  JsonColumn nested(field.WithNullable(true), "value", /*exact=*/false);
+  JsonColumn nested(field.WithNullable(true), "value", field.type().get());
   const JsonOptions by_keys;
   const auto shredder = JsonShredder::Make(by_keys, /*strict=*/true);
   shredder->Begin(text);
   ParsedColumn parsed;
   size_t begin = 0;
-  for (size_t row = 0; row < column.fields.size(); begin += column.fields[row++].size) {
+  for (size_t row = 0; row < column.fields.size(); begin = ends[row++]) {
     const TextField& value = column.fields[row];
     const bool blank = IsBlank(column, value);
-    if (!blank && shredder->Read(absl::StripAsciiWhitespace({&text[begin], value.size}), nested)) {
+    if (!blank && shredder->Read({&text[begin], ends[row] - begin}, nested)) {
       if (!field.nullable() && IsJsonNull(nested.values.back())) parsed.bad_rows.push_back(row);
       continue;
     }
@@ -180,7 +211,7 @@ absl::StatusOr<ParsedColumn> ParseNestedColumn(const TextColumn& column, const a
     // A value with a bad part is NULL as a whole.
     std::vector<TextField> fields(column.fields.begin(), column.fields.end());
     for (const size_t row : parsed.bad_rows) fields[row].size = 0;
-    const TextColumn rest{column.text, fields, column.null, column.style};
+    const TextColumn rest{column.text, fields, column.null, column.style, column.more_nulls};
     HEADRACE_ASSIGN_OR_RETURN(const ParsedColumn again, ParseNestedColumn(rest, field, kAnyNumber));
     parsed.array = again.array;
   }

@@ -32,8 +32,9 @@ struct JsonColumn {
   enum class Shape : uint8_t { kScalar, kJson, kStruct, kList, kMap };
 
   JsonColumn() = default;
-  // With `exact`, the column takes only the kind of JSON value for which its type would be guessed.
-  JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name, bool exact);
+  // `known` is the type that a table or an option gives the column, to which `target` may add fields. If it
+  // is null, the type is guessed, and the column takes only the values for which that type would be guessed.
+  JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name, const arrow::DataType* known);
 
   void AddNull();
   void Truncate(size_t count);
@@ -48,6 +49,7 @@ struct JsonColumn {
   std::string name;       // Such as "user.name", for messages.
   std::string plain_key;  // The key as it is most likely written, which spares a lookup.
   Shape shape = Shape::kScalar;
+  bool guessed = false;
   uint8_t kinds = 0;  // The JsonKind bits of the values that it takes.
   std::optional<std::string> default_text;
   bool computed_default = false;
@@ -66,16 +68,24 @@ struct JsonSample {
   uint8_t kinds = 0;
   bool irregular = false;  // Its objects have too many keys for a struct, or empty or repeated ones.
   std::vector<TextField> scalars;
-  std::vector<JsonSample> members;                  // As they first appeared.
-  std::vector<JsonSample> elements;                 // One at most.
-  absl::flat_hash_map<std::string, size_t> by_key;  // In lower case.
-  uint64_t last_object = 0;  // The number of the last object that had this key, to notice a repeated key.
+  std::vector<JsonSample> members;   // As they first appeared.
+  std::vector<JsonSample> elements;  // One at most.
+  absl::flat_hash_map<std::string, size_t> by_key;
+  absl::flat_hash_map<std::string, size_t> by_lower_key;  // The first member with each.
+  uint64_t objects = 0;
+
+  // To notice a key that an object repeats, as it is or in another letter case. Objects are numbered as they
+  // come.
+  uint64_t last_object = 0;
+  size_t first_spelling = 0;             // The first member of the parent whose key is the same but for case.
+  uint64_t last_object_in_any_case = 0;  // Kept by that member.
+  bool has_twin = false;
 };
 
 // An object with more keys than this, over all rows, is data and not a struct.
 inline constexpr size_t kMaxStructKeys = 200;
 
-// ParseColumn for a list, a struct or a map, whose text is JSON.
+// ParseColumn for a list, a struct or a map, whose text is JSON. That of a list may be a PostgreSQL array.
 absl::StatusOr<ParsedColumn> ParseNestedColumn(const TextColumn& column, const arrow::Field& field,
                                                size_t max_bad_rows);
 

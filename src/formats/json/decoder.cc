@@ -14,6 +14,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
+#include "columnar/keyed_table.h"
+#include "formats/json/debezium.h"
 #include "formats/json/shredder.h"
 #include "formats/json/splitter.h"
 #include "formats/sniff/type_guess.h"
@@ -44,12 +46,12 @@ class JsonBlock final : public Block {
         // Every column takes room in every row, however few keys the rows have.
         batch_rows_(limits.RowsPerBatch(CountArrays(this->mapping().schema->fields()))),
         text_(std::move(text)),
-        row_(arrow::field("", arrow::struct_(this->mapping().schema->fields())), "",
-             this->mapping().style(0).exact),
+        row_(arrow::field("", columns_), "",
+             (this->mapping().known ? this->mapping().known : columns_).get()),
         shredder_(JsonShredder::Make(*options_, this->mapping().bad_rows.strict)) {}
 
   absl::StatusOr<ParsedRows> Next() override {
-    if (next_row_ == 0 && !options_->root.empty()) HEADRACE_RETURN_IF_ERROR(MoveToRoot());
+    if (next_row_ == 0) HEADRACE_RETURN_IF_ERROR(Unwrap());
     const size_t count = std::min(batch_rows_, text_.rows.size() - next_row_);
     next_row_ += count;
     return Parse(std::span(text_.rows).subspan(next_row_ - count, count));
@@ -58,6 +60,8 @@ class JsonBlock final : public Block {
   bool done() const override { return next_row_ == text_.rows.size(); }
 
   absl::Status Survey(TypeGuess& guess) override {
+    HEADRACE_RETURN_IF_ERROR(Unwrap());
+    if (text_.rows.empty()) return absl::OkStatus();
     const JsonText::Row first_row = text_.rows[0];
     JsonSample sample;
     std::string bytes;
@@ -74,7 +78,8 @@ class JsonBlock final : public Block {
       shredder_->End(bytes);
     }
     // Without a column these rows may never be decoded, so say now what is wrong with them.
-    if (sample.members.empty() && mapping().guessed && mapping().bad_rows.max_bad_rows == 0) {
+    if (sample.members.empty() && mapping().schema->num_fields() == 0 &&
+        mapping().bad_rows.max_bad_rows == 0) {
       const std::string_view json = text_.Text(first_row);
       shredder_->Begin(text_.bytes);
       const bool is_object = first_row.fault == nullptr && json[0] == '{';
@@ -87,7 +92,9 @@ class JsonBlock final : public Block {
       return origin().Place(
           std::prev(std::ranges::upper_bound(text_.rows, value.begin, {}, &JsonText::Row::begin))->line);
     };
-    return guess.Add(sample, bytes.data(), mapping().style(0), place);
+    TextStyle exact = mapping().style(0);
+    exact.exact = true;
+    return guess.Add(sample, bytes.data(), exact, place);
   }
 
   size_t memory_bytes() const override { return 4 * text_.bytes.size(); }
@@ -101,11 +108,10 @@ class JsonBlock final : public Block {
     std::vector<RowFault> bad_rows;
     size_t count = 0;
     for (; count < rows.size() && bad_rows.size() <= policy.max_bad_rows; ++count) {
-      if (Read(text_.Text(rows[count]), rows[count].fault)) continue;
-      if (const std::string_view key = shredder_->forbidden_key; !key.empty()) {
-        return RefusedError(absl::StrCat(origin().Place(rows[count].line), ": the key ", Quoted(key), " ",
-                                         options_->why_forbidden));
-      }
+      if (options_->debezium ? ReadChange(rows[count]) : Read(text_.Text(rows[count]), rows[count].fault))
+        continue;
+      shredder_->fault.line = rows[count].line;
+      if (shredder_->fault_is_fatal) return RefusedError(origin().Describe(shredder_->fault));
       bad_rows.emplace_back(std::move(shredder_->fault)).row = count;
       row_.Truncate(count);
       row_.AddNull();
@@ -152,9 +158,34 @@ class JsonBlock final : public Block {
     return true;
   }
 
+  bool ReadChange(const JsonText::Row& row) {
+    const std::string_view json = text_.Text(row);
+    if (!row.deletes && HasUnavailableValue(json)) return Reject(json, kUnavailableValue);
+    if (!Read(json, row.fault)) return false;
+    shredder_->Replace(*row_.Find(kOperationColumn), row.deletes ? "1" : "0");
+    return true;
+  }
+
   bool Reject(std::string_view json, const char* fault) {
     shredder_->fault = {.cause = absl::StrCat("the row ", Quoted(json, 60), " ", fault)};
     return false;
+  }
+
+  // Replaces each row of the text by the rows that the options say it holds.
+  absl::Status Unwrap() {
+    if (!options_->root.empty()) HEADRACE_RETURN_IF_ERROR(MoveToRoot());
+    if (!options_->debezium) return absl::OkStatus();
+    for (JsonText::Row row : std::exchange(text_.rows, {})) {
+      const absl::StatusOr<DebeziumEvent> event =
+          ReadDebeziumEvent(*shredder_, absl::StripAsciiWhitespace(text_.Text(row)));
+      if (!event.ok()) return Annotate(event.status(), origin().Place(row.line));
+      if (event->row.empty()) continue;
+      row.begin = static_cast<uint32_t>(event->row.data() - text_.bytes.data());
+      row.size = static_cast<uint32_t>(event->row.size());
+      row.deletes = event->deletes;
+      text_.rows.push_back(row);
+    }
+    return absl::OkStatus();
   }
 
   // Replaces each row of the text by the rows at the root within it.
@@ -187,6 +218,7 @@ class JsonBlock final : public Block {
   const std::shared_ptr<const JsonOptions> options_;
   const size_t batch_rows_;
   JsonText text_;
+  const std::shared_ptr<arrow::DataType> columns_ = arrow::struct_(mapping().schema->fields());
   JsonColumn row_;
   const std::unique_ptr<JsonShredder> shredder_;
   std::vector<std::string_view> found_;  // The value at each path.

@@ -8,6 +8,7 @@
 #include <arrow/type.h>
 
 #include "base/text.h"
+#include "formats/json/debezium.h"
 #include "formats/json/tokens.h"
 #include "types/json_syntax.h"
 #include "types/parse_values.h"
@@ -45,6 +46,8 @@ class Walker final : public JsonShredder {
     if (json[0] == '"' && !IsJson(json)) return Check(simdjson::STRING_ERROR);
     return (parser_.capacity() > 0 || Check(parser_.allocate(kTextPadding))) && Scalar(json, column);
   }
+
+  void Replace(JsonColumn& column, std::string_view text) override { column.values.back() = Keep(text); }
 
   bool Find(std::string_view json, std::span<const std::optional<JsonPath>> paths,
             std::vector<std::string_view>& found) override {
@@ -119,6 +122,18 @@ class Walker final : public JsonShredder {
     }
     if ((column.kinds & kind) == 0) return Misfit(token, column);
     column.values.push_back(column.shape == Shape::kJson ? At(token, true) : field);
+    return !options_.debezium || RespellLast(column, field, kind);
+  }
+
+  bool RespellLast(JsonColumn& column, TextField field, uint8_t kind) {
+    const std::string_view text(
+        field.begin < text_size_ ? text_ + field.begin : rewritten_.data() + (field.begin - text_size_),
+        field.size);
+    const absl::StatusOr<std::optional<std::string>> respelled =
+        RespellDebeziumValue(text, kind, *column.field->type());
+    if (!respelled.ok())
+      return Fail(column.name, text, absl::StrCat(Quoted(text), " ", respelled.status().message()));
+    if (*respelled) Replace(column, **respelled);
     return true;
   }
 
@@ -172,16 +187,24 @@ class Walker final : public JsonShredder {
     }
     sample.kinds |= kJsonObject;
     const uint64_t object = ++objects_;
+    const bool is_row = max_keys != kMaxStructKeys;  // Only the row itself has another limit.
+    ++sample.objects;
     size_t next = 0;
     return ForMembers(value, [&](std::string_view key, ondemand::value& item) {
       if (next >= sample.members.size() || sample.members[next].key != key) {
-        const std::string lower = absl::AsciiStrToLower(key);
-        if (sample.members.size() > max_keys && !sample.by_key.contains(lower)) return true;
-        next = sample.by_key.emplace(lower, sample.members.size()).first->second;
-        if (next == sample.members.size()) sample.members.emplace_back().key = key;
+        if (is_row && options_.skips_marker_keys && key.starts_with("__")) return true;
+        if (sample.members.size() > max_keys && !sample.by_key.contains(key)) return true;
+        next = sample.by_key.emplace(key, sample.members.size()).first->second;
+        if (next == sample.members.size()) {
+          const size_t first = sample.by_lower_key.emplace(absl::AsciiStrToLower(key), next).first->second;
+          sample.members.push_back({.key = std::string(key), .first_spelling = first});
+        }
       }
       JsonSample& member = sample.members[next++];
-      sample.irregular |= std::exchange(member.last_object, object) == object || key.empty();
+      const bool is_repeated = std::exchange(member.last_object, object) == object;
+      uint64_t& last_in_any_case = sample.members[member.first_spelling].last_object_in_any_case;
+      member.has_twin |= std::exchange(last_in_any_case, object) == object && !is_repeated;
+      sample.irregular |= is_repeated || key.empty();
       return Survey(item, kMaxStructKeys, member);
     });
   }
@@ -198,8 +221,12 @@ class Walker final : public JsonShredder {
 
   bool Malformed(const std::string& why) { return Fail("", "", "the row is not valid JSON: " + why); }
 
-  bool Fail(const std::string& column, std::string_view value, std::string cause, bool misfit = false) {
-    fault = {.column = column, .value = std::string(value), .cause = std::move(cause), .misfit = misfit};
+  bool Fail(const std::string& column, std::string_view value, std::string cause, bool guessed = false) {
+    fault = {.column = column,
+             .value = std::string(value),
+             .cause = std::move(cause),
+             .misfit = guessed,
+             .guessed = guessed};
     return false;
   }
 
@@ -208,7 +235,8 @@ class Walker final : public JsonShredder {
       column.AddNull();
       return true;
     }
-    return Fail(column.name, json, Quoted(json) + " is not " + DescribeType(*column.field->type()), true);
+    return Fail(column.name, json, Quoted(json) + " is not " + DescribeType(*column.field->type()),
+                column.guessed);
   }
 
   TextField At(std::string_view value, bool quoted) const {
@@ -300,7 +328,9 @@ class Walker final : public JsonShredder {
     const auto member = [&](std::string_view key, ondemand::value& item) {
       JsonColumn* const child = key.data() == likely->data() && next != nullptr ? next : column.Find(key);
       if (child == nullptr) return Unknown(key, item, column);
-      if (child->values.size() > row) return Fail(child->name, "", "the key appears twice", true);
+      if (child->values.size() > row)
+        return Fail(child->name, "", "the key appears twice",
+                    options_.unknown_columns == JsonOptions::Unknown::kAdded);
       next = child == &column.children.back() ? column.children.data() : child + 1;
       likely = &next->plain_key;
       ++found;
@@ -319,19 +349,27 @@ class Walker final : public JsonShredder {
   bool CheckKey(std::string_view key, ondemand::value& value) {
     for (const std::string_view forbidden : options_.forbidden_keys) {
       if (!absl::EqualsIgnoreCase(key, forbidden) || TrimToken(value.raw_json_token()) == "null") continue;
-      forbidden_key = forbidden;
-      return false;
+      fault_is_fatal = true;
+      return Fail("", "", absl::StrCat("the key ", Quoted(forbidden), " ", options_.why_forbidden));
     }
     return true;
   }
 
   bool Unknown(std::string_view key, ondemand::value& value, const JsonColumn& parent) {
     std::string_view json;
-    if (parent.name.empty() && !CheckKey(key, value)) return false;
-    if (options_.skip_unknown_keys) return Skip(value, json);
-    const std::string cause = parent.name.empty() ? "the table has no column " + Quoted(key) + kNewColumnHint
-                                                  : "it has no field " + Quoted(key);
-    return Skip(value, json) && Fail(parent.name, json, cause, true);
+    const bool is_column = parent.name.empty();
+    if (is_column && !CheckKey(key, value)) return false;
+    using enum JsonOptions::Unknown;
+    const JsonOptions::Unknown rule = is_column ? options_.unknown_columns : options_.unknown_fields;
+    if (rule == kSkipped || (is_column && options_.skips_marker_keys && key.starts_with("__")))
+      return Skip(value, json);
+    const std::string cause =
+        absl::StrCat(is_column ? "the table has no column " : "it has no field ", Quoted(key),
+                     options_.is_file ? kNewColumnHint : kNewColumnHeaderHint);
+    if (!Skip(value, json)) return false;
+    if (rule == kAdded && json == "null") return true;
+    fault_is_fatal = rule == kFails;
+    return Fail(parent.name, json, cause, rule == kAdded);
   }
 
   const JsonOptions& options_;

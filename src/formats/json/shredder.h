@@ -31,6 +31,8 @@ class JsonShredder {
   // Adds one value to `column`. If `json` is empty, that is the column's default.
   virtual bool Read(std::string_view json, JsonColumn& column) = 0;
 
+  // Puts `text` in place of the value that was last added to `column`.
+  virtual void Replace(JsonColumn& column, std::string_view text) = 0;
   // Checks all of `json`, and gives its value at each path, or an empty view.
   virtual bool Find(std::string_view json, std::span<const std::optional<JsonPath>> paths,
                     std::vector<std::string_view>& found) = 0;
@@ -42,8 +44,8 @@ class JsonShredder {
   virtual bool Survey(std::string_view json, size_t max_keys, JsonSample& sample) = 0;
 
   RowFault fault;
-  size_t fields_found = 0;         // How many of its fields the struct that was last read had keys for.
-  std::string_view forbidden_key;  // Set once a call has failed for one.
+  size_t fields_found = 0;      // How many of its fields the struct that was last read had keys for.
+  bool fault_is_fatal = false;  // It fails the load, and not only its row.
 };
 
 }  // namespace headrace::formats

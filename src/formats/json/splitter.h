@@ -21,6 +21,7 @@ struct JsonText {
     uint32_t size = 0;
     uint64_t line = 0;            // Where it starts, from 1.
     const char* fault = nullptr;  // Set if it is already known not to be JSON.
+    bool deletes = false;         // For Debezium's events.
   };
 
   std::string_view Text(const Row& row) const { return {bytes.data() + row.begin, row.size}; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -19,6 +20,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "formats/parquet/dictionary_strings.h"
+#include "formats/parquet/special_types.h"
 #include "formats/typed_block.h"
 
 namespace headrace::formats {
@@ -37,6 +39,11 @@ struct ParquetFile {
   std::shared_ptr<arrow::io::RandomAccessFile> bytes;
   std::shared_ptr<parquet::FileMetaData> metadata;  // Null until the footer is read.
   std::shared_ptr<arrow::Schema> schema;
+  // The top-level columns that have an INT96 at any depth, and all their leaves. These are read a second
+  // time.
+  std::vector<int> int96_columns;
+  std::vector<int> int96_leaves;
+  bool has_special_types = false;
   std::vector<int> string_leaves;  // Of the top-level columns that hold text or bytes.
   uint64_t stored_bytes = 0;
   int64_t buffer_bytes = 64 << 10;  // For each column.
@@ -44,7 +51,8 @@ struct ParquetFile {
 
 // Arrow's reader is not thread-safe, so each block has its own, over the same footer.
 arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(
-    const ParquetFile& file, const std::vector<int>& coded_leaves = {}) {
+    const ParquetFile& file, const std::vector<int>& coded_leaves = {},
+    arrow::TimeUnit::type int96_unit = arrow::TimeUnit::MILLI) {
   arrow::MemoryPool* const pool = file.bounded() ? file.limits.bounded_pool : arrow::default_memory_pool();
   parquet::ReaderProperties pages(pool);
   pages.enable_buffered_stream();
@@ -56,8 +64,7 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(
   }
   parquet::ArrowReaderProperties columns(/*use_threads=*/false);
   columns.set_pre_buffer(false);
-  // In nanoseconds, Spark's 0001-01-01 and 9999-12-31 would wrap around without an error.
-  columns.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  columns.set_coerce_int96_timestamp_unit(int96_unit);
   columns.set_arrow_extensions_enabled(true);
   for (const int leaf : coded_leaves) columns.set_read_dictionary(leaf, true);
   parquet::arrow::FileReaderBuilder builder;
@@ -65,18 +72,32 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> NewArrowReader(
   return builder.memory_pool(pool)->properties(columns)->Build();
 }
 
-// Expands the columns that were read as dictionaries only for speed.
+// Expands the columns that were read as dictionaries only for speed, and restores special types. `nanos` has
+// the file's `int96_columns`, if there are any.
 arrow::Result<std::shared_ptr<arrow::RecordBatch>> InFileTypes(const arrow::RecordBatch& batch,
-                                                               const std::shared_ptr<arrow::Schema>& schema) {
+                                                               const arrow::RecordBatch* nanos,
+                                                               const ParquetFile& file, bool truncate_times) {
   arrow::ArrayVector columns = batch.columns();
-  for (int i = 0; i < batch.num_columns(); ++i) {
-    if (columns[i]->type_id() != arrow::Type::DICTIONARY ||
-        arrow::is_dictionary(schema->field(i)->type()->id()))
-      continue;
-    const auto& coded = static_cast<const arrow::DictionaryArray&>(*columns[i]);
-    ARROW_ASSIGN_OR_RAISE(columns[i], LookUpStrings(coded));
+  arrow::FieldVector fields = file.schema->fields();
+  arrow::ArrayVector in_nanos(columns.size());
+  for (size_t i = 0; i < file.int96_columns.size(); ++i) {
+    if (nanos == nullptr || nanos->num_rows() != batch.num_rows())
+      return arrow::Status::Invalid("its columns differ in length");
+    in_nanos[file.int96_columns[i]] = nanos->column(i);
   }
-  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
+  if (file.has_special_types) ARROW_RETURN_NOT_OK(batch.Validate());
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i]->type_id() == arrow::Type::DICTIONARY && !arrow::is_dictionary(fields[i]->type()->id())) {
+      ARROW_ASSIGN_OR_RAISE(columns[i],
+                            LookUpStrings(static_cast<const arrow::DictionaryArray&>(*columns[i])));
+    } else if (file.has_special_types) {
+      ARROW_ASSIGN_OR_RAISE(columns[i],
+                            RestoreSpecialTypes(columns[i], in_nanos[i], fields[i]->type(), truncate_times));
+      fields[i] = fields[i]->WithType(columns[i]->type());
+    }
+  }
+  return arrow::RecordBatch::Make(file.has_special_types ? arrow::schema(fields) : file.schema,
+                                  batch.num_rows(), std::move(columns));
 }
 
 class RowGroupBlock final : public TypedBlock {
@@ -133,8 +154,11 @@ class RowGroupBlock final : public TypedBlock {
           absl::StrCat(origin().name, place, " holds ", rows_read_, " rows, but the footer says ", rows_));
     }
     if (!batch) return batch;
-    if (!coded_leaves_.empty()) {
-      HEADRACE_ASSIGN_OR_RETURN(batch, input.Named(InFileTypes(*batch, file_->schema), place));
+    if (!coded_leaves_.empty() || file_->has_special_types) {
+      HEADRACE_ASSIGN_OR_RETURN(const auto nanos, input.Named(ReadInt96Again(), place));
+      HEADRACE_ASSIGN_OR_RETURN(
+          batch,
+          input.Named(InFileTypes(*batch, nanos.get(), *file_, mapping().style(0).truncate_times), place));
     }
     const auto file_rows = static_cast<double>(std::max<int64_t>(1, file_->metadata->num_rows()));
     AddProgress(static_cast<uint64_t>(batch->num_rows() / file_rows * file_->stored_bytes));
@@ -148,6 +172,19 @@ class RowGroupBlock final : public TypedBlock {
     return batch;
   }
 
+  // The same rows as the last batch, of the file's `int96_columns`, in nanoseconds. Null if there are no such
+  // columns.
+  arrow::Result<std::shared_ptr<arrow::RecordBatch>> ReadInt96Again() {
+    if (file_->int96_columns.empty()) return nullptr;
+    if (!nanos_reader_) {
+      ARROW_ASSIGN_OR_RAISE(nanos_reader_, NewArrowReader(*file_, {}, arrow::TimeUnit::NANO));
+      ARROW_ASSIGN_OR_RAISE(nanos_batches_,
+                            nanos_reader_->GetRecordBatchReader({index_}, file_->int96_leaves));
+    }
+    nanos_reader_->set_batch_size(batch_rows_);
+    return nanos_batches_->Next();
+  }
+
   const std::shared_ptr<const ParquetFile> file_;
   const int index_;
   std::vector<int> coded_leaves_;  // Read as dictionaries.
@@ -156,6 +193,8 @@ class RowGroupBlock final : public TypedBlock {
 
   std::unique_ptr<parquet::arrow::FileReader> reader_;  // Null until the first ReadBatch.
   std::unique_ptr<arrow::RecordBatchReader> batches_;
+  std::unique_ptr<parquet::arrow::FileReader> nanos_reader_;
+  std::unique_ptr<arrow::RecordBatchReader> nanos_batches_;
   int64_t batch_rows_;
   int64_t rows_read_ = 0;
   bool read_all_ = false;
@@ -185,6 +224,28 @@ class ParquetDecoder final : public Decoder {
   uint64_t rows_ = 0;  // In the row groups so far.
 };
 
+void FindSpecialTypes(const parquet::arrow::SchemaManifest& manifest, ParquetFile& file) {
+  const parquet::SchemaDescriptor& leaves = *file.metadata->schema();
+  arrow::FieldVector fields = file.schema->fields();
+  for (size_t i = 0; i < fields.size(); ++i) {
+    fields[i] = WithSpecialTypes(manifest.schema_fields[i], leaves);
+    file.has_special_types |= fields[i] != manifest.schema_fields[i].field;
+  }
+  file.schema = arrow::schema(std::move(fields));
+
+  const auto column_of = [&](int leaf) {
+    return leaves.group_node()->FieldIndex(*leaves.GetColumnRoot(leaf));
+  };
+  std::set<int> columns;
+  for (int leaf = 0; leaf < leaves.num_columns(); ++leaf) {
+    if (leaves.Column(leaf)->physical_type() == parquet::Type::INT96) columns.insert(column_of(leaf));
+  }
+  file.int96_columns.assign(columns.begin(), columns.end());
+  for (int leaf = 0; !columns.empty() && leaf < leaves.num_columns(); ++leaf) {
+    if (columns.contains(column_of(leaf))) file.int96_leaves.push_back(leaf);
+  }
+}
+
 arrow::Status CheckFooterSize(arrow::io::RandomAccessFile& bytes) {
   ARROW_ASSIGN_OR_RAISE(const int64_t size, bytes.GetSize());
   std::array<uint32_t, 2> tail{};  // The footer's size, and the magic number.
@@ -208,6 +269,7 @@ absl::StatusOr<std::unique_ptr<Decoder>> OpenParquetDecoder(const io::Input& inp
   HEADRACE_ASSIGN_OR_RETURN(const auto reader, input.Named(NewArrowReader(file)));
   file.metadata = reader->parquet_reader()->metadata();
   HEADRACE_RETURN_IF_ERROR(input.Named(reader->GetSchema(&file.schema)));
+  FindSpecialTypes(reader->manifest(), file);
   // LookUpStrings allocates outside the bounded pool, so with one, no column is read as a dictionary.
   for (const parquet::arrow::SchemaField& column : reader->manifest().schema_fields) {
     if (!file.bounded() && arrow::is_binary_like(column.field->type()->id()))

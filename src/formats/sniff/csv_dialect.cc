@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,6 +12,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>
 
@@ -66,6 +68,35 @@ size_t CountTextsWith(const Head& head, std::string_view mark) {
   return count;
 }
 
+// If the same mark stands on both sides of every delimiter, as in a~|~b, the three together. Otherwise empty.
+std::string LongerDelimiter(const Head& head) {
+  if (head.width == 1 || head.lines.empty() || head.lines[0].fields[0].empty()) return "";
+  const char mark = head.lines[0].fields[0].back();
+  if (!absl::ascii_ispunct(mark) || head.lines[0].fields[0].starts_with(mark)) return "";
+  for (const CsvLine& line : head.lines) {
+    for (size_t i = 1; i < line.fields.size(); ++i) {
+      if (!line.fields[i - 1].ends_with(mark) || !line.fields[i].starts_with(mark)) return "";
+    }
+  }
+  return mark + head.syntax.delimiter + mark;
+}
+
+// Whether the one column of the rows is as many numbers in each, with spaces between them.
+bool IsSpacedNumbers(const Head& head) {
+  if (head.width > 1 || head.lines.size() < 2) return false;
+  std::set<size_t> counts;
+  for (const CsvLine& line : std::span(head.lines).subspan(1)) {
+    const std::vector<std::string_view> words = absl::StrSplit(line.fields[0], ' ', absl::SkipEmpty());
+    const auto is_number = [](std::string_view word) { return KindOfValue(word) == ValueKind::kNumber; };
+    // A telephone number has whole numbers and single spaces.
+    const bool may_be_phone =
+        !absl::StrContains(line.fields[0], '.') && !absl::StrContains(line.fields[0], "  ");
+    if (may_be_phone || is_number(line.fields[0]) || !std::ranges::all_of(words, is_number)) return false;
+    counts.insert(words.size());
+  }
+  return counts.size() == 1;
+}
+
 // Reads the start of a file. Peeks leave the stream where it is; Skip and its like move it, and count lines.
 class HeadReader {
  public:
@@ -75,11 +106,12 @@ class HeadReader {
   absl::StatusOr<CsvHead> Read() {
     const CsvOptions& csv = options_.csv;
     HEADRACE_ASSIGN_OR_RETURN(const std::string_view start, Look());
-    if (start.starts_with("\xef\xbb\xbf")) HEADRACE_RETURN_IF_ERROR(Skip(3));
+    if (start.starts_with(kByteOrderMark)) HEADRACE_RETURN_IF_ERROR(Skip(kByteOrderMark.size()));
     HEADRACE_RETURN_IF_ERROR(SkipLines(csv.skip.value_or(0)));
     HEADRACE_ASSIGN_OR_RETURN(const std::string declared, TakeSepLine());
     const std::string& delimiter = given_.delimiter.empty() ? declared : given_.delimiter;
-    if (csv.header.value_or(options_.columns.empty())) HEADRACE_RETURN_IF_ERROR(SkipBlankLines());
+    if (csv.header.value_or(options_.columns.empty()) || given_.comment)
+      HEADRACE_RETURN_IF_ERROR(SkipBlankLines());
     HEADRACE_ASSIGN_OR_RETURN(const std::string_view rest, Look());
     if (rest.empty()) return CsvHead();
 
@@ -91,24 +123,35 @@ class HeadReader {
           {.fields = std::vector<std::string>(std::max<size_t>(1, options_.columns.size()))});
     }
     HEADRACE_RETURN_IF_ERROR(CheckFirstLine(head.lines[0]));
-    std::span<const CsvLine> lines = head.lines;
-    if (!csv.header && !csv.skip) {
-      HEADRACE_ASSIGN_OR_RETURN(const size_t titles, Placed(CountTitleLines(lines, head.width, options_)));
-      lines = lines.subspan(titles);
-      HEADRACE_RETURN_IF_ERROR(CheckFirstLine(lines[0]));
+    if (delimiter.empty()) HEADRACE_RETURN_IF_ERROR(CheckGuessedDelimiter(head));
+    HEADRACE_ASSIGN_OR_RETURN(const size_t titles, csv.header || csv.skip ? 0 : CountTitles(head));
+    std::vector<CsvLine>& lines = head.lines;
+    lines.erase(lines.begin(), lines.begin() + titles);
+    HEADRACE_RETURN_IF_ERROR(CheckFirstLine(lines[0]));
+    HEADRACE_ASSIGN_OR_RETURN(const bool header, csv.header || csv.skip_after_header > 0
+                                                     ? csv.header.value_or(true)
+                                                     : Placed(IsHeader(lines, options_)));
+
+    CsvDialect dialect{.syntax = head.syntax};
+    if (!csv.nulls.empty()) {
+      dialect.null = csv.nulls[0];
+      dialect.more_nulls.assign(csv.nulls.begin() + 1, csv.nulls.end());
     }
-    HEADRACE_ASSIGN_OR_RETURN(const bool header,
-                              csv.header ? *csv.header : Placed(IsHeader(lines, options_)));
-    CsvDialect dialect{.syntax = head.syntax, .null = csv.null.value_or("")};
-    uint64_t header_line = 0;
+    // Text with commas may have as many on each of its lines by chance. With tabs, that is no chance.
+    dialect.doubts_quotes = !csv.quote_is_given && head.width > 1 &&
+                            head.syntax.delimiter.find_first_of(",; ") == std::string::npos;
+    if (header || titles > 0) HEADRACE_RETURN_IF_ERROR(Skip(lines[0].begin));
+    const uint64_t header_line = header ? line_ : 0;
     if (header) {
-      HEADRACE_RETURN_IF_ERROR(Skip(lines[0].begin));
-      header_line = line_;
       if (!lines[0].well_quoted)
-        return Refuse("a quote in the header is never closed, or text follows its closing quote");
+        return Refuse(
+            "a quote in the header is never closed, or text follows its closing quote (if the file has no "
+            "quoted fields, pass -o quote=none)");
+      HEADRACE_ASSIGN_OR_RETURN(dialect.header, input_.Named(input_.stream().Peek(lines[0].text_size)));
       HEADRACE_RETURN_IF_ERROR(Skip(lines[0].end - lines[0].begin));
-    } else if (lines.size() < head.lines.size()) {
-      HEADRACE_RETURN_IF_ERROR(Skip(lines[0].begin));
+      HEADRACE_RETURN_IF_ERROR(SkipLines(csv.skip_after_header));
+      lines.erase(lines.begin() + 1,
+                  lines.begin() + 1 + std::min<size_t>(csv.skip_after_header, lines.size() - 1));
     }
     dialect.first_line = line_;
     ChooseColumns(lines, header, head.width, dialect);
@@ -124,6 +167,28 @@ class HeadReader {
   absl::StatusOr<T> Placed(absl::StatusOr<T> result) const {
     if (!result.ok()) return Refuse(result.status().message());
     return result;
+  }
+
+  absl::StatusOr<size_t> CountTitles(const Head& head) const {
+    const absl::StatusOr<size_t> titles = CountTitleLines(head.lines, head.width, options_);
+    if (StartsWithComments(head.lines, head.width, titles.value_or(0))) {
+      return Refuse(
+          "this may be a comment; pass -o 'comment=#' if it is, or else -o header=true or -o header=false");
+    }
+    return Placed(titles);
+  }
+
+  absl::Status CheckGuessedDelimiter(const Head& head) const {
+    if (const std::string longer = LongerDelimiter(head); !longer.empty()) {
+      return Refuse(absl::StrCat("the delimiter could be ", head.name(), " or ", Quoted(longer),
+                                 "; say which with -o delimiter="));
+    }
+    const bool has_one_column =
+        options_.columns.size() == 1 || (options_.table && options_.table->num_fields() == 1);
+    if (has_one_column || !IsSpacedNumbers(head)) return absl::OkStatus();
+    return Refuse(
+        "spaces may separate the columns; pass -o delimiter=spaces if they do, or -o delimiter=tab for a "
+        "single column");
   }
 
   absl::StatusOr<std::string_view> Look() const { return input_.Named(input_.stream().Peek(kLookBytes)); }
@@ -157,9 +222,14 @@ class HeadReader {
     return absl::OkStatus();
   }
 
+  // And comments.
   absl::Status SkipBlankLines() {
     while (true) {
       HEADRACE_ASSIGN_OR_RETURN(const std::string_view text, Look());
+      if (!text.empty() && text[0] == given_.comment) {
+        HEADRACE_RETURN_IF_ERROR(SkipLines(1));
+        continue;
+      }
       size_t blank = 0;
       while (blank < SafeSize(text) && FindRowEnd(text.substr(blank)) == 0)
         blank += given_.RowEndSize(text.substr(blank));
@@ -203,6 +273,7 @@ class HeadReader {
   absl::StatusOr<Head> PeekHead(std::string_view delimiter) const {
     CsvSyntax syntax = SyntaxWith(delimiter);
     HEADRACE_RETURN_IF_ERROR(Annotate(syntax.Check(), input_.file().name));
+    if (syntax.space_runs) return PeekHeadIn(syntax);
     syntax.padded = delimiter != " ";
     HEADRACE_ASSIGN_OR_RETURN(Head padded, PeekHeadIn(syntax));
     size_t with = 0;
@@ -224,7 +295,7 @@ class HeadReader {
   absl::StatusOr<Head> ChooseDelimiter() const {
     std::vector<Head> heads;
     absl::Status too_long;  // With the wrong delimiter, a quote may seem never to close.
-    for (const std::string_view delimiter : {",", ";", "\t", "|"}) {
+    for (const std::string_view delimiter : {",", ";", "\t", "|", "\x01"}) {
       if (!SyntaxWith(delimiter).Check().ok()) continue;  // The user has given it another job.
       absl::StatusOr<Head> head = PeekHead(delimiter);
       if (head.ok()) {

@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
 #include <arrow/type.h>
 
 #include "base/text.h"
@@ -83,6 +84,22 @@ bool StandsOut(Lines lines) {
   return false;
 }
 
+// A field of the first line that comes again in its column, as a name would hardly do. Null if there is none.
+const std::string* RepeatedBelow(Lines lines) {
+  const std::vector<std::string>& first = lines[0].fields;
+  const auto is_same = [](std::string_view field, std::string_view name) {
+    return absl::StripPrefix(field, kByteOrderMark) == name;
+  };
+  for (const CsvLine& line : lines.subspan(1)) {
+    const bool repeats_the_header = first.size() > 1 && std::ranges::equal(line.fields, first, is_same);
+    if (line.fields.size() != first.size() || repeats_the_header) continue;
+    for (size_t i = 0; i < first.size(); ++i) {
+      if (line.fields[i] == first[i] && !IsBlankField(first[i])) return &first[i];
+    }
+  }
+  return nullptr;
+}
+
 absl::Status HeaderInDoubt(std::string_view why) {
   return RefusedError(absl::StrCat(
       why, "; pass -o header=true if this line names the columns, or -o header=false if it is a row"));
@@ -95,10 +112,11 @@ absl::StatusOr<bool> NamesPeriods(Lines lines, const std::string& value) {
   std::vector<int> years;
   bool only_periods = true;
   bool years_below = true;
-  bool counts_columns = first.size() > 1;  // 0,1,2 is the header that pandas gives unnamed columns.
+  size_t counted = 0;  // pandas names its unnamed columns 0, 1, 2 and so on.
+  bool only_counts = true;
   for (size_t i = 0; i < first.size(); ++i) {
-    counts_columns &= first[i] == absl::StrCat(i);
     if (!IsValue(first[i])) continue;
+    only_counts &= first[i] == absl::StrCat(counted++);
     const int year = YearIn(first[i]);
     only_periods &=
         year != 0 || (KindOfValue(first[i]) == ValueKind::kTime && KindBelow(lines, i) == ValueKind::kNumber);
@@ -108,6 +126,7 @@ absl::StatusOr<bool> NamesPeriods(Lines lines, const std::string& value) {
       return i >= line.fields.size() || IsBlankField(line.fields[i]) || YearIn(line.fields[i]) != 0;
     });
   }
+  const bool counts_columns = only_counts && counted > 1;
   const bool stands_out = StandsOut(lines);
   const bool run_of_years = years.size() > 1 && std::ranges::adjacent_find(years, [](int a, int b) {
                                                   return b != a + 1;
@@ -159,6 +178,19 @@ absl::StatusOr<size_t> CountTitleLines(Lines lines, size_t width, const ReadOpti
       "this line may be a title; pass -o skip=1 if it is, or -o header=true if it names the columns");
 }
 
+bool StartsWithComments(Lines lines, size_t width, size_t titles) {
+  const auto has_mark = [](const CsvLine& line) { return line.fields[0].starts_with('#'); };
+  const size_t marked = std::ranges::find_if_not(lines, has_mark) - lines.begin();
+  if (marked <= titles) return false;
+  const bool is_spaced = lines[titles].fields[0].starts_with("# ");
+  if (marked == lines.size()) return is_spaced && marked > kMaxTitleLines;
+  const auto misfits = [&](const CsvLine& line) { return line.fields.size() != width; };
+  if (std::ranges::any_of(lines.first(marked).subspan(titles), misfits)) return true;
+  // NumPy writes its header as a comment, and numbers below it. So that takes another header to be in doubt.
+  const Lines rest = lines.subspan(marked);
+  return std::ranges::none_of(rest[0].fields, IsValue) && (is_spaced || StandsOut(rest));
+}
+
 absl::StatusOr<bool> IsHeader(Lines lines, const ReadOptions& options) {
   const KnownNames known(options);
   const CsvLine& first = lines[0];
@@ -175,8 +207,10 @@ absl::StatusOr<bool> IsHeader(Lines lines, const ReadOptions& options) {
   }
   if (value != nullptr && named > 0) return HeaderInDoubt(Quoted(*value) + " looks like a value, not a name");
   if (value != nullptr) return NamesPeriods(lines, *value);
-  if (named > 0 || !options.table || options.on_new_column != OnNewColumn::kFail || StandsOut(lines))
-    return true;
+  if (named > 0 || StandsOut(lines)) return true;
+  if (const std::string* const repeated = RepeatedBelow(lines))
+    return HeaderInDoubt(Quoted(*repeated) + " is also a value of its column");
+  if (!options.table || options.on_new_column != OnNewColumn::kFail) return true;
   return HeaderInDoubt(Quoted(first.fields[0]) + " is not a column of the table");
 }
 

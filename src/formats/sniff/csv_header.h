@@ -21,6 +21,10 @@ bool IsBlankField(const std::string& field);
 absl::StatusOr<size_t> CountTitleLines(std::span<const CsvLine> lines, size_t width,
                                        const ReadOptions& options);
 
+// Whether the lines that start with # at the top, but for the first `titles`, look like comments and not like
+// a header or rows.
+bool StartsWithComments(std::span<const CsvLine> lines, size_t width, size_t titles);
+
 // Whether the first of `lines` names the columns.
 absl::StatusOr<bool> IsHeader(std::span<const CsvLine> lines, const ReadOptions& options);
 

@@ -16,7 +16,7 @@ Format GuessFormat(std::string_view start, const std::string& path) {
 
   const std::string lower = absl::AsciiStrToLower(path);
   std::string_view name = lower;
-  for (const std::string_view extension : {".gz", ".zst", ".lz4", ".bz2"})
+  for (const std::string_view extension : {".gz", ".zst", ".lz4", ".bz2", ".xz"})
     absl::ConsumeSuffix(&name, extension);
   if (name.ends_with(".parquet")) return Format::kParquet;
   for (const std::string_view extension : {".arrow", ".arrows", ".feather", ".ipc"}) {
@@ -37,9 +37,9 @@ bool StartsAsJson(std::string_view start) {
 }
 
 std::string_view ForeignFormat(std::string_view start) {
-  if (start.starts_with("PK\3\4")) return "a ZIP archive or an Excel workbook";
-  if (start.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";
-  if (start.starts_with("\xfd\x37zXZ")) return "compressed with xz";
+  if (start.starts_with("PK\3\4")) return "an archive inside an archive";
+  if (start.starts_with("\xd0\xcf\x11\xe0"))
+    return "an Excel workbook, whose sheets must first be saved as CSV";
   if (start.starts_with("Obj\1")) return "an Avro file";
   if (start.starts_with("SQLite format 3\0"sv)) return "an SQLite database";
   return "";

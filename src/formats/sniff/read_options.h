@@ -14,6 +14,7 @@
 
 #include "formats/csv/dialect.h"
 #include "formats/decoder.h"
+#include "formats/json/decoder.h"
 #include "headrace/load.h"
 
 namespace headrace::formats {
@@ -22,7 +23,10 @@ struct CsvOptions {
   CsvSyntax syntax{.delimiter = ""};  // An empty delimiter is guessed, and so is padding.
   std::optional<bool> header;
   std::optional<uint64_t> skip;  // Lines.
-  std::optional<std::string> null;
+  bool quote_is_given = false;
+  uint64_t skip_after_header = 0;
+  uint64_t skip_footer = 0;
+  std::vector<std::string> nulls;
   std::optional<char> decimal;
 };
 
@@ -30,6 +34,11 @@ struct ReadOptions {
   std::optional<Format> format;
   std::vector<std::string> columns;
   CsvOptions csv;
+  std::optional<JsonPath> json_root;
+  bool debezium = false;
+  arrow::FieldVector types;  // Of columns that the table lacks.
+  bool truncate_times = false;
+
   // For CSV and JSON.
   std::string encoding;  // A name that iconv knows. Empty for UTF-8.
   std::string date_format;
@@ -39,6 +48,8 @@ struct ReadOptions {
   size_t block_bytes = size_t{512} << 10;  // Of text in a block, or of columns in a decoded batch.
   std::shared_ptr<arrow::Schema> table;    // Null if there is none yet.
   OnNewColumn on_new_column = OnNewColumn::kFail;
+
+  bool adds_columns() const { return !table || on_new_column == OnNewColumn::kAdd; }
 };
 
 }  // namespace headrace::formats

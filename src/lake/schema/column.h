@@ -12,12 +12,12 @@
 #include <arrow/type_fwd.h>
 
 #include "columnar/names.h"
+#include "columnar/sql_parser.h"
 #include "types/logical_type.h"
 
 namespace headrace::lake {
 
 inline constexpr int kMaxColumns = 16384;  // Nested ones count too.
-inline constexpr int kMaxDepth = 32;
 
 // A row of ducklake_column, with those below it.
 struct Column {

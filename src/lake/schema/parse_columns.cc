@@ -10,24 +10,16 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/sql_parser.h"
 #include "lake/schema/column.h"
 #include "types/logical_type.h"
 
 namespace headrace {
 namespace {
 
-// A recursive-descent parser. Each Read function consumes its piece from the front of `rest_`, or fails. Each
-// Take function consumes its piece only if it is there.
-class Parser {
+class Parser final : public SqlParser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {}
-
-  absl::StatusOr<arrow::FieldVector> ReadAll() {
-    HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector fields, ReadFields(1));
-    SkipSpace();
-    if (!rest_.empty()) return Expected("a comma");
-    return fields;
-  }
+  explicit Parser(std::string_view text) : SqlParser(text) {}
 
   absl::StatusOr<SortOrder> ReadSortOrder() {
     SortOrder order;
@@ -88,124 +80,17 @@ class Parser {
     return text;
   }
 
-  absl::StatusOr<std::string> ReadName() {
-    SkipSpace();
-    std::optional<std::string> name = headrace::TakeQuotedName(rest_);
-    if (!name) name = TakeWord();
-    if (name->empty()) return Expected("a name");
-    return *std::move(name);
+  absl::Status ReadConstraints(std::shared_ptr<arrow::Field>& field) override {
+    if (TakeWords({"not", "null"})) field = field->WithNullable(false);
+    TakeWords({"null"});
+    return absl::OkStatus();
   }
-
-  absl::StatusOr<arrow::FieldVector> ReadFields(int depth) {
-    arrow::FieldVector fields;
-    do {
-      HEADRACE_ASSIGN_OR_RETURN(const std::string name, ReadName());
-      absl::StatusOr<TypePtr> type = ReadType(depth);
-      if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(name)) : type.status();
-      const bool not_null = depth == 1 && TakeWords({"not", "null"});
-      if (!not_null) TakeWords({"null"});
-      fields.push_back(arrow::field(name, *type, !not_null));
-    } while (TakeMark(","));
-    return fields;
-  }
-
-  absl::StatusOr<TypePtr> ReadType(int depth) {
-    if (depth > lake::kMaxDepth) return TooDeep();
-    HEADRACE_ASSIGN_OR_RETURN(TypePtr type, ReadElementType(depth));
-    while (TakeMark("[")) {
-      if (++depth > lake::kMaxDepth) return TooDeep();
-      HEADRACE_RETURN_IF_ERROR(Need("]"));
-      type = arrow::list(type);
-    }
-    return type;
-  }
-
-  absl::StatusOr<TypePtr> ReadElementType(int depth) {
-    if (TakeWords({"struct"})) {
-      HEADRACE_RETURN_IF_ERROR(Need("("));
-      HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, ReadFields(depth + 1));
-      HEADRACE_RETURN_IF_ERROR(Need(")"));
-      return arrow::struct_(fields);
-    }
-    if (TakeWords({"map"})) {
-      HEADRACE_RETURN_IF_ERROR(Need("("));
-      HEADRACE_ASSIGN_OR_RETURN(const TypePtr key, ReadType(depth + 1));
-      HEADRACE_RETURN_IF_ERROR(Need(","));
-      HEADRACE_ASSIGN_OR_RETURN(const TypePtr value, ReadType(depth + 1));
-      HEADRACE_RETURN_IF_ERROR(Need(")"));
-      return arrow::map(key, value);
-    }
-    const std::string word = TakeWord();
-    if (word.empty()) return Expected("a type");
-    LogicalType type = LogicalType::FromSqlName(word);
-    if (type.id() == TypeId::kDecimal && TakeMark("(")) return ReadDecimalDigits();
-    if (type == TypeId::kDouble) TakeWords({"precision"});
-    if (type == TypeId::kTimestamp && TakeWords({"with", "time", "zone"})) type = TypeId::kTimestampTz;
-    if (type == TypeId::kTimestamp) TakeWords({"without", "time", "zone"});
-    if (type == TypeId::kVarchar && TakeMark("(")) {  // As in DuckDB, the length means nothing.
-      TakeWord();
-      HEADRACE_RETURN_IF_ERROR(Need(")"));
-    }
-    if (TypePtr leaf = type.ToArrow()) return leaf;
-    return RefusedError(absl::StrCat(Quoted(word),
-                                     " is not a type that a table can have, such as BIGINT, DOUBLE, ",
-                                     "DECIMAL(18,3), VARCHAR, BOOLEAN, DATE or TIMESTAMP"));
-  }
-
-  absl::StatusOr<TypePtr> ReadDecimalDigits() {
-    int digits = 0;
-    int scale = 0;
-    if (!absl::SimpleAtoi(TakeWord(), &digits)) digits = -1;
-    if (TakeMark(",") && !absl::SimpleAtoi(TakeWord(), &scale)) scale = -1;
-    HEADRACE_RETURN_IF_ERROR(Need(")"));
-    if (const std::optional<LogicalType> type = LogicalType::Decimal(digits, scale)) return type->ToArrow();
-    return RefusedError("a DECIMAL has 1 to 38 digits, and a scale of at most that many");
-  }
-
-  void SkipSpace() { rest_ = absl::StripLeadingAsciiWhitespace(rest_); }
-
-  bool TakeMark(std::string_view mark) {
-    SkipSpace();
-    return absl::ConsumePrefix(&rest_, mark);
-  }
-
-  std::string TakeWord() {
-    SkipSpace();
-    const auto in_word = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_' || c >= 0x80; };
-    const std::string word(rest_.begin(), std::ranges::find_if_not(rest_, in_word));
-    rest_.remove_prefix(word.size());
-    return word;
-  }
-
-  // Takes all of them, or none.
-  bool TakeWords(std::initializer_list<std::string_view> words) {
-    const std::string_view start = rest_;
-    const bool found = std::ranges::all_of(
-        words, [&](std::string_view word) { return absl::AsciiStrToLower(TakeWord()) == word; });
-    if (!found) rest_ = start;
-    return found;
-  }
-
-  absl::Status Need(std::string_view mark) {
-    return TakeMark(mark) ? absl::OkStatus() : Expected(Quoted(mark));
-  }
-
-  absl::Status Expected(std::string_view what) const {
-    return RefusedError(
-        absl::StrCat("expected ", what, " at ", rest_.empty() ? "the end" : Quoted(rest_, 40)));
-  }
-
-  static absl::Status TooDeep() {
-    return RefusedError(absl::StrCat("types may be nested at most ", lake::kMaxDepth, " deep"));
-  }
-
-  std::string_view rest_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& definitions) {
-  HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector fields, Parser(definitions).ReadAll());
+  HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector fields, Parser(definitions).ReadColumns());
   std::shared_ptr<arrow::Schema> schema = arrow::schema(std::move(fields));
   HEADRACE_RETURN_IF_ERROR(lake::ColumnsFor(*schema, true).status());
   return schema;

@@ -87,6 +87,7 @@ TEST_F(Csv, GivesTheSameRowsForEveryBlockSizeAndThreadCount) {
     ReadOptions options = TextTable(columns);
     options.csv.syntax.delimiter = ",;\t"[random() % 3];
     options.csv.header = true;
+    options.csv.quote_is_given = true;
     const Sample sample = RandomCsv(random, columns, options.csv.syntax.delimiter[0]);
     for (const size_t block_bytes : {1U, 7U, 63U, 64U, 65U, 1 + seed, 100 + 3 * seed, 1U << 16}) {
       options.block_bytes = block_bytes;
@@ -148,7 +149,7 @@ TEST_F(Csv, TakesDelimitersOfSeveralBytesAndOtherQuotesAndEscapes) {
 
 TEST_F(Csv, KeepsAnEmptyStringApartFromNull) {
   EXPECT_EQ(RowsIn("a,b\r\n\"\",\r\n,\"say \"\"hi\"\"\"\r\n"), (Rows{{"", kNull}, {kNull, "say \"hi\""}}));
-  EXPECT_EQ(RowsIn("a,b\nNA,NA\n\"NA\",\n,3\n", {.csv = {.null = "NA"}}),
+  EXPECT_EQ(RowsIn("a,b\nNA,NA\n\"NA\",\n,3\n", {.csv = {.nulls = {"NA"}}}),
             (Rows{{kNull, kNull}, {"NA", kNull}, {"", "3"}}));
 }
 

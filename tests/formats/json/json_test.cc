@@ -145,7 +145,10 @@ TEST(JsonRows, FollowsPathsAndARoot) {
 }
 
 TEST(JsonRows, FailAtAForbiddenKeyOfTheRowItself) {
-  Reading how{{.skip_unknown_keys = true, .forbidden_keys = {"__op"}, .why_forbidden = "is forbidden"}};
+  Reading how{{.unknown_columns = JsonOptions::Unknown::kSkipped,
+               .unknown_fields = JsonOptions::Unknown::kSkipped,
+               .forbidden_keys = {"__op"},
+               .why_forbidden = "is forbidden"}};
   for (const bool by_paths : {false, true}) {
     if (by_paths) how.json.paths = {*ParseJsonPath("id"), std::nullopt};
     EXPECT_EQ(ParseJson(R"({"x":{"__op":1},"__op":null,"id":1})", IdAndName(), how), Lines{"1|null"});
@@ -158,7 +161,8 @@ TEST(JsonRows, CanBeLenientAndUsesDefaultsAndAZone) {
   const arrow::FieldVector fields = {
       field("id", arrow::int32(), false), field("at", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")),
       field("n", arrow::int32(), true, arrow::key_value_metadata({kDefaultKey}, {"5"}))};
-  const Reading options{.json = {.skip_unknown_keys = true},
+  const Reading options{.json = {.unknown_columns = JsonOptions::Unknown::kSkipped,
+                                 .unknown_fields = JsonOptions::Unknown::kSkipped},
                         .style = {.zone = absl::FixedTimeZone(3600)},
                         .policy = {.strict = false}};
   EXPECT_EQ(
