@@ -34,9 +34,11 @@ requirements:
     - croaring
     - libabseil
     - libadbc-driver-manager 1.10.*
+    - libarchive
     - libarrow 23.*
     - libarrow-compute 23.*
     - libboost-devel
+    - libiconv
     - libparquet 23.*
     - libpq
     - libprotobuf

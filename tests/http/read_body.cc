@@ -11,6 +11,7 @@ absl::StatusOr<BodyContent> ReadInPieces(std::string_view body, const LoadOption
   HEADRACE_ASSIGN_OR_RETURN(std::string encoded, EncodeSchema(columns));
   HEADRACE_ASSIGN_OR_RETURN(const TableInfoPtr table,
                             TableInfo::Make("t", {std::string(kArrowFormat), std::move(encoded)}));
+  HEADRACE_RETURN_IF_ERROR(table->CheckKeyOptions(options));
   HEADRACE_ASSIGN_OR_RETURN(const auto decoder, BodyDecoder::ForText(options, *table, limits));
   BodyContent content;
   do {
