@@ -25,6 +25,7 @@
 #include "columnar/plain_type.h"
 #include "headrace/load.h"
 #include "types/exact_cast.h"
+#include "types/lost_digits.h"
 #include "types/stored_text.h"
 #include "types/value_text.h"
 
@@ -256,7 +257,12 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   if (DecodedType(encoded->type())->id() == Type::NA) return FromArrow(NullsOf(to, encoded->length()));
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
-  if (step.children.empty()) return FromArrow(CastExactly(array, to));
+  if (step.children.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr cast, FromArrow(CastExactly(array, to)));
+    if (MetadataOf(*step.target, kGuessedTypeKey))
+      HEADRACE_RETURN_IF_ERROR(FromArrow(CheckNoDigitIsLost(array, *cast)));
+    return cast;
+  }
   if (to->id() == Type::EXTENSION) {
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr plain, Convert(step.children[0], encoded));
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr json, FromArrow(PrintEach(*plain, AppendJson)));

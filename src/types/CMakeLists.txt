@@ -3,6 +3,7 @@ headrace_library(types
     exact_cast.cc
     json_syntax.cc
     logical_type.cc
+    lost_digits.cc
     parse_values.cc
     scalar_text.cc
     stored_text.cc
