@@ -32,6 +32,7 @@ struct LakeOptions {
   // How long a commit waits while another process holds the catalog.
   absl::Duration busy_timeout = absl::Seconds(60);
   // How long a label that commits through this object is remembered. A retry after that loads its rows again.
+  // A label with LoadSpec::keep_label lasts as long as its table instead.
   absl::Duration label_retention = absl::Hours(7 * 24);
   // For tables with a primary key: half caches their indexes, and half holds the rows being published.
   size_t key_memory_bytes = size_t{256} << 20;
@@ -53,8 +54,8 @@ struct LakeOptions {
 
 // DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
 // parquet_row_group_size, parquet_version, data_inlining_row_limit, sort_on_insert, auto_compact and
-// rewrite_delete_threshold. For a table with a primary key, also hive_file_pattern, async_publish and
-// deleted_key_retention.
+// rewrite_delete_threshold. Headrace adds on_new_column and time_precision. For a table with a primary key,
+// also hive_file_pattern, async_publish and deleted_key_retention.
 using TableOptions = std::map<std::string, std::string>;
 
 struct SortKey {
@@ -76,10 +77,12 @@ struct TableLayout {
 
 // Changes that are made together, in this order. Only top-level columns can change.
 struct TableChange {
+  // To any type that holds every value exactly. Unless that is a widening, the table's rows are rewritten.
+  arrow::FieldVector retype_columns;
   std::vector<std::string> drop_columns;
   std::vector<std::pair<std::string, std::string>> rename_columns;  // The old name, and the new.
   arrow::FieldVector widen_columns;    // To a wider integer of the same signedness, or from FLOAT to DOUBLE.
-  arrow::FieldVector add_columns;      // They are NULL in the rows that are there.
+  arrow::FieldVector add_columns;      // The rows that are there get their defaults, or NULL.
   std::optional<SortOrder> sorted_by;  // Unset keeps the order, and empty removes it.
   TableOptions options;
 };
@@ -88,6 +91,7 @@ struct ColumnInfo {
   std::string name;
   std::string type;  // As SQL spells it, such as BIGINT or VARCHAR[].
   bool nullable = true;
+  std::optional<std::string> default_value;  // As text, or as SQL if DuckDB has stored an expression.
 };
 
 // A table at the newest snapshot.
@@ -246,14 +250,16 @@ class Lake {
   std::shared_ptr<Sink> sink() const;
 
   // Creates the table, and its schema if need be. A field that is not nullable becomes NOT NULL.
+  // One with the metadata "headrace:default" has that default, whose text is read as it would be in a file.
   // AlreadyExists if the name is taken.
   absl::Status CreateTable(const std::string& table, const arrow::Schema& columns,
                            const TableOptions& options = {}, const TableLayout& layout = {});
 
-  // One transaction, which makes no snapshot if it changes neither columns nor order. Files are not
-  // rewritten. A change of columns is refused while the table has a prepared load, and fails the loads that
-  // are running.
-  absl::Status AlterTable(const std::string& table, const TableChange& change);
+  // One transaction, which makes no snapshot if it changes only options for storage. Only `retype_columns`
+  // rewrites files, within `options`. A change of columns is refused while the table has a prepared load.
+  // Unless it only adds columns, it fails the loads that are running.
+  absl::Status AlterTable(const std::string& table, const TableChange& change,
+                          const RewriteOptions& options = {});
 
   // Forgets the table's labels and positions too. Earlier snapshots keep its rows. Refused while the table
   // has a prepared load.

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Self
 
 from headrace import _native
+from headrace._errors import FailedError
 from headrace._resource import OfProcess
 from headrace._rows import Columns, Rows
 from headrace._values import Duration, Path, from_fields, path_text, settings
@@ -17,6 +19,7 @@ class ColumnInfo:
     name: str
     type: str  # As SQL spells it.
     nullable: bool
+    default: str | None = None  # As text.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +83,8 @@ class Lake(OfProcess):
     """A DuckLake lake, by its folder, SQLite file or postgresql:// URI. Threads and processes may share it.
 
     `data_path`, a folder or s3://BUCKET/PREFIX, is where a lake that is created keeps its files.
-    `commit_message` is stored with each snapshot that this object makes.
+    `commit_message` is stored with each snapshot that this object makes. `label_retention` is how long the
+    labels of small loads and streams that commit through it are remembered: 7 days by default.
     """
 
     def __init__(
@@ -91,22 +95,37 @@ class Lake(OfProcess):
         data_path: Path | None = None,
         s3_endpoint: str | None = None,
         commit_message: str | None = None,
+        label_retention: Duration | None = None,
     ) -> None:
         super().__init__()
-        self._native = _native.open_lake(
+        self._native: _native.Lake | None = _native.open_lake(
             {
                 "location": path_text(location),
                 "create_if_missing": create_if_missing,
                 "data_path": None if data_path is None else path_text(data_path),
                 "s3_endpoint": s3_endpoint,
                 "commit_message": commit_message,
+                "label_retention": label_retention,
             }
         )
 
     @property
     def _handle(self) -> _native.Lake:
         self._check_process()
-        return self._native
+        handle = self._native  # Read once, since another thread may close the lake.
+        if handle is None:
+            raise FailedError("this Lake is closed")
+        return handle
+
+    def close(self) -> None:
+        """Releases the catalog, threads and files, once no call, reader, client or server is using them."""
+        self._native = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def attach_statement(self) -> str:
@@ -153,17 +172,24 @@ class Lake(OfProcess):
         self,
         table: str,
         *,
+        retype_columns: Columns | None = None,
         drop_columns: str | Sequence[str] | None = None,
         rename_columns: Mapping[str, str] | None = None,
         widen_columns: Columns | None = None,
         add_columns: Columns | None = None,
         sorted_by: str | None = None,
         options: TableOptions | None = None,
+        memory: int | None = None,
     ) -> None:
-        """Makes these changes in this order, as one transaction. An empty `sorted_by` removes the order."""
+        """Makes these changes in this order, as one transaction. An empty `sorted_by` removes the order.
+
+        `retype_columns` rewrites the rows if it must, within `memory`, and refuses to change a value.
+        """
         self._handle.alter_table(
             {
                 "table": table,
+                "retype_columns": retype_columns,
+                "memory": memory,
                 "drop_columns": _names(drop_columns),
                 "old_names": (rename_columns or {}).keys(),
                 "new_names": (rename_columns or {}).values(),

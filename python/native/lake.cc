@@ -17,6 +17,9 @@ LakeHandle OpenLake(const nb::dict& given) {
   Read(given, "data_path", options.data_path);
   Read(given, "s3_endpoint", options.s3_endpoint);
   Read(given, "commit_message", options.commit_message);
+  Read(given, "label_retention", options.label_retention);
+  if (options.label_retention <= absl::ZeroDuration())
+    throw Failure(RefusedError("label_retention must be positive"));
   return {Own(Run([&] { return Lake::Open(location, options); }))};
 }
 
@@ -44,7 +47,8 @@ void CreateTable(const LakeHandle& self, const nb::dict& given) {
 
 void AlterTable(const LakeHandle& self, const nb::dict& given) {
   const std::string table = TableOf(given);
-  TableChange change{.widen_columns = FieldsOf(given, "widen_columns"),
+  TableChange change{.retype_columns = FieldsOf(given, "retype_columns"),
+                     .widen_columns = FieldsOf(given, "widen_columns"),
                      .add_columns = FieldsOf(given, "add_columns"),
                      .sorted_by = SortOrderOf(given)};
   Read(given, "drop_columns", change.drop_columns);
@@ -53,7 +57,12 @@ void AlterTable(const LakeHandle& self, const nb::dict& given) {
   for (const std::string& name : Get<std::vector<std::string>>(given, "old_names")) {
     change.rename_columns.emplace_back(name, new_names.at(change.rename_columns.size()));
   }
-  Run([&] { return self.lake->AlterTable(table, change); });
+  RewriteOptions options;
+  Read(given, "memory", options.memory_bytes);
+  Interruptible([&](const Interruption& interruption) {
+    options.stop = interruption.stop;
+    return self.lake->AlterTable(table, change, options);
+  });
 }
 
 nb::object DescribeTable(const LakeHandle& self, const nb::dict& given) {
@@ -61,7 +70,7 @@ nb::object DescribeTable(const LakeHandle& self, const nb::dict& given) {
   const TableInfo info = Run([&] { return self.lake->DescribeTable(table); });
   nb::list columns;
   for (const ColumnInfo& column : info.columns)
-    columns.append(Tuple(column.name, column.type, column.nullable));
+    columns.append(Tuple(column.name, column.type, column.nullable, column.default_value));
   return nb::make_tuple(
       ToPython(info.name), columns,
       Tuple(info.options, info.sorted_by, info.key, info.buckets, info.sequence, info.snapshot,

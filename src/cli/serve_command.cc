@@ -36,13 +36,14 @@ struct DatabaseArguments {
   }
 
   // Null without --adbc.
-  absl::StatusOr<std::shared_ptr<AdbcSink>> Open() const {
+  absl::StatusOr<std::shared_ptr<AdbcSink>> Open(absl::Duration label_retention) const {
     if (!driver) {
       if (uri || !settings.empty()) return WrongCall("--uri and --adbc-option need --adbc");
       return nullptr;
     }
     if (driver->empty() || uri.value_or("").empty()) return WrongCall("--adbc needs a driver, and --uri");
     AdbcOptions options = {.driver = *driver, .uri = *uri};
+    options.label_retention = label_retention;
     for (const std::string& setting : settings) {
       const size_t equals = setting.find('=');
       if (equals == std::string::npos) return WrongCall("--adbc-option takes NAME=VALUE");
@@ -59,6 +60,7 @@ struct DatabaseArguments {
 struct ServeArguments {
   LakeLocation lake;
   std::string lease = "30s";
+  std::string label_retention = "7d";
   DatabaseArguments database;
   std::string listen = ServerOptions().listen;
   std::optional<std::string> http;
@@ -109,6 +111,8 @@ absl::Status Serve(const ServeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseAge("--grace", arguments.grace));
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration lease, ParseTime("--lease", arguments.lease));
+  HEADRACE_ASSIGN_OR_RETURN(const absl::Duration label_retention,
+                            ParseTime("--label-retention", arguments.label_retention));
   options.lease = std::max(lease, absl::Seconds(1));
   HEADRACE_ASSIGN_OR_RETURN(UpkeepOptions upkeep_options, arguments.upkeep.Read());
   std::atomic<uint64_t> upkeep_failures = 0;
@@ -135,12 +139,14 @@ absl::Status Serve(const ServeArguments& arguments) {
   // If the reader of the log closes its pipe, SIGPIPE must not end the server and its loads.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
-  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database, arguments.database.Open());
+  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database,
+                            arguments.database.Open(label_retention));
   std::shared_ptr<Lake> lake;
   if (to_lake) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        lake,
-        arguments.lake.Open({.create_if_missing = true, .key_memory_bytes = key_memory, .lease = lease}));
+    HEADRACE_ASSIGN_OR_RETURN(lake, arguments.lake.Open({.create_if_missing = true,
+                                                         .label_retention = label_retention,
+                                                         .key_memory_bytes = key_memory,
+                                                         .lease = lease}));
     HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
     http_options.more_metrics = [&] { return LakeMetrics(*lake, upkeep_failures); };
@@ -204,6 +210,9 @@ Examples:
   command.options.push_back({"--lease", "TIME",
                              "How long this server, or a client, may be silent before it is given up",
                              &arguments->lease});
+  command.options.push_back({"--label-retention", "TIME",
+                             "How long the labels of small loads and streams are remembered",
+                             &arguments->label_retention});
   arguments->database.Declare(command.options);
   arguments->upkeep.Declare(command.options);
   arguments->access.Declare(command.options);

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/interrupt.h"
 #include "cli/lake_location.h"
 #include "cli/text_table.h"
 #include "cli/values.h"
@@ -37,6 +38,8 @@ struct TableArguments {
   std::vector<std::string> drop;
   std::vector<std::string> rename;
   std::vector<std::string> widen;
+  std::vector<std::string> retype;
+  std::string memory = "1GB";
 };
 
 absl::StatusOr<TableOptions> ReadSettings(const TableArguments& arguments) {
@@ -110,17 +113,23 @@ absl::Status Alter(const TableArguments& arguments) {
       return WrongCall("--rename-column takes OLD=NEW, not " + Quoted(names));
     change.rename_columns.emplace_back(from.append(rest.substr(0, equals)), rest.substr(equals + 1));
   }
+  HEADRACE_ASSIGN_OR_RETURN(change.retype_columns, ReadFields("--retype-column", arguments.retype));
   HEADRACE_ASSIGN_OR_RETURN(change.widen_columns, ReadFields("--widen-column", arguments.widen));
   HEADRACE_ASSIGN_OR_RETURN(change.add_columns, ReadFields("--add-column", arguments.add));
   HEADRACE_ASSIGN_OR_RETURN(change.options, ReadSettings(arguments));
   if (arguments.reset_sort || arguments.sorted_by) {
     HEADRACE_ASSIGN_OR_RETURN(change.sorted_by, ReadSortOrder(arguments));
   } else if (arguments.add.empty() && arguments.drop.empty() && arguments.rename.empty() &&
-             arguments.widen.empty() && arguments.settings.empty()) {
+             arguments.widen.empty() && arguments.retype.empty() && arguments.settings.empty()) {
     return WrongCall("say what to change (see `headrace table alter --help`)");
   }
+  RewriteOptions options;
+  HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 16 << 20));
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
-  HEADRACE_RETURN_IF_ERROR(lake->AlterTable(arguments.table, change));
+  // Only a rewrite watches for Ctrl-C. Any other change is simply ended by it.
+  std::optional<Interrupt> interrupt;
+  if (!arguments.retype.empty()) options.stop = interrupt.emplace().token();
+  HEADRACE_RETURN_IF_ERROR(lake->AlterTable(arguments.table, change, options));
   Say("altered table " + Quoted(arguments.table));
   return absl::OkStatus();
 }
@@ -156,7 +165,9 @@ absl::Status Show(const TableArguments& arguments) {
   for (const auto& [name, value] : info.options) facts.rows.push_back({name, value});
   TextTable columns = {.rows = {{"column", "type"}}, .header_rows = 1};
   for (const ColumnInfo& column : info.columns) {
-    columns.rows.push_back({column.name, column.type + (column.nullable ? "" : " NOT NULL")});
+    std::string type = column.type + (column.nullable ? "" : " NOT NULL");
+    if (column.default_value) absl::StrAppend(&type, " DEFAULT ", Quoted(*column.default_value));
+    columns.rows.push_back({column.name, type});
   }
   return Print(facts.Render() + "\n" + columns.Render());
 }
@@ -206,6 +217,8 @@ Options for --set:
   rewrite_delete_threshold    the share of a file's rows, from 0 to 1, whose deletion has it rewritten
   data_inlining_row_limit     500 rows by default; 0 always writes files
   sort_on_insert              true by default; false leaves sorting to compaction
+  on_new_column               for HTTP: fail (the default), ignore or add a column that the table lacks
+  time_precision              exact by default; truncate drops the digits of a time that do not fit
   async_publish               with a key: true by default; false publishes after each commit
   deleted_key_retention       with a sequence column: how long a delete beats older rows; 7d by default
 
@@ -217,8 +230,8 @@ Examples:
       --columns 'id BIGINT NOT NULL, "placed at" TIMESTAMP, tags VARCHAR[]')",
       .options = {table,
                   lake,
-                  {"--columns", "SQL", "NAME TYPE [NOT NULL], separated by commas", &arguments->columns,
-                   true},
+                  {"--columns", "SQL", "NAME TYPE [NOT NULL] [DEFAULT VALUE], separated by commas",
+                   &arguments->columns, true},
                   {"--key", "A,B,...", "The columns of the primary key", &arguments->key},
                   {"--buckets", "N", "Tablets, which are published in parallel (default: 1)",
                    &arguments->buckets},
@@ -232,23 +245,28 @@ Examples:
   const Command alter = {
       .name = "alter",
       .summary = "Change a table's columns, sort order or options",
-      .footer = R"(All the changes are one transaction, in the order above. No file is rewritten:
-`headrace compact` applies a new sort order to the rows that are there.
+      .footer = R"(All the changes are one transaction, in the order above. Only --retype-column rewrites
+files: `headrace compact` applies a new sort order to the rows that are there.
 
 Example:
   headrace table alter orders --lake ./lake --rename-column total=amount \
       --add-column 'note VARCHAR' --sorted-by 'customer, amount DESC')",
-      .options =
-          {table,
-           lake,
-           {"--drop-column", "NAME", "Drop a column; may be repeated, like the next three", &arguments->drop},
-           {"--rename-column", "OLD=NEW", "Rename a column", &arguments->rename},
-           {"--widen-column", "SQL", "NAME TYPE: a wider integer, or DOUBLE for a FLOAT", &arguments->widen},
-           {"--add-column", "SQL", "NAME TYPE: a column that is NULL in the rows so far", &arguments->add},
-           sorted_by,
-           {"--reset-sort", "", "Remove the sort order", &arguments->reset_sort},
-           set,
-           message},
+      .options = {table,
+                  lake,
+                  {"--retype-column", "SQL",
+                   "NAME TYPE: any type that holds every value; may be repeated, like the next four",
+                   &arguments->retype},
+                  {"--drop-column", "NAME", "Drop a column", &arguments->drop},
+                  {"--rename-column", "OLD=NEW", "Rename a column", &arguments->rename},
+                  {"--widen-column", "SQL", "NAME TYPE: a wider integer, or DOUBLE for a FLOAT",
+                   &arguments->widen},
+                  {"--add-column", "SQL", "NAME TYPE [DEFAULT VALUE]: the rows so far get that, or NULL",
+                   &arguments->add},
+                  sorted_by,
+                  {"--reset-sort", "", "Remove the sort order", &arguments->reset_sort},
+                  set,
+                  {"--memory", "SIZE", "The most memory that --retype-column sorts in", &arguments->memory},
+                  message},
       .run = [arguments] { return Alter(*arguments); },
   };
   Command command = {

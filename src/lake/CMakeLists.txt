@@ -8,9 +8,11 @@ headrace_library(lake
     catalog/files.cc
     catalog/foreign_rows.cc
     catalog/format.cc
+    catalog/guessed_columns.cc
     catalog/hidden_sort.cc
     catalog/inlined.cc
     catalog/inventory.cc
+    catalog/kept_labels.cc
     catalog/keys.cc
     catalog/label_log.cc
     catalog/leases.cc
@@ -42,6 +44,7 @@ headrace_library(lake
     ingest/lake_insert.cc
     ingest/ordered_writer.cc
     ingest/prepared.cc
+    ingest/reload.cc
     ingest/sort_on_insert.cc
     ingest/write_plan.cc
     keys/buckets.cc
@@ -80,8 +83,10 @@ headrace_library(lake
     schema/column.cc
     schema/default_value.cc
     schema/file_options.cc
+    schema/growth.cc
     schema/parse_columns.cc
     schema/primary_key.cc
+    schema/retype.cc
     schema/sort_order.cc
     schema/table_name.cc
     site.cc
@@ -105,6 +110,7 @@ headrace_library(lake
     upkeep/policy.cc
     upkeep/reindex.cc
     upkeep/repair.cc
+    upkeep/retype.cc
     upkeep/schedule.cc
   PUBLIC headrace::codec headrace::io headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash

@@ -15,6 +15,7 @@
 #include "lake/schema/file_options.h"
 #include "lake/upkeep/flush.h"
 #include "lake/upkeep/repair.h"
+#include "lake/upkeep/retype.h"
 #include "lake/upkeep/upkeep.h"
 #include "types/logical_type.h"
 
@@ -77,8 +78,14 @@ absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& co
       .status();
 }
 
-absl::Status Lake::AlterTable(const std::string& table, const TableChange& change) {
-  return EditTable(*this, *store_, table, [&](lake::TableEdit& edit) { edit.change = change; });
+absl::Status Lake::AlterTable(const std::string& table, const TableChange& change,
+                              const RewriteOptions& options) {
+  if (change.retype_columns.empty())
+    return EditTable(*this, *store_, table, [&](lake::TableEdit& edit) { edit.change = change; });
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
+  HEADRACE_RETURN_IF_ERROR(Publish(table));
+  return lake::RetypeTable(*store_, name, change, options);
 }
 
 absl::Status Lake::DropTable(const std::string& table) {
@@ -134,8 +141,8 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
   info.snapshot = state.snapshot;
   for (const lake::Column& column : state.table.columns) {
     const auto type = lake::ArrowTypeOf(column);
-    info.columns.push_back(
-        {column.name, type.ok() ? SqlTypeName(**type) : column.type.DuckLakeName(), column.nullable});
+    info.columns.push_back({column.name, type.ok() ? SqlTypeName(**type) : column.type.DuckLakeName(),
+                            column.nullable, column.default_value});
   }
   for (const lake::ListedFile& file : state.files) {
     const auto bytes = static_cast<uint64_t>(file.bytes);

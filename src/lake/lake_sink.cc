@@ -7,13 +7,16 @@
 #include "base/cache.h"
 #include "base/clock.h"
 #include "base/status.h"
+#include "columnar/conversion.h"
 #include "columnar/keyed_table.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/loads.h"
 #include "lake/catalog/tables.h"
 #include "lake/files/staging.h"
 #include "lake/ingest/lake_insert.h"
 #include "lake/ingest/prepared.h"
+#include "lake/schema/file_options.h"
 #include "lake/upkeep/repair.h"
 
 namespace headrace::lake {
@@ -22,17 +25,26 @@ namespace {
 constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 
 absl::StatusOr<std::shared_ptr<arrow::Schema>> DescriptionOf(const Table& table) {
-  if (!table.key) return ArrowSchemaOf(table.columns, FieldUse::kPublic);
+  const auto metadata = std::make_shared<arrow::KeyValueMetadata>();
+  for (const auto& [option, key] :
+       {std::pair(kOnNewColumnOption, kOnNewColumnKey), std::pair(kTimePrecisionOption, kTimePrecisionKey)}) {
+    if (table.options.contains(option)) metadata->Append(key, table.options.at(option));
+  }
+  if (!table.key) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(table.columns, FieldUse::kDescribing));
+    return metadata->size() == 0 ? schema : schema->WithMetadata(metadata);
+  }
+
   HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
   // Describe the columns as changes have them. A file reader that enforced NOT NULL would refuse deletes,
   // which have only their keys.
   Columns columns = ChangeColumns(*table.key, table.columns);
   columns.pop_back();
-  HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
+  HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(columns, FieldUse::kDescribing));
   const auto name_of = [&](int64_t id) { return columns[IndexOfId(columns, id)].name; };
   std::string key;
   for (const int64_t id : table.key->columns) key += (key.empty() ? "" : ", ") + NameAsSql(name_of(id));
-  const auto metadata = arrow::key_value_metadata({kPrimaryKeyKey}, {key});
+  metadata->Append(kPrimaryKeyKey, key);
   if (table.key->sequence) metadata->Append(kSequenceKey, name_of(*table.key->sequence));
   return schema->WithMetadata(metadata);
 }
@@ -69,7 +81,8 @@ class LakeSink final : public Sink {
       const std::pair key(table, next.schema_version());
       result.schema = descriptions_.Find(key).value_or("");
       if (!result.schema.empty()) return absl::OkStatus();
-      HEADRACE_ASSIGN_OR_RETURN(const Table found, GetTable(db, name));
+      HEADRACE_ASSIGN_OR_RETURN(Table found, GetTable(db, name));
+      HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, found));
       HEADRACE_ASSIGN_OR_RETURN(const auto schema, DescriptionOf(found));
       HEADRACE_ASSIGN_OR_RETURN(result.schema, EncodeSchema(*schema));
       descriptions_.Put(key, result.schema, table.size() + result.schema.size());
@@ -136,7 +149,7 @@ class LakeSink final : public Sink {
   const std::shared_ptr<OpenLake> store_;
   const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
   // Answers to Describe, which HTTP asks before every small load, by table and schema version. Any change to
-  // a table, by any program, gives the lake a new schema version.
+  // a description, by any program, gives the lake a new schema version.
   Cache<std::pair<std::string, int64_t>, std::string> descriptions_{size_t{1} << 20};
   std::atomic<int64_t> next_sweep_ = 0;  // In seconds, by SteadyNow.
 };

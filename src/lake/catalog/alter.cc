@@ -1,17 +1,25 @@
 #include "lake/catalog/alter.h"
 
+#include <set>
+#include <tuple>
+
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/conversion.h"
+#include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/table_stats.h"
 #include "lake/schema/file_options.h"
+#include "lake/schema/retype.h"
 #include "types/logical_type.h"
 #include "types/value_text.h"
 
@@ -27,12 +35,6 @@ absl::Status NoteNewColumns(Connection& db, NewSnapshot& snapshot, const Table& 
   return RenewInlinedTable(db, snapshot, table);
 }
 
-bool IsWidening(const arrow::DataType& from, const arrow::DataType& to) {
-  const auto both = [&](bool (*is)(arrow::Type::type)) { return is(from.id()) && is(to.id()); };
-  return (both(arrow::is_signed_integer) || both(arrow::is_unsigned_integer) || both(arrow::is_floating)) &&
-         from.bit_width() < to.bit_width();
-}
-
 // Formats a FLOAT bound as a DOUBLE. The shortest text of a FLOAT parses to a different number as a DOUBLE,
 // which may no longer bound the values.
 Value FormatAsDouble(const Value& bound) {
@@ -43,12 +45,48 @@ Value FormatAsDouble(const Value& bound) {
   return text;
 }
 
+// Fails if a sort key is this column, or is an expression whose text contains the column's name. With
+// `unless_plain`, a key that is just the column is allowed.
+absl::Status CheckNotSortedBy(const Table& table, int index, bool unless_plain) {
+  const std::string& name = table.columns[index].name;
+  for (const SortExpression& key : table.sort) {
+    const int named = ColumnNamedBy(key, table.columns);
+    const bool is_plain_column = named >= 0;
+    const bool may_use_column = is_plain_column ? named == index : absl::StrContainsIgnoreCase(key.sql, name);
+    if (!may_use_column || (is_plain_column && unless_plain)) continue;
+    return absl::FailedPreconditionError(absl::StrCat("column ", Quoted(name),
+                                                      " is in the table's sort order (", Printable(key.sql),
+                                                      "); change or reset that first"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNotInKey(const Table& table, const Column& column, std::string_view change) {
+  if (!table.key || !table.key->Uses(column.id)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("column ", Quoted(column.name),
+                   column.id == table.key->sequence ? " is the sequence column" : " is in the primary key",
+                   ", and cannot be ", change));
+}
+
+// Inserts the columns and fields that `grown` has after those of `before`.
+absl::Status InsertNewColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& before,
+                              const Columns& grown, const Value& parent) {
+  for (size_t i = 0; i < before.size(); ++i) {
+    HEADRACE_RETURN_IF_ERROR(
+        InsertNewColumns(db, snapshot, table_id, before[i].children, grown[i].children, before[i].id));
+  }
+  return InsertColumns(db, snapshot, table_id, Columns(grown.begin() + std::ssize(before), grown.end()),
+                       parent);
+}
+
 class Alteration {
  public:
   Alteration(Connection& db, NewSnapshot& snapshot, const Table& table)
       : db_(db), snapshot_(snapshot), before_(table), table_(table) {}
 
   absl::Status Apply(const TableChange& change) {
+    HEADRACE_RETURN_IF_ERROR(Retype(change.retype_columns));
     if (change.sorted_by) table_.sort.clear();
     for (const std::string& name : change.drop_columns) HEADRACE_RETURN_IF_ERROR(Drop(name));
     for (const auto& [from, to] : change.rename_columns) HEADRACE_RETURN_IF_ERROR(Rename(from, to));
@@ -65,6 +103,8 @@ class Alteration {
     }
     HEADRACE_ASSIGN_OR_RETURN(const TableOptions options, NormalizeOptions(change.options));
     for (const auto& [key, value] : options) {
+      const bool is_described = key == kOnNewColumnOption || key == kTimePrecisionOption;
+      if (is_described && table_.options[key] != value) NoteNewDescription();
       HEADRACE_RETURN_IF_ERROR(
           db_.Run("DELETE FROM ducklake_metadata WHERE key = ? AND scope = 'table' AND scope_id = ?",
                   {key, table_.id}));
@@ -75,37 +115,18 @@ class Alteration {
   }
 
  private:
+  // Starts a new schema version, by which every process caches its answers to Describe.
+  void NoteNewDescription() {
+    snapshot_.ChangeSchema();
+    snapshot_.Note(absl::StrCat("altered_table:", table_.id));
+  }
+
   // Compares the resolved orders too, because another program may have written the same order in different
   // SQL.
   bool HasSameSort() const {
     if (table_.sort == before_.sort) return true;
     const auto old_sort = ResolveSort(before_.sort, before_.columns);
     return !columns_changed_ && old_sort.ok() && old_sort == ResolveSort(table_.sort, table_.columns);
-  }
-
-  // Fails if a sort key is this column, or is an expression whose text contains the column's name. With
-  // `unless_plain`, a key that is just the column is allowed.
-  absl::Status CheckNotSortedBy(int index, bool unless_plain) const {
-    const std::string& name = table_.columns[index].name;
-    for (const SortExpression& key : table_.sort) {
-      const int named = ColumnNamedBy(key, table_.columns);
-      const bool is_plain_column = named >= 0;
-      const bool may_use_column =
-          is_plain_column ? named == index : absl::StrContainsIgnoreCase(key.sql, name);
-      if (!may_use_column || (is_plain_column && unless_plain)) continue;
-      return absl::FailedPreconditionError(absl::StrCat("column ", Quoted(name),
-                                                        " is in the table's sort order (", Printable(key.sql),
-                                                        "); change or reset that first"));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckNotInKey(const Column& column, std::string_view change) const {
-    if (!table_.key || !table_.key->Uses(column.id)) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        absl::StrCat("column ", Quoted(column.name),
-                     column.id == table_.key->sequence ? " is the sequence column" : " is in the primary key",
-                     ", and cannot be ", change));
   }
 
   absl::Status EndColumn(const Column& column) {
@@ -136,10 +157,38 @@ class Alteration {
         {column.name, column.type.DuckLakeName(), table_.id, column.id});
   }
 
+  absl::Status Retype(const arrow::FieldVector& fields) {
+    if (fields.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(const Columns rewritten, ColumnsToRewriteFor(db_, table_, fields));
+    for (const auto& field : fields) {
+      const int index = IndexOf(table_.columns, field->name());
+      Column& column = table_.columns[index];
+      HEADRACE_ASSIGN_OR_RETURN(const bool was_guessed, ForgetGuessedColumn(db_, table_.id, column.id));
+      if (was_guessed) NoteNewDescription();
+      const bool is_rewritten = SignatureOf(rewritten[index]) != SignatureOf(column);
+      HEADRACE_RETURN_IF_ERROR(is_rewritten ? Replace(column, rewritten[index]) : Widen(*field));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Replace(Column& column, const Column& retyped) {
+    for (const Column& child : column.children) HEADRACE_RETURN_IF_ERROR(EndColumn(child));
+    column = retyped;
+    HEADRACE_RETURN_IF_ERROR(Revise(column));
+    HEADRACE_RETURN_IF_ERROR(InsertColumns(db_, snapshot_.id(), table_.id, column.children, column.id));
+    snapshot_.TakeFileId();  // DuckDB caches a table's statistics by this counter.
+    HEADRACE_RETURN_IF_ERROR(ForgetColumnBounds(db_, table_.id, column.id));
+    return db_.Run(
+        "UPDATE ducklake_column SET initial_default = NULL, default_value = ?, default_value_type = ? "
+        "WHERE table_id = ? AND column_id = ? AND end_snapshot IS NULL",
+        {column.default_value.value_or("NULL"), column.default_is_computed ? "expression" : "literal",
+         table_.id, column.id});
+  }
+
   absl::Status Drop(const std::string& name) {
     HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(table_.columns, name));
-    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table_.columns[index], "dropped"));
-    HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(index, false));
+    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table_, table_.columns[index], "dropped"));
+    HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(table_, index, false));
     HEADRACE_RETURN_IF_ERROR(EndColumn(table_.columns[index]));
     table_.columns.erase(table_.columns.begin() + index);
     return absl::OkStatus();
@@ -150,7 +199,7 @@ class Alteration {
     HEADRACE_RETURN_IF_ERROR(CheckName("column", to));
     if (const int other = IndexOf(table_.columns, to); other >= 0 && other != index) return NameIsTaken(to);
     if (table_.columns[index].name == to) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(index, true));
+    HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(table_, index, true));
     for (SortExpression& key : table_.sort) {
       if (ColumnNamedBy(key, table_.columns) == index) key.sql = NameAsSql(to);
     }
@@ -165,12 +214,13 @@ class Alteration {
     HEADRACE_ASSIGN_OR_RETURN(const auto from, ArrowTypeOf(column));
     HEADRACE_ASSIGN_OR_RETURN(const auto to, ArrowTypeOf(wanted[0]));
     if (from->Equals(*to)) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(column, "widened"));
+    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table_, column, "widened"));
     if (!IsWidening(*from, *to)) {
       return RefusedError(absl::StrCat(
           "column ", Quoted(column.name), " cannot go from ", Printable(SqlTypeName(*from)), " to ",
           Printable(SqlTypeName(*to)),
-          "; an integer can become a wider one of the same signedness, and FLOAT can become DOUBLE"));
+          "; an integer can become a wider one of the same signedness, and FLOAT can become DOUBLE. ",
+          "For any other change, retype the column"));
     }
     column.type = wanted[0].type;
     HEADRACE_RETURN_IF_ERROR(Revise(column));
@@ -178,17 +228,24 @@ class Alteration {
   }
 
   absl::Status ReformatFloatsAsDoubles(const Column& column) {
-    const std::pair<std::string_view, std::string_view> tables[] = {
-        {"ducklake_file_column_stats", "data_file_id"}, {"ducklake_table_column_stats", "column_id"}};
-    for (const auto& [stats, key] : tables) {
-      constexpr std::string_view kWhere = " WHERE table_id = ? AND column_id = ?";
+    // Leave alone the files from before the column was retyped to FLOAT, whose bounds are of another type.
+    constexpr std::string_view kOfFloats =
+        " AND data_file_id IN (SELECT data_file_id FROM ducklake_data_file WHERE table_id = ?1 "
+        "AND begin_snapshot >= (SELECT coalesce(max(end_snapshot), 0) FROM ducklake_column "
+        "WHERE table_id = ?1 AND column_id = ?2 AND column_type <> 'float32'))";
+    const std::tuple<std::string_view, std::string_view, std::string_view> tables[] = {
+        {"ducklake_file_column_stats", "data_file_id", kOfFloats},
+        {"ducklake_table_column_stats", "column_id", ""}};
+    for (const auto& [stats, key, condition] : tables) {
+      constexpr std::string_view kWhere = " WHERE table_id = ?1 AND column_id = ?2";
       HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db_.Query(absl::StrCat("SELECT min_value, max_value, ", key,
-                                                                        " FROM ", stats, kWhere),
+                                                                        " FROM ", stats, kWhere, condition),
                                                            {table_.id, column.id}));
       for (const Row& row : rows) {
-        HEADRACE_RETURN_IF_ERROR(db_.Run(
-            absl::StrCat("UPDATE ", stats, " SET min_value = ?, max_value = ?", kWhere, " AND ", key, " = ?"),
-            {FormatAsDouble(row[0]), FormatAsDouble(row[1]), table_.id, column.id, row[2]}));
+        HEADRACE_RETURN_IF_ERROR(
+            db_.Run(absl::StrCat("UPDATE ", stats, " SET min_value = ?3, max_value = ?4", kWhere, " AND ",
+                                 key, " = ?5"),
+                    {table_.id, column.id, FormatAsDouble(row[0]), FormatAsDouble(row[1]), row[2]}));
       }
     }
     if (!column.initial_default) return absl::OkStatus();
@@ -201,11 +258,15 @@ class Alteration {
   absl::Status Add(const arrow::FieldVector& fields) {
     for (const auto& field : fields) {
       if (IndexOf(table_.columns, field->name()) >= 0) return NameIsTaken(field->name());
-      if (!field->nullable())
-        return RefusedError("the new column " + Quoted(field->name()) + " cannot be NOT NULL");
     }
     HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db_, table_.id));
-    HEADRACE_ASSIGN_OR_RETURN(const Columns added, ColumnsFor(arrow::Schema(fields), false, last_id));
+    HEADRACE_ASSIGN_OR_RETURN(Columns added, ColumnsFor(arrow::Schema(fields), /*declared=*/true, last_id));
+    for (Column& column : added) {
+      if (!column.nullable && !column.default_value)
+        return RefusedError("the new column " + Quoted(column.name) +
+                            " cannot be NOT NULL without a DEFAULT");
+      column.initial_default = column.default_value;
+    }
     table_.columns.insert(table_.columns.end(), added.begin(), added.end());
     columns_changed_ = true;
     return InsertColumns(db_, snapshot_.id(), table_.id, added);
@@ -244,9 +305,37 @@ absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& tabl
   return Alteration(db, snapshot, table).Apply(change);
 }
 
-absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& added) {
-  HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot.id(), table.id, added));
-  table.columns.insert(table.columns.end(), added.begin(), added.end());
+absl::StatusOr<Columns> ColumnsToRewriteFor(Connection& db, const Table& table,
+                                            const arrow::FieldVector& fields) {
+  HEADRACE_ASSIGN_OR_RETURN(int64_t last_id, LastColumnId(db, table.id));
+  Columns columns = table.columns;
+  std::set<int> seen;
+  for (const auto& field : fields) {
+    HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(columns, field->name()));
+    const Column& column = table.columns[index];
+    if (!seen.insert(index).second)
+      return RefusedError("column " + Quoted(column.name) + " is retyped twice");
+    const bool has_default = field->metadata() && field->metadata()->Contains(kDefaultKey);
+    if (has_default || (!field->nullable() && column.nullable)) {
+      return RefusedError("column " + Quoted(column.name) +
+                          " keeps its NOT NULL and its default, so give only its type");
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const Columns wanted, ColumnsFor(arrow::Schema({field}), /*declared=*/false));
+    HEADRACE_ASSIGN_OR_RETURN(const auto from, ArrowTypeOf(column));
+    HEADRACE_ASSIGN_OR_RETURN(const auto to, ArrowTypeOf(wanted[0]));
+    if (from->Equals(*to)) continue;
+    // A key's type decides its bucket, and its bytes in the indexes and among the deleted keys.
+    HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table, column, "retyped; load the rows into a new table"));
+    if (IsWidening(*from, *to)) continue;
+    HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(table, index, /*unless_plain=*/to->num_fields() == 0));
+    HEADRACE_ASSIGN_OR_RETURN(columns[index], Retyped(column, *field, last_id));
+  }
+  return columns;
+}
+
+absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& grown) {
+  HEADRACE_RETURN_IF_ERROR(InsertNewColumns(db, snapshot.id(), table.id, table.columns, grown, {}));
+  table.columns = grown;
   return NoteNewColumns(db, snapshot, table);
 }
 

@@ -6,11 +6,17 @@
 
 namespace headrace::lake {
 
-// The catalog's part of Lake::AlterTable.
+// The catalog's part of Lake::AlterTable. The same snapshot must replace the rows, if ColumnsToRewriteFor
+// says so.
 absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& table, const TableChange& change);
 
-// Adds columns to the catalog and to `table`. The caller must have given them ids above LastColumnId.
-absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& added);
+// The table's columns with the types of `fields`, apart from those that only need to be widened. So if they
+// differ from the table's, its rows must be rewritten for them. Refuses what AlterTable would.
+absl::StatusOr<Columns> ColumnsToRewriteFor(Connection& db, const Table& table,
+                                            const arrow::FieldVector& fields);
+
+// Gives the table, in the catalog and in `table`, the columns `grown`; see schema/growth.h.
+absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& grown);
 
 // Ends the table's sort order, and starts this one unless it is empty.
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,

@@ -11,7 +11,9 @@
 #include "base/status.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/kept_labels.h"
 #include "lake/catalog/keys.h"
 #include "lake/catalog/obstruction.h"
 
@@ -61,6 +63,8 @@ absl::StatusOr<bool> ScheduleEndedFiles(Connection& db, int64_t oldest) {
 absl::Status ForgetDroppedTable(Connection& db, int64_t id) {
   HEADRACE_RETURN_IF_ERROR(ExcludeReadersOrFail(db));
   HEADRACE_RETURN_IF_ERROR(ForgetPrimaryKey(db, id));
+  HEADRACE_RETURN_IF_ERROR(ForgetKeptLabels(db, id));
+  HEADRACE_RETURN_IF_ERROR(ForgetGuessedColumns(db, id));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, id));
   for (const InlinedTable& part : inlined)
     HEADRACE_RETURN_IF_ERROR(db.Run("DROP TABLE IF EXISTS " + part.sql_name));

@@ -105,21 +105,23 @@ absl::Status ForgetDataFile(Connection& db, int64_t id, const std::string& path)
 // As after DuckDB's own DELETE, the table's statistics stay as they are: older snapshots are read by them
 // too.
 absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& table) {
-  const auto end_rows = [&](const std::string& from, const std::string& condition) -> absl::StatusOr<bool> {
-    HEADRACE_RETURN_IF_ERROR(db.Run(
-        absl::StrCat("UPDATE ", from,
-                     " SET end_snapshot = ?1 WHERE end_snapshot IS NULL AND begin_snapshot < ?1", condition),
-        {snapshot.id()}));
-    return db.changes() > 0;
-  };
-  HEADRACE_ASSIGN_OR_RETURN(const bool had_files,
-                            end_rows("ducklake_data_file", absl::StrCat(" AND table_id = ", table.id)));
-  if (had_files) snapshot.NoteDeletes(table.id);
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE ducklake_data_file SET end_snapshot = ?1 "
+             "WHERE end_snapshot IS NULL AND begin_snapshot < ?1 AND table_id = ?2",
+             {snapshot.id(), table.id}));
+  if (db.changes() > 0) snapshot.NoteDeletes(table.id);
   HEADRACE_RETURN_IF_ERROR(EndDeleteFiles(db, table.id, std::nullopt));
+  return EndInlinedRows(db, snapshot, table);
+}
+
+absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table) {
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
   for (const InlinedTable& part : inlined) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool any, end_rows(part.sql_name, ""));
-    if (!any) continue;
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("UPDATE " + part.sql_name +
+                   " SET end_snapshot = ?1 WHERE end_snapshot IS NULL AND begin_snapshot < ?1",
+               {snapshot.id()}));
+    if (db.changes() == 0) continue;
     snapshot.NoteDeletes(table.id);
     HEADRACE_RETURN_IF_ERROR(HideSortOrder(db, snapshot, table.id));
   }

@@ -18,6 +18,9 @@ class FileStore;
 // Ends every row that earlier snapshots added, however it is stored.
 absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& table);
 
+// The same for the inlined rows alone.
+absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table);
+
 // The sorted_by of a file whose order is not known.
 inline constexpr char kUnknownOrder[] = "?";
 

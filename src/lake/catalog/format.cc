@@ -102,7 +102,7 @@ CREATE TABLE headrace_position (table_id {id}, name {bytes}, value {bytes},
 CREATE TABLE headrace_prepared (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
   byte_count BIGINT, expires_at BIGINT, staging_id VARCHAR, table_columns VARCHAR, replaces BIGINT,
   position_name {bytes}, position_expected {bytes}, position_value {bytes}, attempt BIGINT,
-  PRIMARY KEY (table_id, label)) {clustered};
+  keep_label BIGINT, PRIMARY KEY (table_id, label)) {clustered};
 CREATE TABLE headrace_prepared_file (staging_id VARCHAR, file_index {id}, name VARCHAR, row_count BIGINT,
   byte_count BIGINT, footer_size BIGINT, sorted_by VARCHAR, PRIMARY KEY (staging_id, file_index)) {clustered};
 CREATE TABLE headrace_prepared_stats (staging_id VARCHAR, file_index {id}, column_id {id}, byte_count BIGINT,
@@ -133,6 +133,15 @@ CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file
 CREATE INDEX IF NOT EXISTS headrace_partition_values_by_file ON ducklake_file_partition_value (data_file_id);
 CREATE INDEX IF NOT EXISTS headrace_versions_by_table ON headrace_version (table_id, version);
 CREATE INDEX IF NOT EXISTS headrace_deleted_keys_by_age ON headrace_deleted_key (expires_at);
+)";
+
+// The rest of them, which the migration from format version 1 creates too.
+constexpr std::string_view kTablesNewInVersion2 = R"(
+CREATE TABLE headrace_kept_label (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
+  byte_count BIGINT, attempt BIGINT, snapshot_id BIGINT, PRIMARY KEY (table_id, label)) {clustered};
+CREATE TABLE headrace_guessed_column (table_id {id}, column_id {id},
+  PRIMARY KEY (table_id, column_id)) {clustered};
+CREATE INDEX headrace_kept_labels_by_snapshot ON headrace_kept_label (snapshot_id, table_id);
 )";
 
 // Runs statements that are written for PostgreSQL, with three placeholders:
@@ -230,7 +239,9 @@ absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) 
   HEADRACE_ASSIGN_OR_RETURN(const std::string requires_message, LakeSetting(db, "require_commit_message"));
   db.requires_message = requires_message == "true";
   HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> version, OwnSetting(db, "version"));
-  if (version) return version == kFirstOwnVersion ? MigrateFromVersion1(db) : absl::OkStatus();
+  if (version == kOwnVersion) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(RunDdl(db, kTablesNewInVersion2));
+  if (version) return MigrateFromVersion1(db);
   HEADRACE_RETURN_IF_ERROR(RunDdl(db, kOwnTables));
   return db.Run("INSERT INTO headrace_metadata VALUES ('version', ?), ('fence', ''), ('epoch', '0')",
                 {kOwnVersion});

@@ -30,8 +30,7 @@ absl::Status HideOrShowSortOrder(Connection& db, NewSnapshot* snapshot, int64_t 
       const bool is_sorted,
       db.Any("SELECT 1 FROM ducklake_sort_info WHERE table_id = ? AND end_snapshot IS NULL", {table_id}));
   if (!is_sorted) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_ended_rows,
-                            HasInlinedRowWhere(db, table_id, "end_snapshot IS NOT NULL"));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_ended_rows, HasDeletedInlinedRows(db, table_id));
   return SetSortHidden(db, snapshot, table_id, has_ended_rows);
 }
 

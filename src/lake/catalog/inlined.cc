@@ -168,6 +168,10 @@ absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const 
   return false;
 }
 
+absl::StatusOr<bool> HasDeletedInlinedRows(Connection& db, int64_t table_id) {
+  return HasInlinedRowWhere(db, table_id, "end_snapshot IS NOT NULL");
+}
+
 bool CanInline(const Columns& columns, Dialect dialect) {
   if (dialect == Dialect::kPostgres && columns.size() > kMaxPostgresColumns) return false;
   // A column named rowid or _rowid_ would hide SQLite's own row numbers, by which DuckDB and a flush go

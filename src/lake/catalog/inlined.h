@@ -51,6 +51,8 @@ absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t s
 absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const std::string& condition,
                                         std::initializer_list<Value> parameters = {});
 
+absl::StatusOr<bool> HasDeletedInlinedRows(Connection& db, int64_t table_id);
+
 // Whether we inline rows of such a table.
 bool CanInline(const Columns& columns, Dialect dialect);
 

@@ -11,6 +11,7 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "lake/bytes.h"
+#include "lake/catalog/kept_labels.h"
 
 namespace headrace::lake {
 namespace {
@@ -58,18 +59,6 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
            attempt[1]};
   packed.remove_prefix(numbers[0] + numbers[1]);
   return true;
-}
-
-LoadState StateOfEntry(const LabelEntry& entry, int64_t snapshot) {
-  const bool visible = snapshot >= 0;
-  return {.phase = visible ? LoadState::Phase::kVisible : LoadState::Phase::kCommitted,
-          .receipt = {.label = std::string(entry.label),
-                      .rows = entry.rows,
-                      .bytes = entry.bytes,
-                      .snapshot = visible ? std::optional(snapshot) : std::nullopt,
-                      .visible = visible,
-                      .attempt = entry.attempt},
-          .fingerprint = std::string(entry.fingerprint)};
 }
 
 // A Bloom filter, which spares most new labels the search. It only fills up: past some ten million labels it
@@ -162,6 +151,18 @@ absl::StatusOr<int64_t> ForgetOldestLabels(Connection& db, size_t labels) {
 }
 
 }  // namespace
+
+LoadState LabelEntry::StateAt(int64_t snapshot) const {
+  const bool visible = snapshot >= 0;
+  return {.phase = visible ? LoadState::Phase::kVisible : LoadState::Phase::kCommitted,
+          .receipt = {.label = std::string(label),
+                      .rows = rows,
+                      .bytes = bytes,
+                      .snapshot = visible ? std::optional(snapshot) : std::nullopt,
+                      .visible = visible,
+                      .attempt = attempt},
+          .fingerprint = std::string(fingerprint)};
+}
 
 // What this process remembers of the newest labels. Callers of its methods hold `mutex`.
 struct LabelLog::Tail {
@@ -295,11 +296,12 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
                   LabelEntry entry;
                   for (std::string_view rest = row[1].bytes; TakeEntry(rest, entry);) {
                     for (auto [place, end] = places.equal_range(entry.label); place != end; ++place)
-                      found[place->second] = StateOfEntry(entry, row[0].integer);
+                      found[place->second] = entry.StateAt(row[0].integer);
                   }
                   return true;
                 }));
   }
+  HEADRACE_RETURN_IF_ERROR(FindKeptLabels(db, table_id, labels, found));
   return found;
 }
 
@@ -320,7 +322,10 @@ absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<
   for (size_t i = 0; i < tables.size(); ++i) {
     Bytes packed;
     for (const LabelEntry& entry : tables[i].entries) {
-      if (!entry.label.empty()) PackEntry(entry, packed);
+      if (entry.label.empty()) continue;
+      PackEntry(entry, packed);
+      if (entry.keep)
+        HEADRACE_RETURN_IF_ERROR(StoreKeptLabel(db, tables[i].table_id, tables[i].snapshot, entry));
     }
     if (packed.size() == 0) continue;
     log_rows[i] = ++progress.newest;
@@ -336,9 +341,33 @@ absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<
 
 absl::Status LabelLog::NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
                                    int64_t snapshot) {
+  HEADRACE_RETURN_IF_ERROR(NoteKeptLabelsVisible(db, table_id, version, snapshot));
   return db.Run(
       "UPDATE headrace_label_log SET snapshot_id = ? WHERE log_id = ? AND table_id = ? AND snapshot_id = ?",
       {snapshot, row, table_id, -version});
+}
+
+absl::Status LabelLog::KeepByFingerprint(Connection& db, std::string_view prefix) {
+  // Read a few rows at a time, since the log may hold millions of labels.
+  for (int64_t last_row = 0;;) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows rows,
+        db.Query("SELECT log_id, table_id, snapshot_id, labels FROM headrace_label_log "
+                 "WHERE log_id > ? AND expires_at > ? "
+                 "AND table_id IN (SELECT table_id FROM ducklake_table WHERE end_snapshot IS NULL) "
+                 "ORDER BY log_id LIMIT 256",
+                 {last_row, absl::ToUnixMicros(WallNow())}));
+    if (rows.empty()) return absl::OkStatus();
+    last_row = rows.back()[0].integer();
+    for (const Row& row : rows) {
+      const std::string packed = row[3].text();
+      LabelEntry entry;
+      for (std::string_view rest = packed; TakeEntry(rest, entry);) {
+        if (entry.fingerprint.starts_with(prefix))
+          HEADRACE_RETURN_IF_ERROR(StoreKeptLabel(db, row[1].integer(), row[2].integer(), entry));
+      }
+    }
+  }
 }
 
 }  // namespace headrace::lake

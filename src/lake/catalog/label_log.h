@@ -4,7 +4,7 @@
 // headrace_label_index leads from a label's hash to that row, but adding to it at once would rewrite a page
 // for every label. So the newest labels are found through a set in memory, which any process can rebuild from
 // the log, and move to the index in rounds, in hash order, a few with each commit. Each row of the log says
-// how far that has got.
+// how far that has got. Labels that must outlast the log are also stored apart; see kept_labels.h.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,15 @@
 namespace headrace::lake {
 
 struct LabelEntry {
+  // `snapshot` is as in CommittedLabels.
+  LoadState StateAt(int64_t snapshot) const;
+
   std::string_view label;
   std::string_view fingerprint;
   uint64_t rows = 0;
   uint64_t bytes = 0;
   uint64_t attempt = 0;
+  bool keep = false;  // As PendingLoad::keep_label.
 };
 
 // The labels that one commit adds to one table.
@@ -57,6 +61,9 @@ class LabelLog {
 
   static absl::Status NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
                                   int64_t snapshot);
+
+  // Keeps each label that has not expired, and whose fingerprint starts with `prefix`, as long as its table.
+  static absl::Status KeepByFingerprint(Connection& db, std::string_view prefix);
 
  private:
   struct Tail;

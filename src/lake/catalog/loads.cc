@@ -8,7 +8,8 @@ namespace {
 
 int64_t Now() { return absl::ToUnixMicros(WallNow()); }
 
-// The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last.
+// The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last
+// two.
 enum PreparedColumn {
   kLabel = 1,
   kFingerprint,
@@ -22,6 +23,7 @@ enum PreparedColumn {
   kPositionExpected,
   kPositionValue,
   kAttempt,
+  kKeepLabel,
 };
 
 LoadState StateOfPrepared(const Row& row) {
@@ -126,11 +128,11 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;
   HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
               absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
               move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
-              move ? Value(move->value) : Value(), load.receipt.attempt}));
+              move ? Value(move->value) : Value(), load.receipt.attempt, load.keep_label}));
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(
@@ -153,6 +155,7 @@ absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t t
   const LoadState state = StateOfPrepared(row);
   StagedLoad load = {.receipt = state.receipt,
                      .fingerprint = state.fingerprint,
+                     .keep_label = row.size() > kKeepLabel && row[kKeepLabel].integer() != 0,
                      .replace = row[kReplaces].integer() != 0,
                      .staging_id = row[kStagingId].text(),
                      .table_columns = row[kTableColumns].text()};

@@ -20,6 +20,7 @@ struct StagedLoad {
   Receipt receipt;
   std::string fingerprint;
   std::optional<PositionMove> position;
+  bool keep_label = false;
   bool replace = false;
   std::string staging_id;
   std::string table_columns;  // The signature of the columns that its files were written for.

@@ -6,6 +6,7 @@
 #include "lake/catalog/deletes.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/hidden_sort.h"
+#include "lake/catalog/label_log.h"
 
 namespace headrace::lake {
 namespace {
@@ -23,6 +24,7 @@ constexpr std::string_view kStatements[] = {
 
     "ALTER TABLE headrace_version ADD COLUMN checksum BIGINT",
     "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
+    "ALTER TABLE headrace_prepared ADD COLUMN keep_label BIGINT",
     "CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
 
     // Version 1 left out one bound of dates and times beyond the years 1 to 9999, and DuckDB misreads that.
@@ -75,6 +77,9 @@ absl::Status MigrateFromVersion1(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const Rows sorted, db.Query("SELECT DISTINCT table_id FROM ducklake_sort_info"));
   for (const Row& table : sorted)
     HEADRACE_RETURN_IF_ERROR(HideOrShowSortOrder(db, nullptr, table[0].integer()));
+  // In version 1, only a load of files whose label the user chose had such a fingerprint. No load of files
+  // was ever prepared.
+  HEADRACE_RETURN_IF_ERROR(LabelLog::KeepByFingerprint(db, "files1:"));
   return ForgetWrongBuckets(db);
 }
 

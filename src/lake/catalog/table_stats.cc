@@ -127,6 +127,17 @@ absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int6
   return row_id;
 }
 
+absl::Status ForgetColumnBounds(Connection& db, int64_t table_id, int64_t column_id) {
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "DELETE FROM ducklake_table_column_stats WHERE table_id = ? AND column_id = ?", {table_id, column_id}));
+  // DuckDB fails on a table that has statistics but none for any column. It skips those of an unknown column.
+  return db.Run(
+      "INSERT INTO ducklake_table_column_stats (table_id, column_id) SELECT table_id, 0 "
+      "FROM ducklake_table_stats WHERE table_id = ?1 "
+      "AND NOT EXISTS (SELECT 1 FROM ducklake_table_column_stats WHERE table_id = ?1)",
+      {table_id});
+}
+
 absl::Status AddFileBytes(Connection& db, int64_t table_id, int64_t bytes) {
   return db.Run(
       "UPDATE ducklake_table_stats SET file_size_bytes = CASE WHEN file_size_bytes + ?1 > 0 THEN "

@@ -13,6 +13,7 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/keys.h"
 #include "lake/schema/default_value.h"
@@ -142,11 +143,12 @@ absl::StatusOr<std::vector<int64_t>> ListColumnChanges(Connection& db, int64_t t
 absl::Status InsertColumns(Connection& db, int64_t snapshot, int64_t table_id, const Columns& columns,
                            const Value& parent) {
   for (const Column& column : columns) {
-    HEADRACE_RETURN_IF_ERROR(
-        db.Run("INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, NULL, 'NULL', ?6, ?7, ?8, "
-               "'duckdb')",
-               {column.id, snapshot, table_id, column.name, column.type.DuckLakeName(), column.nullable,
-                parent, column.children.empty() ? "literal" : ""}));
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        "INSERT INTO ducklake_column VALUES (?1, ?2, NULL, ?3, ?1, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 'duckdb')",
+        {column.id, snapshot, table_id, column.name, column.type.DuckLakeName(), column.initial_default,
+         column.default_value.value_or("NULL"), column.nullable, parent,
+         column.children.empty() ? "literal" : ""}));
+    if (column.type_is_guessed) HEADRACE_RETURN_IF_ERROR(StoreGuessedColumn(db, table_id, column.id));
     HEADRACE_RETURN_IF_ERROR(InsertColumns(db, snapshot, table_id, column.children, column.id));
   }
   return absl::OkStatus();

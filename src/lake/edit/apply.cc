@@ -74,7 +74,9 @@ absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const Apply
   // Once a fence has committed, the commit in doubt can no longer take effect. A lookup of its labels then
   // gives a final answer.
   if (IsUnknownOutcome(status)) store.catalog.Write(WriteFence).IgnoreError();
-  if (staging != nullptr && !(options.backs_off && IsObstructed(status))) {
+  const bool may_go_on = (options.backs_off && IsObstructed(status)) ||
+                         (options.keeps_staging_on_conflict && IsConflict(status));
+  if (staging != nullptr && !may_go_on) {
     if (!status.ok() || applied.tables.empty()) {
       staging->Discard();
     } else if (keeps_staged_files) {

@@ -17,6 +17,8 @@ using Planner = std::function<absl::StatusOr<LakeEdit>(Connection& db, const New
 struct ApplyOptions {
   Staging* staging = nullptr;  // Has the files that the edit names.
   bool backs_off = false;      // As in WriteOptions.
+  // After a conflict, leave the staging as it is, because the caller still has a use for its files.
+  bool keeps_staging_on_conflict = false;
 };
 
 // Runs `plan` and applies its edit, all in one transaction. Errors mean what they do for Catalog::Write.

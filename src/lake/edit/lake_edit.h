@@ -57,6 +57,7 @@ struct AddedRun {
   std::vector<AddedFile> files;
   std::optional<Origin> moved_from;  // Unset: the rows are new, and get the table's next row ids.
   std::string staging_id;            // Where the files are. Empty: in the staging of the commit.
+  bool was_written_in_transaction = false;
 };
 
 // Its parts are applied in the order in which they are listed.
@@ -69,8 +70,7 @@ struct TableEdit {
 
   // Changes to the table's schema.
   bool creates = false;
-  Columns added_columns;
-  std::optional<TableChange> change;
+  Columns grown_columns;  // All of the columns, if there are new ones or new fields; see schema/growth.h.
   bool drops = false;
 
   // Rows that go.
@@ -78,6 +78,7 @@ struct TableEdit {
   std::vector<ListedFile> compacted_files;  // As they are listed now.
   // Remove them from earlier snapshots too. The added files take their place.
   bool erases_compacted_files = false;
+  bool ends_inlined_rows = false;          // All that are live. The added files have them.
   std::map<int64_t, DeletesEdit> deletes;  // By the id of their data file.
   std::vector<InlinedRowId> ended_rows;
   std::optional<FlushedRows> flushed_rows;
@@ -86,6 +87,9 @@ struct TableEdit {
   std::vector<AddedRun> added_runs;
   InlinedCells* inlined_rows = nullptr;
   std::string inlined_table;  // From FindInlinedTable, to spare the search. May be empty.
+
+  // With `retype_columns`, the added rows must have the types that ColumnsToRewriteFor gives.
+  std::optional<TableChange> change;
 
   // Changes to files that no reader can see.
   std::vector<std::pair<ListedFile, std::string>> renamed_files;  // Each with the name of its staged copy.

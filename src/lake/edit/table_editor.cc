@@ -11,6 +11,7 @@
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/hidden_sort.h"
+#include "lake/catalog/kept_labels.h"
 #include "lake/catalog/table_stats.h"
 #include "lake/files/staging.h"
 
@@ -43,7 +44,8 @@ void PlaceMovedFile(const DataFile& file, const AddedRun::Origin& origin, FilePl
 
 bool TableEditor::ChangesKeyedRows() const {
   const bool changes_rows = !edit_.published.empty() || !edit_.compacted_files.empty() ||
-                            edit_.flushed_rows || !edit_.deletes.empty() || edit_.has_unique_keys_again;
+                            edit_.flushed_rows || edit_.ends_inlined_rows || !edit_.deletes.empty() ||
+                            edit_.has_unique_keys_again;
   return table().key && changes_rows;
 }
 
@@ -53,6 +55,8 @@ absl::Status TableEditor::ApplyToSnapshot() {
   if (ChangesKeyedRows()) HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db_, table().id));
   HEADRACE_RETURN_IF_ERROR(RemoveRows());
   HEADRACE_RETURN_IF_ERROR(AddRows());
+  // Alter the table after its rows have come, so that a widening reaches the bounds of their files too.
+  if (edit_.change) HEADRACE_RETURN_IF_ERROR(AlterTable(db_, snapshot_, table(), *edit_.change));
   for (const auto& [file, name] : edit_.renamed_files)
     HEADRACE_RETURN_IF_ERROR(MoveDataFile(db_, file, name));
   for (const auto& [file_id, index] : edit_.added_indexes) HEADRACE_RETURN_IF_ERROR(AddIndex(file_id, index));
@@ -70,16 +74,16 @@ absl::Status TableEditor::ChangeSchema() {
     if (wanted.key) HEADRACE_RETURN_IF_ERROR(StorePrimaryKey(db_, snapshot_, created.id, *wanted.key));
     table_ = std::make_shared<const Table>(std::move(created));
   }
-  if (!edit_.added_columns.empty()) {
+  if (!edit_.grown_columns.empty()) {
     Table widened = table();
-    HEADRACE_RETURN_IF_ERROR(AddColumns(db_, snapshot_, widened, edit_.added_columns));
+    HEADRACE_RETURN_IF_ERROR(AddColumns(db_, snapshot_, widened, edit_.grown_columns));
     table_ = std::make_shared<const Table>(std::move(widened));
   }
-  if (edit_.change) HEADRACE_RETURN_IF_ERROR(AlterTable(db_, snapshot_, table(), *edit_.change));
   if (!edit_.drops) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, table()));
   HEADRACE_RETURN_IF_ERROR(DropTable(db_, snapshot_, table()));
   HEADRACE_RETURN_IF_ERROR(ForgetPositions(db_, table().id));
+  HEADRACE_RETURN_IF_ERROR(ForgetKeptLabels(db_, table().id));
   return table().key ? ForgetPrimaryKey(db_, table().id) : absl::OkStatus();
 }
 
@@ -87,6 +91,7 @@ absl::Status TableEditor::RemoveRows() {
   const int64_t table_id = table().id;
   if (edit_.deletes_all_rows) HEADRACE_RETURN_IF_ERROR(DeleteAllRows(db_, snapshot_, table()));
 
+  if (edit_.ends_inlined_rows) HEADRACE_RETURN_IF_ERROR(EndInlinedRows(db_, snapshot_, table()));
   if (!edit_.compacted_files.empty()) {
     snapshot_.NoteCompaction(table_id, /*merged=*/edit_.erases_compacted_files);
     int64_t bytes = 0;
@@ -244,7 +249,11 @@ absl::Status TableEditor::MoveStagedFiles(Store& store, const std::string& stagi
   };
   for (const AddedRun& run : edit_.added_runs) {
     for (const AddedFile& added : run.files) {
-      add(run.staging_id, added.file.name);
+      if (run.was_written_in_transaction) {
+        late_names.push_back(added.file.name);
+      } else {
+        add(run.staging_id, added.file.name);
+      }
       add(run.staging_id, added.index.name);
       add_deletes(added.deletes);
     }

@@ -21,37 +21,6 @@ namespace {
 
 using Phase = LoadState::Phase;
 
-std::string FirstDifference(const Columns& before, const Columns& now) {
-  const auto [was, is] = std::ranges::mismatch(
-      before, now, [](const Column& a, const Column& b) { return SignatureOf(a) == SignatureOf(b); });
-  return Quoted(was != before.end() ? was->name : is->name);
-}
-
-// The plan's new columns, or none if the table has changed, perhaps because another load has added the same.
-absl::StatusOr<Columns> ColumnsToAdd(Connection& db, const WritePlan& plan, const Table& table) {
-  if (plan.new_columns == 0) return Columns();
-  const auto first_new = plan.columns.end() - static_cast<ptrdiff_t>(plan.new_columns);
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
-  const bool is_unchanged =
-      plan.table_id == table.id && last_id < first_new->id &&
-      SignatureOf(table.columns) == SignatureOf(Columns(plan.columns.begin(), first_new));
-  return is_unchanged ? Columns(first_new, plan.columns.end()) : Columns();
-}
-
-// Refuses a table that is not the one which the load's files were written for.
-absl::Status CheckBinding(const WritePlan& plan, const Table& table) {
-  if (plan.table_id && *plan.table_id != table.id) {
-    return TableChanged(plan.name, "was dropped and created again while the load ran");
-  }
-  if (!plan.table_id && table.key)
-    return TableChanged(plan.name, "was created with a primary key while the load ran");
-  if (SignatureOf(table.columns) == SignatureOf(plan.columns)) return absl::OkStatus();
-  return TableChanged(
-      plan.name,
-      absl::StrCat(plan.table_id ? "had its columns changed" : "was created with other columns",
-                   " while the load ran, from ", FirstDifference(plan.columns, table.columns), " on"));
-}
-
 // Plans the edit for some loads, and afterwards gives them their answers. A load whose label has committed
 // before, or whose position is wrong, is *left out*: the edit has the rows of the others only.
 class LoadCommit {
@@ -93,7 +62,7 @@ class LoadCommit {
       edit.labels.reserve(loads_.size());
       for (size_t i = 0; i < loads_.size(); ++i) {
         if (!left_out_.contains(i))
-          edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint));
+          edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint, loads_[i].keep_label));
       }
       HEADRACE_RETURN_IF_ERROR(plan_.key ? AddVersion(edit) : AddVisibleRows(edit));
     }
@@ -131,16 +100,25 @@ class LoadCommit {
   absl::Status Bind(Connection& db, const NewSnapshot& snapshot, TableEdit& edit) const {
     plan_.binding.reset();
     if (!edit.table) {
-      if (plan_.table_id) return TableChanged(plan_.name, "was dropped or renamed while the load ran");
+      HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(std::nullopt, {}, false));
       edit.creates = true;
       edit.table = std::make_shared<const Table>(Table{.name = plan_.name, .columns = plan_.columns});
       return absl::OkStatus();
     }
     const Table& table = *edit.table;
-    HEADRACE_ASSIGN_OR_RETURN(edit.added_columns, ColumnsToAdd(db, plan_, table));
-    if (edit.added_columns.empty()) HEADRACE_RETURN_IF_ERROR(CheckBinding(plan_, table));
+    const bool has_planned_columns = SignatureOf(table.columns) == SignatureOf(plan_.columns);
+    HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(table.id, table.columns, table.key.has_value()));
     HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
-    if (!edit.added_columns.empty()) return absl::OkStatus();
+    if (!has_planned_columns) {
+      // Whoever adds a column takes an id. So while the last id is the same, the planned ones are free.
+      HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
+      if (!plan_.adds_columns || last_id != plan_.last_column_id) {
+        return ConflictError("other writers kept adding columns to table " + Quoted(plan_.name.ToString()) +
+                             " while the load ran; nothing was loaded");
+      }
+      edit.grown_columns = plan_.columns;
+      return absl::OkStatus();
+    }
     HEADRACE_ASSIGN_OR_RETURN(std::string inlined_table, FindInlinedTable(db, table));
     plan_.binding = Binding{snapshot.schema_version(), edit.table, std::move(inlined_table)};
     return absl::OkStatus();
@@ -150,6 +128,7 @@ class LoadCommit {
     edit.prepared = {.receipt = loads_[0].receipt,
                      .fingerprint = loads_[0].fingerprint,
                      .position = loads_[0].position,
+                     .keep_label = loads_[0].keep_label,
                      .replace = rows_.replace,
                      .staging_id = rows_.staging != nullptr ? rows_.staging->id() : "",
                      .table_columns = SignatureOf(plan_.columns),
@@ -210,14 +189,8 @@ class LoadCommit {
 
 }  // namespace
 
-LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint) {
-  return {receipt.label, fingerprint, receipt.rows, receipt.bytes, receipt.attempt};
-}
-
-absl::Status TableChanged(const TableName& name, std::string_view how) {
-  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
-  return absl::FailedPreconditionError(
-      absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
+LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint, bool keep) {
+  return {receipt.label, fingerprint, receipt.rows, receipt.bytes, receipt.attempt, keep};
 }
 
 absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
@@ -225,7 +198,8 @@ absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, 
   if (rows.replace && loads.size() > 1) return RefusedError("loads that replace cannot share a transaction");
   LoadCommit commit(store, plan, rows, loads, expires);
   const absl::StatusOr<AppliedEdit> applied =
-      Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit), {rows.staging});
+      Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit),
+            {.staging = rows.staging, .keeps_staging_on_conflict = true});
   if (plan.key && IsUnknownOutcome(applied.status())) store.publisher.Schedule(*plan.table_id);
   HEADRACE_RETURN_IF_ERROR(applied.status());
   for (const AppliedTable& table : applied->tables) {

@@ -30,15 +30,14 @@ struct LoadedRows {
 };
 
 // The transaction of Insert::Commit or, with `expires`, of Insert::Prepare. Apply deals with the staged
-// files; see apply.h.
+// files; see apply.h. A conflict if another writer has created the table or added columns to it. The files
+// then stay, and the load may go on with a new plan.
 absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
                       std::optional<absl::Time> expires);
 
 // Gives the load its first receipt, if its label has committed with the same fingerprint.
 bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load);
 
-LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint);
-
-absl::Status TableChanged(const TableName& name, std::string_view how);
+LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint, bool keep);
 
 }  // namespace headrace::lake

@@ -9,6 +9,7 @@
 #include "lake/ingest/changes.h"
 #include "lake/ingest/commit.h"
 #include "lake/ingest/ordered_writer.h"
+#include "lake/ingest/reload.h"
 #include "lake/ingest/sort_on_insert.h"
 #include "lake/keys/versions.h"
 
@@ -16,6 +17,8 @@ namespace headrace::lake {
 namespace {
 
 constexpr uint64_t kMaxMergedInlinedRows = 16384;
+// A load needs a new plan only after another writer has changed the table, so some writer always gets on.
+constexpr int kMaxPlansOfALoad = 100;
 constexpr size_t kMaxHeldBytes = size_t{16} << 20;
 
 absl::Status LoadHasEnded() { return absl::FailedPreconditionError("the load has ended"); }
@@ -137,7 +140,7 @@ class LakeInsert final : public Insert {
   // the batch that the writer needs next and no other thread is using the writer yet.
   absl::Status StartFiles() {
     if (plan_is_cached_) HEADRACE_RETURN_IF_ERROR(Replan());
-    staging_.emplace(*store_);
+    staging_ = std::make_unique<Staging>(*store_);
     writer_.emplace(*plan_, *staging_, context_, held_batches_ > 0 ? held_batches_ - 1 : 0);
     if (held_batches_ == 0) return absl::OkStatus();
     Batch batch = held_;
@@ -151,20 +154,18 @@ class LakeInsert final : public Insert {
     const auto attempt = [&] {
       return CatchExceptions("the lake", [&] { return TryToEnd(loads, expires); });
     };
-    const bool may_retry = is_merged() && !writer_;
+    const bool holds_rows = !writer_;
+    // Small loads are not bound to the table as it was at Begin, so they follow any change to it.
+    const bool follows_any_change = is_merged() && holds_rows;
     absl::Status status = attempt();
-    // Small loads are not bound to the table as it was at Begin. So if the table has changed since, plan
-    // again and retry.
-    if (may_retry && (absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status))) {
-      const std::shared_ptr<const WritePlan> tried = plan_;
-      writer_.reset();
-      staging_.reset();
-      const absl::Status planned = Replan();
-      if (!planned.ok()) {
-        status = planned;
-      } else if (!plan_->IsForSameTable(*tried)) {
-        status = attempt();
-      }
+    for (int plans = 1; plans < kMaxPlansOfALoad; ++plans) {
+      const bool is_refused = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
+      if (!IsConflict(status) && !(follows_any_change && is_refused)) break;
+      const absl::StatusOr<bool> followed =
+          CatchExceptions("the lake", [&] { return FollowTable(holds_rows, follows_any_change); });
+      if (!followed.ok()) status = followed.status();
+      if (!followed.value_or(false)) break;
+      status = attempt();
     }
     // A retry of a load that has committed must say so, even if its rows no longer fit the table.
     if (loads.size() == 1 && absl::IsInvalidArgument(status) &&
@@ -173,6 +174,30 @@ class LakeInsert final : public Insert {
     }
     Release();
     return status;
+  }
+
+  // Makes a plan for the table as it is now, and readies the rows for another try. False if it is the same.
+  absl::StatusOr<bool> FollowTable(bool holds_rows, bool follows_any_change) {
+    writer_.reset();
+    const std::unique_ptr<Staging> old_staging = std::move(staging_);
+    const std::shared_ptr<const WritePlan> old_plan = plan_;
+    if (holds_rows) {
+      HEADRACE_RETURN_IF_ERROR(Replan());
+    } else {
+      HEADRACE_ASSIGN_OR_RETURN(const LoadSpec spec, SpecForReload(*old_plan, context_.spec));
+      HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, spec));
+      plan_ = std::make_shared<const WritePlan>(std::move(plan));
+    }
+    if (plan_->IsForSameTable(*old_plan)) return false;
+    if (!follows_any_change)
+      HEADRACE_RETURN_IF_ERROR(
+          old_plan->CheckCanFollow(plan_->table_id, plan_->found_columns, plan_->key.has_value()));
+    if (holds_rows) return true;
+
+    staging_ = std::make_unique<Staging>(*store_);
+    writer_.emplace(*plan_, *staging_, context_, /*first_ordinal=*/0);
+    HEADRACE_RETURN_IF_ERROR(Reload(*old_plan, *old_staging, files_, *writer_));
+    return true;
   }
 
   absl::Status TryToEnd(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
@@ -211,7 +236,8 @@ class LakeInsert final : public Insert {
     if (!plan_->sort.empty() && rows > 0) {
       HEADRACE_ASSIGN_OR_RETURN(loaded.files, SortLoadedFiles(*plan_, context_, *staging_, loaded.files));
     }
-    loaded.staging = &*staging_;
+    loaded.staging = staging_.get();
+    files_ = loaded.files;
     return plan_->key && !expires ? EndKeyed(loaded, loads)
                                   : EndLoads(*store_, *plan_, loaded, loads, expires);
   }
@@ -222,7 +248,8 @@ class LakeInsert final : public Insert {
     HEADRACE_RETURN_IF_ERROR(PackChanges(loaded.batches, version));
     for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
     if (IsBetterStaged(*store_, version)) {
-      loaded.staging = &staging_.emplace(*store_);
+      staging_ = std::make_unique<Staging>(*store_);
+      loaded.staging = staging_.get();
       HEADRACE_ASSIGN_OR_RETURN(loaded.packed_file, StagePacked(version, *staging_));
     }
     HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
@@ -264,7 +291,8 @@ class LakeInsert final : public Insert {
   Batch held_;
   uint64_t held_batches_ = 0;
   std::vector<Reservation> reservations_;
-  std::optional<Staging> staging_;
+  std::unique_ptr<Staging> staging_;
+  std::vector<DataFile> files_;  // In `staging_`, once the writer has finished.
   std::optional<OrderedWriter> writer_;
 };
 

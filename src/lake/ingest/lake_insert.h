@@ -24,7 +24,7 @@ class PlanCache {
 
   void Keep(const LoadSpec& spec, std::shared_ptr<const WritePlan> plan) {
     const bool avoids_files = plan->inline_rows > 0 || plan->key;
-    if (!plan->table_id || plan->new_columns > 0 || !avoids_files || spec.schema.size() > kMaxSchemaBytes)
+    if (!plan->table_id || plan->adds_columns || !avoids_files || spec.schema.size() > kMaxSchemaBytes)
       return plans_.Erase(KeyOf(spec));
     plans_.Put(KeyOf(spec), {std::move(plan), SteadyNow() + kLifetime}, /*weight=*/1);
   }

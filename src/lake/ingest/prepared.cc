@@ -27,7 +27,7 @@ absl::StatusOr<TableEdit> EditFor(Connection& db, const Table& table, const std:
     if (load.position) HEADRACE_RETURN_IF_ERROR(NotePosition(db, table.id, load.position->name, admission));
     if (const auto refusal = admission.Admit({.position = load.position})) return refusal->status();
     edit.ended_prepared.push_back(load.receipt.label);
-    edit.labels.push_back(LabelEntryOf(load.receipt, load.fingerprint));
+    edit.labels.push_back(LabelEntryOf(load.receipt, load.fingerprint, load.keep_label));
     for (const DataFile& file : load.files) version.files.push_back({load.staging_id, file.name, file.rows});
     version.rows += CountRows(load.files);
     if (!table.key) edit.added_runs.emplace_back(AddedRun::Of(load.files)).staging_id = load.staging_id;

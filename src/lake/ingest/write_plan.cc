@@ -10,9 +10,11 @@
 #include "columnar/keyed_table.h"
 #include "columnar/small_chunks.h"
 #include "lake/catalog/files.h"
+#include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/inlined.h"
 #include "lake/files/inline_rows.h"
 #include "lake/ingest/changes.h"
+#include "lake/schema/growth.h"
 
 namespace headrace::lake {
 namespace {
@@ -54,16 +56,24 @@ absl::Status AddPieces(const WritePlan& plan, Piece piece, int64_t max_weight, s
   return AddPieces(plan, std::move(rest), max_weight, pieces);
 }
 
+// Refuses to make an ordinary column of a load's operations, whose deletes would then be stored as rows.
+absl::Status CheckNoOperations(const arrow::Schema& source, const WritePlan& plan) {
+  const bool has_operations = std::ranges::any_of(source.field_names(), IsOperationColumn);
+  if (!has_operations || plan.key || IndexOf(plan.columns, kOperationColumn) >= 0) return absl::OkStatus();
+  return RefusedError(absl::StrCat(
+      "the column \"__op\" marks upserts and deletes, which need a table with a primary key, and table ",
+      Quoted(plan.name.ToString()), plan.table_id ? " has none" : " does not exist",
+      "; create one with `headrace table create TABLE --columns SQL --key COLUMNS`"));
+}
+
 absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
+  HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
   arrow::FieldVector fields = source.fields();
-  std::erase_if(fields, [&](const auto& field) {
-    return IndexOf(plan.columns, field->name()) >= 0 || (plan.key && IsOperationColumn(field->name()));
-  });
-  if (fields.empty()) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, *plan.table_id));
-  HEADRACE_ASSIGN_OR_RETURN(const Columns added, ColumnsFor(arrow::Schema(fields), false, last_id));
-  plan.columns.insert(plan.columns.end(), added.begin(), added.end());
-  plan.new_columns = added.size();
+  std::erase_if(fields, [&](const auto& field) { return IsOperationColumn(field->name()); });
+  HEADRACE_ASSIGN_OR_RETURN(plan.last_column_id, LastColumnId(db, *plan.table_id));
+  HEADRACE_ASSIGN_OR_RETURN(plan.columns,
+                            Grown(plan.found_columns, arrow::Schema(fields), plan.last_column_id));
+  plan.adds_columns = SignatureOf(plan.columns) != SignatureOf(plan.found_columns);
   return absl::OkStatus();
 }
 
@@ -91,7 +101,8 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
     absl::StatusOr<Table> table = GetTable(db, name);
     if (table.ok()) {
       plan.table_id = table->id;
-      plan.columns = table->columns;
+      HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, *table));
+      plan.columns = plan.found_columns = table->columns;
       plan.key = table->key;
       if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, snapshot));
       options = table->options;
@@ -100,8 +111,9 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       return CheckWritable(db, *table, snapshot);
     }
     if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
+    HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
     // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
-    HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*keep_not_null=*/false));
+    HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*declared=*/false));
     HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, snapshot));
     return CheckNotEncrypted(options);
   }));
@@ -112,9 +124,11 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       return RefusedError(kDorisOperationRefusal);
   }
   if (plan.key) target = target->AddField(target->num_fields(), OperationField(source)).ValueOrDie();
-  HEADRACE_ASSIGN_OR_RETURN(
-      plan.conversion,
-      Conversion::Make(source, *target, {.ignore_extra = spec.on_new_column == OnNewColumn::kIgnore}));
+  HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+  // With kAdd, the only fields that the target lacks are those which have no type yet, and so no values.
+  const ConversionOptions how = {.ignore_extra = spec.on_new_column != OnNewColumn::kFail,
+                                 .truncate_times = plan.options.truncate_times};
+  HEADRACE_ASSIGN_OR_RETURN(plan.conversion, Conversion::Make(source, *target, how));
   bool any_source = false;
   // A load with an operation column may lack a NOT NULL column, since deletes need only their keys.
   // DeleteFlags then checks each row.
@@ -132,21 +146,37 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
           absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
     }
   }
-  if (!any_source)
+  if (!any_source && spec.on_new_column != OnNewColumn::kAdd)
     return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
   const Columns stored = plan.key ? ChangeColumns(*plan.key, plan.columns) : plan.columns;
   HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(stored));
   if (plan.key) {
     HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ArrowSchemaOf(stored, FieldUse::kReading));
   }
-  HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
+
   if (!plan.options.sort_on_insert || plan.key) plan.sort.clear();
   plan.inline_rows = CanInline(plan.columns, catalog.dialect()) ? plan.options.inlining_row_limit : 0;
   return plan;
 }
 
 bool WritePlan::IsForSameTable(const WritePlan& other) const {
-  return table_id == other.table_id && SignatureOf(columns) == SignatureOf(other.columns);
+  return table_id == other.table_id && last_column_id == other.last_column_id &&
+         SignatureOf(columns) == SignatureOf(other.columns);
+}
+
+absl::Status WritePlan::CheckCanFollow(std::optional<int64_t> id, const Columns& now, bool has_key) const {
+  if (!table_id) {
+    return has_key ? TableChanged(name, "was created with a primary key while the load ran")
+                   : absl::OkStatus();
+  }
+  if (!id) return TableChanged(name, "was dropped or renamed while the load ran");
+  if (id != table_id) return TableChanged(name, "was dropped and created again while the load ran");
+  for (size_t i = 0; i < found_columns.size(); ++i) {
+    if (i < now.size() && HasOnlyGrown(found_columns[i], now[i])) continue;
+    return TableChanged(
+        name, "had its columns changed while the load ran, from " + Quoted(found_columns[i].name) + " on");
+  }
+  return absl::OkStatus();
 }
 
 size_t WritePlan::HeldBytes(const Batch& batch) const {
@@ -183,6 +213,12 @@ absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t 
     rows_before += rows;
   }
   return pieces;
+}
+
+absl::Status TableChanged(const TableName& name, std::string_view how) {
+  // Not Aborted, which tells a loader to start again: that would bring a dropped table back.
+  return absl::FailedPreconditionError(
+      absl::StrCat("table ", Quoted(name.ToString()), " ", how, "; nothing was loaded"));
 }
 
 }  // namespace headrace::lake

@@ -42,6 +42,9 @@ struct WritePlan {
   static absl::StatusOr<WritePlan> Make(Catalog& catalog, const LoadSpec& spec);
 
   bool IsForSameTable(const WritePlan& other) const;
+  // Refuses a table that has changed in any way since the plan was made, other than by being created or by
+  // gaining columns and fields. `id` is unset if there is no table now.
+  absl::Status CheckCanFollow(std::optional<int64_t> id, const Columns& now, bool has_key) const;
 
   // What holding the batch takes once it is decoded.
   size_t HeldBytes(const Batch& batch) const;
@@ -54,9 +57,11 @@ struct WritePlan {
 
   TableName name;
   std::optional<int64_t> table_id;  // Unset if the load is to create the table.
-  Columns columns;
-  size_t new_columns = 0;  // How many of the last `columns` the load is to add to the table.
-  SortColumns sort;        // What its files are to be sorted by.
+  Columns found_columns;            // The table's, when the plan was made.
+  int64_t last_column_id = 0;       // LastColumnId at that time. Set only if the load may add columns.
+  bool adds_columns = false;
+  Columns columns;   // With those that the load is to add.
+  SortColumns sort;  // What its files are to be sorted by.
   // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
   // conversion gives the operation as one more column.
   std::optional<PrimaryKey> key;
@@ -70,5 +75,7 @@ struct WritePlan {
   // The table as the last commit found it. Use it only inside Catalog::Write, whose lock guards it.
   mutable std::optional<Binding> binding;
 };
+
+absl::Status TableChanged(const TableName& name, std::string_view how);
 
 }  // namespace headrace::lake

@@ -64,6 +64,8 @@ class FileRows {
   absl::StatusOr<BatchPtr> Next() {
     if (!deleted_) {
       HEADRACE_ASSIGN_OR_RETURN(deleted_, ReadDeletes(file_, plan_->snapshot));
+      // Don't open a file without live rows. It may have a column's type from before that was retyped.
+      done_ = std::ssize(*deleted_) == file_.rows;
     }
     BatchPtr batch;
     while (!done_ && (!batch || batch->num_rows() == 0)) {

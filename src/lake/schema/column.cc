@@ -14,11 +14,52 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "headrace/load.h"
+#include "lake/schema/default_value.h"
 
 namespace headrace::lake {
 namespace {
 
-// The children of a list, struct or map, under the names that DuckLake gives them.
+// Null if there is none.
+std::shared_ptr<arrow::KeyValueMetadata> MetadataFor(const Column& column, FieldUse use) {
+  if (use == FieldUse::kPublic) return nullptr;
+  const auto metadata = std::make_shared<arrow::KeyValueMetadata>();
+  if (use != FieldUse::kDescribing) metadata->Append(kFieldIdKey, absl::StrCat(column.id));
+  if (use == FieldUse::kReading) {
+    if (column.initial_default) metadata->Append(kDefaultKey, *column.initial_default);
+    return metadata;
+  }
+  if (column.default_value) metadata->Append(kDefaultKey, *column.default_value);
+  if (column.default_is_computed) metadata->Append(kComputedDefaultKey, "");
+  if (column.type_is_guessed) metadata->Append(kGuessedTypeKey, "true");
+  return metadata->size() == 0 ? nullptr : metadata;
+}
+
+absl::StatusOr<arrow::FieldVector> FieldsOf(const Columns& columns, FieldUse use);
+
+absl::StatusOr<TypePtr> TypeOf(const Column& column, FieldUse use) {
+  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, FieldsOf(column.children, use));
+  if (column.type == TypeId::kStruct && !fields.empty()) return arrow::struct_(fields);
+  if (column.type == TypeId::kList && fields.size() == 1) return arrow::list(fields[0]);
+  if (column.type == TypeId::kMap && fields.size() == 2) {
+    return std::make_shared<arrow::MapType>(fields[0]->WithNullable(false), fields[1]);
+  }
+  if (TypePtr leaf = column.type.ToArrow(); leaf && fields.empty()) return leaf;
+  return absl::UnimplementedError(absl::StrCat("column ", Quoted(column.name), " has the type ",
+                                               Quoted(column.type.DuckLakeName()),
+                                               ", which is not supported"));
+}
+
+absl::StatusOr<arrow::FieldVector> FieldsOf(const Columns& columns, FieldUse use) {
+  arrow::FieldVector fields;
+  for (const Column& column : columns) {
+    HEADRACE_ASSIGN_OR_RETURN(TypePtr type, TypeOf(column, use));
+    fields.push_back(arrow::field(column.name, std::move(type), column.nullable, MetadataFor(column, use)));
+  }
+  return fields;
+}
+
+}  // namespace
+
 arrow::FieldVector ChildrenOf(const arrow::DataType& type, TypeId id) {
   if (id == TypeId::kStruct) return type.fields();
   if (id == TypeId::kList) return {type.field(0)->WithName("element")};
@@ -46,6 +87,7 @@ absl::StatusOr<Columns> ColumnsForFields(const arrow::FieldVector& fields, int d
     const absl::StatusOr<LogicalType> type = FromArrow(LogicalType::For(field->type()));
     if (!type.ok()) return Annotate(type.status(), place);
     Column& column = columns.emplace_back(Column{.id = last_id, .name = field->name(), .type = *type});
+    column.type_is_guessed = depth == 1 && field->metadata() && field->metadata()->Contains(kGuessedTypeKey);
     if (type->ToArrow() != nullptr) continue;
     const arrow::FieldVector children = ChildrenOf(*DecodedType(field->type()), type->id());
     absl::StatusOr<Columns> below = ColumnsForFields(children, depth + 1, last_id);
@@ -55,45 +97,17 @@ absl::StatusOr<Columns> ColumnsForFields(const arrow::FieldVector& fields, int d
   return columns;
 }
 
-absl::StatusOr<arrow::FieldVector> FieldsOf(const Columns& columns, FieldUse use);
-
-absl::StatusOr<TypePtr> TypeOf(const Column& column, FieldUse use) {
-  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector fields, FieldsOf(column.children, use));
-  if (column.type == TypeId::kStruct && !fields.empty()) return arrow::struct_(fields);
-  if (column.type == TypeId::kList && fields.size() == 1) return arrow::list(fields[0]);
-  if (column.type == TypeId::kMap && fields.size() == 2) {
-    return std::make_shared<arrow::MapType>(fields[0]->WithNullable(false), fields[1]);
-  }
-  if (TypePtr leaf = column.type.ToArrow(); leaf && fields.empty()) return leaf;
-  return absl::UnimplementedError(absl::StrCat("column ", Quoted(column.name), " has the type ",
-                                               Quoted(column.type.DuckLakeName()),
-                                               ", which is not supported"));
-}
-
-absl::StatusOr<arrow::FieldVector> FieldsOf(const Columns& columns, FieldUse use) {
-  arrow::FieldVector fields;
-  for (const Column& column : columns) {
-    HEADRACE_ASSIGN_OR_RETURN(TypePtr type, TypeOf(column, use));
-    std::shared_ptr<arrow::KeyValueMetadata> metadata;
-    if (use != FieldUse::kPublic) {
-      metadata = arrow::key_value_metadata({kFieldIdKey}, {absl::StrCat(column.id)});
-      const bool loading = use == FieldUse::kLoading;
-      if (const auto& text = loading ? column.default_value : column.initial_default) {
-        metadata->Append(kDefaultKey, *text);
-        if (loading && column.default_is_computed) metadata->Append(kComputedDefaultKey, "");
-      }
-    }
-    fields.push_back(arrow::field(column.name, std::move(type), column.nullable, std::move(metadata)));
-  }
-  return fields;
-}
-
-}  // namespace
-
-absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id) {
+absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool declared, int64_t last_id) {
   HEADRACE_ASSIGN_OR_RETURN(Columns columns, ColumnsForFields(schema.fields(), 1, last_id));
-  for (int i = 0; keep_not_null && i < schema.num_fields(); ++i)
-    columns[i].nullable = schema.field(i)->nullable();
+  for (int i = 0; declared && i < schema.num_fields(); ++i) {
+    const arrow::Field& field = *schema.field(i);
+    Column& column = columns[i];
+    column.nullable = field.nullable();
+    column.type_is_guessed = false;
+    if (!field.metadata() || !field.metadata()->Contains(kDefaultKey)) continue;
+    HEADRACE_ASSIGN_OR_RETURN(column.default_value,
+                              StoredDefault(column, *field.metadata()->Get(kDefaultKey)));
+  }
   return columns;
 }
 

@@ -29,6 +29,7 @@ struct Column {
   std::optional<std::string> default_value;    // For loads that lack it.
   bool default_is_computed = false;
   std::vector<Column> children;
+  bool type_is_guessed = false;  // See catalog/guessed_columns.h.
 };
 using Columns = std::vector<Column>;
 
@@ -54,7 +55,15 @@ inline Columns DeleteFileColumns() {
 }
 
 // The columns that can hold the schema's, numbered after `last_id`. Refuses a type that DuckLake lacks.
-absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool keep_not_null, int64_t last_id = 0);
+// Columns that a user has `declared` keep their NOT NULL and their default. Those of a load keep neither, but
+// may be marked as guessed.
+absl::StatusOr<Columns> ColumnsFor(const arrow::Schema& schema, bool declared, int64_t last_id = 0);
+
+// The same for fields of a load that are to lie at `depth`, where 1 is the top. Advances `last_id`.
+absl::StatusOr<Columns> ColumnsForFields(const arrow::FieldVector& fields, int depth, int64_t& last_id);
+
+// The children of a list, struct or map, under the names that DuckLake gives them.
+arrow::FieldVector ChildrenOf(const arrow::DataType& type, TypeId id);
 
 // The index of the column with this name, whatever its case, or with this id; or -1.
 int IndexOf(const Columns& columns, std::string_view name);
@@ -66,9 +75,10 @@ int CountLeaves(const Columns& columns);
 
 // Which metadata ArrowSchemaOf gives each field. A Conversion uses it to match and to fill columns.
 enum class FieldUse {
-  kPublic,   // Nothing.
-  kLoading,  // The id and the default.
-  kReading,  // The id and the initial default.
+  kPublic,      // Nothing.
+  kDescribing,  // The default, and the mark of a guessed type.
+  kLoading,     // Those and the id.
+  kReading,     // The id and the initial default.
 };
 
 // Unimplemented for a DuckLake type that Arrow lacks.

@@ -30,10 +30,10 @@ constexpr char kAutoCompact[] = "auto_compact";
 constexpr char kHiveFilePattern[] = "hive_file_pattern";
 constexpr char kRewriteThreshold[] = "rewrite_delete_threshold";
 constexpr char kParquetVersion[] = "parquet_version";
-constexpr std::string_view kOptionNames[] = {kTargetFileSize,  kCompression,    kCompressionLevel,
-                                             kRowGroupSize,    kParquetVersion, kInliningRowLimit,
-                                             kSortOnInsert,    kAutoCompact,    kRewriteThreshold,
-                                             kHiveFilePattern, kAsyncPublish,   kDeletedKeyRetention};
+constexpr std::string_view kOptionNames[] = {
+    kTargetFileSize,   kCompression,         kCompressionLevel,  kRowGroupSize,       kParquetVersion,
+    kInliningRowLimit, kSortOnInsert,        kAutoCompact,       kRewriteThreshold,   kHiveFilePattern,
+    kAsyncPublish,     kDeletedKeyRetention, kOnNewColumnOption, kTimePrecisionOption};
 
 template <typename Number>
 bool ParseBetween(std::string_view text, int64_t lowest, int64_t highest, Number& number) {
@@ -126,6 +126,11 @@ absl::StatusOr<FileOptions> FileOptions::From(const TableOptions& options) {
       const std::optional<absl::Duration> age = ReadAge(value);
       if (!age) return refuse("a time such as 0, 10m, 1h30m or 7d");
       result.deleted_key_retention = *age;
+    } else if (name == kOnNewColumnOption) {
+      if (value != "fail" && value != "ignore" && value != "add") return refuse("fail, ignore or add");
+    } else if (name == kTimePrecisionOption) {
+      if (value != "exact" && value != "truncate") return refuse("exact or truncate");
+      result.truncate_times = value == "truncate";
     }
   }
   return result;

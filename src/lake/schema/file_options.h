@@ -12,6 +12,10 @@
 
 namespace headrace::lake {
 
+// The options that a table's description gives to those who load it.
+inline constexpr char kOnNewColumnOption[] = "on_new_column";
+inline constexpr char kTimePrecisionOption[] = "time_precision";
+
 struct FileOptions {
   // Ignores unknown options, because other programs store theirs in the same place.
   static absl::StatusOr<FileOptions> From(const TableOptions& options);
@@ -25,6 +29,7 @@ struct FileOptions {
   int64_t inlining_row_limit = 500;
   bool sort_on_insert = true;
   bool async_publish = true;
+  bool truncate_times = false;
   bool auto_compact = true;       // Whether the table is flushed and compacted without being named.
   bool hive_file_pattern = true;  // Whether each tablet's files have a folder of their own.
   // The share of a file's rows that must be deleted before it is rewritten. Unset: see upkeep/policy.cc.

@@ -7,9 +7,11 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/conversion.h"
 #include "lake/schema/column.h"
 #include "types/logical_type.h"
 
@@ -102,11 +104,42 @@ class Parser {
       HEADRACE_ASSIGN_OR_RETURN(const std::string name, ReadName());
       absl::StatusOr<TypePtr> type = ReadType(depth);
       if (!type.ok()) return depth == 1 ? Annotate(type.status(), "column " + Quoted(name)) : type.status();
-      const bool not_null = depth == 1 && TakeWords({"not", "null"});
-      if (!not_null) TakeWords({"null"});
-      fields.push_back(arrow::field(name, *type, !not_null));
+      fields.push_back(arrow::field(name, *type));
+      if (depth == 1) HEADRACE_RETURN_IF_ERROR(ReadConstraints(fields.back()));
+      if (depth > 1) TakeWords({"null"});
     } while (TakeMark(","));
     return fields;
+  }
+
+  // NOT NULL and DEFAULT, in either order.
+  absl::Status ReadConstraints(std::shared_ptr<arrow::Field>& field) {
+    while (true) {
+      if (TakeWords({"not", "null"})) {
+        field = field->WithNullable(false);
+      } else if (!field->HasMetadata() && TakeWords({"default"})) {
+        if (TakeWords({"null"})) continue;
+        HEADRACE_ASSIGN_OR_RETURN(const std::string text, ReadConstant(*field->type()));
+        field = field->WithMetadata(arrow::key_value_metadata({kDefaultKey}, {text}));
+      } else if (!TakeWords({"null"})) {
+        return absl::OkStatus();
+      }
+    }
+  }
+
+  // A number, TRUE, FALSE, or a value in single quotes, which may follow the name of `type`.
+  absl::StatusOr<std::string> ReadConstant(const arrow::DataType& type) {
+    if (TakeWords({"true"})) return "true";
+    if (TakeWords({"false"})) return "false";
+    Parser typed = *this;
+    if (const absl::StatusOr<TypePtr> named = typed.ReadType(1); named.ok() && (*named)->Equals(type))
+      *this = typed;
+    SkipSpace();
+    if (rest_.starts_with('\'')) return ReadQuotedValue();
+    const std::string number(rest_.substr(0, rest_.find_first_not_of("0123456789+-.eE")));
+    if (double value = 0; !absl::SimpleAtod(number, &value))
+      return Expected("a constant after DEFAULT, such as 0, TRUE or '2026-01-31',");
+    rest_.remove_prefix(number.size());
+    return number;
   }
 
   absl::StatusOr<TypePtr> ReadType(int depth) {

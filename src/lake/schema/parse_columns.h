@@ -8,7 +8,7 @@
 
 namespace headrace {
 
-// Reads SQL column definitions, such as `id BIGINT NOT NULL, tags VARCHAR[]`, for Lake::CreateTable.
+// Reads SQL column definitions, such as `id BIGINT NOT NULL, n INTEGER DEFAULT 0`, for Lake::CreateTable.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& definitions);
 
 // Reads such as `day DESC, name NULLS FIRST`. The defaults are ASC and NULLS LAST.

@@ -112,6 +112,8 @@ absl::StatusOr<std::vector<SortInput>> CompactionJob::OpenInputs(
     HEADRACE_ASSIGN_OR_RETURN(DeleteHistory deletes, DeleteHistory::Read(*file));
     deleted_[file->id] = deletes.AllPositions();
     SortInput& input = ranges.emplace_back(RowIdRange::Of(plan, *file)).input;
+    // A rewrite needs nothing of a file without live rows, which may be from before a column was retyped.
+    if (!merges_ && std::cmp_equal(deletes.size(), file->rows)) input.rows = Concatenated({});
     input.rows = history_->TakeDeletedRows(std::move(input.rows), std::move(deletes));
     if (!state_.sort.empty()) input.sorted = state_.IsInOrder(*file);
   }
