@@ -72,9 +72,10 @@ TEST_F(LakeCommit, FailsIfItsTableWasDroppedOrChangedMeanwhile) {
   ASSERT_OK(lake->DropTable("t"));
   EXPECT_ERROR(dropped.Commit(), "was dropped");
   ASSERT_OK_AND_ASSIGN(HandLoad beaten, Start(Numbered(0, 5)));
-  ASSERT_OK(Create("text VARCHAR, id BIGINT"));
+  ASSERT_OK(Create("id BIGINT"));
   EXPECT_ERROR(recreated.Commit(), "dropped and created again");
-  EXPECT_ERROR(beaten.Commit(), "was created with other columns");
+  EXPECT_ERROR(beaten.Commit(), R"(the table has no column "text")");
+  ASSERT_OK(lake->AlterTable("t", {.add_columns = {arrow::field("text", arrow::utf8())}}));
 
   ASSERT_OK_AND_ASSIGN(HandLoad narrowed, Start(Numbered(0, 5)));
   Sql("UPDATE ducklake_column SET end_snapshot = begin_snapshot WHERE column_name = 'text'");
@@ -149,6 +150,34 @@ TEST_F(LakeLabels, AreForgottenAfterTheirRetentionOrWithTheirTable) {
   EXPECT_EQ(sink->Lookup("t", "kept").value().phase, Phase::kVisible);
   ASSERT_OK(lake->DropTable("t"));
   EXPECT_FALSE(Load(Numbered(0, 1), {.label = "kept"}).value().duplicate);
+}
+
+TEST_F(LakeLabels, ThatAreToBeKeptLastAsLongAsTheirTable) {
+  sink = Reopen({.label_retention = absl::ZeroDuration()}).value()->sink();
+  const LoadSpec kept = {.label = "kept", .fingerprint = "one", .attempt = 7, .keep_label = true};
+  ASSERT_OK_AND_ASSIGN(const Receipt first, Load(Numbered(0, 3), kept));
+  ASSERT_OK(Prepare(Numbered(3, 1), {.label = "prepared", .fingerprint = "two", .keep_label = true}));
+  ASSERT_OK(sink->CommitPrepared("t", {"prepared"}));
+  for (int i = 0; i < 3; ++i) ASSERT_OK(Load(Numbered(9, 1), {.replace = true}));
+  ASSERT_OK(lake->Expire({.retain = absl::ZeroDuration()}));
+  EXPECT_EQ(Sql("SELECT count(*) FROM headrace_label_log"), "1");
+
+  ASSERT_OK_AND_ASSIGN(const Receipt again, Load(Numbered(0, 3), kept));
+  EXPECT_TRUE(again.duplicate);
+  EXPECT_EQ(std::tie(again.rows, again.snapshot, again.attempt),
+            std::tie(first.rows, first.snapshot, first.attempt));
+  EXPECT_ERROR(Load(Numbered(0, 3), {.label = "prepared", .fingerprint = "one"}), "different data");
+  EXPECT_EQ(Ids(), Counting(9, 1));
+
+  std::vector<std::string> many(600, "absent");
+  many[256] = many[599] = "kept";
+  const std::vector<std::string> tables = lake->TablesOfLabels("main", many).value();
+  EXPECT_EQ(std::ranges::count(tables, "t"), 2);
+  EXPECT_EQ(tables[256] + tables[599], "tt");
+
+  ASSERT_OK(lake->DropTable("t"));
+  EXPECT_EQ(Sql("SELECT count(*) FROM headrace_kept_label"), "0");
+  EXPECT_FALSE(Load(Numbered(0, 3), kept).value().duplicate);
 }
 
 TEST_F(LakeLabels, OnlyOneConsumerMovesAPosition) {

@@ -18,6 +18,7 @@ class LakeMerged : public LakeTest {
     std::string label;
     std::string fingerprint;
     std::optional<PositionMove> position;
+    bool keep_label = false;
   };
 
   void SetUp() override {
@@ -33,7 +34,8 @@ class LakeMerged : public LakeTest {
     std::vector<PendingLoad> loads;
     for (const Small& load : small) {
       const Batch part = BatchOf(*load.rows, 0, 0);
-      loads.push_back({{load.label, part.rows}, batch.rows, load.fingerprint, load.position});
+      loads.push_back(
+          {{load.label, part.rows}, batch.rows, load.fingerprint, load.position, load.keep_label});
       batch.chunks.push_back(part.chunks[0]);
       batch.rows += part.rows;
     }
@@ -116,6 +118,16 @@ TEST_F(LakeMerged, FollowATableThatAnotherProcessHasReplaced) {
   ASSERT_OK(Create("extra DATE, text VARCHAR, id VARCHAR"));
   ASSERT_OK(Commit({{Numbered(7, 1, 0), "a"}}));
   EXPECT_EQ(Text(), "NULL||7");
+}
+
+TEST_F(LakeMerged, EachLoadSaysWhetherItsLabelIsKept) {
+  sink = Reopen({.label_retention = absl::ZeroDuration()}).value()->sink();
+  const std::vector<Small> loads = {{Numbered(0, 1), "brief"},
+                                    {Numbered(1, 1), "kept", "f", std::nullopt, true}};
+  ASSERT_OK(Commit(loads));
+  ASSERT_OK(Commit(loads));
+  EXPECT_EQ(Ids(), (std::vector<int64_t>{0, 1, 0}));
+  EXPECT_EQ(sink->Lookup("t", "kept").value().fingerprint, "f");
 }
 
 TEST_F(LakeMerged, TheStoredHashOfALabelNeverChanges) {

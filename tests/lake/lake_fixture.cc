@@ -112,7 +112,8 @@ absl::StatusOr<Receipt> HandLoad::End(std::optional<absl::Time> expires) {
   writers.clear();
   PendingLoad load = {.receipt = {.label = spec.label, .rows = rows, .attempt = spec.attempt},
                       .fingerprint = spec.fingerprint,
-                      .position = spec.position};
+                      .position = spec.position,
+                      .keep_label = spec.keep_label};
   if (status.ok())
     status = expires ? insert->Prepare(load, *expires, nullptr) : insert->Commit({&load, 1}, nullptr);
   if (status.ok()) return load.receipt;

@@ -98,7 +98,7 @@ std::shared_ptr<arrow::ArrayData> RandomArray(const arrow::Field& field, int64_t
 }  // namespace
 
 lake::Columns ColumnsOf(const std::string& sql) {
-  return lake::ColumnsFor(*ParseColumns(sql).value(), /*keep_not_null=*/true).value();
+  return lake::ColumnsFor(*ParseColumns(sql).value(), /*declared=*/true).value();
 }
 
 lake::BatchPtr RandomRows(const lake::Columns& columns, int64_t count, int64_t distinct,

@@ -44,7 +44,9 @@ def write_big_table(headrace):
 @pytest.mark.parametrize("in_postgres", [True] + [False] * EVERYTHING)
 @pytest.mark.parametrize("shard", SHARDS)
 def test_the_lakes_own_tests_pass(postgres, prefix, in_postgres, shard):
-    chosen = "LakeShared.ALoad*:LakeShared.ALabel*:LakePrepared.*:*OddNames*"
+    chosen = (
+        "LakeShared.ALoad*:LakeShared.ALabel*:LakePrepared.*:*OddNames*:*Evolution*ThatWon*:*RetypingChecks*"
+    )
     catalog = postgres.new_database() if in_postgres else ""
     run_lake_test(
         "*" if EVERYTHING else chosen,

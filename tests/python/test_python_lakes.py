@@ -44,3 +44,50 @@ def test_what_is_not_yet_visible_is_published_when_its_client_closes(script, lak
     """
     assert script(code, how).communicate(timeout=60) == ("False\n", "")
     assert (lake.count("t"), lake.describe_table("t").waiting_versions) == (50_000, 0)
+
+
+def test_columns_are_retyped_and_have_defaults(lake):
+    note = pa.field("note", pa.string(), metadata={"headrace:default": "none"})
+    lake.create_table("t", pa.schema([("n", pa.int64()), note]))
+    hr.load(pa.table({"n": [300]}), "t", lake=lake)
+    with pytest.raises(hr.RefusedError, match='"300" cannot be stored exactly as TINYINT'):
+        lake.alter_table("t", retype_columns="n TINYINT")
+    lake.alter_table("t", retype_columns="n VARCHAR", add_columns="k INTEGER DEFAULT 7", memory=16 << 20)
+    assert pa.table(lake.scan("t")).to_pylist() == [{"n": "300", "note": "none", "k": 7}]
+    assert [column.default for column in lake.describe_table("t").columns] == [None, "none", "7"]
+
+
+def test_labels_of_small_loads_last_for_the_lakes_retention(tmp_path):
+    with pytest.raises(hr.RefusedError, match="label_retention must be positive"):
+        hr.Lake(tmp_path, create_if_missing=True, label_retention=0)
+    with (
+        hr.Lake(tmp_path, create_if_missing=True, label_retention=1e-6) as lake,
+        hr.Client(lake=lake) as client,
+    ):
+        for _ in range(2):
+            assert not client.load_small(pa.table({"n": [1]}), "t", label="brief").duplicate
+
+
+def test_a_closed_lake_has_no_threads_or_files_and_refuses_calls(script, tmp_path):
+    code = """
+        import os, pyarrow as pa, pytest
+        from pathlib import Path
+
+        def held():
+            names = [(task / "comm").read_text() for task in Path("/proc/self/task").iterdir()]
+            files = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+            return [x for x in names + files if x.startswith(("hr-publish", "hr-owner", sys.argv[1]))]
+
+        with hr.Lake(sys.argv[1], create_if_missing=True) as lake:
+            lake.create_table("t", "id BIGINT", key="id")
+            hr.load(pa.table({"id": [1]}), "t", lake=lake)
+            rows = lake.scan("t")
+            assert held()
+        assert held() == []
+        lake.close()
+        for call in (lake.list_tables, lambda: pa.table(rows), lambda: hr.Client(lake=lake)):
+            with pytest.raises(hr.FailedError, match="this Lake is closed"):
+                call()
+        """
+    process = script(code, str(tmp_path.resolve() / "closed"))
+    assert process.communicate(timeout=120) == ("", "") and process.returncode == 0

@@ -343,7 +343,7 @@ def test_tables_and_upkeep(lake, client):
     for n in range(3):
         client.load_small(pa.table({"n": [n]}), "t")
     info = lake.describe_table("t")
-    assert [*map(astuple, info.columns)] == [("n", "BIGINT", True), ("new", "VARCHAR", True)]
+    assert [*map(astuple, info.columns)] == [("n", "BIGINT", True, None), ("new", "VARCHAR", True, None)]
     assert (info.inlined_rows, info.files, info.options["sort_on_insert"]) == (3, 0, "false")
     assert client.describe("t").types == [pa.int64(), pa.string()]
     assert lake.flush("t").rows_flushed == 3
