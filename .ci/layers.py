@@ -19,7 +19,7 @@ LAYERS = {
     "server": "base sink ingest server/core server/native",
     "testing": "base sink ingest client server",
     "types": "base Arrow simdjson",
-    "columnar": "base ingest types Arrow",
+    "columnar": "base ingest types Arrow xxHash",
     "io": "base columnar Arrow xxHash zstd",
     "formats": "base types columnar io Arrow Parquet simdjson",
     "pipeline": "base ingest types columnar formats Arrow",
@@ -27,11 +27,11 @@ LAYERS = {
     "http": "base sink ingest wire server server/native types columnar io formats pipeline "
     "sockets Beast Arrow",
     "lake": "base sink types columnar io Arrow Parquet SQLite libpq CRoaring xxHash",
-    "adbc": "base sink types columnar Arrow ADBC",
+    "adbc": "base sink types columnar Arrow ADBC libpq",
     "cli": "base sink ingest wire client server types columnar io pipeline sources http lake adbc "
     "Arrow CLI11",
     "capi": "base sink client server types columnar Arrow",
-    "python": "base sink client server types columnar pipeline sources lake Arrow nanobind",
+    "python": "base sink client server types columnar pipeline sources lake adbc Arrow nanobind",
 }
 
 # The public headers that are not named after their layer.

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include <arrow/type_fwd.h>
+
 #include "headrace/ingest.h"
 #include "headrace/load.h"
 
@@ -85,6 +87,15 @@ struct FileOptions {
 // Blocks until the load has ended and its threads are joined. Several threads may call it with one `ingest`,
 // which is a Client or a Server.
 absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
+                                  const FileOptions& options = {});
+
+// Loads all of `rows` in order, as one transaction. They may be those of ReadQuery, in headrace/adbc.h. If
+// the reader fails, nothing commits. A batch must not change until the call returns.
+//
+// Labels work as in LoadFiles, but the digest ignores the order of the rows, their batches and their
+// encodings. Like a pipe, the reader is read once, so the load never starts again. Of `options`, it uses
+// `allow_empty`, `stop` and `on_progress`.
+absl::StatusOr<Receipt> LoadArrow(Ingest& ingest, arrow::RecordBatchReader& rows, LoadSpec spec,
                                   const FileOptions& options = {});
 
 }  // namespace headrace

@@ -5,13 +5,15 @@ headrace_library(codec
     expanded_size.cc
     names.cc
     plain_type.cc
+    row_digest.cc
     small_chunks.cc
     chunk_layout.cc
     decoder.cc
     encoder.cc
     flat_encoder.cc
     validate.cc
-  PUBLIC headrace::types)
+  PUBLIC headrace::types
+  PRIVATE PkgConfig::headrace_xxhash)
 
 # What a program that sends Arrow links. The lake needs only the codec.
 headrace_library(columnar SOURCES append.cc PUBLIC headrace::client headrace::codec)

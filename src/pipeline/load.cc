@@ -132,13 +132,7 @@ class RestartingLoad {
     if (spec_.replace && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
     if (!digests_) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const std::string digest, source_.Digest());
-    return stream.SetFingerprint(digest + DigestSuffix());
-  }
-
-  // The options of the spec that change what the load does to the table. The source digests its own.
-  std::string DigestSuffix() const {
-    return absl::StrCat(spec_.replace ? " replace" : "",
-                        spec_.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+    return stream.SetFingerprint(digest + DigestSuffix(spec_));
   }
 
   absl::StatusOr<LoadState> LookUpLabel() {
@@ -152,7 +146,7 @@ class RestartingLoad {
     HEADRACE_ASSIGN_OR_RETURN(const bool matches, source_.Matches(digest));
     // The samples that release 0.1.0 stored say nothing of options.
     const bool same_options =
-        digest.starts_with(io::kSamplePrefix) || digest + DigestSuffix() == stored.fingerprint;
+        digest.starts_with(io::kSamplePrefix) || digest + DigestSuffix(spec_) == stored.fingerprint;
     return matches && same_options ? absl::OkStatus() : LabelHasOtherData(spec_.label);
   }
 
@@ -201,6 +195,11 @@ class RestartingLoad {
 };
 
 }  // namespace
+
+std::string DigestSuffix(const LoadSpec& spec) {
+  return absl::StrCat(spec.replace ? " replace" : "",
+                      spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+}
 
 absl::Status NothingToReplaceWith(const std::string& table) {
   return RefusedError("the load has no rows, so it would empty the table " + Quoted(table) +

@@ -1,6 +1,7 @@
 # The target that gives a program LoadFiles. It keeps the name under which it was released.
 headrace_library(formats
   SOURCES
+    arrow_source.cc
     file_blocks.cc
     file_options.cc
     file_reader.cc
