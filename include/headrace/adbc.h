@@ -1,10 +1,14 @@
-// A sink that loads into DuckDB, PostgreSQL or SQLite through their ADBC drivers. See docs/databases.md.
+// DuckDB, PostgreSQL and SQLite through their ADBC drivers: a sink that loads into them, and queries that
+// read from them. See docs/databases.md.
 #pragma once
 
 #include <map>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <vector>
+
+#include <arrow/type_fwd.h>
 
 #include "headrace/sink.h"
 
@@ -26,7 +30,8 @@ struct AdbcOptions {
   int max_open_loads = 16;
   // How long a statement waits for a lock that another transaction holds.
   absl::Duration busy_timeout = absl::Seconds(60);
-  // How long a label is remembered at least. A retry after that may load its rows again.
+  // How long a label is remembered at least, unless its load has `keep_label`. A retry after that may load
+  // its rows again.
   absl::Duration label_retention = absl::Hours(7 * 24);
 };
 
@@ -57,5 +62,19 @@ class AdbcSink final : public Sink {
   explicit AdbcSink(std::shared_ptr<adbc::Store> store);
   std::shared_ptr<adbc::Store> store_;
 };
+
+struct QueryOptions {
+  // A postgresql:// URI, sqlite:PATH or duckdb:PATH, or just the path of either file. A file must exist.
+  std::string from;
+  // One SELECT, in the database's own SQL. It runs in a transaction that cannot write.
+  std::string query;
+  // Cancels the query, if its driver can.
+  std::stop_token stop;
+};
+
+// Starts a query, whose rows are then streamed with the database's types, such as to LoadArrow in
+// headrace/files.h. The reader owns the connection, and is for one thread at a time. If the query fails
+// midway, the reader returns an error in place of its end. No error holds the password.
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ReadQuery(const QueryOptions& options);
 
 }  // namespace headrace

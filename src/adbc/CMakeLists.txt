@@ -10,9 +10,14 @@ headrace_library(adbc
     load_plan.cc
     postgres.cc
     postgres_types.cc
+    query.cc
+    query_duckdb.cc
+    query_postgres.cc
+    query_sqlite.cc
     records.cc
     row_sender.cc
     sqlite.cc
     store.cc
     table_locks.cc
-  PUBLIC headrace::columnar headrace::sink AdbcDriverManager::adbc_driver_manager_shared)
+  PUBLIC headrace::columnar headrace::sink AdbcDriverManager::adbc_driver_manager_shared
+  PRIVATE PkgConfig::headrace_libpq)

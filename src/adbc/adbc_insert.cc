@@ -136,8 +136,19 @@ class AdbcInsert final : public Insert {
                                                             spec.on_new_column == OnNewColumn::kIgnore));
     rows_ = std::make_unique<RowSender>(dialect, *db_, context_, decoder_, std::move(plan));
     if (!spec.replace || !exists) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(CheckNoCascade());
     const auto empty = [this] { return db_->Run("DELETE FROM " + name_.sql); };
     return wait ? empty() : StartJob(empty);
+  }
+
+  absl::Status CheckNoCascade() {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows tables, store_->dialect().CascadesOf(*db_, name_));
+    if (tables.empty()) return absl::OkStatus();
+    const auto format = [](std::string* out, const Row& table) { *out += Quoted(table[0].value_or("")); };
+    return RefusedError(
+        absl::StrCat("replacing the rows of ", Quoted(context_.spec.table),
+                     " would delete or change rows of ", absl::StrJoin(tables, ", ", format),
+                     ", by a foreign key's ON DELETE; load into another table and merge from there"));
   }
 
   // SetUp as a job. A job cannot return Blocked() for the server to retry, so this waits for the table's lock

@@ -90,16 +90,19 @@ class Connection::Statement {
   Statement(const Statement&) = delete;
   Statement& operator=(const Statement&) = delete;
 
-  absl::Status Run(const std::string& sql, ArrowArrayStream* result = nullptr) {
+  absl::Status Run(const std::string& sql, ArrowArrayStream* result = nullptr,
+                   const StatementOptions& options = {}) {
     HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementNew, &owner_.connection_, &statement_));
+    HEADRACE_RETURN_IF_ERROR(Set(options));
     HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementSetSqlQuery, &statement_, sql.c_str()));
     return owner_.Call(AdbcStatementExecuteQuery, &statement_, result, nullptr);
   }
 
   // The reader must not outlive this.
-  absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Read(const std::string& sql) {
+  absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Read(const std::string& sql,
+                                                                 const StatementOptions& options = {}) {
     ArrowArrayStream result{};
-    HEADRACE_RETURN_IF_ERROR(Run(sql, &result));
+    HEADRACE_RETURN_IF_ERROR(Run(sql, &result, options));
     return FromResult(arrow::ImportRecordBatchReader(&result));
   }
 
@@ -107,14 +110,19 @@ class Connection::Statement {
     HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementNew, &owner_.connection_, &statement_));
     HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementSetOption, &statement_, ADBC_INGEST_OPTION_MODE,
                                          ADBC_INGEST_OPTION_MODE_APPEND));
-    for (const auto& [name, value] : options) {
-      HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementSetOption, &statement_, name, value.c_str()));
-    }
+    HEADRACE_RETURN_IF_ERROR(Set(options));
     HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementBindStream, &statement_, &stream));
     return owner_.Call(AdbcStatementExecuteQuery, &statement_, nullptr, nullptr);
   }
 
  private:
+  absl::Status Set(const StatementOptions& options) {
+    for (const auto& [name, value] : options) {
+      HEADRACE_RETURN_IF_ERROR(owner_.Call(AdbcStatementSetOption, &statement_, name, value.c_str()));
+    }
+    return absl::OkStatus();
+  }
+
   Connection& owner_;
   AdbcStatement statement_{};
 };
@@ -169,6 +177,18 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> Connection::SchemaOf(const std::s
   Statement statement(*this);
   HEADRACE_ASSIGN_OR_RETURN(const auto reader, statement.Read(sql));
   return reader->schema();
+}
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Connection::Read(const std::string& sql,
+                                                                           const StatementOptions& options) {
+  struct Result {
+    explicit Result(Connection& owner) : statement(owner) {}
+    Statement statement;
+    std::shared_ptr<arrow::RecordBatchReader> reader;
+  };
+  const auto result = std::make_shared<Result>(*this);
+  HEADRACE_ASSIGN_OR_RETURN(result->reader, result->statement.Read(sql, options));
+  return std::shared_ptr<arrow::RecordBatchReader>(result, result->reader.get());
 }
 
 absl::Status Connection::Ingest(const StatementOptions& options, const arrow::RecordBatchVector& batches) {

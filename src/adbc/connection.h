@@ -41,6 +41,9 @@ class Connection {
   absl::Status Run(const std::string& sql);
   absl::StatusOr<Rows> Query(const std::string& sql);
   absl::StatusOr<std::shared_ptr<arrow::Schema>> SchemaOf(const std::string& sql);
+  // Streams the result. The reader must not outlive the connection, which runs nothing else meanwhile.
+  absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> Read(const std::string& sql,
+                                                                 const StatementOptions& options);
 
   // Bulk ingestion of one or more batches of one schema. The mode is "append" unless `options` say otherwise.
   absl::Status Ingest(const StatementOptions& options, const arrow::RecordBatchVector& batches);

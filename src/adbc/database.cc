@@ -80,13 +80,17 @@ std::string_view DriverError::sqlstate() const {
 }
 
 std::string DriverError::Message(AdbcStatusCode code) const {
-  std::string_view text = error_.message != nullptr ? error_.message : "";
+  const std::string text = PlainMessage(error_.message != nullptr ? error_.message : "", !sqlstate().empty());
+  return text.empty() ? std::string("the driver answered ") + AdbcStatusCodeMessage(code) : text;
+}
+
+std::string PlainMessage(std::string_view text, bool from_server) {
   for (const std::string_view tail :
        {"\nQuery was", "\nquery was", "\nquery: ", "\nLINE 1: ", "\nCONTEXT:  "}) {
     text = text.substr(0, text.find(tail));
   }
   constexpr std::string_view kServerSays = "ERROR:  ";
-  if (const size_t at = text.find(kServerSays); at != std::string_view::npos && !sqlstate().empty()) {
+  if (const size_t at = text.find(kServerSays); at != std::string_view::npos && from_server) {
     text.remove_prefix(at + kServerSays.size());
   }
   for (const std::string_view head : {"[libpq] ", "[SQLite] ", "[Driver Manager] "})
@@ -94,7 +98,6 @@ std::string DriverError::Message(AdbcStatusCode code) const {
   std::vector<std::string_view> lines =
       absl::StrSplit(text.substr(0, kMaxMessageBytes), '\n', absl::SkipWhitespace());
   for (std::string_view& line : lines) line = absl::StripAsciiWhitespace(line);
-  if (lines.empty()) return std::string("the driver answered ") + AdbcStatusCodeMessage(code);
   return Printable(absl::StrJoin(lines, "; "));
 }
 

@@ -12,6 +12,10 @@
 
 namespace headrace::adbc {
 
+// A driver's message on one line, without its prefixes and its copy of the statement. `from_server` says that
+// it may quote an error of PostgreSQL's, of which only that is kept.
+std::string PlainMessage(std::string_view text, bool from_server);
+
 // What a driver says of a failed call.
 class DriverError {
  public:
@@ -24,7 +28,7 @@ class DriverError {
 
   AdbcError* get() { return &error_; }
   std::string_view sqlstate() const;
-  // On one line, without the driver's prefixes and its copy of the statement. Never empty.
+  // A PlainMessage that is never empty.
   std::string Message(AdbcStatusCode code) const;
 
  private:

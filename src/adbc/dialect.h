@@ -78,6 +78,9 @@ class Dialect {
   // has lost the locks of Begin, so that the caller must start again.
   virtual absl::StatusOr<bool> MakeSchema(Connection& db, const TableName& name) const = 0;
 
+  // The other tables whose rows a foreign key deletes or changes when this one's are deleted.
+  virtual absl::StatusOr<Rows> CascadesOf(Connection& db, const TableName& name) const = 0;
+
   // How a new column declares a PlainType.
   virtual std::string DeclaredType(const arrow::DataType& type) const = 0;
 
@@ -96,6 +99,12 @@ class Dialect {
 absl::StatusOr<std::unique_ptr<Dialect>> MakeDuckDb(Connection& db);
 absl::StatusOr<std::unique_ptr<Dialect>> MakePostgres(Connection& db);
 absl::StatusOr<std::unique_ptr<Dialect>> MakeSqlite(Connection& db);
+
+// The type of a SQLite column that is declared so, in capitals. Null if it takes any type.
+TypePtr SqliteTypeOf(const std::string& declared);
+
+// Whether Arrow lacks this type of DuckDB's, or DuckDB exports it as something which it does not read back.
+bool IsDuckDbTextType(std::string_view declared);
 
 // `text`, which has no NUL, in single quotes.
 std::string SqlLiteral(std::string_view text);

@@ -33,17 +33,10 @@ absl::StatusCode ClassifyDuckDb(std::string_view, std::string_view message) {
                                                         : absl::StatusCode::kInternal;
 }
 
-// Types that Arrow lacks, or that DuckDB exports as something which it does not read back.
-bool IsLoadedAsText(std::string_view declared) {
-  return declared == "BIT" || declared == "BIGNUM" || declared == "VARIANT" ||
-         declared == "TIME WITH TIME ZONE" || declared.starts_with("GEOMETRY") ||
-         declared.starts_with("UNION(");
-}
-
 // Whether it has a part that DuckDB exports as bytes of its own layout, and would read as others.
 bool NestsOpaqueType(std::string_view declared) {
   const std::vector<std::string_view> names = absl::StrSplit(declared, absl::ByAnyChar("(),["));
-  return names.size() > 1 && !declared.starts_with("ENUM(") && !IsLoadedAsText(declared) &&
+  return names.size() > 1 && !declared.starts_with("ENUM(") && !IsDuckDbTextType(declared) &&
          std::ranges::any_of(names, [](std::string_view name) {
            name = name.substr(name.rfind(' ') + 1);
            return name == "BIT" || name == "BIGNUM";
@@ -105,7 +98,7 @@ class DuckDb final : public Dialect {
       HEADRACE_RETURN_IF_ERROR(DropGenerated(db, *found, rows));
     }
     const auto select = [](std::string* out, const Row& row) {
-      *out += IsLoadedAsText(*row[1]) ? "NULL::VARCHAR" : SqlIdentifier(*row[0]);
+      *out += IsDuckDbTextType(*row[1]) ? "NULL::VARCHAR" : SqlIdentifier(*row[0]);
     };
     HEADRACE_ASSIGN_OR_RETURN(const auto exported,
                               db.SchemaOf(absl::StrCat("SELECT ", absl::StrJoin(rows, ", ", select), " FROM ",
@@ -143,6 +136,9 @@ class DuckDb final : public Dialect {
     HEADRACE_RETURN_IF_ERROR(db.Run("BEGIN"));
     return false;
   }
+
+  // DuckDB has no foreign keys with an action. It refuses to delete a row that one refers to.
+  absl::StatusOr<Rows> CascadesOf(Connection&, const TableName&) const override { return Rows(); }
 
   std::string DeclaredType(const arrow::DataType& type) const override {
     // SqlTypeName leaves a field's name bare even if it is a keyword.
@@ -207,6 +203,12 @@ class DuckDb final : public Dialect {
 };
 
 }  // namespace
+
+bool IsDuckDbTextType(std::string_view declared) {
+  return declared == "BIT" || declared == "BIGNUM" || declared == "VARIANT" ||
+         declared == "TIME WITH TIME ZONE" || declared.starts_with("GEOMETRY") ||
+         declared.starts_with("UNION(");
+}
 
 absl::StatusOr<std::unique_ptr<Dialect>> MakeDuckDb(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(

@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
+#include "columnar/keyed_table.h"
 #include "columnar/plain_type.h"
 #include "types/exact_cast.h"
 #include "types/logical_type.h"
@@ -57,6 +58,11 @@ absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, cons
   std::vector<std::string> definitions;
   for (const auto& field : source.fields()) {
     if (!names.insert(absl::AsciiStrToLower(field->name())).second) continue;
+    if (IsOperationColumn(field->name())) {
+      return RefusedError("the column " + Quoted(field->name()) +
+                          " marks upserts and deletes, which only a lake's table with a primary key applies; "
+                          "rename it to store it as data");
+    }
     HEADRACE_RETURN_IF_ERROR(CheckName("column", field->name(), dialect.traits.max_name_bytes));
     HEADRACE_ASSIGN_OR_RETURN(const TypePtr type, PlainTypeOf(*field));
     definitions.push_back(SqlIdentifier(field->name()) + " " + dialect.DeclaredType(*type));

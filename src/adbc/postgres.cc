@@ -1,6 +1,5 @@
 #include <functional>
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/record_batch.h>
@@ -42,7 +41,7 @@ arrow::Result<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector ro
 
 class Postgres final : public Dialect {
  public:
-  Postgres(std::string default_schema, int money_scale)
+  Postgres(std::string default_schema, PostgresTypes types)
       : Dialect({.classify = ClassifyPostgres,
                  .max_name_bytes = 63,
                  .waits_for_others = true,
@@ -50,7 +49,7 @@ class Postgres final : public Dialect {
                  .lock_rows = " ORDER BY name FOR UPDATE",
                  .skip_locked = " FOR UPDATE SKIP LOCKED"}),
         default_schema_(std::move(default_schema)),
-        types_(money_scale) {}
+        types_(std::move(types)) {}
 
   absl::Status SetUp(Connection& db, absl::Duration busy_timeout) const override {
     HEADRACE_RETURN_IF_ERROR(db.Run("SET client_encoding = 'UTF8'"));
@@ -131,6 +130,17 @@ class Postgres final : public Dialect {
     return true;
   }
 
+  // A DELETE also empties the table's partitions and children, to which keys may refer as well.
+  absl::StatusOr<Rows> CascadesOf(Connection& db, const TableName& name) const override {
+    return db.Query(
+        absl::StrCat("WITH RECURSIVE emptied(id) AS (SELECT to_regclass(", SqlLiteral(name.sql),
+                     ")::oid "
+                     "UNION SELECT inhrelid FROM pg_inherits JOIN emptied ON inhparent = id) "
+                     "SELECT DISTINCT conrelid::regclass::text FROM pg_constraint "
+                     "WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') "
+                     "AND confrelid IN (TABLE emptied) AND conrelid NOT IN (TABLE emptied) ORDER BY 1"));
+  }
+
   std::string DeclaredType(const arrow::DataType& type) const override { return types_.Declared(type); }
 
   absl::StatusOr<ArrayPtr> Encode(const Column& column, const ArrayPtr& values) const override {
@@ -196,13 +206,10 @@ class Postgres final : public Dialect {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Dialect>> MakePostgres(Connection& db) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT current_schema()::text, scale(0::money::numeric)"));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT current_schema()::text"));
   if (!rows.at(0)[0]) return absl::FailedPreconditionError("no schema of PostgreSQL's search_path exists");
-  int money_scale = 0;
-  if (!absl::SimpleAtoi(rows[0][1].value_or(""), &money_scale))
-    return absl::InternalError("cannot tell the decimals of PostgreSQL's money");
-  return std::make_unique<Postgres>(*rows[0][0], money_scale);
+  HEADRACE_ASSIGN_OR_RETURN(PostgresTypes types, PostgresTypes::Of(db));
+  return std::make_unique<Postgres>(*rows[0][0], std::move(types));
 }
 
 }  // namespace headrace::adbc

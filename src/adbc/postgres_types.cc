@@ -72,6 +72,14 @@ absl::Status CheckKeepsSpaces(const arrow::StringArray& values, size_t max_chara
 
 }  // namespace
 
+absl::StatusOr<PostgresTypes> PostgresTypes::Of(Connection& db) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query("SELECT scale(0::money::numeric)"));
+  int money_scale = 0;
+  if (!absl::SimpleAtoi(rows.at(0)[0].value_or(""), &money_scale))
+    return absl::InternalError("cannot tell the decimals of PostgreSQL's money");
+  return PostgresTypes(money_scale);
+}
+
 PostgresTypes::PostgresTypes(int money_scale) : money_scale_(money_scale) {
   constexpr auto kMicro = arrow::TimeUnit::MICRO;
   known_ = {{"boolean", arrow::boolean(), true},

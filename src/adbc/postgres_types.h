@@ -16,8 +16,8 @@ namespace headrace::adbc {
 // Immutable, and so thread-safe.
 class PostgresTypes {
  public:
-  // `money_scale` is the decimals that the database's locale gives money.
-  explicit PostgresTypes(int money_scale);
+  // Asks for the decimals that the database's locale gives money.
+  static absl::StatusOr<PostgresTypes> Of(Connection& db);
 
   // As Dialect::DeclaredType.
   std::string Declared(const arrow::DataType& type) const;
@@ -29,6 +29,8 @@ class PostgresTypes {
   static absl::StatusOr<ArrayPtr> Encode(const Column& column, const ArrayPtr& values);
 
  private:
+  explicit PostgresTypes(int money_scale);
+
   struct Known {
     std::string_view name;  // As format_type prints it.
     TypePtr type;

@@ -1,5 +1,7 @@
 #include "adbc/records.h"
 
+#include <limits>
+
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -14,6 +16,10 @@ namespace headrace::adbc {
 namespace {
 
 constexpr std::string_view kFormatVersion = "1";
+
+// The time of commit of a label that is kept as long as its table. Unlike a column of its own, this also
+// keeps the label from the expiry of an older server that shares the database.
+constexpr int64_t kNeverOld = std::numeric_limits<int64_t>::max();
 
 // Labels and positions may hold any bytes, which a text column may not, so some are stored as %XX. The result
 // is safe as a literal; not every driver has parameters for a query.
@@ -160,7 +166,8 @@ absl::Status Records::AddLabels(Connection& db, const TableName& table, const st
     const Receipt& receipt = load->receipt;
     if (receipt.label.empty()) continue;
     absl::StrAppend(&values, values.empty() ? "(" : ", (", Stored(receipt.label), ", ", names, ", ",
-                    Stored(load->fingerprint), ", ", receipt.rows, ", ", receipt.bytes, ", ", now);
+                    Stored(load->fingerprint), ", ", receipt.rows, ", ", receipt.bytes, ", ",
+                    load->keep_label ? kNeverOld : now);
     absl::StrAppend(&values, stores_attempts_ ? absl::StrCat(", ", receipt.attempt) : "", ")");
   }
   if (values.empty()) return absl::OkStatus();

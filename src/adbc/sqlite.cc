@@ -34,25 +34,6 @@ absl::StatusCode ClassifySqlite(std::string_view, std::string_view message) {
                                                            : absl::StatusCode::kInternal;
 }
 
-// Null for a column that takes any type. The first lines are the names that DeclaredType gives, and the rest
-// follow SQLite's rules of affinity.
-TypePtr SqliteTypeOf(const std::string& declared) {
-  constexpr auto kMicro = arrow::TimeUnit::MICRO;
-  for (const TypePtr& type :
-       {arrow::boolean(), arrow::date32(), arrow::time64(kMicro), arrow::timestamp(kMicro),
-        arrow::timestamp(arrow::TimeUnit::NANO), arrow::timestamp(kMicro, "UTC"),
-        arrow::month_day_nano_interval(), arrow::extension::uuid(), arrow::extension::json()}) {
-    if (declared == SqlTypeName(*type)) return type;
-  }
-  if (declared == "DATETIME") return arrow::timestamp(kMicro);
-  if (declared == "JSON_TEXT") return arrow::extension::json();
-  if (declared.starts_with("DECIMAL") || declared.starts_with("NUMERIC")) return DecimalOf(declared);
-  if (absl::StrContains(declared, "INT")) return arrow::int64();
-  if (ContainsAny(declared, {"CHAR", "CLOB", "TEXT"})) return arrow::utf8();
-  if (absl::StrContains(declared, "BLOB")) return arrow::binary();
-  return ContainsAny(declared, {"REAL", "FLOA", "DOUB"}) ? arrow::float64() : nullptr;
-}
-
 bool HasNumericAffinity(const std::string& declared) {
   return !declared.empty() && !ContainsAny(declared, {"CHAR", "CLOB", "TEXT", "BLOB"});
 }
@@ -145,6 +126,16 @@ class Sqlite final : public Dialect {
 
   absl::StatusOr<bool> MakeSchema(Connection&, const TableName&) const override { return false; }
 
+  // These count even though our connections do not enforce foreign keys, since their rows would be orphaned.
+  absl::StatusOr<Rows> CascadesOf(Connection& db, const TableName& name) const override {
+    const std::string table = SqlLiteral(name.table) + " COLLATE NOCASE";
+    return db.Query(absl::StrCat(
+        "SELECT DISTINCT t.name FROM main.sqlite_master t, pragma_foreign_key_list(t.name, 'main') k "
+        "WHERE t.type = 'table' AND k.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT') "
+        "AND k.\"table\" = ",
+        table, " AND t.name <> ", table, " ORDER BY 1"));
+  }
+
   std::string DeclaredType(const arrow::DataType& type) const override {
     if (arrow::is_integer(type.id())) return "INTEGER";
     if (arrow::is_floating(type.id())) return "REAL";
@@ -175,6 +166,24 @@ class Sqlite final : public Dialect {
 };
 
 }  // namespace
+
+// The first lines are the names that DeclaredType gives, and the rest follow SQLite's rules of affinity.
+TypePtr SqliteTypeOf(const std::string& declared) {
+  constexpr auto kMicro = arrow::TimeUnit::MICRO;
+  for (const TypePtr& type :
+       {arrow::boolean(), arrow::date32(), arrow::time64(kMicro), arrow::timestamp(kMicro),
+        arrow::timestamp(arrow::TimeUnit::NANO), arrow::timestamp(kMicro, "UTC"),
+        arrow::month_day_nano_interval(), arrow::extension::uuid(), arrow::extension::json()}) {
+    if (declared == SqlTypeName(*type)) return type;
+  }
+  if (declared == "DATETIME") return arrow::timestamp(kMicro);
+  if (declared == "JSON_TEXT") return arrow::extension::json();
+  if (declared.starts_with("DECIMAL") || declared.starts_with("NUMERIC")) return DecimalOf(declared);
+  if (absl::StrContains(declared, "INT")) return arrow::int64();
+  if (ContainsAny(declared, {"CHAR", "CLOB", "TEXT"})) return arrow::utf8();
+  if (absl::StrContains(declared, "BLOB")) return arrow::binary();
+  return ContainsAny(declared, {"REAL", "FLOA", "DOUB"}) ? arrow::float64() : nullptr;
+}
 
 absl::StatusOr<std::unique_ptr<Dialect>> MakeSqlite(Connection&) { return std::make_unique<Sqlite>(); }
 

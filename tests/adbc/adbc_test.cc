@@ -269,11 +269,13 @@ TEST_P(Adbc, ForgetsLabelsAndPositionsWithTheirTable) {
 TEST_P(Adbc, KeepsALabelUntilItsRetentionHasPassed) {
   ASSERT_OK(Load({1}, {.label = "old"}));
   ASSERT_OK(Load({2}, {.label = "new"}));
+  ASSERT_OK(Load({7}, {.label = "kept", .keep_label = true}));
   ASSERT_OK(Sql(
-      "UPDATE headrace_sink_label SET committed_at = committed_at - 8 * 86400000000 WHERE label = 'old'"));
+      "UPDATE headrace_sink_label SET committed_at = committed_at - 8 * 86400000000 WHERE label <> 'new'"));
   Open();
   ASSERT_OK(Load({3}));
   EXPECT_EQ(OutcomeOf(Load({4}, {.label = "new"})), Outcome::kDuplicate);
+  EXPECT_EQ(OutcomeOf(Load({8}, {.label = "kept"})), Outcome::kDuplicate);
   EXPECT_EQ(OutcomeOf(Load({5}, {.label = "old"})), Outcome::kCommitted);
   EXPECT_ERROR(Load({6}, {.table = "headrace_sink_label"}), "is the sink's own");
 }
