@@ -351,6 +351,7 @@ typedef struct headrace_sink {
   /* `batch` is valid during the call. */
   headrace_error* (*write)(void* load, const headrace_batch* batch);
   /* With a position, returns HEADRACE_REFUSED unless the stored one is `position_expected`.
+   * The spec's `fingerprint` is final only now: that of files or Arrow data is a digest of all the rows.
    * Makes the rows durable and visible, with the label and position of the spec. It may set the snapshot and
    * metadata of `receipt`; or, if the label turns out to have committed before, store nothing and set
    * `duplicate`, `rows` and `bytes`. What it points `receipt` at must last until `end`. */
@@ -405,6 +406,9 @@ headrace_error* headrace_server_accept(headrace_server* server, const headrace_w
                                        headrace_incoming** load);
 /* Valid until the load is freed, and never freed itself. */
 const headrace_load_spec* headrace_incoming_spec(const headrace_incoming* load);
+/* The fingerprint to store with the label, once all batches have come. Until then it is the spec's, which
+ * lacks the digest of files or Arrow data. Valid until the load is freed. */
+const char* headrace_incoming_fingerprint(headrace_incoming* load);
 /* Gives the next batch; or NULL once all have come, and the host should commit. After an error it rolls back.
  */
 headrace_error* headrace_incoming_pop(headrace_incoming* load, const headrace_waker* waker,

@@ -77,7 +77,7 @@ if(NOT HEADRACE_CORE_ONLY)
     add_test(NAME http_test COMMAND formats_test --gtest_brief=1 --gtest_filter=Http*)
   endif()
   headrace_test(embed_test
-    SOURCES adbc/adbc_test.cc capi/arrow_test.cc
+    SOURCES adbc/adbc_test.cc capi/arrow_test.cc capi/fingerprint_test.cc
     LINK headrace::adbc headrace::capi headrace::lake headrace::server headrace::testing)
   add_subdirectory(lake)
 endif()

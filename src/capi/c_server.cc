@@ -1,5 +1,7 @@
 // headrace_server_* and headrace_incoming_*
 #include <atomic>
+#include <mutex>
+#include <string>
 
 #include "base/mutex.h"
 #include "capi/c_sink.h"
@@ -19,6 +21,8 @@ struct headrace_incoming {
   headrace::capi::SpecView view;
   uint32_t capabilities;
   std::atomic<bool> streamed = false;
+  std::once_flag fingerprint_read;
+  std::string fingerprint;  // The final one.
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -126,6 +130,15 @@ headrace_error* headrace_server_accept(headrace_server* server, const headrace_w
 
 const headrace_load_spec* headrace_incoming_spec(const headrace_incoming* load) {
   return load != nullptr ? &load->view.slot.value : nullptr;
+}
+
+const char* headrace_incoming_fingerprint(headrace_incoming* load) {
+  if (load == nullptr) return nullptr;
+  if (!load->load->drained()) return load->view.spec.fingerprint.c_str();
+  const absl::Status read = CatchExceptions("Headrace", [&] {
+    std::call_once(load->fingerprint_read, [&] { load->fingerprint = load->load->fingerprint(); });
+  });
+  return read.ok() ? load->fingerprint.c_str() : load->view.spec.fingerprint.c_str();
 }
 
 headrace_error* headrace_incoming_pop(headrace_incoming* load, const headrace_waker* waker,

@@ -19,6 +19,15 @@ struct headrace_reply {  // NOLINT(readability-identifier-naming)
 namespace headrace::capi {
 namespace {
 
+// Names reach the host as C strings, so it would confuse two that differ only after a NUL.
+absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (name.find('\0') != std::string_view::npos)
+      return RefusedError("this sink takes no NUL in " + Quoted(name));
+  }
+  return absl::OkStatus();
+}
+
 class HostInsert final : public Insert {
  public:
   HostInsert(const headrace_sink& host, const LoadSpec& spec, std::shared_ptr<const ArrowLoad> arrow)
@@ -41,6 +50,9 @@ class HostInsert final : public Insert {
   }
 
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
+    fingerprint_ = loads.front().fingerprint;
+    HEADRACE_RETURN_IF_ERROR(CheckNoNul({fingerprint_}));
+    view_.get()->fingerprint = fingerprint_.c_str();
     Receipt& receipt = loads.front().receipt;
     ReceiptResult shown(receipt);
     HEADRACE_RETURN_IF_ERROR(TakeError(host_.commit(load_, shown.get())));
@@ -69,6 +81,8 @@ class HostInsert final : public Insert {
 
   const headrace_sink host_;
   SpecView view_;
+  std::string
+      fingerprint_;  // The final one. The first stays valid in `view_`, since the host may point at it.
   void* load_ = nullptr;
   bool open_ = false;
 };
@@ -87,15 +101,6 @@ headrace_error* FillReply(headrace_reply* reply, Fill fill) {
     HEADRACE_RETURN_IF_ERROR(NotNull(reply));
     return reply->error = CatchExceptions("Headrace", fill);
   });
-}
-
-// Names reach the host as C strings, so it would confuse two that differ only after a NUL.
-absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    if (name.find('\0') != std::string_view::npos)
-      return RefusedError("this sink takes no NUL in " + Quoted(name));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
