@@ -2,6 +2,7 @@ headrace_program(headrace
   SOURCES
     access.cc
     command.cc
+    database_arguments.cc
     destination.cc
     interrupt.cc
     lake_location.cc

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 
 #include <absl/strings/cord.h>
@@ -41,5 +42,10 @@ absl::Status Print(std::string_view text) {
 }
 
 void Say(std::string_view message) { std::fprintf(stderr, "headrace: %s\n", Printable(message).c_str()); }
+
+// It sets a handler and not SIG_IGN, which the command of --from-command would inherit.
+void SurviveBrokenPipes() {
+  std::signal(SIGPIPE, [](int) {});
+}
 
 }  // namespace headrace::cli

@@ -48,6 +48,9 @@ absl::Status Print(std::string_view text);
 // Writes "headrace: message" as one line to stderr, with control characters escaped. Thread-safe.
 void Say(std::string_view message);
 
+// Makes a write to a broken pipe fail, instead of ending the process with an exit code that tells nothing.
+void SurviveBrokenPipes();
+
 // One for each line of `headrace --help`; main.cc lists them.
 Command LoadCommand();
 Command ServeCommand();

@@ -15,6 +15,7 @@ void Destination::Declare(std::vector<Option>& options) {
   options.push_back({"--lake", "LAKE",
                      "A lake's folder, SQLite catalog or postgresql:// URI, with no server between", &lake});
   files.DeclareData(options);
+  database.Declare(options);
   options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
   options.push_back(
       {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});
@@ -23,15 +24,16 @@ void Destination::Declare(std::vector<Option>& options) {
 
 absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions client, ServerOptions server,
                                    const LakeOptions& lake) {
-  if (destination.lake.has_value() == destination.server.has_value()) {
-    return WrongCall("give either --lake LAKE or --server HOST:PORT");
+  const bool given[] = {destination.lake.has_value(), destination.server.has_value(),
+                        destination.database.driver.has_value()};
+  if (std::ranges::count(given, true) != 1)
+    return WrongCall("give either --lake LAKE or --server HOST:PORT or --adbc DRIVER");
+  if (!destination.server && (destination.access.wants_tls() || !destination.access.token_file.empty())) {
+    return WrongCall("TLS and tokens are for --server, not --lake or --adbc");
   }
-  if (destination.lake && (destination.access.wants_tls() || !destination.access.token_file.empty())) {
-    return WrongCall("TLS and tokens are for --server, not --lake");
-  }
-  if (destination.server && !destination.files.data.empty())
-    return WrongCall("--data is for --lake, not --server");
-  if (destination.server && !destination.files.commit_message.empty())
+  if (!destination.lake && !destination.files.data.empty())
+    return WrongCall("--data is for --lake, not --server or --adbc");
+  if (!destination.lake && !destination.files.commit_message.empty())
     return WrongCall("--commit-message is for --lake; a server's own applies to all its loads");
   client.log.callback = [](LogLevel level, std::string_view message) {
     if (level >= LogLevel::kWarning) Say(message);
@@ -40,6 +42,7 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
   HEADRACE_ASSIGN_OR_RETURN(connection.timeout, ParseTime("--timeout", destination.timeout));
   client.timeout = connection.timeout;
   client.connect_timeout = connection.timeout;
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<Sink> sink, destination.database.Open(lake.create_if_missing));
   if (destination.server) {
     client.address = *destination.server;
     for (const std::string_view address : absl::StrSplit(client.address, ',')) {
@@ -53,15 +56,17 @@ absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions
     first_try.connect_timeout = std::min(connection.timeout, absl::Seconds(15));
     HEADRACE_RETURN_IF_ERROR(Client::Connect(std::move(first_try)).status());
     HEADRACE_ASSIGN_OR_RETURN(connection.client, Client::Connect(std::move(client)));
-  } else {
+    return connection;
+  }
+  if (destination.lake) {
     LakeLocation place = destination.files;
     place.location = *destination.lake;
     HEADRACE_ASSIGN_OR_RETURN(connection.lake, place.Open(lake));
-    server.listen = "";
-    server.timeout = connection.timeout;
-    HEADRACE_ASSIGN_OR_RETURN(connection.local_server,
-                              Server::Start(connection.lake->sink(), std::move(server)));
+    sink = connection.lake->sink();
   }
+  server.listen = "";
+  server.timeout = connection.timeout;
+  HEADRACE_ASSIGN_OR_RETURN(connection.local_server, Server::Start(std::move(sink), std::move(server)));
   return connection;
 }
 

@@ -1,4 +1,4 @@
-// Where a command sends its requests: to a server, or to a lake that it serves to itself.
+// Where a command sends its requests: to a server, or to a lake or a database that it serves to itself.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,7 @@
 
 #include "cli/access.h"
 #include "cli/command.h"
+#include "cli/database_arguments.h"
 #include "cli/lake_location.h"
 #include "headrace/client.h"
 #include "headrace/lake.h"
@@ -19,23 +20,26 @@ namespace headrace::cli {
 struct Destination {
   std::optional<std::string> lake;
   LakeLocation files;  // Its location is unused.
+  DatabaseArguments database;
   std::optional<std::string> server;
   std::string timeout = "10m";
   ClientAccessArguments access;
 
+  bool is_given() const { return lake || server || database.driver; }
   void Declare(std::vector<Option>& options);
 };
 
 struct Connection {
   Ingest& ingest() const { return client ? static_cast<Ingest&>(*client) : *local_server; }
 
-  std::shared_ptr<Lake> lake;            // Null for a server.
-  std::unique_ptr<Server> local_server;  // Only for a lake.
+  std::shared_ptr<Lake> lake;            // Only for a lake.
+  std::unique_ptr<Server> local_server;  // For a lake or a database.
   std::unique_ptr<Client> client;        // Only for a server.
   absl::Duration timeout;
 };
 
-// Fills in the addresses and the timeout. `server` and `lake` matter only if the destination is a lake.
+// Fills in the addresses and the timeout. `server` is for a lake or a database, and `lake` for a lake. Its
+// `create_if_missing` also holds for the file of a database.
 absl::StatusOr<Connection> Connect(const Destination& destination, ClientOptions client = {},
                                    ServerOptions server = {}, const LakeOptions& lake = {});
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
@@ -23,9 +24,11 @@
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "columnar/arrow_status.h"
+#include "headrace/adbc.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
 #include "io/files.h"
+#include "sources/arrow_source.h"
 #include "sources/file_options.h"
 #include "sources/preview_files.h"
 
@@ -36,10 +39,14 @@ constexpr size_t kMiB = size_t{1} << 20;
 
 struct LoadArguments {
   std::vector<std::string> files;
+  std::optional<std::string> from;
+  std::optional<std::string> query;
+  std::optional<std::string> from_command;
   std::string table;
   Destination destination;
   std::optional<std::string> label;
   bool replace = false;
+  bool allow_empty = false;
   std::string on_new_column = "fail";
   bool unordered = false;
   bool json = false;
@@ -55,8 +62,27 @@ struct LoadArguments {
   std::string visible_timeout = "1m";
 };
 
+absl::Status CheckOneSource(const LoadArguments& arguments) {
+  if (arguments.from.has_value() != arguments.query.has_value())
+    return WrongCall("--from and --query go together");
+  const bool given[] = {!arguments.files.empty(), arguments.from.has_value(),
+                        arguments.from_command.has_value()};
+  if (std::ranges::count(given, true) != 1)
+    return WrongCall(
+        "one source is required: FILE, --from with --query, or --from-command (see `headrace load --help`)");
+  if (arguments.from_command == "") return WrongCall("--from-command is empty");
+  const bool reads_files = !arguments.format.empty() || arguments.columns ||
+                           !arguments.reader_options.empty() || arguments.max_bad_rows || arguments.rejects;
+  if (arguments.query && reads_files)
+    return WrongCall("--format, --columns, -o, --max-bad-rows and --rejects are for files, not for --query");
+  return absl::OkStatus();
+}
+
 absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
-  FileOptions options{.format = arguments.format, .s3_endpoint = arguments.destination.files.s3_endpoint};
+  FileOptions options{.format = arguments.format,
+                      .s3_endpoint = arguments.destination.files.s3_endpoint,
+                      .allow_empty = arguments.allow_empty,
+                      .from_command = arguments.from_command.value_or("")};
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
   }
@@ -124,6 +150,8 @@ class Watcher {
   absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
     if (arguments.rejects) {
       HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
+    }
+    if (arguments.rejects && !arguments.files.empty()) {
       HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint));
       std::error_code ignored;
       for (const io::SourceFile& file : files) {
@@ -182,11 +210,14 @@ class Watcher {
   bool restarted_ = false;
 };
 
-// Null if there is no such table, no lake yet, or no destination.
+// Null if there is no such table, no lake or database yet, or no destination.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ColumnsOfTable(const LoadArguments& arguments) {
-  if (!arguments.destination.lake && !arguments.destination.server) return nullptr;
+  if (!arguments.destination.is_given()) return nullptr;
   const absl::StatusOr<Connection> connection = Connect(arguments.destination);
-  if (arguments.destination.lake && absl::IsNotFound(connection.status())) return nullptr;
+  // For a database, NotFound may also mean that its driver is missing.
+  const bool is_missing = absl::IsNotFound(connection.status()) &&
+                          !absl::StrContains(connection.status().message(), "ADBC driver");
+  if (!arguments.destination.server && is_missing) return nullptr;
   HEADRACE_RETURN_IF_ERROR(connection.status());
   const absl::StatusOr<TableSchema> table = connection->ingest().Describe(arguments.table);
   if (absl::IsNotFound(table.status()) || absl::IsUnimplemented(table.status())) return nullptr;
@@ -194,10 +225,13 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> ColumnsOfTable(const LoadArgument
   return DecodeSchema(table->schema);
 }
 
-absl::Status DryRun(const LoadArguments& arguments, OnNewColumn on_new_column, const FileOptions& options,
-                    Watcher& watcher) {
+// `query` is null for files.
+absl::Status DryRun(const LoadArguments& arguments, arrow::RecordBatchReader* query,
+                    OnNewColumn on_new_column, const FileOptions& options, Watcher& watcher) {
   HEADRACE_ASSIGN_OR_RETURN(const auto table, ColumnsOfTable(arguments));
-  const absl::StatusOr<FilePreview> preview = PreviewFiles(arguments.files, table, on_new_column, options);
+  const absl::StatusOr<FilePreview> preview =
+      query != nullptr ? PreviewArrow(*query, table.get(), on_new_column, options)
+                       : PreviewFiles(arguments.files, table, on_new_column, options);
   watcher.End(preview.ok() ? preview->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(preview.status());
   const std::string named = arguments.table.empty() ? ""
@@ -211,7 +245,9 @@ absl::Status DryRun(const LoadArguments& arguments, OnNewColumn on_new_column, c
 
 absl::Status Load(const LoadArguments& arguments) {
   const absl::Time start = SteadyNow();
-  const bool needs_table = !arguments.dry_run || arguments.destination.lake || arguments.destination.server;
+  SurviveBrokenPipes();
+  HEADRACE_RETURN_IF_ERROR(CheckOneSource(arguments));
+  const bool needs_table = !arguments.dry_run || arguments.destination.is_given();
   if (needs_table && arguments.table.empty())
     return WrongCall("--table is required (see `headrace load --help`)");
   HEADRACE_ASSIGN_OR_RETURN(FileOptions options, ToFileOptions(arguments));
@@ -223,21 +259,27 @@ absl::Status Load(const LoadArguments& arguments) {
   ClientOptions client;
   HEADRACE_ASSIGN_OR_RETURN(client.compression, ParseCompression(arguments.compression));
 
-  // With a lake there is no client, so most of the memory goes to the local server, which writes the Parquet
-  // files.
+  // With a lake or a database there is no client, so most of the memory goes to the local server, which
+  // writes the rows.
   HEADRACE_ASSIGN_OR_RETURN(const size_t memory, ParseSize("--memory", arguments.memory, 32 * kMiB));
-  const size_t share = arguments.destination.lake ? memory / 8 : memory / 2;
+  const size_t share = arguments.destination.server ? memory / 2 : memory / 8;
   options.memory_bytes = share;
   client.memory_bytes = std::min(share, client.memory_bytes);
   // The server's memory and key_memory_bytes below may overlap, because a publish starts only after the
   // load's rows have been written.
   const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
 
-  // A mistyped file name should not leave a new, empty lake behind.
-  HEADRACE_RETURN_IF_ERROR(io::ListFiles(arguments.files, options.s3_endpoint).status());
+  // A mistyped file name or query should not leave a new, empty lake behind.
+  if (!arguments.files.empty())
+    HEADRACE_RETURN_IF_ERROR(io::ListFiles(arguments.files, options.s3_endpoint).status());
+  std::stop_source stop_query;
+  std::shared_ptr<arrow::RecordBatchReader> query;
+  if (arguments.query) {
+    HEADRACE_ASSIGN_OR_RETURN(query, ReadQuery({*arguments.from, *arguments.query, stop_query.get_token()}));
+  }
   Watcher watcher;
   HEADRACE_RETURN_IF_ERROR(watcher.Watch(arguments, options));
-  if (arguments.dry_run) return DryRun(arguments, on_new_column, options, watcher);
+  if (arguments.dry_run) return DryRun(arguments, query.get(), on_new_column, options, watcher);
   HEADRACE_ASSIGN_OR_RETURN(const Connection connection,
                             Connect(arguments.destination, client, server,
                                     {.create_if_missing = true, .key_memory_bytes = memory / 2}));
@@ -245,15 +287,16 @@ absl::Status Load(const LoadArguments& arguments) {
   Interrupt interrupt;
   watcher.StopWith(interrupt, options);
   options.retry_for = connection.local_server ? absl::ZeroDuration() : connection.timeout;
+  const std::stop_callback cancel_query(options.stop, [&] { stop_query.request_stop(); });
+  const LoadSpec spec = {.table = arguments.table,
+                         .order = arguments.unordered ? Order::kUnordered : Order::kParallel,
+                         .label = arguments.label.value_or(""),
+                         .replace = arguments.replace,
+                         .on_new_column = on_new_column,
+                         .visible_timeout = visible_timeout};
   const absl::StatusOr<Receipt> receipt =
-      LoadFiles(connection.ingest(), arguments.files,
-                {.table = arguments.table,
-                 .order = arguments.unordered ? Order::kUnordered : Order::kParallel,
-                 .label = arguments.label.value_or(""),
-                 .replace = arguments.replace,
-                 .on_new_column = on_new_column,
-                 .visible_timeout = visible_timeout},
-                options);
+      query ? LoadArrow(connection.ingest(), *query, spec, options)
+            : LoadFiles(connection.ingest(), arguments.files, spec, options);
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
   HEADRACE_RETURN_IF_ERROR(receipt.status());
   // The load has committed, so a failure to print must not change the exit code. A script that retried would
@@ -275,7 +318,12 @@ absl::Status Load(const LoadArguments& arguments) {
 Command LoadCommand() {
   const auto arguments = std::make_shared<LoadArguments>();
   std::vector<Option> options = {
-      {"FILE", "", "Files, folders or s3:// paths, in order; - is standard input", &arguments->files, true},
+      {"FILE", "", "Files, folders, patterns or s3:// paths, in order; - is standard input",
+       &arguments->files},
+      {"--from", "URI", "In place of files: postgresql://..., sqlite:PATH or duckdb:PATH", &arguments->from},
+      {"--query", "SQL", "With --from: the SELECT whose rows to load", &arguments->query},
+      {"--from-command", "COMMAND", "In place of files: load its output, and commit only if it succeeds",
+       &arguments->from_command},
       {"--table", "TABLE", "Required: the table, created from the files if it is missing", &arguments->table},
   };
   arguments->destination.Declare(options);
@@ -285,6 +333,8 @@ Command LoadCommand() {
           {"--label", "LABEL", "Load at most once under this name, so that a retry is safe",
            &arguments->label},
           {"--replace", "", "Replace the table's rows instead of adding to them", &arguments->replace},
+          {"--allow-empty", "", "Let --replace empty the table if there are no rows",
+           &arguments->allow_empty},
           {"--on-new-column", "WHAT", "For a column that the table lacks: fail, ignore or add",
            &arguments->on_new_column},
           {"--format", "FORMAT", "csv, json, parquet or arrow (default: told from the content)",
@@ -307,9 +357,11 @@ Command LoadCommand() {
       });
   return {
       .name = "load",
-      .summary = "Load CSV, JSON, Parquet or Arrow files into a table",
+      .summary = "Load CSV, JSON, Parquet or Arrow files, or a query, into a table",
       .footer =
-          R"(All the files load as one transaction, in order. They may be gzip, zstd, LZ4 or bzip2 files.
+          R"(All the files load as one transaction, in order. Folders are read recursively.
+A zip or tar archive stands for its files, and so does a quoted pattern such as 'logs/*.csv'.
+Files may be compressed with gzip, zstd, LZ4, bzip2 or xz.
 
 What these options leave unsaid is told from the file. Where that is in doubt, the load stops and asks.
   -o delimiter=TEXT      between fields, such as ; or || or tab or \x01, or spaces for any run of them
@@ -338,6 +390,8 @@ Examples:
   headrace load orders.csv --table orders --lake ./lake
   headrace load exports/ --table orders --server 127.0.0.1:7420 --label exports-2026-12
   headrace load events.jsonl.gz --table events --lake ./lake --rejects bad.csv
+  headrace load --from postgresql://localhost/shop --query 'SELECT * FROM orders' --table orders --lake ./lake
+  headrace load orders.csv --table orders --adbc sqlite --uri shop.sqlite
   sort rows.tsv | headrace load - --table t --lake ./lake --columns id,name -o 'null=\N')",
       .options = std::move(options),
       .run = [arguments] { return Load(*arguments); },

@@ -1,5 +1,7 @@
 // The headrace program: parses the arguments, runs one command, and reports its error.
+#include <fcntl.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -77,6 +79,14 @@ std::string Unexpected(const Command& command, const std::vector<std::string>& w
   return "there is no option " + Quoted(name);
 }
 
+// If a standard stream is closed, the next file that is opened gets its number, and messages would be written
+// into that file. So take the number, in the mode in which the stream still fails when it is used.
+void ReserveClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 absl::Status Run(int argc, char** argv) {
   const Command program = Program();
   CLI::App root(program.summary, program.name);
@@ -128,6 +138,7 @@ absl::Status Run(int argc, char** argv) {
 }  // namespace headrace::cli
 
 int main(int argc, char** argv) {
+  headrace::cli::ReserveClosedStreams();
 #ifdef __GLIBC__
   // Make malloc keep freed memory. By default the buffers of each row group go back to the kernel, and
   // faulting them in again takes a tenth of a load's time.
@@ -136,6 +147,7 @@ int main(int argc, char** argv) {
 #endif
   const absl::Status status =
       headrace::CatchExceptions("the command", [&] { return headrace::cli::Run(argc, argv); });
+  headrace::cli::SurviveBrokenPipes();
   if (!status.ok()) headrace::cli::Say(headrace::MessageOf(status));
   return headrace::cli::ExitCode(status);
 }

@@ -13,6 +13,7 @@
 #include "base/thread.h"
 #include "cli/access.h"
 #include "cli/command.h"
+#include "cli/database_arguments.h"
 #include "cli/interrupt.h"
 #include "cli/lake_location.h"
 #include "cli/upkeep.h"
@@ -24,37 +25,6 @@
 
 namespace headrace::cli {
 namespace {
-
-// The options for loading into a database instead of a lake.
-struct DatabaseArguments {
-  void Declare(std::vector<Option>& options) {
-    options.push_back(
-        {"--adbc", "DRIVER", "In place of --lake: duckdb, postgresql, sqlite or a driver's path", &driver});
-    options.push_back({"--uri", "URI", "With --adbc: the database's file or URI", &uri});
-    options.push_back(
-        {"--adbc-option", "NAME=VALUE", "An option of the database; may be repeated", &settings});
-  }
-
-  // Null without --adbc.
-  absl::StatusOr<std::shared_ptr<AdbcSink>> Open() const {
-    if (!driver) {
-      if (uri || !settings.empty()) return WrongCall("--uri and --adbc-option need --adbc");
-      return nullptr;
-    }
-    if (driver->empty() || uri.value_or("").empty()) return WrongCall("--adbc needs a driver, and --uri");
-    AdbcOptions options = {.driver = *driver, .uri = *uri};
-    for (const std::string& setting : settings) {
-      const size_t equals = setting.find('=');
-      if (equals == std::string::npos) return WrongCall("--adbc-option takes NAME=VALUE");
-      options.database_options[setting.substr(0, equals)] = setting.substr(equals + 1);
-    }
-    return AdbcSink::Open(options);
-  }
-
-  std::optional<std::string> driver;
-  std::optional<std::string> uri;
-  std::vector<std::string> settings;
-};
 
 struct ServeArguments {
   LakeLocation lake;
