@@ -13,7 +13,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from headrace import _native
-from headrace._errors import Error, NotFoundError, RefusedError, committing, reading_source
+from headrace._errors import Error, NotFoundError, RefusedError, committing, naming_keywords, reading_source
+from headrace._frames import with_room
 from headrace._lake import Lake
 from headrace._resource import Resource, sending
 from headrace._rows import (
@@ -21,27 +22,29 @@ from headrace._rows import (
     Columns,
     Rows,
     batches_of,
+    digest_of_spent,
     is_arrow,
     is_spent,
-    reads_once,
     spend,
     spending,
     spent_error,
 )
 from headrace._stream import Stream
+from headrace._tables import TablesLoad, stores_digest
 from headrace._values import (
     ON_NEW_COLUMN,
     AllOptions,
     BadRow,
     ClientTls,
     Duration,
-    FileOptions,
     FilePreview,
     LoadOptions,
     LoadState,
     OnNewColumn,
     Path,
+    ReaderOptions,
     Receipt,
+    SourceOptions,
     check_keywords,
     choice,
     from_fields,
@@ -59,19 +62,7 @@ type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path]
 type Compression = Literal["none", "lz4", "zstd"]
 
 _TIMEOUT = timedelta(minutes=10)
-READER_OPTIONS = (
-    "delimiter",
-    "row_delimiter",
-    "quote",
-    "escape",
-    "header",
-    "skip",
-    "null",
-    "decimal",
-    "date_format",
-    "timezone",
-    "encoding",
-)
+READER_OPTIONS = tuple(ReaderOptions.__annotations__)
 
 
 def _is_path(data: object) -> bool:
@@ -92,8 +83,32 @@ def _pieces(data: object) -> tuple[Any, Iterator[Any]]:
     raise TypeError(f"expected Arrow data or paths, not {type(data).__name__}")
 
 
+def _reader_settings(options: Mapping[str, Any]) -> dict[str, str]:
+    given = {name: options.get(name) for name in READER_OPTIONS}
+    if isinstance(nulls := given["null"], list | tuple):
+        if any("\n" in text for text in nulls):
+            raise RefusedError("a text for null must not hold a line feed")
+        given["null"] = "\n".join(nulls) if nulls else None
+    return settings(given)
+
+
+def _names_its_source(data: object, options: Mapping[str, Any]) -> bool:
+    """Whether a query or a command stands in place of `data`."""
+    given = {name for name, value in options.items() if value is not None}
+    if [data is not None, "query" in given, "from_command" in given].count(True) != 1:
+        raise TypeError("give one of data, from_ with query, or from_command")
+    if ("from_" in given) != ("query" in given):
+        raise TypeError("from_ and query go together")
+    if "query" in given:
+        for name in given - {"from_", "query"}:
+            raise TypeError(f"{name} is an option for files, not for a query")
+    if options.get("from_command") == "":
+        raise RefusedError("from_command is empty")
+    return data is None
+
+
 class _Files:
-    """Paths, and how to read them."""
+    """What the library reads by itself, and how: paths, or else a query or a command among the options."""
 
     def __init__(self, paths: Iterable[Path], options: Mapping[str, Any]) -> None:
         self.rejects: list[BadRow] | None = options.get("rejects")
@@ -103,23 +118,21 @@ class _Files:
             **({} if self.rejects is None else {"max_bad_rows": 2**64 - 1}),
             **{name: value for name, value in options.items() if value is not None},
             "paths": [path_text(path) for path in paths],
-            "reader": settings({name: options.get(name) for name in READER_OPTIONS}),
+            "reader": _reader_settings(options),
         }
+        if "from_" in self.entries:
+            self.entries["from_"] = path_text(self.entries["from_"])
         for path in self.entries["paths"]:
-            if path != "-" and "://" not in path:
+            is_pattern = any(character in path for character in "*?[")
+            if path != "-" and "://" not in path and not is_pattern:
                 os.stat(path)
 
     @contextmanager
     def reading(self) -> Iterator[list[Any] | None]:
         rejected: list[Any] = []
         try:
-            yield None if self.rejects is None else rejected
-        except RefusedError as error:
-            if "-o " in str(error):
-                error.add_note('In Python, -o NAME=VALUE is the keyword argument NAME="VALUE".')
-            if "--on-new-column" in str(error):
-                error.add_note("In Python, --on-new-column is the keyword argument on_new_column.")
-            raise
+            with naming_keywords():
+                yield None if self.rejects is None else rejected
         finally:
             if self.rejects is not None:
                 self.rejects.extend(from_fields(BadRow, fields) for fields in rejected)
@@ -180,8 +193,10 @@ class Client(Resource):
         self._check_process()
         return self._native
 
-    def load(self, data: Data, table: str, **options: Unpack[AllOptions]) -> Receipt:
-        """Loads a table, a file, or an iterable of either, in order and as one transaction.
+    def load(
+        self, data: Data | None = None, table: str | None = None, **options: Unpack[AllOptions]
+    ) -> Receipt:
+        """Loads a table, a file, an iterable of either, or a query, in order and as one transaction.
 
         The data must stay unchanged until the call returns, and is not kept.
         """
@@ -204,9 +219,10 @@ class Client(Resource):
         spec = load_spec(table, options)
         mode = choice("merge", merge, ("sync", "async", "off"))
         if is_spent(data):
-            return self._answer_spent(spec)
+            return self._answer_spent(spec, data)
         batches = batches_of(data)
         with committing(spec["label"]), reading_source(), sending():
+            batches = with_room(self._handle, table, data, batches)
             return self._receipt(table, self._handle.load_small(batches, spec, mode))
 
     def stream(
@@ -266,10 +282,12 @@ class Client(Resource):
         if hasattr(self, "_process"):
             self.close()
 
-    def _answer_spent(self, spec: dict[str, Any]) -> Receipt:
+    def _answer_spent(self, spec: dict[str, Any], data: object) -> Receipt:
         state = self.lookup(spec["table"], spec["label"])
         ours, theirs = spec.get("fingerprint"), state.fingerprint
         if state.committed and state.receipt and (not ours or not theirs or ours == theirs):
+            if theirs and stores_digest(spec):
+                digest_of_spent(data).check(theirs, spec)
             return replace(state.receipt, duplicate=True)
         raise spent_error()
 
@@ -288,32 +306,33 @@ class Client(Resource):
 
 
 def _plan_load(
-    data: Data, table: str, options: Mapping[str, Any]
+    data: Data | None, table: str | None, options: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Callable[[Client], Receipt]]:
     """Checks what it can before there is a client, so that a mistake leaves no new lake behind."""
     check_keywords(options, AllOptions)
-    for_files = {name: value for name, value in options.items() if name in FileOptions.__annotations__}
-    spec = load_spec(table, {name: value for name, value in options.items() if name not in for_files})
-    if is_spent(data):
-        return spec, lambda client: client._answer_spent(spec)
+    for_files = {name: value for name, value in options.items() if name in SourceOptions.__annotations__}
+    spec = load_spec(table, {name: options[name] for name in LoadOptions.__annotations__ if name in options})
+    spec["keep_label"] = not spec["label_is_only_a_name"]
+    if not isinstance(allow_empty := options.get("allow_empty", False), bool):
+        raise TypeError(f"allow_empty must be True or False, not {type(allow_empty).__name__}")
+
+    def answer_spent(client: Client) -> Receipt:
+        return client._answer_spent(spec, data)
 
     def load_files(client: Client) -> Receipt:
+        entries = files.entries | client._for_files | {"allow_empty": allow_empty}
         with files.reading() as rejected:
-            fields = client._handle.load_files(files.entries | client._for_files, spec, rejected)
-            return client._receipt(table, fields)
+            return client._receipt(spec["table"], client._handle.load_files(entries, spec, rejected))
 
     def load_tables(client: Client) -> Receipt:
-        with client._open(batches, spec) as stream:
-            if stream.duplicate:
-                spend(data)  # Its first table is gone.
-            else:
-                with stream.producer() as producer:
-                    # An iterator may use its buffers again for the next table.
-                    producer._append(batches, copy=first is not data or reads_once(data))
-                    for piece in rest:
-                        producer.append(piece)
-            return stream.commit()
+        with naming_keywords():
+            return tables.run(client)
 
+    if _names_its_source(data, for_files):
+        files = _Files([], for_files)
+        return spec, load_files
+    if is_spent(data):
+        return spec, answer_spent
     with spending(data):
         first, rest = _pieces(data)
         if _is_path(first):
@@ -323,14 +342,14 @@ def _plan_load(
             raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
         if is_spent(first):
             spend(data)
-            return spec, lambda client: client._answer_spent(spec)
-        batches = batches_of(first)
+            return spec, answer_spent
+        tables = TablesLoad(data, first, rest, spec, allow_empty)
         return spec, load_tables
 
 
 def load(
-    data: Data,
-    table: str,
+    data: Data | None = None,
+    table: str | None = None,
     *,
     lake: Path | Lake | None = None,
     server: str | None = None,
@@ -343,8 +362,9 @@ def load(
 ) -> Receipt:
     """Loads `data` into `table` of a lake or a server, in order and as one transaction.
 
-    `data` is anything with `__arrow_c_stream__`, the path of a file or folder, or an iterable of either. A
-    missing lake or table is created. A `label` commits at most once, so that a retry is safe.
+    `data` is anything with `__arrow_c_stream__`, the path of a file or folder, or an iterable of either. In
+    its place, give a database as `from_` with a `query`, or give `from_command`. A missing lake or table is
+    created. A `label` commits at most once, so that a retry is safe; with other data it is an error.
 
     Thread-safe. The data must stay unchanged until the call returns, and is not kept.
     """
@@ -360,7 +380,7 @@ def load(
 
 
 def preview(
-    paths: Path | Iterable[Path],
+    paths: Path | Iterable[Path] | None = None,
     table: str | None = None,
     *,
     lake: Path | Lake | None = None,
@@ -368,16 +388,19 @@ def preview(
     token: str | None = None,
     tls: ClientTls | None = None,
     on_new_column: OnNewColumn = "fail",
-    **options: Unpack[FileOptions],
+    **options: Unpack[SourceOptions],
 ) -> FilePreview:
-    """Reads the files as `load` would, for `table` if it is given and exists, and loads nothing.
+    """Reads the files or the query as `load` would, for `table` if it is given and exists, and loads nothing.
 
     Thread-safe.
     """
-    check_keywords(options, FileOptions)
+    check_keywords(options, SourceOptions)
     spec = {"on_new_column": choice("on_new_column", on_new_column, ON_NEW_COLUMN)}
-    first, rest = _pieces(paths)
-    files = _Files(itertools.chain([first], rest), options)
+    if _names_its_source(paths, options):
+        files = _Files([], options)
+    else:
+        first, rest = _pieces(paths)
+        files = _Files(itertools.chain([first], rest), options)
     columns = None
     if table is not None:
         try:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_KEYWORDS = {"--on-new-column": "on_new_column", "--allow-empty": "allow_empty", "--from ": "from_"}
+
 
 class Error(Exception):
     """The base of all of Headrace's exceptions."""
@@ -63,4 +65,18 @@ def reading_source() -> Iterator[None]:
     except FailedError as error:
         if "Python exception" in str(error) and "\nKeyboardInterrupt\n" in f"{error}\n":
             raise KeyboardInterrupt from None
+        raise
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    """The library's errors name options as the command line does."""
+    try:
+        yield
+    except RefusedError as error:
+        if "-o " in str(error):
+            error.add_note('In Python, -o NAME=VALUE is the keyword argument NAME="VALUE".')
+        for flag, keyword in _KEYWORDS.items():
+            if flag in str(error):
+                error.add_note(f"In Python, {flag.strip()} is the keyword argument {keyword}.")
         raise

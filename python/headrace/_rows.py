@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace import _native
 from headrace._errors import FailedError, RefusedError
+from headrace._frames import loadable
 
 if TYPE_CHECKING:
     import pyarrow
@@ -43,13 +44,7 @@ def batches_of(data: object) -> _native.Batches:
     if is_spent(data):
         raise spent_error()
     spend(data)
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
-        # Left to pandas, whether the index is a column would depend on whether rows were filtered out.
-        frame: Any = data
-        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-        data = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    return _native.import_batches(data)
+    return _native.import_batches(loadable(data))
 
 
 def reads_once(data: object) -> bool:
@@ -61,12 +56,16 @@ def reads_once(data: object) -> bool:
 _spent: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _spent_and_kept: dict[int, object] = {0: object()}  # The first shows the count of one that only we hold.
 _keeping = threading.Lock()
+_digests: dict[
+    int, _native.Digest
+] = {}  # By id: of those among them that a load with a label read to the end.
 
 
 def _forget_unheld() -> None:
     with _keeping:
         counts = {key: sys.getrefcount(_spent_and_kept[key]) for key in _spent_and_kept}
-        unheld = [_spent_and_kept.pop(key) for key, count in counts.items() if key and count <= counts[0]]
+        keys = [key for key, count in counts.items() if key and count <= counts[0]]
+        unheld = [(_spent_and_kept.pop(key), _digests.pop(key, None)) for key in keys]
     unheld.clear()  # Outside the lock, since this runs their finalizers.
 
 
@@ -84,9 +83,22 @@ def spend(data: object) -> None:
     if reads_once(data) and not is_spent(data):
         try:
             _spent[id(data)] = data
+            weakref.finalize(data, _digests.pop, id(data), None)
         except TypeError:
             with _keeping:
                 _spent_and_kept[id(data)] = data
+
+
+def remember_digest(data: object, digest: _native.Digest) -> None:
+    """So that a retry with a spent source can still be compared with what its label stands for."""
+    if is_spent(data):
+        _digests[id(data)] = digest
+
+
+def digest_of_spent(data: object) -> _native.Digest:
+    if id(data) not in _digests:
+        raise spent_error()
+    return _digests[id(data)]
 
 
 @contextmanager
@@ -111,7 +123,10 @@ class Rows:
         self._columns = open_batches()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._open().__arrow_c_stream__()
+        # Neither pandas nor Polars says which types it can take, so look at who is asking.
+        caller = sys._getframe().f_back
+        module = caller.f_globals.get("__name__", "") if caller else ""
+        return self._open().readable_by(module.partition(".")[0]).__arrow_c_stream__()
 
     def __arrow_c_schema__(self) -> object:
         return self._columns.__arrow_c_schema__()

@@ -36,7 +36,6 @@ class Incoming(Rows):
 
     table: str
     label: str  # Empty for merged small loads, which only a sink without `lookup` gets.
-    fingerprint: str
     create_if_missing: bool
     replace: bool
     on_new_column: OnNewColumn
@@ -48,10 +47,14 @@ class Incoming(Rows):
         super().__init__(native.batches)
         self._native = native
         spec, position = native.describe()
-        self.table, self.label, self.fingerprint, self.create_if_missing, self.replace = spec[:5]
-        on_new, self.metadata = spec[5:]
+        self.table, self.label, self.create_if_missing, self.replace, on_new, self.metadata = spec
         self.on_new_column = ON_NEW_COLUMN[on_new]
         self.position = None if position is None else from_fields(PositionMove, position)
+
+    @property
+    def fingerprint(self) -> str:
+        """To store with the label. Final once all the rows have been read, since it may be their digest."""
+        return self._native.fingerprint()
 
     @property
     def rows(self) -> int:

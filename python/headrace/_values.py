@@ -116,28 +116,46 @@ class LoadOptions(TypedDict, total=False):
     metadata: Mapping[str, str]
 
 
-class FileOptions(TypedDict, total=False):
-    format: Literal["csv", "json", "parquet", "arrow"]
-    columns: Sequence[str]
+class ReaderOptions(TypedDict, total=False):
+    """The -o options of the command line."""
+
     delimiter: str
     row_delimiter: str
     quote: str
     escape: str
+    comment: str
     header: bool
     skip: int
-    null: str
+    skip_after_header: int
+    skip_footer: int
+    null: str | Sequence[str]
     decimal: str
     date_format: str
     timezone: str
     encoding: str
+    types: str
+    json_root: str
+    envelope: Literal["debezium"]
+    time_precision: Literal["exact", "truncate"]
+
+
+class FileOptions(ReaderOptions, total=False):
+    from_command: str
+    format: Literal["csv", "json", "parquet", "arrow"]
+    columns: Sequence[str]
     max_bad_rows: int
     rejects: list[BadRow]
     threads: int
     s3_endpoint: str
 
 
-class AllOptions(LoadOptions, FileOptions, total=False):
-    pass
+class SourceOptions(FileOptions, total=False):
+    from_: Path
+    query: str
+
+
+class AllOptions(LoadOptions, SourceOptions, total=False):
+    allow_empty: bool
 
 
 def check_keywords(given: Mapping[str, object], known: type) -> None:
@@ -175,7 +193,7 @@ def tls_entries(tls: object, kind: type) -> dict[str, Any]:
     return {"tls": True} | {name: path_text(value) for name, value in vars(tls).items() if value is not None}
 
 
-def load_spec(table: str, options: Mapping[str, Any], order: str = "serial") -> dict[str, Any]:
+def load_spec(table: object, options: Mapping[str, Any], order: str = "serial") -> dict[str, Any]:
     """The library's LoadSpec. It always has a label, so that an exception can give it."""
     check_keywords(options, LoadOptions)
     if not isinstance(table, str):
@@ -191,6 +209,7 @@ def load_spec(table: str, options: Mapping[str, Any], order: str = "serial") -> 
         **options,
         "table": table,
         "label": _native.new_label() if label is None else label,
+        "label_is_only_a_name": label is None,
         "order": choice("order", order, ORDERS),
         "on_new_column": choice("on_new_column", options.get("on_new_column", "fail"), ON_NEW_COLUMN),
     }

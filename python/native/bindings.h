@@ -128,6 +128,9 @@ struct Batches {
   std::shared_ptr<arrow::RecordBatchReader> reader;
 };
 
+// The same values in types that `library` can read. Only "pandas" and "polars" need any replaced.
+Batches ReadableBy(Batches batches, nb::handle library);
+
 // From SQL column definitions, or from an object with __arrow_c_schema__.
 std::shared_ptr<arrow::Schema> SchemaFrom(nb::handle columns);
 

@@ -12,27 +12,20 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "columnar/flat_encoder.h"
+#include "headrace/adbc.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
+#include "pipeline/load.h"
+#include "sending.h"
+#include "sources/arrow_source.h"
 #include "sources/preview_files.h"
 
 namespace headrace::python {
 namespace {
 
 using absl::StatusOr;
-using SchemaPtr = std::shared_ptr<arrow::Schema>;
-using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
 
 constexpr size_t kMaxSmallLoadBytes = size_t{1} << 20;
-
-struct ClientHandle {
-  std::shared_ptr<Client> client;
-};
-
-struct StreamHandle {
-  std::shared_ptr<Stream> stream;
-  SchemaPtr schema;
-};
 
 struct ProducerHandle {
   // Returns a copy of the pointer, since another thread may close the handle while the caller uses the
@@ -61,50 +54,6 @@ ClientHandle Connect(const nb::dict& given, nb::handle local_server) {
   }
   if (!local_server.is_none()) options.connector = LocalConnector(local_server);
   return {Own(Abandonable([options] { return Client::Connect(options); }))};
-}
-
-LoadSpec SpecFrom(const nb::dict& given) {
-  LoadSpec spec{.order = static_cast<Order>(Get<int>(given, "order")),
-                .on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"))};
-  Read(given, "table", spec.table);
-  Read(given, "label", spec.label);
-  Read(given, "fingerprint", spec.fingerprint);
-  Read(given, "create_if_missing", spec.create_if_missing);
-  Read(given, "replace", spec.replace);
-  Read(given, "visible_timeout", spec.visible_timeout);
-  Read(given, "metadata", spec.metadata);
-  if (given.contains("position.name")) {
-    spec.position = {As<std::string>("position.name", given["position.name"]),
-                     Get<std::optional<std::string>>(given, "position.expected"),
-                     As<std::string>("position.value", given["position.value"])};
-  }
-  return spec;
-}
-
-BatchPtr NextBatch(arrow::RecordBatchReader& reader) {
-  AttendIfDue();
-  return Unwrap(FromArrow(reader.Next()));
-}
-
-// Puts the columns in the order of the stream's, and casts those whose types differ, without loss.
-BatchPtr Fit(const arrow::RecordBatch& batch, const SchemaPtr& schema, uint64_t rows_before) {
-  for (const auto& field : batch.schema()->fields()) {
-    if (schema->GetFieldIndex(field->name()) < 0 || batch.schema()->GetFieldIndex(field->name()) < 0) {
-      throw Failure(RefusedError("the data has a column " + Quoted(field->name()) + " beyond the stream's"));
-    }
-  }
-  arrow::ArrayVector columns;
-  for (const auto& field : schema->fields()) {
-    const int source = batch.schema()->GetFieldIndex(field->name());
-    if (source < 0)
-      throw Failure(RefusedError("the data lacks the stream's column " + Quoted(field->name())));
-    columns.push_back(batch.column(source));
-    if (columns.back()->type()->Equals(*field->type())) continue;
-    const BatchPtr alone = Unwrap(FromArrow(batch.SelectColumns({source})));
-    const Conversion conversion = Unwrap(Conversion::Make(*alone->schema(), arrow::Schema({field}), {}));
-    columns.back() = Unwrap(conversion.Apply(*alone, 0, 0, batch.num_rows(), rows_before));
-  }
-  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
 }
 
 Chunk CopyOf(const Chunk& chunk) {
@@ -217,6 +166,9 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   Read(given, "threads", options.threads);
   Read(given, "memory", options.memory_bytes);
   Read(given, "retry_for", options.retry_for);
+  Read(given, "allow_empty", options.allow_empty);
+  Read(given, "from_command", options.from_command);
+  options.on_notice = [](const std::string& notice) { QueuedLog().callback(LogLevel::kWarning, notice); };
   std::vector<BadRow> rejected;
   options.on_restart = [&](const absl::Status& cause) {
     rejected.clear();
@@ -242,23 +194,38 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   for (const BadRow& row : rejected) {
     rejects.attr("append")(Tuple(row.file, row.line, row.column, row.value, row.cause, row.text));
   }
+  Attend();  // Logs the last notices.
   return Unwrap(std::move(result));
+}
+
+// Unset for a load of files.
+std::optional<QueryOptions> QueryFrom(const nb::dict& given) {
+  if (!given.contains("query")) return std::nullopt;
+  return QueryOptions{Get<std::string>(given, "from_"), Get<std::string>(given, "query")};
 }
 
 nb::object LoadPaths(const ClientHandle& self, const nb::dict& files, const nb::dict& given,
                      nb::handle rejects) {
   const LoadSpec spec = SpecFrom(given);
-  return ToPython(ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) {
-    return LoadFiles(*self.client, paths, spec, options);
-  }));
+  const std::optional<QueryOptions> query = QueryFrom(files);
+  return ToPython(
+      ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) -> StatusOr<Receipt> {
+        if (!query) return LoadFiles(*self.client, paths, spec, options);
+        HEADRACE_ASSIGN_OR_RETURN(const auto rows, ReadQuery({query->from, query->query, options.stop}));
+        return LoadArrow(*self.client, *rows, spec, options);
+      }));
 }
 
 nb::object PreviewPaths(const nb::dict& files, nb::handle columns, nb::handle rejects) {
   const auto on_new_column = static_cast<OnNewColumn>(Get<int>(files, "on_new_column"));
   const SchemaPtr table = columns.is_none() ? nullptr : SchemaFrom(columns);
-  FilePreview preview = ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) {
-    return PreviewFiles(paths, table, on_new_column, options);
-  });
+  const std::optional<QueryOptions> query = QueryFrom(files);
+  FilePreview preview =
+      ReadFiles(files, rejects, [&](const auto& paths, const FileOptions& options) -> StatusOr<FilePreview> {
+        if (!query) return PreviewFiles(paths, table, on_new_column, options);
+        HEADRACE_ASSIGN_OR_RETURN(const auto rows, ReadQuery({query->from, query->query, options.stop}));
+        return PreviewArrow(*rows, table.get(), on_new_column, options);
+      });
   const BatchPtr first =
       Unwrap(FromArrow(preview.first_rows.empty() ? arrow::RecordBatch::MakeEmpty(preview.schema)
                                                   : arrow::ConcatenateRecordBatches(preview.first_rows)));
@@ -297,6 +264,51 @@ nb::object ListPrepared(const ClientHandle& self, nb::handle table) {
 
 }  // namespace
 
+LoadSpec SpecFrom(const nb::dict& given) {
+  LoadSpec spec{.order = static_cast<Order>(Get<int>(given, "order")),
+                .on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"))};
+  Read(given, "table", spec.table);
+  Read(given, "label", spec.label);
+  Read(given, "fingerprint", spec.fingerprint);
+  Read(given, "create_if_missing", spec.create_if_missing);
+  Read(given, "replace", spec.replace);
+  Read(given, "visible_timeout", spec.visible_timeout);
+  Read(given, "label_is_only_a_name", spec.label_is_only_a_name);
+  Read(given, "keep_label", spec.keep_label);
+  Read(given, "metadata", spec.metadata);
+  if (given.contains("position.name")) {
+    spec.position = {As<std::string>("position.name", given["position.name"]),
+                     Get<std::optional<std::string>>(given, "position.expected"),
+                     As<std::string>("position.value", given["position.value"])};
+  }
+  return spec;
+}
+
+BatchPtr NextBatch(arrow::RecordBatchReader& reader) {
+  AttendIfDue();
+  return Unwrap(FromArrow(reader.Next()));
+}
+
+BatchPtr Fit(const arrow::RecordBatch& batch, const SchemaPtr& schema, uint64_t rows_before) {
+  for (const auto& field : batch.schema()->fields()) {
+    if (schema->GetFieldIndex(field->name()) < 0 || batch.schema()->GetFieldIndex(field->name()) < 0) {
+      throw Failure(RefusedError("the data has a column " + Quoted(field->name()) + " beyond the stream's"));
+    }
+  }
+  arrow::ArrayVector columns;
+  for (const auto& field : schema->fields()) {
+    const int source = batch.schema()->GetFieldIndex(field->name());
+    if (source < 0)
+      throw Failure(RefusedError("the data lacks the stream's column " + Quoted(field->name())));
+    columns.push_back(batch.column(source));
+    if (columns.back()->type()->Equals(*field->type())) continue;
+    const BatchPtr alone = Unwrap(FromArrow(batch.SelectColumns({source})));
+    const Conversion conversion = Unwrap(Conversion::Make(*alone->schema(), arrow::Schema({field}), {}));
+    columns.back() = Unwrap(conversion.Apply(*alone, 0, 0, batch.num_rows(), rows_before));
+  }
+  return arrow::RecordBatch::Make(schema, batch.num_rows(), std::move(columns));
+}
+
 void BindClient(nb::module_& module) {
   using WithoutGil = nb::call_guard<Unlocked>;
   const auto any = nb::arg().none();
@@ -310,6 +322,11 @@ void BindClient(nb::module_& module) {
            })
       .def("end_batch",
            [](const ProducerHandle& self) { Run([producer = self.Open()] { return producer->EndBatch(); }); })
+      .def("check_has_rows",
+           [](const ProducerHandle& self, nb::handle table) {
+             if (self.rows == 0)
+               throw Failure(pipeline::NothingToReplaceWith(As<std::string>("table", table)));
+           })
       .def("close", [](ProducerHandle& self) { self.producer.reset(); });
 
   nb::class_<StreamHandle>(module, "Stream")
@@ -345,6 +362,7 @@ void BindClient(nb::module_& module) {
       .def("close", [](const ClientHandle& self) { self.client->Close(); }, WithoutGil());
   module.def("connect", Connect, any, any);
   module.def("preview", PreviewPaths, any, any, any);
+  BindFrames(module);
 }
 
 }  // namespace headrace::python

@@ -111,6 +111,7 @@ class IncomingReader final : public arrow::RecordBatchReader {
 
   std::shared_ptr<arrow::Schema> schema() const override { return decoder_.schema(); }
   uint64_t rows() const { return rows_; }
+  std::string fingerprint() const { return load_->fingerprint(); }
   // True for the first caller alone.
   bool Claim() { return !claimed_.exchange(true); }
 
@@ -183,7 +184,7 @@ struct IncomingHandle {
 nb::object DescribeLoad(const IncomingHandle& self) {
   const LoadSpec& spec = self.spec;
   const auto& move = spec.position;
-  return nb::make_tuple(Tuple(spec.table, spec.label, spec.fingerprint, spec.create_if_missing, spec.replace,
+  return nb::make_tuple(Tuple(spec.table, spec.label, spec.create_if_missing, spec.replace,
                               static_cast<int>(spec.on_new_column), spec.metadata),
                         move ? Tuple(move->name, move->expected, move->value) : nb::none());
 }
@@ -306,6 +307,7 @@ void BindServer(nb::module_& module) {
              return Batches(
                  std::shared_ptr<arrow::RecordBatchReader>(std::make_shared<IncomingStream>(self.reader)));
            })
+      .def("fingerprint", [](const IncomingHandle& self) { return ToPython(self.reader->fingerprint()); })
       .def("rows", [](const IncomingHandle& self) { return self.reader->rows(); })
       .def(
           "finish",

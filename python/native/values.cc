@@ -189,6 +189,7 @@ std::shared_ptr<arrow::Schema> SchemaFrom(nb::handle columns) {
 void BindBatches(nb::module_& module) {
   nb::class_<Batches>(module, "Batches")
       .def("__arrow_c_stream__", ExportStream, nb::arg("requested_schema").none() = nb::none())
+      .def("readable_by", ReadableBy)
       .def("__arrow_c_schema__", ExportColumns);
   module.def("import_batches", ImportBatches);
 }

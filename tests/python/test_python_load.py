@@ -76,7 +76,7 @@ def test_a_scan_is_one_snapshot_for_every_library(lake):
     assert read(lake, columns=["n"], where="n >= 4998", limit=3) == {"n": [4998, 4999, 4998]}
 
 
-def test_only_a_named_pandas_index_is_a_column(lake):
+def test_a_pandas_index_of_integers_is_a_column_only_if_it_is_named(lake):
     frame = pd.DataFrame({"n": range(6)})
     hr.load(frame[frame.n.isin([0, 1, 4])], "filtered", lake=lake)
     hr.load(frame.rename_axis("place"), "named", lake=lake)
@@ -106,7 +106,8 @@ def test_a_retry_does_not_load_what_is_left_of_an_iterator(client, lake, wrap):
     with pytest.raises(hr.RefusedError, match="from a new one"):
         client.load(source, "t", label="l")
     client.load(ROWS, "t", label="l")
-    assert client.load(source, "t", label="l").duplicate
+    with pytest.raises(hr.RefusedError, match="from a new one"):  # Nothing shows that it had the same rows.
+        client.load(source, "t", label="l")
     assert lake.count("t") == 5000
 
 
@@ -140,7 +141,7 @@ def test_every_iterator_that_has_lost_a_table_is_remembered_while_it_lives(clien
     client.load(ROWS, "t", label="l", fingerprint="a")
     sources = [map(pa.table, ROWS.to_batches(1000)) for _ in range(20)] + [(piece for piece in [ROWS, ROWS])]
     for source in sources:
-        assert client.load(source, "t", label="l").duplicate
+        assert client.load(source, "t", label="l", fingerprint="a").duplicate
     for source in sources:
         with pytest.raises(hr.RefusedError, match="from a new one"):
             client.load(source, "t")
@@ -149,9 +150,9 @@ def test_every_iterator_that_has_lost_a_table_is_remembered_while_it_lives(clien
     assert lake.count("t") == 5000
 
     held = weakref.ref(piece := ROWS.slice(1))
-    client.load(iter([ROWS, piece]), "t", label="l")
+    client.load(iter([ROWS, piece]), "t", label="l", fingerprint="a")
     del piece
-    client.load(ROWS, "t", label="l")
+    client.load(ROWS, "t", label="l", fingerprint="a")
     gc.collect()
     assert held() is None
 
@@ -186,13 +187,19 @@ def test_a_preview_treats_new_columns_as_the_load_would(lake, tmp_path):
     assert hr.preview(path, "t", lake=lake, on_new_column="add").first_rows.schema.names == ["n", "new"]
 
 
-def test_a_label_loads_once_and_the_source_is_not_read_again(lake):
+def test_with_a_fingerprint_a_repeat_does_not_read_its_source(lake):
     def unread():
         raise AssertionError
         yield
 
-    first = hr.load(ROWS, "t", lake=lake, label="once")
-    again = hr.load(pa.RecordBatchReader.from_batches(ROWS.schema, unread()), "t", lake=lake, label="once")
+    first = hr.load(ROWS, "t", lake=lake, label="once", fingerprint="f")
+    again = hr.load(
+        pa.RecordBatchReader.from_batches(ROWS.schema, unread()),
+        "t",
+        lake=lake,
+        label="once",
+        fingerprint="f",
+    )
     assert (again.duplicate, again.rows, again.snapshot) == (True, 5000, first.snapshot)
     assert lake.count("t") == 5000
 

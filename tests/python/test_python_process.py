@@ -38,12 +38,16 @@ def interrupt(process):
 def test_ctrl_c_ends_a_call_that_waits_for_a_stuck_sink(script, call, reads_all):
     stuck, release = threading.Event(), threading.Event()
 
-    def store(load):
-        list(load) if reads_all else next(iter(load))
-        stuck.set()
-        release.wait()
+    class Stuck(hr.Sink):
+        def receive(self, load):
+            list(load) if reads_all else next(iter(load))
+            stuck.set()
+            release.wait()
 
-    with hr.Server(store, "127.0.0.1:0", memory=16 << 20) as server:
+        def lookup(self, table, label):
+            return None
+
+    with hr.Server(Stuck(), "127.0.0.1:0", memory=16 << 20) as server:
         try:
             process = script(ENDLESS + call, server.address)
             assert stuck.wait(PATIENCE)

@@ -46,15 +46,18 @@ def test_a_sink_may_keep_more_than_the_servers_memory(collect):
     ],
 )
 def test_what_a_sink_raises_reaches_the_client(raised, expected, message):
+    labels = []
+
     def store(load):
         list(load)
+        labels.append(load.label)
         if load.table == "bad":
             raise raised
 
     with hr.Server(store, ANY_PORT) as server, hr.Client(server.address) as client:
         with pytest.raises(expected, match=message) as error:
-            client.load(ROWS, "bad", label="l")
-        assert expected is not hr.UnknownOutcomeError or error.value.label == "l"
+            client.load(ROWS, "bad")
+        assert expected is not hr.UnknownOutcomeError or error.value.label == labels[0]
         assert client.load(ROWS, "good").rows == ROWS.num_rows
 
 
