@@ -5,6 +5,7 @@ headrace_library(codec
     expanded_size.cc
     names.cc
     plain_type.cc
+    row_digest.cc
     small_chunks.cc
     sql_parser.cc
     chunk_layout.cc
@@ -12,7 +13,8 @@ headrace_library(codec
     encoder.cc
     flat_encoder.cc
     validate.cc
-  PUBLIC headrace::types)
+  PUBLIC headrace::types
+  PRIVATE PkgConfig::headrace_xxhash)
 
 # What a program that sends Arrow links. The lake needs only the codec.
 headrace_library(columnar SOURCES append.cc PUBLIC headrace::client headrace::codec)

@@ -74,6 +74,21 @@ Cast FromText(const ArrayPtr& array, const TypePtr& to, bool truncate_times = fa
   return ParseStrings(*array, to, {.truncate_times = truncate_times});
 }
 
+// Between decimals whose scales are not negative. Arrow overflows without an error as it raises a scale, so where that could
+// happen, the whole digits are first checked at the old scale.
+Cast CastDecimal(const ArrayPtr& array, const TypePtr& to) {
+  const auto& source = static_cast<const arrow::DecimalType&>(*array->type());
+  const auto& target = static_cast<const arrow::DecimalType&>(*to);
+  const int added_digits = target.scale() - source.scale();
+  if (added_digits <= 0 || source.precision() + added_digits <= kMaxDecimalDigits) return ArrowCast(array, to);
+  if (target.precision() <= added_digits || to->id() != Type::DECIMAL128) {
+    ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
+    return FromText(text, to);
+  }
+  ARROW_ASSIGN_OR_RAISE(const ArrayPtr narrow, ArrowCast(array, arrow::decimal128(target.precision() - added_digits, source.scale())));
+  return ArrowCast(narrow, to);
+}
+
 // Arrow's number casts round silently in several cases, so those are checked by casting back.
 Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
   const TypePtr& from = array->type();
@@ -83,6 +98,7 @@ Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     return FromText(text, to);
   }
+  if (is_decimal(from) && is_decimal(to)) return CastDecimal(array, to);
   ArrayPtr result;
   if ((is_decimal(from) && is_float(to)) || (is_float(from) && is_decimal(to))) {
     // Go through text, so that the DOUBLE 0.1 and the DECIMAL 0.1 become each other.
@@ -94,7 +110,7 @@ Cast CastNumber(const ArrayPtr& array, const TypePtr& to, bool check) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole,
                           from->id() == Type::BOOL ? ArrowCast(array, arrow::int8()) : array);
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr wide, ArrowCast(whole, arrow::decimal128(20, 0)));
-    return ArrowCast(wide, to);
+    return CastDecimal(wide, to);
   } else if (is_decimal(from) && to->id() == Type::BOOL) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr whole, ArrowCast(array, arrow::int8()));
     return CastNumber(whole, to, check);

@@ -153,5 +153,23 @@ TEST(Values, WhatIsPrintedParsesToTheSameValue) {
   }
 }
 
+TEST(Casts, RaisingADecimalsScaleNeverWrapsAround) {
+  const auto cast = [](const std::string& text, const TypePtr& from, const TypePtr& to) {
+    const arrow::Result<ArrayPtr> result = CastExactly(*ParseStrings(*OneString(text), from), to);
+    std::string printed;
+    if (result.ok()) AppendText(**result, 0, printed);
+    return result.ok() ? printed : kRefused;
+  };
+  for (int digits = 21; digits <= 38; ++digits) {
+    EXPECT_EQ(cast("1" + std::string(digits - 1, '0'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)), kRefused);
+  }
+  EXPECT_EQ(cast(std::string(20, '9'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)), std::string(20, '9') + "." + std::string(18, '0'));
+  for (const char* whole : {"4", "400000000000", "9000000000000000000"}) {
+    EXPECT_EQ(cast(whole, arrow::int64(), arrow::decimal128(38, 38)), kRefused);
+  }
+  EXPECT_EQ(cast("400000000000", arrow::int64(), arrow::decimal128(38, 30)), kRefused);
+  EXPECT_EQ(cast("0", arrow::int64(), arrow::decimal128(38, 38)), "0." + std::string(38, '0'));
+}
+
 }  // namespace
 }  // namespace headrace
