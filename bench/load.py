@@ -81,7 +81,7 @@ def lake_files(lake: Path) -> list[Path]:
 
 def time_load(source: Path, *destination: str) -> float:
     start = time.perf_counter()
-    command = ["headrace", "load", str(source), "--table", "orders", *destination]
+    command = ["headrace", "load", str(source), "--table", "orders", "--label", "orders", *destination]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(result.stderr)

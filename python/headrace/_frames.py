@@ -18,12 +18,12 @@ def _index_as_columns(frame: Foreign) -> Foreign:
     """Left to pandas, whether the index is a column would depend on whether rows were filtered out."""
     taken = {str(name).lower() for name in (*frame.columns, *frame.index.names)}
     names = {}
+    is_alone = frame.index.nlevels == 1  # Beside other levels, integers are data too: a year, say.
     for level, name in enumerate(frame.index.names):
         if name is not None:
             if name not in frame.columns:
                 names[level] = name
-        elif frame.index.get_level_values(level).inferred_type not in ("integer", "empty"):
-            is_alone = frame.index.nlevels == 1
+        elif not is_alone or frame.index.inferred_type not in ("integer", "empty"):
             names[level] = "index" if is_alone and "index" not in taken else f"level_{level}"
             if names[level] in taken:
                 raise RefusedError(

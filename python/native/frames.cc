@@ -9,6 +9,7 @@
 #include <arrow/type.h>
 
 #include "base/outcome.h"
+#include "columnar/conversion.h"
 #include "columnar/roomy_decimal.h"
 #include "columnar/row_digest.h"
 #include "headrace/columnar.h"
@@ -69,21 +70,22 @@ bool HasZonedNanoseconds(const arrow::DataType& type) {
   return timestamp.unit() == arrow::TimeUnit::NANO && !timestamp.timezone().empty();
 }
 
-// The type for a new column of inferred decimals, or of nanoseconds with a zone.
-TypePtr TypeWithRoom(const arrow::RecordBatchVector& batches, int column, const TypePtr& type) {
+// The new column for inferred decimals, or for nanoseconds with a zone.
+std::shared_ptr<arrow::Field> FieldWithRoom(const arrow::RecordBatchVector& batches, int column,
+                                            const std::shared_ptr<arrow::Field>& field) {
+  const TypePtr& type = field->type();
   const auto all_fit = [&](const TypePtr& to) {
-    return std::ranges::all_of(batches, [&](const BatchPtr& batch) {
-      return CastExactly(batch->column(column), to).ok();
-    });
+    return std::ranges::all_of(
+        batches, [&](const BatchPtr& batch) { return CastExactly(batch->column(column), to).ok(); });
   };
   if (type->id() == arrow::Type::TIMESTAMP) {
     // A table keeps a zone only with microseconds.
-    return all_fit(arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")) ? type
-                                                                    : arrow::timestamp(arrow::TimeUnit::NANO);
+    if (all_fit(arrow::timestamp(arrow::TimeUnit::MICRO, "UTC"))) return field;
+    return WithMetadata(*field->WithType(arrow::timestamp(arrow::TimeUnit::NANO)), kGuessedTypeKey);
   }
   const int scale = static_cast<const arrow::DecimalType&>(*type).scale();
-  if (all_fit(RoomyDecimal(scale))) return RoomyDecimal(scale);
-  return arrow::decimal128(kMaxDecimalDigits, std::clamp(scale, 0, kMaxDecimalDigits));
+  if (all_fit(RoomyDecimal(scale))) return field->WithType(RoomyDecimal(scale));
+  return field->WithType(arrow::decimal128(kMaxDecimalDigits, std::clamp(scale, 0, kMaxDecimalDigits)));
 }
 
 // Returns `wanted`, but with the type in `given` for each column that the table has already.
@@ -130,8 +132,7 @@ Batches WithRoom(const ClientHandle& client, nb::handle table, Batches frame, nb
     const Unlocked unlocked;
     while (BatchPtr batch = NextBatch(*frame.reader)) batches.push_back(std::move(batch));
     arrow::FieldVector wanted = given->fields();
-    for (const int i : open_columns)
-      wanted[i] = wanted[i]->WithType(TypeWithRoom(batches, i, wanted[i]->type()));
+    for (const int i : open_columns) wanted[i] = FieldWithRoom(batches, i, wanted[i]);
     if (!given->Equals(arrow::Schema(wanted)))
       schema = OnlyForNewColumns(*client.client, table_name, given, std::move(wanted));
     if (schema != given) {

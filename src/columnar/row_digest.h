@@ -14,8 +14,8 @@
 //   decimal                    H(digits in 32 bytes, scale in 8), without final zeros if 16 bytes hold it
 //   interval                   H(months in 4 bytes, days in 4, nanoseconds in 8)
 //   struct, row                H(the cells of its fields)
-//   list, map                  It starts as (length, 1), and becomes H(itself, the next 1,024 cells or
-//   fewer). union                      H((the index of its field, 1), the cell of its value)
+//   list, map                  (length, 1), folded with each run of up to 1,024 cells as H(it, the run)
+//   union                      H((the index of its field, 1), the cell of its value)
 //
 // The digest is "rows1:" and, in hex, H(the columns as DescribeFields spells them, (the number of rows, 1),
 // the sum of the rows' cells modulo 2^128).

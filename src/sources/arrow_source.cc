@@ -29,6 +29,7 @@ class BatchBlock final : public formats::Block {
   absl::StatusOr<formats::ParsedRows> Next() override {
     return formats::ParsedRows{.batch = std::move(batch_)};
   }
+  absl::Status Survey(formats::TypeGuess&) override { return absl::OkStatus(); }  // It has its types.
   bool done() const override { return true; }
   size_t memory_bytes() const override { return 0; }  // With one thread, there is one block at a time.
 

@@ -68,14 +68,21 @@ TEST_P(LakeEvolution, ALoadAddsFieldsAtAnyDepth) {
 TEST_P(LakeEvolution, WhatHasNoTypeYetIsLeftOutUntilAValueComes) {
   ASSERT_OK(Load(SqlRows("s STRUCT(a INT)", "[[[1]]]")));
   const auto untyped = arrow::field("n", arrow::null());
-  ASSERT_OK(Load(RowsOf({arrow::field("s", arrow::struct_({untyped})), untyped,
-                         arrow::field("l", arrow::list(arrow::null()))},
-                        "[[[null], null, []]]"),
-                 adding));
+  ASSERT_OK(
+      Load(RowsOf({arrow::field("s", arrow::struct_({untyped})), untyped}, "[[[null], null]]"), adding));
   ASSERT_OK(Load(RowsOf({untyped}, "[[null]]"), adding));
   EXPECT_EQ(Text(), R"({"a":1};{"a":null};NULL)");
-  ASSERT_OK(Load(SqlRows("s STRUCT(n INT[]), n INT, l INT[]", "[[[[2]], 3, [4]]]"), adding));
-  EXPECT_EQ(Text("t", {.columns = {"n", "l"}}), "NULL|NULL;NULL|NULL;NULL|NULL;3|[4]");
+  ASSERT_OK(Load(SqlRows("s STRUCT(n INT[]), n INT", "[[[[2]], 3]]"), adding));
+  EXPECT_EQ(Text("t", {.columns = {"n"}}), "NULL;NULL;NULL;3");
+}
+
+TEST_P(LakeEvolution, AnEmptyListOrAStructOfNullsDoesNotBecomeNull) {
+  ASSERT_OK(Create("id BIGINT"));
+  ASSERT_OK(Load(RowsOf({arrow::field("l", arrow::list(arrow::null())),
+                         arrow::field("s", arrow::struct_({arrow::field("n", arrow::null())}))},
+                        "[[[], [null]]]"),
+                 adding));
+  EXPECT_EQ(Text(), R"(NULL|[]|{"n":null})");
 }
 
 TEST_P(LakeEvolution, LoadsThatAddColumnsAtOnceTakeTheTypesThatWon) {

@@ -28,7 +28,7 @@ def types(lake, table="t"):
         (DAYS, "n", {"index": DAYS}),
         (["a", "b"], "Index", {"level_0": ["a", "b"]}),
         ([7, 3], "n", {}),
-        ([["a", "b"], [0, 1], DAYS], "n", {"level_0": ["a", "b"], "level_2": DAYS}),
+        ([["a", "b"], [0, 1], DAYS], "n", {"level_0": ["a", "b"], "level_1": [0, 1], "level_2": DAYS}),
         (
             pd.MultiIndex.from_arrays([[1, 2], ["a", "b"]], names=["k", None]),
             "n",

@@ -13,7 +13,7 @@
 namespace headrace::lake {
 namespace {
 
-// The field without its parts that have no type yet. Null if nothing is left.
+// The field without its parts that have no type yet. Null if it has none itself.
 std::shared_ptr<arrow::Field> TypedPart(const std::shared_ptr<arrow::Field>& field) {
   const TypePtr type = DecodedType(field->type());
   if (type->id() == arrow::Type::NA) return nullptr;
@@ -24,12 +24,9 @@ std::shared_ptr<arrow::Field> TypedPart(const std::shared_ptr<arrow::Field>& fie
   for (const auto& child : ChildrenOf(*type, id)) {
     if (auto typed = TypedPart(child)) children.push_back(std::move(typed));
   }
-  if (id == TypeId::kMap) {
-    // Keep a map whose values have no type, since its keys are data.
-    if (children.size() < 2) return field;
-    return field->WithType(arrow::map(children[0]->type(), children[1]));
-  }
-  if (children.empty()) return nullptr;
+  // If too little is left, keep it whole: an empty list or a map's keys are data, and must not read as NULL.
+  if (children.size() < (id == TypeId::kMap ? 2 : 1)) return field;
+  if (id == TypeId::kMap) return field->WithType(arrow::map(children[0]->type(), children[1]));
   return field->WithType(id == TypeId::kList ? arrow::list(children[0]) : arrow::struct_(children));
 }
 

@@ -8,7 +8,7 @@
 namespace headrace::lake {
 
 // `columns`, with the load's columns that they lack, and the fields that their structs lack at any depth. The
-// new ones are numbered after `last_id`. One that has no type yet, such as Arrow's null type, is left out:
+// new ones are numbered after `last_id`. One that has no type yet, which is Arrow's null type, is left out:
 // whichever type it were given, a later value might not fit.
 absl::StatusOr<Columns> Grown(Columns columns, const arrow::Schema& load, int64_t last_id);
 
