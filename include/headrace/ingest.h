@@ -95,7 +95,7 @@ class Stream {
 
   // Replaces LoadSpec::fingerprint, for a digest that is known only once the source has been read. Call it
   // before Commit or Prepare. For a duplicate it does nothing: compare the digest with what Ingest::Lookup
-  // gives.
+  // gives. With a server of release 0.1.0 it returns Unimplemented, and the stream can still commit.
   virtual absl::Status SetFingerprint(std::string fingerprint) = 0;
 
   // Call after the last append, with every batch that has rows ended. Returns once the rows are durable, and

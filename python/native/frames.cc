@@ -151,7 +151,10 @@ void BindFrames(nb::module_& module) {
       .def("store",
            [](const DigestHandle& self, const StreamHandle& stream, const nb::dict& spec) {
              const std::string fingerprint = self.Fingerprint(SpecFrom(spec));
-             Run([&] { return stream.stream->SetFingerprint(fingerprint); });
+             Run([&] {
+               const absl::Status stored = stream.stream->SetFingerprint(fingerprint);
+               return absl::IsUnimplemented(stored) ? absl::OkStatus() : stored;
+             });
            })
       .def("check", [](const DigestHandle& self, nb::handle stored, const nb::dict& given) {
         const LoadSpec spec = SpecFrom(given);

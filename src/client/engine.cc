@@ -181,6 +181,7 @@ void Engine::Pull(int link, wire::FrameWriter& writer) {
 
 void Engine::OnWelcome(int link, const pb::Welcome& welcome) {
   small_loads_.OnWelcome(link, welcome);
+  shared_.wire_version = welcome.version();
   shared_.max_message_bytes = std::min<uint64_t>(welcome.max_message_bytes(), INT32_MAX);
   for (auto& done : std::exchange(handshake_waiters_, {})) {
     shared_.due.emplace_back([done = std::move(done)] { done(absl::OkStatus()); });

@@ -120,7 +120,7 @@ void LinkPool::OnDialled(int index, const absl::StatusOr<int>& fd) {
   Slot& slot = slots_[index];
   slot.state = Slot::State::kGreeting;
   pb::Hello& hello = *slot.own_frames.emplace_back().mutable_hello();
-  hello.set_min_version(wire::kVersion);
+  hello.set_min_version(wire::kOldestVersion);
   hello.set_max_version(wire::kVersion);
   hello.set_client_id(client_id_);
   hello.set_token(options_.token);
@@ -136,9 +136,10 @@ absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
     return absl::OkStatus();
   }
   const pb::Welcome& welcome = frame.welcome();
-  if (welcome.version() != wire::kVersion || welcome.max_message_bytes() < 1024 || welcome.lease_ms() == 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the server's handshake is not that of wire version ", wire::kVersion));
+  if (welcome.version() < wire::kOldestVersion || welcome.version() > wire::kVersion ||
+      welcome.max_message_bytes() < 1024 || welcome.lease_ms() == 0) {
+    return absl::InvalidArgumentError(absl::StrCat("the server's handshake is not that of wire versions ",
+                                                   wire::kOldestVersion, " to ", wire::kVersion));
   }
   const ServerChoice::Verdict verdict =
       choice_.OnWelcome(slot.route, welcome.server(), AnyIs(Slot::State::kReady), owner_.HasStreams());

@@ -89,6 +89,9 @@ absl::Status Sender::AdvanceWatermark(uint64_t watermark) {
 absl::Status Sender::SetFingerprint(std::string fingerprint) {
   if (duplicate_) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckAppendable());
+  if (shared_.wire_version == 1 && fingerprint != fingerprint_)
+    return absl::UnimplementedError(
+        "the server is of release 0.1.0, which takes a fingerprint only before the rows");
   fingerprint_ = std::move(fingerprint);
   return FailIfError(ingest::CheckFingerprint(fingerprint_));
 }

@@ -30,6 +30,7 @@ struct SharedState {
   const ClientOptions options;
   Memory memory{options.memory_bytes};
   size_t max_message_bytes = 0;  // The server's, from the handshake.
+  uint32_t wire_version = 0;     // Likewise.
   ClientStats stats;
   std::vector<Waker> memory_waiters;
   uint64_t memory_epoch = 1;  // Rises each time that `memory_waiters` are woken.

@@ -132,7 +132,12 @@ class RestartingLoad {
     if (spec_.replace && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
     if (!digests_) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const std::string digest, source_.Digest());
-    return stream.SetFingerprint(digest + DigestSuffix(spec_));
+    const absl::Status stored = stream.SetFingerprint(digest + DigestSuffix(spec_));
+    if (!absl::IsUnimplemented(stored)) return stored;
+    // The server wants it before the rows. So files are sent again with it; other sources cannot be.
+    if (!source_.total_bytes()) return absl::OkStatus();
+    spec_.fingerprint = digest + DigestSuffix(spec_);
+    return absl::AbortedError(stored.message());
   }
 
   absl::StatusOr<LoadState> LookUpLabel() {

@@ -13,7 +13,9 @@ namespace headrace::wire {
 static_assert(std::endian::native == std::endian::little,
               "frames are read and written in the machine's order");
 
-inline constexpr uint32_t kVersion = 1;
+// The versions that this release speaks. From 2 on, the fingerprint in Finalize replaces that of Open.
+inline constexpr uint32_t kOldestVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 inline constexpr uint32_t kMagic = 0x43524448;  // "HDRC"
 
 // The largest control part that a frame may have, before the handshake and after it.

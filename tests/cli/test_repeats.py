@@ -7,6 +7,8 @@ import signal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from proxy import Proxy
+from v1_frames import Frame
 
 TO_LAKE = ("--table", "t", "--lake", "lake")
 ROWS = b"id,name\n1,a\n2,b\n"
@@ -36,6 +38,21 @@ def test_the_same_data_is_a_duplicate_by_any_route_and_other_data_is_not(headrac
     assert refused(headrace, name, name, *where)
     for option in (["-o", "null=a"], ["--replace"], ["--on-new-column", "ignore"], ["--columns", "id,name"]):
         assert refused(headrace, name, *option, *where)
+    assert headrace.rows() == [["1", "a"], ["2", "b"]]
+
+
+def test_files_are_compared_through_a_server_of_wire_version_1(headrace):
+    def offer_only_version_1(kind, frame):
+        if kind != "hello":
+            return frame
+        return bytes(Frame(frame[24:].replace(b"\x08\x01\x10\x02", b"\x08\x01\x10\x01", 1)))
+
+    with Proxy(headrace.serve().address, offer_only_version_1) as proxy:
+        where = ("--server", proxy.address)
+        name = headrace.write("a.csv", ROWS)
+        assert "release 0.1.0" in headrace.run("load", name, "--table", "t", "--label", "L", *where).stderr
+        assert headrace.load(name, "--label", "L", *where)["duplicate"]
+        assert refused(headrace, headrace.write(name, ROWS + b"3,c\n"), *where)
     assert headrace.rows() == [["1", "a"], ["2", "b"]]
 
 

@@ -115,12 +115,12 @@ TEST(Handshake, AServerOfAnotherWireVersionIsRefused) {
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
   const absl::Cleanup close_ends = [&] { close(ends[0]), close(ends[1]); };
   pb::Frame frame;
-  frame.mutable_welcome()->set_version(2);
+  frame.mutable_welcome()->set_version(3);
   frame.mutable_welcome()->set_max_message_bytes(1 << 20);
   frame.mutable_welcome()->set_lease_ms(30'000);
   ASSERT_TRUE(SendAll(ends[1], Encode(frame)));
   EXPECT_ERROR(Client::Connect({.connector = [&] { return dup(ends[0]); }, .connections = 1}),
-               "not that of wire version 1");
+               "not that of wire versions 1 to 2");
 }
 
 TEST_F(Servers, ANewClientPassesServersThatAreDownStoppingOrSilent) {

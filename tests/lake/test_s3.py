@@ -149,4 +149,4 @@ def test_files_and_folders_on_s3_load_as_local_ones_do(headrace, s3, prefix):
     assert headrace.run("scan", "t", *LAKE, "--format", "csv").stdout == "n\n" + lines(0, 900_100)
     load = ("load", "--table", "t", *LAKE)
     assert f"cannot read s3://{prefix}/none: No such file" in headrace.fails(*load, f"s3://{prefix}/none")
-    assert f"s3://{prefix}/in is a folder inside a folder" in headrace.fails(*load, f"s3://{prefix}")
+    assert f"is Parquet but s3://{prefix}/in/a.csv is CSV" in headrace.fails(*load, f"s3://{prefix}")

@@ -332,7 +332,7 @@ def test_bad_rows(client, lake, tmp_path):
 
 
 def test_a_load_that_starts_again_rejects_each_row_once(lake, tmp_path):
-    (path := tmp_path / "a.csv").write_text("a,b\n1,2\n1,2,3\n" + "1,2\n" * 3_000_000 + "1,late\n")
+    (path := tmp_path / "a.csv").write_text("a,b\n1,2\n1,2,3\n" + "1,2\n" * 3_000_000 + "1,2.5\n")
     rejects = []
     assert hr.load(path, "t", lake=lake, rejects=rejects).rows == 3_000_002
     assert [row.line for row in rejects] == [3]

@@ -78,7 +78,7 @@ TEST_F(BadFrames, AWrongVersion) {
   hello.mutable_hello()->set_min_version(7);
   hello.mutable_hello()->set_max_version(9);
   peer->Send(hello);
-  EXPECT_ERROR(Goodbye(), "wire versions 7 to 9, and the server version 1");
+  EXPECT_ERROR(Goodbye(), "wire versions 7 to 9, and the server 1 to 2");
 }
 
 TEST_F(BadFrames, DataBeforeTheHandshake) {

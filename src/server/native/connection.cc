@@ -41,10 +41,10 @@ void Connection::Expire(absl::Time now) {
 absl::Status Connection::Greet(const pb::Frame& frame) {
   if (!frame.has_hello()) return absl::InvalidArgumentError("the first frame must be a handshake");
   const pb::Hello& hello = frame.hello();
-  if (hello.min_version() > wire::kVersion || hello.max_version() < wire::kVersion) {
+  if (hello.min_version() > wire::kVersion || hello.max_version() < wire::kOldestVersion) {
     return absl::FailedPreconditionError(absl::StrCat("the client speaks wire versions ", hello.min_version(),
-                                                      " to ", hello.max_version(),
-                                                      ", and the server version ", wire::kVersion));
+                                                      " to ", hello.max_version(), ", and the server ",
+                                                      wire::kOldestVersion, " to ", wire::kVersion));
   }
   if (hello.client_id().size() < 16 || hello.client_id().size() > 64) {
     return absl::InvalidArgumentError("the client's id must have 16 to 64 bytes");
@@ -58,7 +58,7 @@ absl::Status Connection::Greet(const pb::Frame& frame) {
   HEADRACE_ASSIGN_OR_RETURN(session_, sessions_.FindOrAdd(user, hello.client_id()));
   pb::Frame reply;
   pb::Welcome& welcome = *reply.mutable_welcome();
-  welcome.set_version(wire::kVersion);
+  welcome.set_version(std::min(hello.max_version(), wire::kVersion));
   welcome.set_max_message_bytes(context_.ledger.plan().max_message_bytes);
   welcome.set_lease_ms(absl::ToInt64Milliseconds(context_.options.lease));
   welcome.set_max_load_bytes(sessions_.core().merger().max_load_bytes());
