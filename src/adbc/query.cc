@@ -39,7 +39,7 @@ absl::StatusOr<AdbcOptions> LocateSource(std::string_view from) {
     if (driver.empty() && absl::ConsumePrefix(&from, name + ":")) driver = name;
   }
   if (!driver.empty()) absl::ConsumePrefix(&from, "//");
-  const absl::Status unknown =
+  absl::Status unknown =
       RefusedError("--from takes a postgresql:// URI, sqlite:PATH, duckdb:PATH, or the path of either file");
   std::error_code error;
   const std::filesystem::path path = std::filesystem::absolute(from, error);

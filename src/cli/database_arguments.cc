@@ -13,7 +13,8 @@ void DatabaseArguments::Declare(std::vector<Option>& options) {
   options.push_back({"--adbc-option", "NAME=VALUE", "An option of the database; may be repeated", &settings});
 }
 
-absl::StatusOr<std::shared_ptr<AdbcSink>> DatabaseArguments::Open(bool create_if_missing, AdbcOptions options) const {
+absl::StatusOr<std::shared_ptr<AdbcSink>> DatabaseArguments::Open(bool create_if_missing,
+                                                                  AdbcOptions options) const {
   if (!driver) {
     if (uri || !settings.empty()) return WrongCall("--uri and --adbc-option need --adbc");
     return nullptr;

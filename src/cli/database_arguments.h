@@ -15,7 +15,8 @@ struct DatabaseArguments {
   void Declare(std::vector<Option>& options);
 
   // Null without --adbc. Without `create_if_missing`, a missing file is a NotFound error.
-  absl::StatusOr<std::shared_ptr<AdbcSink>> Open(bool create_if_missing = true, AdbcOptions options = {}) const;
+  absl::StatusOr<std::shared_ptr<AdbcSink>> Open(bool create_if_missing = true,
+                                                 AdbcOptions options = {}) const;
 
   std::optional<std::string> driver;
   std::optional<std::string> uri;

@@ -108,8 +108,9 @@ absl::Status Serve(const ServeArguments& arguments) {
   // If the reader of the log closes its pipe, SIGPIPE must not end the server and its loads.
   std::signal(SIGPIPE, SIG_IGN);
   Interrupt interrupt;
-  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<AdbcSink> database,
-                            arguments.database.Open(/*create_if_missing=*/true, {.label_retention = label_retention}));
+  HEADRACE_ASSIGN_OR_RETURN(
+      const std::shared_ptr<AdbcSink> database,
+      arguments.database.Open(/*create_if_missing=*/true, {.label_retention = label_retention}));
   std::shared_ptr<Lake> lake;
   if (to_lake) {
     HEADRACE_ASSIGN_OR_RETURN(lake, arguments.lake.Open({.create_if_missing = true,

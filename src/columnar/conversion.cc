@@ -255,7 +255,7 @@ absl::StatusOr<ArrayPtr> Convert(const Step& step, const ArrayPtr& encoded) {
   HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr array, FromArrow(Decode(encoded)));
   if (to->id() == Type::STRUCT) return ConvertStruct(step.children, *array, to);
   if (step.children.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr cast, FromArrow(CastExactly(array, to, step.truncate_times)));
+    HEADRACE_ASSIGN_OR_RETURN(ArrayPtr cast, FromArrow(CastExactly(array, to, step.truncate_times)));
     if (MetadataOf(*step.target, kGuessedTypeKey))
       HEADRACE_RETURN_IF_ERROR(FromArrow(CheckNoDigitIsLost(array, *cast)));
     return cast;

@@ -132,7 +132,7 @@ class RestartingLoad {
     if (spec_.replace && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
     if (!digests_) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const std::string digest, source_.Digest());
-    const absl::Status stored = stream.SetFingerprint(digest + DigestSuffix(spec_));
+    absl::Status stored = stream.SetFingerprint(digest + DigestSuffix(spec_));
     if (!absl::IsUnimplemented(stored)) return stored;
     // The server wants it before the rows. So files are sent again with it; other sources cannot be.
     if (!source_.total_bytes()) return absl::OkStatus();

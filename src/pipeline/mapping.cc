@@ -73,7 +73,7 @@ absl::StatusOr<TypePtr> CommonType(const TypePtr& a, const TypePtr& b) {
   if (a->Equals(*b) || b->id() == arrow::Type::NA) return a;
   if (a->id() == arrow::Type::NA) return b;
   HEADRACE_ASSIGN_OR_RETURN(const TypePtr first, PlainType(a));
-  HEADRACE_ASSIGN_OR_RETURN(const TypePtr second, PlainType(b));
+  HEADRACE_ASSIGN_OR_RETURN(TypePtr second, PlainType(b));
   const auto merged =
       arrow::field("", first)->MergeWith(arrow::field("", second), arrow::Field::MergeOptions::Permissive());
   if (merged.ok() && IsCastTarget((*merged)->type())) return (*merged)->type();

@@ -87,7 +87,7 @@ absl::StatusOr<std::string> FileSource::Digest() {
   digest.AddField(content);
   digest.AddField(absl::StrCat(options_.columns.size()));
   for (const std::string& column : options_.columns) digest.AddField(column);
-  for (const auto& [name, value] : options_.reader_options) digest.AddField(name + "=" + value);
+  for (const auto& [name, value] : options_.reader_options) digest.AddField(absl::StrCat(name, "=", value));
   return "files2:" + digest.Hex();
 }
 

@@ -74,18 +74,21 @@ Cast FromText(const ArrayPtr& array, const TypePtr& to, bool truncate_times = fa
   return ParseStrings(*array, to, {.truncate_times = truncate_times});
 }
 
-// Between decimals whose scales are not negative. Arrow overflows without an error as it raises a scale, so where that could
-// happen, the whole digits are first checked at the old scale.
+// Between decimals whose scales are not negative. Arrow overflows without an error as it raises a scale, so
+// where that could happen, the whole digits are first checked at the old scale.
 Cast CastDecimal(const ArrayPtr& array, const TypePtr& to) {
   const auto& source = static_cast<const arrow::DecimalType&>(*array->type());
   const auto& target = static_cast<const arrow::DecimalType&>(*to);
   const int added_digits = target.scale() - source.scale();
-  if (added_digits <= 0 || source.precision() + added_digits <= kMaxDecimalDigits) return ArrowCast(array, to);
+  if (added_digits <= 0 || source.precision() + added_digits <= kMaxDecimalDigits)
+    return ArrowCast(array, to);
   if (target.precision() <= added_digits || to->id() != Type::DECIMAL128) {
     ARROW_ASSIGN_OR_RAISE(const ArrayPtr text, ToText(*array));
     return FromText(text, to);
   }
-  ARROW_ASSIGN_OR_RAISE(const ArrayPtr narrow, ArrowCast(array, arrow::decimal128(target.precision() - added_digits, source.scale())));
+  ARROW_ASSIGN_OR_RAISE(
+      const ArrayPtr narrow,
+      ArrowCast(array, arrow::decimal128(target.precision() - added_digits, source.scale())));
   return ArrowCast(narrow, to);
 }
 

@@ -177,7 +177,8 @@ def test_what_postgresql_writes_loads_into_typed_columns(headrace):
     create(headrace, "h BLOB, n INTEGER[][], s VARCHAR[], j JSON[], cash DECIMAL(9,2), span INTERVAL")
     text = (
         "h,n,s,j,cash,span\n"
-        '\\xdead00,"{{1,2},{NULL,4}}","{a b,""x,\\""y"",""NULL""}","{""{\\""k\\"":1}""}","-$1,234.50",1 mon 02:00:00\n'
+        '\\xdead00,"{{1,2},{NULL,4}}","{a b,""x,\\""y"",""NULL""}","{""{\\""k\\"":1}""}",'
+        '"-$1,234.50",1 mon 02:00:00\n'
         "\\x,{},{},{},$3.00,00:00:01\n"
     )
     headrace.load(headrace.write("a.csv", text))

@@ -132,7 +132,10 @@ def test_csv_options(http, headrace):
 
 def test_json_options(http, headrace):
     cases = [
-        ('{"id": 1, "NAME": "a", "other": 0}\n{"id": "2"}', {"read_json_by_line": "true", "on_new_column": "ignore"}),
+        (
+            '{"id": 1, "NAME": "a", "other": 0}\n{"id": "2"}',
+            {"read_json_by_line": "true", "on_new_column": "ignore"},
+        ),
         ('[{"id": 3, "name": "__op"},\n {"id": 4, "name": {"__op": 1}}]', {"strip_outer_array": "true"}),
         ('{"u": {"n": "e"}, "k": [0, 5]}', {"jsonpaths": '["$.u.n", "$.k[1]"]', "columns": "name, id"}),
         ('{"rows": [{"id": 6}, {"id": 7}]}', {"json_root": "$.rows", "strip_outer_array": "true"}),
@@ -166,7 +169,9 @@ def test_parquet_and_arrow_bodies(http, headrace):
         for count in (0, 3, 30_000):
             body = io.BytesIO()
             write(table(loaded, count), body)
-            assert http.load(body.getvalue(), format=name, on_new_column="ignore")["NumberLoadedRows"] == count
+            assert (
+                http.load(body.getvalue(), format=name, on_new_column="ignore")["NumberLoadedRows"] == count
+            )
             loaded += count
         assert f"the {name.title()} body" in http.fails(body.getvalue()[:-5000], format=name)
     assert headrace.rows() == rows_numbered(loaded)

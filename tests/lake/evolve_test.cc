@@ -244,7 +244,8 @@ TEST_F(KeyedColumns, AKeptLabelBecomesVisibleWithItsVersion) {
   EXPECT_EQ(sink->Lookup("t", "kept").value().phase, LoadState::Phase::kCommitted);
   frozen.reset();
   ASSERT_OK_AND_ASSIGN(const Receipt visible, ours.WhenVisible("kept").get());
-  EXPECT_EQ(Read(visible.snapshot.value()), (Contents{{1, 1}}));
+  ASSERT_TRUE(visible.snapshot);
+  EXPECT_EQ(Read(visible.snapshot), (Contents{{1, 1}}));
   EXPECT_TRUE(ours.Commit({{1, 2}}, {.label = "kept"}).value().duplicate);
 }
 

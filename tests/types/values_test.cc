@@ -161,9 +161,11 @@ TEST(Casts, RaisingADecimalsScaleNeverWrapsAround) {
     return result.ok() ? printed : kRefused;
   };
   for (int digits = 21; digits <= 38; ++digits) {
-    EXPECT_EQ(cast("1" + std::string(digits - 1, '0'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)), kRefused);
+    EXPECT_EQ(cast("1" + std::string(digits - 1, '0'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)),
+              kRefused);
   }
-  EXPECT_EQ(cast(std::string(20, '9'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)), std::string(20, '9') + "." + std::string(18, '0'));
+  EXPECT_EQ(cast(std::string(20, '9'), arrow::decimal128(38, 0), arrow::decimal128(38, 18)),
+            std::string(20, '9') + "." + std::string(18, '0'));
   for (const char* whole : {"4", "400000000000", "9000000000000000000"}) {
     EXPECT_EQ(cast(whole, arrow::int64(), arrow::decimal128(38, 38)), kRefused);
   }

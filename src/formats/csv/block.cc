@@ -395,7 +395,8 @@ class CsvBlock final : public Block {
       return " (if a backslash escapes delimiters and line ends, pass -o 'escape=\\')";
     if (for_quote) return " (if the file has no quoted fields, pass -o quote=none)";
     if (row.starts_with('#')) return " (to pass over comments, pass -o 'comment=#')";
-    const bool is_sentence = absl::StrContains(row, ' ') && !absl::StrContains(row, dialect_->syntax.delimiter);
+    const bool is_sentence =
+        absl::StrContains(row, ' ') && !absl::StrContains(row, dialect_->syntax.delimiter);
     return is_sentence ? " (if it is a footer, pass -o skip_footer=)" : "";
   }
 

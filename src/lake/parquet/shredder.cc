@@ -71,9 +71,10 @@ absl::Status CopyIntervals(const ArrayData& data, int64_t offset, int64_t count,
     const int64_t milliseconds = value.nanoseconds / 1'000'000;
     if (value.months < 0 || value.days < 0 || value.nanoseconds < 0 || value.nanoseconds % 1'000'000 != 0 ||
         milliseconds > std::numeric_limits<uint32_t>::max()) {
-      return RefuseValue(
-          data, row,
-          "does not fit Parquet's INTERVAL, which has no sign and counts up to 2^32 whole milliseconds; a VARCHAR column keeps it (for a new one, pass -o types=\"NAME VARCHAR\", and otherwise use --retype-column)");
+      return RefuseValue(data, row,
+                         "does not fit Parquet's INTERVAL, which has no sign and counts up to 2^32 whole "
+                         "milliseconds; a VARCHAR column keeps it (for a new one, pass -o types=\"NAME "
+                         "VARCHAR\", and otherwise use --retype-column)");
     }
     Save(value.months, out);
     Save(value.days, out + 4);

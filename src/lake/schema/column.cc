@@ -22,7 +22,7 @@ namespace {
 // Null if there is none.
 std::shared_ptr<arrow::KeyValueMetadata> MetadataFor(const Column& column, FieldUse use) {
   if (use == FieldUse::kPublic) return nullptr;
-  const auto metadata = std::make_shared<arrow::KeyValueMetadata>();
+  auto metadata = std::make_shared<arrow::KeyValueMetadata>();
   if (use != FieldUse::kDescribing) metadata->Append(kFieldIdKey, absl::StrCat(column.id));
   if (use == FieldUse::kReading) {
     if (column.initial_default) metadata->Append(kDefaultKey, *column.initial_default);

@@ -11,8 +11,8 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/sql_parser.h"
 #include "columnar/conversion.h"
+#include "columnar/sql_parser.h"
 #include "lake/schema/column.h"
 #include "types/logical_type.h"
 
@@ -106,7 +106,7 @@ class Parser final : public SqlParser {
       rest_ = typed.rest_;
     SkipSpace();
     if (rest_.starts_with('\'')) return ReadQuotedValue();
-    const std::string number(rest_.substr(0, rest_.find_first_not_of("0123456789+-.eE")));
+    std::string number(rest_.substr(0, rest_.find_first_not_of("0123456789+-.eE")));
     if (double value = 0; !absl::SimpleAtod(number, &value))
       return Expected("a constant after DEFAULT, such as 0, TRUE or '2026-01-31',");
     rest_.remove_prefix(number.size());
