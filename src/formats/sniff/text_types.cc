@@ -54,7 +54,8 @@ absl::Status ChooseCsvTypes(const Surveyed& surveyed, Mapping& mapping) {
       return RefusedError(
           word +
           " is among numbers; if its row is a rule, units or a footer, pass -o skip_after_header=N or -o "
-          "skip_footer=N, or else name the column's type, as in -o types=\"NAME VARCHAR\"");
+          "skip_footer=N; if it means NULL, -o null=; or else name the column's type, as in "
+          "-o types=\"NAME VARCHAR\"");
     }
     fields[i] = guess.Field(style)->WithName(fields[i]->name());
     has_bare_numbers |= IsNumber(fields[i]) && guess.has_bare_value();
