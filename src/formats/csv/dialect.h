@@ -43,8 +43,8 @@ struct CsvSyntax {
 
   // Only files have these.
   bool space_runs = false;  // With `padded` and a space for `delimiter`: any run of spaces is one delimiter.
-  bool control_escapes =
-      false;  // After the escape, n is a line feed, t a tab and so on, as PostgreSQL and MySQL write them.
+  // After the escape, n is a line feed, t a tab and so on, as PostgreSQL and MySQL write them.
+  bool control_escapes = false;
   std::optional<char> comment;  // A line that starts with this is skipped, whatever quotes it has.
 };
 
@@ -63,8 +63,8 @@ struct CsvDialect {
   CsvRules rules = CsvRules::kFile;
   std::string null;  // The unquoted text that stands for NULL.
   std::vector<std::string> more_nulls;
-  std::string header;  // As it is written. A row that repeats it is skipped, as where files were joined. May
-                       // be empty.
+  // As it is written, or empty. A row that repeats it is skipped, as where files were joined.
+  std::string header;
   bool doubts_quotes = false;  // The user has not said that the file has quotes, and it may well have none.
   size_t width = 0;            // The number of fields in a row.
   // The names of the columns, which may be empty or repeated, and the field of each. Other fields must be

@@ -97,6 +97,62 @@ TEST_F(Csv, GivesTheSameRowsForEveryBlockSizeAndThreadCount) {
   }
 }
 
+// Writes a text with the dialect of `csv`, as a database's dump or a report has it.
+Sample RandomDump(std::mt19937& random, const CsvOptions& csv) {
+  const std::string pieces[] = {"a", "#", "\"", "\\", "\n", "\t", "é", "~|", std::string(70, 'x')};
+  const std::string line_end = random() % 2 == 0 ? "\n" : "\r\n";
+  const std::string& delimiter = csv.syntax.delimiter;
+  const std::string header = "c0" + delimiter + "c1" + line_end;
+  const std::string comment = csv.syntax.comment ? "# an \"open quote" + line_end : "";
+  const auto written = [&](std::string value) {
+    if (csv.syntax.escape) value = absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\n", "\\n"}, {"\t", "\\t"}});
+    return csv.syntax.quote ? '"' + absl::StrReplaceAll(value, {{"\"", "\"\""}}) + '"' : value;
+  };
+
+  Sample sample{comment + header};
+  for (uint64_t i = 0; i < csv.skip_after_header; ++i) sample.text += "-----" + line_end;
+  for (size_t row = 0, rows = 1 + random() % 40; row < rows; ++row) {
+    std::string value = "v";
+    for (size_t count = random() % 5; count > 0; --count) value += pieces[random() % std::size(pieces)];
+    const bool is_null = random() % 5 == 0;
+    absl::StrAppend(&sample.text, row, delimiter, is_null ? csv.nulls[random() % 2] : written(value),
+                    line_end, std::array{header, comment, std::string()}[std::min<size_t>(random() % 10, 2)]);
+    sample.rows.push_back({absl::StrCat(row), is_null ? kNull : value});
+  }
+  if (csv.skip_footer > 0) sample.text += line_end + "(some rows)" + line_end + line_end;
+  return sample;
+}
+
+TEST_F(Csv, TheOptionsOfDumpsAndReportsWorkInAnyCombination) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    ReadOptions options = TextTable(2);
+    CsvOptions& csv = options.csv;
+    csv = {.header = true,
+           .quote_is_given = true,
+           .skip_after_header = random() % 3,
+           .skip_footer = random() % 2,
+           .nulls = {"nil", "0000-00-00"}};
+    csv.syntax.delimiter = std::array{"\t", "\x01", "<|>"}[random() % 3];
+    if (random() % 2 == 0) csv.syntax.comment = '#';
+    if (random() % 2 == 0) {
+      csv.syntax.escape = '\\';
+      csv.syntax.control_escapes = true;
+      if (random() % 2 == 0) csv.syntax.quote.reset();
+    }
+    Sample sample = RandomDump(random, csv);
+    if (random() % 2 == 0) {
+      options.encoding = "cp850";
+      sample.text = absl::StrReplaceAll(sample.text, {{"é", "\x82"}});
+    }
+    for (const size_t block_bytes : {1U, 7U, 64U, 1 + seed, 1U << 16}) {
+      options.block_bytes = block_bytes;
+      ASSERT_EQ(RowsIn(sample.text, options), sample.rows)
+          << "seed " << seed << ", blocks of " << block_bytes;
+    }
+  }
+}
+
 TEST_F(Csv, GivesTheSameResultForDamagedTextWhateverTheBlockSize) {
   int refused = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {
