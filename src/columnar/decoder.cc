@@ -1,8 +1,8 @@
 #include <cstring>
 #include <span>
+#include <unordered_map>
 #include <utility>
 
-#include <absl/container/flat_hash_map.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/io/memory.h>
@@ -85,7 +85,7 @@ class ScatteredBody final : public arrow::io::RandomAccessFile {
   static arrow::Status Unexpected() { return arrow::Status::Invalid("a buffer is not a range of its own"); }
 
   std::shared_ptr<const void> owner_;
-  absl::flat_hash_map<int64_t, std::string_view> by_position_;
+  std::unordered_map<int64_t, std::string_view> by_position_;
   int64_t size_ = 0;
 };
 
