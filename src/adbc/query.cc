@@ -9,6 +9,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 
 #include "adbc/dialect.h"
 #include "adbc/query_plan.h"

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/type_traits.h>

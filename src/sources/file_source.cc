@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/type.h>
 
 #include "base/mutex.h"
 #include "base/status.h"
