@@ -150,7 +150,8 @@ TEST_F(LocalStreams, AChunkIsCopiedOnlyIfTheSinkCannotTakeItAsItIs) {
     EXPECT_EQ(received[0].ranges[0].data() == bytes.data() + 8, scattered);
     EXPECT_EQ(received[0].ranges[0], bytes.substr(8));
     EXPECT_EQ(received[1].ranges.size(), scattered ? 2 : 1);
-    EXPECT_EQ(absl::StrJoin(received[1].ranges, ""), absl::StrCat(bytes.substr(16), bytes.substr(0, 16)));
+    const std::vector<std::string> ranges(received[1].ranges.begin(), received[1].ranges.end());
+    EXPECT_EQ(absl::StrJoin(ranges, ""), std::string(bytes.substr(16)).append(bytes.substr(0, 16)));
     EXPECT_EQ(received[2].ranges[0].data(), bytes.data());
     EXPECT_EQ(received[3].ranges[0].data(), bytes.data());
     keeper->received.clear();
