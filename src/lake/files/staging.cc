@@ -54,6 +54,7 @@ absl::Status ReconcileMovedFiles(Store& store, const std::string& id, bool prepa
 Staging::Staging(Store& store) : store_(store), id_(RandomId()) {}
 
 absl::Status Staging::Claim() {
+  const MutexLock lock(mutex_);
   if (is_claimed()) return absl::OkStatus();
   if (store_.is_shared) {
     HEADRACE_ASSIGN_OR_RETURN(lease_, ClaimSharedStaging(store_, id_));
@@ -68,14 +69,13 @@ absl::Status Staging::Claim() {
 
 absl::StatusOr<std::string> Staging::Folder() {
   if (store_.storage->is_remote()) return TemporaryFolder();
-  const MutexLock lock(mutex_);
   HEADRACE_RETURN_IF_ERROR(Claim());
   return StagingFolder(store_, id_);
 }
 
 absl::StatusOr<std::string> Staging::NewName(std::string_view suffix, std::string_view subfolder) {
-  const MutexLock lock(mutex_);
   HEADRACE_RETURN_IF_ERROR(Claim());
+  const MutexLock lock(mutex_);
   return names_.emplace_back(
       absl::StrFormat("%s%s%05d%s", subfolder, NamePrefix(id_), names_.size(), suffix));
 }

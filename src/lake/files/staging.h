@@ -22,12 +22,12 @@ namespace headrace::lake {
 
 // The staged files of one load, publish or maintenance job.
 //
-// A Staging starts *unclaimed*, with nothing in the storage. The first Folder, CreateFile or CopyFile
-// *claims* it: it makes the folder, and takes the lock or lease that keeps sweeps away. That call must not be
-// inside a transaction. Discard, Finish and Leave each end the claim, and the destructor calls Discard.
+// A Staging starts *unclaimed*, with nothing in the storage. Claim makes the folder, and takes the lock or
+// lease that keeps sweeps away. The first call that needs the folder does that by itself. Discard, Finish and
+// Leave each end the claim, and the destructor calls Discard.
 //
-// Folder, CreateFile, CopyFile and RemoveFile are thread-safe: `mutex_` guards the claim and `names_` among
-// them. The other calls take no lock, and must not overlap with any call.
+// Claim, Folder, CreateFile, CopyFile and RemoveFile are thread-safe: `mutex_` guards the claim and `names_`
+// among them. The other calls take no lock, and must not overlap with any call.
 class Staging {
  public:
   explicit Staging(Store& store);
@@ -37,6 +37,9 @@ class Staging {
 
   const std::string& id() const { return id_; }
   Store& store() const { return store_; }
+
+  // Taking a lease is a transaction of its own. So call this before a transaction that may create a file.
+  absl::Status Claim();
 
   // Sets `name` to the path that the file will have from its table's folder on. `subfolder` is empty, or a
   // tablet's folder.
@@ -68,8 +71,6 @@ class Staging {
   void Leave();
 
  private:
-  // Makes the folder, unless it is there.
-  absl::Status Claim();
   absl::StatusOr<std::string> NewName(std::string_view suffix, std::string_view subfolder);
   // Removes these files from every table folder that has been noted. Returns whether they are all gone.
   bool RemoveFromTables(const std::vector<std::string>& names) const;

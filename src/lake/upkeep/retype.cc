@@ -60,7 +60,7 @@ class RetypeJob {
       HEADRACE_RETURN_IF_ERROR(store_.catalog.Read([&](Connection& db) { return ReadTable(db); }));
     }
     if (rewrites_) {
-      HEADRACE_RETURN_IF_ERROR(staging_.Folder().status());  // The transaction could not claim it.
+      HEADRACE_RETURN_IF_ERROR(staging_.Claim());  // The transaction writes files too.
       HEADRACE_RETURN_IF_ERROR(RewriteFiles(/*in_transaction=*/false));
     }
     // A failed publish leaves versions waiting, which the transaction notices.
