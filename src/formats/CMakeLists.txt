@@ -10,6 +10,7 @@ headrace_library(decoders
     json/columns.cc
     json/debezium.cc
     json/decoder.cc
+    json/flat_row.cc
     json/postgres_array.cc
     json/shredder.cc
     json/splitter.cc

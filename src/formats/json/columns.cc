@@ -90,7 +90,7 @@ JsonColumn::JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_na
 }
 
 void JsonColumn::AddNull() {
-  values.push_back({0, 0, 0});
+  Add({0, 0, 0});
   if (shape == Shape::kStruct) {
     for (JsonColumn& child : children) child.AddNull();
   } else if (!children.empty()) {

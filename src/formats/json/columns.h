@@ -36,6 +36,9 @@ struct JsonColumn {
   // is null, the type is guessed, and the column takes only the values for which that type would be guessed.
   JsonColumn(std::shared_ptr<arrow::Field> target, std::string full_name, const arrow::DataType* known);
 
+  // Not push_back, for which the compiler writes the value to the stack in parts and then waits to read it
+  // whole.
+  [[gnu::always_inline]] void Add(TextField value) { values.emplace_back() = value; }
   void AddNull();
   void Truncate(size_t count);
   // Null if there is no such field.

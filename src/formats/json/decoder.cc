@@ -141,7 +141,7 @@ class JsonBlock final : public Block {
     if (fault != nullptr) return Reject(json, fault);
     const bool may_lack_all = !options_->needs_a_column || json.find_first_not_of("{} \t\r\n") == json.npos;
     if (options_->paths.empty()) {
-      return shredder_->Read(json, row_) &&
+      return shredder_->ReadRow(json, row_) &&
              (may_lack_all || shredder_->fields_found > 0 || Reject(json, "has no key that names a column"));
     }
     if (!shredder_->Find(json, options_->paths, found_)) return false;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "formats/json/debezium.h"
+#include "formats/json/flat_row.h"
 #include "formats/json/tokens.h"
 #include "types/json_syntax.h"
 #include "types/parse_values.h"
@@ -44,7 +45,25 @@ class Walker final : public JsonShredder {
     }
     // The parser can unescape only once it has buffers, and only a string that is closed.
     if (json[0] == '"' && !IsJson(json)) return Check(simdjson::STRING_ERROR);
-    return (parser_.capacity() > 0 || Check(parser_.allocate(kTextPadding))) && Scalar(json, column);
+    return AllocateParser() && Scalar(json, column);
+  }
+
+  bool ReadRow(std::string_view json, JsonColumn& row) override {
+    if (!flat_rows_) flat_rows_.emplace(row);
+    if (options_.debezium || !flat_rows_->Split(json)) return Read(json, row);
+    if (!AllocateParser()) return false;
+    JsonColumn* next = row.children.data();
+    for (const auto& [token, is_plain_string] : flat_rows_->tokens()) {
+      JsonColumn& column = *next++;
+      if (is_plain_string && column.shape == Shape::kScalar && (column.kinds & kJsonString) != 0) {
+        column.Add(At(token.substr(1, token.size() - 2), true));
+      } else if (!Scalar(token, column)) {
+        return false;
+      }
+    }
+    fields_found = row.children.size();
+    row.Add({0, 0, 1});
+    return true;
   }
 
   void Replace(JsonColumn& column, std::string_view text) override { column.values.back() = Keep(text); }
@@ -77,6 +96,8 @@ class Walker final : public JsonShredder {
   }
 
  private:
+  bool AllocateParser() { return parser_.capacity() > 0 || Check(parser_.allocate(kTextPadding)); }
+
   // Opens `json`, an object or an array, and gives it to `visit`.
   template <typename Visit>
   bool Open(std::string_view json, Visit visit) {
@@ -121,7 +142,7 @@ class Walker final : public JsonShredder {
       return true;
     }
     if ((column.kinds & kind) == 0) return Misfit(token, column);
-    column.values.push_back(column.shape == Shape::kJson ? At(token, true) : field);
+    column.Add(column.shape == Shape::kJson ? At(token, true) : field);
     return !options_.debezium || RespellLast(column, field, kind);
   }
 
@@ -376,6 +397,7 @@ class Walker final : public JsonShredder {
   const bool strict_;
   ondemand::parser parser_;
   ondemand::document document_;
+  std::optional<FlatRowSplitter> flat_rows_;
   const char* text_ = nullptr;
   size_t text_size_ = 0;
   std::string rewritten_;  // Values without their escapes. End appends them to the text.

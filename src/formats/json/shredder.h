@@ -31,6 +31,8 @@ class JsonShredder {
   // Adds one value to `column`. If `json` is empty, that is the column's default.
   virtual bool Read(std::string_view json, JsonColumn& column) = 0;
 
+  // The same for a whole row, and quicker. `row` must be the same in every call.
+  virtual bool ReadRow(std::string_view json, JsonColumn& row) = 0;
   // Puts `text` in place of the value that was last added to `column`.
   virtual void Replace(JsonColumn& column, std::string_view text) = 0;
   // Checks all of `json`, and gives its value at each path, or an empty view.

@@ -1,3 +1,5 @@
+#include <random>
+
 #include <absl/strings/str_cat.h>
 #include <arrow/array/array_base.h>
 #include <arrow/extension/json.h>
@@ -118,6 +120,31 @@ TEST(JsonRows, GoesOnPastEachBadLineAndLosesNoGoodOne) {
   }
   EXPECT_EQ(ParseJson("{\"id\":\"x\"}\n{\"id\":\n", IdAndName(), {.policy = {.max_bad_rows = 0}}),
             Lines{"1: column \"id\": \"x\" is not a BIGINT"});
+}
+
+// A tab after the brace keeps a row from the shortcut for flat rows.
+TEST(JsonRows, ReadsFlatRowsAsItReadsOthersWhateverIsWrongWithThem) {
+  const arrow::FieldVector fields = {field("id", arrow::int64()), field("a long name", arrow::utf8()),
+                                     field("x", arrow::float64()), field("j", arrow::extension::json())};
+  const std::string rows[] = {R"("id":-12,"a long name":"plain text","x":1.5e3,"j":true})",
+                              R"("id": null, "a long name": "é\"\u00e9\\", "x": "2", "j": "s"})"};
+  const std::string_view bytes = "\"\\,:{}[] \t0-.etn\x01\x7f\xc3\xff";
+  const auto good_rows = [&](const std::string& body) {
+    Lines lines = ParseJson(body, fields);
+    std::erase_if(lines,
+                  [](std::string_view line) { return line.starts_with("1: ") || line.starts_with("line"); });
+    return lines;
+  };
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  int accepted = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string row = rows[round % 2];
+    row.replace(random() % row.size(), random() % 3, random() % 2, bytes[random() % bytes.size()]);
+    const Lines flat = good_rows("{" + row + "\n");
+    ASSERT_EQ(flat, good_rows("{\t" + row + "\n")) << row;
+    accepted += flat.empty() ? 0 : 1;
+  }
+  EXPECT_THAT(accepted, testing::AllOf(testing::Gt(1000), testing::Lt(4000)));
 }
 
 TEST(JsonRows, RefusesWhatHidesTheNextRow) {
