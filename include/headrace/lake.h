@@ -104,6 +104,7 @@ struct TableInfo {
   uint64_t inlined_rows = 0;
   uint64_t files = 0;
   uint64_t file_bytes = 0;
+  uint64_t history_bytes = 0;  // As in TableStorage.
   uint64_t smallest_file_bytes = 0;
   uint64_t largest_file_bytes = 0;
   // The next three are zero unless the table has a sort order that can be evaluated.
@@ -216,15 +217,25 @@ struct ReindexResult {
   uint64_t rows_deleted = 0;
 };
 
+// The size of a table's data files.
+struct TableStorage {
+  std::string table;
+  uint64_t live_bytes = 0;
+  uint64_t history_bytes = 0;  // Of the files that only earlier snapshots read. Expiring those frees them.
+};
+
 struct UpkeepOptions {
   size_t memory_bytes = size_t{256} << 20;  // As RewriteOptions, for flushes and compactions together.
-  // A table is flushed once it has this many inlined rows, or has had some for this long.
+  // A table is flushed once it has this many inlined rows or 16 MiB of them, or has had some for this long.
   uint64_t flush_rows = 32768;
   absl::Duration flush_after = absl::Minutes(1);
   ExpireOptions expire;
   absl::Duration interval = absl::Seconds(1);  // Between looks at the lake.
   // What failed is tried again after a minute. May run on two threads at once.
   std::function<void(const absl::Status&)> on_error;
+  // Gets every table that has files, after each round of expiry: at the start, and then at least once a
+  // minute.
+  std::function<void(const std::vector<TableStorage>&)> on_storage;
 };
 
 // Thread-safe, and any number of processes may use one lake at once. Calls block on the disk. One that names

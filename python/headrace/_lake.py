@@ -37,6 +37,7 @@ class TableInfo:
     inlined_rows: int
     files: int
     file_bytes: int
+    history_bytes: int  # Of the files that only earlier snapshots read.
     waiting_versions: int  # Commits that readers do not see yet.
 
 

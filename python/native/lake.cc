@@ -74,7 +74,7 @@ nb::object DescribeTable(const LakeHandle& self, const nb::dict& given) {
   return nb::make_tuple(
       ToPython(info.name), columns,
       Tuple(info.options, info.sorted_by, info.key, info.buckets, info.sequence, info.snapshot,
-            info.inlined_rows, info.files, info.file_bytes, info.waiting_versions));
+            info.inlined_rows, info.files, info.file_bytes, info.history_bytes, info.waiting_versions));
 }
 
 ScanOptions ScanOptionsOf(const nb::dict& given) {

@@ -149,6 +149,12 @@ absl::Status Show(const TableArguments& arguments) {
     facts.rows.push_back(
         {"file sizes", ByteSize(info.smallest_file_bytes) + " to " + ByteSize(info.largest_file_bytes)});
   }
+  if (info.history_bytes > 0) {
+    const char* const advice = info.history_bytes > info.file_bytes
+                                   ? ", more than the live data; `headrace expire --retain TIME` frees it"
+                                   : "";
+    facts.rows.push_back({"history", ByteSize(info.history_bytes) + advice});
+  }
   if (!info.key.empty()) {
     facts.rows.push_back({"primary key", absl::StrJoin(info.key, ", ")});
     facts.rows.push_back({"buckets", absl::StrCat(info.buckets)});

@@ -5,6 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <arrow/type.h>
 
+#include "columnar/expanded_size.h"
+
 namespace headrace::formats {
 
 std::string_view NameOf(Format format) {
@@ -18,7 +20,13 @@ bool Mapping::IsGuessed(size_t column) const {
 }
 
 size_t DecodeLimits::RowsPerBatch(size_t cells) const {
-  return std::clamp<size_t>(batch_cells / std::max<size_t>(cells, 1), 1, batch_rows);
+  constexpr size_t kCellBytes = 8;
+  const size_t row_size = std::max<size_t>(cells, 1) * kCellBytes;
+  return std::clamp<size_t>(BatchBytes(cells, batch_cells * kCellBytes) / row_size, 1, batch_rows);
+}
+
+size_t DecodeLimits::BatchBytes(size_t arrays, size_t usual_bytes) const {
+  return wide_batch_bytes == 0 ? usual_bytes : BatchBytesFor(arrays, usual_bytes, wide_batch_bytes);
 }
 
 std::string Origin::Place(uint64_t number) const {

@@ -63,6 +63,11 @@ struct Mapping {
 struct DecodeLimits {
   // How many rows of `cells` values each make a batch of text.
   size_t RowsPerBatch(size_t cells) const;
+  // The size for a batch of that many arrays, if one of a narrow table has `usual_bytes`.
+  size_t BatchBytes(size_t arrays, size_t usual_bytes) const;
+
+  // What the batches of a wide table may grow to; see BatchBytesFor. Zero: they do not grow.
+  size_t wide_batch_bytes = 0;
 
   // For text. Batches are limited because a few bytes of JSON can stand for a row of many NULLs, and a bad
   // row is described at length.

@@ -2,6 +2,7 @@ headrace_library(lake
   SOURCES
     catalog/alter.cc
     catalog/catalog.cc
+    catalog/connection.cc
     catalog/deleted_keys.cc
     catalog/deletes.cc
     catalog/expiry.cc
@@ -23,6 +24,7 @@ headrace_library(lake
     catalog/postgres.cc
     catalog/postgres_address.cc
     catalog/postgres_pipeline.cc
+    catalog/read_ahead.cc
     catalog/snapshot.cc
     catalog/sqlite.cc
     catalog/sqlite_files.cc
@@ -105,6 +107,7 @@ headrace_library(lake
     upkeep/expire.cc
     upkeep/flush.cc
     upkeep/history_files.cc
+    upkeep/inlined_limit.cc
     upkeep/keyed_rewrite.cc
     upkeep/maintenance.cc
     upkeep/policy.cc

@@ -99,14 +99,16 @@ absl::StatusOr<std::vector<std::string>> Lake::TablesOfLabels(const std::string&
   HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const bool has_own, lake::HasOwnTables(db));
     if (!has_own) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(const auto live, lake::ListLiveTables(db));
-    for (const auto& [id, name] : live) {
-      if (!absl::EqualsIgnoreCase(name.schema, schema)) continue;
+    db.FollowRoutine("find labels");
+    HEADRACE_ASSIGN_OR_RETURN(const auto ids, lake::TablesThatMayHave(db, store_->labels, wanted));
+    for (const int64_t id : ids) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, lake::FindTableName(db, id));
+      if (!name || !absl::EqualsIgnoreCase(name->schema, schema)) continue;
       HEADRACE_ASSIGN_OR_RETURN(const auto found, lake::FindLabels(db, store_->labels, id, wanted));
       for (const auto& [place, state] : found) {
         // If several tables have the label, prefer one where the load is still prepared.
         if (tables[place].empty() || state.phase == LoadState::Phase::kPrepared)
-          tables[place] = name.ToString();
+          tables[place] = name->ToString();
       }
     }
     return absl::OkStatus();
@@ -130,6 +132,9 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
   HEADRACE_RETURN_IF_ERROR(store_->catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(state, lake::TableState::Read(db, name, std::nullopt));
     HEADRACE_ASSIGN_OR_RETURN(info.inlined_rows, lake::CountInlined(db, state.table.id, state.snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<TableStorage> storage,
+                              lake::MeasureStorage(db, state.table.id));
+    if (!storage.empty()) info.history_bytes = storage[0].history_bytes;
     if (!state.table.key) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const lake::KeyProgress progress, lake::ReadKeyProgress(db, state.table.id));
     info.waiting_versions = progress.waiting();

@@ -17,6 +17,7 @@
 #include "lake/ingest/lake_insert.h"
 #include "lake/ingest/prepared.h"
 #include "lake/schema/file_options.h"
+#include "lake/upkeep/inlined_limit.h"
 #include "lake/upkeep/repair.h"
 
 namespace headrace::lake {
@@ -67,8 +68,11 @@ class LakeSink final : public Sink {
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
     return CatchExceptions("the lake", [&]() -> absl::StatusOr<std::unique_ptr<Insert>> {
       HEADRACE_RETURN_IF_ERROR(BeginWriting(*store_));
-      HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Insert> insert, BeginInsert(store_, plans_, context));
-      SweepIfDue();
+      HEADRACE_ASSIGN_OR_RETURN(
+          std::unique_ptr<Insert> insert,
+          BeginInsert(store_, plans_, context, std::bind_front(&InlinedLimit::NoteCommit, inlined_limit_)));
+      // Small loads have no label here. They are inlined, and must not wait for an object store.
+      if (!context.spec.label.empty() || !store_->storage->is_remote()) SweepIfDue();
       return insert;
     });
   }
@@ -130,11 +134,11 @@ class LakeSink final : public Sink {
                         const std::function<absl::StatusOr<T>(Connection&, int64_t)>& query) {
     HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
     return store_->catalog.Get([&](Connection& db) -> absl::StatusOr<T> {
+      db.FollowRoutine("ask about " + table);
       HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-      HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-      HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> found, FindTable(db, name, snapshot));
-      if (!has_own || !found) return T();
-      return query(db, found->id);
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<int64_t> id, FindTableId(db, name));
+      if (!has_own || !id) return T();
+      return query(db, *id);
     });
   }
 
@@ -148,6 +152,7 @@ class LakeSink final : public Sink {
 
   const std::shared_ptr<OpenLake> store_;
   const std::shared_ptr<PlanCache> plans_ = std::make_shared<PlanCache>();
+  const std::shared_ptr<InlinedLimit> inlined_limit_ = std::make_shared<InlinedLimit>(store_);
   // Answers to Describe, which HTTP asks before every small load, by table and schema version. Any change to
   // a description, by any program, gives the lake a new schema version.
   Cache<std::pair<std::string, int64_t>, std::string> descriptions_{size_t{1} << 20};

@@ -18,8 +18,10 @@ void CommitGroups::Add(SmallLoad&& load, bool alone, absl::Time now) {
   if (group == nullptr || group->number < earliest || now > group->closes ||
       group->loads.size() == kMaxLoads || group->bytes + load.charge > kMaxBytes) {
     if (group != nullptr) open_.erase(open);
-    group = &groups_.emplace_back(CommitGroup{
-        .number = next_number_++, .closes = now + load.options.interval, .loads = std::move(spare_)});
+    group = &groups_.emplace_back(CommitGroup{.number = next_number_++,
+                                              .opened = now,
+                                              .closes = now + load.options.interval,
+                                              .loads = std::move(spare_)});
   }
   label_group = client_group = group->number;
   if (load.options.mode == MergeOptions::Mode::kAsync) last_async_ = group->number;

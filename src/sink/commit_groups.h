@@ -16,6 +16,7 @@ namespace headrace::sink {
 // The loads of one transaction, in the order of their arrival.
 struct CommitGroup {
   uint64_t number = 0;
+  absl::Time opened;
   absl::Time closes;
   size_t bytes = 0;
   std::vector<SmallLoad> loads;
@@ -41,6 +42,7 @@ class CommitGroups {
   void Forget(const SmallLoad& load);
 
   bool empty() const { return groups_.empty(); }
+  absl::Time waiting_since() const { return empty() ? absl::InfiniteFuture() : groups_.front().opened; }
   size_t open_count() const { return open_.size(); }
   bool HasLabel(const std::string& label) const { return labels_.contains(label); }
 

@@ -36,7 +36,7 @@ absl::Status FileReader::OpenDecoder() {
   if (!IsText(format_)) {
     HEADRACE_RETURN_IF_ERROR(CheckOptionsApply(options_, format_, name()));
     const auto open = format_ == Format::kParquet ? formats::OpenParquetDecoder : formats::OpenIpcDecoder;
-    HEADRACE_ASSIGN_OR_RETURN(decoder_, open(input_, {.batch_bytes = options_.block_bytes}));
+    HEADRACE_ASSIGN_OR_RETURN(decoder_, open(input_, Limits()));
     return absl::OkStatus();
   }
   if (const std::string_view foreign = formats::ForeignFormat(start); !foreign.empty() && !options_.format) {
@@ -62,9 +62,12 @@ absl::Status FileReader::OpenDecoder() {
   return absl::OkStatus();
 }
 
+formats::DecodeLimits FileReader::Limits() const {
+  return {.wide_batch_bytes = options_.wide_block_bytes, .batch_bytes = options_.block_bytes};
+}
+
 std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
-  if (format_ == Format::kCsv)
-    return std::make_unique<formats::CsvDecoder>(name(), csv_.dialect, formats::DecodeLimits());
+  if (format_ == Format::kCsv) return std::make_unique<formats::CsvDecoder>(name(), csv_.dialect, Limits());
   using enum formats::JsonOptions::Unknown;
   formats::JsonOptions json{.root = options_.json_root.value_or(formats::JsonPath()),
                             .is_file = true,
@@ -80,7 +83,7 @@ std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
     json.forbidden_keys = {kDorisOperationColumn};
     json.why_forbidden = "marks deletes only over HTTP; name it __op";
   }
-  return formats::MakeJsonDecoder(name(), std::move(json), {});
+  return formats::MakeJsonDecoder(name(), std::move(json), Limits());
 }
 
 std::string FileReader::Describe() const {
@@ -95,8 +98,9 @@ std::string FileReader::Describe() const {
 absl::StatusOr<FileReader::BlockPtr> FileReader::Next() {
   auto* const text = dynamic_cast<formats::TextDecoder*>(decoder_.get());
   if (text == nullptr) return decoder_->Next(mapping_);
+  const size_t block_bytes = Limits().BatchBytes(csv_.dialect.width, options_.block_bytes);
   while (!decoder_->exhausted()) {
-    const size_t size = std::max(options_.block_bytes, text->held_bytes());
+    const size_t size = std::max(block_bytes, text->held_bytes());
     HEADRACE_ASSIGN_OR_RETURN(const size_t count,
                               input_.Named(input_.stream().Read(size, text->Reserve(size))));
     text->PushReserved(count);

@@ -53,6 +53,7 @@ class FileReader {
 
   // Leaves `decoder_` null if the file is empty.
   absl::Status OpenDecoder();
+  formats::DecodeLimits Limits() const;
   std::unique_ptr<formats::TextDecoder> NewTextDecoder() const;
 
   io::Input input_;

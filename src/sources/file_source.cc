@@ -43,7 +43,8 @@ FileSource::FileSource(std::vector<io::SourceFile> files, formats::ReadOptions r
   const size_t all_blocks = options.memory_bytes / kBlockExpansion;
   threads_ =
       std::clamp<size_t>(all_blocks / kMinBlockBytes, 1, options.threads > 0 ? options.threads : CoreCount());
-  read_.block_bytes = std::min(std::max(all_blocks / threads_, kMinBlockBytes), read_.block_bytes);
+  read_.wide_block_bytes = std::max(all_blocks / threads_, kMinBlockBytes);
+  read_.block_bytes = std::min(read_.wide_block_bytes, read_.block_bytes);
 }
 
 absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> FileSource::Open(

@@ -1,5 +1,6 @@
 #include "types/stored_text.h"
 
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "base/text.h"
 #include "types/parse_values.h"
 #include "types/text_times.h"
+#include "types/value_text.h"
 
 namespace headrace {
 namespace {
@@ -109,7 +111,96 @@ arrow::Result<ArrayPtr> ParseNestedText(const arrow::BinaryArray& texts, const T
   return arrow::MakeArray(arrow::ArrayData::Make(type, texts.length(), buffers, arrays, texts.null_count()));
 }
 
+void AppendQuoted(std::string_view text, std::string& out) {
+  out += '\'';
+  for (const char c : text) {
+    if (c == '\'' || c == '\\') out += '\\';
+    out += c;
+  }
+  out += '\'';
+}
+
+// Whether a bracket or a brace stands between quotes in text that AppendStoredText wrote.
+bool HasQuotedBracket(std::string_view text) {
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '\'') is_quoted = !is_quoted;
+    if (is_quoted && (c == '[' || c == ']' || c == '{' || c == '}')) return true;
+  }
+  return false;
+}
+
+// A value within another. Every scalar is quoted, so that none is taken for NULL or loses its spaces.
+bool AppendElement(const arrow::Array& array, int64_t row, std::string& out) {
+  if (array.IsNull(row)) {
+    out += "NULL";
+    return true;
+  }
+  if (array.num_fields() > 0) {
+    // To find the end of an inner value, DuckDB counts its brackets, those between quotes too.
+    const size_t start = out.size();
+    return AppendStoredText(array, row, out) && !HasQuotedBracket(std::string_view(out).substr(start));
+  }
+  std::string text;
+  AppendText(array, row, text);
+  AppendQuoted(text, out);
+  return true;
+}
+
+bool AppendStoredStruct(const arrow::StructArray& structs, int64_t row, std::string& out) {
+  out += '{';
+  for (int i = 0; i < structs.num_fields(); ++i) {
+    if (i > 0) out += ", ";
+    AppendQuoted(structs.type()->field(i)->name(), out);
+    out += ": ";
+    if (!AppendElement(*structs.field(i), row, out)) return false;
+  }
+  out += '}';
+  return true;
+}
+
+bool AppendStoredList(const arrow::ListArray& lists, int64_t row, std::string& out) {
+  out += '[';
+  for (int64_t i = lists.value_offset(row); i < lists.value_offset(row + 1); ++i) {
+    if (i > lists.value_offset(row)) out += ", ";
+    if (!AppendElement(*lists.values(), i, out)) return false;
+  }
+  out += ']';
+  return true;
+}
+
+bool AppendStoredMap(const arrow::MapArray& maps, int64_t row, std::string& out) {
+  const auto& entries = static_cast<const arrow::StructArray&>(*maps.values());
+  std::set<std::string> keys;
+  out += '{';
+  for (int64_t i = maps.value_offset(row); i < maps.value_offset(row + 1); ++i) {
+    if (!keys.empty()) out += ", ";
+    std::string key;
+    if (!AppendElement(*entries.field(0), i, key) || !keys.insert(key).second) return false;
+    out.append(key).append("=");
+    if (!AppendElement(*entries.field(1), i, out)) return false;
+  }
+  out += '}';
+  return true;
+}
+
 }  // namespace
+
+bool AppendStoredText(const arrow::Array& array, int64_t row, std::string& out) {
+  switch (array.type_id()) {
+    case Type::STRUCT:
+      return AppendStoredStruct(static_cast<const arrow::StructArray&>(array), row, out);
+    case Type::LIST:
+      return AppendStoredList(static_cast<const arrow::ListArray&>(array), row, out);
+    case Type::MAP:
+      return AppendStoredMap(static_cast<const arrow::MapArray&>(array), row, out);
+    default:
+      AppendText(array, row, out);
+      return true;
+  }
+}
 
 arrow::Result<ArrayPtr> ParseStoredText(const ArrayPtr& texts, const TypePtr& type) {
   if (type->num_fields() > 0) return ParseNestedText(static_cast<const arrow::BinaryArray&>(*texts), type);

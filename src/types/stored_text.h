@@ -1,8 +1,9 @@
-// Reading the values that a lake's catalog holds as text: inlined rows, defaults, statistics and options.
+// The values that a lake's catalog holds as text: inlined rows, defaults, statistics and options.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <absl/time/time.h>
@@ -16,6 +17,11 @@ namespace headrace {
 // ParseStrings for a string or binary array that DuckDB may have written. It also reads lists, structs and
 // maps, which DuckDB prints as [1, 2], {'a': 1} and {a=1}.
 arrow::Result<ArrayPtr> ParseStoredText(const ArrayPtr& texts, const TypePtr& type);
+
+// Appends the text that ParseStoredText and DuckDB read as this value, which is not NULL. Returns false if
+// there is none: DuckDB refuses a map that has a key twice, and misreads a bracket in a string two levels
+// down.
+bool AppendStoredText(const arrow::Array& array, int64_t row, std::string& out);
 
 // One date, time or timestamp, in the type's own unit. Unlike ParseStoredText, it makes no array.
 std::optional<int64_t> ParseStoredTicks(std::string_view text, const arrow::DataType& type);

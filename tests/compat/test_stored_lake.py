@@ -228,6 +228,19 @@ def test_the_first_write_gathers_delete_files_and_moves_buckets_to_their_folders
     assert read_lake("--check", "--strict") == "ok\n"
 
 
+def test_labels_that_had_reached_the_index_are_found_before_and_after_the_first_write(headrace):
+    def snapshots():
+        with hr.Client(lake=open_lake(headrace)) as client:
+            return [client.lookup("events", label).receipt.snapshot for label in ("file", "inlined")]
+
+    # As after a round of indexing. Release 1 hashed labels in another way, so none of its hashes match.
+    sql(headrace, "INSERT INTO headrace_label_index SELECT log_id, log_id FROM headrace_label_log")
+    sql(headrace, "UPDATE headrace_label_log SET indexed_through = log_id, round_through = log_id")
+    assert snapshots() == [2, 7]
+    headrace.run(*FIRST_WRITE)
+    assert snapshots() == [2, 7]
+
+
 def test_the_first_write_hides_the_sort_order_of_a_table_with_deleted_inlined_rows(headrace):
     ((inlined,),) = sql(headrace, USERS_INLINED)
     sql(headrace, f"UPDATE {inlined} SET end_snapshot = 13")

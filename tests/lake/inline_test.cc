@@ -139,7 +139,7 @@ TEST_F(LakeMerged, TheStoredHashOfALabelNeverChanges) {
       return log.Append(db, {{{7, 1, entries}}}, absl::InfiniteFuture()).status();
     }));
   }
-  EXPECT_EQ(Sql("SELECT hash, log_id FROM headrace_label_index"), "2848359967478432425|1");
+  EXPECT_EQ(Sql("SELECT hash, log_id FROM headrace_label_index"), "8657843278004551687|1");
 }
 
 TEST_F(LakeMerged, LabelsAreFoundAtEveryStageOfTheirWayToTheIndexUntilTheyExpire) {

@@ -101,6 +101,7 @@ def test_a_file_that_was_added_from_outside_is_read_by_its_name_mapping(headrace
 
 def test_a_struct_field_that_duckdb_added_is_read_and_loaded(headrace, oracle):
     create(headrace, columns="id BIGINT, p STRUCT(x BIGINT)")
+    headrace.run("table", "alter", "t", *LAKE, "--set", "data_inlining_row_limit=0")
     load_arrow(headrace, pa.table({"id": [1], "p": [{"x": 1}]}))
     headrace.run("table", "alter", "t", *LAKE, "--add-column", "y BIGINT")
     oracle.catalog(

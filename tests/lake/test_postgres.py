@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import threading
 
+import headrace as hr
+import pyarrow as pa
 import pytest
 from loopback import tcp_proxy
 from postgres_catalog import Session, query
@@ -99,6 +101,25 @@ def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headr
     assert step * stride > 20
     assert headrace.rows() == counting(2 * (step + 1) * rows)
     assert headrace.run("check", *LAKE).stdout == "ok\n"
+
+
+@pytest.mark.parametrize(("rows", "most"), [(1, 3), (1000, 12)])
+def test_a_commit_takes_few_round_trips(headrace, postgres, rows, most):
+    headrace.load(numbers(headrace, 0, 1))
+    syncs, trips = [], []
+
+    def count_syncs(data, to_server):
+        syncs.append(data.count(b"S\0\0\0\4") if to_server else 0)
+        return data
+
+    with server_behind(headrace, postgres, count_syncs) as server, hr.Client(server.address) as client:
+        load = client.load_small if rows == 1 else client.load
+        for _ in range(12):
+            syncs.clear()
+            load(pa.table({"n": range(rows)}), "t")
+            trips.append(sum(syncs))
+    # The first loads prepare their statements, and any load may overlap the server's upkeep.
+    assert 0 < min(trips) <= most, trips
 
 
 @pytest.mark.parametrize("lost", ["request", "answer"])

@@ -270,6 +270,7 @@ absl::StatusOr<std::unique_ptr<Decoder>> OpenParquetDecoder(const io::Input& inp
   file.metadata = reader->parquet_reader()->metadata();
   HEADRACE_RETURN_IF_ERROR(input.Named(reader->GetSchema(&file.schema)));
   FindSpecialTypes(reader->manifest(), file);
+  file.limits.batch_bytes = limits.BatchBytes(file.metadata->num_columns(), limits.batch_bytes);
   // LookUpStrings allocates outside the bounded pool, so with one, no column is read as a dictionary.
   for (const parquet::arrow::SchemaField& column : reader->manifest().schema_fields) {
     if (!file.bounded() && arrow::is_binary_like(column.field->type()->id()))

@@ -84,7 +84,7 @@ absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   for (int rounds = 0;;) {
     Jobs wanted;
     bool may_retry = false;
-    absl::Status status = TryToWrite(body, call, done, wanted, may_retry, options.lost_answer);
+    absl::Status status = TryToWrite(body, options, call, done, wanted, may_retry);
     if (options.backs_off && IsObstructed(status)) return status;
     if (!wanted.empty() && ++rounds <= kMostJobRounds) {
       RunJobs(wanted, done);
@@ -123,13 +123,14 @@ std::optional<absl::Time> Catalog::OtherReadersSince() {
   return any ? std::optional(readers_first_seen_) : std::nullopt;
 }
 
-absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes& done, Jobs& wanted,
-                                 bool& may_retry, bool* lost_answer) {
+absl::Status Catalog::TryToWrite(const Body& body, const WriteOptions& options, int64_t call,
+                                 const Outcomes& done, Jobs& wanted, bool& may_retry) {
   const MutexLock lock(writing_);
   const absl::Time start = SteadyNow();
   const auto checked_body = [&](Connection& db) -> absl::Status {
     writing_.AssumeHeld();
     if (!ready_for_writing_) HEADRACE_RETURN_IF_ERROR(CheckNothingIsLost(db));
+    if (ready_for_writing_ && !options.routine.empty()) db.FollowRoutine(options.routine);
     // OthersHaveWritten needs Headrace's tables on PostgreSQL, so it is not asked before they are known to
     // exist.
     HEADRACE_ASSIGN_OR_RETURN(const bool changed, ready_for_writing_ ? db.OthersHaveWritten() : true);
@@ -158,7 +159,7 @@ absl::Status Catalog::TryToWrite(const Body& body, int64_t call, const Outcomes&
     // This call may have committed, so a missing mark must not count as a lost commit.
     marked_until_ = absl::InfinitePast();
   }
-  if (IsUnknownOutcome(status) && lost_answer != nullptr) *lost_answer = true;
+  if (IsUnknownOutcome(status) && options.lost_answer != nullptr) *options.lost_answer = true;
   if (IsUnknownOutcome(status) && dialect_ == Dialect::kPostgres) {
     const std::optional<bool> committed = FindOutIfCommitted(call);
     may_retry = committed == false;
@@ -206,6 +207,7 @@ absl::Status Catalog::Transact(std::unique_ptr<Connection>& db, bool write, cons
   if (status.ok() && write) status = db->Commit();
   may_retry = !status.ok() && db->may_retry();
   if (!status.ok() || !write) db->Rollback();
+  if (!status.ok() && write) db->ForgetTables();
   // After a failure of the database itself, closing the connection is the sure way to end its transaction.
   if (absl::IsInternal(status) || absl::IsResourceExhausted(status) || IsUnknownOutcome(status) ||
       db->is_unusable()) {

@@ -21,8 +21,9 @@ namespace headrace::lake {
 struct WriteOptions {
   // If not null, is set to true when a COMMIT gets no answer, even if its outcome is found out afterwards.
   bool* lost_answer = nullptr;
-  bool backs_off = false;  // Return Obstructed in place of trying again; see obstruction.h.
-  bool unguarded = false;  // Skip the guard of GuardWrites. The guard's own transactions need this.
+  bool backs_off = false;    // Return Obstructed in place of trying again; see obstruction.h.
+  bool unguarded = false;    // Skip the guard of GuardWrites. The guard's own transactions need this.
+  std::string_view routine;  // For Connection::FollowRoutine. May be empty.
 };
 
 // Runs transactions, and retries those that may succeed on a second try. Thread-safe.
@@ -84,8 +85,8 @@ class Catalog {
   using Outcomes = std::map<std::string, absl::Status>;
 
   // One run of a Write. If it leaves jobs in `wanted`, it has rolled back for them.
-  absl::Status TryToWrite(const Body& body, int64_t call, const Outcomes& done, Jobs& wanted, bool& may_retry,
-                          bool* lost_answer);
+  absl::Status TryToWrite(const Body& body, const WriteOptions& options, int64_t call, const Outcomes& done,
+                          Jobs& wanted, bool& may_retry);
   // Fails if a PostgreSQL catalog lacks our last commit, as after a restore. What this process has cached
   // would then be wrong.
   absl::Status CheckNothingIsLost(Connection& db) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -75,6 +76,19 @@ struct Cell {
 };
 using Cells = std::span<const Cell>;
 
+inline Row RowOf(Cells cells) {
+  Row row(cells.size());
+  std::ranges::transform(cells, row.begin(), &Cell::ToValue);
+  return row;
+}
+
+// Valid while `values` lives.
+inline std::vector<Cell> CellsIn(const Row& values) {
+  std::vector<Cell> cells(values.size());
+  std::ranges::transform(values, cells.begin(), &Cell::Of);
+  return cells;
+}
+
 enum class Dialect { kSqlite, kPostgres };
 
 struct CatalogTimeouts {
@@ -95,7 +109,14 @@ class Connection {
   virtual absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) = 0;
   // The rows that the last statement inserted, updated or deleted.
   virtual int64_t changes() = 0;
-  virtual absl::StatusOr<bool> HasTable(const std::string& name) = 0;
+
+  absl::StatusOr<bool> HasTable(const std::string& name);
+  // Call it after a transaction has failed, which may have created tables.
+  void ForgetTables() { own_tables_.clear(); }
+
+  // Says that the transaction which has just begun is of a kind that comes again and again, with mostly the
+  // same queries. A database across a network then sends those together; see read_ahead.h.
+  virtual void FollowRoutine(std::string_view /*name*/) {}
   // Whether another connection may have committed since the last call.
   virtual absl::StatusOr<bool> OthersHaveWritten() = 0;
 
@@ -130,6 +151,8 @@ class Connection {
     return Each(sql, parameters, [](Cells) { return true; });
   }
 
+  // Inserts rows of `width` cells each, many with one statement. `table` is SQL.
+  absl::Status InsertRows(std::string_view table, size_t width, Cells cells);
   // Like Run, but returns only once the statement has run.
   absl::Status RunNow(std::string_view sql, std::initializer_list<Value> parameters = {}) {
     return Query(sql, parameters).status();
@@ -139,8 +162,7 @@ class Connection {
   absl::StatusOr<Rows> Query(std::string_view sql, std::initializer_list<Value> parameters = {}) {
     Rows rows;
     HEADRACE_RETURN_IF_ERROR(Each(sql, AsCells(parameters), [&](Cells cells) {
-      rows.emplace_back(cells.size());
-      std::ranges::transform(cells, rows.back().begin(), &Cell::ToValue);
+      rows.push_back(RowOf(cells));
       return true;
     }));
     return rows;
@@ -187,6 +209,8 @@ class Connection {
   bool requires_message = false;
 
  private:
+  virtual absl::StatusOr<bool> LookForTable(const std::string& name) = 0;
+
   // Valid until the next call, and only while `values` lives.
   Cells AsCells(std::initializer_list<Value> values) {
     cells_.resize(values.size());
@@ -195,7 +219,12 @@ class Connection {
   }
 
   std::vector<Cell> cells_;
+  std::set<std::string> own_tables_;  // Those of Headrace that have been found. None is ever dropped.
 };
+
+// The SQL condition that `column` holds the name in `parameter`, whatever the case of its ASCII letters. The
+// parameter must be in lower case.
+std::string HasNameSql(const Connection& db, std::string_view column, std::string_view parameter);
 
 // Without `create`, the file must exist.
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,

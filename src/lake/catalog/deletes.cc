@@ -36,13 +36,13 @@ absl::Status PrepareInlinedDeletes(Connection& db, int64_t table_id) {
 
 absl::Status InlineDeletes(Connection& db, int64_t table_id, int64_t data_file_id,
                            std::span<const InlinedDelete> deletes) {
-  const std::string sql = "INSERT INTO " + InlinedDeletesTable(table_id) + " VALUES (?, ?, ?)";
+  std::vector<Cell> cells;
+  cells.reserve(3 * deletes.size());
   for (const InlinedDelete& each : deletes) {
-    const Cell row[] = {Cell::Integer(data_file_id), Cell::Integer(each.position),
-                        Cell::Integer(each.snapshot)};
-    HEADRACE_RETURN_IF_ERROR(db.Execute(sql, row));
+    cells.insert(cells.end(),
+                 {Cell::Integer(data_file_id), Cell::Integer(each.position), Cell::Integer(each.snapshot)});
   }
-  return absl::OkStatus();
+  return db.InsertRows(InlinedDeletesTable(table_id), 3, cells);
 }
 
 absl::StatusOr<std::vector<InlinedDelete>> ReadInlinedDeletes(Connection& db, int64_t table_id,

@@ -127,6 +127,7 @@ absl::StatusOr<bool> RemoveOldNotes(Connection& db, absl::Duration grace) {
 
 absl::StatusOr<bool> ForgetWhatHasEnded(Connection& db) {
   HEADRACE_ASSIGN_OR_RETURN(const int64_t oldest, OldestSnapshot(db));
+  if (oldest == 0) return false;  // No snapshot has expired, so there is no need to look at each table.
   HEADRACE_ASSIGN_OR_RETURN(const bool more, ScheduleEndedFiles(db, oldest));
   if (more) return true;
   HEADRACE_ASSIGN_OR_RETURN(

@@ -4,30 +4,14 @@
 #include <map>
 #include <set>
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include "base/status.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/snapshot.h"
 
 namespace headrace::lake {
 namespace {
-
-// Calls `visit` with the id of each table that a snapshot's changes_made inserts into.
-void EachInsert(std::string_view changes, absl::FunctionRef<void(int64_t)> visit) {
-  bool in_name = true;  // What stands between double quotes is a user's text.
-  for (const std::string_view part : absl::StrSplit(changes, '"')) {
-    in_name = !in_name;
-    if (in_name) continue;
-    for (std::string_view change : absl::StrSplit(part, ',')) {
-      const bool inserts = absl::ConsumePrefix(&change, "inserted_into_table:") ||
-                           absl::ConsumePrefix(&change, "inlined_insert:");
-      if (int64_t id = 0; inserts && absl::SimpleAtoi(change, &id)) visit(id);
-    }
-  }
-}
 
 // Whether the table has rows that were added after `snapshot`. This is the fallback for when another program
 // has expired snapshots before they were checked. That program's flushes and merges keep each row's snapshot.
@@ -67,8 +51,9 @@ absl::Status NoticeForeignRows(Connection& db, std::optional<int64_t> table_id) 
       db.Each("SELECT snapshot_id, changes_made FROM ducklake_snapshot_changes "
               "WHERE snapshot_id > ? AND snapshot_id <= ? AND changes_made || ',' LIKE ?",
               parameters, [&](Cells row) {
-                EachInsert(row[1].bytes, [&](int64_t id) {
-                  if (checked.contains(id) && checked[id] < row[0].integer) changed.insert(id);
+                EachTableChange(row[1].bytes, [&](std::string_view kind, int64_t id) {
+                  const bool inserts = kind == "inserted_into_table" || kind == "inlined_insert";
+                  if (inserts && checked.contains(id) && checked[id] < row[0].integer) changed.insert(id);
                 });
                 return true;
               }));

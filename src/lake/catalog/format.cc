@@ -142,20 +142,37 @@ CREATE TABLE headrace_kept_label (table_id {id}, label {bytes}, fingerprint {byt
 CREATE TABLE headrace_guessed_column (table_id {id}, column_id {id},
   PRIMARY KEY (table_id, column_id)) {clustered};
 CREATE INDEX headrace_kept_labels_by_snapshot ON headrace_kept_label (snapshot_id, table_id);
+CREATE INDEX headrace_kept_labels_by_label ON headrace_kept_label (label);
+CREATE INDEX IF NOT EXISTS headrace_tables_by_name ON ducklake_table (schema_id, {caseless table_name});
+CREATE INDEX IF NOT EXISTS headrace_tables_by_id ON ducklake_table (table_id);
+CREATE INDEX IF NOT EXISTS headrace_options_by_scope ON ducklake_metadata (scope, scope_id);
+CREATE INDEX IF NOT EXISTS headrace_stats_by_table ON ducklake_table_stats (table_id);
+CREATE INDEX IF NOT EXISTS headrace_inlined_by_table ON ducklake_inlined_data_tables (table_id);
+CREATE INDEX IF NOT EXISTS headrace_schema_versions_by_table
+  ON ducklake_schema_versions (table_id, schema_version);
+CREATE INDEX IF NOT EXISTS headrace_sort_orders_by_table ON ducklake_sort_info (table_id);
+CREATE INDEX IF NOT EXISTS headrace_sort_expressions_by_order ON ducklake_sort_expression (sort_id);
+CREATE INDEX IF NOT EXISTS headrace_partitions_by_table ON ducklake_partition_info (table_id);
+CREATE INDEX IF NOT EXISTS headrace_partition_columns_by_id ON ducklake_partition_column (partition_id);
 )";
 
-// Runs statements that are written for PostgreSQL, with three placeholders:
+// Runs statements that are written for PostgreSQL, with four placeholders:
 // - {id} is an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, so a
 //   commit writes no index page for it.
 // - {clustered} has SQLite keep a table in the order of a key of several columns.
 // - {bytes} is text that may hold any byte.
+// - {caseless table_name} is that column as HasNameSql compares it.
 absl::Status RunDdl(Connection& db, std::string_view statements) {
   const std::string sql =
       db.dialect() == Dialect::kPostgres
-          ? absl::StrReplaceAll(statements, {{"{id}", "BIGINT"}, {"{clustered}", ""}, {"{bytes}", "BYTEA"}})
+          ? absl::StrReplaceAll(statements, {{"{id}", "BIGINT"},
+                                             {"{clustered}", ""},
+                                             {"{bytes}", "BYTEA"},
+                                             {"{caseless table_name}", "lower(table_name)"}})
           : absl::StrReplaceAll(statements, {{"{id}", "INTEGER"},
                                              {"{clustered}", "WITHOUT ROWID"},
                                              {"{bytes}", "VARCHAR"},
+                                             {"{caseless table_name}", "table_name COLLATE NOCASE"},
                                              {"BYTEA", "BLOB"},
                                              {"BOOLEAN", "BIGINT"},
                                              {"TIMESTAMPTZ", "VARCHAR"},
@@ -222,6 +239,8 @@ absl::StatusOr<std::string> CheckCatalog(Connection& db) {
 }
 
 absl::StatusOr<bool> HasOwnTables(Connection& db) { return db.HasTable("headrace_metadata"); }
+
+absl::StatusOr<bool> IsMigrated(Connection& db) { return db.HasTable("headrace_kept_label"); }
 
 absl::Status PrepareForWriting(Connection& db, const DataPathChange& data_path) {
   // Check the versions again, because a newer program may have upgraded the lake since it was opened.

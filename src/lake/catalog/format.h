@@ -23,6 +23,8 @@ absl::StatusOr<std::string> CheckCatalog(Connection& db);
 
 // False until Headrace has written to the lake.
 absl::StatusOr<bool> HasOwnTables(Connection& db);
+// Whether it has those of the present format version. A reader may see an older one, which a writer migrates.
+absl::StatusOr<bool> IsMigrated(Connection& db);
 
 // The catalog's data_path when the lake was opened, and what it should be. They differ if the lake has moved.
 struct DataPathChange {

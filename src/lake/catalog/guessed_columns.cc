@@ -4,11 +4,12 @@
 #include <vector>
 
 #include "base/status.h"
+#include "lake/catalog/format.h"
 
 namespace headrace::lake {
 
 absl::Status MarkGuessedColumns(Connection& db, Table& table) {
-  HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, db.HasTable("headrace_guessed_column"));
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, IsMigrated(db));
   if (!is_migrated) return absl::OkStatus();
   HEADRACE_ASSIGN_OR_RETURN(
       const std::vector<int64_t> ids,

@@ -14,7 +14,7 @@
 namespace headrace::lake {
 namespace {
 
-constexpr size_t kMaxInlinedColumns = 900;  // Within the 999 parameters that every SQLite takes.
+constexpr size_t kMaxInlinedColumns = 1990;  // SQLite takes 2,000 in a table, and in the result of a query.
 
 // PostgreSQL keeps up to 24 bytes of each value in the row itself, which must fit a page.
 constexpr size_t kMaxPostgresColumns = 300;
@@ -73,6 +73,26 @@ absl::StatusOr<std::string> CreateInlinedTable(Connection& db, NewSnapshot& snap
   return name;
 }
 
+bool MayBeLong(const Column& column) {
+  return !column.children.empty() || column.type == TypeId::kVarchar || column.type == TypeId::kJson ||
+         column.type == TypeId::kBlob;
+}
+
+// Adds the terms in pairs, because SQLite limits the depth of an expression.
+std::string SumSql(std::span<const std::string> terms) {
+  if (terms.size() == 1) return terms[0];
+  const size_t half = terms.size() / 2;
+  return absl::StrCat("(", SumSql(terms.first(half)), " + ", SumSql(terms.subspan(half)), ")");
+}
+
+// Whether a value within a list, struct or map has a text that DuckDB surely reads back as it was.
+bool HasPlainText(const Column& part) {
+  using enum TypeId;
+  if (part.type == kMap && part.children[0].type != kVarchar) return false;
+  return part.type != kBlob && part.type != kJson && part.type != kInterval &&
+         std::ranges::all_of(part.children, HasPlainText);
+}
+
 // The SQL for a row's place in a table with these columns.
 std::string PlaceColumn(const Columns& columns, Dialect dialect) {
   if (dialect == Dialect::kPostgres) return "row_id + 1";
@@ -105,10 +125,6 @@ absl::StatusOr<bool> InlinedTable::HasRows(Connection& db, int64_t added_by,
   return db.Any("SELECT 1 FROM " + sql_name +
                     " WHERE begin_snapshot <= ? AND (end_snapshot IS NULL OR end_snapshot > ?) LIMIT 1",
                 {added_by, live_at.value_or(-1)});
-}
-
-absl::StatusOr<int64_t> InlinedTable::CountRows(Connection& db, bool live) const {
-  return db.Number("SELECT count(*) FROM " + sql_name + (live ? " WHERE end_snapshot IS NULL" : ""));
 }
 
 absl::Status InlinedTable::EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
@@ -156,6 +172,32 @@ absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t s
   return total;
 }
 
+absl::StatusOr<InlinedSize> MeasureInlined(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> tables, ListInlinedTables(db, table_id));
+  InlinedSize size;
+  for (const InlinedTable& table : tables) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool has_rows, table.HasRows(db, kNewestSnapshot, std::nullopt));
+    if (!has_rows) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const Columns columns, table.ReadColumns(db));
+    std::vector<std::string> terms = {absl::StrCat(8 * (kInlinedBookkeeping + columns.size()))};
+    for (const Column& column : columns) {
+      if (MayBeLong(column)) terms.push_back("coalesce(octet_length(" + SqlIdentifier(column.name) + "), 0)");
+    }
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows groups, db.Query(absl::StrCat("SELECT end_snapshot IS NULL, count(*), sum(", SumSql(terms),
+                                                 ") FROM ", table.sql_name, " GROUP BY 1")));
+    for (const Row& group : groups) {
+      const auto add_to = [&](InlinedSize::Part& part) {
+        part.rows += group[1].integer();
+        part.bytes += group[2].integer();
+      };
+      add_to(size.all);
+      if (group[0].integer() != 0) add_to(size.live);
+    }
+  }
+  return size;
+}
+
 absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const std::string& condition,
                                         std::initializer_list<Value> parameters) {
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> tables, ListInlinedTables(db, table_id));
@@ -178,7 +220,7 @@ bool CanInline(const Columns& columns, Dialect dialect) {
   // through the rows.
   return FitsSqlTable(columns, dialect) && std::ranges::all_of(columns, [](const Column& column) {
            const std::string name = absl::AsciiStrToLower(column.name);
-           return column.children.empty() && name != "rowid" && name != "_rowid_";
+           return (column.children.empty() || HasPlainText(column)) && name != "rowid" && name != "_rowid_";
          });
 }
 
@@ -209,16 +251,13 @@ absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot,
   snapshot.Note(absl::StrCat("inlined_insert:", table.id));
   snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
   HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, AddToTableStats(db, table, rows.rows, 0, rows.stats));
-  std::string sql = absl::StrCat("INSERT INTO ", sql_name, " VALUES (?, ?, ?");
-  for (size_t i = 0; i < table.columns.size(); ++i) sql += ", ?";
-  sql += ")";
   const size_t width = kInlinedBookkeeping + table.columns.size();
   for (int64_t row = 0; row < rows.rows; ++row) {
     const std::span<Cell> cells = std::span(rows.cells).subspan(row * width, width);
     cells[0] = Cell::Integer(first_id + row);
     cells[1] = Cell::Integer(snapshot.id());
-    HEADRACE_RETURN_IF_ERROR(db.Execute(sql, cells));
   }
+  HEADRACE_RETURN_IF_ERROR(db.InsertRows(sql_name, width, rows.cells));
   return first_id;
 }
 

@@ -23,8 +23,6 @@ struct InlinedTable {
   // Whether it has a row that was added by the snapshot `added_by` and, with `live_at`, had not ended by that
   // one.
   absl::StatusOr<bool> HasRows(Connection& db, int64_t added_by, std::optional<int64_t> live_at) const;
-  // Counts the rows of all snapshots or, with `live`, only those that have not ended.
-  absl::StatusOr<int64_t> CountRows(Connection& db, bool live) const;
 
   // Reads rows in the order of their *place*, which is SQLite's own row number, or on PostgreSQL the row id
   // plus one. Gives `visit` about `max_rows` rows after `after_place`, until it returns false. Each row has
@@ -46,6 +44,16 @@ struct InlinedTable {
 absl::StatusOr<std::vector<InlinedTable>> ListInlinedTables(Connection& db, int64_t table_id);
 
 absl::StatusOr<int64_t> CountInlined(Connection& db, int64_t table_id, int64_t snapshot);
+
+struct InlinedSize {
+  struct Part {
+    int64_t rows = 0;
+    int64_t bytes = 0;  // About what they take in memory.
+  };
+  Part all;  // Of every snapshot.
+  Part live;
+};
+absl::StatusOr<InlinedSize> MeasureInlined(Connection& db, int64_t table_id);
 
 // Whether any inlined row of the table, ended or not, meets the SQL `condition`.
 absl::StatusOr<bool> HasInlinedRowWhere(Connection& db, int64_t table_id, const std::string& condition,

@@ -16,28 +16,41 @@ absl::StatusOr<std::map<int64_t, TableName>> ListLiveTables(Connection& db) {
   return tables;
 }
 
-absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& db) {
-  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(R"(
-      SELECT table_id,
-        (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = t.table_id),
-        (SELECT CAST(sum(delete_count) AS BIGINT) FROM ducklake_delete_file WHERE table_id = t.table_id),
-        (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE table_id = t.table_id)
-      FROM ducklake_table t WHERE end_snapshot IS NULL)"));
-  std::map<int64_t, std::string> marks;
-  for (const Row& row : rows) {
-    if (!row[1].is_null())
-      marks[row[0].integer()] = absl::StrCat(row[1].text(), " ", row[2].text(), " ", row[3].text());
-  }
+absl::StatusOr<std::string> ReadCompactionMark(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(R"(SELECT
+      (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1),
+      (SELECT CAST(sum(delete_count) AS BIGINT) FROM ducklake_delete_file WHERE table_id = ?1),
+      (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE table_id = ?1))",
+                                                      {table_id}));
+  const Row& row = rows.at(0);
+  if (row[0].is_null()) return "";
+  const std::string mark = absl::StrCat(row[0].text(), " ", row[1].text(), " ", row[2].text());
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
-  if (!has_own) return marks;
+  if (!has_own) return mark;
   // Add the published version, because a publish that only inlines deletes changes none of the above.
-  HEADRACE_ASSIGN_OR_RETURN(const Rows keyed,
-                            db.Query("SELECT table_id, published_version FROM headrace_key"));
-  for (const Row& row : keyed) {
-    if (const auto mark = marks.find(row[0].integer()); mark != marks.end())
-      mark->second += " " + row[1].text();
-  }
-  return marks;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const int64_t published,
+      db.Number("SELECT published_version FROM headrace_key WHERE table_id = ?", {table_id}));
+  return absl::StrCat(mark, " ", published);
+}
+
+absl::StatusOr<Rows> ReadAutoCompactSettings(Connection& db) {
+  return db.Query(
+      "SELECT scope, scope_id, value FROM ducklake_metadata WHERE key = 'auto_compact' ORDER BY 1, 2");
+}
+
+absl::StatusOr<std::vector<TableStorage>> MeasureStorage(Connection& db, std::optional<int64_t> table_id) {
+  const auto to_storage = [](const Row& row) {
+    return TableStorage{TableName{row[0].text(), row[1].text()}.ToString(),
+                        static_cast<uint64_t>(row[2].integer()), static_cast<uint64_t>(row[3].integer())};
+  };
+  return db.List(R"(
+      SELECT schema_name, table_name,
+        sum(CASE WHEN f.end_snapshot IS NULL THEN file_size_bytes ELSE 0 END),
+        sum(CASE WHEN f.end_snapshot IS NULL THEN 0 ELSE file_size_bytes END)
+      FROM ducklake_table t JOIN ducklake_schema s USING (schema_id) JOIN ducklake_data_file f USING (table_id)
+      WHERE table_id BETWEEN ? AND ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL GROUP BY 1, 2)",
+                 {table_id.value_or(0), table_id.value_or(INT64_MAX)}, to_storage);
 }
 
 absl::StatusOr<std::vector<std::string>> FindDamage(Connection& db) {

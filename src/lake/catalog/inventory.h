@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "headrace/lake.h"
 #include "lake/catalog/tables.h"
 
 namespace headrace::lake {
@@ -14,8 +15,13 @@ namespace headrace::lake {
 // The tables that exist now, by id.
 absl::StatusOr<std::map<int64_t, TableName>> ListLiveTables(Connection& db);
 
-// For each table with files, by id: text that changes whenever its files, deletes or sort order do.
-absl::StatusOr<std::map<int64_t, std::string>> ReadCompactionMarks(Connection& db);
+// Text that changes whenever the table's files, deletes or sort order do. Empty if it has no files.
+absl::StatusOr<std::string> ReadCompactionMark(Connection& db, int64_t table_id);
+// Every setting of the option auto_compact. DuckDB changes those without a snapshot.
+absl::StatusOr<Rows> ReadAutoCompactSettings(Connection& db);
+
+// For one table, or for all. Leaves out those that are dropped or have no files.
+absl::StatusOr<std::vector<TableStorage>> MeasureStorage(Connection& db, std::optional<int64_t> table_id);
 
 // What the database's own check finds wrong with it.
 absl::StatusOr<std::vector<std::string>> FindDamage(Connection& db);

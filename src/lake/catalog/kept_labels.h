@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -19,6 +20,10 @@ absl::Status StoreKeptLabel(Connection& db, int64_t table_id, int64_t snapshot, 
 // Adds the kept ones among `labels` to `found`, by their index, unless `found` has them already.
 absl::Status FindKeptLabels(Connection& db, int64_t table_id, std::span<const std::string_view> labels,
                             std::map<size_t, LoadState>& found);
+
+// Adds the tables that keep any of `labels` to `ids`.
+absl::Status FindTablesKeeping(Connection& db, std::span<const std::string_view> labels,
+                               std::set<int64_t>& ids);
 
 absl::Status NoteKeptLabelsVisible(Connection& db, int64_t table_id, int64_t version, int64_t snapshot);
 

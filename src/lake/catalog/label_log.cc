@@ -11,6 +11,7 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "lake/bytes.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/kept_labels.h"
 
 namespace headrace::lake {
@@ -19,9 +20,15 @@ namespace {
 constexpr size_t kFewestIndexedAtOnce = 64;
 constexpr size_t kFilteredForEachLabel = 16;
 
+// The lowest bits of a hash are those of the table's id, and the rest come from the label alone. So one
+// label's hashes for all tables lie side by side.
+constexpr int kTableBits = 16;
+constexpr int64_t kTableMask = (int64_t{1} << kTableBits) - 1;
+
 // The hash is never negative. It is stored, so it must not change between releases.
 int64_t HashOfLabel(int64_t table_id, std::string_view label) {
-  return static_cast<int64_t>(XXH64(label.data(), label.size(), table_id) >> 1);
+  const auto hash = static_cast<int64_t>(XXH64(label.data(), label.size(), 0) >> 1);
+  return (hash & ~kTableMask) | (table_id & kTableMask);
 }
 
 // An entry is four varints (the two lengths, rows and bytes), the label and the fingerprint. If it has an
@@ -61,8 +68,8 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
   return true;
 }
 
-// A Bloom filter, which spares most new labels the search. It only fills up: past some ten million labels it
-// spares fewer and fewer.
+// A Bloom filter, which spares most new labels the search. It ignores the table. It only fills up: past some
+// ten million labels it spares fewer and fewer.
 class HashFilter {
  public:
   void Add(int64_t hash) {
@@ -80,7 +87,7 @@ class HashFilter {
   static size_t WordOf(int64_t hash) { return hash >> (63 - kWordBits); }
   static uint64_t BitsOf(int64_t hash) {
     uint64_t bits = 0;
-    for (int shift = 0; shift < 24; shift += 6) bits |= uint64_t{1} << (hash >> shift & 63);
+    for (int shift = 0; shift < 24; shift += 6) bits |= uint64_t{1} << (hash >> (kTableBits + shift) & 63);
     return bits;
   }
 
@@ -133,20 +140,21 @@ struct IndexProgress {
 // Removes expired rows from the start of the log until `labels` are gone. Returns the lowest id left.
 absl::StatusOr<int64_t> ForgetOldestLabels(Connection& db, size_t labels) {
   for (size_t gone = 0;;) {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                              db.Query("SELECT log_id, table_id, CASE WHEN expires_at <= ? THEN labels END "
-                                       "FROM headrace_label_log ORDER BY log_id LIMIT 1",
-                                       {absl::ToUnixMicros(WallNow())}));
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows rows,
+        db.Query("SELECT log_id, table_id, expires_at FROM headrace_label_log ORDER BY log_id LIMIT 1"));
     if (rows.empty()) return std::numeric_limits<int64_t>::max();
     const Row& row = rows[0];
-    if (row[2].is_null() || gone >= labels) return row[0].integer();
-    const std::string packed = row[2].text();
+    if (row[2].integer() > absl::ToUnixMicros(WallNow()) || gone >= labels) return row[0].integer();
+    HEADRACE_ASSIGN_OR_RETURN(
+        const std::optional<std::string> stored,
+        db.Text("DELETE FROM headrace_label_log WHERE log_id = ? RETURNING labels", {row[0]}));
+    const std::string packed = stored.value_or("");
     LabelEntry entry;
     for (std::string_view rest = packed; TakeEntry(rest, entry); ++gone) {
       HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label_index WHERE hash = ? AND log_id = ?",
                                       {HashOfLabel(row[1].integer(), entry.label), row[0]}));
     }
-    HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label_log WHERE log_id = ?", {row[0]}));
   }
 }
 
@@ -166,6 +174,11 @@ LoadState LabelEntry::StateAt(int64_t snapshot) const {
 
 // What this process remembers of the newest labels. Callers of its methods hold `mutex`.
 struct LabelLog::Tail {
+  void Add(LabelPlaces::Place place) {
+    places.Add(place);
+    filter.Add(place.first);
+  }
+
   // Makes `places` hold every label that the transaction sees in the log and may not find in the index.
   absl::StatusOr<IndexProgress> CatchUp(Connection& db) {
     IndexProgress progress;
@@ -176,6 +189,9 @@ struct LabelLog::Tail {
                   progress = {row[0].integer, row[1].integer, row[2].integer, row[3].integer};
                   return true;
                 }));
+    // The index of format version 1 is of no use, so a reader of that takes all labels from the log.
+    HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, IsMigrated(db));
+    if (!is_migrated) progress = {progress.newest};
     if (progress.indexed < after) {  // A reader whose view is older than the end of the last round.
       places = {};
       through = 0;
@@ -193,11 +209,8 @@ struct LabelLog::Tail {
         db.Each("SELECT log_id, table_id, labels FROM headrace_label_log WHERE log_id > ? ORDER BY log_id",
                 from, [&](Cells row) {
                   LabelEntry entry;
-                  for (std::string_view rest = row[2].bytes; TakeEntry(rest, entry);) {
-                    const int64_t hash = HashOfLabel(row[1].integer, entry.label);
-                    places.Add({hash, row[0].integer});
-                    filter.Add(hash);
-                  }
+                  for (std::string_view rest = row[2].bytes; TakeEntry(rest, entry);)
+                    Add({HashOfLabel(row[1].integer, entry.label), row[0].integer});
                   through = row[0].integer;
                   return true;
                 }));
@@ -222,16 +235,17 @@ struct LabelLog::Tail {
     return absl::OkStatus();
   }
 
-  // The rows of the log that have a label with this hash, and perhaps some that are gone.
-  absl::StatusOr<std::vector<int64_t>> RowsWith(Connection& db, int64_t hash) {
+  // The rows of the log that have a label with a hash from `low` to `high`, and perhaps some that are gone.
+  // The two differ only in the bits for the table.
+  absl::StatusOr<std::vector<int64_t>> RowsWith(Connection& db, int64_t low, int64_t high) {
     std::vector<int64_t> rows;
-    if (hash <= filtered && !filter.MayHave(hash)) return rows;
+    if (high <= filtered && !filter.MayHave(low)) return rows;
     const auto& all = places.All();
-    for (auto it = all.lower_bound({hash, 0}); it != all.end() && it->first == hash; ++it)
+    for (auto it = all.lower_bound({low, 0}); it != all.end() && it->first <= high; ++it)
       rows.push_back(it->second);
-    const Cell key[] = {Cell::Integer(hash)};
+    const Cell range[] = {Cell::Integer(low), Cell::Integer(high)};
     HEADRACE_RETURN_IF_ERROR(
-        db.Each("SELECT log_id FROM headrace_label_index WHERE hash = ?", key, [&](Cells row) {
+        db.Each("SELECT log_id FROM headrace_label_index WHERE hash BETWEEN ? AND ?", range, [&](Cells row) {
           rows.push_back(row[0].integer);
           return true;
         }));
@@ -282,7 +296,8 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
   // Each row is read once, however many of the labels it has.
   std::map<int64_t, std::multimap<std::string_view, size_t>> wanted;
   for (size_t i = 0; i < labels.size(); ++i) {
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> candidates, tail_->RowsWith(db, hashes[i]));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> candidates,
+                              tail_->RowsWith(db, hashes[i], hashes[i]));
     for (const int64_t id : candidates) wanted[id].emplace(labels[i], i);
   }
   std::map<size_t, LoadState> found;
@@ -305,14 +320,38 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
   return found;
 }
 
-absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<const CommittedLabels> tables,
-                                                      absl::Time expires) {
-  std::vector<int64_t> log_rows(tables.size());
+absl::StatusOr<std::set<int64_t>> LabelLog::TablesThatMayHave(Connection& db,
+                                                              std::span<const std::string_view> labels) {
+  std::set<int64_t> rows;
+  {
+    const MutexLock lock(tail_->mutex);
+    HEADRACE_RETURN_IF_ERROR(tail_->CatchUp(db).status());
+    HEADRACE_RETURN_IF_ERROR(tail_->FilterSome(db, kFilteredForEachLabel * labels.size()));
+    for (const std::string_view label : labels) {
+      const int64_t lowest = HashOfLabel(0, label);
+      HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> found,
+                                tail_->RowsWith(db, lowest, lowest | kTableMask));
+      rows.insert(found.begin(), found.end());
+    }
+  }
+  std::set<int64_t> ids;
+  for (const int64_t row : rows) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> found,
+                              db.Numbers("SELECT table_id FROM headrace_label_log WHERE log_id = ?", {row}));
+    ids.insert(found.begin(), found.end());
+  }
+  HEADRACE_RETURN_IF_ERROR(FindTablesKeeping(db, labels, ids));
+  return ids;
+}
+
+absl::StatusOr<LabelLog::Appended> LabelLog::Append(Connection& db, std::span<const CommittedLabels> tables,
+                                                    absl::Time expires) {
+  Appended appended = {.rows = std::vector<int64_t>(tables.size())};
   size_t count = 0;
   for (const CommittedLabels& table : tables)
     count +=
         std::ranges::count_if(table.entries, [](const LabelEntry& entry) { return !entry.label.empty(); });
-  if (count == 0) return log_rows;
+  if (count == 0) return appended;
   const MutexLock lock(tail_->mutex);
   HEADRACE_ASSIGN_OR_RETURN(IndexProgress progress, tail_->CatchUp(db));
   // Forget and index twice as many labels as this commit adds. Then neither task falls behind, and no single
@@ -324,19 +363,28 @@ absl::StatusOr<std::vector<int64_t>> LabelLog::Append(Connection& db, std::span<
     for (const LabelEntry& entry : tables[i].entries) {
       if (entry.label.empty()) continue;
       PackEntry(entry, packed);
+      appended.hashes.emplace_back(HashOfLabel(tables[i].table_id, entry.label), progress.newest + 1);
       if (entry.keep)
         HEADRACE_RETURN_IF_ERROR(StoreKeptLabel(db, tables[i].table_id, tables[i].snapshot, entry));
     }
     if (packed.size() == 0) continue;
-    log_rows[i] = ++progress.newest;
-    const Cell row[] = {Cell::Integer(log_rows[i]),        Cell::Integer(tables[i].table_id),
+    appended.rows[i] = ++progress.newest;
+    const Cell row[] = {Cell::Integer(appended.rows[i]),   Cell::Integer(tables[i].table_id),
                         Cell::Integer(tables[i].snapshot), Cell::Integer(absl::ToUnixMicros(expires)),
                         Cell::Integer(progress.indexed),   Cell::Integer(progress.round_end),
                         Cell::Integer(progress.cursor),    Cell::Blob(packed.view())};
     HEADRACE_RETURN_IF_ERROR(
         db.Execute("INSERT INTO headrace_label_log VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row));
   }
-  return log_rows;
+  return appended;
+}
+
+void LabelLog::NoteCommitted(const Appended& appended) {
+  if (appended.hashes.empty()) return;
+  const MutexLock lock(tail_->mutex);
+  if (tail_->through + 1 != appended.hashes.front().second) return;
+  for (const LabelPlaces::Place& place : appended.hashes) tail_->Add(place);
+  tail_->through = appended.hashes.back().second;
 }
 
 absl::Status LabelLog::NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
@@ -347,27 +395,37 @@ absl::Status LabelLog::NoteVisible(Connection& db, int64_t row, int64_t table_id
       {snapshot, row, table_id, -version});
 }
 
-absl::Status LabelLog::KeepByFingerprint(Connection& db, std::string_view prefix) {
-  // Read a few rows at a time, since the log may hold millions of labels.
-  for (int64_t last_row = 0;;) {
+absl::Status LabelLog::Migrate(Connection& db, std::string_view kept_prefix) {
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_label_index"));
+  // Read some rows at a time, since the log may hold millions of labels.
+  int64_t last_row = 0;
+  while (true) {
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows rows,
-        db.Query("SELECT log_id, table_id, snapshot_id, labels FROM headrace_label_log "
-                 "WHERE log_id > ? AND expires_at > ? "
-                 "AND table_id IN (SELECT table_id FROM ducklake_table WHERE end_snapshot IS NULL) "
-                 "ORDER BY log_id LIMIT 256",
+        db.Query("SELECT log_id, table_id, snapshot_id, labels, "
+                 "table_id IN (SELECT table_id FROM ducklake_table WHERE end_snapshot IS NULL) "
+                 "FROM headrace_label_log WHERE log_id > ? AND expires_at > ? ORDER BY log_id LIMIT 1024",
                  {last_row, absl::ToUnixMicros(WallNow())}));
-    if (rows.empty()) return absl::OkStatus();
+    if (rows.empty()) break;
     last_row = rows.back()[0].integer();
+    std::set<LabelPlaces::Place> places;
     for (const Row& row : rows) {
       const std::string packed = row[3].text();
       LabelEntry entry;
       for (std::string_view rest = packed; TakeEntry(rest, entry);) {
-        if (entry.fingerprint.starts_with(prefix))
+        places.emplace(HashOfLabel(row[1].integer(), entry.label), row[0].integer());
+        if (row[4].integer() != 0 && entry.fingerprint.starts_with(kept_prefix))
           HEADRACE_RETURN_IF_ERROR(StoreKeptLabel(db, row[1].integer(), row[2].integer(), entry));
       }
     }
+    std::vector<Cell> cells;
+    for (const auto& [hash, row] : places)
+      cells.insert(cells.end(), {Cell::Integer(hash), Cell::Integer(row)});
+    HEADRACE_RETURN_IF_ERROR(db.InsertRows("headrace_label_index", 2, cells));
   }
+  return db.Run(
+      "UPDATE headrace_label_log SET indexed_through = log_id, round_through = log_id, round_hash = -1 "
+      "WHERE log_id = (SELECT max(log_id) FROM headrace_label_log)");
 }
 
 }  // namespace headrace::lake

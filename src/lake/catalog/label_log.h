@@ -10,8 +10,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "headrace/load.h"
@@ -54,16 +56,27 @@ class LabelLog {
   absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
                                                    std::span<const std::string_view> labels);
 
-  // Also forgets some labels that have expired. Returns the row of the log for each table, or zero where
-  // there was no label.
-  absl::StatusOr<std::vector<int64_t>> Append(Connection& db, std::span<const CommittedLabels> tables,
-                                              absl::Time expires);
+  // The tables that have any of these labels, and perhaps a few others. Takes the same time for any number of
+  // tables.
+  absl::StatusOr<std::set<int64_t>> TablesThatMayHave(Connection& db,
+                                                      std::span<const std::string_view> labels);
+
+  struct Appended {
+    std::vector<int64_t> rows;                        // Of the log, for each table. Zero if it had no label.
+    std::vector<std::pair<int64_t, int64_t>> hashes;  // Of each label, with its row.
+  };
+  // Also forgets some labels that have expired.
+  absl::StatusOr<Appended> Append(Connection& db, std::span<const CommittedLabels> tables,
+                                  absl::Time expires);
+  // Call it once that transaction has committed, to spare the next one from reading those rows.
+  void NoteCommitted(const Appended& appended);
 
   static absl::Status NoteVisible(Connection& db, int64_t row, int64_t table_id, int64_t version,
                                   int64_t snapshot);
 
-  // Keeps each label that has not expired, and whose fingerprint starts with `prefix`, as long as its table.
-  static absl::Status KeepByFingerprint(Connection& db, std::string_view prefix);
+  // Makes the index anew, since format version 1 had another hash. Also keeps each label whose fingerprint
+  // starts with `kept_prefix` as long as its table.
+  static absl::Status Migrate(Connection& db, std::string_view kept_prefix);
 
  private:
   struct Tail;

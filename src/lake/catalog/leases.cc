@@ -50,7 +50,8 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
     const absl::Duration period = is_postgres ? std::min(time_ / 4, kHeartbeatInterval) : time_ / 4;
     renewer_ = StartTimer("hr-leases", period, [this] { RenewIfDue(); });
   }
-  HEADRACE_RETURN_IF_ERROR(UseOwnConnection(PingDatabase));
+  // Connect, if this is the first lease. A connection that has been lost since is for the heartbeat to find.
+  HEADRACE_RETURN_IF_ERROR(UseOwnConnection([](Connection&) { return absl::OkStatus(); }));
   int64_t epoch = 0;
   const absl::Status status = catalog_.Write([&](Connection& db) -> absl::Status {
     epoch = 0;

@@ -1,5 +1,7 @@
 #include "lake/catalog/loads.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/status.h"
 
@@ -97,6 +99,17 @@ absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog&
 absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table_id, std::string_view label) {
   HEADRACE_ASSIGN_OR_RETURN(auto found, FindLabels(db, log, table_id, {&label, 1}));
   return std::move(found[0]);
+}
+
+absl::StatusOr<std::set<int64_t>> TablesThatMayHave(Connection& db, LabelLog& log,
+                                                    std::span<const std::string_view> labels) {
+  HEADRACE_ASSIGN_OR_RETURN(std::set<int64_t> ids, log.TablesThatMayHave(db, labels));
+  // Few loads are prepared at any one time.
+  HEADRACE_RETURN_IF_ERROR(db.Each("SELECT table_id, label FROM headrace_prepared", {}, [&](Cells row) {
+    if (std::ranges::count(labels, row[1].bytes) > 0) ids.insert(row[0].integer);
+    return true;
+  }));
+  return ids;
 }
 
 absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,

@@ -33,6 +33,9 @@ struct StagedLoad {
 absl::StatusOr<std::map<size_t, LoadState>> FindLabels(Connection& db, LabelLog& log, int64_t table_id,
                                                        std::span<const std::string_view> labels);
 absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table_id, std::string_view label);
+// The ids of the tables in which FindLabels would find any of these, and perhaps of a few others.
+absl::StatusOr<std::set<int64_t>> TablesThatMayHave(Connection& db, LabelLog& log,
+                                                    std::span<const std::string_view> labels);
 
 absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
                                                         const std::string& name);

@@ -79,7 +79,7 @@ absl::Status MigrateFromVersion1(Connection& db) {
     HEADRACE_RETURN_IF_ERROR(HideOrShowSortOrder(db, nullptr, table[0].integer()));
   // In version 1, only a load of files whose label the user chose had such a fingerprint. No load of files
   // was ever prepared.
-  HEADRACE_RETURN_IF_ERROR(LabelLog::KeepByFingerprint(db, "files1:"));
+  HEADRACE_RETURN_IF_ERROR(LabelLog::Migrate(db, "files1:"));
   return ForgetWrongBuckets(db);
 }
 

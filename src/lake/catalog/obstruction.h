@@ -32,6 +32,10 @@ struct Timeouts {
   std::optional<absl::Duration> locks;        // Unset: the busy timeout.
 };
 
+// For a job that gives up soon, since it will be tried again.
+inline constexpr Timeouts kBriefTimeouts = {.readers = absl::Milliseconds(500),
+                                            .locks = absl::ZeroDuration()};
+
 // Repeats `attempt` while it is Obstructed, until the timeout. With `restates`, it tries only while no other
 // program is reading.
 absl::Status RetryIfObstructed(Catalog& catalog, bool restates, const Timeouts& timeouts,

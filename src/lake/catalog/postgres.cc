@@ -13,6 +13,7 @@
 #include "lake/catalog/connection.h"
 #include "lake/catalog/obstruction.h"
 #include "lake/catalog/postgres_pipeline.h"
+#include "lake/catalog/read_ahead.h"
 
 // The two keys of the writers' lock: "hdrc", and the schema that holds the lake.
 #define HEADRACE_LOCK_CLASS "1751413347"
@@ -68,7 +69,15 @@ class PostgresConnection final : public Connection {
   Dialect dialect() const override { return Dialect::kPostgres; }
 
   absl::Status Each(std::string_view sql, Cells parameters, absl::FunctionRef<bool(Cells)> visit) override {
-    HEADRACE_RETURN_IF_ERROR(Execute(sql, parameters));
+    HEADRACE_RETURN_IF_ERROR(error_);
+    if (const Rows* known = read_ahead_.OnStatement(sql, parameters)) {
+      has_answered_ = true;
+      for (const Row& row : *known) {
+        if (!visit(CellsIn(row))) break;
+      }
+      return absl::OkStatus();
+    }
+    HEADRACE_RETURN_IF_ERROR(Queue(sql, parameters));
     return Note(pipeline_->Finish([&](Cells row) {
       has_answered_ = true;
       return visit(row);
@@ -77,16 +86,17 @@ class PostgresConnection final : public Connection {
 
   absl::Status Execute(std::string_view sql, Cells parameters) override {
     HEADRACE_RETURN_IF_ERROR(error_);
-    has_created_ |= sql.starts_with("CREATE");
-    return Note(pipeline_->Queue(sql, parameters));
+    read_ahead_.OnStatement(sql, parameters);
+    return Queue(sql, parameters);
+  }
+
+  void FollowRoutine(std::string_view name) override {
+    // An error is kept in `error_`, for the transaction's next statement.
+    Note(FetchAll(read_ahead_.Begin(name))).IgnoreError();
   }
 
   int64_t changes() override {
     return error_.ok() && Note(pipeline_->Finish()).ok() ? pipeline_->changes() : 0;
-  }
-
-  absl::StatusOr<bool> HasTable(const std::string& name) override {
-    return Any("SELECT 1 FROM pg_class WHERE relname = ? AND relnamespace = " HEADRACE_LAKE_SCHEMA, {name});
   }
 
   // Reports only changes to the settings that PrepareForWriting checks, not every commit.
@@ -118,6 +128,7 @@ class PostgresConnection final : public Connection {
     absl::Status status = Note(pipeline_->Finish());
     if (pipeline_->is_lost()) return UnknownOutcomeError(status.message());
     if (status.ok()) in_transaction_ = false;
+    read_ahead_.End(status.ok());
     return status;
   }
 
@@ -126,6 +137,7 @@ class PostgresConnection final : public Connection {
     // An error that has not been seen yet would make the server skip the ROLLBACK.
     const bool failed = !pipeline_->Finish().ok() || !error_.ok();
     const bool lock_timed_out = failed && pipeline_->state() == kLockTimeout;
+    read_ahead_.End(!failed);
     in_transaction_ = false;
     error_ = absl::OkStatus();
     // Don't reuse a connection that rolls back a CREATE. Statements that were prepared for that table may not
@@ -164,6 +176,31 @@ class PostgresConnection final : public Connection {
   }
 
  private:
+  absl::StatusOr<bool> LookForTable(const std::string& name) override {
+    return Any("SELECT 1 FROM pg_class WHERE relname = ? AND relnamespace = " HEADRACE_LAKE_SCHEMA, {name});
+  }
+
+  absl::Status Queue(std::string_view sql, Cells parameters) {
+    has_created_ |= sql.starts_with("CREATE");
+    return Note(pipeline_->Queue(sql, parameters));
+  }
+
+  absl::Status FetchAll(std::vector<ReadAhead::Query> queries) {
+    if (queries.empty()) return absl::OkStatus();
+    // Preparing a statement waits for those before it, whose results would be lost. So prepare all first. The
+    // second pass is for when the first has made the pipeline forget its statements.
+    for (int pass = 0; pass < 2; ++pass) {
+      for (const ReadAhead::Query& query : queries)
+        HEADRACE_RETURN_IF_ERROR(pipeline_->PrepareNow(query.sql));
+    }
+    for (const ReadAhead::Query& query : queries)
+      HEADRACE_RETURN_IF_ERROR(pipeline_->Queue(query.sql, CellsIn(query.parameters)));
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<Rows> results, pipeline_->FinishMany(queries.size()));
+    for (size_t i = 0; i < queries.size(); ++i)
+      read_ahead_.Keep(std::move(queries[i]), std::move(results[i]));
+    return absl::OkStatus();
+  }
+
   // Records an error of the transaction. PostgreSQL has then aborted that, so all its later calls return this
   // error.
   absl::Status Note(absl::Status status) {
@@ -195,6 +232,7 @@ class PostgresConnection final : public Connection {
 
   const std::unique_ptr<PostgresPipeline> pipeline_;
   const CatalogTimeouts timeouts_;
+  ReadAhead read_ahead_;
   Rows versions_;
   bool is_unusable_ = false;
 

@@ -121,7 +121,7 @@ absl::StatusOr<const PostgresPipeline::Prepared*> PostgresPipeline::Prepare(std:
     return Lose(PQerrorMessage(connection));
   }
   queued_ += 2;
-  HEADRACE_RETURN_IF_ERROR(Collect([&](const PGresult* description) {
+  HEADRACE_RETURN_IF_ERROR(Collect(1, [&](const PGresult* description, size_t) {
     for (int i = 0; i < std::ssize(prepared.parameters); ++i)
       prepared.parameters[i] = PQparamtype(description, i);
   }));
@@ -179,14 +179,23 @@ absl::Status PostgresPipeline::Finish() {
 
 absl::Status PostgresPipeline::Finish(Visitor visit) {
   bool wanted = true;
-  return Collect([&](const PGresult* result) {
+  return Collect(1, [&](const PGresult* result, size_t) {
     for (int row = 0; wanted && row < PQntuples(result); ++row) wanted = visit(CellsOf(result, row));
     // The cast is safe: PQcmdTuples only reads the result.
     if (!absl::SimpleAtoi(PQcmdTuples(const_cast<PGresult*>(result)), &changes_)) changes_ = 0;
   });
 }
 
-absl::Status PostgresPipeline::Collect(absl::FunctionRef<void(const PGresult*)> use) {
+absl::StatusOr<std::vector<Rows>> PostgresPipeline::FinishMany(size_t count) {
+  std::vector<Rows> results(count);
+  HEADRACE_RETURN_IF_ERROR(Collect(count, [&](const PGresult* result, size_t statement) {
+    for (int row = 0; row < PQntuples(result); ++row)
+      results[statement].push_back(RowOf(CellsOf(result, row)));
+  }));
+  return results;
+}
+
+absl::Status PostgresPipeline::Collect(size_t count, absl::FunctionRef<void(const PGresult*, size_t)> use) {
   Dispatch();
   absl::Status status;
   // Count the connection as lost until the end. If `use` throws, answers stay unread and it cannot be used
@@ -195,13 +204,14 @@ absl::Status PostgresPipeline::Collect(absl::FunctionRef<void(const PGresult*)> 
   if (was_lost) return Lose("");
   for (size_t group = 0; group < sent_.size() && loss_.ok(); ++group) {
     for (size_t i = 0; i < sent_[group] && loss_.ok(); ++i) {
-      const bool last = group + 1 == sent_.size() && i + 1 == sent_[group];
+      const bool is_wanted = group + 1 == sent_.size() && i + count >= sent_[group];
       // Stream the rows, so that no result is held in memory whole.
-      if (last) PQsetSingleRowMode(connection_.get());
+      if (is_wanted) PQsetSingleRowMode(connection_.get());
       while (const Result result = NextResult()) {
         const ExecStatusType type = PQresultStatus(result.get());
         if (type == PGRES_FATAL_ERROR && status.ok()) status = ErrorOf(result.get());
-        if (type != PGRES_PIPELINE_ABORTED && last && status.ok()) use(result.get());
+        if (type != PGRES_PIPELINE_ABORTED && is_wanted && status.ok())
+          use(result.get(), i + count - sent_[group]);
       }
     }
     if (PQresultStatus(NextResult().get()) != PGRES_PIPELINE_SYNC) {

@@ -30,6 +30,10 @@ class PostgresPipeline {
   // them.
   absl::Status Finish(Visitor visit);
   absl::Status Finish();
+  // The same, with copies of the rows of the last `count` statements.
+  absl::StatusOr<std::vector<Rows>> FinishMany(size_t count);
+  // Prepares a statement, which takes a round trip unless it has been prepared before.
+  absl::Status PrepareNow(std::string_view sql) { return Prepare(sql).status(); }
   // Sends what is queued. The next call that waits takes the answers.
   void Dispatch();
   void set_timeout(absl::Duration timeout) { timeout_ = timeout; }
@@ -48,8 +52,8 @@ class PostgresPipeline {
   using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
   absl::StatusOr<const Prepared*> Prepare(std::string_view sql);
-  // As Finish, with every result of the last statement.
-  absl::Status Collect(absl::FunctionRef<void(const PGresult*)> use);
+  // As Finish, with every result of the last `count` statements, and the index of its statement among them.
+  absl::Status Collect(size_t count, absl::FunctionRef<void(const PGresult*, size_t)> use);
   // Null at the end of a statement's results, or if the connection is lost.
   Result NextResult();
   Cells CellsOf(const PGresult* result, int row);

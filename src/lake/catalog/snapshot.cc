@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include "base/clock.h"
 #include "base/status.h"
@@ -56,6 +58,35 @@ absl::StatusOr<bool> WasChangedAfter(Connection& db, int64_t table_id, int64_t s
   return db.Any(
       "SELECT 1 FROM ducklake_snapshot_changes WHERE snapshot_id > ? AND changes_made || ',' LIKE ? LIMIT 1",
       {snapshot, absl::StrCat("%:", table_id, ",%")});
+}
+
+void EachTableChange(std::string_view changes, absl::FunctionRef<void(std::string_view, int64_t)> visit) {
+  bool in_name = true;  // What stands between double quotes is a user's text.
+  for (const std::string_view part : absl::StrSplit(changes, '"')) {
+    in_name = !in_name;
+    if (in_name) continue;
+    for (const std::string_view change : absl::StrSplit(part, ',')) {
+      const std::pair<std::string_view, std::string_view> kind_and_id = absl::StrSplit(change, ':');
+      if (int64_t id = 0; absl::SimpleAtoi(kind_and_id.second, &id)) visit(kind_and_id.first, id);
+    }
+  }
+}
+
+absl::StatusOr<std::optional<std::set<int64_t>>> TablesChangedBetween(Connection& db, int64_t after,
+                                                                      int64_t through) {
+  std::set<int64_t> ids;
+  int64_t snapshots = 0;
+  const Cell range[] = {Cell::Integer(after), Cell::Integer(through)};
+  HEADRACE_RETURN_IF_ERROR(
+      db.Each("SELECT changes_made, count(*) FROM ducklake_snapshot_changes "
+              "WHERE snapshot_id > ? AND snapshot_id <= ? GROUP BY 1",
+              range, [&](Cells row) {
+                EachTableChange(row[0].bytes, [&](std::string_view, int64_t id) { ids.insert(id); });
+                snapshots += row[1].integer;
+                return true;
+              }));
+  if (snapshots != through - after) return std::nullopt;
+  return ids;
 }
 
 absl::Status CheckCommitMessage(const Connection& db) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,10 @@
 #define HEADRACE_LIVE "begin_snapshot <= ?1 AND (end_snapshot IS NULL OR end_snapshot > ?1)"
 
 namespace headrace::lake {
+
+// What is live at this id is live now. Unlike the newest snapshot's own id, it takes no query, and stays the
+// same from one transaction to the next.
+inline constexpr int64_t kNewestSnapshot = INT64_MAX;
 
 // Format and parse a time as the catalog stores it. Text that does not parse counts as the infinite future,
 // and so never expires.
@@ -31,6 +36,15 @@ absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(Connection& db, uint64_t
 // table.
 absl::StatusOr<int64_t> CountSnapshotsAfter(Connection& db, int64_t snapshot);
 absl::StatusOr<bool> WasChangedAfter(Connection& db, int64_t table_id, int64_t snapshot);
+
+// Calls `visit` with each change in a snapshot's changes_made that names a table by its id. `kind` is a word
+// such as "inlined_insert".
+void EachTableChange(std::string_view changes,
+                     absl::FunctionRef<void(std::string_view kind, int64_t id)> visit);
+// The ids of the tables that the snapshots after `after`, up to `through`, have changed. Unset if some of
+// those have expired.
+absl::StatusOr<std::optional<std::set<int64_t>>> TablesChangedBetween(Connection& db, int64_t after,
+                                                                      int64_t through);
 
 // FailedPrecondition if the lake requires a commit message, and the user has given none.
 absl::Status CheckCommitMessage(const Connection& db);

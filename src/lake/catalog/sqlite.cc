@@ -93,10 +93,6 @@ class SqliteConnection final : public Connection {
     return std::exchange(data_version_, version) != version;
   }
 
-  absl::StatusOr<bool> HasTable(const std::string& name) override {
-    return Any("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", {name});
-  }
-
   bool HasOtherReaders() override { return lake::HasOtherReaders(db_); }
   bool ExcludeOtherReaders() override { return lake::ExcludeOtherReaders(db_); }
 
@@ -139,6 +135,11 @@ class SqliteConnection final : public Connection {
 
  private:
   using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+  // Not from sqlite_master, which has no index.
+  absl::StatusOr<bool> LookForTable(const std::string& name) override {
+    return Any("SELECT 1 FROM pragma_table_info(?) LIMIT 1", {name});
+  }
 
   absl::StatusOr<sqlite3_stmt*> Prepare(std::string_view sql) {
     if (last_ != statements_.end() && last_->first == sql) return last_->second.get();

@@ -62,6 +62,8 @@ class DatabaseFile {
       : file_(std::move(file)), lock_(*file_), index_(*file_, path + "-shm") {}
 
   const LockableFile& file() const { return *file_; }
+  // What the LogFile holds back. It is kept here, because it must not outlast the writer's lock.
+  std::string& unwritten_log() { return unwritten_log_; }
   bool is_whole() const { return file_->is_linked() && index_.is_linked(); }
 
   int Read(void* out, int size, sqlite3_int64 offset) {
@@ -91,6 +93,8 @@ class DatabaseFile {
     const bool locks = (flags & SQLITE_SHM_LOCK) != 0;
     unguarded_since_ = locks && !index_.is_open() ? std::optional(ModifiedAt()) : std::nullopt;
     if (!locks && first == kWriterSlot) {
+      // A commit has synced the log. So these are frames of a transaction that has rolled back.
+      unwritten_log_.clear();
       if (std::exchange(excludes_programs_, false)) lock_.AdmitOtherPrograms();
       if (std::exchange(excludes_readers_, false)) index_.AdmitReaders();
     }
@@ -122,6 +126,7 @@ class DatabaseFile {
   const std::unique_ptr<LockableFile> file_;
   DatabaseLock lock_;
   LogIndex index_;
+  std::string unwritten_log_;
   // Set during a transaction that has no lock in the index. A writer who arrives may then change the file
   // under it, which must fail the read.
   std::optional<absl::Time> unguarded_since_;
@@ -129,9 +134,11 @@ class DatabaseFile {
   bool excludes_readers_ = false;
 };
 
+// SQLite writes each page of a commit, and its header, with a call of its own. This joins them into one. That
+// is safe because our connections sync the log before they show a commit to others.
 class LogFile {
  public:
-  LogFile(const DatabaseFile& database, std::string path) : database_(database), path_(std::move(path)) {}
+  LogFile(DatabaseFile& database, std::string path) : database_(database), path_(std::move(path)) {}
 
   // A reader that may not create the log takes it for empty, until a writer has made it.
   bool Open() {
@@ -141,13 +148,28 @@ class LogFile {
   bool is_writable() const { return file_ && file_->is_writable(); }
 
   int Read(void* out, int size, sqlite3_int64 offset) {
-    return Open() ? ReadBytes(*file_, out, size, offset) : SQLITE_IOERR_READ;
+    if (!Open() || WriteOut() != SQLITE_OK) return SQLITE_IOERR_READ;
+    return ReadBytes(*file_, out, size, offset);
   }
+
   int Write(const void* data, int size, sqlite3_int64 offset) {
-    return WriteBytes(*file_, data, size, offset);
+    constexpr size_t kMostUnwrittenBytes = size_t{256} << 10;
+    std::string& unwritten = database_.unwritten_log();
+    if (offset != unwritten_at_ + std::ssize(unwritten) || unwritten.size() >= kMostUnwrittenBytes) {
+      if (const int result = WriteOut(); result != SQLITE_OK) return result;
+      unwritten_at_ = offset;
+    }
+    unwritten.append(static_cast<const char*>(data), size);
+    return SQLITE_OK;
   }
-  int Truncate(sqlite3_int64 size) { return TruncateBytes(*file_, size); }
+
+  int Truncate(sqlite3_int64 size) {
+    const int result = WriteOut();
+    return result == SQLITE_OK ? TruncateBytes(*file_, size) : result;
+  }
+
   int Sync(int) {
+    if (const int result = WriteOut(); result != SQLITE_OK) return result;
     if (const int result = SyncBytes(*file_); result != SQLITE_OK) return result;
     // The log may be new, and a power cut must not take its name.
     if (!has_synced_name_) has_synced_name_ = SyncFolder(std::filesystem::path(path_).parent_path()).ok();
@@ -157,14 +179,24 @@ class LogFile {
   }
   int Size(sqlite3_int64* size) {
     *size = 0;
-    if (Open()) return CountBytes(*file_, size);
+    if (Open()) return WriteOut() == SQLITE_OK ? CountBytes(*file_, size) : SQLITE_IOERR_FSTAT;
     return errno == ENOENT ? SQLITE_OK : SQLITE_IOERR_FSTAT;
   }
 
  private:
-  const DatabaseFile& database_;  // SQLite closes that after the log.
+  int WriteOut() {
+    std::string& unwritten = database_.unwritten_log();
+    const int result =
+        WriteBytes(*file_, unwritten.data(), static_cast<int>(unwritten.size()), unwritten_at_);
+    // After a failure the bytes stay, so that no later sync can succeed without them.
+    if (result == SQLITE_OK) unwritten.clear();
+    return result;
+  }
+
+  DatabaseFile& database_;  // SQLite closes that after the log.
   const std::string path_;
   std::unique_ptr<LockableFile> file_;
+  int64_t unwritten_at_ = 0;
   bool has_synced_name_ = false;
 };
 

@@ -32,6 +32,16 @@ absl::StatusOr<Rows> FindSchema(Connection& db, const std::string& name, int64_t
       {snapshot, absl::AsciiStrToLower(name)});
 }
 
+// Returns one row with the table's id, name, path and path_is_relative, or none.
+absl::StatusOr<Rows> FindInSchema(Connection& db, const Value& schema_id, const std::string& name,
+                                  int64_t snapshot) {
+  return db.Query(
+      "SELECT table_id, table_name, path, path_is_relative FROM ducklake_table WHERE " HEADRACE_LIVE
+      " AND schema_id = ?2 AND " +
+          HasNameSql(db, "table_name", "?3"),
+      {snapshot, schema_id, absl::AsciiStrToLower(name)});
+}
+
 absl::StatusOr<TableOptions> ReadOptions(Connection& db, const Value& schema_id, const Value& table_id) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
@@ -177,10 +187,7 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
   HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, snapshot));
   if (schemas.empty()) return std::nullopt;
   const Row& schema = schemas[0];
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows tables, db.Query("SELECT table_id, table_name, path, path_is_relative FROM ducklake_table "
-                                  "WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND lower(table_name) = ?3",
-                                  {snapshot, schema[0], absl::AsciiStrToLower(name.table)}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows tables, FindInSchema(db, schema[0], name.table, snapshot));
   if (tables.empty()) return std::nullopt;
   const Row& row = tables[0];
   Table table = {.id = row[0].integer(),
@@ -193,8 +200,28 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
   return table;
 }
 
+absl::StatusOr<std::optional<int64_t>> FindTableId(Connection& db, const TableName& name) {
+  HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, name.schema, kNewestSnapshot));
+  if (schemas.empty()) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(const Rows tables, FindInSchema(db, schemas[0][0], name.table, kNewestSnapshot));
+  if (tables.empty()) return std::nullopt;
+  return tables[0][0].integer();
+}
+
+absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id) {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT schema_name, table_name FROM ducklake_table t JOIN ducklake_schema s USING (schema_id) "
+          "WHERE table_id = ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
+          {id}));
+  if (rows.empty()) return std::nullopt;
+  return TableName{rows[0][0].text(), rows[0][1].text()};
+}
+
 absl::StatusOr<Table> GetTable(Connection& db, const TableName& name, std::optional<int64_t> snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t at, ResolveSnapshot(db, snapshot));
+  if (snapshot) HEADRACE_RETURN_IF_ERROR(ResolveSnapshot(db, snapshot).status());
+  const int64_t at = snapshot.value_or(kNewestSnapshot);
   HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTable(db, name, at));
   if (table) return *std::move(table);
   return absl::NotFoundError(absl::StrCat("there is no table ", Quoted(name.ToString()),
@@ -256,11 +283,11 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
   }
   const Row& schema = schemas[0];
   for (const std::string kind : {"table", "view"}) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        const bool taken,
-        db.Any(absl::StrCat("SELECT 1 FROM ducklake_", kind,
-                            " WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND lower(", kind, "_name) = ?3"),
-               {at, schema[0], absl::AsciiStrToLower(name.table)}));
+    HEADRACE_ASSIGN_OR_RETURN(const bool taken,
+                              db.Any(absl::StrCat("SELECT 1 FROM ducklake_", kind,
+                                                  " WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND ",
+                                                  HasNameSql(db, kind + "_name", "?3")),
+                                     {at, schema[0], absl::AsciiStrToLower(name.table)}));
     if (taken)
       return absl::AlreadyExistsError(
           absl::StrCat("the ", kind, " ", Quoted(name.ToString()), " already exists"));

@@ -28,6 +28,10 @@ struct Table {
 };
 
 absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot);
+// Like FindTable at the newest snapshot, but it reads no columns.
+absl::StatusOr<std::optional<int64_t>> FindTableId(Connection& db, const TableName& name);
+// Unset if the table has been dropped.
+absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id);
 
 // The same, but NotFound if there is none. An unset snapshot means the newest.
 absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,

@@ -19,7 +19,8 @@ bool KeepsStagedFiles(const TableEdit& edit) {
 }
 
 absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, NewSnapshot& snapshot,
-                                               const LakeEdit& edit, Staging* staging) {
+                                               const LakeEdit& edit, Staging* staging,
+                                               LabelLog::Appended& appended) {
   snapshot.Describe(edit.description);
   std::vector<TableEditor> editors;
   editors.reserve(edit.tables.size());
@@ -35,11 +36,11 @@ absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, New
   std::vector<CommittedLabels> labels;
   labels.reserve(editors.size());
   for (const TableEditor& editor : editors) labels.push_back(editor.Labels(applied.snapshot));
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> label_rows,
+  HEADRACE_ASSIGN_OR_RETURN(appended,
                             store.labels.Append(db, labels, WallNow() + store.options.label_retention));
   for (size_t i = 0; i < editors.size(); ++i) {
     HEADRACE_ASSIGN_OR_RETURN(applied.tables.emplace_back(),
-                              editors[i].Finish(applied.snapshot, label_rows[i]));
+                              editors[i].Finish(applied.snapshot, appended.rows[i]));
     HEADRACE_RETURN_IF_ERROR(editors[i].MoveStagedFiles(store, staging != nullptr ? staging->id() : ""));
   }
   HEADRACE_RETURN_IF_ERROR(edit.began.CheckNotFrozenSince());
@@ -58,6 +59,7 @@ AddedRun AddedRun::Of(std::span<const DataFile> files, std::span<const DataFile>
 absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const ApplyOptions& options) {
   Staging* const staging = options.staging;
   AppliedEdit applied;
+  LabelLog::Appended labels;
   bool keeps_staged_files = false;
   const Catalog::Body body = [&](Connection& db) -> absl::Status {
     // Choose the snapshot's id before planning, so that whatever another program commits from here on is a
@@ -65,12 +67,12 @@ absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const Apply
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const LakeEdit edit, plan(db, snapshot));
     keeps_staged_files = std::ranges::any_of(edit.tables, KeepsStagedFiles);
-    HEADRACE_ASSIGN_OR_RETURN(applied, ApplyInTransaction(store, db, snapshot, edit, staging));
+    HEADRACE_ASSIGN_OR_RETURN(applied, ApplyInTransaction(store, db, snapshot, edit, staging, labels));
     return absl::OkStatus();
   };
-  const absl::Status status = staging != nullptr
-                                  ? staging->Write(body, options.backs_off)
-                                  : store.catalog.Write(body, {.backs_off = options.backs_off});
+  const WriteOptions how = {.backs_off = options.backs_off, .routine = options.routine};
+  const absl::Status status = staging != nullptr ? staging->Write(body, how) : store.catalog.Write(body, how);
+  if (status.ok()) store.labels.NoteCommitted(labels);
   // Once a fence has committed, the commit in doubt can no longer take effect. A lookup of its labels then
   // gives a final answer.
   if (IsUnknownOutcome(status)) store.catalog.Write(WriteFence).IgnoreError();

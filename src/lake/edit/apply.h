@@ -19,6 +19,7 @@ struct ApplyOptions {
   bool backs_off = false;      // As in WriteOptions.
   // After a conflict, leave the staging as it is, because the caller still has a use for its files.
   bool keeps_staging_on_conflict = false;
+  std::string_view routine;  // As in WriteOptions.
 };
 
 // Runs `plan` and applies its edit, all in one transaction. Errors mean what they do for Catalog::Write.

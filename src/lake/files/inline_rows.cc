@@ -1,5 +1,7 @@
 #include "lake/files/inline_rows.h"
 
+#include <utility>
+
 #include <arrow/array/array_base.h>
 #include <arrow/type.h>
 
@@ -7,7 +9,7 @@
 #include "lake/parquet/footer.h"
 #include "lake/sort/gather.h"
 #include "types/logical_type.h"
-#include "types/value_text.h"
+#include "types/stored_text.h"
 
 namespace headrace::lake {
 namespace {
@@ -61,11 +63,13 @@ absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Build(const Columns& col
   result->width_ = kInlinedBookkeeping + columns.size();
   result->cells_.cells.resize(result->cells_.rows * result->width_);
   std::vector<RowGroupSummary> summary(1);
-  summary[0].chunks.resize(columns.size());
+  summary[0].chunks.reserve(schema.leaves.size());
   Shreds shreds;
+  int filled = -1;  // The last column that has its cells.
   for (const Leaf& leaf : schema.leaves) {
     const int index = leaf.top_column;
     const Column& column = columns[index];
+    const bool is_first_leaf = std::exchange(filled, index) != index;
     shreds.Clear();
     int64_t row = 0;
     for (const auto& batch : batches) {
@@ -80,17 +84,18 @@ absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Build(const Columns& col
       if (!Shred(leaf, *array->data(), 0, count, shreds).ok()) {
         return FindRefusedRow(leaf, column.name, {array->data(), 0, count, static_cast<uint64_t>(row)}, 0);
       }
-      if (!result->Fill(column, array, kInlinedBookkeeping + index, row)) return nullptr;
+      if (is_first_leaf && !result->Fill(column, array, kInlinedBookkeeping + index, row)) return nullptr;
       row += count;
     }
-    ChunkSummary& chunk = summary[0].chunks[index];
-    chunk.levels = row;
+    ChunkSummary& chunk = summary[0].chunks.emplace_back();
+    chunk.levels = static_cast<int64_t>(shreds.definitions.size());
     chunk.values = shreds.value_count;
     chunk.extremes.Add(leaf.storage, shreds.values);
   }
   result->cells_.stats = StatsOf(schema, summary);
-  for (const Leaf& leaf : schema.leaves) {
-    const ColumnStats& stats = result->cells_.stats[leaf.top_column];
+  for (size_t i = 0; i < schema.leaves.size(); ++i) {
+    const Leaf& leaf = schema.leaves[i];
+    const ColumnStats& stats = result->cells_.stats[i];
     const bool is_instant = leaf.type->id() == Type::DATE32 || leaf.type->id() == Type::TIMESTAMP;
     if (is_instant && stats.values > 0 && !(HasPlainYear(*stats.min) && HasPlainYear(*stats.max)))
       return nullptr;
@@ -119,9 +124,10 @@ bool InlineRows::Fill(const Column& column, const ArrayPtr& array, size_t place,
     // The text may move while it grows, so each cell first notes where its part ends.
     std::string& text = texts_.emplace_back();
     for (int64_t i = 0; i < data.length; ++i) {
-      if (array->IsValid(i)) AppendText(*array, i, text);
+      if (array->IsValid(i) && !AppendStoredText(*array, i, text)) return false;
       cell(i).integer = std::ssize(text);
     }
+    if (text.find('\0') != std::string::npos) return false;
     for (int64_t i = 0, start = 0; i < data.length; ++i) {
       const int64_t end = cell(i).integer;
       if (array->IsValid(i)) cell(i) = Cell::Text(std::string_view(text).substr(start, end - start));

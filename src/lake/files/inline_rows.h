@@ -33,7 +33,7 @@ class InlineRows {
   InlinedCells& cells() { return cells_; }
 
  private:
-  // Fills the cells of one column from `row` on. False if it holds text with a NUL.
+  // Fills the cells of one column from `row` on. False if a value has no text, or one with a NUL.
   bool Fill(const Column& column, const ArrayPtr& array, size_t place, int64_t row);
 
   size_t width_ = 0;

@@ -69,11 +69,13 @@ absl::StatusOr<SortedFiles> WriteSorted(const SortedWrite& write, std::vector<So
   for (const int index : write.kept) kept.push_back(write.columns[index]);
   AllowNulls(kept);
   HEADRACE_ASSIGN_OR_RETURN(const FileSchema schema, FileSchema::For(kept));
-  const SortJob job = {KeyFor(write.columns, write.sort), write.limits, CountLeaves(write.columns),
-                       [&] { return staging.Folder(); }, write.stop};
+  const int leaves = CountLeaves(write.columns);
+  const SortLimits limits = write.limits.ForWidth(leaves);
+  const SortJob job = {KeyFor(write.columns, write.sort), limits, leaves, [&] { return staging.Folder(); },
+                       write.stop};
   HEADRACE_ASSIGN_OR_RETURN(SortedRows sorted, SortRows(job, std::move(inputs)));
   const std::string subfolder = write.tablet && write.options.hive_file_pattern ? write.tablet->Folder() : "";
-  FileSeries series(schema, write.options, staging, write.limits.held_bytes, subfolder);
+  FileSeries series(schema, write.options, staging, limits.held_bytes, subfolder);
   const auto encode = [&](const MergedParts& merged) -> absl::StatusOr<Merger::InTurn> {
     const auto group = std::make_shared<EncodedGroup>();
     HEADRACE_RETURN_IF_ERROR(EncodeMerged(write, schema, merged, *group));
@@ -83,9 +85,9 @@ absl::StatusOr<SortedFiles> WriteSorted(const SortedWrite& write, std::vector<So
     };
   };
   const int64_t group_bytes =
-      std::max(std::min(write.limits.cut_bytes, write.options.target_file_bytes), kFewestGroupBytes);
+      std::max(std::min(limits.cut_bytes, write.options.target_file_bytes), kFewestGroupBytes);
   HEADRACE_RETURN_IF_ERROR(sorted.merger.Drain(std::min(write.options.row_group_rows, kMostGroupRows),
-                                               group_bytes, write.limits.threads, write.stop, encode));
+                                               group_bytes, limits.threads, write.stop, encode));
   HEADRACE_ASSIGN_OR_RETURN(std::vector<DataFile> files, series.Finish());
   for (DataFile& file : files) {
     file.sorted_by = SignatureOf(write.sort);

@@ -122,9 +122,10 @@ absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_f
   return SyncFolder(store_.staging_path);
 }
 
-absl::Status Staging::Write(const Catalog::Body& body, bool backs_off) {
+absl::Status Staging::Write(const Catalog::Body& body, WriteOptions options) {
   bool lost_answer = std::exchange(in_doubt_, true);  // If Write throws, the outcome stays in doubt.
-  absl::Status status = store_.catalog.Write(body, {.lost_answer = &lost_answer, .backs_off = backs_off});
+  options.lost_answer = &lost_answer;
+  absl::Status status = store_.catalog.Write(body, options);
   in_doubt_ = lost_answer;
   return status;
 }

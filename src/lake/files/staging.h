@@ -60,7 +60,7 @@ class Staging {
   absl::Status NoteTableFolder(Connection& db, const std::string& table_folder, bool durable);
 
   // Catalog::Write, for the transaction that names the files.
-  absl::Status Write(const Catalog::Body& body, bool backs_off = false);
+  absl::Status Write(const Catalog::Body& body, WriteOptions options = {});
 
   // The load did not commit: removes its files, wherever they have got to. If a COMMIT went unanswered, it
   // has SweepStaging do that, which removes no file that the catalog names.

@@ -35,7 +35,7 @@ class LoadCommit {
     if (is_bound) {
       table = plan_.binding->table;
     } else {
-      HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> found, FindTable(db, plan_.name, snapshot.id()));
+      HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> found, FindTable(db, plan_.name, kNewestSnapshot));
       if (found) table = std::make_shared<const Table>(*std::move(found));
     }
     sink::Admission admission;
@@ -108,7 +108,7 @@ class LoadCommit {
     const Table& table = *edit.table;
     const bool has_planned_columns = SignatureOf(table.columns) == SignatureOf(plan_.columns);
     HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(table.id, table.columns, table.key.has_value()));
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, kNewestSnapshot));
     if (!has_planned_columns) {
       // Whoever adds a column takes an id. So while the last id is the same, the planned ones are free.
       HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
@@ -197,9 +197,10 @@ absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, 
                       std::optional<absl::Time> expires) {
   if (rows.replace && loads.size() > 1) return RefusedError("loads that replace cannot share a transaction");
   LoadCommit commit(store, plan, rows, loads, expires);
+  const std::string routine = plan.table_id ? absl::StrCat("commit ", *plan.table_id) : "";
   const absl::StatusOr<AppliedEdit> applied =
       Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit),
-            {.staging = rows.staging, .keeps_staging_on_conflict = true});
+            {.staging = rows.staging, .keeps_staging_on_conflict = true, .routine = routine});
   if (plan.key && IsUnknownOutcome(applied.status())) store.publisher.Schedule(*plan.table_id);
   HEADRACE_RETURN_IF_ERROR(applied.status());
   for (const AppliedTable& table : applied->tables) {

@@ -34,12 +34,14 @@ absl::Status LoadHasEnded() { return absl::FailedPreconditionError("the load has
 // ended.
 class LakeInsert final : public Insert {
  public:
-  LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, InsertContext context)
+  LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, InsertContext context,
+             OnSmallCommit on_small_commit)
       : store_(std::move(store)),
         plans_(std::move(plans)),
 
         began_(store_->watchdog.Mark()),
-        context_(std::move(context)) {}
+        context_(std::move(context)),
+        on_small_commit_(std::move(on_small_commit)) {}
 
   absl::Status Plan() {
     if (is_merged()) plan_ = plans_->Find(context_.spec);
@@ -124,6 +126,10 @@ class LakeInsert final : public Insert {
     }
     if (context_.budget) {
       absl::StatusOr<Reservation> reservation = context_.budget->TryReserve(bytes, nullptr);
+      // Streams may have filled the budget. Small loads come as one batch and commit at once, so they can
+      // stay in the server's memory.
+      if (!reservation.ok() && is_merged() && held_batches_ == 0 && batch.reservation)
+        reservation = batch.reservation;
       if (!reservation.ok()) return false;
       reservations_.push_back(*std::move(reservation));
     }
@@ -172,7 +178,9 @@ class LakeInsert final : public Insert {
         AnswerIfCommitted(*store_, plan_->name, loads[0])) {
       status = absl::OkStatus();
     }
+    const size_t held_bytes = held_.bytes;
     Release();
+    if (status.ok() && held_bytes > 0) on_small_commit_(*plan_, held_bytes);
     return status;
   }
 
@@ -220,7 +228,7 @@ class LakeInsert final : public Insert {
     if (!plan_->key && !writer_ && !expires && rows == held_.rows &&
         rows <= plan_->inline_rows * loads.size()) {
       HEADRACE_ASSIGN_OR_RETURN(loaded.batches, DecodeTogether(plan_->decoder, held_.chunks));
-      if (!plan_->IsTooLargeToInline(loaded.batches)) {
+      if (!plan_->IsTooLargeToInline(loaded.batches, loads.size())) {
         HEADRACE_ASSIGN_OR_RETURN(loaded.inlined, InlineRows::Build(plan_->columns, plan_->schema,
                                                                     &plan_->conversion, loaded.batches));
       }
@@ -282,6 +290,7 @@ class LakeInsert final : public Insert {
   const std::shared_ptr<PlanCache> plans_;
   const Watchdog::Moment began_;
   const InsertContext context_;
+  const OnSmallCommit on_small_commit_;
   std::atomic<bool> ended_ = false;
 
   Mutex mutex_;  // Guards the members below during writes, until `writer_` is set.
@@ -301,8 +310,10 @@ class LakeInsert final : public Insert {
 absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<OpenLake> store,
                                                     std::shared_ptr<PlanCache> plans,
 
-                                                    const InsertContext& context) {
-  auto insert = std::make_unique<LakeInsert>(std::move(store), std::move(plans), context);
+                                                    const InsertContext& context,
+                                                    OnSmallCommit on_small_commit) {
+  auto insert =
+      std::make_unique<LakeInsert>(std::move(store), std::move(plans), context, std::move(on_small_commit));
   HEADRACE_RETURN_IF_ERROR(insert->Plan());
   return insert;
 }

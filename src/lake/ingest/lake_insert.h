@@ -1,6 +1,7 @@
 // One transaction of the lake's sink.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <tuple>
@@ -24,14 +25,14 @@ class PlanCache {
 
   void Keep(const LoadSpec& spec, std::shared_ptr<const WritePlan> plan) {
     const bool avoids_files = plan->inline_rows > 0 || plan->key;
-    if (!plan->table_id || plan->adds_columns || !avoids_files || spec.schema.size() > kMaxSchemaBytes)
-      return plans_.Erase(KeyOf(spec));
-    plans_.Put(KeyOf(spec), {std::move(plan), SteadyNow() + kLifetime}, /*weight=*/1);
+    if (!plan->table_id || plan->adds_columns || !avoids_files) return plans_.Erase(KeyOf(spec));
+    plans_.Put(KeyOf(spec), {std::move(plan), SteadyNow() + kLifetime}, kLeastWeight + spec.schema.size());
   }
 
  private:
-  static constexpr size_t kMaxPlans = 256;
-  static constexpr size_t kMaxSchemaBytes = size_t{64} << 10;
+  // A plan weighs as much as its schema, and takes about twenty times that.
+  static constexpr size_t kLeastWeight = 512;
+  static constexpr size_t kCapacity = size_t{1} << 20;
   // Plans expire, because a commit notices a change of the table itself, but not a change of its options.
   static constexpr absl::Duration kLifetime = absl::Seconds(1);
 
@@ -45,12 +46,16 @@ class PlanCache {
     return {spec.table, spec.format, spec.schema, spec.on_new_column};
   }
 
-  Cache<Key, Entry> plans_{kMaxPlans};
+  Cache<Key, Entry> plans_{kCapacity};
 };
+
+// Is told of a commit whose rows may have been inlined, with about how many bytes those take.
+using OnSmallCommit = std::function<void(const WritePlan& plan, size_t bytes)>;
 
 absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<OpenLake> store,
                                                     std::shared_ptr<PlanCache> plans,
 
-                                                    const InsertContext& context);
+                                                    const InsertContext& context,
+                                                    OnSmallCommit on_small_commit);
 
 }  // namespace headrace::lake

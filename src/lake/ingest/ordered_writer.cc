@@ -8,6 +8,7 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
+#include "columnar/expanded_size.h"
 #include "lake/ingest/changes.h"
 
 namespace headrace::lake {
@@ -20,10 +21,12 @@ constexpr int64_t kMaxPieceWeight = int64_t{2} << 20;
 constexpr size_t kDefaultBudget = size_t{256} << 20;
 
 // Each writer has a row group and its output, and one more row group is filling. Beyond a few writers, it is
-// better that some wait than that every row group shrinks.
-int64_t MaxGroupWeight(const Budget& budget, int writers, const FileOptions& options) {
+// better that some wait than that every row group shrinks. For a wide table that holds from the second on.
+int64_t MaxGroupWeight(const Budget& budget, int writers, const WritePlan& plan) {
   const auto share = static_cast<int64_t>(budget.capacity() / (2 * std::clamp(writers, 1, 7) + 2));
-  return std::clamp(std::min(share, options.target_file_bytes), kMinGroupWeight, kMaxGroupWeight);
+  const int64_t wanted =
+      BatchBytesFor(std::ssize(plan.schema.leaves), share, static_cast<int64_t>(budget.capacity() / 2));
+  return std::clamp(std::min(wanted, plan.options.target_file_bytes), kMinGroupWeight, kMaxGroupWeight);
 }
 
 absl::StatusOr<ColumnSlice> SliceOf(const WritePlan& plan, const Piece& piece, int column) {
@@ -81,7 +84,7 @@ OrderedWriter::OrderedWriter(const WritePlan& plan, Staging& staging, const Inse
     : plan_(plan),
       budget_(context.budget ? context.budget : std::make_shared<Budget>(kDefaultBudget)),
       stop_(context.stop),
-      max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan.options)),
+      max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan)),
       files_(plan.schema, plan.options, staging, budget_->capacity()),
       next_ordinal_(first_ordinal) {}
 
@@ -132,8 +135,10 @@ absl::Status OrderedWriter::Admit(Batch& batch, const Waker& waker) {
     }
   }
   Arrival arrival = {.borrowed = !reservation.ok()};
-  HEADRACE_ASSIGN_OR_RETURN(arrival.pieces,
-                            plan_.Split(batch, std::min(max_group_weight_ / 4, kMaxPieceWeight)));
+  const int64_t piece_weight =
+      BatchBytesFor(std::ssize(plan_.schema.leaves), std::min(max_group_weight_ / 4, kMaxPieceWeight),
+                    max_group_weight_ / 2);
+  HEADRACE_ASSIGN_OR_RETURN(arrival.pieces, plan_.Split(batch, piece_weight));
   for (Piece& piece : arrival.pieces) piece.reservation = arrival.borrowed ? batch.reservation : *reservation;
   batch.chunks.clear();
   batch.Detach();

@@ -20,6 +20,8 @@ namespace headrace::lake {
 namespace {
 
 constexpr int64_t kMaxRowBytes = int64_t{256} << 20;
+// A load this large is worth a file, however few rows it has.
+constexpr int64_t kMaxInlinedBytesOfALoad = int64_t{2} << 20;
 constexpr int64_t kMaxChunkRows = int64_t{1} << 31;
 // Arrow's objects for one array and its buffers. They outweigh the values of a small chunk.
 constexpr size_t kArrayOverheadBytes = 512;
@@ -97,24 +99,24 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   WritePlan plan = {.name = name, .decoder = decoder, .source_arrays = CountArrays(source.fields())};
   TableOptions options;
   HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    db.FollowRoutine("plan " + spec.table);
     absl::StatusOr<Table> table = GetTable(db, name);
     if (table.ok()) {
       plan.table_id = table->id;
       HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, *table));
       plan.columns = plan.found_columns = table->columns;
       plan.key = table->key;
-      if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, snapshot));
+      if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, kNewestSnapshot));
       options = table->options;
       plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
       if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
-      return CheckWritable(db, *table, snapshot);
+      return CheckWritable(db, *table, kNewestSnapshot);
     }
     if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
     HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
     // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
     HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*declared=*/false));
-    HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, kNewestSnapshot));
     return CheckNotEncrypted(options);
   }));
 
@@ -185,18 +187,19 @@ size_t WritePlan::HeldBytes(const Batch& batch) const {
   return bytes;
 }
 
-bool WritePlan::IsTooLargeToInline(const arrow::RecordBatchVector& batches) const {
+bool WritePlan::IsTooLargeToInline(const arrow::RecordBatchVector& batches, size_t loads) const {
+  const int64_t limit = std::min(kMaxInlinedBytes, static_cast<int64_t>(loads) * kMaxInlinedBytesOfALoad);
   int64_t bytes = 0;
   for (const auto& batch : batches) {
     const int64_t rows = batch->num_rows();
-    for (int column = 0; column < std::ssize(columns) && bytes <= kMaxInlinedBytes; ++column) {
+    for (int column = 0; column < std::ssize(columns) && bytes <= limit; ++column) {
       const int source = conversion.source_of(column);
       bytes += rows * int64_t{sizeof(Cell)} +
                (source < 0 ? rows * conversion.fill_bytes(column)
-                           : ExpandedSize(*batch->column_data()[source], 0, rows, kMaxInlinedBytes));
+                           : ExpandedSize(*batch->column_data()[source], 0, rows, limit));
     }
   }
-  return bytes > kMaxInlinedBytes;
+  return bytes > limit;
 }
 
 absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t max_weight) const {

@@ -49,8 +49,8 @@ struct WritePlan {
   // What holding the batch takes once it is decoded.
   size_t HeldBytes(const Batch& batch) const;
 
-  // Whether the batches would be over kMaxInlinedBytes.
-  bool IsTooLargeToInline(const arrow::RecordBatchVector& batches) const;
+  // Whether the batches of that many loads are better off in a file.
+  bool IsTooLargeToInline(const arrow::RecordBatchVector& batches, size_t loads) const;
 
   // Decodes and validates the batch. A piece weighs more than `max_weight` only if it is a single row.
   absl::StatusOr<std::vector<Piece>> Split(const Batch& batch, int64_t max_weight) const;

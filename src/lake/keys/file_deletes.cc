@@ -13,6 +13,16 @@ namespace {
 // Inlining one delete takes about as long as reading and writing this many rows of a delete file.
 int64_t FileRowsPerInlinedDelete(Dialect dialect) { return dialect == Dialect::kSqlite ? 50 : 1000; }
 
+// A new delete file repeats all the earlier deletes. Those may be this many times the ones that it adds, so
+// that the cost of an upsert does not grow with its table.
+constexpr int64_t kMostRepeatsPerDelete = 32;
+
+bool IsWorthAFile(const LiveFile& file, int64_t new_deletes, int64_t inlining_row_limit) {
+  if (inlining_row_limit == 0) return true;
+  const int64_t added = new_deletes + static_cast<int64_t>(file.inlined_deletes.cardinality());
+  return new_deletes > inlining_row_limit && added * kMostRepeatsPerDelete >= file.listed.deletes.count;
+}
+
 }  // namespace
 
 absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, int threads) {
@@ -24,7 +34,8 @@ absl::Status FileDeletes::Prepare(std::vector<TabletResult>& tablets, bool few, 
   for (auto& [place, positions] : by_file) entries_.push_back({place, std::move(positions)});
   std::vector<Entry*> large;
   for (Entry& entry : entries_) {
-    if (!few && std::cmp_greater(entry.positions.cardinality(), job_.options.inlining_row_limit))
+    const auto count = static_cast<int64_t>(entry.positions.cardinality());
+    if (!few && IsWorthAFile(job_.state.files[entry.place], count, job_.options.inlining_row_limit))
       large.push_back(&entry);
   }
   if (large.empty()) return absl::OkStatus();

@@ -1,9 +1,9 @@
 // What one publish deletes from data files.
 //
-// A few deletes are inlined. More make a new delete file, which holds the data file's earlier deletes too,
-// each with its snapshot. That is written before the transaction, for the snapshot that the publish expects
-// to get. If another commit takes that one first, the transaction writes the file again or inlines the
-// deletes, whichever holds up other commits less.
+// Deletes are inlined while they are few, or few beside those in the delete file. More make a new delete
+// file, which holds the data file's earlier deletes too, each with its snapshot. That is written before the
+// transaction, for the snapshot that the publish expects to get. If another commit takes that one first, the
+// transaction writes the file again or inlines the deletes, whichever holds up other commits less.
 #pragma once
 
 #include <memory>

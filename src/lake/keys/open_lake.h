@@ -1,6 +1,7 @@
 // An open lake: what its sink, its upkeep and the Lake object share.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -16,7 +17,8 @@ struct OpenLake : Store {
                                                         const LakeOptions& options);
   using Store::Store;
 
-  std::once_flag upgrade_tried;  // For BeginWriting.
+  std::once_flag upgrade_tried;         // For BeginWriting.
+  std::atomic<int> upkeep_threads = 0;  // How many calls of Lake::RunUpkeep are running.
   Watchdog watchdog{options.lease};
   Publisher publisher{*this};  // Last, since its threads use the rest.
 };

@@ -7,12 +7,14 @@
 #include <arrow/array/array_base.h>
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
+#include "columnar/expanded_size.h"
 #include "lake/read/mapped_file.h"
 #include "lake/read/parquet_file.h"
 
@@ -23,13 +25,16 @@ namespace {
 // and its size decides the number of rows in the next.
 constexpr int64_t kFirstBatchRows = 64;
 constexpr int64_t kMaxBatchRows = 65536;
+constexpr int64_t kMostBatchGrowth = 16;  // For a wide table. A batch is usually a 256th of the memory.
 constexpr ConversionOptions kById = {.match_by_id = true, .ignore_extra = true};
 
-std::shared_ptr<arrow::ArrayData> Retyped(const arrow::ArrayData& data, const TypePtr& type) {
-  std::shared_ptr<arrow::ArrayData> result = data.Copy();
+std::shared_ptr<arrow::ArrayData> Retyped(const std::shared_ptr<arrow::ArrayData>& data,
+                                          const TypePtr& type) {
+  if (data->type == type) return data;
+  std::shared_ptr<arrow::ArrayData> result = data->Copy();
   result->type = type;
   for (int i = 0; i < type->num_fields(); ++i) {
-    result->child_data[i] = Retyped(*data.child_data[i], type->field(i)->type());
+    result->child_data[i] = Retyped(data->child_data[i], type->field(i)->type());
   }
   return result;
 }
@@ -95,8 +100,9 @@ class FileRows {
       return absl::OkStatus();
     }
     HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*stored));
-    batch_rows_ =
-        std::clamp<int64_t>(plan_->batch_bytes * batch->num_rows() / (BytesOf(*batch) + 1), 1, kMaxBatchRows);
+    batch_rows_ = std::clamp<int64_t>(
+        plan_->batch_bytes * batch->num_rows() / (arrow::util::TotalBufferSize(*batch) + 1), 1,
+        kMaxBatchRows);
     HEADRACE_ASSIGN_OR_RETURN(batch, Select(*stored, batch));
     position_ += stored->num_rows();
     return absl::OkStatus();
@@ -222,6 +228,7 @@ class FileRows {
 absl::StatusOr<std::shared_ptr<ReadPlan>> ReadPlan::Make(Columns columns, int64_t snapshot,
                                                          int64_t batch_bytes) {
   HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(columns, FieldUse::kReading));
+  batch_bytes = BatchBytesFor(CountLeaves(columns), batch_bytes, kMostBatchGrowth * batch_bytes);
   return std::make_shared<ReadPlan>(ReadPlan{std::move(columns), std::move(schema), snapshot, batch_bytes});
 }
 
@@ -254,7 +261,7 @@ BatchPtr Relabelled(std::shared_ptr<arrow::Schema> schema, int64_t rows,
                     const arrow::ArrayDataVector& columns) {
   arrow::ArrayDataVector retyped;
   for (int i = 0; i < schema->num_fields(); ++i)
-    retyped.push_back(Retyped(*columns[i], schema->field(i)->type()));
+    retyped.push_back(Retyped(columns[i], schema->field(i)->type()));
   return arrow::RecordBatch::Make(std::move(schema), rows, std::move(retyped));
 }
 

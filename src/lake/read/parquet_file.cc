@@ -27,9 +27,11 @@ constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
 
 // Whether to have Arrow return a string column as a dictionary, which we then decode with Take. That is
 // several times faster than the reader's own decoding. But the reader copies the dictionary for each batch,
-// so it pays only if every page uses a small one.
+// so it pays only if every page uses a small one, and batches are long. Those of a wide table are not.
 bool IsBetterReadAsDictionary(const parquet::FileMetaData& file, int leaf) {
   constexpr int64_t kSmallDictionaryBytes = 4096;
+  constexpr int kMostColumns = 256;
+  if (file.num_columns() > kMostColumns) return false;
   const parquet::ColumnDescriptor& column = *file.schema()->Column(leaf);
   if (!column.logical_type()->is_string() || file.schema()->GetColumnRoot(leaf)->is_group() ||
       column.max_repetition_level() > 0) {

@@ -5,10 +5,12 @@
 #include <utility>
 
 #include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
 
 #include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "columnar/expanded_size.h"
 #include "lake/sort/spilled_run.h"
 
 namespace headrace::lake {
@@ -30,7 +32,7 @@ constexpr int64_t kMaxSpilledBatchRows = 65536;
 // and so takes no lock.
 class ExternalSort {
  public:
-  explicit ExternalSort(const SortJob& job) : job_(job), limits_(job.limits) {}
+  explicit ExternalSort(const SortJob& job) : job_(job), limits_(job.limits.ForWidth(job.leaves)) {}
 
   absl::StatusOr<SortedRows> Run(std::vector<SortInput> inputs) {
     const int64_t reader_bytes = job_.leaves * kReaderBytesPerLeaf + 2 * limits_.batch_bytes;
@@ -146,7 +148,8 @@ class ExternalSort {
     const auto make = [&](const MergedParts& merged) -> absl::StatusOr<Merger::InTurn> {
       HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, GatherRows(merged.batches, merged.picks));
       return [&, rows] {
-        const int64_t step = std::max<int64_t>(rows->num_rows() * limits_.batch_bytes / BytesOf(*rows), 1);
+        const int64_t step = std::max<int64_t>(
+            rows->num_rows() * limits_.batch_bytes / (arrow::util::TotalBufferSize(*rows) + 1), 1);
         for (int64_t row = 0; row < rows->num_rows(); row += step)
           HEADRACE_RETURN_IF_ERROR(run->Append(*rows->Slice(row, step)));
         return absl::OkStatus();
@@ -176,7 +179,7 @@ class ExternalSort {
   }
 
   const SortJob& job_;
-  const SortLimits& limits_;
+  const SortLimits limits_;
   std::deque<OpenRun> runs_;
   size_t spilled_runs_ = 0;
   uint64_t spilled_bytes_ = 0;
@@ -202,6 +205,17 @@ SortLimits SortLimits::For(size_t memory_bytes, int threads) {
   limits.cut_bytes = std::min(memory / 4 / (3 * limits.threads), 128 * kOneMiB);
   limits.batch_bytes = std::min(memory / 256, 4 * kOneMiB);
   return limits;
+}
+
+SortLimits SortLimits::ForWidth(int leaves) const {
+  const int64_t batch = BatchBytesFor(leaves, batch_bytes, held_bytes / 48);
+  if (batch == batch_bytes) return *this;
+  // A merge of four runs holds twelve batches, and a thread three cuts.
+  const int64_t cut = std::max(cut_bytes, 3 * batch);
+  return {.threads = cut > cut_bytes ? 1 : threads,
+          .held_bytes = std::max(held_bytes, 12 * batch),
+          .cut_bytes = cut,
+          .batch_bytes = batch};
 }
 
 absl::StatusOr<SortedRows> SortRows(const SortJob& job, std::vector<SortInput> inputs) {

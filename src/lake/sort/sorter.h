@@ -22,6 +22,9 @@ struct SortLimits {
   // No more threads than the memory can keep busy. Zero asks for one per core.
   static SortLimits For(size_t memory_bytes, int threads);
 
+  // The same, but with room for batches of a useful length however many Parquet columns the rows have.
+  SortLimits ForWidth(int leaves) const;
+
   int threads = 1;
   int64_t held_bytes = 0;   // For sorted blocks, and the buffers of the runs that are being read.
   int64_t cut_bytes = 0;    // Of the rows that one thread sorts or merges at a time.

@@ -12,6 +12,9 @@
 
 namespace headrace::lake {
 
+// A table is flushed once its inlined rows take this much, however few they are. A scan holds them all.
+inline constexpr int64_t kInlinedBytesToFlush = int64_t{16} << 20;
+
 // Implements Lake::Flush. Adds what it does to `result`.
 absl::Status FlushTable(OpenLake& store, const TableName& name, const RewriteOptions& options,
                         RewriteResult& result, const Timeouts& timeouts = {});
