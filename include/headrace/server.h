@@ -53,7 +53,7 @@ struct ServerOptions {
   // The most scan tasks that one load runs at once. Zero: one per core.
   int tasks_per_load = 0;
   // Threads that call the sink, shared by all loads. Zero: tasks_per_load + 2, so that one load whose writes
-  // are slow cannot occupy them all.
+  // are slow cannot occupy them all, and up to 64 more if the calls on all of those stall.
   int scan_threads = 0;
 
   // Bounds what has been received and not yet released by the sink, at its decompressed size, together with
@@ -108,6 +108,8 @@ struct ServerStats {
   size_t memory_used = 0;  // Held or promised to clients, with the sink's reservations.
   size_t memory_peak = 0;
   uint64_t spill_used = 0;
+  absl::Duration small_load_wait;    // How long the oldest small load has been waiting for its commit.
+  absl::Duration longest_sink_call;  // Of those that streams have under way.
 };
 
 // Takes loads from clients and, as an Ingest, from its own process. Thread-safe.

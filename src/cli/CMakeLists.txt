@@ -7,6 +7,7 @@ headrace_program(headrace
     interrupt.cc
     lake_location.cc
     load_command.cc
+    log.cc
     main.cc
     parquet_output.cc
     progress_bar.cc

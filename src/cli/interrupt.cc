@@ -4,8 +4,14 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
+#include <utility>
 
+#include "base/clock.h"
+#include "base/status.h"
 #include "base/thread.h"
+#include "cli/command.h"
+#include "cli/log.h"
 
 namespace headrace::cli {
 namespace {
@@ -50,6 +56,15 @@ void Interrupt::CatchUp() {
 
 void Interrupt::Wait() {
   if (watcher_.joinable()) watcher_.join();
+}
+
+void ExitIfStuck(absl::Status status, absl::Duration timeout) {
+  StartThread("headrace-exit", [status = std::move(status), timeout] {
+    Sleep(timeout);
+    if (!status.ok()) Log(LogLevel::kError, MessageOf(status));
+    Log(LogLevel::kWarning, "exiting without waiting for the storage or the database to answer");
+    std::_Exit(ExitCode(status));
+  }).detach();
 }
 
 }  // namespace headrace::cli

@@ -4,6 +4,9 @@
 #include <stop_token>
 #include <thread>
 
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
 namespace headrace::cli {
 
 // While one exists, the first SIGINT or SIGTERM requests the stop, and a second ends the process at once.
@@ -27,5 +30,10 @@ class Interrupt {
   std::stop_source stop_;
   std::thread watcher_;
 };
+
+// Ends the process after `timeout`, with the exit code for `status`, unless it has ended by then. Call it
+// once the command's outcome is known. A thread may be stuck in a call to storage that has stalled, and
+// joining it could take many minutes. Nothing is lost, since a lake survives a crash at any moment.
+void ExitIfStuck(absl::Status status, absl::Duration timeout = absl::Seconds(5));
 
 }  // namespace headrace::cli

@@ -267,7 +267,8 @@ absl::Status Load(const LoadArguments& arguments) {
   client.memory_bytes = std::min(share, client.memory_bytes);
   // The server's memory and key_memory_bytes below may overlap, because a publish starts only after the
   // load's rows have been written.
-  const ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
+  ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
+  server.reserve_slots = 1;  // There is one stream, and fewer slots allow larger chunks.
 
   // A mistyped file name or query should not leave a new, empty lake behind.
   if (!arguments.files.empty())
@@ -298,6 +299,7 @@ absl::Status Load(const LoadArguments& arguments) {
       query ? LoadArrow(connection.ingest(), *query, spec, options)
             : LoadFiles(connection.ingest(), arguments.files, spec, options);
   watcher.End(receipt.ok() ? receipt->bad_rows : 0);
+  if (!receipt.ok() && options.stop.stop_requested()) ExitIfStuck(receipt.status());
   HEADRACE_RETURN_IF_ERROR(receipt.status());
   // The load has committed, so a failure to print must not change the exit code. A script that retried would
   // load the rows twice.

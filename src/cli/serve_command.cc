@@ -1,9 +1,10 @@
 // headrace serve
+#include <sys/resource.h>
+
 #include <algorithm>
-#include <atomic>
 #include <csignal>
-#include <cstdio>
 #include <functional>
+#include <iterator>
 #include <memory>
 #include <thread>
 
@@ -16,6 +17,7 @@
 #include "cli/database_arguments.h"
 #include "cli/interrupt.h"
 #include "cli/lake_location.h"
+#include "cli/log.h"
 #include "cli/upkeep.h"
 #include "cli/values.h"
 #include "headrace/adbc.h"
@@ -39,20 +41,17 @@ struct ServeArguments {
   UpkeepArguments upkeep;
 };
 
-void Log(LogLevel level, std::string_view message) {
-  if (level == LogLevel::kDebug) return;
-  const char* const name = level == LogLevel::kInfo      ? "info"
-                           : level == LogLevel::kWarning ? "warning"
-                                                         : "error";
-  const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", WallNow(), absl::UTCTimeZone());
-  std::fprintf(stderr, "%s %s %s\n", time.c_str(), name, Printable(message).c_str());
+// Many systems start a process with 1,024 descriptors, which is fewer than the server's connections.
+void RaiseDescriptorLimit() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::vector<Metric> LakeMetrics(const Lake& lake, uint64_t upkeep_failures) {
+std::vector<Metric> LakeMetrics(const Lake& lake, const UpkeepReport& upkeep) {
   const PublishStats stats = lake.publish_stats();
-  return {
-      {"upkeep_failures_total", upkeep_failures,
-       "Flushes, compactions and other maintenance jobs that failed."},
+  std::vector<Metric> metrics = {
       {"versions_published_total", stats.versions_published,
        "Commits to tables with a primary key that became visible."},
       {"publishes_total", stats.publishes, "Transactions that made those visible."},
@@ -65,6 +64,8 @@ std::vector<Metric> LakeMetrics(const Lake& lake, uint64_t upkeep_failures) {
       {"key_index_read_bytes_total", stats.index_bytes_read, "Bytes read from stored indexes of keys."},
       {"key_index_rows_total", stats.rows_indexed, "Rows whose keys were read from data files."},
   };
+  std::ranges::move(upkeep.Metrics(), std::back_inserter(metrics));
+  return metrics;
 }
 
 absl::Status Serve(const ServeArguments& arguments) {
@@ -84,12 +85,8 @@ absl::Status Serve(const ServeArguments& arguments) {
                             ParseTime("--label-retention", arguments.label_retention));
   options.lease = std::max(lease, absl::Seconds(1));
   HEADRACE_ASSIGN_OR_RETURN(UpkeepOptions upkeep_options, arguments.upkeep.Read());
-  std::atomic<uint64_t> upkeep_failures = 0;
-  upkeep_options.on_error = [&](const absl::Status& error) {
-    Log(LogLevel::kWarning, MessageOf(error));
-    ++upkeep_failures;
-  };
-
+  UpkeepReport upkeep_report;
+  upkeep_report.Watch(upkeep_options);
   const size_t quarter = options.memory_bytes / 4;
   upkeep_options.memory_bytes = quarter;
   if (to_lake) options.memory_bytes -= quarter;
@@ -107,6 +104,7 @@ absl::Status Serve(const ServeArguments& arguments) {
 
   // If the reader of the log closes its pipe, SIGPIPE must not end the server and its loads.
   std::signal(SIGPIPE, SIG_IGN);
+  RaiseDescriptorLimit();
   Interrupt interrupt;
   HEADRACE_ASSIGN_OR_RETURN(
       const std::shared_ptr<AdbcSink> database,
@@ -119,7 +117,7 @@ absl::Status Serve(const ServeArguments& arguments) {
                                                          .lease = lease}));
     HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
-    http_options.more_metrics = [&] { return LakeMetrics(*lake, upkeep_failures); };
+    http_options.more_metrics = [&] { return LakeMetrics(*lake, upkeep_report); };
   } else {
     http_options.find_labels = std::bind_front(&AdbcSink::TablesOfLabels, database);
   }
@@ -142,9 +140,11 @@ absl::Status Serve(const ServeArguments& arguments) {
   const absl::Time deadline = SteadyNow() + grace;
   if (http) http->Stop(grace);
   absl::Status stopped = server->Stop(std::max(deadline - SteadyNow(), absl::ZeroDuration()));
+  ExitIfStuck(stopped, std::max(deadline - SteadyNow(), absl::Seconds(5)));
   // A failure to publish loses nothing: the versions have committed, and the next process publishes them.
   if (const absl::Status published = lake ? lake->Publish() : absl::OkStatus(); !published.ok())
     Log(LogLevel::kWarning, "publishing: " + MessageOf(published));
+  ExitIfStuck(stopped);
   return stopped;
 }
 

@@ -1,6 +1,13 @@
 #include "cli/upkeep.h"
 
+#include <functional>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+
 #include "base/status.h"
+#include "base/text.h"
+#include "cli/log.h"
 #include "cli/values.h"
 
 namespace headrace::cli {
@@ -31,6 +38,42 @@ absl::StatusOr<UpkeepOptions> UpkeepArguments::Read() const {
   }
   HEADRACE_ASSIGN_OR_RETURN(options.flush_after, ParseAge("--flush-after", flush_after));
   return options;
+}
+
+void UpkeepReport::Watch(UpkeepOptions& options) {
+  options.on_storage = std::bind_front(&UpkeepReport::OnStorage, this);
+  options.on_error = [this](const absl::Status& error) {
+    Log(LogLevel::kWarning, MessageOf(error));
+    const MutexLock lock(mutex_);
+    ++failures_;
+  };
+}
+
+void UpkeepReport::OnStorage(const std::vector<TableStorage>& tables) {
+  const MutexLock lock(mutex_);
+  const std::set<std::string> were_heavy = std::exchange(heavy_tables_, {});
+  live_bytes_ = history_bytes_ = 0;
+  for (const auto& [table, live, history] : tables) {
+    live_bytes_ += live;
+    history_bytes_ += history;
+    if (history <= live) continue;
+    heavy_tables_.insert(table);
+    if (were_heavy.contains(table)) continue;
+    Log(LogLevel::kWarning,
+        absl::StrCat("table ", Quoted(table), " keeps ", ByteSize(history), " of history for ",
+                     ByteSize(live), " of live data; --retain TIME expires old snapshots"));
+  }
+}
+
+std::vector<Metric> UpkeepReport::Metrics() const {
+  const MutexLock lock(mutex_);
+  return {
+      {"upkeep_failures_total", failures_, "Flushes, compactions and other maintenance jobs that failed."},
+      {"live_bytes", live_bytes_, "The size of the data files that the newest snapshot reads."},
+      {"history_bytes", history_bytes_, "The size of the data files that only earlier snapshots read."},
+      {"tables_with_more_history_than_data", heavy_tables_.size(),
+       "Tables whose history outweighs their live data."},
+  };
 }
 
 }  // namespace headrace::cli

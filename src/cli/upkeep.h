@@ -2,10 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "cli/command.h"
+#include "headrace/http.h"
 #include "headrace/lake.h"
 
 namespace headrace::cli {
@@ -19,6 +22,23 @@ struct UpkeepArguments {
   std::optional<std::string> retain;
   std::optional<std::string> keep_files;
   std::string flush_after = "1m";
+};
+
+// Turns what a server's upkeep reports into its log and its metrics. Thread-safe.
+class UpkeepReport {
+ public:
+  // Sets the callbacks of `options`, which must not be used after this object is gone.
+  void Watch(UpkeepOptions& options);
+  std::vector<Metric> Metrics() const;
+
+ private:
+  void OnStorage(const std::vector<TableStorage>& tables);
+
+  mutable Mutex mutex_;
+  uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t live_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t history_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::set<std::string> heavy_tables_ ABSL_GUARDED_BY(mutex_);  // Whose history outweighs their live data.
 };
 
 }  // namespace headrace::cli

@@ -72,7 +72,21 @@ std::vector<Message> Outbox::OnAck(const pb::Ack& ack) {
   return held;
 }
 
+void Outbox::RefundIfIdle() {
+  const bool is_idle = std::exchange(added_at_last_look_, added()) == added() && unpaid_.empty();
+  if (!is_idle || spent_ == credit_) return;
+  refunded_ += credit_ - spent_;
+  spent_ = credit_;
+  refund_is_due_ = true;
+}
+
+uint64_t Outbox::TakeRefund() {
+  refund_is_due_ = false;
+  return refunded_;
+}
+
 void Outbox::OnLinkLost(int link) {
+  refund_is_due_ = refunded_ > 0;  // That connection may have carried it.
   std::vector<Stamp> lost;
   for (auto& [number, message] : messages_) {
     if (message.link != link) continue;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <unordered_map>
@@ -54,6 +55,12 @@ class Outbox {
 
   std::vector<Message> TakeAll();
 
+  // Call it periodically. Gives up the unspent credit if no message has been added since the last call.
+  void RefundIfIdle();
+  // Whether the server must be told of that. TakeRefund returns the total to tell it.
+  bool has_refund() const { return refund_is_due_; }
+  uint64_t TakeRefund();
+
   uint64_t added() const { return next_number_; }
   bool empty() const { return messages_.empty(); }
   bool nothing_in_flight() const { return messages_.size() == unpaid_.size(); }
@@ -70,7 +77,10 @@ class Outbox {
   std::deque<uint64_t> cleared_;  // The numbers of the cleared messages, in the order of sending.
   uint64_t next_number_ = 0;
   uint64_t credit_ = 0;  // All that the server has granted so far.
-  uint64_t spent_ = 0;
+  uint64_t spent_ = 0;   // Includes what is refunded.
+  uint64_t refunded_ = 0;
+  bool refund_is_due_ = false;
+  std::optional<uint64_t> added_at_last_look_;
   uint64_t head_credit_ = 0;  // The part of the unspent credit that batches after the head may not use.
 };
 

@@ -4,6 +4,7 @@
 
 #include "client/sender.h"
 #include "wire/convert.h"
+#include "wire/frame.h"
 
 namespace headrace::client {
 
@@ -87,13 +88,13 @@ const Message* Sender::LoanRequestDue() const {
 }
 
 bool Sender::FinalizeDue() const {
-  return phase_ == Phase::kDraining && !resuming_ && outbox_.empty() && !stamper_.has_skips();
+  return phase_ == Phase::kDraining && !resuming_ && has_sent_all() && !stamper_.has_skips();
 }
 
 bool Sender::has_output() const {
   if (ended()) return false;
   return control_due_ || stamper_.has_skips() || outbox_.CanSend(Head()) || LoanRequestDue() != nullptr ||
-         FinalizeDue();
+         FinalizeDue() || outbox_.has_refund();
 }
 
 pb::Frame Sender::ControlFrame() {
@@ -153,6 +154,12 @@ void Sender::Pull(int link, wire::FrameWriter& writer) {
     }
     outbox_.Add(std::move(skips));
   }
+  if (outbox_.has_refund()) {
+    pb::Frame refund;
+    refund.set_stream(id_);
+    refund.mutable_refund()->set_credit(outbox_.TakeRefund());
+    return writer.Add(refund);
+  }
   const Message* message = control_due_ ? nullptr : outbox_.Next(link, Head());
   if (message == nullptr) return writer.Add(ControlFrame());
   ++(message->sends == 1 ? shared_.stats.messages_sent : shared_.stats.messages_resent);
@@ -177,6 +184,7 @@ std::string Sender::WaitingFor() const {
 
 void Sender::Tick(absl::Time now) {
   if (ended()) return;
+  if (phase_ == Phase::kOpen && shared_.wire_version >= wire::kVersionWithRefunds) outbox_.RefundIfIdle();
   FailIfError(timer_.Tick(now, WaitingFor())).IgnoreError();
 }
 

@@ -93,11 +93,12 @@ Step Connection::ReadHead() {
   continued_ = false;
   head_bytes_ = 0;
   idle_ = true;
+  idle_since_ = SteadyNow();
   if (draining_) co_return sink::ServerStopping();
   if (unread_.empty()) {
     if (wide_) std::vector<char>(kNarrowBufferBytes).swap(buffer_);
     wide_.reset();
-    const absl::Time deadline = SteadyNow() + service_.options.idle_timeout;
+    const absl::Time deadline = idle_since_ + service_.options.idle_timeout;
     // The next request is seldom there yet, so a read would be wasted.
     HEADRACE_CO_RETURN_IF_ERROR(co_await Readable(deadline));
     HEADRACE_CO_RETURN_IF_ERROR(co_await Fill(deadline));

@@ -41,6 +41,9 @@ class Connection {
   // Ends the connection as soon as it has no request under way.
   void Drain();
 
+  // Since when it has been waiting for a request. The infinite future if it has one.
+  absl::Time idle_since() const { return idle_ && !draining_ ? idle_since_ : absl::InfiniteFuture(); }
+
   // Aborted if the process has woken from a freeze since the client connected. Its request must not commit.
   absl::Status CheckAwake() const { return opened_.CheckNotFrozenSince(); }
 
@@ -80,6 +83,7 @@ class Connection {
   bool continued_ = false;
   bool broken_ = false;  // The next request cannot be found.
   bool idle_ = false;
+  absl::Time idle_since_;
   bool draining_ = false;
   bool keep_alive_ = true;
 };

@@ -1,4 +1,5 @@
 // HttpServer: accepts connections, spreads them over its threads, and ends them.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <list>
@@ -11,6 +12,20 @@
 
 namespace headrace {
 namespace http {
+
+namespace {
+
+// When there is no room for a new connection, one that has been idle for this long makes way.
+constexpr absl::Duration kIdleTimeWhenFull = absl::Seconds(2);
+
+// Half of the process's descriptors. The native port, the sink and its files need the rest.
+uint64_t DescriptorsForConnections() {
+  rlimit limit = {.rlim_cur = RLIM_INFINITY};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur / 2;
+}
+
+}  // namespace
 
 // Each worker is a thread with an event loop. The first also accepts connections, and deals them out in turn.
 // A connection stays on its worker, so only the counts need `mutex_`. Stop drains the connections, halts
@@ -26,7 +41,7 @@ class Listener {
 
  private:
   struct OpenConnection {
-    Reservation memory;  // Null if the connection is being refused as busy.
+    Reservation memory;  // Null if the connection is being refused as busy, or has made way for another.
     std::shared_ptr<Fiber> fiber;
     std::unique_ptr<Connection> connection;
     std::optional<Step> serving;
@@ -41,6 +56,7 @@ class Listener {
   };
 
   void Accept(int fd);
+  static Reservation TakeIdleConnectionsPlace(Worker& worker);
   absl::Status Adopt(Worker& worker, int fd, Reservation memory);
   Step Serve(Worker& worker, std::list<OpenConnection>::iterator open);
   void CountClosed(bool admitted);
@@ -49,6 +65,8 @@ class Listener {
   void PostToConnections(Visit visit);
 
   const std::unique_ptr<Service> service_;
+  const uint64_t max_connections_ =
+      std::min<uint64_t>(service_->server.options().max_connections, DescriptorsForConnections());
   std::vector<std::unique_ptr<Worker>> workers_;
   Mutex stop_mutex_;  // Lets one Stop run at a time. Taken before `mutex_`.
   Mutex mutex_;
@@ -81,25 +99,40 @@ void Listener::Accept(int fd) {
   std::atomic<uint64_t>& admitted = service_->counters.connections;
   const MutexLock lock(mutex_);
   Reservation memory;
-  if (std::cmp_less(admitted.load(), service_->server.options().max_connections)) {
+  if (admitted < max_connections_) {
     const size_t bytes = Connection::MemoryFor(service_->gate.tls() != nullptr);
     memory = service_->connection_memory.TryReserve(bytes, {}).value_or(nullptr);
   }
-  if (!memory) ++service_->counters.connections_refused;
   if (stopping_ || (!memory && open_count_ - admitted >= kMaxBeingRefused)) {
+    if (!memory) ++service_->counters.connections_refused;
     close(fd);
     return;
   }
   ++open_count_;
   if (memory) ++admitted;
   Worker& worker = *workers_[next_worker_++ % workers_.size()];
-  worker.loop.Post([this, &worker, fd, memory] {
+  worker.loop.Post([this, &worker, fd, memory]() mutable {
+    if (!memory) memory = TakeIdleConnectionsPlace(worker);
+    if (!memory) ++service_->counters.connections_refused;
     const absl::Status adopted =
         CatchExceptions("a new connection", [&] { return Adopt(worker, fd, memory); });
     if (adopted.ok()) return;
     service_->Warn("cannot accept an HTTP connection: " + MessageOf(adopted));
     CountClosed(memory != nullptr);
   });
+}
+
+// Ends the connection that has been idle for the longest, and returns its memory. Null if none will do.
+Reservation Listener::TakeIdleConnectionsPlace(Worker& worker) {
+  const auto idle_since = [](const OpenConnection& open) {
+    return open.memory ? open.connection->idle_since() : absl::InfiniteFuture();
+  };
+  const auto oldest = std::ranges::min_element(worker.connections, {}, idle_since);
+  if (oldest == worker.connections.end() || SteadyNow() - idle_since(*oldest) < kIdleTimeWhenFull)
+    return nullptr;
+  Reservation memory = std::exchange(oldest->memory, nullptr);
+  oldest->connection->Drain();
+  return memory;
 }
 
 absl::Status Listener::Adopt(Worker& worker, int fd, Reservation memory) {
@@ -115,18 +148,18 @@ absl::Status Listener::Adopt(Worker& worker, int fd, Reservation memory) {
 }
 
 Step Listener::Serve(Worker& worker, std::list<OpenConnection>::iterator open) {
-  const bool admitted = open->memory != nullptr;
   absl::Status ended;
-  if (admitted) {
+  if (open->memory) {
     ended = co_await open->connection->Serve(Route);
   } else {
-    ended = co_await open->connection->RefuseAsBusy(
-        absl::StrCat("busy, retry: the server is at its limit of ", service_->counters.connections.load(),
-                     " HTTP connections, which follows from its memory and max_connections"));
+    ended = co_await open->connection->RefuseAsBusy(absl::StrCat(
+        "busy, retry: the server is at its limit of ", service_->counters.connections.load(),
+        " HTTP connections, which follows from its memory, its descriptors and max_connections"));
   }
   open->fiber->Finish();
   // Erase it later, since that destroys this coroutine.
-  worker.loop.Post([this, &worker, open, admitted] {
+  worker.loop.Post([this, &worker, open] {
+    const bool admitted = open->memory != nullptr;
     worker.connections.erase(open);
     CountClosed(admitted);
   });

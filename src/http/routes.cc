@@ -104,13 +104,30 @@ Async<Response> Dispatch(Service& service, Connection& connection, const Target&
   co_return ErrorResponse(404, "there is nothing at this URL; loads go to /api/DB/TABLE/_stream_load");
 }
 
+// Fails while small loads do not get through. A stream that stalls, or takes long to sort, holds up no other
+// load, and so is only mentioned.
+Response Health(const Server& server) {
+  const ServerStats stats = server.stats();
+  const auto seconds = [](absl::Duration time) {
+    return absl::FormatDuration(absl::Trunc(time, absl::Seconds(1)));
+  };
+  if (stats.small_load_wait > server.options().lease)
+    return ErrorResponse(503,
+                         "a small load has waited " + seconds(stats.small_load_wait) + " for its commit");
+  if (stats.longest_sink_call <= server.options().lease) return JsonObject().Add("status", "OK").Finish();
+  return JsonObject()
+      .Add("status", "SLOW")
+      .Add("msg", "a stream has waited " + seconds(stats.longest_sink_call) + " for the sink")
+      .Finish();
+}
+
 // The two URLs that need no credentials, since those who probe them seldom have any.
-std::optional<Response> AnswerProbe(const Request& request, const std::vector<std::string>& path) {
+std::optional<Response> AnswerProbe(const Service& service, const Request& request,
+                                    const std::vector<std::string>& path) {
   const bool health = path.size() == 1 && path[0] == "health";
   if (!health && !(path.size() == 2 && path[0] == "api" && path[1] == "bootstrap")) return std::nullopt;
   if (!IsGet(request)) return WrongMethod(request, "GET");
-  return health ? JsonObject().Add("status", "OK").Finish()
-                : JsonObject().Add("msg", "success").Add("code", 0).Finish();
+  return health ? Health(service.server) : JsonObject().Add("msg", "success").Add("code", 0).Finish();
 }
 
 }  // namespace
@@ -119,7 +136,8 @@ Async<Response> Route(Service& service, Connection& connection) {
   const Request& request = connection.request();
   const absl::StatusOr<Target> target = Target::Parse(request.target);
   if (!target.ok()) co_return ErrorResponse(400, MessageOf(target.status()));
-  if (std::optional<Response> probe = AnswerProbe(request, target->path)) co_return *std::move(probe);
+  if (std::optional<Response> probe = AnswerProbe(service, request, target->path))
+    co_return *std::move(probe);
 
   absl::StatusOr<Response> response = co_await Dispatch(service, connection, *target);
   if (response.ok()) co_return response;

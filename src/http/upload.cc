@@ -74,6 +74,7 @@ Step Upload::Begin(TableInfoPtr table) {
   formats::DecodeLimits limits{.row_bytes = service_.memory.row_bytes,
                                .batch_cells = block / 4,
                                .batch_rows = block / 16,
+
                                .reserve = [this](size_t bytes) { return ReserveMore(bytes); }};
   if (options_.names_first && options_.columns.empty())
     HEADRACE_CO_RETURN_IF_ERROR(co_await ReadNames(*table));

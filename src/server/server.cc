@@ -17,6 +17,8 @@ using Lock = server::Context::Lock;
 
 // How long Stop waits for the connections to say goodbye.
 constexpr absl::Duration kCloseTimeout = absl::Milliseconds(200);
+// How many threads may be added while calls into the sink stall, unless the host has chosen their number.
+constexpr int kSpareScanThreads = 64;
 
 // Checks the options, and fills in those that depend on the machine.
 absl::Status Complete(ServerOptions& options) {
@@ -41,14 +43,15 @@ absl::Status Complete(ServerOptions& options) {
 }
 
 // Runs with the lock held, and again and again until the server's executor stops.
-void Tick(server::Core& core, server::Listener& listener) {
+void Tick(server::Core& core, server::Listener& listener, int most_scan_threads) {
   const absl::Time now = SteadyNow();
   core.Tick(now);
+  core.context().tasks.GrowIfStuck(most_scan_threads);
   listener.Expire(now);
   const ServerOptions& options = core.context().options;
   const absl::Duration period =
       std::min({options.lease, options.handshake_timeout, options.timeout, absl::Seconds(4)}) / 4;
-  core.context().mailbox.Post([&] { Tick(core, listener); }, period);
+  core.context().mailbox.Post([&, most_scan_threads] { Tick(core, listener, most_scan_threads); }, period);
 }
 
 // Returns the answer if there is one at once.
@@ -86,6 +89,7 @@ Server::~Server() {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::shared_ptr<Sink> sink, ServerOptions options) {
   if (sink == nullptr) return absl::InvalidArgumentError("the server needs a sink");
+  const int spare_threads = options.scan_threads == 0 ? kSpareScanThreads : 0;
   HEADRACE_RETURN_IF_ERROR(Complete(options));
   return CatchExceptions("starting the server", [&]() -> absl::StatusOr<std::unique_ptr<Server>> {
     const Capabilities capabilities = sink->capabilities();
@@ -95,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::shared_ptr<Sink> sink
     std::unique_ptr<Server> server(
         new Server(core, std::make_unique<server::Listener>(*core, std::move(gate))));
     const Lock lock(core->context());
-    Tick(*core, *server->listener_);
+    Tick(*core, *server->listener_, server->options().scan_threads + spare_threads);
     const std::string& address = server->options().listen;
     if (!address.empty()) HEADRACE_RETURN_IF_ERROR(server->listener_->Listen(address));
     return server;

@@ -16,6 +16,7 @@ static_assert(std::endian::native == std::endian::little,
 // The versions that this release speaks. From 2 on, the fingerprint in Finalize replaces that of Open.
 inline constexpr uint32_t kOldestVersion = 1;
 inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kVersionWithRefunds = 2;
 inline constexpr uint32_t kMagic = 0x43524448;  // "HDRC"
 
 // The largest control part that a frame may have, before the handshake and after it.

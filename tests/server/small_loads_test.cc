@@ -5,6 +5,7 @@
 
 #include <absl/time/clock.h>
 
+#include "support/await.h"
 #include "support/relay.h"
 
 namespace headrace::test {
@@ -277,6 +278,48 @@ TEST_F(SmallLoads, AHostSubmitsThemWithoutASocket) {
                [&](const absl::StatusOr<Receipt>& result) { answers.Add(result.value().rows); });
   answers.WaitFor(5);
   EXPECT_EQ(sink->RowsIn("t"), Iota(5));
+}
+
+TEST_F(SmallLoads, GoOnBesideStreamsThatHoldAllTheirCreditAndIdleStreamsGiveItBack) {
+  server_options.memory_bytes = size_t{4} << 20;
+  client_options.stall_delay = absl::Milliseconds(20);
+  std::vector<std::unique_ptr<Stream>> streams;
+  std::vector<std::unique_ptr<Producer>> producers;
+  for (int i = 0; i < 40; ++i) {
+    streams.push_back(Open({.table = "paused"}));
+    if (i % 2 == 1) streams.back() = server->OpenStream({.table = "paused"}).value();
+    ASSERT_OK(producers.emplace_back(streams.back()->NewProducer())->Append(Numbers(i, 1)));
+    ASSERT_OK(server->Load({.table = "t"}, Numbers(i, 1)));
+  }
+  EXPECT_EQ(server->stats().busy_answers, 0);
+  AwaitCondition([&] { return server->stats().memory_used == 0; });
+
+  for (size_t i = 0; i < streams.size(); ++i) {
+    ASSERT_OK(producers[i]->Append(Numbers(0, 1000)));
+    ASSERT_OK_AND_ASSIGN(const Receipt receipt, streams[i]->Commit());
+    EXPECT_EQ(receipt.rows, 1001);
+  }
+}
+
+TEST_F(SmallLoads, GoOnWhileTheWritesOfManyStreamsStall) {
+  constexpr int kStreams = 12;
+  Counter stalled;
+  Counter may_go_on;
+  sink->hook = [&](Call call, const InsertContext& context, const Waker&) {
+    if (call != Call::kWrite || context.spec.table != "stalled") return absl::OkStatus();
+    stalled.Add();
+    may_go_on.WaitFor(1);
+    return absl::OkStatus();
+  };
+  std::vector<std::unique_ptr<Stream>> streams(kStreams);
+  for (auto& stream : streams) stream = Open({.table = "stalled"});
+  for (auto& stream : streams) ASSERT_OK(stream->NewProducer()->Append(Numbers(0, 1)));
+  stalled.WaitFor(kStreams);
+
+  EXPECT_OK(client->Load({.table = "t"}, Numbers(0, 1)));
+  EXPECT_GT(server->stats().longest_sink_call, absl::ZeroDuration());
+  may_go_on.Add();
+  for (auto& stream : streams) EXPECT_OK(stream->Commit());
 }
 
 }  // namespace

@@ -30,8 +30,9 @@ TEST_F(Simulation, EveryScheduleDeliversEachRowOnceInOrderWithinTheBudgets) {
   Coverage coverage;
   for (uint64_t seed = first; seed <= last; ++seed) ASSERT_OK(Simulate(seed, coverage)) << "seed " << seed;
   if (!HasSeedsForEveryCase()) return;
-  for (uint64_t count : {coverage.loans, coverage.spills, coverage.duplicates, coverage.cuts,
-                         coverage.runs_with_stuck_sinks, coverage.failed_sinks}) {
+  for (uint64_t count :
+       {coverage.loans, coverage.spills, coverage.duplicates, coverage.cuts, coverage.runs_with_stuck_sinks,
+        coverage.failed_sinks, coverage.refunds, coverage.pauses}) {
     EXPECT_GT(count, 0);
   }
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <ranges>
 
 #include <absl/strings/str_cat.h>
 
@@ -14,6 +15,7 @@
 #include "simulation/host.h"
 #include "support/raw_peer.h"
 #include "wire/convert.h"
+#include "wire/frame.h"
 
 namespace headrace::test {
 namespace {
@@ -53,16 +55,12 @@ class World {
     for (uint64_t id = 0; id < streams; ++id) hosts_.emplace_back(id, shared_, dice_, client_holds_);
     receivers_.resize(streams);
     shared_.max_message_bytes = ledger_.plan().max_message_bytes;
+    shared_.wire_version = wire::kVersion;
   }
 
   absl::Status Run() {
     for (int step = 0; step < kMaxSteps; ++step) {
-      HEADRACE_RETURN_IF_ERROR(Step());
-      if (!shared_.due.empty()) {
-        for (const Waker& waker : std::exchange(shared_.due, {})) waker();
-      }
-      shared_.done.clear();
-      HEADRACE_RETURN_IF_ERROR(CheckBudgets());
+      HEADRACE_RETURN_IF_ERROR(step == pause_at_ ? Pause() : StepAndCheck());
       if (step % 64 == 0 && std::ranges::all_of(hosts_, &Host::ended)) return CheckEnding();
     }
     return Broken("a stream did not finish");
@@ -71,10 +69,55 @@ class World {
  private:
   server::MemoryPlan RandomPlan() {
     const size_t message = 1024 + dice_.Below(1024);
-    return {.credit_bytes = dice_.Below(dice_.OneIn(2) ? 3 * message : 40 * message),
+    const size_t credit = dice_.Below(dice_.OneIn(2) ? 3 * message : 40 * message);
+    return {.credit_bytes = credit,
+            .small_load_bytes = credit / 4,
             .max_message_bytes = message,
             .slots = 1 + static_cast<int>(dice_.Below(3)),
             .spill_bytes = UINT32_MAX};
+  }
+
+  absl::Status StepAndCheck() {
+    HEADRACE_RETURN_IF_ERROR(Step());
+    if (!shared_.due.empty()) {
+      for (const Waker& waker : std::exchange(shared_.due, {})) waker();
+    }
+    shared_.done.clear();
+    return CheckBudgets();
+  }
+
+  // The hosts stop calling, and the rest goes on until no stream that has sent all it has keeps any credit.
+  absl::Status Pause() {
+    hosts_pause_ = true;
+    const auto keeps_credit = [&](uint64_t id) {
+      const Receiver& receiver = receivers_[id];
+      return receiver.intake && !receiver.ended && receiver.intake->unspent_credit() > 0 &&
+             hosts_[id].sender().has_sent_all();
+    };
+    for (int step = 0; step < kMaxSteps; ++step) {
+      if (std::ranges::none_of(std::views::iota(size_t{0}, hosts_.size()), keeps_credit)) {
+        coverage_.pauses += step > 0 ? 1 : 0;
+        hosts_pause_ = false;
+        return absl::OkStatus();
+      }
+      HEADRACE_RETURN_IF_ERROR(StepAndCheck());
+    }
+    return Broken("an idle stream kept its credit");
+  }
+
+  // A small load comes, or the last one has committed.
+  absl::Status SmallLoadComesOrGoes(uint64_t id) {
+    if (small_load_ > 0) {
+      ledger_.ReturnForSmallLoad(std::exchange(small_load_, 0));
+      return Balance(id);
+    }
+    const size_t charge = dice_.Below(ledger_.plan().credit_bytes / 2 + 1);
+    if (ledger_.TryTakeForSmallLoad(charge)) {
+      small_load_ = charge;
+    } else if (charge <= ledger_.plan().small_load_bytes) {
+      return Broken("streams shut out a small load");
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Step() {
@@ -85,7 +128,7 @@ class World {
     switch (dice_.Below(10)) {
       case 0:
       case 1:
-        hosts_[id].Step();
+        if (!hosts_pause_) hosts_[id].Step();
         return hosts_[id].failure() == FailureOf(id) ? absl::OkStatus() : hosts_[id].failure();
       case 2:
         return ClientSends(hosts_[id].sender(), link);
@@ -107,7 +150,7 @@ class World {
         now_ += absl::Milliseconds(20);
         hosts_[id].sender().Tick(now_);
         if (!hosts_[id].sender().ended()) hosts_[id].sender().SealGathered();
-        return absl::OkStatus();
+        return receivers_[id].intake ? SmallLoadComesOrGoes(id) : absl::OkStatus();
     }
   }
 
@@ -193,6 +236,10 @@ class World {
     if (frame.has_loan_request())
       receiver.intake->OnLoanRequest(frame.loan_request().serial(),
                                      server::LoanRequestFrom(frame.loan_request()));
+    if (frame.has_refund()) {
+      HEADRACE_RETURN_IF_ERROR(receiver.intake->OnRefund(frame.refund().credit()));
+      ++coverage_.refunds;
+    }
     if (frame.has_finalize())
       HEADRACE_RETURN_IF_ERROR(receiver.intake->OnFinalize(server::TotalsFrom(frame.finalize())));
     if (admitted) {
@@ -301,7 +348,7 @@ class World {
     for (uint64_t id = 0; id < hosts_.size(); ++id) {
       if (hosts_[id].failure() != FailureOf(id)) return Broken("a failed stream was reported as committed");
     }
-    const bool leaked = ledger_.used() + ledger_.spill_used() + shared_.memory.used() > 0;
+    const bool leaked = ledger_.used() + ledger_.spill_used() + shared_.memory.used() > small_load_;
     return leaked ? Broken("memory leaked") : absl::OkStatus();
   }
 
@@ -321,6 +368,9 @@ class World {
   size_t server_holds_ = 0;
   const uint64_t sink_slowness_ = 1 + dice_.Below(6);
   const uint64_t cut_rarity_ = dice_.OneIn(2) ? 1'000'000 : 60 + dice_.Below(200);
+  const int pause_at_ = static_cast<int>(dice_.Below(3000));
+  bool hosts_pause_ = false;
+  size_t small_load_ = 0;
   absl::Time now_;
   client::SharedState shared_{{.memory_bytes = 4096 + dice_.Below(dice_.OneIn(3) ? 400'000 : 20'000),
                                .message_bytes = dice_.Below(3000),

@@ -15,11 +15,14 @@ struct Coverage {
   uint64_t cuts = 0;
   uint64_t runs_with_stuck_sinks = 0;
   uint64_t failed_sinks = 0;
+  uint64_t refunds = 0;
+  uint64_t pauses = 0;
 };
 
 // Runs a few streams to their end through delays, cuts, slow, stuck and failing sinks, and tiny budgets.
 // Fails if a row is lost, doubled or reordered, if either side holds more than its budget, or if a stream
-// does not finish.
+// does not finish. Also if a small load finds no room in its own part of the memory, or if streams keep
+// unspent credit while their hosts pause.
 absl::Status Simulate(uint64_t seed, Coverage& coverage);
 
 }  // namespace headrace::test

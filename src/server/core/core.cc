@@ -5,6 +5,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "ingest/limits.h"
@@ -189,6 +190,10 @@ ServerStats Core::Stats() {
   stats.memory_used = context_.ledger.used() + context_.sink_budget->used();
   stats.memory_peak = std::max({stats.memory_peak, context_.ledger.peak(), stats.memory_used});
   stats.spill_used = context_.ledger.spill_used();
+  const absl::Time now = SteadyNow();
+  stats.small_load_wait = merger_.LongestWait(now);
+  for (const auto& [key, load] : loads_)
+    stats.longest_sink_call = std::max(stats.longest_sink_call, now - load->in_sink_since());
   return stats;
 }
 

@@ -11,7 +11,7 @@
 namespace headrace::server {
 namespace {
 
-// A stream's unspent credit starts at kFirstWindow and grows with use to kFullWindow, so that an idle stream
+// A stream's unspent credit starts at kFirstWindow and grows with use to kFullWindow, so that a slow stream
 // ties up little.
 constexpr size_t kFirstWindow = size_t{1} << 20;
 constexpr size_t kFullWindow = size_t{32} << 20;
@@ -33,7 +33,7 @@ bool Intake::IsLentFor(const Message& message) const {
 
 bool Intake::HasCreditFor(const LoanRequest& request) const {
   const size_t kept_for_head = request.stamp.batch > request.head ? head_credit_ : 0;
-  return request.charge + kept_for_head <= granted_ - spent_;
+  return request.charge + kept_for_head <= unspent_credit();
 }
 
 absl::StatusOr<bool> Intake::Admit(const Message& message) {
@@ -58,11 +58,12 @@ absl::StatusOr<bool> Intake::Admit(const Message& message) {
   if (message.on_loan) {
     if (!IsLentFor(message)) return Violation("a message came on a loan that it was not given");
   } else {
-    if (charge > granted_ - spent_) return Violation("a message came without credit");
+    if (charge > unspent_credit()) return Violation("a message came without credit");
     spent_ += charge;
     if (IsLent() && loan_.number == message.number) ReturnSlot();
   }
   if (request_ && request_->number == message.number) request_.reset();
+  is_idle_ = false;
   arriving_.emplace(message.number, charge);
   return true;
 }
@@ -145,11 +146,24 @@ absl::Status Intake::OnFinalize(const Totals& totals) {
   }
   totals_ = totals;
   request_.reset();
-  const size_t unspent = granted_ - spent_;
-  spent_ = granted_;
-  credit_held_ -= unspent;
-  ledger_.Return({.credit = unspent});
+  ReturnUnspent(unspent_credit());
   return absl::OkStatus();
+}
+
+absl::Status Intake::OnRefund(uint64_t total) {
+  if (finalized() || total <= refunded_) return absl::OkStatus();
+  if (total - refunded_ > unspent_credit()) return Violation("it gave back credit that it did not have");
+  ReturnUnspent(total - refunded_);
+  refunded_ = total;
+  spent_before_pause_ = spent_;
+  is_idle_ = true;
+  return absl::OkStatus();
+}
+
+void Intake::ReturnUnspent(size_t credit) {
+  spent_ += credit;
+  credit_held_ -= credit;
+  ledger_.Return({.credit = credit});
 }
 
 absl::Status Intake::CheckDelivered() const {
@@ -177,15 +191,17 @@ absl::Status Intake::Balance() {
 }
 
 void Intake::Grant() {
+  if (is_idle_ && !request_) return;
   // With this much ready, the sink is what limits the load, and more would only fill memory.
   const size_t full_window = std::max(kFullWindow, 2 * ledger_.plan().max_message_bytes);
   if (reassembly_.prefix_charge() >= std::max(full_window, 2 * batch_bytes_)) return;
 
   const size_t share = ledger_.share();
   const size_t asked = request_ ? request_->charge : 0;
-  // The window grows with what the stream has used, as in TCP's slow start.
-  const size_t window = std::min({kFirstWindow + 2 * (spent_ + asked), full_window, share});
-  const size_t unspent = granted_ - spent_;
+  // The window grows with what the stream has used since its last pause, as in TCP's slow start.
+  const size_t used = spent_ - spent_before_pause_;
+  const size_t window = std::min({kFirstWindow + 2 * (used + asked), full_window, share});
+  const size_t unspent = unspent_credit();
   if (unspent >= window || credit_held_ >= share) return;
   const size_t due = std::min(window - unspent, share - credit_held_);
   const size_t amount = std::min(due, ledger_.free_credit());

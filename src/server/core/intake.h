@@ -40,6 +40,11 @@ class Intake {
   absl::StatusOr<bool> Accept(const Message& message, std::vector<Chunk> chunks);
   // Requests may overtake each other. The one with the highest `serial` counts.
   void OnLoanRequest(uint64_t serial, const LoanRequest& request);
+  // The sender has fallen idle, and gives up its unspent credit. `total` is all that it has given up so far,
+  // so the highest counts. It gets no more until it sends a message or asks.
+  absl::Status OnRefund(uint64_t total);
+  // The same for a sender in this process, which has no message on its way.
+  void TakeCreditBack() { OnRefund(refunded_ + unspent_credit()).IgnoreError(); }
   absl::Status OnFinalize(const Totals& totals);
 
   // Does what has become possible: reads spilled messages back, grants credit, and lends a slot.
@@ -49,6 +54,7 @@ class Intake {
   // Whether there is credit or a loan that the client has not been told of. Reading resets it.
   bool TakeCreditUpdate() { return std::exchange(credit_updated_, false); }
   Credit credit() const;
+  size_t unspent_credit() const { return granted_ - spent_; }
 
   std::optional<SpillJob> TakeSpillJob() { return std::exchange(spill_job_, std::nullopt); }
   absl::Status SpillDone(std::vector<Chunk> read_back);
@@ -85,6 +91,7 @@ class Intake {
   bool IsLentFor(const Message& message) const;
   bool HasCreditFor(const LoanRequest& request) const;
   absl::Status Place(uint64_t number, Fragment fragment);
+  void ReturnUnspent(size_t credit);
   void Grant();
   absl::Status Lend();
   void ReadBack();
@@ -109,7 +116,10 @@ class Intake {
   std::optional<Totals> totals_;
 
   uint64_t granted_ = 0;
-  uint64_t spent_ = 0;
+  uint64_t spent_ = 0;  // Includes what is refunded.
+  uint64_t refunded_ = 0;
+  uint64_t spent_before_pause_ = 0;
+  bool is_idle_ = false;  // It has sent nothing since its last refund.
   size_t head_credit_ = 0;
   size_t credit_held_ = 0;  // What the ledger counts for this stream: unspent credit too.
   Charge with_sink_;

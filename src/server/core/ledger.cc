@@ -11,6 +11,7 @@ namespace headrace::server {
 absl::StatusOr<MemoryPlan> MemoryPlan::Make(const ServerOptions& options, double sink_share) {
   constexpr size_t kSmallestMessage = 1024;
   constexpr size_t kLargestMessage = size_t{1} << 30;
+  constexpr size_t kMostKeptForSmallLoads = size_t{32} << 20;
   if (!(sink_share >= 0 && sink_share <= 0.75)) {
     return absl::InvalidArgumentError("Capabilities: memory_share must be 0 to 0.75");
   }
@@ -29,6 +30,7 @@ absl::StatusOr<MemoryPlan> MemoryPlan::Make(const ServerOptions& options, double
                                                    plan.slots, " reserve slots of 1 KiB"));
   }
   plan.credit_bytes = rest - plan.slots * plan.max_message_bytes;
+  plan.small_load_bytes = std::min(plan.credit_bytes / 4, kMostKeptForSmallLoads);
   return plan;
 }
 
@@ -41,6 +43,19 @@ void Ledger::Take(Charge charge) {
 void Ledger::Return(Charge charge) {
   credit_ -= charge.credit;
   slots_ -= charge.slot ? 1 : 0;
+  ++returns_;
+}
+
+bool Ledger::TryTakeForSmallLoad(size_t charge) {
+  const bool is_within_share = small_loads_ == 0 || small_loads_ + charge <= small_load_share();
+  if (!is_within_share || credit_ + small_loads_ + charge > plan_.credit_bytes) return false;
+  small_loads_ += charge;
+  peak_ = std::max(peak_, used());
+  return true;
+}
+
+void Ledger::ReturnForSmallLoad(size_t charge) {
+  small_loads_ -= charge;
   ++returns_;
 }
 

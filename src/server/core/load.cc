@@ -1,6 +1,7 @@
 // The life of a load's transaction. load_scan.cc has what happens between Begin and Commit.
 #include "server/core/load.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/clock.h"
@@ -53,13 +54,21 @@ void Load::RunAs(Caller& caller, std::function<void()> job) {
 absl::Status Load::CallSink(Caller& caller, const std::function<absl::Status()>& call) {
   while (true) {
     caller.woken = false;
+    caller.in_sink_since = SteadyNow();
     absl::Status status = context_.Unlocked(call);
+    caller.in_sink_since = absl::InfiniteFuture();
     if (!IsBlocked(status)) return status;
     ++context_.stats.sink_waits;
     if (caller.woken && !concluded()) continue;
     caller.state = Caller::State::kParked;
     return status;
   }
+}
+
+absl::Time Load::in_sink_since() const {
+  absl::Time oldest = control_.in_sink_since;
+  for (const Task& task : tasks_) oldest = std::min(oldest, task.in_sink_since);
+  return oldest;
 }
 
 void Load::Begin() {

@@ -51,6 +51,8 @@ class Load : public std::enable_shared_from_this<Load> {
   absl::StatusOr<bool> TryAdmit(Message& message, uint64_t head, Stall stall);
   void Accept(const Message& message, std::vector<Chunk> chunks);
   void OnLoanRequest(uint64_t serial, const LoanRequest& request);
+  void OnRefund(uint64_t total);
+  void TakeCreditBack();
   void OnFinalize(const Totals& totals);
 
   // Tells the sender at once, and rolls back as soon as the sink's calls return. Once the sink has been asked
@@ -69,6 +71,9 @@ class Load : public std::enable_shared_from_this<Load> {
   bool committing() const { return phase_ == Phase::kCommitting; }
   bool concluded() const { return phase_ > Phase::kCommitting; }
   bool is_abandoned() const { return events_.is_abandoned && events_.is_abandoned(); }
+  // When the oldest of its calls into the sink that are under way began. The infinite future if there is
+  // none.
+  absl::Time in_sink_since() const;
   bool holds_insert() const { return holds_insert_; }
 
  private:
@@ -80,6 +85,7 @@ class Load : public std::enable_shared_from_this<Load> {
     enum class State { kIdle, kBusy, kParked };
     State state = State::kIdle;
     bool woken = false;  // While busy.
+    absl::Time in_sink_since = absl::InfiniteFuture();
     Waker waker;
   };
 
@@ -107,7 +113,7 @@ class Load : public std::enable_shared_from_this<Load> {
   bool StartTasks();
   bool ClaimFor(Task& task);
   void RunTask(Task& task);
-  void RunClose(const Task& task);
+  void RunClose(Task& task);
   void RunSpill(Intake::SpillJob& job);
 
   Context& context_;

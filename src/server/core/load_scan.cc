@@ -63,6 +63,16 @@ void Load::OnLoanRequest(uint64_t serial, const LoanRequest& request) {
   Step();
 }
 
+void Load::OnRefund(uint64_t total) {
+  if (phase_ != Phase::kRunning) return;
+  const absl::Status status = intake_->OnRefund(total);
+  status.ok() ? Step() : Fail(status);
+}
+
+void Load::TakeCreditBack() {
+  if (phase_ == Phase::kRunning) intake_->TakeCreditBack();
+}
+
 void Load::OnFinalize(const Totals& totals) {
   if (phase_ != Phase::kRunning) return;
   if (totals.prepare_for && !context_.capabilities.prepare) return Fail(sink::Lacks("prepared loads"));
@@ -98,7 +108,7 @@ void Load::StepRunning() {
   if (jobs_ > 0 || !intake_->drained() || std::ranges::any_of(tasks_, is_parked)) return;
   if (const absl::Status status = intake_->CheckDelivered(); !status.ok()) return Fail(status);
   phase_ = Phase::kClosing;
-  for (const Task& task : tasks_) {
+  for (Task& task : tasks_) {
     if (transaction_.HasWriter(task.writer)) RunJob([this, &task] { RunClose(task); });
   }
 }
@@ -144,9 +154,9 @@ void Load::RunTask(Task& task) {
   }
 }
 
-void Load::RunClose(const Task& task) {
+void Load::RunClose(Task& task) {
   if (phase_ != Phase::kClosing) return;
-  const absl::Status status = context_.Unlocked([&] { return transaction_.Close(task.writer); });
+  const absl::Status status = CallSink(task, [&] { return transaction_.Close(task.writer); });
   if (!status.ok()) Fail(status);
 }
 

@@ -231,6 +231,9 @@ std::string LocalLoad::WaitingFor() const {
 }
 
 void LocalLoad::Tick(absl::Time now) {
+  const bool is_idle = std::exchange(messages_at_last_tick_, totals_.messages) == totals_.messages;
+  if (is_idle && load_ != nullptr && std::ranges::none_of(producers_, &ProducerState::waits))
+    load_->TakeCreditBack();
   const bool head_was_silent = timer_.head_is_silent();
   FailIfError(timer_.Tick(now, WaitingFor())).IgnoreError();
   if (const auto warning = timer_.TakeWarning()) core_.context().Log(LogLevel::kWarning, *warning);

@@ -76,6 +76,7 @@ class LocalLoad : public std::enable_shared_from_this<LocalLoad> {
   std::vector<ProducerState*> producers_;
   std::vector<Waker> waiters_;  // Of every blocked call. Any change wakes them all.
   Totals totals_;
+  std::optional<uint64_t> messages_at_last_tick_;
   bool is_open_ = false;
   bool is_finishing_ = false;
   std::optional<sink::Ending> ending_;

@@ -40,24 +40,15 @@ absl::StatusOr<size_t> Merger::Reserve(const LoadSpec& spec, size_t chunk_bytes)
     return RefusedError("with its schema and metadata, the load is over the limit of " +
                         ByteSize(ledger.plan().credit_bytes / 2) + " that the server's memory allows");
   }
-  // All small loads together have the share of one stream, and a table whose sink is stuck only half of that.
-  const auto fits = [&](size_t held, size_t room) { return held == 0 || held + charge <= room; };
+  // A table whose sink is stuck may fill only half of the small loads' share.
   const auto queue = queues_.find(spec.table);
-  if (charge > ledger.free_credit() || !fits(used_, ledger.share()) ||
-      (queue != queues_.end() && !fits(queue->second->charged, ledger.share() / 2))) {
+  const size_t held_by_table = queue == queues_.end() ? 0 : queue->second->charged;
+  const bool table_has_room = held_by_table == 0 || held_by_table + charge <= ledger.small_load_share() / 2;
+  if (!table_has_room || !ledger.TryTakeForSmallLoad(charge)) {
     ++context_.stats.busy_answers;
     return absl::ResourceExhaustedError("busy, retry: the server's memory for small loads is full");
   }
-  if (used_ == 0) ledger.AddStream();
-  used_ += charge;
-  ledger.Take({.credit = charge});
   return charge;
-}
-
-void Merger::Release(size_t charge) {
-  used_ -= charge;
-  if (used_ == 0) context_.ledger.RemoveStream();
-  context_.ledger.Return({.credit = charge});
 }
 
 std::optional<Receipt> Merger::Submit(sink::SmallLoad&& load) {
@@ -95,6 +86,12 @@ void Merger::AfterAnswered(const std::string& table, std::function<void()> then)
   const sink::CommitGroups& groups = found->second->groups;
   if (groups.IsDone(groups.last_async())) return then();
   found->second->waiters.emplace_back(groups.last_async(), std::move(then));
+}
+
+absl::Duration Merger::LongestWait(absl::Time now) const {
+  absl::Time oldest = now;
+  for (const auto& [table, queue] : queues_) oldest = std::min(oldest, queue->groups.waiting_since());
+  return now - oldest;
 }
 
 void Merger::Halt() {

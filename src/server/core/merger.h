@@ -29,7 +29,7 @@ class Merger {
 
   // Takes memory for a load, and returns its charge. ResourceExhausted means that the memory is full now.
   absl::StatusOr<size_t> Reserve(const LoadSpec& spec, size_t chunk_bytes);
-  void Release(size_t charge);
+  void Release(size_t charge) { context_.ledger.ReturnForSmallLoad(charge); }
 
   // Takes the load and its charge. Returns the answer to an async load, whose `done` is not called.
   std::optional<Receipt> Submit(sink::SmallLoad&& load);
@@ -39,7 +39,9 @@ class Merger {
   void AfterAnswered(const std::string& table, std::function<void()> then);
 
   // Whether every load that has come has its result.
-  bool drained() const { return used_ == 0; }
+  bool drained() const { return context_.ledger.small_loads_used() == 0; }
+  // How long the oldest load without a result has waited.
+  absl::Duration LongestWait(absl::Time now) const;
   // Fails whatever the sink has not been asked to commit.
   void Halt();
 
@@ -70,7 +72,6 @@ class Merger {
   Context& context_;
   Visibility& visibility_;
   std::map<std::string, std::shared_ptr<Queue>> queues_;  // By table.
-  size_t used_ = 0;
   std::stop_source stop_;
   bool halted_ = false;
 };

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "base/status.h"
 #include "base/thread.h"
 
 namespace headrace::server {
@@ -17,9 +18,19 @@ constexpr std::chrono::steady_clock::duration kLongestRest = std::chrono::second
 
 void TaskPool::Start(int threads) {
   for (int i = 0; i < threads; ++i) {
+    const std::string name = "hr-scan-" + std::to_string(workers_.size());
     Worker& worker = workers_.emplace_back();
-    worker.thread = StartThread("hr-scan-" + std::to_string(i), [this, &worker] { Work(worker); });
+    worker.thread = StartThread(name, [this, &worker] { Work(worker); });
   }
+}
+
+void TaskPool::GrowIfStuck(int most_threads) {
+  MutexLock lock(mutex_);
+  if (!std::exchange(is_stuck_, !jobs_.empty())) return;
+  // Start two more than are needed now, so that the next load that stalls holds up no other.
+  const int wanted = static_cast<int>(jobs_.size()) + 2;
+  lock.Unlock();
+  IgnoreExceptions([&] { Start(std::min(wanted, most_threads - static_cast<int>(workers_.size()))); });
 }
 
 void TaskPool::Post(std::function<void()> job, Pace pace) {
@@ -61,6 +72,7 @@ void TaskPool::Work(Worker& worker) {
     if (!jobs_.empty()) {
       worker.job = std::move(jobs_.front());
       jobs_.pop_front();
+      is_stuck_ = false;
       backlog_.store(!jobs_.empty(), std::memory_order_relaxed);
     } else {
       Idle(worker);

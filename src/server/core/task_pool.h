@@ -23,6 +23,9 @@ class TaskPool {
   enum class Pace { kOrdinary, kUrgent };
 
   void Start(int threads);
+  // Call it about once a second. If jobs have waited since the last call and no thread has ended one, as when
+  // a sink's storage stalls, starts a thread for each that waits, up to `most_threads` in all.
+  void GrowIfStuck(int most_threads);
   void Post(std::function<void()> job, Pace pace = Pace::kOrdinary);
 
   // Whether a job waits for a thread. One that could go on should then make way.
@@ -50,11 +53,13 @@ class TaskPool {
   std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);  // Those that no thread was free for.
   // The last to fall idle gets the next job, since its stack and its memory are still in the cache.
   std::vector<Worker*> idle_ ABSL_GUARDED_BY(mutex_);
+  bool is_stuck_ ABSL_GUARDED_BY(mutex_) =
+      false;  // Jobs waited at the last look, and none has started since.
   bool joining_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point rest_until_ ABSL_GUARDED_BY(mutex_);  // No thread polls before this.
   std::atomic<bool> backlog_ = false;
   std::atomic<const Worker*> polling_ = nullptr;  // Only a hint: jobs are handed over under the lock.
-  std::deque<Worker> workers_;
+  std::deque<Worker> workers_;                    // Start, GrowIfStuck and Join must not overlap.
 };
 
 }  // namespace headrace::server

@@ -134,6 +134,9 @@ absl::Status Session::OnFrame(Outlet& from, const pb::Frame& frame) {
       if (const auto load = Hear(from, id))
         load->OnLoanRequest(frame.loan_request().serial(), LoanRequestFrom(frame.loan_request()));
       break;
+    case pb::Frame::kRefund:
+      if (const auto load = Hear(from, id)) load->OnRefund(frame.refund().credit());
+      break;
     case pb::Frame::kFinalize:
       if (!Knows(id)) return FindOutcome(from, frame);
       if (const auto load = Hear(from, id)) load->OnFinalize(TotalsFrom(frame.finalize()));
