@@ -6,7 +6,7 @@ target_link_libraries(bench_workload PUBLIC headrace::columnar)
 
 headrace_program(bench_wire
   SOURCES wire/loopback.cc wire/main.cc wire/run_flight.cc wire/run_headrace.cc wire/run_socket.cc
-  LINK bench_workload headrace::server ArrowFlight::arrow_flight_shared)
+  LINK bench_workload headrace::server headrace::wire ArrowFlight::arrow_flight_shared)
 
 headrace_program(bench_sleeping_head SOURCES sleeping_head.cc LINK bench_workload)
 

@@ -1,8 +1,8 @@
-"""Times `headrace compact` of a sorted table against DuckDB's COPY (... ORDER BY ...) of the same files.
+"""Times `headrace compact` of a sorted table against DuckDB and Polars sorting the same files.
 
-Both use every core, sort in memory and write snappy. Our time is that of the whole process, which also writes
-each row's id and snapshot, syncs and commits; DuckDB's is that of its statement alone. A ratio is DuckDB's
-time over ours in the same round, so higher is better.
+All use every core, sort in memory and write snappy. Our time is that of the whole process, which also writes
+each row's id and snapshot, syncs and commits; a peer's is that of its statement alone. A ratio is the
+quicker peer's time over ours in the same round, so higher is better.
 """
 
 import argparse
@@ -15,17 +15,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
+import polars as pl
 from load import CORES, ROWS, connect, literal
+from program import MEBIBYTE, measure
 
 ORDER = "customer, placed"
 COLUMNS = (
     "id BIGINT, customer BIGINT, amount DOUBLE, placed TIMESTAMP, "
     "country VARCHAR, session VARCHAR, note VARCHAR"
 )
-MEBIBYTE = 2**20
 
 
 def headrace(*arguments: object) -> str:
@@ -82,6 +83,15 @@ def time_duckdb(files: list[Path], target: Path) -> float:
         return time.perf_counter() - start
 
 
+def time_polars(files: list[Path], target: Path) -> float:
+    os.sync()
+    start = time.perf_counter()
+    pl.scan_parquet(files).sort(ORDER.split(", ")).sink_parquet(target, compression="snappy")
+    seconds = time.perf_counter() - start
+    target.unlink()
+    return seconds
+
+
 def verify(lake: Path, peer: Path) -> None:
     ours = f"(SELECT {re.sub(' [A-Z]+', '', COLUMNS)} FROM {source(files_of(lake))})"
     with connect() as database:
@@ -95,16 +105,17 @@ def verify(lake: Path, peer: Path) -> None:
 def compare(lake: Path, peer: Path, rounds: int) -> None:
     times = []
     for _ in range(rounds):
-        theirs = time_duckdb(files_of(lake), peer)
+        peers = time_polars(files_of(lake), peer), time_duckdb(files_of(lake), peer)
         work = fresh_copy(lake)
         start = time.perf_counter()
         said = headrace("compact", "orders", "--lake", work, "--memory", "4GB")
-        times.append((theirs, time.perf_counter() - start))
+        times.append((*peers, time.perf_counter() - start))
     verify(work, peer)
-    theirs, ours = map(statistics.median, zip(*times, strict=True))
+    polars, duckdb, ours = map(statistics.median, zip(*times, strict=True))
     print(f"{lake.name}: {ours:.2f} s; {said}")
-    print(f"  DuckDB: {theirs:.2f} s; wrote {peer.stat().st_size / MEBIBYTE:.1f} MiB")
-    print(f"ratio {lake.name}_vs_duckdb {statistics.median(theirs / ours for theirs, ours in times):.2f}")
+    print(f"  Polars: {polars:.2f} s; DuckDB: {duckdb:.2f} s, and wrote {peer.stat().st_size / MEBIBYTE:.1f} MiB")
+    quicker = 0 if polars < duckdb else 1
+    print(f"ratio {lake.name}_vs_duckdb {statistics.median(each[quicker] / each[2] for each in times):.2f}")
 
 
 def time_query(lake: Path) -> float:
@@ -122,15 +133,9 @@ def time_query(lake: Path) -> float:
 def measure_memory(lake: Path, peer: Path) -> None:
     """Compacts with a tenth of the size of the table's files, which is far less than a tenth of its rows."""
     limit = max(sum(path.stat().st_size for path in files_of(lake)) // 10, 16 * MEBIBYTE)
-    work, peak, start = fresh_copy(lake), 0, time.perf_counter()
-    with subprocess.Popen(["headrace", "compact", "--lake", str(work), "--memory", str(limit)]) as process:
-        # Not ru_maxrss, in which a child starts with the peak of this process.
-        while process.poll() is None:
-            with suppress(OSError):
-                found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-                peak = int(found[0]) * 1024 if found else peak
-            time.sleep(0.01)
-    seconds = time.perf_counter() - start
+    work = fresh_copy(lake)
+    usage = measure("compact", "--lake", work, "--memory", limit)
+    peak, seconds = usage.peak_bytes, usage.seconds
     verify(work, peer)
     print(f"memory: {peak / MEBIBYTE:.0f} MiB at most, limit {limit / MEBIBYTE:.0f} MiB, {seconds:.2f} s")
     if peak > limit + 128 * MEBIBYTE:

@@ -1,10 +1,10 @@
-"""Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB's COPY of each to Parquet.
+"""Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB and Polars writing each to Parquet.
 
-Both use every core, keep the rows in order and write snappy. Both guess the column types, except that DuckDB
-is given those of the JSON. Our time is that of the whole process, including syncing the files and committing;
-DuckDB's is that of its statement alone, which syncs nothing. We store integers as differences, which DuckDB
-does only if asked for Parquet's second version, so it runs both ways, and the quicker counts.
-A ratio is DuckDB's time over ours in the same round, so higher is better.
+All use every core, keep the rows in order and write snappy. All guess the column types, except that the peers
+are given those of the JSON. Our time is that of the whole process, including syncing the files and committing;
+a peer's is that of its statement alone, which syncs nothing. We store integers as differences, which DuckDB
+does only if asked for Parquet's second version, so it runs both ways. The quickest of the three peers counts.
+A ratio is its time over ours in the same round, so higher is better.
 """
 
 import argparse
@@ -24,10 +24,12 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+import polars as pl
+from program import serve
 
 CORES = len(os.sched_getaffinity(0))
 SIZE_TOLERANCE = 0.15
-PEERS = {"duckdb_v1": "V1", "duckdb_v2": "V2"}
+PEERS = ("duckdb_v1", "duckdb_v2", "polars")
 ROW_COUNTS = {"csv": 6_300_000, "json": 3_200_000, "parquet": 6_300_000}  # About 500 MB of each text.
 
 # Hashes of the row number stand in for a seeded generator: they come out the same on any number of threads.
@@ -46,6 +48,11 @@ ROWS = """
 # Left to guess, DuckDB would keep the timestamps in JSON as text, and the two results could not be compared.
 JSON_TYPES = """{id: 'BIGINT', customer: 'BIGINT', amount: 'DOUBLE', placed: 'TIMESTAMP', country: 'VARCHAR',
                  session: 'VARCHAR', note: 'VARCHAR'}"""
+
+POLARS_TYPES = pl.Schema(
+    {"id": pl.Int64, "customer": pl.Int64, "amount": pl.Float64, "placed": pl.Datetime("us")}
+    | dict.fromkeys(("country", "session", "note"), pl.String)
+)
 
 
 @dataclass
@@ -101,6 +108,21 @@ def run_duckdb(version: str, source: Path, out: Path) -> Run:
         return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
 
 
+def run_polars(source: Path, out: Path) -> Run:
+    target = out / "orders.parquet"
+    start, cpu = time.perf_counter(), time.process_time()
+    if source.suffix == ".csv":
+        rows = pl.scan_csv(source, try_parse_dates=True)
+    elif source.suffix == ".json":
+        # Polars parses the timestamps several times quicker as a column of text than in its JSON reader.
+        rows = pl.scan_ndjson(source, schema=POLARS_TYPES | {"placed": pl.String})
+        rows = rows.with_columns(pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us"))
+    else:
+        rows = pl.scan_parquet(source)
+    rows.sink_parquet(target, compression="snappy")
+    return Run(time.perf_counter() - start, time.process_time() - cpu, [target])
+
+
 def run_lake(source: Path, out: Path) -> Run:
     cpu = children_cpu()
     seconds = time_load(source, "--lake", str(out))
@@ -109,13 +131,8 @@ def run_lake(source: Path, out: Path) -> Run:
 
 def run_served(source: Path, out: Path) -> Run:
     cpu = children_cpu()
-    command = ["headrace", "serve", "--lake", str(out), "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        try:
-            assert server.stdout
-            seconds = time_load(source, "--server", server.stdout.readline().split()[-1])
-        finally:
-            server.terminate()
+    with serve(out) as server:
+        seconds = time_load(source, "--server", server.native)
     return Run(seconds, children_cpu() - cpu, lake_files(out))
 
 
@@ -143,9 +160,11 @@ def verify(name: str, ours: Run, peer: Run) -> None:
 
 def compare(form: str, rows: int, rounds: int) -> None:
     loaders: dict[str, Callable[[Path, Path], Run]] = {
-        name: partial(run_duckdb, v) for name, v in PEERS.items()
+        "duckdb_v1": partial(run_duckdb, "V1"),
+        "duckdb_v2": partial(run_duckdb, "V2"),
+        "polars": run_polars,
+        form: run_lake,
     }
-    loaders[form] = run_lake
     if form == "csv":
         loaders["csv_served"] = run_served
     ours = [name for name in loaders if name not in PEERS]

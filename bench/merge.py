@@ -1,6 +1,7 @@
 """Times one-row loads into `headrace serve` against one-row inserts into PostgreSQL.
 
-Each client waits for its answer, and each answer means that the row is synced to disk. Both servers keep
+Each client waits for its answer, or if it is pipelined has 256 requests in flight, and each answer means that
+the row is synced to disk. Both servers keep
 their data on the same disk, and take turns. A ratio is our rate over the peer's in the same round, so
 higher is better. Each figure is the median of the rounds.
 """
@@ -9,7 +10,6 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loopback import output, postgres
+from program import serve
 
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE, note VARCHAR"
 RUNS = [
@@ -25,7 +26,8 @@ RUNS = [
     ("shared", 64),
     ("http", 64),
     ("labelled", 64),
-    ("unmerged", 64),
+    ("postgres_pipelined", 4),
+    ("pipelined", 4),
     ("postgres", 1),
     ("native", 1),
 ]
@@ -35,7 +37,7 @@ RATIOS = {
     "merge_vs_postgres_1": (("native", 1), ("postgres", 1)),
     "http_vs_postgres_64": (("http", 64), ("postgres", 64)),
     "http_labelled_vs_postgres_64": (("labelled", 64), ("postgres", 64)),
-    "merge_vs_unmerged": (("native", 64), ("unmerged", 64)),
+    "pipelined_vs_postgres": (("pipelined", 4), ("postgres_pipelined", 4)),
 }
 IDS_PER_RUN = 10**9
 REQUESTS_PER_FILE = 5_000  # At least, counting the files that compaction has replaced and still keeps.
@@ -47,16 +49,8 @@ Result = dict[str, float]
 def headrace(lake: Path) -> Iterator[tuple[str, str]]:
     """Yields the native and the HTTP address of a server with the default settings, on a new lake."""
     output("headrace", "table", "create", "events", "--lake", lake, "--columns", COLUMNS)
-    command = ["headrace", "serve", "--lake", str(lake), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
-    with (
-        lake.with_suffix(".log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as server,
-    ):
-        try:
-            assert server.stdout
-            yield server.stdout.readline().split()[-1], server.stdout.readline().split()[-1]
-        finally:
-            server.terminate()
+    with serve(lake, http=True) as server:
+        yield server.native, server.http
 
 
 def drive(kind: str, address: str, clients: int, seconds: float, first_id: int, requests: int) -> Result:
@@ -86,7 +80,8 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
         addresses = {
             "postgres": peer.address,
             "native": native,
-            "unmerged": native,
+            "postgres_pipelined": peer.address,
+            "pipelined": native,
             "shared": native,
             "http": http,
             "labelled": http,
@@ -94,8 +89,8 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
         for number, (kind, clients) in enumerate(RUNS * rounds):
             result = drive(kind, addresses[kind], clients, seconds, number * IDS_PER_RUN, IDS_PER_RUN)
             results[kind, clients].append(result)
-        theirs = [result for run in RUNS if run[0] == "postgres" for result in results[run]]
-        ours = [result for run in RUNS if run[0] != "postgres" for result in results[run]]
+        theirs = [result for run in RUNS if "postgres" in run[0] for result in results[run]]
+        ours = [result for run in RUNS if "postgres" not in run[0] for result in results[run]]
         check_count("PostgreSQL", peer.sql("SELECT count(*) FROM events"), theirs)
         check_count("the lake", count_rows(scratch / "lake"), ours)
 
@@ -103,7 +98,7 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
         rates = [result["rate"] for result in each]
         p50, p99 = (statistics.median(result[name] for result in each) for name in ("p50_ms", "p99_ms"))
         print(
-            f"{kind:<9} {clients:2} clients  {statistics.median(rates):7,.0f} a second"
+            f"{kind:<18} {clients:2} clients  {statistics.median(rates):7,.0f} a second"
             f" ({min(rates):,.0f} to {max(rates):,.0f})  p50 {p50:.2f} ms  p99 {p99:.2f} ms"
         )
     for name, (our_run, their_run) in RATIOS.items():

@@ -10,7 +10,6 @@ import json
 import os
 import statistics
 import struct
-import subprocess
 import tempfile
 import threading
 import time
@@ -23,6 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from loopback import Postgres, output, postgres, tcp_proxy
 from merge import COLUMNS, IDS_PER_RUN, drive
+from program import serve
 
 CLIENTS = 64
 SERVERS = (1, 2, 4)
@@ -34,16 +34,8 @@ def servers(uri: str, folder: Path, count: int) -> Iterator[list[str]]:
     """Yields the addresses of servers on a new lake, which has the table `events`."""
     data = tempfile.mkdtemp(dir=folder)
     output("headrace", "table", "create", "events", "--lake", uri, "--data", data, "--columns", COLUMNS)
-    command = ["headrace", "serve", "--lake", uri, "--listen", "127.0.0.1:0"]
     with ExitStack() as stack:
-        addresses = []
-        for _ in range(count):
-            server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-            stack.enter_context(server)
-            stack.callback(server.terminate)
-            assert server.stdout
-            addresses.append(server.stdout.readline().split()[-1])
-        yield addresses
+        yield [stack.enter_context(serve(uri)).native for _ in range(count)]
 
 
 def write_rows(path: Path, rows: int) -> Path:

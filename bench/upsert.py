@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,6 +20,7 @@ from pathlib import Path
 import loopback
 from compact import fresh_copy
 from loopback import output
+from program import MEBIBYTE, Server, serve
 
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE PRECISION, note VARCHAR"
 NEW_KEYS_PER_LOAD = 5000
@@ -76,34 +76,18 @@ def filled_postgres(rows: int) -> Iterator[Callable[[int], float]]:
         check_count("PostgreSQL", peer.sql("SELECT count(*) FROM sales"), rows, sent)
 
 
-@contextmanager
-def serve(lake: Path) -> Iterator[tuple[str, int]]:
-    """Yields the address and the process id of a server with the default settings."""
-    command = ["headrace", "serve", "--lake", str(lake), "--listen", "127.0.0.1:0"]
-    with (
-        lake.with_suffix(".log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as server,
-    ):
-        try:
-            assert server.stdout
-            yield server.stdout.readline().split()[-1], server.pid
-        finally:
-            server.terminate()
-
-
-def peak_memory(process: int) -> str:
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
-    return f"peak {int(status['VmHWM'].split()[0]) // 1024} MiB"
+def peak_memory(server: Server) -> str:
+    return f"peak {server.peak_bytes() // MEBIBYTE} MiB"
 
 
 def fill(lake: Path, rows: int) -> None:
     columns = COLUMNS.replace(" PRECISION", "")
     output("headrace", "table", "create", "sales", "--lake", lake, "--columns", columns, "--key", "id")
-    with serve(lake) as (address, process):
+    with serve(lake) as server:
         start = time.monotonic()
-        drive(address, rows, 1, 0, 0)
+        drive(server.native, rows, 1, 0, 0)
         print(
-            f"first load of {rows:,} rows: {time.monotonic() - start:.1f} s, {peak_memory(process)}",
+            f"first load of {rows:,} rows: {time.monotonic() - start:.1f} s, {peak_memory(server)}",
             flush=True,
         )
 
@@ -111,9 +95,9 @@ def fill(lake: Path, rows: int) -> None:
 def run_headrace(name: str, filled: Path, rows: int, loads: int, async_publish: bool = True) -> Result:
     lake = fresh_copy(filled)
     output("headrace", "table", "alter", "sales", "--lake", lake, "--set", f"async_publish={async_publish}")
-    with serve(lake) as (address, process):
-        result = drive(address, rows, WRITERS, 0, loads)
-        memory = peak_memory(process)
+    with serve(lake) as server:
+        result = drive(server.native, rows, WRITERS, 0, loads)
+        memory = peak_memory(server)
     compactions = output("headrace", "snapshots", "--lake", lake, "--limit", "100000").count("merge_adjacent")
     shown = output("headrace", "table", "show", "sales", "--lake", lake).split()
     report(name, result, f"{memory}  {compactions} compactions left {shown[shown.index('files') + 1]} files")

@@ -1,10 +1,11 @@
-// Clients that each send one row, wait for its answer, and send the next. Each has one thread at work and one
+// Clients that send one row a request, and another for each answer. Each has one thread at work and one
 // TCP connection, and encodes every request anew.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -39,13 +40,16 @@ class Meter {
 
   explicit Meter(Quota& quota) : quota_(&quota) {}
 
-  // Notes that the last request has succeeded, and gives the next row unless the run is over.
+  // Gives the next row, unless the run is over.
   bool Next(Event& event);
+  // The oldest request that had no answer has succeeded.
+  void Answered();
+  size_t in_flight() const { return sent_.size(); }
   const std::vector<Request>& requests() const { return requests_; }
 
  private:
   Quota* quota_;
-  Clock::time_point sent_;
+  std::deque<Clock::time_point> sent_;
   std::vector<Request> requests_;
 };
 
@@ -54,8 +58,9 @@ class Meter {
 
 // Each connects, and returns what sends until the meter says stop.
 using Sender = std::function<void(Meter&)>;
-Sender ConnectPostgres(const std::string& address);
-Sender ConnectNative(const std::string& address, bool merged);
+// These two keep `depth` requests in flight.
+Sender ConnectPostgres(const std::string& address, size_t depth);
+Sender ConnectNative(const std::string& address, size_t depth);
 // The exception: any number of threads may run this one, and call the blocking Load of its one Client.
 Sender ConnectShared(const std::string& address);
 Sender ConnectHttp(const std::string& address, bool labelled);

@@ -48,7 +48,7 @@ Sender ConnectHttp(const std::string& address, bool labelled) {
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   return [=](Meter& meter) {
     std::string buffer(4096, '\0');
-    for (Event event; meter.Next(event);) {
+    for (Event event; meter.Next(event); meter.Answered()) {
       const std::string row =
           absl::StrCat(event.id, ",", event.customer, ",", event.amount, ",", event.note, "\n");
       const std::string request = absl::StrCat(

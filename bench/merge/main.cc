@@ -13,13 +13,19 @@ namespace headrace::bench {
 bool Meter::Next(Event& event) {
   constexpr std::string_view kNotes[] = {"paid by card", "gift wrapped", "left at the door", "repeat order"};
   const Clock::time_point now = Clock::now();
-  if (sent_ != Clock::time_point()) requests_.push_back({now, now - sent_});
-  sent_ = now;
   const int64_t id = quota_->next_id++;
   const uint64_t hash = static_cast<uint64_t>(id) * 0x9e3779b97f4a7c15 >> 24;
   event = {id, static_cast<int64_t>(hash % 1'000'000), static_cast<double>(hash % 100'003) / 100,
            kNotes[hash % 4]};
-  return now < quota_->end && id < quota_->end_id;
+  if (now >= quota_->end || id >= quota_->end_id) return false;
+  sent_.push_back(now);
+  return true;
+}
+
+void Meter::Answered() {
+  const Clock::time_point now = Clock::now();
+  requests_.push_back({now, now - sent_.front()});
+  sent_.pop_front();
 }
 
 void Die(std::string_view cause) {
@@ -30,11 +36,14 @@ void Die(std::string_view cause) {
 namespace {
 
 Sender Connect(std::string_view kind, const std::string& address) {
-  if (kind == "postgres") return ConnectPostgres(address);
-  if (kind == "native" || kind == "unmerged") return ConnectNative(address, kind == "native");
+  constexpr size_t kPipelineDepth = 256;
+  if (kind == "postgres") return ConnectPostgres(address, 1);
+  if (kind == "postgres_pipelined") return ConnectPostgres(address, kPipelineDepth);
+  if (kind == "native") return ConnectNative(address, 1);
+  if (kind == "pipelined") return ConnectNative(address, kPipelineDepth);
   if (kind == "shared") return ConnectShared(address);
   if (kind == "http" || kind == "labelled") return ConnectHttp(address, kind == "labelled");
-  Die("the kind is postgres, native, unmerged, shared, http or labelled");
+  Die("the kind is postgres, postgres_pipelined, native, pipelined, shared, http or labelled");
 }
 
 double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }

@@ -1,6 +1,7 @@
 // Client::Load of a record batch.
 #include <latch>
 #include <memory>
+#include <mutex>
 
 #include <arrow/array/data.h>
 #include <arrow/buffer.h>
@@ -37,7 +38,7 @@ class EventBatch {
 
   const LoadSpec& spec() const { return spec_; }
 
-  // Valid until the next call.
+  // The chunk of so small a batch is a copy, and so stays valid after the next call.
   Chunk Encode(const Event& event) {
     event_ = event;
     offsets_[1] = static_cast<int32_t>(event.note.copy(note_, sizeof note_));
@@ -65,19 +66,23 @@ void CheckReceipt(const absl::StatusOr<Receipt>& receipt) {
   if (!receipt->durable || receipt->duplicate) Die("a receipt is not that of a new, durable row");
 }
 
-// Each answer's callback sends the next row, so all the work is done on the client's one thread.
+// Each answer's callback sends further rows, so all the work is done on the client's one thread.
 struct LoadChain {
-  void SendNext() {
-    Event event;
-    if (!meter->Next(event)) return over.count_down();
-    client->Load(batch.spec(), batch.Encode(event), merge, [this](const absl::StatusOr<Receipt>& receipt) {
-      CheckReceipt(receipt);
-      SendNext();
-    });
+  void Fill() {
+    for (Event event; meter->in_flight() < depth && meter->Next(event);) {
+      client->Load(batch.spec(), batch.Encode(event), {}, [this](const absl::StatusOr<Receipt>& receipt) {
+        CheckReceipt(receipt);
+        const std::lock_guard lock(mutex);
+        meter->Answered();
+        Fill();
+      });
+    }
+    if (meter->in_flight() == 0) over.count_down();
   }
 
   EventBatch batch;
-  MergeOptions merge;
+  size_t depth = 1;
+  std::recursive_mutex mutex;  // The first answers may come while the first rows are still being sent.
   Meter* meter = nullptr;
   std::latch over{1};
   std::shared_ptr<Client> client;
@@ -85,13 +90,16 @@ struct LoadChain {
 
 }  // namespace
 
-Sender ConnectNative(const std::string& address, bool merged) {
+Sender ConnectNative(const std::string& address, size_t depth) {
   const auto chain = std::make_shared<LoadChain>();
   chain->client = ConnectClient(address);
-  if (!merged) chain->merge.mode = MergeOptions::Mode::kOff;
+  chain->depth = depth;
   return [chain](Meter& meter) {
     chain->meter = &meter;
-    chain->SendNext();
+    {
+      const std::lock_guard lock(chain->mutex);
+      chain->Fill();
+    }
     chain->over.wait();
   };
 }
@@ -99,7 +107,8 @@ Sender ConnectNative(const std::string& address, bool merged) {
 Sender ConnectShared(const std::string& address) {
   return [client = ConnectClient(address)](Meter& meter) {
     EventBatch batch;
-    for (Event event; meter.Next(event);) CheckReceipt(client->Load(batch.spec(), batch.Encode(event)));
+    for (Event event; meter.Next(event); meter.Answered())
+      CheckReceipt(client->Load(batch.spec(), batch.Encode(event)));
   };
 }
 

@@ -22,5 +22,7 @@ Sample RunFlight(const ArrowWork& work, int streams);
 
 // Blocking sockets, read into one buffer per stream. No framing, checksums or order.
 Sample RunSocket(const OpaqueWork& work, int streams);
+// The same, but both ends compute our checksum of all the bytes.
+Sample RunCheckedSocket(const OpaqueWork& work, int streams);
 
 }  // namespace headrace::bench

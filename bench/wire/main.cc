@@ -37,6 +37,10 @@ int Main(const std::set<std::string>& wanted) {
        [](Name name) { CompareWith(name, ArrowWork::Generate(kLargeRows, 3), "Flight", RunFlight); }},
       {"wire_vs_socket",
        [](Name name) { CompareWith(name, OpaqueWork::Generate(1 << 20, 4), "TCP", RunSocket); }},
+      {"wire_vs_checked_socket",
+       [](Name name) {
+         CompareWith(name, OpaqueWork::Generate(1 << 20, 4), "TCP with checksums", RunCheckedSocket);
+       }},
       {"async_vs_blocking", CompareWithBlocking},
   };
   for (Name name : wanted) {
