@@ -25,6 +25,7 @@ from program import MEBIBYTE, Server, measure, serve
 
 MEMORY = ("--memory", "64MB")
 ALLOWANCE = (64 + 128) * MEBIBYTE  # As in memory.py: the budget, and the program itself.
+ALLOWANCE_PER_COLUMN = 16 * 1024  # For the objects of Arrow and Parquet, which no budget counts.
 CELLS = 20_000_000
 IDLE_SECONDS = 6  # Ten times this takes in a round of expiry.
 MOST_IDLE_SHARE = 0.01
@@ -41,9 +42,10 @@ def check_limit(what: str, value: float, limit: float) -> None:
         broken_limits.append(what)
 
 
-def cpu_within_memory(what: str, *arguments: object) -> float:
+def cpu_within_memory(what: str, columns: int, *arguments: object) -> float:
     usage = measure(*arguments)
-    check_limit(f"{what} in {usage.seconds:.2f} s, MiB", usage.peak_bytes / MEBIBYTE, ALLOWANCE / MEBIBYTE)
+    limit = ALLOWANCE + columns * ALLOWANCE_PER_COLUMN
+    check_limit(f"{what} in {usage.seconds:.2f} s, MiB", usage.peak_bytes / MEBIBYTE, limit / MEBIBYTE)
     return usage.cpu_seconds
 
 
@@ -84,7 +86,7 @@ def wide_tables(folder: Path, scale: int) -> Costs:
     # Not Parquet, whose reader holds a page and a dictionary of each column, of the size that the file has.
     for table in ("csv", "sorted"):
         command = ("load", folder / "wide.csv", "--table", table, "--lake", lake, *MEMORY)
-        costs[f"load_{table}_in_64MB"] = cpu_within_memory(f"load {table}", *command) / CELLS
+        costs[f"load_{table}_in_64MB"] = cpu_within_memory(f"load {table}", columns, *command) / CELLS
         check_rows(lake, table, 2 * rows.num_rows)
     for form in ("csv", "parquet"):
         usage = measure("scan", "parquet", "--lake", lake, "--format", form)
@@ -124,7 +126,7 @@ def json_keys(folder: Path, scale: int) -> Costs:
     lines = (json.dumps({"id": row, f"property_number_{row % keys}": row}) + "\n" for row in range(rows))
     (folder / "keys.json").write_text("".join(lines))
     command = ("load", folder / "keys.json", "--table", "t", "--lake", folder / "lake", *MEMORY)
-    cpu = cpu_within_memory("load", *command)
+    cpu = cpu_within_memory("load", keys, *command)
     check_rows(folder / "lake", "t", rows)
     return {"load": cpu / (rows * keys)}
 

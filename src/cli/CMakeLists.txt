@@ -32,6 +32,6 @@ headrace_program(headrace
     headrace::server
     headrace::wire
 )
-# Parsing arguments takes no time, but optimizing the parser does.
-set_source_files_properties(main.cc PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
+# Do not lower the optimization of this file to build it sooner. The linker would take its copies of inline
+# functions, such as those of std::string, for the whole program.
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

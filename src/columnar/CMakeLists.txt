@@ -2,6 +2,7 @@ headrace_library(codec
   SOURCES
     arrow_status.cc
     conversion.cc
+    dictionary_strings.cc
     expanded_size.cc
     names.cc
     plain_type.cc

@@ -22,6 +22,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
+#include "columnar/dictionary_strings.h"
 #include "columnar/plain_type.h"
 #include "headrace/load.h"
 #include "types/exact_cast.h"
@@ -163,12 +164,19 @@ arrow::Result<ArrayPtr> ExpandRuns(const arrow::RunEndEncodedArray& array) {
   return Gather(array.values(), finished);
 }
 
+bool HasFewStrings(const arrow::DictionaryArray& coded) {
+  const arrow::Array& values = *coded.dictionary();
+  return arrow::is_binary_like(values.type_id()) && coded.indices()->type_id() == Type::INT32 &&
+         values.null_count() == 0 && values.length() <= coded.length();
+}
+
 // Undoes the encodings that DecodedType looks through.
 arrow::Result<ArrayPtr> Decode(ArrayPtr array) {
   while (true) {
     if (array->type_id() == Type::DICTIONARY) {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
-      ARROW_ASSIGN_OR_RAISE(array, Gather(coded.dictionary(), coded.indices()));
+      ARROW_ASSIGN_OR_RAISE(
+          array, HasFewStrings(coded) ? LookUpStrings(coded) : Gather(coded.dictionary(), coded.indices()));
     } else if (array->type_id() == Type::RUN_END_ENCODED) {
       const auto& runs = static_cast<const arrow::RunEndEncodedArray&>(*array);
       const Type::type width = runs.run_ends()->type_id();

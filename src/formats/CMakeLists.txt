@@ -16,7 +16,6 @@ headrace_library(decoders
     json/splitter.cc
     pandas.cc
     parquet/decoder.cc
-    parquet/dictionary_strings.cc
     parquet/special_types.cc
     sniff/csv_dialect.cc
     sniff/csv_header.cc

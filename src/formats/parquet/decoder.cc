@@ -19,7 +19,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "formats/parquet/dictionary_strings.h"
+#include "columnar/dictionary_strings.h"
 #include "formats/parquet/special_types.h"
 #include "formats/typed_block.h"
 

@@ -3,7 +3,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
+#include <new>
 
 #include <absl/container/btree_set.h>
 
@@ -73,12 +75,14 @@ bool TakeEntry(std::string_view& packed, LabelEntry& entry) {
 class HashFilter {
  public:
   void Add(int64_t hash) {
-    if (words_.empty()) words_.resize(size_t{1} << kWordBits);
+    // Unlike a vector, calloc does not touch the memory, so a process that sees few labels uses little of it.
+    if (!words_) words_.reset(static_cast<uint64_t*>(std::calloc(size_t{1} << kWordBits, sizeof(uint64_t))));
+    if (!words_) throw std::bad_alloc();
     words_[WordOf(hash)] |= BitsOf(hash);
   }
-  bool MayHave(int64_t hash) const { return !words_.empty() && (~words_[WordOf(hash)] & BitsOf(hash)) == 0; }
+  bool MayHave(int64_t hash) const { return words_ && (~words_[WordOf(hash)] & BitsOf(hash)) == 0; }
   void Prefetch(int64_t hash) const {
-    if (!words_.empty()) __builtin_prefetch(&words_[WordOf(hash)]);
+    if (words_) __builtin_prefetch(&words_[WordOf(hash)]);
   }
 
  private:
@@ -91,7 +95,7 @@ class HashFilter {
     return bits;
   }
 
-  std::vector<uint64_t> words_;
+  std::unique_ptr<uint64_t[], void (*)(void*)> words_ = {nullptr, std::free};
 };
 
 // Hashes of labels, each with its row of the log. New ones wait in a list until the next search. They then

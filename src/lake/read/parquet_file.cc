@@ -25,7 +25,7 @@ using parquet::arrow::FileReader;
 // The buffer of each open column on S3. It is large because every read is a request.
 constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
 
-// Whether to have Arrow return a string column as a dictionary, which we then decode with Take. That is
+// Whether to have Arrow return a string column as a dictionary, which we then expand ourselves. That is
 // several times faster than the reader's own decoding. But the reader copies the dictionary for each batch,
 // so it pays only if every page uses a small one, and batches are long. Those of a wide table are not.
 bool IsBetterReadAsDictionary(const parquet::FileMetaData& file, int leaf) {

@@ -6,9 +6,9 @@
 #include <arrow/result.h>
 #include <arrow/type_fwd.h>
 
-namespace headrace::formats {
+namespace headrace {
 
 // `coded` has 32-bit indexes, which are checked here, and a dictionary of text or bytes without NULLs.
 arrow::Result<std::shared_ptr<arrow::Array>> LookUpStrings(const arrow::DictionaryArray& coded);
 
-}  // namespace headrace::formats
+}  // namespace headrace

@@ -1,4 +1,4 @@
-#include "formats/parquet/dictionary_strings.h"
+#include "columnar/dictionary_strings.h"
 
 #include <cstring>
 #include <limits>
@@ -12,7 +12,7 @@
 #include <arrow/buffer.h>
 #include <arrow/util/bitmap_ops.h>
 
-namespace headrace::formats {
+namespace headrace {
 
 arrow::Result<std::shared_ptr<arrow::Array>> LookUpStrings(const arrow::DictionaryArray& coded) {
   constexpr int32_t kShort = 32;  // A copy of a constant size needs no call.
@@ -65,4 +65,4 @@ arrow::Result<std::shared_ptr<arrow::Array>> LookUpStrings(const arrow::Dictiona
       coded.null_count()));
 }
 
-}  // namespace headrace::formats
+}  // namespace headrace
