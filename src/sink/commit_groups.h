@@ -43,6 +43,10 @@ class CommitGroups {
 
   bool empty() const { return groups_.empty(); }
   absl::Time waiting_since() const { return empty() ? absl::InfiniteFuture() : groups_.front().opened; }
+  // Whether there is at most one group, which further loads may join until `time`.
+  bool MayGrowUntil(absl::Time time) const {
+    return empty() || (groups_.size() == 1 && !open_.empty() && groups_.front().closes >= time);
+  }
   size_t open_count() const { return open_.size(); }
   bool HasLabel(const std::string& label) const { return labels_.contains(label); }
 

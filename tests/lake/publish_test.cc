@@ -445,7 +445,7 @@ TEST_F(Publishing, LargeVersionsWithASequenceColumnDoNotShareATransaction) {
 
 TEST(Pacer, WaitsAWhileForTheWritersOfASlowPublishButNeverForOneAlone) {
   const auto at = absl::FromUnixMillis;
-  lake::Pacer pacer;
+  lake::PublishPacer pacer;
   pacer.NoteCommit(1, 1);
   pacer.NoteEnd(at(0), at(100));
   pacer.NoteVisible(1);

@@ -52,6 +52,19 @@ TEST_F(CommitGroupsTest, OnlyLoadsWithTheSameOptionsShareAGroup) {
   EXPECT_FALSE(groups.HasLabel("a"));
 }
 
+TEST_F(CommitGroupsTest, OnlyOneOpenGroupIsWorthWaitingFor) {
+  const absl::Time soon = now + absl::Milliseconds(5);
+  EXPECT_TRUE(groups.MayGrowUntil(soon));
+  Add("a");
+  EXPECT_TRUE(groups.MayGrowUntil(soon));
+  EXPECT_FALSE(groups.MayGrowUntil(soon + MergeOptions().interval));
+  Add("b", "CET");
+  EXPECT_FALSE(groups.MayGrowUntil(soon));
+  EXPECT_EQ(Drain(), "a b");
+  Add("c", "", 0, Mode::kOff);
+  EXPECT_FALSE(groups.MayGrowUntil(soon));
+}
+
 TEST_F(CommitGroupsTest, EachOptionOfTheSinkSetsALoadApart) {
   const LoadSpec specs[] = {{.label = "a"},
                             {.format = "other", .label = "b"},

@@ -76,7 +76,7 @@ class Publisher {
     int64_t committed = 0;
     int64_t published = 0;
     absl::Time due = absl::InfiniteFuture();
-    Pacer pacer;           // May delay the start beyond `due`.
+    PublishPacer pacer;    // May delay the start beyond `due`.
     bool running = false;  // One of our threads has taken the table.
     absl::Status failure;
     absl::Time failing_since;

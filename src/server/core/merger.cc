@@ -11,6 +11,13 @@
 #include "ingest/limits.h"
 
 namespace headrace::server {
+namespace {
+
+// A commit that takes less than this for each load is mostly work on the loads, so a larger group saves
+// little.
+constexpr absl::Duration kLeastTimePerLoadToGather = absl::Microseconds(100);
+
+}  // namespace
 
 // The charges of loads that are answered while the sink still holds their batch.
 struct Merger::KeptCharge {
@@ -70,8 +77,11 @@ std::optional<Receipt> Merger::Submit(sink::SmallLoad&& load) {
   }
   queue->charged += load.charge;
   const bool alone = !sink::CanMerge(context_.capabilities, load.spec);
-  queue->groups.Add(std::move(load), alone, SteadyNow());
+  const absl::Time now = SteadyNow();
+  queue->groups.Add(std::move(load), alone, now);
+  ++queue->unanswered;
   if (fresh) Enqueue(queue);
+  if (queue->gathering && TimeToGather(*queue, now) <= absl::ZeroDuration()) Wake(queue);
   return answer;
 }
 
@@ -119,8 +129,10 @@ void Merger::StartJob(const std::shared_ptr<Queue>& queue) {
 
 void Merger::Run(const std::shared_ptr<Queue>& queue) {
   std::optional<sink::Committer>& committer = queue->committer;
+  if (std::exchange(queue->gathering, false) && !GoOn(queue)) return;
   while (true) {
     if (!committer) {
+      queue->started = SteadyNow();
       queue->kept = std::make_shared<KeptCharge>(*this);
       committer.emplace(*context_.sink, context_.capabilities,
                         InsertContext{.budget = context_.sink_budget, .stop = stop_.get_token()},
@@ -143,6 +155,10 @@ void Merger::Run(const std::shared_ptr<Queue>& queue) {
 
 void Merger::Answer(Queue& queue, std::span<sink::SmallLoad> loads) {
   ServerStats& stats = context_.stats;
+  const absl::Time now = SteadyNow();
+  const bool is_slow = now - queue.started >= std::ssize(loads) * kLeastTimePerLoadToGather;
+  queue.pacer.NoteEnd(queue.started, now, is_slow ? queue.unanswered : 0);
+  queue.unanswered -= std::ssize(loads);
   for (sink::SmallLoad& load : loads) {
     queue.groups.Forget(load);
     load.chunk = {};
@@ -186,6 +202,26 @@ bool Merger::FinishGroup(const std::shared_ptr<Queue>& queue) {
     waiters.pop_front();
     then();
   }
+  const absl::Duration wait = TimeToGather(*queue, SteadyNow());
+  if (wait <= absl::ZeroDuration()) return GoOn(queue);
+  queue->parked = queue->gathering = true;
+  context_.mailbox.Post(
+      [this, weak = std::weak_ptr(queue), started = queue->started] {
+        if (const auto still = weak.lock(); still && still->gathering && still->started == started)
+          Wake(still);
+      },
+      wait);
+  return false;
+}
+
+absl::Duration Merger::TimeToGather(const Queue& queue, absl::Time now) const {
+  const absl::Time start = queue.pacer.EarliestStart(queue.unanswered);
+  const bool may_wait =
+      start > now && !halted_ && !context_.inserts.has_waiters() && queue.groups.MayGrowUntil(start);
+  return may_wait ? start - now : absl::ZeroDuration();
+}
+
+bool Merger::GoOn(const std::shared_ptr<Queue>& queue) {
   const bool others_wait = context_.inserts.has_waiters() || context_.tasks.has_backlog();
   if (!queue->groups.empty() && !others_wait) return true;
   context_.inserts.Release();

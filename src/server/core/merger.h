@@ -9,6 +9,7 @@
 #include <stop_token>
 #include <string>
 
+#include "base/pacer.h"
 #include "server/core/context.h"
 #include "server/core/visibility.h"
 #include "sink/commit_groups.h"
@@ -20,7 +21,8 @@ namespace headrace::server {
 //
 // Each table with small loads has a queue of commit groups, and one job that commits them in turn. The job
 // takes one of the sink's inserts, and gives it up between groups if others are waiting. While the sink
-// answers Blocked(), the queue is *parked* and has no job.
+// answers Blocked(), the queue is *parked* and has no job. After a slow commit it also parks for a moment,
+// until the clients that it has answered have sent again.
 class Merger {
  public:
   Merger(Context& context, Visibility& visibility) : context_(context), visibility_(visibility) {}
@@ -48,15 +50,19 @@ class Merger {
  private:
   struct KeptCharge;
 
-  // Exists while it has groups.
+  // Exists while it has groups, or is gathering.
   struct Queue {
     std::string table;
     sink::CommitGroups groups;
     std::deque<std::pair<uint64_t, std::function<void()>>> waiters;  // Each for the group with that number.
     size_t charged = 0;
+    int64_t unanswered = 0;            // Loads.
     std::shared_ptr<KeptCharge> kept;  // The reservation of the oldest group's batches.
     bool parked = false;
     bool woken = false;
+    bool gathering = false;  // It is parked for the pacer.
+    Pacer pacer{/*shortest=*/absl::Milliseconds(1), /*longest=*/absl::Milliseconds(5)};
+    absl::Time started;  // When the oldest group's commit began.
     Waker waker;
     std::optional<sink::Committer> committer;  // Used without the lock, by the queue's one job.
   };
@@ -68,6 +74,10 @@ class Merger {
   void Answer(Queue& queue, std::span<sink::SmallLoad> loads);
   // Returns whether to go on with the next group in the same job.
   bool FinishGroup(const std::shared_ptr<Queue>& queue);
+  // The same, between groups.
+  bool GoOn(const std::shared_ptr<Queue>& queue);
+  // How much longer the queue should wait for further loads.
+  absl::Duration TimeToGather(const Queue& queue, absl::Time now) const;
 
   Context& context_;
   Visibility& visibility_;

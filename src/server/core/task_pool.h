@@ -53,8 +53,8 @@ class TaskPool {
   std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);  // Those that no thread was free for.
   // The last to fall idle gets the next job, since its stack and its memory are still in the cache.
   std::vector<Worker*> idle_ ABSL_GUARDED_BY(mutex_);
-  bool is_stuck_ ABSL_GUARDED_BY(mutex_) =
-      false;  // Jobs waited at the last look, and none has started since.
+  // Jobs waited at the last look, and none has started since.
+  bool is_stuck_ ABSL_GUARDED_BY(mutex_) = false;
   bool joining_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point rest_until_ ABSL_GUARDED_BY(mutex_);  // No thread polls before this.
   std::atomic<bool> backlog_ = false;
