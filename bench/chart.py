@@ -30,28 +30,30 @@ class Bar(NamedTuple):
 # Every ratio to an outside peer that has a target.
 GROUPS = {
     "Sending": [
-        Bar("wire_vs_flight_small", "Arrow batches of 2,048 rows", "Arrow Flight", 1.5),
+        Bar("wire_vs_flight_small", "Arrow batches of 2,048 rows", "Arrow Flight", 2.0),
         Bar("wire_vs_flight_large", "Arrow batches of 122,880 rows", "Arrow Flight", 1.0),
-        Bar("python_vs_flight", "Arrow batches from Python", "Arrow Flight", 1.5),
-        Bar("wire_vs_socket", "Bytes, with checksums", "plain TCP", 0.75),
+        Bar("python_vs_flight", "Arrow batches from Python", "Arrow Flight", 1.75),
+        Bar("wire_vs_checked_socket", "Bytes, with checksums", "TCP, checksums", 0.95),
     ],
     "Large loads": [
-        Bar("csv_vs_duckdb", "A CSV file", "DuckDB", 1.0),
+        Bar("csv_vs_duckdb", "A CSV file", "DuckDB", 2.5),
         Bar("csv_served_vs_duckdb", "A CSV file, through a server", "DuckDB", 1.0),
-        Bar("json_vs_duckdb", "A JSON file", "DuckDB", 1.0),
-        Bar("parquet_vs_duckdb", "A Parquet file", "DuckDB", 1.0),
+        Bar("json_vs_duckdb", "A JSON file", "DuckDB", 1.5),
+        Bar("parquet_vs_duckdb", "A Parquet file", "DuckDB or Polars", 1.5),
         Bar("adbc_vs_direct", "Over TCP into a DuckDB file", "direct ADBC", 0.9),
         Bar("spark_vs_jdbc", "A Spark DataFrame", "JDBC, PostgreSQL", 2.0),
     ],
     "Durable small loads": [
-        Bar("merge_vs_postgres_64", "One row, 64 clients", "PostgreSQL", 2.0),
+        Bar("merge_vs_postgres_64", "One row, 64 clients", "PostgreSQL", 2.5),
         Bar("http_vs_postgres_64", "One row, 64 clients, HTTP", "PostgreSQL", 1.0),
-        Bar("merge_vs_postgres_1", "One row, one client", "PostgreSQL", 0.5),
-        Bar("upsert_vs_postgres", "Upserts of 10,000 keys", "PostgreSQL", 3.0),
+        Bar("http_labelled_vs_postgres_64", "The same, with labels", "PostgreSQL", 1.5),
+        Bar("pipelined_vs_postgres", "One row, 4 clients, pipelined", "PostgreSQL", 3.0),
+        Bar("merge_vs_postgres_1", "One row, one client", "PostgreSQL", 0.8),
+        Bar("upsert_vs_postgres", "Upserts of 10,000 keys", "PostgreSQL", 6.0),
     ],
     "Compaction": [
-        Bar("sort_vs_duckdb", "Sorting a table", "DuckDB", 1.0),
-        Bar("merge_vs_duckdb", "Merging sorted files", "DuckDB", 1.3),
+        Bar("sort_vs_duckdb", "Sorting a table", "DuckDB", 1.5),
+        Bar("merge_vs_duckdb", "Merging sorted files", "DuckDB", 1.8),
     ],
 }
 BARS = [bar for bars in GROUPS.values() for bar in bars]

@@ -113,7 +113,8 @@ def compare(lake: Path, peer: Path, rounds: int) -> None:
     verify(work, peer)
     polars, duckdb, ours = map(statistics.median, zip(*times, strict=True))
     print(f"{lake.name}: {ours:.2f} s; {said}")
-    print(f"  Polars: {polars:.2f} s; DuckDB: {duckdb:.2f} s, and wrote {peer.stat().st_size / MEBIBYTE:.1f} MiB")
+    size = peer.stat().st_size / MEBIBYTE
+    print(f"  Polars: {polars:.2f} s; DuckDB: {duckdb:.2f} s, and wrote {size:.1f} MiB")
     quicker = 0 if polars < duckdb else 1
     print(f"ratio {lake.name}_vs_duckdb {statistics.median(each[quicker] / each[2] for each in times):.2f}")
 

@@ -1,10 +1,10 @@
-"""Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB and Polars writing each to Parquet.
+"""Times `headrace load` of a CSV, a JSON and a Parquet file against DuckDB and Polars, which write Parquet.
 
-All use every core, keep the rows in order and write snappy. All guess the column types, except that the peers
-are given those of the JSON. Our time is that of the whole process, including syncing the files and committing;
-a peer's is that of its statement alone, which syncs nothing. We store integers as differences, which DuckDB
-does only if asked for Parquet's second version, so it runs both ways. The quickest of the three peers counts.
-A ratio is its time over ours in the same round, so higher is better.
+All use every core, keep the rows in order and write snappy. All guess the column types, except that the
+peers are given those of the JSON. Our time is that of the whole process, including syncing the files and
+committing; a peer's is that of its statement alone, which syncs nothing. We store integers as differences,
+which DuckDB does only if asked for Parquet's second version, so it runs both ways. The quickest of the three
+peers counts. A ratio is its time over ours in the same round, so higher is better.
 """
 
 import argparse
@@ -50,8 +50,15 @@ JSON_TYPES = """{id: 'BIGINT', customer: 'BIGINT', amount: 'DOUBLE', placed: 'TI
                  session: 'VARCHAR', note: 'VARCHAR'}"""
 
 POLARS_TYPES = pl.Schema(
-    {"id": pl.Int64, "customer": pl.Int64, "amount": pl.Float64, "placed": pl.Datetime("us")}
-    | dict.fromkeys(("country", "session", "note"), pl.String)
+    {
+        "id": pl.Int64,
+        "customer": pl.Int64,
+        "amount": pl.Float64,
+        "placed": pl.String,
+        "country": pl.String,
+        "session": pl.String,
+        "note": pl.String,
+    }
 )
 
 
@@ -115,7 +122,7 @@ def run_polars(source: Path, out: Path) -> Run:
         rows = pl.scan_csv(source, try_parse_dates=True)
     elif source.suffix == ".json":
         # Polars parses the timestamps several times quicker as a column of text than in its JSON reader.
-        rows = pl.scan_ndjson(source, schema=POLARS_TYPES | {"placed": pl.String})
+        rows = pl.scan_ndjson(source, schema=POLARS_TYPES)
         rows = rows.with_columns(pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us"))
     else:
         rows = pl.scan_parquet(source)

@@ -1,9 +1,8 @@
 """Times one-row loads into `headrace serve` against one-row inserts into PostgreSQL.
 
-Each client waits for its answer, or if it is pipelined has 256 requests in flight, and each answer means that
-the row is synced to disk. Both servers keep
-their data on the same disk, and take turns. A ratio is our rate over the peer's in the same round, so
-higher is better. Each figure is the median of the rounds.
+Each client waits for its answer, or if it is pipelined has 256 requests in flight, and each answer means
+that the row is synced to disk. Both servers keep their data on the same disk, and take turns. A ratio is our
+rate over the peer's in the same round, so higher is better. Each figure is the median of the rounds.
 """
 
 import argparse

@@ -219,7 +219,9 @@ def main() -> None:
                 if not arguments.keep:
                     shutil.rmtree(folder)
             for work, usual in costs[0].items():
-                print(f"{work}: {usual * 1e6:.4g} and {costs[1][work] * 1e6:.4g} microseconds of CPU for each")
+                print(
+                    f"{work}: {usual * 1e6:.4g} and {costs[1][work] * 1e6:.4g} microseconds of CPU for each"
+                )
                 print(f"ratio shape_{name}_{work} {usual / costs[1][work]:.2f}", flush=True)
     if broken_limits:
         sys.exit("over its limit: " + "; ".join(broken_limits))

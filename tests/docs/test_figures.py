@@ -64,4 +64,4 @@ def test_a_new_ratio_is_drawn_to_scale_as_a_miss_and_the_others_stay(tmp_path):
     bar, level = group.find("{*}rect"), picture[-1]
     unit = float(level.get("x")) - float(bar.get("x"))
     assert abs(float(bar.get("width")) / unit - 0.25) < 0.01
-    assert (bar.get("class"), group[-1].text) == ("missed", "misses 1.0")
+    assert (bar.get("class"), group[-1].text) == ("missed", "misses 2.5")

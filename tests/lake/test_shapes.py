@@ -34,7 +34,7 @@ def test_a_wide_table_is_scanned_in_long_batches(lake, client):
 
 def test_small_loads_of_wide_and_of_nested_rows_make_no_files(headrace, lake, client, read_lake):
     wide = pa.table({f"c{i}": [i, None] for i in range(1990)})
-    odd = ["", "NULL", " a, b ", "it's \\ \"q\"", "(", "é\n", None]
+    odd = ["", "NULL", " a, b ", 'it\'s \\ "q"', "(", "é\n", None]
     nested = pa.Table.from_pylist(
         [{"user": {"name": text, "tags": [odd, [], None]}, "n": [1.5, None]} for text in odd] + [{}]
     )
@@ -102,7 +102,8 @@ def test_history_that_outweighs_the_live_data_is_reported_and_kept(headrace):
     live = int(re.search(r"\nheadrace_live_bytes (\d+)", metrics)[1])
     assert f"\nheadrace_history_bytes {2 * live}\n" in metrics
     assert "\nheadrace_tables_with_more_history_than_data 1\n" in metrics
-    assert headrace.run("scan", "t", *LAKE, "--snapshot", 1, "--format", "csv").stdout == "n\n" + lines(0, 1000)
+    first = headrace.run("scan", "t", *LAKE, "--snapshot", 1, "--format", "csv").stdout
+    assert first == "n\n" + lines(0, 1000)
 
     headrace.run("expire", *LAKE, "--retain", "0")
     assert "history" not in shown()

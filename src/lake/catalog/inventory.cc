@@ -24,7 +24,7 @@ absl::StatusOr<std::string> ReadCompactionMark(Connection& db, int64_t table_id)
                                                       {table_id}));
   const Row& row = rows.at(0);
   if (row[0].is_null()) return "";
-  const std::string mark = absl::StrCat(row[0].text(), " ", row[1].text(), " ", row[2].text());
+  std::string mark = absl::StrCat(row[0].text(), " ", row[1].text(), " ", row[2].text());
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (!has_own) return mark;
   // Add the published version, because a publish that only inlines deletes changes none of the above.

@@ -181,7 +181,7 @@ class Scheduler {
 
   // Unset if the table has been dropped, or its option auto_compact is off.
   static absl::StatusOr<std::optional<TableName>> NameIfMaintained(Connection& db, int64_t id) {
-    HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, FindTableName(db, id));
+    HEADRACE_ASSIGN_OR_RETURN(std::optional<TableName> name, FindTableName(db, id));
     if (!name) return name;
     // If the table or its options cannot be read, go on. The flush or compaction will report that.
     const absl::StatusOr<Table> table = GetTable(db, *name);
