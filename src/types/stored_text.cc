@@ -9,6 +9,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <arrow/array/array_binary.h>
+#include <arrow/array/array_nested.h>
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/util.h>
 #include <arrow/type.h>
