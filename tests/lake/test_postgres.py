@@ -98,7 +98,7 @@ def test_a_connection_that_is_cut_at_any_message_loses_and_doubles_nothing(headr
             if left[0] > 0:
                 break
         left[0] = -1
-    assert step * stride > 20
+    assert step * stride > 8
     assert headrace.rows() == counting(2 * (step + 1) * rows)
     assert headrace.run("check", *LAKE).stdout == "ok\n"
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from scenes import data_files, lines, numbers, wait_until
 
+pytestmark = pytest.mark.catalogs("sqlite")
 LAKE = ("--lake", "lake")
 
 
