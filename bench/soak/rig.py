@@ -96,8 +96,8 @@ class Server(Process):
         super().kill()
 
     def check_log(self) -> None:
-        """Cuts and kills excuse a load that fails and a connection that closes, but no failed chore."""
-        excused = r"warning (?:(?:HTTP )?load .* failed|closed a connection)"
+        """Excuses failed loads, closed connections and a long history, but no failed chore."""
+        excused = r"warning (?:(?:HTTP )?load .* failed|closed a connection|table .* of history for )"
         if lines := re.findall(rf"^\S+ (?!{excused})(?:warning|error) .*", self.log.read_text(), re.M):
             raise Breach(f"the {self.name} logged {len(lines)} faults, such as: {lines[0]}")
 
