@@ -212,14 +212,9 @@ absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id) {
 }
 
 absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Rows names,
-      db.Query(
-          "SELECT schema_name, table_name FROM ducklake_table t JOIN ducklake_schema s USING (schema_id) "
-          "WHERE table_id = ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
-          {table_id}));
-  if (names.empty()) return std::nullopt;
-  return GetTable(db, {names[0][0].text(), names[0][1].text()}, snapshot);
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, FindTableName(db, table_id));
+  if (!name) return std::nullopt;
+  return GetTable(db, *name, snapshot);
 }
 
 absl::StatusOr<std::map<int64_t, StoredIndex>> ListIndexes(Connection& db, int64_t table_id) {
