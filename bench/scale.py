@@ -85,7 +85,10 @@ def commits(database: Postgres, uri: str) -> int:
 
 
 def count_messages(database: Postgres, folder: Path, work: Callable[[str], float]) -> tuple[float, float]:
-    """The statements and the round trips for each commit, as a proxy counts them."""
+    """The statements and the round trips for each commit, as a proxy counts them.
+
+    The ROLLBACK that ends a read is no round trip, since nobody waits for its answer.
+    """
     seen: collections.Counter[bytes] = collections.Counter()
     connection = threading.local()
 
@@ -93,7 +96,13 @@ def count_messages(database: Postgres, folder: Path, work: Callable[[str], float
         # A connection's first message has no byte for its kind.
         rest = getattr(connection, "rest", b"-") + data
         while to_server and len(rest) > 4 and len(rest) > (size := struct.unpack_from(">I", rest, 1)[0]):
-            seen[rest[:1]] += 1
+            kind, fields = rest[:1], rest[5 : 1 + size].split(b"\0")
+            if kind == b"P" and fields[1] == b"ROLLBACK":
+                connection.rollback = fields[0]
+            if kind == b"B":
+                connection.ends_read = fields[1] == getattr(connection, "rollback", None)
+            if kind != b"S" or not getattr(connection, "ends_read", False):
+                seen[kind] += 1
             rest = rest[1 + size :]
         connection.rest = rest if to_server else b""
         return data

@@ -51,14 +51,17 @@ void UpkeepReport::Watch(UpkeepOptions& options) {
 
 void UpkeepReport::OnStorage(const std::vector<TableStorage>& tables) {
   const MutexLock lock(mutex_);
-  const std::set<std::string> were_heavy = std::exchange(heavy_tables_, {});
+  heavy_tables_ = 0;
   live_bytes_ = history_bytes_ = 0;
   for (const auto& [table, live, history] : tables) {
     live_bytes_ += live;
     history_bytes_ += history;
     if (history <= live) continue;
-    heavy_tables_.insert(table);
-    if (were_heavy.contains(table)) continue;
+    ++heavy_tables_;
+    // A table may cross the line at each compaction. So repeat the warning only once its history has doubled.
+    uint64_t& warned_at = history_at_warning_[table];
+    if (history < 2 * warned_at) continue;
+    warned_at = history;
     Log(LogLevel::kWarning,
         absl::StrCat("table ", Quoted(table), " keeps ", ByteSize(history), " of history for ",
                      ByteSize(live), " of live data; --retain TIME expires old snapshots"));
@@ -71,7 +74,7 @@ std::vector<Metric> UpkeepReport::Metrics() const {
       {"upkeep_failures_total", failures_, "Flushes, compactions and other maintenance jobs that failed."},
       {"live_bytes", live_bytes_, "The size of the data files that the newest snapshot reads."},
       {"history_bytes", history_bytes_, "The size of the data files that only earlier snapshots read."},
-      {"tables_with_more_history_than_data", heavy_tables_.size(),
+      {"tables_with_more_history_than_data", heavy_tables_,
        "Tables whose history outweighs their live data."},
   };
 }

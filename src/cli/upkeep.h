@@ -1,8 +1,8 @@
 // The options for a lake's upkeep.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -38,7 +38,8 @@ class UpkeepReport {
   uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t live_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t history_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::set<std::string> heavy_tables_ ABSL_GUARDED_BY(mutex_);  // Whose history outweighs their live data.
+  uint64_t heavy_tables_ ABSL_GUARDED_BY(mutex_) = 0;  // Whose history outweighs their live data.
+  std::map<std::string, uint64_t> history_at_warning_ ABSL_GUARDED_BY(mutex_);  // By table.
 };
 
 }  // namespace headrace::cli

@@ -103,7 +103,7 @@ class Sender {
   uint64_t id() const { return id_; }
   const std::string& label() const { return spec_.label; }
   size_t max_charge() const { return max_charge_; }
-  bool has_sent_all() const { return outbox_.empty(); }
+  bool is_all_acknowledged() const { return outbox_.empty(); }
   bool opening() const { return phase_ == Phase::kOpening; }
   bool ended() const { return phase_ == Phase::kEnded; }
   const std::optional<Receipt>& duplicate() const { return duplicate_; }

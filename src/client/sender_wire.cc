@@ -88,7 +88,7 @@ const Message* Sender::LoanRequestDue() const {
 }
 
 bool Sender::FinalizeDue() const {
-  return phase_ == Phase::kDraining && !resuming_ && has_sent_all() && !stamper_.has_skips();
+  return phase_ == Phase::kDraining && !resuming_ && is_all_acknowledged() && !stamper_.has_skips();
 }
 
 bool Sender::has_output() const {

@@ -51,8 +51,9 @@ def test_small_loads_of_wide_and_of_nested_rows_make_no_files(headrace, lake, cl
 
 
 @pytest.mark.parametrize("key", [None, "id"])
-def test_inlined_rows_stay_bounded_without_a_server(headrace, lake, key):
-    lake.create_table("t", "id BIGINT, text VARCHAR", key=key)
+@pytest.mark.parametrize("auto_compact", [True, False])
+def test_inlined_rows_stay_bounded_without_a_server(headrace, lake, key, auto_compact):
+    lake.create_table("t", "id BIGINT, text VARCHAR", key=key, options={"auto_compact": auto_compact})
     dice = random.Random(1)
     for number in range(40):
         with hr.Client(lake=lake) as client:

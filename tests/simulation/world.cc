@@ -92,7 +92,7 @@ class World {
     const auto keeps_credit = [&](uint64_t id) {
       const Receiver& receiver = receivers_[id];
       return receiver.intake && !receiver.ended && receiver.intake->unspent_credit() > 0 &&
-             hosts_[id].sender().has_sent_all();
+             hosts_[id].sender().is_all_acknowledged();
     };
     for (int step = 0; step < kMaxSteps; ++step) {
       if (std::ranges::none_of(std::views::iota(size_t{0}, hosts_.size()), keeps_credit)) {

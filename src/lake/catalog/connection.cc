@@ -10,9 +10,7 @@ constexpr size_t kRowsPerInsert[] = {32, 8, 1};
 constexpr size_t kMostCellsPerInsert = 1024;
 
 std::string InsertSql(std::string_view table, size_t width, size_t rows) {
-  std::string row = "(?";
-  for (size_t i = 1; i < width; ++i) row += ",?";
-  row += ")";
+  const std::string row = ParameterList(width);
   std::string sql = absl::StrCat("INSERT INTO ", table, " VALUES ", row);
   for (size_t i = 1; i < rows; ++i) sql.append(",").append(row);
   return sql;
@@ -36,6 +34,12 @@ absl::Status Connection::InsertRows(std::string_view table, size_t width, Cells 
       HEADRACE_RETURN_IF_ERROR(Execute(sql, cells.first(step)));
   }
   return absl::OkStatus();
+}
+
+std::string ParameterList(size_t count) {
+  std::string list = "(?";
+  for (size_t i = 1; i < count; ++i) list += ",?";
+  return list + ")";
 }
 
 std::string HasNameSql(const Connection& db, std::string_view column, std::string_view parameter) {

@@ -222,6 +222,9 @@ class Connection {
   std::set<std::string> own_tables_;  // Those of Headrace that have been found. None is ever dropped.
 };
 
+// Such as (?,?,?).
+std::string ParameterList(size_t count);
+
 // The SQL condition that `column` holds the name in `parameter`, whatever the case of its ASCII letters. The
 // parameter must be in lower case.
 std::string HasNameSql(const Connection& db, std::string_view column, std::string_view parameter);

@@ -19,9 +19,7 @@ constexpr size_t kManyLabels = 64;
 absl::Status SearchInSteps(std::span<const std::string_view> labels,
                            absl::FunctionRef<absl::Status(const std::string&, std::vector<Cell>)> search) {
   const size_t step = labels.size() <= kFewLabels ? kFewLabels : kManyLabels;
-  std::string list = "(?";
-  for (size_t i = 1; i < step; ++i) list += ",?";
-  list += ")";
+  const std::string list = ParameterList(step);
   for (size_t first = 0; first < labels.size(); first += step) {
     std::vector<Cell> cells(step);
     for (size_t i = 0; i < step && first + i < labels.size(); ++i) cells[i] = Cell::Text(labels[first + i]);
@@ -51,7 +49,8 @@ absl::Status FindKeptLabels(Connection& db, int64_t table_id, std::span<const st
   HEADRACE_ASSIGN_OR_RETURN(const bool may_have,
                             MayHaveKeptLabels(db, table_id, labels.size() - found.size()));
   if (!may_have) return absl::OkStatus();
-
+  std::multimap<std::string_view, size_t> places;
+  for (size_t i = 0; i < labels.size(); ++i) places.emplace(labels[i], i);
   return SearchInSteps(labels, [&](const std::string& list, std::vector<Cell> cells) {
     cells.push_back(Cell::Integer(table_id));
     return db.Each(
@@ -62,9 +61,8 @@ absl::Status FindKeptLabels(Connection& db, int64_t table_id, std::span<const st
           const LabelEntry entry = {row[0].bytes, row[1].bytes, static_cast<uint64_t>(row[2].integer),
                                     static_cast<uint64_t>(row[3].integer),
                                     static_cast<uint64_t>(row[4].integer)};
-          for (size_t i = 0; i < labels.size(); ++i) {
-            if (labels[i] == entry.label) found.emplace(i, entry.StateAt(row[5].integer));
-          }
+          for (auto [place, end] = places.equal_range(entry.label); place != end; ++place)
+            found.emplace(place->second, entry.StateAt(row[5].integer));
           return true;
         });
   });

@@ -69,7 +69,7 @@ absl::StatusOr<TableState> TableState::Read(Connection& db, const TableName& nam
   TableState state;
   HEADRACE_ASSIGN_OR_RETURN(state.snapshot, ResolveSnapshot(db, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(state.table, GetTable(db, name, snapshot));
-  HEADRACE_ASSIGN_OR_RETURN(state.files, ListFiles(db, state.table, state.snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(state.files, ListFiles(db, state.table, snapshot.value_or(kNewestSnapshot)));
   HEADRACE_ASSIGN_OR_RETURN(state.column_changes, ListColumnChanges(db, state.table.id));
   state.sort = ResolveSort(state.table.sort, state.table.columns).value_or(SortColumns());
   state.sort_signature = SignatureOf(state.sort);

@@ -49,8 +49,9 @@ absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
       HEADRACE_RETURN_IF_ERROR(gathered);
     TableState state;
     HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
+      db.FollowRoutine("compact " + name.ToString());
       HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));
-      return CheckCompactable(db, state.table, state.snapshot);
+      return CheckCompactable(db, state.table, kNewestSnapshot);
     }));
     state.Locate(store);
     for (ListedFile& file : state.files) HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));

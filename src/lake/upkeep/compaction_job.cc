@@ -136,7 +136,7 @@ absl::Status CompactionJob::Commit(const std::vector<DataFile>& written) {
 absl::Status CompactionJob::FillEdit(Connection& db, int64_t snapshot, const std::vector<DataFile>& written,
                                      TableEdit& edit) const {
   const Table& table = state_.table;
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, snapshot));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, kNewestSnapshot));
   for (const ListedFile* file : files_) {
     HEADRACE_ASSIGN_OR_RETURN(const ListedFile* now, FindAgain(live, *file));
     const bool has_same_deletes = now->deletes.file_id == file->deletes.file_id &&

@@ -13,7 +13,8 @@ constexpr size_t kFlushMemoryBytes = size_t{32} << 20;
 }  // namespace
 
 void InlinedLimit::NoteCommit(const WritePlan& plan, size_t bytes) {
-  if (store_->upkeep_threads > 0 || !plan.table_id || !plan.options.auto_compact) return;
+  const bool has_upkeep = store_->upkeep_threads > 0 && plan.options.auto_compact;
+  if (has_upkeep || !plan.table_id) return;
   bytes += bytes_since_look_.Find(*plan.table_id).value_or(kBytesBetweenLooks);
   const bool is_due = bytes >= kBytesBetweenLooks;
   bytes_since_look_.Put(*plan.table_id, is_due ? 0 : bytes, /*weight=*/1);

@@ -1,4 +1,5 @@
-// Bounds the inlined rows of a lake that has no upkeep, as when `headrace load` writes to it directly.
+// Bounds the inlined rows of a table that has no upkeep: one that `headrace load` writes to directly, or one
+// whose auto_compact is off. Every scan holds all those rows in memory.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +19,7 @@ class InlinedLimit {
   explicit InlinedLimit(std::shared_ptr<OpenLake> store) : store_(std::move(store)) {}
 
   // Call it after a commit that may have inlined that many bytes. Flushes the table if it has too many,
-  // unless upkeep is running. It looks at a table after this process's first commit to it, and then after
+  // unless upkeep does that. It looks at a table after this process's first commit to it, and then after
   // each MiB.
   void NoteCommit(const WritePlan& plan, size_t bytes);
 

@@ -140,12 +140,12 @@ absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name
   Table table;
   std::vector<int64_t> file_ids;
   HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    db.FollowRoutine("gather " + name.ToString());
     HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
     HEADRACE_ASSIGN_OR_RETURN(file_ids, FindScatteredDeletes(db, table.id, kManyInlinedDeletes));
     if (file_ids.empty()) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot));
-    return CheckReadable(db, table, snapshot);
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, kNewestSnapshot));
+    return CheckReadable(db, table, kNewestSnapshot);
   }));
   for (const int64_t id : file_ids) HEADRACE_RETURN_IF_ERROR(GatherDeletesOf(maintenance, table, id));
   return absl::OkStatus();

@@ -23,7 +23,7 @@ class TaskPool {
   enum class Pace { kOrdinary, kUrgent };
 
   void Start(int threads);
-  // Call it about once a second. If jobs have waited since the last call and no thread has ended one, as when
+  // Call it about once a second. If jobs have waited since the last call and no thread has taken one, as when
   // a sink's storage stalls, starts a thread for each that waits, up to `most_threads` in all.
   void GrowIfStuck(int most_threads);
   void Post(std::function<void()> job, Pace pace = Pace::kOrdinary);
