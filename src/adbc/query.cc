@@ -150,12 +150,9 @@ class QueryReader final : public arrow::RecordBatchReader {
 
   absl::Status Explain(const std::string& message) {
     rows_.reset();
-    // If a query fails before its first row, PostgreSQL's old driver only misses the header of the result. It
-    // tells the cause if it is asked for no result.
-    if (absl::StrContains(message, "ReadHeader failed") && !stop_.stop_requested() &&
+    if (!plan_.probe.empty() && absl::StrContains(message, plan_.vague_error) && !stop_.stop_requested() &&
         db_->Run("ROLLBACK").ok() && db_->Run("BEGIN READ ONLY").ok()) {
-      if (const absl::Status again = db_->Run(plan_.sql + " LIMIT 1"); !again.ok())
-        return QueryFailed(again.message());
+      if (const absl::Status again = db_->Run(plan_.probe); !again.ok()) return QueryFailed(again.message());
     }
     return QueryFailed(PlainMessage(message, /*from_server=*/true));
   }

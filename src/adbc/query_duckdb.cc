@@ -54,6 +54,10 @@ absl::StatusOr<QueryPlan> PlanDuckDbQuery(Connection& db, const std::string& sub
     plan.columns.push_back(std::move(column));
   }
   plan.sql = SelectColumns(plan.columns, subquery);
+  // A thread of DuckDB that fails interrupts the others, and the one that hands out rows may report just
+  // that. The probe computes every value before it has a row to hand out.
+  plan.vague_error = "INTERRUPT Error";
+  plan.probe = "SELECT max(hash(COLUMNS(*))) FROM (" + plan.sql + ")";
   return plan;
 }
 

@@ -21,6 +21,11 @@ struct QueryPlan {
   std::string sql;
   StatementOptions options;
   int64_t skipped_rows = 0;  // The first rows of `sql`, which are not the user's.
+
+  // A driver may give an error that hides its cause. If one holds `vague_error`, then `probe` is run, which
+  // fails with the cause.
+  std::string vague_error;
+  std::string probe;
 };
 
 // Each begins a transaction on `db`. `subquery` is the user's query in parentheses.

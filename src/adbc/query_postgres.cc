@@ -97,6 +97,10 @@ absl::StatusOr<QueryPlan> PlanPostgresQuery(Connection& db, const std::string& s
   for (const Row& row : described)
     plan.columns.push_back(PlanPostgresColumn(types, row, ColumnAlias(plan.columns.size())));
   plan.sql = SelectColumns(plan.columns, subquery);
+  // If a query fails before its first row, the old driver only misses the header of the result. It tells the
+  // cause if it is asked for no result.
+  plan.vague_error = "ReadHeader failed";
+  plan.probe = plan.sql + " LIMIT 1";
   return plan;
 }
 
