@@ -22,6 +22,7 @@ dependencies:
   - zstd
   # Columnar, lake and command line
   - libarrow=23
+  # This brings the RE2 and utf8proc that expressions use.
   - libarrow-compute=23
   - libparquet=23
   - libsqlite

@@ -20,15 +20,16 @@ LAYERS = {
     "testing": "base sink ingest client server",
     "types": "base Arrow simdjson",
     "columnar": "base ingest types Arrow xxHash",
+    "expr": "base types columnar Arrow RE2 utf8proc OpenSSL",
     "io": "base columnar Arrow xxHash zstd libarchive iconv",
     "formats": "base types columnar io Arrow Parquet simdjson",
-    "pipeline": "base ingest types columnar io formats Arrow",
-    "sources": "base ingest types columnar io formats pipeline Arrow",
-    "http": "base sink ingest wire server server/native types columnar io formats pipeline "
+    "pipeline": "base ingest types columnar expr io formats Arrow",
+    "sources": "base ingest types columnar expr io formats pipeline Arrow",
+    "http": "base sink ingest wire server server/native types columnar expr io formats pipeline "
     "sockets Beast Arrow",
-    "lake": "base sink types columnar io Arrow Parquet SQLite libpq CRoaring xxHash",
+    "lake": "base sink types columnar expr io Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC libpq",
-    "cli": "base sink ingest wire client server types columnar io pipeline sources http lake adbc "
+    "cli": "base sink ingest wire client server types columnar expr io pipeline sources http lake adbc "
     "Arrow CLI11",
     "capi": "base sink client server types columnar Arrow",
     "python": "base sink client server types columnar pipeline sources lake adbc Arrow nanobind",
@@ -50,6 +51,8 @@ LIBRARIES = {
     "zstd": r"zstd",
     "libarchive": r"archive(_entry)?\.h",
     "iconv": r"iconv\.h",
+    "RE2": r"re2/",
+    "utf8proc": r"utf8proc\.h",
     "Arrow": r"arrow/",
     "Parquet": r"parquet/",
     "simdjson": r"simdjson",

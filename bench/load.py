@@ -5,6 +5,9 @@ peers are given those of the JSON. Our time is that of the whole process, includ
 committing; a peer's is that of its statement alone, which syncs nothing. We store integers as differences,
 which DuckDB does only if asked for Parquet's second version, so it runs both ways. The quickest of the three
 peers counts. A ratio is its time over ours in the same round, so higher is better.
+
+Two whole jobs run against DuckDB alone: a CSV in random order into 365 partitions, and a CSV with a filter
+and three derived columns.
 """
 
 import argparse
@@ -207,14 +210,104 @@ def compare(form: str, rows: int, rounds: int) -> None:
         print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}", flush=True)
 
 
+@dataclass
+class Job:
+    """A load of the CSV with more to it, in our words and in DuckDB's."""
+
+    arguments: tuple[str, ...]
+    query: str  # Of the view `source`.
+    copy_options: str = ""
+
+
+DERIVED = {
+    "day": "placed::DATE",
+    "gross": "round(amount * 1.19, 2)",
+    "place": "lower(country) || '-' || left(session, 4)",
+}
+JOBS = {
+    "partitioned": Job(
+        ("--partitioned-by", "day"), "FROM source", ", PARTITION_BY (day), WRITE_PARTITION_COLUMNS"
+    ),
+    "derived": Job(
+        (
+            "--where",
+            "amount > 100 AND country <> 'US'",
+            *(f"--derive={name} = {sql}" for name, sql in DERIVED.items()),
+        ),
+        f"SELECT *, {', '.join(f'{sql} AS {name}' for name, sql in DERIVED.items())} FROM source "
+        "WHERE amount > 100 AND country <> 'US'",
+    ),
+}
+
+
+def write_orders(path: Path, rows: int, days: int | None) -> None:
+    """With `days`, each row also gets one of that many at random."""
+    day = f", DATE '2016-01-01' + (hash(id, 6) % {days})::INTEGER AS day" if days else ""
+    with connect() as database:
+        database.execute(f"COPY (SELECT *{day} FROM ({ROWS})) TO {literal(path)}", {"rows": rows})
+
+
+def time_duckdb_job(job: Job, version: str, source: Path, out: Path) -> float:
+    with connect() as database:
+        start = time.perf_counter()
+        query = job.query.replace("source", literal(source))
+        options = f"FORMAT parquet, COMPRESSION snappy, PARQUET_VERSION {version}{job.copy_options}"
+        database.execute(f"COPY ({query}) TO {literal(out / 'orders')} ({options})")
+        return time.perf_counter() - start
+
+
+def sum_of_rows(files: list[Path]) -> list[tuple[int, int]]:
+    """The count and a hash that does not depend on the order."""
+    with connect() as database:
+        database.read_parquet(list(map(str, files)), hive_partitioning=False).create_view("written")
+        names = sorted({*database.table("written").columns} - {"_ducklake_internal_row_id"})
+        return database.sql(f"SELECT count(*), sum(hash({', '.join(names)})) FROM written").fetchall()
+
+
+def compare_job(name: str, rows: int, rounds: int) -> None:
+    job = JOBS[name]
+    loaders: dict[str, Callable[[Path, Path], float]] = {
+        "duckdb_v1": partial(time_duckdb_job, job, "V1"),
+        "duckdb_v2": partial(time_duckdb_job, job, "V2"),
+        name: lambda source, out: time_load(source, "--lake", str(out), *job.arguments),
+    }
+    times: dict[str, list[float]] = {loader: [] for loader in loaders}
+    with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch:
+        source = Path(scratch, "orders.csv")
+        write_orders(source, rows, 365 if name == "partitioned" else None)
+        for _ in range(rounds):
+            for loader, run in loaders.items():
+                out = Path(scratch, loader)
+                shutil.rmtree(out, ignore_errors=True)
+                out.mkdir()
+                os.sync()
+                times[loader].append(run(source, out))
+        ours = lake_files(Path(scratch, name))
+        theirs = [path for path in Path(scratch, "duckdb_v2").rglob("*") if path.is_file()]
+        if sum_of_rows(ours) != sum_of_rows(theirs):
+            sys.exit(f"{name}: the rows differ from DuckDB's")
+        sizes = [sum(path.stat().st_size for path in files) / 1e6 for files in (ours, theirs)]
+        print(
+            f"{name}: the same rows; {len(ours)} files of {sizes[0]:.1f} MB against {len(theirs)} of {sizes[1]:.1f} MB"
+        )
+    for loader, seconds in times.items():
+        print(f"{loader:<11}  {statistics.median(seconds):5.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
+    best = min(("duckdb_v1", "duckdb_v2"), key=lambda peer: statistics.median(times[peer]))
+    ratios = [peer / own for peer, own in zip(times[best], times[name], strict=True)]
+    print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--format", choices=ROW_COUNTS, action="append", help="default: all")
+    parser.add_argument("--format", choices=[*ROW_COUNTS, *JOBS], action="append", help="default: all")
     parser.add_argument("--rows", type=int)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    for form in arguments.format or ROW_COUNTS:
-        compare(form, arguments.rows or ROW_COUNTS[form], arguments.rounds)
+    for form in arguments.format or [*ROW_COUNTS, *JOBS]:
+        if form in JOBS:
+            compare_job(form, arguments.rows or ROW_COUNTS["csv"], arguments.rounds)
+        else:
+            compare(form, arguments.rows or ROW_COUNTS[form], arguments.rounds)
 
 
 if __name__ == "__main__":

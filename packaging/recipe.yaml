@@ -43,10 +43,12 @@ requirements:
     - libpq
     - libprotobuf
     - libsqlite >=3.51.3
+    - libutf8proc
     - lz4-c
     - nanobind
     - openssl
     - python
+    - re2
     - simdjson
     - spdlog
     - xxhash

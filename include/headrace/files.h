@@ -9,6 +9,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -33,6 +34,17 @@ struct BadRow {
   std::string value;
   std::string cause;  // Only this and `file` are safe to print as they are.
   std::string text;   // All of the row as the file has it, in UTF-8. For Parquet and Arrow IPC, as JSON.
+};
+
+// What becomes of rows between their source and the table. docs/expressions.md has the SQL for it.
+struct RowTransform {
+  bool empty() const { return derive.empty() && where.empty() && exclude.empty(); }
+
+  // Columns to compute, each as its name and its expression, in this order. One may use those before it, and
+  // takes the place of a column with its name. A row for which one fails is a bad row.
+  std::vector<std::pair<std::string, std::string>> derive;
+  std::string where;  // Only rows that meet this condition are loaded. It sees derived columns.
+  std::vector<std::string> exclude;  // Columns that are not loaded. Expressions can still use them.
 };
 
 struct FileOptions {
@@ -70,6 +82,13 @@ struct FileOptions {
   bool allow_empty = false;
   // In place of paths: a command for bash, whose output is loaded. Nothing commits unless it exits with 0.
   std::string from_command;
+
+  RowTransform transform;
+  std::string filename_column;  // If it is set, a column of this name gets the path of each row's file.
+  // Loads only the files that no load with this option has put into the table, and records them with their
+  // rows. It is no error if there are none, but it is if a recorded file has changed. More than 50,000 new
+  // files take several transactions.
+  bool new_files_only = false;
 };
 
 // Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, a
@@ -94,7 +113,7 @@ absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>
 //
 // Labels work as in LoadFiles, but the digest ignores the order of the rows, their batches and their
 // encodings. Like a pipe, the reader is read once, so the load never starts again. Of `options`, it uses
-// `allow_empty`, `stop` and `on_progress`.
+// `transform`, `allow_empty`, `stop` and `on_progress`.
 absl::StatusOr<Receipt> LoadArrow(Ingest& ingest, arrow::RecordBatchReader& rows, LoadSpec spec,
                                   const FileOptions& options = {});
 

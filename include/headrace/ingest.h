@@ -150,6 +150,11 @@ class Ingest {
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label);
   void Lookup(const std::string& table, const std::string& label, Callback<absl::StatusOr<LoadState>> done);
 
+  // Takes at most 10,000 names.
+  absl::StatusOr<std::vector<LoadState>> LookupParts(const std::string& table,
+                                                     const std::vector<std::string>& names);
+  void LookupParts(const std::string& table, const std::vector<std::string>& names,
+                   Callback<absl::StatusOr<std::vector<LoadState>>> done);
   absl::StatusOr<std::optional<std::string>> ReadPosition(const std::string& table, const std::string& name);
   void ReadPosition(const std::string& table, const std::string& name,
                     Callback<absl::StatusOr<std::optional<std::string>>> done);

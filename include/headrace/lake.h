@@ -62,6 +62,7 @@ struct SortKey {
   std::string column;  // One without children.
   bool descending = false;
   bool nulls_first = false;
+  std::string expression;  // In place of `column`: SQL such as lower(name).
 };
 using SortOrder = std::vector<SortKey>;
 
@@ -73,6 +74,10 @@ struct TableLayout {
   std::vector<std::string> key;
   int buckets = 1;       // The table's tablets, from 1 to 256. The first key column's hash chooses one.
   std::string sequence;  // Of two rows with one key, the larger value here wins. Empty: the later row does.
+
+  // With or without a key: SQL such as "year(day), country". Each part is a column, or year, month, day or
+  // hour of one, or bucket(N, COLUMN). A file then has only rows that agree in all of them.
+  std::string partitioned_by;
 };
 
 // Changes that are made together, in this order. Only top-level columns can change.
@@ -85,6 +90,11 @@ struct TableChange {
   arrow::FieldVector add_columns;      // The rows that are there get their defaults, or NULL.
   std::optional<SortOrder> sorted_by;  // Unset keeps the order, and empty removes it.
   TableOptions options;
+  // As in TableLayout. Unset keeps it, and empty removes it. Compaction applies it to the rows that are
+  // there.
+  std::optional<std::string> partitioned_by;
+  std::string
+      new_name;  // In the same schema. Empty keeps the name. Labels and positions stay with the table.
 };
 
 struct ColumnInfo {
@@ -116,6 +126,9 @@ struct TableInfo {
   int buckets = 0;
   std::string sequence;
   uint64_t waiting_versions = 0;  // Commits that readers do not see yet.
+
+  std::string partitioned_by;  // As in TableLayout.
+  uint64_t partitions = 0;     // Those that have files.
 };
 
 // What one Lake object has done for tables with a primary key, since it was opened.
@@ -131,12 +144,14 @@ struct PublishStats {
   uint64_t rows_indexed = 0;      // Whose keys were read from data files.
 };
 
-// Keeps the rows whose column compares so with the value. NULL never does, and NaN is above every number.
+// Keeps the rows whose column compares so with the value, or those that meet `condition`. NULL never
+// compares, and NaN is above every number.
 struct ScanFilter {
   enum class Op { kEqual, kNotEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual };
   std::string column;  // One without children.
   Op op = Op::kEqual;
-  std::string value;  // As text, which must be exactly a value of the column's type.
+  std::string value;      // As text, which must be exactly a value of the column's type.
+  std::string condition;  // In place of the others: SQL such as "total > 100 AND country = 'DE'".
 };
 
 // What a filter's use of statistics has saved.
@@ -153,6 +168,9 @@ struct ScanOptions {
   std::optional<ScanFilter> where;
   std::optional<uint64_t> limit;
   std::shared_ptr<ScanReport> report;  // If set, the reader's calls add to it, without a lock.
+  // Gives, in place of the rows, how they differ from those of this earlier snapshot. A last column `__op`
+  // says "delete", "insert" or, for a table with a primary key, "update". The deletes come first.
+  std::optional<int64_t> changes_since;
 };
 
 struct RewriteOptions {
@@ -161,6 +179,9 @@ struct RewriteOptions {
   size_t memory_bytes = size_t{1} << 30;
   int threads = 0;       // Zero: one for each core.
   std::stop_token stop;  // Ends the call with Cancelled. What it has committed by then stays.
+  // For Compact: rewrites every file that has a deleted row. Once Expire has removed the snapshots before
+  // this call, it also clears the catalog of what is left of those rows.
+  bool purge = false;
 };
 
 struct RewriteResult {
@@ -276,6 +297,15 @@ class Lake {
   // has a prepared load.
   absl::Status DropTable(const std::string& table);
 
+  // Deletes the rows that meet the SQL `condition`, in one snapshot, and returns their number. Files whose
+  // statistics settle it are not read. Of `options`, it uses `threads` and `stop`.
+  absl::StatusOr<uint64_t> Delete(const std::string& table, const std::string& condition,
+                                  const RewriteOptions& options = {});
+  // Makes a snapshot in which the table has the rows, columns, order and partitioning that it had at
+  // `snapshot`, and returns its id. The labels, source parts and positions go back too, so that the loads
+  // which it undoes can run again. Refused while the table has a prepared load.
+  absl::StatusOr<int64_t> RestoreTable(const std::string& table, int64_t snapshot);
+
   // Sorted by name.
   absl::StatusOr<std::vector<std::string>> ListTables() const;
 
@@ -307,7 +337,7 @@ class Lake {
   absl::StatusOr<RewriteResult> Flush(const std::string& table, const RewriteOptions& options = {});
 
   // Flushes, and then rewrites the files that are small, out of order, overlapping or much deleted from, so
-  // that a second call finds nothing to do. Unimplemented if the sort order is an expression.
+  // that a second call finds nothing to do. Unimplemented if the sort order cannot be evaluated.
   absl::StatusOr<RewriteResult> Compact(const std::string& table, const RewriteOptions& options = {});
 
   // The newest `limit`, oldest first.

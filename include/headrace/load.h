@@ -17,6 +17,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
@@ -43,6 +44,21 @@ struct PositionMove {
   // The load fails unless this is the stored value. Unset: none is stored.
   std::optional<std::string> expected;
   std::string value;
+};
+
+// How a table that a load creates arranges its rows. A table that exists must agree with what is not empty.
+struct TableShape {
+  bool empty() const { return key.empty() && partitioned_by.empty() && sorted_by.empty(); }
+
+  std::vector<std::string> key;  // The columns of the primary key.
+  std::string partitioned_by;    // As SQL, such as "year(day), country".
+  std::string sorted_by;         // As SQL, such as "lower(name), day DESC".
+};
+
+// A part of a load's source, such as a file, that goes into a table at most once.
+struct SourcePart {
+  std::string name;         // 1 to 255 bytes.
+  std::string fingerprint;  // Stored with it, to tell later whether the part has changed. At most 256 bytes.
 };
 
 // One load: one transaction on one table.
@@ -77,6 +93,17 @@ struct LoadSpec {
   // The sink keeps the label as long as the table, and not only for its retention. It is set for a load of
   // files or Arrow data whose label the caller chose.
   bool keep_label = false;
+
+  // A load with any of the next three is never merged with others. With the first or the last, it cannot be
+  // prepared.
+
+  // A condition in SQL. The load's rows replace those of the table that meet it, and must meet it too. The
+  // load fails if another adds such rows while it runs. At most 1 MiB.
+  std::string replace_where;
+  TableShape shape;
+  // Stored with the rows, for as long as the table. The load fails with AlreadyExists if one has been stored
+  // before; Ingest::LookupParts tells which. At most 50,000, of 2 MiB in all.
+  std::vector<SourcePart> parts;
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and

@@ -155,6 +155,11 @@ struct Capabilities {
   // The part of the server's memory, from 0 to 0.75, that is set aside as InsertContext::budget. It is kept
   // apart so that received batches can never crowd out the memory that is needed to drain them.
   double memory_share = 0;
+
+  // The fields of LoadSpec with these names. `parts` also needs LookupParts.
+  bool replace_where = false;
+  bool shape = false;
+  bool parts = false;
 };
 
 // A destination for loads. Must be thread-safe. The optional calls return Unimplemented by default.
@@ -173,6 +178,11 @@ class Sink {
 
   // kAbsent if there is no such label or no such table.
   virtual absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label);
+
+  // The state of each of these SourceParts: kAbsent, or that of the load which stored it, with the part's own
+  // fingerprint. Of the receipt, only the snapshot is set.
+  virtual absl::StatusOr<std::vector<LoadState>> LookupParts(const std::string& table,
+                                                             const std::vector<std::string>& names);
 
   // For a sink that publishes in the background, and so gives receipts that are not yet `visible`. Calls
   // `done` at most once, on any thread, with the load's receipt when readers see it. It must not wait for

@@ -45,6 +45,7 @@ from headrace._values import (
     ReaderOptions,
     Receipt,
     SourceOptions,
+    TransformOptions,
     check_keywords,
     choice,
     from_fields,
@@ -53,6 +54,7 @@ from headrace._values import (
     path_text,
     settings,
     tls_entries,
+    transform_entries,
 )
 
 if TYPE_CHECKING:
@@ -100,7 +102,7 @@ def _names_its_source(data: object, options: Mapping[str, Any]) -> bool:
     if ("from_" in given) != ("query" in given):
         raise TypeError("from_ and query go together")
     if "query" in given:
-        for name in given - {"from_", "query"}:
+        for name in given - {"from_", "query", *TransformOptions.__annotations__}:
             raise TypeError(f"{name} is an option for files, not for a query")
     if options.get("from_command") == "":
         raise RefusedError("from_command is empty")
@@ -119,6 +121,7 @@ class _Files:
             **{name: value for name, value in options.items() if value is not None},
             "paths": [path_text(path) for path in paths],
             "reader": _reader_settings(options),
+            **transform_entries(options),
         }
         if "from_" in self.entries:
             self.entries["from_"] = path_text(self.entries["from_"])
@@ -338,12 +341,12 @@ def _plan_load(
         if _is_path(first):
             files = _Files(itertools.chain([first], rest), for_files)
             return spec, load_files
-        for name in for_files:
+        for name in for_files.keys() - TransformOptions.__annotations__:
             raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
         if is_spent(first):
             spend(data)
             return spec, answer_spent
-        tables = TablesLoad(data, first, rest, spec, allow_empty)
+        tables = TablesLoad(data, first, rest, spec, allow_empty, transform_entries(options))
         return spec, load_tables
 
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from headrace import _native
-from headrace._errors import FailedError
+from headrace._errors import FailedError, RefusedError
 from headrace._resource import OfProcess
 from headrace._rows import Columns, Rows
-from headrace._values import Duration, Path, from_fields, path_text, settings
+from headrace._values import Duration, Path, from_fields, names_of, path_text, settings
 
 type TableOptions = Mapping[str, str | int | bool]
 
@@ -39,6 +39,8 @@ class TableInfo:
     file_bytes: int
     history_bytes: int  # Of the files that only earlier snapshots read.
     waiting_versions: int  # Commits that readers do not see yet.
+    partitioned_by: str  # As SQL, or empty.
+    partitions: int  # Those that have files.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,10 +76,6 @@ class ReindexResult:
 
 # Told from a caller's own hour by its identity, since only the default yields to the lake's option.
 _DEFAULT_KEEP_FILES = timedelta(hours=1)
-
-
-def _names(names: str | Sequence[str] | None) -> Sequence[str] | None:
-    return [names] if isinstance(names, str) else names
 
 
 class Lake(OfProcess):
@@ -151,9 +149,12 @@ class Lake(OfProcess):
         buckets: int = 1,
         sequence: str | None = None,
         sorted_by: str | None = None,
+        partitioned_by: str | None = None,
         options: TableOptions | None = None,
     ) -> None:
-        """`columns` is an Arrow schema or SQL, and `sorted_by` is SQL such as "day DESC, name".
+        """`columns` is an Arrow schema or SQL, and the layout is SQL too.
+
+        `sorted_by` is such as "day DESC, lower(name)", and `partitioned_by` such as "year(day), country".
 
         With a `key`, every load is an upsert, in which the row with the larger `sequence` column wins.
         """
@@ -161,10 +162,11 @@ class Lake(OfProcess):
             {
                 "table": table,
                 "columns": columns,
-                "key": _names(key),
+                "key": names_of(key),
                 "buckets": buckets,
                 "sequence": sequence,
                 "sorted_by": sorted_by,
+                "partitioned_by": partitioned_by,
                 "options": settings(options),
             }
         )
@@ -179,10 +181,13 @@ class Lake(OfProcess):
         widen_columns: Columns | None = None,
         add_columns: Columns | None = None,
         sorted_by: str | None = None,
+        partitioned_by: str | None = None,
         options: TableOptions | None = None,
         memory: int | None = None,
     ) -> None:
-        """Makes these changes in this order, as one transaction. An empty `sorted_by` removes the order.
+        """Makes these changes in this order, as one transaction.
+
+        An empty `sorted_by` removes the order, and an empty `partitioned_by` the partitioning.
 
         `retype_columns` rewrites the rows if it must, within `memory`, and refuses to change a value.
         """
@@ -191,15 +196,35 @@ class Lake(OfProcess):
                 "table": table,
                 "retype_columns": retype_columns,
                 "memory": memory,
-                "drop_columns": _names(drop_columns),
+                "drop_columns": names_of(drop_columns),
                 "old_names": (rename_columns or {}).keys(),
                 "new_names": (rename_columns or {}).values(),
                 "widen_columns": widen_columns,
                 "add_columns": add_columns,
                 "sorted_by": sorted_by,
+                "partitioned_by": partitioned_by,
                 "options": settings(options),
             }
         )
+
+    def rename_table(self, table: str, new_name: str) -> None:
+        """Within its schema. Labels and positions stay with the table."""
+        if not new_name:
+            raise RefusedError("the new name is empty")
+        no_columns = dict.fromkeys(["retype_columns", "widen_columns", "add_columns"])
+        self._handle.alter_table({"table": table, "new_name": new_name, **no_columns})
+
+    def restore_table(self, table: str, *, snapshot: int) -> int:
+        """Makes a snapshot in which the table is as it was at `snapshot`, and returns its id.
+
+        The loads that it undoes can run again: their labels and files count as not loaded, and positions
+        go back.
+        """
+        return self._handle.restore({"table": table, "snapshot": snapshot})
+
+    def delete(self, table: str, *, where: str) -> int:
+        """Deletes the rows that meet the SQL condition, and returns their number."""
+        return self._handle.delete({"table": table, "where": where})
 
     def drop_table(self, table: str) -> None:
         """Forgets its labels and positions too. Earlier snapshots keep its rows."""
@@ -213,17 +238,20 @@ class Lake(OfProcess):
         columns: Sequence[str] | None = None,
         where: str | None = None,
         limit: int | None = None,
+        changes_since: int | None = None,
     ) -> Rows:
         """The rows of one snapshot, by default the newest now. Each read starts again from the first.
 
-        `where` is one comparison, such as "total >= 10.5".
+        `where` is a condition in SQL, such as "total >= 10.5". With `changes_since`, it gives the deletes,
+        inserts and updates since that snapshot, and a last column `__op` that says which each row is.
         """
         options = {
             "table": table,
             "snapshot": self.list_snapshots(1)[0].id if snapshot is None else snapshot,
-            "columns": None if columns is None else list(_names(columns) or ()),
+            "columns": None if columns is None else list(names_of(columns) or ()),
             "where": where,
             "limit": limit,
+            "changes_since": changes_since,
         }
         return Rows(lambda: self._handle.scan(options))
 
@@ -240,9 +268,14 @@ class Lake(OfProcess):
         options = {"table": table, "memory": memory, "threads": threads}
         return from_fields(RewriteResult, self._handle.rewrite(options))
 
-    def compact(self, table: str, *, memory: int | None = None, threads: int | None = None) -> RewriteResult:
-        """Flushes, merges small files, and applies the sort order."""
-        options = {"table": table, "memory": memory, "threads": threads, "compact": True}
+    def compact(
+        self, table: str, *, memory: int | None = None, threads: int | None = None, purge: bool = False
+    ) -> RewriteResult:
+        """Flushes, merges small files, and applies the sort order and the partitioning.
+
+        With `purge`, it rewrites every file that has a deleted row, so that `expire` can erase those rows.
+        """
+        options = {"table": table, "memory": memory, "threads": threads, "compact": True, "purge": purge}
         return from_fields(RewriteResult, self._handle.rewrite(options))
 
     def list_snapshots(self, limit: int = 1000) -> list[SnapshotInfo]:
@@ -290,7 +323,10 @@ def scan(
     columns: Sequence[str] | None = None,
     where: str | None = None,
     limit: int | None = None,
+    changes_since: int | None = None,
 ) -> Rows:
     """A table of a lake as an Arrow stream; see `Lake.scan`."""
     opened = lake if isinstance(lake, Lake) else Lake(lake)
-    return opened.scan(table, snapshot=snapshot, columns=columns, where=where, limit=limit)
+    return opened.scan(
+        table, snapshot=snapshot, columns=columns, where=where, limit=limit, changes_since=changes_since
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from headrace import _native
-from headrace._errors import UnavailableError, reading_source
+from headrace._errors import FailedError, NotFoundError, UnavailableError, reading_source
 from headrace._frames import with_room
 from headrace._resource import sending
 from headrace._rows import batches_of, reads_once, remember_digest, spend, spending
@@ -23,7 +23,13 @@ class TablesLoad:
     """`first` and `rest` are the tables of `data`. It can be run once."""
 
     def __init__(
-        self, data: object, first: object, rest: Iterator[Any], spec: dict[str, Any], allow_empty: bool
+        self,
+        data: object,
+        first: object,
+        rest: Iterator[Any],
+        spec: dict[str, Any],
+        allow_empty: bool,
+        transform: Mapping[str, Any],
     ) -> None:
         self._data = data
         self._first = first
@@ -31,12 +37,19 @@ class TablesLoad:
         self._rest = rest
         self._spec = spec
         self._allow_empty = allow_empty
+        self._transform_entries = transform
+        self._transform: _native.Transform | None = None
 
     def run(self, client: "Client") -> Receipt:
         with sending():
             self._batches = with_room(client._handle, self._spec["table"], self._first, self._batches)
-        digest = _native.new_digest(self._batches) if stores_digest(self._spec) else None
-        with client._open(self._batches, self._spec) as stream:
+        digest = (
+            _native.new_digest(self._batches, self._transform_entries) if stores_digest(self._spec) else None
+        )
+        if self._transform_entries:
+            entries = {**self._transform_entries, "on_new_column": self._spec["on_new_column"]}
+            self._transform = _native.new_transform(self._batches, entries, self._columns_of_table(client))
+        with client._open(self._transformed(self._batches), self._spec) as stream:
             if not stream.duplicate:
                 self._send(stream, digest)
                 return self._commit(stream, digest)
@@ -45,9 +58,23 @@ class TablesLoad:
                 self._compare(digest, stored)
             return stream.commit()
 
+    def _columns_of_table(self, client: "Client") -> object:
+        """None if there is no table, or if the sink does not tell its columns."""
+        try:
+            return client._describe(self._spec["table"])
+        except NotFoundError:
+            return None
+        except FailedError as error:
+            if "does not support describing" not in str(error):
+                raise
+            return None
+
+    def _transformed(self, batches: _native.Batches) -> _native.Batches:
+        return self._transform.apply(batches) if self._transform else batches
+
     def _send(self, stream: Stream, digest: _native.Digest | None) -> None:
         def watched(batches: _native.Batches) -> _native.Batches:
-            return digest.watch(batches) if digest else batches
+            return self._transformed(digest.watch(batches) if digest else batches)
 
         with stream.producer() as producer:
             # An iterator may use its buffers again for the next table.
@@ -55,7 +82,7 @@ class TablesLoad:
             producer._append(watched(self._batches), copy)
             for piece in self._rest:
                 producer._append(watched(batches_of(piece)), copy=True)
-            if self._spec.get("replace") and not self._allow_empty:
+            if (self._spec.get("replace") or self._spec.get("replace_where")) and not self._allow_empty:
                 producer._native.check_has_rows(self._spec["table"])
 
     def _commit(self, stream: Stream, digest: _native.Digest | None) -> Receipt:

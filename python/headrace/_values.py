@@ -110,6 +110,10 @@ class LoadOptions(TypedDict, total=False):
     fingerprint: str | None
     create_if_missing: bool
     replace: bool
+    replace_where: str | None
+    key: str | Sequence[str] | None
+    partitioned_by: str | None
+    sorted_by: str | None
     on_new_column: OnNewColumn
     position: PositionMove | None
     visible_timeout: Duration
@@ -147,9 +151,17 @@ class FileOptions(ReaderOptions, total=False):
     rejects: list[BadRow]
     threads: int
     s3_endpoint: str
+    filename_column: str
+    new_files_only: bool
 
 
-class SourceOptions(FileOptions, total=False):
+class TransformOptions(TypedDict, total=False):
+    where: str | None
+    derive: Mapping[str, str] | None
+    exclude: str | Sequence[str] | None
+
+
+class SourceOptions(FileOptions, TransformOptions, total=False):
     from_: Path
     query: str
 
@@ -185,6 +197,26 @@ def settings(given: Mapping[str, object] | None) -> dict[str, str]:
     }
 
 
+def names_of(names: str | Sequence[str] | None) -> Sequence[str] | None:
+    return [names] if isinstance(names, str) else names
+
+
+def transform_entries(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The library's RowTransform. Empty if the options ask for none."""
+    if options.get("where") == "":
+        raise RefusedError("where is empty")
+    derive = options.get("derive") or {}
+    if not isinstance(derive, Mapping):
+        raise TypeError(f"derive must map names to expressions, not be a {type(derive).__name__}")
+    entries = {
+        "where": options.get("where"),
+        "exclude": names_of(options.get("exclude")),
+        "derive.names": list(derive),
+        "derive.expressions": list(derive.values()),
+    }
+    return {name: value for name, value in entries.items() if value is not None and value != []}
+
+
 def tls_entries(tls: object, kind: type) -> dict[str, Any]:
     if tls is None:
         return {}
@@ -205,8 +237,11 @@ def load_spec(table: object, options: Mapping[str, Any], order: str = "serial") 
         raise TypeError(f"label must be text, not {label!r}")
     if label == "":
         raise RefusedError("the label is empty; for a generated one, leave it out")
+    if options.get("replace_where") == "":
+        raise RefusedError("replace_where is empty")
     spec = {
         **options,
+        "key": names_of(options.get("key")),
         "table": table,
         "label": _native.new_label() if label is None else label,
         "label_is_only_a_name": label is None,

@@ -168,6 +168,9 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   Read(given, "retry_for", options.retry_for);
   Read(given, "allow_empty", options.allow_empty);
   Read(given, "from_command", options.from_command);
+  Read(given, "filename_column", options.filename_column);
+  Read(given, "new_files_only", options.new_files_only);
+  options.transform = TransformFrom(given);
   options.on_notice = [](const std::string& notice) { QueuedLog().callback(LogLevel::kWarning, notice); };
   std::vector<BadRow> rejected;
   options.on_restart = [&](const absl::Status& cause) {
@@ -264,6 +267,16 @@ nb::object ListPrepared(const ClientHandle& self, nb::handle table) {
 
 }  // namespace
 
+RowTransform TransformFrom(const nb::dict& given) {
+  RowTransform transform;
+  Read(given, "where", transform.where);
+  Read(given, "exclude", transform.exclude);
+  const auto expressions = Get<std::vector<std::string>>(given, "derive.expressions");
+  for (const std::string& name : Get<std::vector<std::string>>(given, "derive.names"))
+    transform.derive.emplace_back(name, expressions.at(transform.derive.size()));
+  return transform;
+}
+
 LoadSpec SpecFrom(const nb::dict& given) {
   LoadSpec spec{.order = static_cast<Order>(Get<int>(given, "order")),
                 .on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"))};
@@ -276,6 +289,10 @@ LoadSpec SpecFrom(const nb::dict& given) {
   Read(given, "label_is_only_a_name", spec.label_is_only_a_name);
   Read(given, "keep_label", spec.keep_label);
   Read(given, "metadata", spec.metadata);
+  Read(given, "replace_where", spec.replace_where);
+  Read(given, "key", spec.shape.key);
+  Read(given, "partitioned_by", spec.shape.partitioned_by);
+  Read(given, "sorted_by", spec.shape.sorted_by);
   if (given.contains("position.name")) {
     spec.position = {As<std::string>("position.name", given["position.name"]),
                      Get<std::optional<std::string>>(given, "position.expected"),

@@ -1,4 +1,5 @@
-// What a load of Arrow data adds to a stream: the digest for its label, and the types of its new columns.
+// What a load of Arrow data adds to a stream: the digest for its label, the types of its new columns, and its
+// transform.
 //
 // Such a load does not go through LoadArrow, since a source in Python must be read on the caller's thread: it
 // may hold a cursor that belongs to that thread, and Ctrl-C must reach it.
@@ -14,6 +15,7 @@
 #include "columnar/row_digest.h"
 #include "headrace/columnar.h"
 #include "pipeline/load.h"
+#include "pipeline/transform.h"
 #include "sending.h"
 #include "types/exact_cast.h"
 
@@ -22,12 +24,49 @@ namespace {
 
 struct DigestHandle {
   std::string Fingerprint(const LoadSpec& spec) const {
-    return digest->Text() + pipeline::DigestSuffix(spec);
+    return digest->Text() + of_transform + pipeline::DigestSuffix(spec);
   }
 
   SchemaPtr schema;
   std::shared_ptr<RowDigest> digest;
+  std::string of_transform;
 };
+
+struct TransformHandle {
+  SchemaPtr input;
+  std::shared_ptr<const pipeline::Transform> transform;
+  std::shared_ptr<uint64_t> rows_read = std::make_shared<uint64_t>(0);  // Of all the load's tables.
+};
+
+// Only our own code reads it, so it may throw.
+class TransformingReader final : public arrow::RecordBatchReader {
+ public:
+  TransformingReader(TransformHandle transform, std::shared_ptr<arrow::RecordBatchReader> source)
+      : with_(std::move(transform)), source_(std::move(source)) {}
+
+  SchemaPtr schema() const override { return with_.transform->schema(); }
+  arrow::Status ReadNext(BatchPtr* batch) override {
+    ARROW_RETURN_NOT_OK(source_->ReadNext(batch));
+    if (*batch == nullptr) return arrow::Status::OK();
+    const uint64_t rows_before = std::exchange(*with_.rows_read, *with_.rows_read + (*batch)->num_rows());
+    if (!(*batch)->schema()->Equals(*with_.input)) *batch = Fit(**batch, with_.input, rows_before);
+    *batch = Unwrap(with_.transform->ApplyToAll(*batch, rows_before));
+    return arrow::Status::OK();
+  }
+
+ private:
+  const TransformHandle with_;
+  const std::shared_ptr<arrow::RecordBatchReader> source_;
+};
+
+// `columns` are the table's, or None if there is none.
+TransformHandle NewTransform(const Batches& input, const nb::dict& given, nb::handle columns) {
+  const SchemaPtr schema = input.reader->schema();
+  const SchemaPtr table = columns.is_none() ? nullptr : SchemaFrom(columns);
+  const auto on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"));
+  const pipeline::TransformPlan plan = Unwrap(pipeline::TransformPlan::Make(TransformFrom(given)));
+  return {schema, Unwrap(pipeline::Transform::Make(plan, *schema, {table.get(), on_new_column}))};
+}
 
 // Gives the batches of `source` with the digest's columns, and adds them to it. Only our own code reads it,
 // so it may throw.
@@ -161,9 +200,16 @@ void BindFrames(nb::module_& module) {
         if (self.Fingerprint(spec) != As<std::string>("fingerprint", stored))
           throw Failure(LabelHasOtherData(spec.label));
       });
-  module.def("new_digest", [](const Batches& columns) {
+  nb::class_<TransformHandle>(module, "Transform")
+      .def("apply", [](const TransformHandle& self, Batches batches) {
+        batches.reader = std::make_shared<TransformingReader>(self, std::move(batches.reader));
+        return batches;
+      });
+  module.def("new_transform", NewTransform, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("new_digest", [](const Batches& columns, const nb::dict& transform) {
     const SchemaPtr schema = columns.reader->schema();
-    return DigestHandle{schema, std::make_shared<RowDigest>(*schema)};
+    return DigestHandle{schema, std::make_shared<RowDigest>(*schema),
+                        Unwrap(pipeline::TransformPlan::Make(TransformFrom(transform))).Digest()};
   });
   module.def("with_room", WithRoom, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

@@ -42,6 +42,7 @@ void CreateTable(const LakeHandle& self, const nb::dict& given) {
   Read(given, "key", layout.key);
   Read(given, "buckets", layout.buckets);
   Read(given, "sequence", layout.sequence);
+  Read(given, "partitioned_by", layout.partitioned_by);
   Run([&] { return self.lake->CreateTable(table, *columns, options, layout); });
 }
 
@@ -53,6 +54,8 @@ void AlterTable(const LakeHandle& self, const nb::dict& given) {
                      .sorted_by = SortOrderOf(given)};
   Read(given, "drop_columns", change.drop_columns);
   Read(given, "options", change.options);
+  Read(given, "partitioned_by", change.partitioned_by);
+  Read(given, "new_name", change.new_name);
   const auto new_names = Get<std::vector<std::string>>(given, "new_names");
   for (const std::string& name : Get<std::vector<std::string>>(given, "old_names")) {
     change.rename_columns.emplace_back(name, new_names.at(change.rename_columns.size()));
@@ -74,7 +77,8 @@ nb::object DescribeTable(const LakeHandle& self, const nb::dict& given) {
   return nb::make_tuple(
       ToPython(info.name), columns,
       Tuple(info.options, info.sorted_by, info.key, info.buckets, info.sequence, info.snapshot,
-            info.inlined_rows, info.files, info.file_bytes, info.history_bytes, info.waiting_versions));
+            info.inlined_rows, info.files, info.file_bytes, info.history_bytes, info.waiting_versions,
+            info.partitioned_by, info.partitions));
 }
 
 ScanOptions ScanOptionsOf(const nb::dict& given) {
@@ -83,7 +87,8 @@ ScanOptions ScanOptionsOf(const nb::dict& given) {
   Read(given, "columns", options.columns);
   Read(given, "limit", options.limit);
   const auto where = Get<std::optional<std::string>>(given, "where");
-  if (where) options.where = Unwrap(ParseFilter(*where));
+  if (where) options.where = {.condition = *where};
+  Read(given, "changes_since", options.changes_since);
   return options;
 }
 
@@ -99,12 +104,27 @@ uint64_t CountRows(const LakeHandle& self, const nb::dict& given) {
   });
 }
 
+uint64_t DeleteRows(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const auto condition = As<std::string>("where", given["where"]);
+  return Interruptible([&](const Interruption& interruption) {
+    return self.lake->Delete(table, condition, {.stop = interruption.stop});
+  });
+}
+
+int64_t RestoreTable(const LakeHandle& self, const nb::dict& given) {
+  const std::string table = TableOf(given);
+  const auto snapshot = As<int64_t>("snapshot", given["snapshot"]);
+  return Run([&] { return self.lake->RestoreTable(table, snapshot); });
+}
+
 nb::object RewriteTable(const LakeHandle& self, const nb::dict& given) {
   const std::string table = TableOf(given);
   const bool compact = Get<bool>(given, "compact");
   RewriteOptions options;
   Read(given, "memory", options.memory_bytes);
   Read(given, "threads", options.threads);
+  Read(given, "purge", options.purge);
   const RewriteResult result = Interruptible([&](const Interruption& interruption) {
     options.stop = interruption.stop;
     return compact ? self.lake->Compact(table, options) : self.lake->Flush(table, options);
@@ -162,6 +182,8 @@ void BindLake(nb::module_& module) {
       .def("describe", DescribeTable)
       .def("scan", ScanTable)
       .def("count", CountRows)
+      .def("delete", DeleteRows)
+      .def("restore", RestoreTable)
       .def("rewrite", RewriteTable)
       .def("snapshots", ListSnapshots)
       .def("expire", ExpireSnapshots)

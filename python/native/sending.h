@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "headrace/client.h"
+#include "headrace/files.h"
 
 namespace headrace::python {
 
@@ -22,6 +23,7 @@ struct StreamHandle {
 };
 
 LoadSpec SpecFrom(const nb::dict& given);
+RowTransform TransformFrom(const nb::dict& given);
 
 // These two need no GIL.
 // Null at the end. Ctrl-C is noticed here.

@@ -3,6 +3,7 @@ headrace_program(headrace
     access.cc
     command.cc
     database_arguments.cc
+    delete_command.cc
     destination.cc
     interrupt.cc
     lake_location.cc
@@ -29,6 +30,7 @@ headrace_program(headrace
     headrace::formats
     headrace::http
     headrace::lake
+    headrace::pipeline
     headrace::server
     headrace::wire
 )

@@ -20,7 +20,6 @@ struct Option {
   // beforehand is its default, which the help shows. See cli/values.h for numbers, sizes and times.
   std::variant<bool*, std::string*, std::optional<std::string>*, std::vector<std::string>*> target;
   bool required = false;
-  int most_words = 1;  // How many words a vector takes, at most, each time the option is given.
 };
 
 struct Command {
@@ -56,6 +55,7 @@ Command LoadCommand();
 Command ServeCommand();
 Command StatusCommand();
 Command ScanCommand();
+Command DeleteCommand();
 Command TableCommand();
 std::vector<Command> UpkeepCommands();
 

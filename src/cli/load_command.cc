@@ -24,10 +24,13 @@
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "columnar/arrow_status.h"
+#include "expr/syntax.h"
 #include "headrace/adbc.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
 #include "io/listing.h"
+#include "lake/schema/parse_columns.h"
+#include "pipeline/transform.h"
 #include "sources/arrow_source.h"
 #include "sources/file_options.h"
 #include "sources/preview_files.h"
@@ -46,7 +49,16 @@ struct LoadArguments {
   Destination destination;
   std::optional<std::string> label;
   bool replace = false;
+  std::optional<std::string> replace_where;
   bool allow_empty = false;
+  std::optional<std::string> where;
+  std::vector<std::string> derive;
+  std::vector<std::string> exclude;
+  std::optional<std::string> filename_column;
+  bool new_files_only = false;
+  std::optional<std::string> key;
+  std::optional<std::string> partitioned_by;
+  std::optional<std::string> sorted_by;
   std::string on_new_column = "fail";
   bool unordered = false;
   bool json = false;
@@ -75,14 +87,52 @@ absl::Status CheckOneSource(const LoadArguments& arguments) {
                            !arguments.reader_options.empty() || arguments.max_bad_rows || arguments.rejects;
   if (arguments.query && reads_files)
     return WrongCall("--format, --columns, -o, --max-bad-rows and --rejects are for files, not for --query");
+  if (arguments.files.empty() && (arguments.new_files_only || arguments.filename_column))
+    return WrongCall("--new-files-only and --filename-column are for files");
   return absl::OkStatus();
+}
+
+// Checks what can be checked without the table, so that a slip leaves no new lake behind.
+absl::Status CheckExpressions(const LoadArguments& arguments) {
+  // An unset shell variable must not turn a filter off, or a replacement into an append.
+  for (const auto& [option, value] : {std::pair("--where", &arguments.where),
+                                      {"--replace-where", &arguments.replace_where},
+                                      {"--filename-column", &arguments.filename_column},
+                                      {"--key", &arguments.key},
+                                      {"--partitioned-by", &arguments.partitioned_by},
+                                      {"--sorted-by", &arguments.sorted_by}}) {
+    if (*value == "") return WrongCall(absl::StrCat(option, " is empty"));
+  }
+  if (arguments.replace && arguments.replace_where)
+    return WrongCall("give either --replace or --replace-where");
+  if (arguments.replace && arguments.new_files_only)
+    return WrongCall("--replace with --new-files-only would lose the rows of the old files");
+  if (arguments.replace_where)
+    HEADRACE_RETURN_IF_ERROR(AsWrongCall("--replace-where", expr::Parse(*arguments.replace_where).status()));
+  return arguments.sorted_by ? AsWrongCall("--sorted-by", ParseSortOrder(*arguments.sorted_by).status())
+                             : absl::OkStatus();
+}
+
+absl::StatusOr<RowTransform> ToTransform(const LoadArguments& arguments) {
+  RowTransform transform = {.where = arguments.where.value_or(""), .exclude = arguments.exclude};
+  for (const std::string& text : arguments.derive) {
+    const auto derived = pipeline::ParseDerivation(text);
+    HEADRACE_RETURN_IF_ERROR(AsWrongCall("--derive", derived.status()));
+    transform.derive.push_back(*derived);
+  }
+  if (const auto plan = pipeline::TransformPlan::Make(transform); !plan.ok())
+    return WrongCall(plan.status().message());
+  return transform;
 }
 
 absl::StatusOr<FileOptions> ToFileOptions(const LoadArguments& arguments) {
   FileOptions options{.format = arguments.format,
                       .s3_endpoint = arguments.destination.files.s3_endpoint,
                       .allow_empty = arguments.allow_empty,
-                      .from_command = arguments.from_command.value_or("")};
+                      .from_command = arguments.from_command.value_or(""),
+                      .filename_column = arguments.filename_column.value_or(""),
+                      .new_files_only = arguments.new_files_only};
+  HEADRACE_ASSIGN_OR_RETURN(options.transform, ToTransform(arguments));
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
   }
@@ -134,6 +184,8 @@ absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl
   if (receipt.duplicate) {
     Say(absl::StrFormat("nothing added: the label %s is already in %s (%s)", Quoted(receipt.label),
                         arguments.table, Summary(receipt)));
+  } else if (arguments.new_files_only && receipt.rows == 0 && !receipt.snapshot && receipt.visible) {
+    Say("nothing added: there are no new files for " + arguments.table);
   } else {
     Say(absl::StrFormat("loaded %s: %s, in %.2f s", arguments.table, Summary(receipt),
                         absl::ToDoubleSeconds(time)));
@@ -152,7 +204,8 @@ class Watcher {
       HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
     }
     if (arguments.rejects && !arguments.files.empty()) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint));
+      HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint, nullptr,
+                                                                arguments.new_files_only));
       std::error_code ignored;
       for (const io::SourceFile& file : files) {
         if (!std::filesystem::equivalent(file.path == "-" ? "/dev/stdin" : file.path, *arguments.rejects,
@@ -247,6 +300,7 @@ absl::Status Load(const LoadArguments& arguments) {
   const absl::Time start = SteadyNow();
   SurviveBrokenPipes();
   HEADRACE_RETURN_IF_ERROR(CheckOneSource(arguments));
+  HEADRACE_RETURN_IF_ERROR(CheckExpressions(arguments));
   const bool needs_table = !arguments.dry_run || arguments.destination.is_given();
   if (needs_table && arguments.table.empty())
     return WrongCall("--table is required (see `headrace load --help`)");
@@ -272,7 +326,8 @@ absl::Status Load(const LoadArguments& arguments) {
 
   // A mistyped file name or query should not leave a new, empty lake behind.
   if (!arguments.files.empty())
-    HEADRACE_RETURN_IF_ERROR(io::ListFiles(arguments.files, options.s3_endpoint).status());
+    HEADRACE_RETURN_IF_ERROR(
+        io::ListFiles(arguments.files, options.s3_endpoint, nullptr, arguments.new_files_only).status());
   std::stop_source stop_query;
   std::shared_ptr<arrow::RecordBatchReader> query;
   if (arguments.query) {
@@ -294,7 +349,10 @@ absl::Status Load(const LoadArguments& arguments) {
                          .label = arguments.label.value_or(""),
                          .replace = arguments.replace,
                          .on_new_column = on_new_column,
-                         .visible_timeout = visible_timeout};
+                         .visible_timeout = visible_timeout,
+                         .replace_where = arguments.replace_where.value_or(""),
+                         .shape = {arguments.key ? SplitNames(*arguments.key) : std::vector<std::string>(),
+                                   arguments.partitioned_by.value_or(""), arguments.sorted_by.value_or("")}};
   const absl::StatusOr<Receipt> receipt =
       query ? LoadArrow(connection.ingest(), *query, spec, options)
             : LoadFiles(connection.ingest(), arguments.files, spec, options);
@@ -335,8 +393,21 @@ Command LoadCommand() {
           {"--label", "LABEL", "Load at most once under this name, so that a retry is safe",
            &arguments->label},
           {"--replace", "", "Replace the table's rows instead of adding to them", &arguments->replace},
-          {"--allow-empty", "", "Let --replace empty the table if there are no rows",
-           &arguments->allow_empty},
+          {"--replace-where", "EXPR", "Replace the table's rows that meet this condition, such as one day",
+           &arguments->replace_where},
+          {"--allow-empty", "", "Let a load without rows replace rows", &arguments->allow_empty},
+          {"--new-files-only", "", "Load only the files that this option has not yet loaded into the table",
+           &arguments->new_files_only},
+          {"--where", "EXPR", "Load only the rows that meet this condition", &arguments->where},
+          {"--derive", "'NAME = EXPR'", "Compute a column; may be repeated", &arguments->derive},
+          {"--exclude", "COLUMN", "Leave out a column; may be repeated", &arguments->exclude},
+          {"--filename-column", "NAME", "Put the path of each row's file into this column",
+           &arguments->filename_column},
+          {"--key", "A,B,...", "The primary key of the table: given to a new one, or else checked",
+           &arguments->key},
+          {"--partitioned-by", "SQL", "Likewise its partitions, such as 'year(day), country'",
+           &arguments->partitioned_by},
+          {"--sorted-by", "SQL", "Likewise its sort order", &arguments->sorted_by},
           {"--on-new-column", "WHAT", "For a column that the table lacks: fail, ignore or add",
            &arguments->on_new_column},
           {"--format", "FORMAT", "csv, json, parquet or arrow (default: told from the content)",
@@ -391,6 +462,9 @@ For any format:
 Examples:
   headrace load orders.csv --table orders --lake ./lake
   headrace load exports/ --table orders --server 127.0.0.1:7420 --label exports-2026-12
+  headrace load inbox/ --table orders --lake ./lake --new-files-only --partitioned-by day \
+      --derive 'day = placed::DATE' --where 'total > 0' --exclude card_number
+  headrace load fixed.csv --table orders --lake ./lake --replace-where "day = '2026-12-30'"
   headrace load events.jsonl.gz --table events --lake ./lake --rejects bad.csv
   headrace load --from postgresql://localhost/shop --query 'SELECT * FROM orders' --table orders --lake ./lake
   headrace load orders.csv --table orders --adbc sqlite --uri shop.sqlite

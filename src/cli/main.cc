@@ -28,7 +28,8 @@ Command Program() {
   headrace load --help
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
-      .subcommands = {LoadCommand(), ServeCommand(), StatusCommand(), ScanCommand(), TableCommand()},
+      .subcommands = {LoadCommand(), ServeCommand(), StatusCommand(), ScanCommand(), DeleteCommand(),
+                      TableCommand()},
   };
   for (Command& command : UpkeepCommands()) program.subcommands.push_back(std::move(command));
   return program;
@@ -51,7 +52,6 @@ void Declare(CLI::App& app, const Option& option) {
           if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
           // Without this, `-o a=b FILE` would take the file for a second value of -o.
           if (option.name.starts_with('-')) added->allow_extra_args(false);
-          if (option.most_words > 1) added->type_size(1, option.most_words)->expected(1);
         }
       },
       option.target);

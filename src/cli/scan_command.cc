@@ -16,8 +16,8 @@
 #include "cli/lake_location.h"
 #include "cli/row_output.h"
 #include "cli/values.h"
+#include "expr/syntax.h"
 #include "headrace/lake.h"
-#include "lake/schema/parse_columns.h"
 
 namespace headrace::cli {
 namespace {
@@ -28,7 +28,8 @@ struct Arguments {
   std::optional<std::string> snapshot;
   std::string format = "table";
   std::optional<std::string> columns;
-  std::vector<std::string> where;  // Its words.
+  std::optional<std::string> where;
+  std::optional<std::string> changes_since;
   std::optional<std::string> limit;
   bool count = false;
   bool for_spreadsheet = false;
@@ -59,6 +60,8 @@ absl::Status PrintRows(const Lake& lake, const Arguments& arguments, ScanOptions
     options.snapshot = info.snapshot;
   }
   HEADRACE_ASSIGN_OR_RETURN(const auto rows, lake.Scan(arguments.table, options));
+  // The next scan of changes starts from here.
+  if (options.changes_since) Say(absl::StrCat("these are the changes up to snapshot ", *options.snapshot));
   const auto write_lines = [terminal = isatty(STDOUT_FILENO) != 0](std::string_view lines) {
     return terminal ? WriteToStdout(ForTerminal(lines)) : WriteToStdout(lines);
   };
@@ -96,13 +99,13 @@ absl::Status Scan(const Arguments& arguments) {
     if (std::ranges::count(options.columns, "") > 0)
       return WrongCall("--columns takes names, separated by commas");
   }
-  if (!arguments.where.empty()) {
-    std::vector<std::string> words = arguments.where;
-    std::erase(words, "");  // The parser pads the option to three words with empty ones.
-    if (words.size() != 1 && words.size() != 3) return WrongCall("--where takes one COLUMN OP VALUE");
-    const absl::StatusOr<ScanFilter> filter = ParseFilter(absl::StrJoin(words, " "));
-    if (!filter.ok()) return WrongCall("--where: " + MessageOf(filter.status()));
-    options.where = *filter;
+  if (arguments.changes_since) {
+    HEADRACE_ASSIGN_OR_RETURN(options.changes_since,
+                              ParseInteger("--changes-since", *arguments.changes_since, 0));
+  }
+  if (arguments.where) {
+    HEADRACE_RETURN_IF_ERROR(AsWrongCall("--where", expr::Parse(*arguments.where).status()));
+    options.where = {.condition = *arguments.where};
     options.report = std::make_shared<ScanReport>();
   }
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
@@ -137,8 +140,10 @@ Examples:
                   arguments->lake.Required(),
                   {"--snapshot", "N", "Read the table as it was at this snapshot", &arguments->snapshot},
                   {"--columns", "A,B,...", "Only these columns, in this order", &arguments->columns},
-                  {"--where", "COLUMN OP VALUE",
-                   "Only the rows that compare so, by = != < <= > or >=", &arguments->where, false, 3},
+                  {"--where", "EXPR", "Only the rows that meet this condition, in SQL", &arguments->where},
+                  {"--changes-since", "N",
+                   "The deletes, inserts and updates since this snapshot, with a column __op",
+                   &arguments->changes_since},
                   {"--limit", "N", "At most this many rows", &arguments->limit},
                   {"--format", "FORMAT", "table, csv, jsonl or parquet", &arguments->format},
                   {"--for-spreadsheet", "", "In CSV, put ' before text that starts like a formula",

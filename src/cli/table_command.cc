@@ -1,4 +1,4 @@
-// headrace table create | alter | show | list | drop
+// headrace table create | alter | show | list | rename | restore | drop
 #include <memory>
 
 #include <absl/strings/ascii.h>
@@ -17,6 +17,7 @@
 #include "headrace/lake.h"
 #include "lake/schema/file_options.h"
 #include "lake/schema/parse_columns.h"
+#include "lake/schema/partitioning.h"
 #include "lake/schema/primary_key.h"
 #include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
@@ -31,6 +32,10 @@ struct TableArguments {
   std::vector<std::string> settings;
   std::optional<std::string> sorted_by;
   bool reset_sort = false;
+  std::optional<std::string> partitioned_by;
+  bool reset_partitions = false;
+  std::string new_name;
+  std::string snapshot;
   std::optional<std::string> key;
   std::optional<std::string> buckets;
   std::string sequence;
@@ -72,7 +77,10 @@ absl::StatusOr<arrow::FieldVector> ReadFields(std::string_view option,
 }
 
 absl::StatusOr<TableLayout> ReadLayout(const TableArguments& arguments, lake::Columns columns) {
-  TableLayout layout = {.sequence = arguments.sequence};
+  TableLayout layout = {.sequence = arguments.sequence,
+                        .partitioned_by = arguments.partitioned_by.value_or("")};
+  HEADRACE_RETURN_IF_ERROR(
+      AsWrongCall("--partitioned-by", lake::ParsePartitioning(layout.partitioned_by, columns).status()));
   HEADRACE_ASSIGN_OR_RETURN(layout.sorted_by, ReadSortOrder(arguments));
   HEADRACE_RETURN_IF_ERROR(
       AsWrongCall("--sorted-by", lake::ExpressionsFor(layout.sorted_by, columns).status()));
@@ -104,7 +112,11 @@ absl::Status Create(const TableArguments& arguments) {
 absl::Status Alter(const TableArguments& arguments) {
   if (arguments.reset_sort && arguments.sorted_by)
     return WrongCall("give either --sorted-by or --reset-sort");
-  TableChange change = {.drop_columns = arguments.drop};
+  if (arguments.reset_partitions && arguments.partitioned_by)
+    return WrongCall("give either --partitioned-by or --reset-partitions");
+  if (arguments.partitioned_by == "") return WrongCall("--partitioned-by is empty");
+  TableChange change = {.drop_columns = arguments.drop,
+                        .partitioned_by = arguments.reset_partitions ? "" : arguments.partitioned_by};
   for (const std::string& names : arguments.rename) {
     std::string_view rest = names;
     std::string from = TakeQuotedName(rest).value_or("");
@@ -120,7 +132,8 @@ absl::Status Alter(const TableArguments& arguments) {
   if (arguments.reset_sort || arguments.sorted_by) {
     HEADRACE_ASSIGN_OR_RETURN(change.sorted_by, ReadSortOrder(arguments));
   } else if (arguments.add.empty() && arguments.drop.empty() && arguments.rename.empty() &&
-             arguments.widen.empty() && arguments.retype.empty() && arguments.settings.empty()) {
+             arguments.widen.empty() && arguments.retype.empty() && arguments.settings.empty() &&
+             !change.partitioned_by) {
     return WrongCall("say what to change (see `headrace table alter --help`)");
   }
   RewriteOptions options;
@@ -161,6 +174,10 @@ absl::Status Show(const TableArguments& arguments) {
     if (!info.sequence.empty()) facts.rows.push_back({"sequence column", info.sequence});
     facts.rows.push_back({"waiting versions", absl::StrCat(info.waiting_versions)});
   }
+  if (!info.partitioned_by.empty()) {
+    facts.rows.push_back({"partitioned by", info.partitioned_by});
+    facts.rows.push_back({"partitions", absl::StrCat(info.partitions)});
+  }
   if (!info.sorted_by.empty()) facts.rows.push_back({"sorted by", info.sorted_by});
   if (info.overlap_depth > 0) {
     facts.rows.push_back({"unsorted files", absl::StrCat(info.unsorted_files)});
@@ -186,6 +203,23 @@ absl::Status List(const TableArguments& arguments) {
   return Print(text);
 }
 
+absl::Status RenameTable(const TableArguments& arguments) {
+  if (arguments.new_name.empty()) return WrongCall("the new name is empty");
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
+  HEADRACE_RETURN_IF_ERROR(lake->AlterTable(arguments.table, {.new_name = arguments.new_name}));
+  Say("renamed table " + Quoted(arguments.table) + " to " + Quoted(arguments.new_name));
+  return absl::OkStatus();
+}
+
+absl::Status Restore(const TableArguments& arguments) {
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ParseInteger("--snapshot", arguments.snapshot, 0));
+  HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t made, lake->RestoreTable(arguments.table, snapshot));
+  Say(absl::StrCat("in snapshot ", made, ", table ", Quoted(arguments.table), " is as it was in snapshot ",
+                   snapshot));
+  return absl::OkStatus();
+}
+
 absl::Status Drop(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_RETURN_IF_ERROR(lake->DropTable(arguments.table));
@@ -201,8 +235,12 @@ Command TableCommand() {
   const Option lake = arguments->lake.Required();
   const Option message = arguments->lake.CommitMessage();
   const Option set = {"--set", "NAME=VALUE", "A table option; may be repeated", &arguments->settings};
-  const Option sorted_by = {"--sorted-by", "SQL", "COLUMN [ASC|DESC] [NULLS FIRST|LAST], separated by commas",
+  const Option sorted_by = {"--sorted-by", "SQL", "EXPR [ASC|DESC] [NULLS FIRST|LAST], separated by commas",
                             &arguments->sorted_by};
+  const Option partitioned_by = {
+      "--partitioned-by", "SQL",
+      "COLUMN, year|month|day|hour(COLUMN) or bucket(N, COLUMN), separated by commas",
+      &arguments->partitioned_by};
   const Command create = {
       .name = "create",
       .summary = "Create a table, and the lake if there is none",
@@ -218,7 +256,7 @@ Options for --set:
   parquet_compression_level   for zstd
   parquet_row_group_size      122880 rows by default
   parquet_version             2 by default; 1 keeps to the encodings that old readers know
-  hive_file_pattern           true by default; false leaves out the folder of each bucket
+  hive_file_pattern           true by default; false leaves out the folders of partitions
   auto_compact                true by default; false compacts the table only when it is named
   rewrite_delete_threshold    the share of a file's rows, from 0 to 1, whose deletion has it rewritten
   data_inlining_row_limit     500 rows by default; 0 always writes files
@@ -244,15 +282,16 @@ Examples:
                   {"--sequence", "COLUMN", "Of two rows with one key, the larger value here wins",
                    &arguments->sequence},
                   sorted_by,
+                  partitioned_by,
                   set,
                   message},
       .run = [arguments] { return Create(*arguments); },
   };
   const Command alter = {
       .name = "alter",
-      .summary = "Change a table's columns, sort order or options",
+      .summary = "Change a table's columns, sort order, partitioning or options",
       .footer = R"(All the changes are one transaction, in the order above. Only --retype-column rewrites
-files: `headrace compact` applies a new sort order to the rows that are there.
+files: `headrace compact` applies a new sort order or partitioning to the rows that are there.
 
 Example:
   headrace table alter orders --lake ./lake --rename-column total=amount \
@@ -270,6 +309,8 @@ Example:
                    &arguments->add},
                   sorted_by,
                   {"--reset-sort", "", "Remove the sort order", &arguments->reset_sort},
+                  partitioned_by,
+                  {"--reset-partitions", "", "Remove the partitioning", &arguments->reset_partitions},
                   set,
                   {"--memory", "SIZE", "The most memory that --retype-column sorts in", &arguments->memory},
                   message},
@@ -277,7 +318,7 @@ Example:
   };
   Command command = {
       .name = "table",
-      .summary = "Create, alter, show, list or drop the tables of a lake",
+      .summary = "Create, alter, show, list, rename, restore or drop the tables of a lake",
       .subcommands =
           {create,
            alter,
@@ -289,6 +330,20 @@ Example:
             .summary = "Print the name of each table",
             .options = {lake},
             .run = [arguments] { return List(*arguments); }},
+           {.name = "rename",
+            .summary = "Give a table a new name in its schema",
+            .options = {table, {"NEW", "", "Its new name", &arguments->new_name, true}, lake, message},
+            .run = [arguments] { return RenameTable(*arguments); }},
+           {.name = "restore",
+            .summary = "Make a table as it was at an earlier snapshot",
+            .footer = "This makes a new snapshot, so it can be undone too. The loads that it undoes can run "
+                      "again:\ntheir labels and files count as not loaded, and positions go back.",
+            .options = {table,
+                        lake,
+                        {"--snapshot", "N", "One that `headrace snapshots` lists", &arguments->snapshot,
+                         true},
+                        message},
+            .run = [arguments] { return Restore(*arguments); }},
            {.name = "drop",
             .summary = "Drop a table, with its labels and positions",
             .footer = "Its files stay, and `headrace scan --snapshot` still reads its earlier snapshots.",

@@ -23,6 +23,7 @@ struct LakeArguments {
   std::optional<std::string> threads;
   std::string limit = "1000";
   UpkeepArguments expiry;
+  bool purge = false;
   bool quick = false;
   bool keep_newest = false;
 };
@@ -55,7 +56,7 @@ bool AutoCompacts(const Lake& lake, const std::string& table) {
 
 // One table that cannot be rewritten does not keep the others from it.
 absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
-  RewriteOptions options;
+  RewriteOptions options = {.purge = arguments.purge};
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 16 << 20));
   if (arguments.threads) {
     HEADRACE_ASSIGN_OR_RETURN(options.threads, ParseInteger("--threads", *arguments.threads, 1, 1024));
@@ -68,7 +69,8 @@ absl::Status RewriteTables(const LakeArguments& arguments, Rewrite rewrite) {
   options.stop = interrupt.token();
   absl::Status failure;
   for (const std::string& table : tables) {
-    if (!arguments.table && !AutoCompacts(*lake, table)) {
+    // An erasure must not pass over a table.
+    if (!arguments.table && !arguments.purge && !AutoCompacts(*lake, table)) {
       Say(absl::StrCat("table ", Quoted(table),
                        ": left alone, since its auto_compact is false; name it to go ahead"));
       continue;
@@ -167,6 +169,10 @@ std::vector<Command> UpkeepCommands() {
       memory,
       message,
       {"--threads", "N", "Threads that read, sort and write (default: one per core)", &arguments->threads}};
+  std::vector<Option> compacting = rewriting;
+  compacting.push_back({"--purge", "",
+                        "Rewrite every file that has a deleted row, so that `expire` can erase it",
+                        &arguments->purge});
   std::vector<Command> commands = {
       {.name = "flush",
        .summary = "Move inlined rows from the catalog to Parquet files",
@@ -181,7 +187,7 @@ stay on disk until `headrace expire`.
 Example:
   headrace table alter orders --lake ./lake --sorted-by 'customer, placed DESC'
   headrace compact orders --lake ./lake --memory 4GB)",
-       .options = rewriting,
+       .options = compacting,
        .run = [arguments] { return RewriteTables(*arguments, &Lake::Compact); }},
       {.name = "snapshots",
        .summary = "List the lake's snapshots, oldest first",

@@ -34,6 +34,7 @@ inline bool IsOperationColumn(std::string_view name) {
 // Whether a value of the operation column means a delete. Unset if the value is not a known operation.
 inline std::optional<bool> IsDeleteOperation(std::string_view text) {
   if (text == "0" || absl::EqualsIgnoreCase(text, "upsert") || text == "false") return false;
+  if (text == "insert" || text == "update") return false;  // As a scan of changes spells them.
   if (text == "1" || absl::EqualsIgnoreCase(text, "delete") || text == "true") return true;
   return std::nullopt;
 }

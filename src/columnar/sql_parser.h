@@ -33,7 +33,8 @@ class SqlParser {
   bool TakeMark(std::string_view mark);
   // Takes all of them, or none.
   bool TakeWords(std::initializer_list<std::string_view> words);
-  absl::Status Expected(std::string_view what) const;
+  absl::Status Need(std::string_view mark);
+  virtual absl::Status Expected(std::string_view what) const;
 
   std::string_view rest_;
 
@@ -45,7 +46,6 @@ class SqlParser {
   absl::StatusOr<TypePtr> ReadElementType(int depth);
   absl::StatusOr<TypePtr> ReadDecimalDigits();
   std::string TakeWord();
-  absl::Status Need(std::string_view mark);
 };
 
 }  // namespace headrace

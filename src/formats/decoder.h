@@ -57,6 +57,9 @@ struct Mapping {
   std::shared_ptr<const Conversion> conversion;
   // If the load has more columns than this input, this makes all of them from those of `schema`.
   std::shared_ptr<const Conversion> widening;
+  // If set, blocks give it their rows before they say where the bad ones are. It replaces the batch by the
+  // load's, and may add bad rows, which have no `field`.
+  std::function<absl::Status(ParsedRows&)> transform;
 };
 
 // The limits within which a decoder works. The defaults are for files.

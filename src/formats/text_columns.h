@@ -64,6 +64,7 @@ struct BadRowPolicy {
 struct ParsedRows {
   std::shared_ptr<arrow::RecordBatch> batch;  // Without the bad rows. Null if there are too many of them.
   std::vector<RowFault> bad_rows;             // In order, each once.
+  uint64_t unselected = 0;                    // The rows that a filter has left out.
 };
 
 // `columns` has one column for each field of `schema`, all of one length.

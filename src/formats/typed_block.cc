@@ -67,7 +67,6 @@ absl::StatusOr<ParsedRows> TypedBlock::Next() {
     if (!picked.ok())
       return Annotate(picked.status(), absl::StrCat(origin().name, " from row ", rows_read_ + 1));
     rows_read_ += read->num_rows();
-    if (!mapping().conversion) return ParsedRows{*std::move(picked)};
     batch_ = *std::move(picked);
     if (batch_->num_rows() > 0) ranges_.push_back({0, batch_->num_rows()});
   }
@@ -96,6 +95,10 @@ absl::StatusOr<ParsedRows> TypedBlock::CastNextRange() {
   while (!ranges_.empty() && !rows.batch && rows.bad_rows.size() <= max_listed_bad_rows_) {
     const Range range = ranges_.back();
     ranges_.pop_back();
+    if (!mapping().conversion) {
+      HEADRACE_RETURN_IF_ERROR(Give(range, batch_, rows));
+      break;
+    }
     if (range.count > 1 && IsLarge(range, /*all_columns=*/false)) {
       Divide(range, (range.count + 1) / 2);
       continue;
@@ -103,7 +106,8 @@ absl::StatusOr<ParsedRows> TypedBlock::CastNextRange() {
     int column = 0;
     const absl::StatusOr<arrow::ArrayVector> arrays = Cast(range, column);
     if (arrays.ok()) {
-      rows.batch = arrow::RecordBatch::Make(mapping().schema, range.count, *arrays);
+      HEADRACE_RETURN_IF_ERROR(
+          Give(range, arrow::RecordBatch::Make(mapping().schema, range.count, *arrays), rows));
     } else if (!absl::IsInvalidArgument(arrays.status())) {
       return Annotate(arrays.status(), origin().name);
     } else if (range.count == 1) {
@@ -114,6 +118,18 @@ absl::StatusOr<ParsedRows> TypedBlock::CastNextRange() {
     }
   }
   return rows;
+}
+
+absl::Status TypedBlock::Give(Range range, std::shared_ptr<arrow::RecordBatch> cast, ParsedRows& rows) const {
+  ParsedRows given = {std::move(cast)};
+  if (mapping().transform) HEADRACE_RETURN_IF_ERROR(mapping().transform(given));
+  for (RowFault& bad : given.bad_rows) {
+    Locate(range.offset + static_cast<int64_t>(bad.row), bad);
+    rows.bad_rows.push_back(std::move(bad));
+  }
+  rows.batch = std::move(given.batch);
+  rows.unselected = given.unselected;
+  return absl::OkStatus();
 }
 
 void TypedBlock::Divide(Range range, int64_t step) {
@@ -146,13 +162,20 @@ absl::StatusOr<arrow::ArrayVector> TypedBlock::Cast(Range range, int& column) co
 RowFault TypedBlock::BadRowAt(int64_t row, int column, const absl::Status& cause) const {
   RowFault bad{.field = column,
                .column = batch_->column_name(column),
-               .line = rows_read_ - batch_->num_rows() + row + 1,
+
                .misfit = true,
                .guessed = mapping().IsGuessed(column)};
   bad.cause = absl::StripPrefix(cause.message(), PlaceOfValue(0, bad.column) + ": ");
+  Locate(row, bad);
+  if (!bad.text.empty() && batch_->column(column)->IsValid(row))
+    AppendText(*batch_->column(column), row, bad.value);
+  return bad;
+}
+
+void TypedBlock::Locate(int64_t row, RowFault& bad) const {
+  bad.line = rows_read_ - batch_->num_rows() + row + 1;
   // The pool does not bound the row's text, which can be many times larger than the row.
-  if (bounded_ && IsLarge({row, 1}, /*all_columns=*/true)) return bad;
-  if (batch_->column(column)->IsValid(row)) AppendText(*batch_->column(column), row, bad.value);
+  if (bounded_ && IsLarge({row, 1}, /*all_columns=*/true)) return;
   for (int i = 0; i < batch_->num_columns(); ++i) {
     bad.text += i == 0 ? '{' : ',';
     AppendJsonText(batch_->column_name(i), bad.text);
@@ -160,7 +183,6 @@ RowFault TypedBlock::BadRowAt(int64_t row, int column, const absl::Status& cause
     AppendJson(*batch_->column(i), row, bad.text);
   }
   bad.text += '}';
-  return bad;
 }
 
 }  // namespace headrace::formats

@@ -48,6 +48,10 @@ class TypedBlock : public Block {
   // On failure, `column` is the one to blame.
   absl::StatusOr<arrow::ArrayVector> Cast(Range range, int& column) const;
   RowFault BadRowAt(int64_t row, int column, const absl::Status& cause) const;
+  // Sets the line and the text of a bad row.
+  void Locate(int64_t row, RowFault& bad) const;
+  // Adds the rows of a range, which have the mapping's types, to `rows`.
+  absl::Status Give(Range range, std::shared_ptr<arrow::RecordBatch> cast, ParsedRows& rows) const;
 
   const bool bounded_;  // See DecodeLimits::bounded_pool.
   // Casts expand dictionaries and runs outside any pool, so they take about this many bytes at a time.

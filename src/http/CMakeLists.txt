@@ -2,6 +2,7 @@ headrace_library(http
   SOURCES
     body.cc
     body_decoder.cc
+    body_transform.cc
     connection.cc
     feed.cc
     fiber.cc

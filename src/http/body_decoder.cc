@@ -12,6 +12,7 @@
 #include "formats/ipc/decoder.h"
 #include "formats/json/decoder.h"
 #include "formats/parquet/decoder.h"
+#include "http/body_transform.h"
 
 namespace headrace::http {
 
@@ -88,7 +89,15 @@ absl::StatusOr<formats::JsonOptions> JsonRowsOf(const LoadOptions& options) {
 
 BodyDecoder::Result BodyDecoder::ForText(const LoadOptions& options, const TableInfo& table,
                                          formats::DecodeLimits limits) {
-  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns, table.MapText(options));
+  std::optional<BodyTransform> transform;
+  if (!options.transform.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(transform, BodyTransform::Make(options, table, {}));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns,
+                            (transform ? transform->table_for_body() : table).MapText(options));
+  if (transform) {
+    HEADRACE_ASSIGN_OR_RETURN(columns, transform->AddTo(*columns));
+  }
   std::unique_ptr<formats::TextDecoder> decoder;
   if (options.format == Format::kCsv) {
     decoder =
@@ -107,7 +116,16 @@ BodyDecoder::Result BodyDecoder::ForSpooled(const LoadOptions& options, const Ta
   HEADRACE_ASSIGN_OR_RETURN(const io::Input input, io::Input::FromSpool(name, body, limits.bounded_pool));
   const auto open = parquet ? formats::OpenParquetDecoder : formats::OpenIpcDecoder;
   HEADRACE_ASSIGN_OR_RETURN(auto decoder, open(input, limits));
-  HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns, table.MapTyped(options, decoder->columns(), name));
+  BodyColumnsPtr columns;
+  if (options.transform.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(columns, table.MapTyped(options, decoder->columns(), name));
+  } else {
+    HEADRACE_ASSIGN_OR_RETURN(const BodyTransform transform,
+                              BodyTransform::Make(options, table, decoder->columns()));
+    HEADRACE_ASSIGN_OR_RETURN(columns,
+                              transform.table_for_body().MapTyped(options, decoder->columns(), name));
+    HEADRACE_ASSIGN_OR_RETURN(columns, transform.AddTo(*columns));
+  }
   return std::make_shared<BodyDecoder>(options, table, std::move(columns), std::move(decoder));
 }
 

@@ -47,7 +47,7 @@ class BodyDecoder {
   void Push(std::string_view bytes, bool last);
   size_t held_bytes() const { return text_->held_bytes(); }
 
-  // The batch may be null or empty. For a table with a primary key, it ends with the operation column.
+  // The batch may be null or empty. For a table with a primary key, it has the operation column.
   absl::StatusOr<formats::ParsedRows> Next();
   // Whether it is known that no rows are left. That of a small body is known after one call of Next.
   bool exhausted() const { return !block_ && decoder_->exhausted(); }

@@ -14,6 +14,7 @@
 #include "base/label.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "expr/syntax.h"
 #include "types/time_zone.h"
 
 namespace headrace::http {
@@ -30,6 +31,7 @@ struct Draft : LoadOptions {
   bool merged = true;   // By enable_merge_commit.
   bool grouped = true;  // By group_commit.
   bool async = false;
+  bool sets_operation = false;
   bool unused = false;  // For flags that change nothing.
 };
 
@@ -74,17 +76,23 @@ absl::Status ReadByte(Value value, std::optional<char>& byte) {
   return value.empty() ? absl::OkStatus() : formats::ParseByteOption(value, byte);
 }
 
-// Takes what follows `__op=`.
-absl::Status TakeOperation(Value& value, Draft& draft) {
-  const size_t end = std::min(value.find(','), value.size());
-  Value word = absl::StripAsciiWhitespace(value.substr(0, end));
-  value.remove_prefix(end);
-  if (word.size() >= 2 && (word[0] == '\'' || word[0] == '"') && word.back() == word[0])
-    word = word.substr(1, word.size() - 2);
-  if (draft.all_deletes) return RefusedError("it sets __op twice");
-  draft.all_deletes = IsDeleteOperation(word);
+// Takes what follows `NAME=`.
+absl::Status TakeDerivedColumn(Value name, Value& value, Draft& draft) {
+  absl::StatusOr<std::string> text = expr::TakeExpression(value, expr::Dialect::kStreamLoad);
+  if (!text.ok()) return Annotate(text.status(), "column " + Quoted(name));
+  if (!NamesOperation(name)) {
+    draft.transform.derive.emplace_back(name, *std::move(text));
+    return absl::OkStatus();
+  }
+  if (std::exchange(draft.sets_operation, true)) return RefusedError("it sets __op twice");
+  HEADRACE_ASSIGN_OR_RETURN(const expr::Syntax operation, expr::Parse(*text, expr::Dialect::kStreamLoad));
+  // A bare `upsert` or `delete` is no column.
+  draft.all_deletes = IsDeleteOperation(operation.arguments.empty() ? operation.name : *text);
   if (draft.all_deletes) return absl::OkStatus();
-  return RefusedError("__op can be set to 'upsert' or 'delete', but not to " + Quoted(word));
+  if (expr::ColumnsIn(operation).empty())
+    return RefusedError("__op can be set to 'upsert' or 'delete', but not to " + Quoted(operation.name));
+  draft.transform.derive.emplace_back(kOperationColumn, *std::move(text));
+  return absl::OkStatus();
 }
 
 absl::Status ReadHiddenColumn(Value value, Draft& draft) {
@@ -103,15 +111,14 @@ absl::Status ReadColumns(Value value, Draft& draft) {
     value.remove_prefix(end);
     if (quoted && !absl::ConsumePrefix(&value, "`")) return RefusedError("a backquote is never closed");
     value = absl::StripLeadingAsciiWhitespace(value);
-    if (NamesOperation(name) && absl::ConsumePrefix(&value, "=")) {
-      HEADRACE_RETURN_IF_ERROR(TakeOperation(value, draft));
-      continue;
-    }
-    if (!value.empty() && value[0] != ',') {
-      return RefusedError("expressions are not supported, and one starts at " + Quoted(name));
-    }
     if (name.empty()) return RefusedError("a name is empty");
-    draft.columns.emplace_back(name);
+    if (absl::ConsumePrefix(&value, "=")) {
+      HEADRACE_RETURN_IF_ERROR(TakeDerivedColumn(name, value, draft));
+    } else {
+      draft.columns.emplace_back(name);
+    }
+    if (!value.empty() && value[0] != ',')
+      return RefusedError("expected a comma at " + Quoted(value, 40) + "; an expression follows NAME=");
   } while (absl::ConsumePrefix(&value, ","));
   return absl::OkStatus();
 }
@@ -189,6 +196,12 @@ absl::Status ReadGroupCommit(Value value, Draft& draft) {
   return Choose(value, {{"sync_mode", true}, {"async_mode", true}, {"off_mode", false}}, draft.grouped);
 }
 
+absl::Status ReadWhere(Value value, Draft& draft) {
+  HEADRACE_RETURN_IF_ERROR(Read(value, draft.transform.where));
+  if (draft.transform.where.empty()) return absl::OkStatus();
+  return expr::Parse(draft.transform.where, expr::Dialect::kStreamLoad).status();
+}
+
 absl::Status ReadSequence(Value value, Draft& draft) {
   const bool quoted = value.size() > 2 && value.starts_with('`') && value.ends_with('`');
   return Read(quoted ? value.substr(1, value.size() - 2) : value, draft.sequence);
@@ -258,7 +271,7 @@ constexpr HeaderRule kHeaderRules[] = {
     {"group_commit", "", ReadGroupCommit},
     {"merge_condition", "function_column.sequence_col", ReadSequence},
     {"hidden_columns", "", ReadHiddenColumn, true},
-    {"where", "", RefuseIfSet},
+    {"where", "", ReadWhere, true},
     {"delete", "", RefuseIfSet},
     {"partitions", "", RefuseIfSet},
     {"temporary_partitions", "", RefuseIfSet},

@@ -13,6 +13,7 @@
 #include "columnar/keyed_table.h"
 #include "formats/csv/dialect.h"
 #include "formats/decoder.h"
+#include "headrace/files.h"
 #include "headrace/load.h"
 #include "http/request.h"
 #include "io/decompressor.h"
@@ -28,6 +29,7 @@ struct LoadOptions {
   formats::Format format = formats::Format::kCsv;
   io::Codec codec = io::Codec::kNone;
   std::vector<std::string> columns;    // Empty: the table's.
+  RowTransform transform;              // From the header "where", and the expressions among the columns.
   bool columns_are_the_bodys = false;  // They come from its first row, and so do not choose what to skip.
   std::optional<OnNewColumn> on_new_column;  // This and the next: unset for the table's option.
   std::optional<bool> truncate_times;

@@ -46,10 +46,10 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
     json.Add("Message", outcome.ok() ? "OK" : MessageOf(outcome));
   }
   if (outcome.ok() && !report.durable) json.AddLiteral("Durable", "false");
-  json.Add("NumberTotalRows", report.good_rows + report.bad_rows)
+  json.Add("NumberTotalRows", report.good_rows + report.bad_rows + report.unselected_rows)
       .Add("NumberLoadedRows", outcome.ok() ? report.good_rows : 0)
       .Add("NumberFilteredRows", report.bad_rows)
-      .Add("NumberUnselectedRows", 0)
+      .Add("NumberUnselectedRows", report.unselected_rows)
       .Add("LoadBytes", report.bytes)
       .Add("LoadTimeMs", absl::ToInt64Milliseconds(elapsed))
       .Add("ReadDataTimeMs", absl::ToInt64Milliseconds(report.reading))

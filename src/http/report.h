@@ -21,7 +21,8 @@ struct Report {
   absl::Time start = SteadyNow();
   uint64_t good_rows = 0;
   uint64_t bad_rows = 0;
-  uint64_t bytes = 0;  // As they were sent.
+  uint64_t unselected_rows = 0;  // Left out by the header "where".
+  uint64_t bytes = 0;            // As they were sent.
   absl::Duration reading;
   absl::Duration committing;
   bool durable = true;

@@ -27,16 +27,6 @@ namespace {
 
 constexpr size_t kCachedMappings = 4;
 
-std::shared_ptr<arrow::Schema> SchemaWithOperation(const arrow::Schema& columns) {
-  arrow::FieldVector fields = columns.fields();
-  if (NamesOperation(fields.back()->name())) {
-    fields.back() = fields.back()->WithName(kOperationColumn);
-  } else {
-    fields.push_back(arrow::field(kOperationColumn, arrow::utf8()));
-  }
-  return arrow::schema(std::move(fields));
-}
-
 }  // namespace
 
 absl::StatusOr<TableInfoPtr> TableInfo::Make(std::string name, TableSchema described) {
@@ -203,6 +193,18 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::Map(const LoadOptions& options, arrow:
 absl::Status UnknownColumn(std::string_view subject, const std::string& name) {
   return RefusedError(
       absl::StrCat(subject, ": the table has no column ", Quoted(name), formats::kNewColumnHeaderHint));
+}
+
+std::shared_ptr<arrow::Schema> SchemaWithOperation(const arrow::Schema& columns) {
+  arrow::FieldVector fields = columns.fields();
+  const auto operation =
+      std::ranges::find_if(fields, [](const auto& field) { return NamesOperation(field->name()); });
+  if (operation != fields.end()) {
+    *operation = (*operation)->WithName(kOperationColumn);
+  } else {
+    fields.push_back(arrow::field(kOperationColumn, arrow::utf8()));
+  }
+  return arrow::schema(std::move(fields));
 }
 
 absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> WithOperation(const arrow::RecordBatch& rows,

@@ -92,8 +92,9 @@ using TableInfoPtr = std::shared_ptr<const TableInfo>;
 // `subject` is what has the column.
 absl::Status UnknownColumn(std::string_view subject, const std::string& name);
 
-// Every load into a table with a primary key ends with the column __op, so that upserts and deletes can share
-// a transaction. Renames the last column to that if it is an operation, and else adds it.
+// Every load into a table with a primary key has the column __op, so that upserts and deletes can share
+// a transaction. Renames the column that is an operation to that, or else adds one at the end.
+std::shared_ptr<arrow::Schema> SchemaWithOperation(const arrow::Schema& columns);
 absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> WithOperation(const arrow::RecordBatch& rows,
                                                                   bool deletes);
 

@@ -174,6 +174,7 @@ Async<Upload::BatchPtr> Upload::Next() {
     }
     const int64_t rows = parsed->batch ? parsed->batch->num_rows() : 0;
     report_.good_rows += rows;
+    report_.unselected_rows += parsed->unselected;
     HEADRACE_CO_RETURN_IF_ERROR(bad_rows_.CheckRatio(report_.good_rows, exhausted()));
     if (rows > 0) co_return std::move(parsed->batch);
   }

@@ -52,6 +52,11 @@ void Ingest::Lookup(const std::string& table, const std::string& label, Callback
   Ask({Kind::kLookup, table, {label}}, Picking(std::move(done), first));
 }
 
+void Ingest::LookupParts(const std::string& table, const std::vector<std::string>& names,
+                         Callback<StatusOr<std::vector<LoadState>>> done) {
+  Ask({Kind::kLookupParts, table, names}, Picking(std::move(done), &Answer::loads));
+}
+
 void Ingest::ReadPosition(const std::string& table, const std::string& name,
                           Callback<StatusOr<std::optional<std::string>>> done) {
   Ask({Kind::kReadPosition, table, {name}}, Picking(std::move(done), &Answer::position));
@@ -87,6 +92,12 @@ StatusOr<TableSchema> Ingest::Describe(const std::string& table) {
 
 StatusOr<LoadState> Ingest::Lookup(const std::string& table, const std::string& label) {
   return WaitForCallback<StatusOr<LoadState>>([&](const auto& done) { Lookup(table, label, done); });
+}
+
+StatusOr<std::vector<LoadState>> Ingest::LookupParts(const std::string& table,
+                                                     const std::vector<std::string>& names) {
+  return WaitForCallback<StatusOr<std::vector<LoadState>>>(
+      [&](const auto& done) { LookupParts(table, names, done); });
 }
 
 StatusOr<std::optional<std::string>> Ingest::ReadPosition(const std::string& table, const std::string& name) {

@@ -15,7 +15,11 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr size_t kMaxPositionBytes = size_t{64} << 10;
 constexpr size_t kMaxSchemaBytes = size_t{2} << 20;
 constexpr size_t kMaxMetadataBytes = size_t{1} << 20;
-constexpr size_t kMaxRequestLabels = 10'000;
+constexpr size_t kMaxConditionBytes = size_t{1} << 20;
+constexpr size_t kMaxPartsBytes = size_t{2} << 20;
+// All of a spec must fit one control message.
+constexpr size_t kMaxSpecBytes = size_t{7} << 19;
+constexpr size_t kEntryOverhead = 8;
 
 absl::Status CheckSize(const char* what, size_t size, size_t limit) {
   if (size <= limit) return absl::OkStatus();
@@ -25,6 +29,31 @@ absl::Status CheckSize(const char* what, size_t size, size_t limit) {
 absl::Status CheckTable(const std::string& table) {
   if (table.empty()) return RefusedError("the table's name is empty");
   return CheckSize("the table's name", table.size(), kMaxTableBytes);
+}
+
+size_t BytesOfDemands(const LoadSpec& spec) {
+  size_t bytes = spec.replace_where.size() + spec.shape.partitioned_by.size() + spec.shape.sorted_by.size();
+  for (const std::string& column : spec.shape.key) bytes += column.size() + kEntryOverhead;
+  for (const SourcePart& part : spec.parts)
+    bytes += part.name.size() + part.fingerprint.size() + kEntryOverhead;
+  return bytes;
+}
+
+absl::Status CheckDemands(const LoadSpec& spec) {
+  if (spec.replace && !spec.replace_where.empty())
+    return RefusedError("a load replaces either all rows or those that meet a condition");
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the condition", spec.replace_where.size(), kMaxConditionBytes));
+  if (spec.parts.size() > kMaxSourceParts)
+    return RefusedError(
+        absl::StrCat("the load has ", spec.parts.size(), " parts; the limit is ", kMaxSourceParts));
+  size_t bytes = 0;
+  for (const SourcePart& part : spec.parts) {
+    if (part.name.empty()) return RefusedError("the name of a part is empty");
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the name of a part", part.name.size(), kMaxNameBytes - 1));
+    HEADRACE_RETURN_IF_ERROR(CheckFingerprint(part.fingerprint));
+    bytes += part.name.size() + part.fingerprint.size();
+  }
+  return CheckSize("the list of parts", bytes, kMaxPartsBytes);
 }
 
 }  // namespace
@@ -41,10 +70,12 @@ absl::Status CheckLimits(const LoadSpec& spec) {
     const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
     HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
   }
-  constexpr size_t kEntryOverhead = 8;
+  HEADRACE_RETURN_IF_ERROR(CheckDemands(spec));
   size_t metadata = 0;
   for (const auto& [key, value] : spec.metadata) metadata += key.size() + value.size() + kEntryOverhead;
-  return CheckSize("the metadata", metadata, kMaxMetadataBytes);
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the metadata", metadata, kMaxMetadataBytes));
+  return CheckSize("the description of the load", spec.schema.size() + metadata + BytesOfDemands(spec),
+                   kMaxSpecBytes);
 }
 
 absl::Status CheckLimits(const Question& question) {
@@ -90,7 +121,7 @@ size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
               (position->expected ? position->expected->size() : 0);
   }
   for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
-  return charge;
+  return charge + BytesOfDemands(spec) + (spec.parts.size() + spec.shape.key.size()) * kEntryBytes;
 }
 
 }  // namespace headrace::ingest

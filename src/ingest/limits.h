@@ -21,6 +21,9 @@ inline constexpr size_t kMaxSmallLoadBytes = size_t{1} << 20;
 constexpr size_t Aligned(size_t bytes) { return (bytes + kChunkAlignment - 1) & ~(kChunkAlignment - 1); }
 
 // Checks the sizes that LoadSpec states.
+inline constexpr size_t kMaxSourceParts = 50'000;
+inline constexpr size_t kMaxRequestLabels = 10'000;
+
 absl::Status CheckLimits(const LoadSpec& spec);
 absl::Status CheckLimits(const Question& question);
 absl::Status CheckFingerprint(const std::string& fingerprint);

@@ -11,11 +11,19 @@ namespace headrace::ingest {
 
 struct Question {
   // Each stands for the call of Sink with that name. The numbers are those of the wire.
-  enum class Kind { kDescribe = 1, kLookup, kReadPosition, kCommitPrepared, kAbortPrepared, kListPrepared };
+  enum class Kind {
+    kDescribe = 1,
+    kLookup,
+    kReadPosition,
+    kCommitPrepared,
+    kAbortPrepared,
+    kListPrepared,
+    kLookupParts
+  };
 
   Kind kind = Kind::kDescribe;
   std::string table;
-  std::vector<std::string> names;  // Labels, or the name of a position.
+  std::vector<std::string> names;  // Labels, or the names of a position or of parts.
 };
 
 // Each kind of question fills at most one of these.

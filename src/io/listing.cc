@@ -52,7 +52,7 @@ class Walk {
   Walk(std::shared_ptr<arrow::fs::FileSystem> s3, std::vector<SourceFile>& files, PassedOver& passed_over)
       : s3_(std::move(s3)), files_(files), passed_over_(passed_over) {}
 
-  absl::Status Run(const std::string& path) {
+  absl::Status Run(const std::string& path, bool may_be_empty) {
     const size_t before = files_.size();
     absl::StatusOr<SourceFile> start = Stat(s3_, path);
     // A name that exists is never a pattern.
@@ -63,9 +63,12 @@ class Walk {
       pattern_ = absl::StrSplit(path.substr(folder_size), '/', absl::SkipEmpty());
       start = Stat(s3_, folder_size == 0 ? "." : path.substr(0, folder_size));
     }
+    // On S3 a folder goes with its last file, so only its bucket must be there.
+    if (may_be_empty && s3_ && absl::IsNotFound(start.status()) && (path.ends_with('/') || !pattern_.empty()))
+      return Stat(s3_, path.substr(0, path.find('/', path.find("//") + 2) + 1)).status();
     HEADRACE_RETURN_IF_ERROR(start.status());
     HEADRACE_RETURN_IF_ERROR(Visit(*start, {0}, 0));
-    if (files_.size() > before) return absl::OkStatus();
+    if (files_.size() > before || may_be_empty) return absl::OkStatus();
     return absl::NotFoundError(pattern_.empty() ? "the folder " + start->name + " has no files to load"
                                                 : "no file matches " + Printable(path));
   }
@@ -153,7 +156,8 @@ std::string PassedOver::Notice() const {
 }
 
 absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths,
-                                                  const std::string& s3_endpoint, PassedOver* passed_over) {
+                                                  const std::string& s3_endpoint, PassedOver* passed_over,
+                                                  bool may_be_empty) {
   if (paths.empty()) return absl::InvalidArgumentError("there are no files to load");
   if (std::ranges::count(paths, "-") > 1)
     return absl::InvalidArgumentError("standard input (-) can be read only once");
@@ -170,7 +174,7 @@ absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>
       HEADRACE_ASSIGN_OR_RETURN(s3, ConnectToS3(s3_endpoint));
     }
     Walk walk(IsOnS3(path) ? s3 : nullptr, files, passed_over != nullptr ? *passed_over : unwanted);
-    HEADRACE_RETURN_IF_ERROR(walk.Run(path));
+    HEADRACE_RETURN_IF_ERROR(walk.Run(path, may_be_empty));
   }
   return files;
 }

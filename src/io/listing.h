@@ -25,10 +25,11 @@ class PassedOver {
 };
 
 // Replaces each folder and pattern by its files, at any depth and in natural order, and checks that all can
-// be read.
+// be read. A folder or a pattern without files is an error, unless it `may_be_empty`.
 absl::StatusOr<std::vector<SourceFile>> ListFiles(const std::vector<std::string>& paths,
                                                   const std::string& s3_endpoint = "",
-                                                  PassedOver* passed_over = nullptr);
+                                                  PassedOver* passed_over = nullptr,
+                                                  bool may_be_empty = false);
 
 // Whether a file or folder of this name is hidden, unfinished, or a marker such as Spark's _SUCCESS.
 bool IsPassedOver(std::string_view name);

@@ -17,13 +17,17 @@ headrace_library(lake
     catalog/keys.cc
     catalog/label_log.cc
     catalog/leases.cc
+    catalog/lineage.cc
     catalog/loads.cc
     catalog/lockable_file.cc
     catalog/migration.cc
     catalog/obstruction.cc
+    catalog/partitions.cc
+    catalog/positions.cc
     catalog/postgres.cc
     catalog/postgres_address.cc
     catalog/postgres_pipeline.cc
+    catalog/purges.cc
     catalog/read_ahead.cc
     catalog/snapshot.cc
     catalog/sqlite.cc
@@ -34,6 +38,8 @@ headrace_library(lake
     catalog_file.cc
     disk.cc
     edit/apply.cc
+    edit/file_deletes.cc
+    edit/row_removal.cc
     edit/table_editor.cc
     files/delete_file.cc
     files/file_series.cc
@@ -41,23 +47,26 @@ headrace_library(lake
     files/shared_staging.cc
     files/sorted_files.cc
     files/staging.cc
+    ingest/arrange.cc
     ingest/changes.cc
     ingest/commit.cc
     ingest/lake_insert.cc
     ingest/ordered_writer.cc
     ingest/prepared.cc
     ingest/reload.cc
-    ingest/sort_on_insert.cc
+    ingest/replace_where.cc
+    ingest/row_checks.cc
+    ingest/table_shape.cc
     ingest/write_plan.cc
     keys/buckets.cc
     keys/duplicates.cc
-    keys/file_deletes.cc
     keys/file_index.cc
     keys/index_format.cc
     keys/key_cache.cc
     keys/key_state.cc
     keys/open_lake.cc
     keys/publication.cc
+    keys/published_deletes.cc
     keys/publisher.cc
     keys/tablet_task.cc
     keys/versions.cc
@@ -80,15 +89,20 @@ headrace_library(lake
     read/parquet_file.cc
     read/row_order.cc
     read/scan.cc
+    read/table_changes.cc
     read/table_state.cc
     schema/bound.cc
+    schema/bucket_hash.cc
     schema/column.cc
     schema/default_value.cc
     schema/file_options.cc
     schema/growth.cc
     schema/parse_columns.cc
+    schema/partitioner.cc
+    schema/partitioning.cc
     schema/primary_key.cc
     schema/retype.cc
+    schema/row_expression.cc
     schema/sort_order.cc
     schema/table_name.cc
     site.cc
@@ -104,6 +118,8 @@ headrace_library(lake
     upkeep/check.cc
     upkeep/compact.cc
     upkeep/compaction_job.cc
+    upkeep/delete.cc
+    upkeep/erase.cc
     upkeep/expire.cc
     upkeep/flush.cc
     upkeep/history_files.cc
@@ -113,9 +129,10 @@ headrace_library(lake
     upkeep/policy.cc
     upkeep/reindex.cc
     upkeep/repair.cc
+    upkeep/restore.cc
     upkeep/retype.cc
     upkeep/schedule.cc
-  PUBLIC headrace::codec headrace::io headrace::sink
+  PUBLIC headrace::codec headrace::expr headrace::io headrace::sink
   PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES

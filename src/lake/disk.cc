@@ -178,6 +178,8 @@ absl::Status RemoveFile(const std::string& path) {
   return unlink(path.c_str()) == 0 || errno == ENOENT ? absl::OkStatus() : DiskError("remove", path);
 }
 
+bool RemoveIfEmpty(const std::string& path) { return rmdir(path.c_str()) == 0; }
+
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path) {
   std::vector<std::string> names;
   std::error_code error;

@@ -76,6 +76,9 @@ absl::Status Remove(const std::string& path);
 // The same, but fails for a folder.
 absl::Status RemoveFile(const std::string& path);
 
+// Removes the folder if it is empty. Returns whether it did.
+bool RemoveIfEmpty(const std::string& path);
+
 // Empty if the folder is not there.
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& path);
 

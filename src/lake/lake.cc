@@ -1,6 +1,7 @@
 #include "headrace/lake.h"
 
 #include <algorithm>
+#include <set>
 
 #include <absl/strings/match.h>
 #include <arrow/type.h>
@@ -10,9 +11,11 @@
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/inventory.h"
 #include "lake/catalog/loads.h"
+#include "lake/ingest/table_shape.h"
 #include "lake/lake_sink.h"
 #include "lake/read/scan.h"
 #include "lake/schema/file_options.h"
+#include "lake/upkeep/erase.h"
 #include "lake/upkeep/flush.h"
 #include "lake/upkeep/repair.h"
 #include "lake/upkeep/retype.h"
@@ -43,6 +46,25 @@ absl::Status EditTable(Lake& owner, lake::Store& store, const std::string& table
   return lake::Apply(store, plan).status();
 }
 
+void DescribeLayout(const lake::TableState& state, TableInfo& info) {
+  const lake::Table& table = state.table;
+  const lake::Partitioning own = lake::WithoutTablets(table.partitioning, table.key);
+  info.partitioned_by = lake::PartitioningAsSql(own, table.columns);
+  std::set<std::vector<std::optional<std::string>>> partitions;
+  for (const lake::ListedFile& file : state.files) {
+    const auto& values = file.partition.values;
+    if (!own.empty() && state.IsPartitioned(file))
+      partitions.emplace(values.begin(), values.begin() + std::ssize(own));
+  }
+  info.partitions = partitions.size();
+  if (!table.key) return;
+  info.key = lake::KeyNames(table);
+  info.buckets = table.key->buckets;
+  if (!table.key->sequence) return;
+  const int index = lake::IndexOfId(table.columns, *table.key->sequence);
+  info.sequence = index < 0 ? "(dropped)" : table.columns[index].name;
+}
+
 }  // namespace
 
 Lake::Lake(std::shared_ptr<lake::OpenLake> store) : store_(std::move(store)) {}
@@ -65,14 +87,10 @@ absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& co
                                const TableOptions& options, const TableLayout& layout) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   HEADRACE_ASSIGN_OR_RETURN(lake::Columns stored, lake::ColumnsFor(columns, true));
-  HEADRACE_ASSIGN_OR_RETURN(const std::optional<lake::PrimaryKey> key, lake::PrimaryKey::For(layout, stored));
-  SortOrder order = layout.sorted_by;
-  for (size_t i = 0; layout.sorted_by.empty() && i < layout.key.size(); ++i) order.push_back({layout.key[i]});
-  HEADRACE_ASSIGN_OR_RETURN(const TableOptions normal, lake::NormalizeOptions(options));
-  HEADRACE_ASSIGN_OR_RETURN(const lake::SortExpressions sort, lake::ExpressionsFor(order, stored));
+  HEADRACE_ASSIGN_OR_RETURN(lake::Table wanted, lake::TableWithLayout(name, std::move(stored), layout));
+  HEADRACE_ASSIGN_OR_RETURN(wanted.options, lake::NormalizeOptions(options));
   HEADRACE_RETURN_IF_ERROR(BeginWriting());
-  lake::TableEdit edit(
-      lake::Table{.name = name, .columns = stored, .options = normal, .sort = sort, .key = key});
+  lake::TableEdit edit(std::move(wanted));
   edit.creates = true;
   return lake::Apply(*store_, [&](Connection&, const lake::NewSnapshot&) { return lake::LakeEdit::Of(edit); })
       .status();
@@ -80,12 +98,32 @@ absl::Status Lake::CreateTable(const std::string& table, const arrow::Schema& co
 
 absl::Status Lake::AlterTable(const std::string& table, const TableChange& change,
                               const RewriteOptions& options) {
-  if (change.retype_columns.empty())
-    return EditTable(*this, *store_, table, [&](lake::TableEdit& edit) { edit.change = change; });
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  if (change.retype_columns.empty()) {
+    HEADRACE_RETURN_IF_ERROR(
+        EditTable(*this, *store_, table, [&](lake::TableEdit& edit) { edit.change = change; }));
+  } else {
+    HEADRACE_RETURN_IF_ERROR(BeginWriting());
+    HEADRACE_RETURN_IF_ERROR(Publish(table));
+    HEADRACE_RETURN_IF_ERROR(lake::RetypeTable(*store_, name, change, options));
+  }
+  // The change has committed. If this fails, the next flush does it.
+  if (change.partitioned_by) lake::FlushMisplacedRows({*store_, options}, name).IgnoreError();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Lake::Delete(const std::string& table, const std::string& condition,
+                                      const RewriteOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
   HEADRACE_RETURN_IF_ERROR(BeginWriting());
   HEADRACE_RETURN_IF_ERROR(Publish(table));
-  return lake::RetypeTable(*store_, name, change, options);
+  return lake::DeleteRows(*store_, name, condition, options);
+}
+
+absl::StatusOr<int64_t> Lake::RestoreTable(const std::string& table, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const TableName name, TableName::Parse(table));
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
+  return CatchExceptions("the lake", [&] { return lake::RestoreTable(*store_, name, snapshot); });
 }
 
 absl::Status Lake::DropTable(const std::string& table) {
@@ -155,16 +193,8 @@ absl::StatusOr<TableInfo> Lake::DescribeTable(const std::string& table) const {
     info.smallest_file_bytes = info.files++ == 0 ? bytes : std::min(info.smallest_file_bytes, bytes);
     info.largest_file_bytes = std::max(info.largest_file_bytes, bytes);
   }
-  for (const lake::TableState& tablet : state.Tablets()) tablet.DescribeOverlap(info);
-  if (const std::optional<lake::PrimaryKey>& key = state.table.key) {
-    const auto name_of = [&](int64_t id) {
-      const int index = lake::IndexOfId(state.table.columns, id);
-      return index < 0 ? "(dropped)" : state.table.columns[index].name;
-    };
-    for (const int64_t id : key->columns) info.key.push_back(name_of(id));
-    info.buckets = key->buckets;
-    if (key->sequence) info.sequence = name_of(*key->sequence);
-  }
+  for (const lake::TableState& partition : state.Partitions()) partition.DescribeOverlap(info);
+  DescribeLayout(state, info);
   return info;
 }
 
@@ -219,6 +249,7 @@ absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const Rewr
   lake::GatherDeletes({*store_, options}, name).IgnoreError();
   HEADRACE_ASSIGN_OR_RETURN(RewriteResult result, Flush(table, options));
   HEADRACE_RETURN_IF_ERROR(lake::CompactTable(*store_, name, lake::Effort::kThorough, options, result));
+  if (options.purge) HEADRACE_RETURN_IF_ERROR(lake::MarkPurged(*store_, name));
   return result;
 }
 

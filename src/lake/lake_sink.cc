@@ -11,7 +11,9 @@
 #include "columnar/keyed_table.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/guessed_columns.h"
+#include "lake/catalog/kept_labels.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/positions.h"
 #include "lake/catalog/tables.h"
 #include "lake/files/staging.h"
 #include "lake/ingest/lake_insert.h"
@@ -62,7 +64,10 @@ class LakeSink final : public Sink {
             .prepare = true,
             .merged_commits = true,
             .scattered_chunks = true,
-            .memory_share = 0.5};
+            .memory_share = 0.5,
+            .replace_where = true,
+            .shape = true,
+            .parts = true};
   }
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {
@@ -98,6 +103,31 @@ class LakeSink final : public Sink {
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
     return Ask<LoadState>(
         table, [&](Connection& db, int64_t id) { return FindLabel(db, store_->labels, id, label); });
+  }
+
+  absl::StatusOr<std::vector<LoadState>> LookupParts(const std::string& table,
+                                                     const std::vector<std::string>& names) override {
+    using Found = std::map<size_t, LoadState>;
+    int64_t table_id = 0;
+    const auto find = [&](Connection& db, int64_t id) -> absl::StatusOr<Found> {
+      table_id = id;
+      Found stored;
+      HEADRACE_RETURN_IF_ERROR(FindKeptLabels(
+          db, id, std::vector<std::string_view>(names.begin(), names.end()), stored, Kept::kPart));
+      return stored;
+    };
+    HEADRACE_ASSIGN_OR_RETURN(Found found, Ask<Found>(table, find));
+    // A run that died before its publish leaves the next with nothing to load. That one must show the rows.
+    if (std::ranges::any_of(found, [](const auto& part) { return !part.second.receipt.visible; })) {
+      HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(table_id));
+      HEADRACE_ASSIGN_OR_RETURN(found, Ask<Found>(table, find));
+    }
+    std::vector<LoadState> states(names.size());
+    for (auto& [place, state] : found) {
+      states[place] = std::move(state);
+      states[place].receipt.label.clear();
+    }
+    return states;
   }
 
   void WhenVisible(const std::string& table, const std::string& label,

@@ -5,4 +5,5 @@ headrace_library(pipeline
     load.cc
     mapping.cc
     read_rows.cc
-  PUBLIC headrace::columnar headrace::decoders)
+    transform.cc
+  PUBLIC headrace::columnar headrace::decoders headrace::expr)

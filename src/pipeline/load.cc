@@ -17,6 +17,7 @@
 #include "base/wait.h"
 #include "formats/sniff/type_guess.h"
 #include "headrace/columnar.h"
+#include "io/digest.h"
 #include "io/files.h"
 #include "pipeline/read_rows.h"
 
@@ -25,12 +26,6 @@ namespace {
 
 // A sink that fails every load as if it had restarted must not be sent the files for ever.
 constexpr int kMaxStreams = 10;
-
-// Waits for the callback of a client's call, or for `stop`. A result that comes after that is dropped.
-template <typename T, typename Call>
-absl::StatusOr<T> Await(const std::stop_token& stop, Call call) {
-  return WaitForCallback<absl::StatusOr<T>>(stop, call).value_or(LoadStopped());
-}
 
 // Makes attempts until one has a receipt, or another could not help. Each attempt describes the table, opens
 // a pass over the source and a stream, sends every row and commits. All have the same label, so the rows load
@@ -129,7 +124,8 @@ class RestartingLoad {
   absl::Status Fill(BlockReader& reader, Stream& stream) {
     has_rows_ = false;
     HEADRACE_ASSIGN_OR_RETURN(bad_rows_, Send(reader, stream));
-    if (spec_.replace && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
+    const bool replaces = spec_.replace || !spec_.replace_where.empty();
+    if (replaces && !has_rows_ && !options_.allow_empty) return NothingToReplaceWith(spec_.table);
     if (!digests_) return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const std::string digest, source_.Digest());
     absl::Status stored = stream.SetFingerprint(digest + DigestSuffix(spec_));
@@ -203,13 +199,17 @@ class RestartingLoad {
 }  // namespace
 
 std::string DigestSuffix(const LoadSpec& spec) {
-  return absl::StrCat(spec.replace ? " replace" : "",
-                      spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+  std::string suffix = absl::StrCat(spec.replace ? " replace" : "",
+                                    spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+  if (spec.replace_where.empty()) return suffix;
+  io::Digest condition;
+  condition.Add(spec.replace_where);
+  return suffix + " where " + condition.Hex();
 }
 
 absl::Status NothingToReplaceWith(const std::string& table) {
   return RefusedError("the load has no rows, so it would empty the table " + Quoted(table) +
-                      "; if that is meant, pass --allow-empty");
+                      ", or the part that it replaces; if that is meant, pass --allow-empty");
 }
 
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options) {

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <stop_token>
 #include <string>
 
+#include "base/wait.h"
 #include "headrace/files.h"
 #include "pipeline/block_pump.h"
 #include "pipeline/source.h"
@@ -27,5 +29,11 @@ absl::StatusOr<uint64_t> ReadRows(const Source& source, BlockReader& reader, con
 
 // The error after FileOptions::stop.
 absl::Status LoadStopped();
+
+// Waits for the callback of a client's call, or for `stop`. A result that comes after that is dropped.
+template <typename T, typename Call>
+absl::StatusOr<T> Await(const std::stop_token& stop, Call call) {
+  return WaitForCallback<absl::StatusOr<T>>(stop, call).value_or(LoadStopped());
+}
 
 }  // namespace headrace::pipeline

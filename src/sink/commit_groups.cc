@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/demands.h"
+
 namespace headrace::sink {
 
 void CommitGroups::Add(SmallLoad&& load, bool alone, absl::Time now) {
-  alone |= load.options.mode == MergeOptions::Mode::kOff || load.spec.replace;
+  alone |= load.options.mode == MergeOptions::Mode::kOff || CommitsAlone(load.spec);
   uint64_t& label_group = labels_[load.spec.label];
   uint64_t unordered = 0;
   uint64_t& client_group = load.client == 0 ? unordered : clients_[load.client];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/demands.h"
 #include "base/status.h"
 #include "sink/errors.h"
 
@@ -61,7 +62,7 @@ void Committer::SetUpTransaction(std::span<const SmallLoad> loads) {
   spec.order = Order::kSerial;
   // Leave only what the loads have in common. Do so even for one load, so that the sink can tell it from a
   // stream, and keep what it works out for the next.
-  if (loads.size() > 1 || (capabilities_.merged_commits && !spec.replace)) {
+  if (loads.size() > 1 || (capabilities_.merged_commits && !CommitsAlone(spec))) {
     spec.label = spec.fingerprint = "";
     spec.position.reset();
     spec.attempt = 0;

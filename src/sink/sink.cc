@@ -44,6 +44,11 @@ absl::StatusOr<TableSchema> Sink::Describe(const std::string&) { return Lacks("d
 
 absl::StatusOr<LoadState> Sink::Lookup(const std::string&, const std::string&) { return Lacks("labels"); }
 
+absl::StatusOr<std::vector<LoadState>> Sink::LookupParts(const std::string&,
+                                                         const std::vector<std::string>&) {
+  return Lacks("recording which files it has loaded");
+}
+
 void Sink::WhenVisible(const std::string&, const std::string&,
                        std::function<void(absl::StatusOr<Receipt>)> done) {
   std::exchange(done, nullptr)(Lacks("waiting until a load is visible"));

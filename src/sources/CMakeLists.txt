@@ -7,6 +7,7 @@ headrace_library(formats
     file_reader.cc
     file_source.cc
     load_columns.cc
+    new_files.cc
     preview_files.cc
   PUBLIC headrace::client headrace::columnar
   PRIVATE headrace::pipeline)

@@ -15,6 +15,7 @@
 #include "columnar/row_digest.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
+#include "pipeline/transform.h"
 
 namespace headrace {
 namespace sources {
@@ -39,9 +40,11 @@ class BatchBlock final : public formats::Block {
 
 class ArrowSource final : public pipeline::Source {
  public:
-  ArrowSource(arrow::RecordBatchReader& rows, std::stop_token stop) : rows_(rows), stop_(std::move(stop)) {}
+  ArrowSource(arrow::RecordBatchReader& rows, OnNewColumn on_new_column, const FileOptions& options)
+      : rows_(rows), on_new_column_(on_new_column), options_(options) {}
 
-  absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> Open(std::shared_ptr<arrow::Schema>) override {
+  absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> Open(std::shared_ptr<arrow::Schema> table) override {
+    HEADRACE_RETURN_IF_ERROR(BindTransform(table.get()));
     return std::make_unique<Blocks>(*this);
   }
   absl::Status Revise(const absl::Status& wrong_guess) override { return wrong_guess; }
@@ -50,19 +53,31 @@ class ArrowSource final : public pipeline::Source {
   int threads() const override { return 1; }
 
   absl::StatusOr<std::string> Digest() override {
+    transform_.reset();  // The rows that are left are only to be digested.
     while (!ended_) HEADRACE_RETURN_IF_ERROR(NextBatch().status());
-    return digest_->Text();
+    return digest_->Text() + plan_.Digest();
   }
+
+  absl::Status BindTransform(const arrow::Schema* table) {
+    if (options_.transform.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(plan_, pipeline::TransformPlan::Make(options_.transform));
+    HEADRACE_ASSIGN_OR_RETURN(transform_,
+                              pipeline::Transform::Make(plan_, *schema_, {table, on_new_column_}));
+    load_schema_ = transform_->schema();
+    return absl::OkStatus();
+  }
+  const std::shared_ptr<arrow::Schema>& load_schema() const { return load_schema_; }
 
   // Null at the end.
   absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> NextBatch() {
-    if (stop_.stop_requested()) return pipeline::LoadStopped();
+    if (options_.stop.stop_requested()) return pipeline::LoadStopped();
     HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::RecordBatch> batch, FromArrow(rows_.Next()));
     ended_ = batch == nullptr;
     if (ended_) return batch;
     if (!batch->schema()->Equals(*schema_)) return RefusedError("a batch does not have its reader's columns");
     if (digest_) HEADRACE_RETURN_IF_ERROR(digest_->Add(*batch));
-    return batch;
+    const uint64_t rows_before = std::exchange(rows_read_, rows_read_ + batch->num_rows());
+    return transform_ ? transform_->ApplyToAll(std::move(batch), rows_before) : batch;
   }
 
  private:
@@ -70,9 +85,9 @@ class ArrowSource final : public pipeline::Source {
    public:
     explicit Blocks(ArrowSource& source)
         : source_(source),
-          mapping_(std::make_shared<formats::Mapping>(formats::Mapping{.schema = source.schema_})) {}
+          mapping_(std::make_shared<formats::Mapping>(formats::Mapping{.schema = source.load_schema_})) {}
 
-    const std::shared_ptr<arrow::Schema>& schema() const override { return source_.schema_; }
+    const std::shared_ptr<arrow::Schema>& schema() const override { return source_.load_schema_; }
     const std::string& description() const override { return description_; }
     void Stop() override {}  // The one thread is never reading when its own block fails.
 
@@ -90,7 +105,12 @@ class ArrowSource final : public pipeline::Source {
 
   arrow::RecordBatchReader& rows_;
   const std::shared_ptr<arrow::Schema> schema_ = rows_.schema();
-  const std::stop_token stop_;
+  const OnNewColumn on_new_column_;
+  const FileOptions& options_;
+  pipeline::TransformPlan plan_;
+  std::shared_ptr<const pipeline::Transform> transform_;
+  std::shared_ptr<arrow::Schema> load_schema_ = schema_;  // After the transform.
+  uint64_t rows_read_ = 0;
   std::optional<RowDigest> digest_;
   bool ended_ = false;
 };
@@ -118,7 +138,7 @@ absl::StatusOr<arrow::FieldVector> FilledColumns(const arrow::Schema& source, co
 absl::StatusOr<Receipt> LoadArrow(Ingest& ingest, arrow::RecordBatchReader& rows, LoadSpec spec,
                                   const FileOptions& options) {
   return CatchExceptions("loading Arrow data", [&] {
-    sources::ArrowSource source(rows, options.stop);
+    sources::ArrowSource source(rows, spec.on_new_column, options);
     return pipeline::Load(ingest, source, std::move(spec), options);
   });
 }
@@ -126,14 +146,15 @@ absl::StatusOr<Receipt> LoadArrow(Ingest& ingest, arrow::RecordBatchReader& rows
 absl::StatusOr<FilePreview> PreviewArrow(arrow::RecordBatchReader& rows, const arrow::Schema* table,
                                          OnNewColumn on_new_column, const FileOptions& options) {
   constexpr uint64_t kFirstRows = 10;
-  FilePreview preview{.format = "query", .schema = rows.schema()};
+  sources::ArrowSource source(rows, on_new_column, options);
+  HEADRACE_RETURN_IF_ERROR(source.BindTransform(table));
+  FilePreview preview{.format = "query", .schema = source.load_schema()};
   arrow::FieldVector filled;
   if (table != nullptr) {
     HEADRACE_ASSIGN_OR_RETURN(filled, sources::FilledColumns(*preview.schema, *table, on_new_column));
   }
   HEADRACE_ASSIGN_OR_RETURN(const Conversion conversion,
                             Conversion::Make(*preview.schema, arrow::Schema(filled), {.ignore_extra = true}));
-  sources::ArrowSource source(rows, options.stop);
   while (true) {
     HEADRACE_ASSIGN_OR_RETURN(const auto batch, source.NextBatch());
     if (batch == nullptr) return preview;

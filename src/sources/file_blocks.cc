@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "pipeline/mapping.h"
 
 namespace headrace::sources {
 namespace {
@@ -32,11 +33,40 @@ absl::StatusOr<std::unique_ptr<FileReader>> FileBlocks::OpenNext(io::FileSeries&
     if (!input) return nullptr;
     HEADRACE_ASSIGN_OR_RETURN(auto reader, FileReader::Open(*std::move(input), options_));
     if (!reader) continue;
-    HEADRACE_ASSIGN_OR_RETURN(formats::Mapping mapping,
-                              is_chosen_ ? columns_.Map(*reader) : columns_.Note(*reader));
-    reader->SetMapping(std::move(mapping));
+    HEADRACE_RETURN_IF_ERROR(GiveMapping(*reader));
     return reader;
   }
+}
+
+absl::Status FileBlocks::GiveMapping(FileReader& reader) {
+  HEADRACE_ASSIGN_OR_RETURN(formats::Mapping mapping,
+                            is_chosen_ ? columns_.Map(reader) : columns_.Note(reader));
+  if (transform_) {
+    // The transform needs all the load's columns, so it takes over the widening.
+    const formats::Mapping widening = {.widening = std::exchange(mapping.widening, nullptr)};
+    mapping.transform = [widening, all = columns_.schema(),
+                         transform = transform_](formats::ParsedRows& rows) {
+      if (!rows.batch) return absl::OkStatus();
+      HEADRACE_ASSIGN_OR_RETURN(rows.batch, pipeline::Widen(widening, all, std::move(rows.batch)));
+      return transform->Apply(rows);
+    };
+  }
+  reader.SetMapping(std::move(mapping));
+  return absl::OkStatus();
+}
+
+absl::Status FileBlocks::UseTransform(const pipeline::TransformPlan& plan,
+                                      const std::shared_ptr<arrow::Schema>& table,
+                                      OnNewColumn on_new_column) {
+  if (!open_) {
+    schema_ = table;
+    return absl::OkStatus();
+  }
+  HEADRACE_ASSIGN_OR_RETURN(
+      transform_,
+      pipeline::Transform::Make(plan, *schema_, {table.get(), on_new_column, columns_.skipped()}));
+  schema_ = transform_->schema();
+  return GiveMapping(*open_);
 }
 
 absl::StatusOr<bool> FileBlocks::Open() {
@@ -49,11 +79,14 @@ absl::Status FileBlocks::ChooseTypes(const formats::TypeGuess* all_rows, bool ca
                                      std::vector<std::string>& notices) {
   formats::TypeGuess rows = all_rows != nullptr ? *all_rows : formats::TypeGuess();
   HEADRACE_ASSIGN_OR_RETURN(const bool complete, all_rows != nullptr ? true : Sample(rows));
+  if (open_->format() == formats::Format::kJson && rows.FindMember(options_.filename_column) != nullptr &&
+      !options_.filename_column.empty())
+    return RefusedError(open_->name() + " has a key " + Quoted(options_.filename_column) +
+                        " of its own; give --filename-column another name");
   HEADRACE_RETURN_IF_ERROR(columns_.Choose(std::move(rows), complete, can_read_again, notices));
   is_chosen_ = true;
-  HEADRACE_ASSIGN_OR_RETURN(formats::Mapping mapping, columns_.Map(*open_));
-  open_->SetMapping(std::move(mapping));
-  return absl::OkStatus();
+  schema_ = columns_.schema();
+  return GiveMapping(*open_);
 }
 
 absl::StatusOr<bool> FileBlocks::Sample(formats::TypeGuess& rows) {

@@ -9,6 +9,7 @@
 #include "formats/sniff/type_guess.h"
 #include "io/file_series.h"
 #include "pipeline/source.h"
+#include "pipeline/transform.h"
 #include "sources/file_reader.h"
 #include "sources/load_columns.h"
 
@@ -29,18 +30,21 @@ class FileBlocks final : public pipeline::BlockReader {
   absl::Status ChooseTypes(const formats::TypeGuess* all_rows, bool can_read_again,
                            std::vector<std::string>& notices);
 
+  // Call it after ChooseTypes, or after an Open that found nothing. `table` is the real one, and may be null.
+  absl::Status UseTransform(const pipeline::TransformPlan& plan, const std::shared_ptr<arrow::Schema>& table,
+                            OnNewColumn on_new_column);
+
   const LoadColumns& columns() const { return columns_; }
   const std::string& description() const override { return description_; }
   // If all the files are empty, that of the table.
-  const std::shared_ptr<arrow::Schema>& schema() const override {
-    return is_chosen_ ? columns_.schema() : options_.table;
-  }
+  const std::shared_ptr<arrow::Schema>& schema() const override { return schema_; }
   absl::StatusOr<std::unique_ptr<formats::Block>> Next() override;
   void Stop() override { files_->Stop(); }
 
  private:
   // Opens the next file that is not empty, and gives it its mapping. Null after the last.
   absl::StatusOr<std::unique_ptr<FileReader>> OpenNext(io::FileSeries& files);
+  absl::Status GiveMapping(FileReader& reader);
   // Adds the first rows to `rows`, and returns whether those were all.
   absl::StatusOr<bool> Sample(formats::TypeGuess& rows);
   absl::Status CheckIsNoEnvelope(const formats::TypeGuess& first_rows) const;
@@ -49,6 +53,8 @@ class FileBlocks final : public pipeline::BlockReader {
   const formats::ReadOptions options_;
   LoadColumns columns_;
   bool is_chosen_ = false;
+  std::shared_ptr<arrow::Schema> schema_ = options_.table;
+  std::shared_ptr<const pipeline::Transform> transform_;
   std::string description_ = "empty";
   std::unique_ptr<FileReader> open_;  // Null after the last file.
 };

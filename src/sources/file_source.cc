@@ -9,10 +9,12 @@
 #include "base/mutex.h"
 #include "base/status.h"
 #include "base/thread.h"
+#include "columnar/keyed_table.h"
 #include "io/digest.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
 #include "sources/file_options.h"
+#include "sources/new_files.h"
 
 namespace headrace {
 namespace sources {
@@ -22,15 +24,27 @@ absl::StatusOr<std::unique_ptr<FileSource>> FileSource::Make(const std::vector<s
                                                              const FileOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, ToReadOptions(options));
   read.on_new_column = on_new_column;
+  read.filename_column = options.filename_column;
+  HEADRACE_ASSIGN_OR_RETURN(pipeline::TransformPlan transform,
+                            pipeline::TransformPlan::Make(options.transform));
   std::vector<io::SourceFile> files = {{.name = "the command's output", .command = options.from_command}};
   io::PassedOver passed_over;
   if (options.from_command.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(files, io::ListFiles(paths, options.s3_endpoint, &passed_over));
+    HEADRACE_ASSIGN_OR_RETURN(
+        files, io::ListFiles(paths, options.s3_endpoint, &passed_over, options.new_files_only));
   } else if (!paths.empty()) {
     return RefusedError("a load takes either files or a command, not both");
   }
   auto source = std::make_unique<FileSource>(std::move(files), std::move(read), options);
   source->passed_over_ = std::move(passed_over);
+  source->transform_ = std::move(transform);
+  return source;
+}
+
+std::unique_ptr<FileSource> FileSource::With(std::vector<io::SourceFile> files) const {
+  auto source = std::make_unique<FileSource>(std::move(files), read_, options_);
+  source->passed_over_ = passed_over_;
+  source->transform_ = transform_;
   return source;
 }
 
@@ -47,30 +61,48 @@ FileSource::FileSource(std::vector<io::SourceFile> files, formats::ReadOptions r
   read_.block_bytes = std::min(read_.wide_block_bytes, read_.block_bytes);
 }
 
+void FileSource::ReadFor(const std::shared_ptr<arrow::Schema>& table) {
+  const bool transforms = !options_.transform.empty();
+  const std::shared_ptr<arrow::Schema> seen = table && transforms ? transform_.TableForInput(*table) : table;
+  // What a survey looks at depends on the columns that the table has.
+  if (seen && read_.table ? !seen->Equals(*read_.table) : seen != read_.table) survey_.reset();
+  read_.table = seen;
+  if (!transforms) return;
+  // Expressions may use any column. So all are read, and the transform then deals with those that the table
+  // lacks.
+  read_.on_new_column = OnNewColumn::kAdd;
+  read_.wanted = transform_.NeededColumns();
+  const bool ignores_new = table && on_new_column_ == OnNewColumn::kIgnore;
+  read_.skips = [plan = transform_, seen, ignores_new](const std::string& name) {
+    const bool is_ignored = ignores_new && seen->GetFieldIndex(name) < 0 && !IsOperationColumn(name);
+    return !plan.Uses(name) && (plan.Excludes(name) || is_ignored);
+  };
+}
+
 absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> FileSource::Open(
     std::shared_ptr<arrow::Schema> table) {
-  // What a survey looks at depends on the columns that the table has.
-  if (table && read_.table ? !table->Equals(*read_.table) : table != read_.table) survey_.reset();
-  read_.table = std::move(table);
+  ReadFor(table);
   series_ = std::make_shared<io::FileSeries>(files_, digests_, options_.stop);
   notices_.clear();
   auto blocks =
       std::make_unique<FileBlocks>(series_, read_, survey_ ? survey_->columns : LoadColumns(read_, files_));
   HEADRACE_ASSIGN_OR_RETURN(const bool has_content, blocks->Open());
-  if (!has_content) {
-    if (options_.allow_empty && read_.table) return blocks;
+  if (!has_content && !(options_.allow_empty && table)) {
     // An empty file is often all that a failed export leaves.
     return RefusedError(absl::StrCat(files_[0].name,
                                      files_.size() > 1 ? " and the files after it are" : " is", " empty",
                                      read_.table ? "; if that is meant, pass --allow-empty" : ""));
   }
-  absl::Status chosen =
-      blocks->ChooseTypes(survey_ ? &survey_->rows : nullptr, total_bytes().has_value(), notices_);
+  absl::Status chosen;
+  if (has_content)
+    chosen = blocks->ChooseTypes(survey_ ? &survey_->rows : nullptr, total_bytes().has_value(), notices_);
+  if (chosen.ok() && !options_.transform.empty())
+    chosen = blocks->UseTransform(transform_, table, on_new_column_);
   if (chosen.ok()) return blocks;
   if (!formats::IsWrongGuess(chosen)) return chosen;
   if (!total_bytes()) return RefusedError(chosen.message());
   HEADRACE_RETURN_IF_ERROR(SurveyAll());
-  return Open(read_.table);
+  return Open(std::move(table));
 }
 
 absl::Status FileSource::Revise(const absl::Status& wrong_guess) {
@@ -90,7 +122,8 @@ absl::StatusOr<std::string> FileSource::Digest() {
   digest.AddField(absl::StrCat(options_.columns.size()));
   for (const std::string& column : options_.columns) digest.AddField(column);
   for (const auto& [name, value] : options_.reader_options) digest.AddField(absl::StrCat(name, "=", value));
-  return "files2:" + digest.Hex();
+  if (!options_.filename_column.empty()) digest.AddField("file name in " + options_.filename_column);
+  return "files2:" + digest.Hex() + transform_.Digest();
 }
 
 absl::StatusOr<bool> FileSource::Matches(const std::string& stored) {
@@ -104,6 +137,13 @@ absl::StatusOr<bool> FileSource::Matches(const std::string& stored) {
     HEADRACE_ASSIGN_OR_RETURN(sample, io::SampledFingerprint(by_bytes));
   }
   return sample == stored;
+}
+
+absl::StatusOr<Receipt> FileSource::Load(Ingest& ingest, LoadSpec spec) {
+  absl::StatusOr<Receipt> receipt = pipeline::Load(ingest, *this, std::move(spec), options_);
+  // The load has ended, so an exception from the callback must not change its outcome.
+  if (receipt.ok() && !receipt->duplicate) IgnoreExceptions([&] { GiveNotices(); });
+  return receipt;
 }
 
 void FileSource::GiveNotices() const {
@@ -148,10 +188,8 @@ absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
     HEADRACE_ASSIGN_OR_RETURN(const auto source,
                               sources::FileSource::Make(paths, spec.on_new_column, options));
-    absl::StatusOr<Receipt> receipt = pipeline::Load(ingest, *source, std::move(spec), options);
-    // The load has ended, so an exception from the callback must not change its outcome.
-    if (receipt.ok() && !receipt->duplicate) IgnoreExceptions([&] { source->GiveNotices(); });
-    return receipt;
+    if (options.new_files_only) return sources::LoadNewFiles(ingest, *source, spec, options);
+    return source->Load(ingest, std::move(spec));
   });
 }
 

@@ -10,6 +10,7 @@
 #include "io/file_series.h"
 #include "io/listing.h"
 #include "pipeline/source.h"
+#include "pipeline/transform.h"
 #include "sources/file_blocks.h"
 #include "sources/load_columns.h"
 
@@ -23,6 +24,10 @@ class FileSource final : public pipeline::Source {
   static absl::StatusOr<std::unique_ptr<FileSource>> Make(const std::vector<std::string>& paths,
                                                           OnNewColumn on_new_column,
                                                           const FileOptions& options);
+  // The same for only these of its files.
+  std::unique_ptr<FileSource> With(std::vector<io::SourceFile> files) const;
+  const std::vector<io::SourceFile>& files() const { return files_; }
+
   FileSource(std::vector<io::SourceFile> files, formats::ReadOptions read, const FileOptions& options);
 
   absl::StatusOr<std::unique_ptr<pipeline::BlockReader>> Open(std::shared_ptr<arrow::Schema> table) override;
@@ -33,6 +38,8 @@ class FileSource final : public pipeline::Source {
   std::optional<uint64_t> total_bytes() const override { return io::TotalSize(files_); }
   int threads() const override { return threads_; }
 
+  // Loads all its files, and gives the notices.
+  absl::StatusOr<Receipt> Load(Ingest& ingest, LoadSpec spec);
   // Gives FileOptions::on_notice what there is to say of the last pass.
   void GiveNotices() const;
 
@@ -42,11 +49,15 @@ class FileSource final : public pipeline::Source {
     formats::TypeGuess rows;
   };
 
+  // Sets how the files are read for this table, which may be null.
+  void ReadFor(const std::shared_ptr<arrow::Schema>& table);
   absl::Status SurveyAll();
 
   const std::vector<io::SourceFile> files_;
   formats::ReadOptions read_;
   const FileOptions& options_;
+  OnNewColumn on_new_column_ = read_.on_new_column;  // The load's. With a transform, `read_` has another.
+  pipeline::TransformPlan transform_;
   int threads_ = 1;
   bool digests_ = false;
   io::PassedOver passed_over_;

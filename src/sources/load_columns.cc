@@ -94,11 +94,18 @@ LoadColumns::LoadColumns(formats::ReadOptions options, std::span<const io::Sourc
   }
   known_ = arrow::schema(std::move(known));
   options_.truncate_times |= TableOption(options_.table.get(), kTimePrecisionKey) == "truncate";
+  has_many_files_ = files.size() > 1;
   for (const io::SourceFile& file : files) NoteFolders(file.path);
 }
 
+std::vector<io::FolderValue> LoadColumns::ValuesOfPath(const std::string& path) const {
+  std::vector<io::FolderValue> values = io::FolderValuesOf(path);
+  if (!options_.filename_column.empty()) values.push_back({options_.filename_column, path});
+  return values;
+}
+
 void LoadColumns::NoteFolders(const std::string& path) {
-  for (const io::FolderValue& value : io::FolderValuesOf(path)) {
+  for (const io::FolderValue& value : ValuesOfPath(path)) {
     auto column = std::ranges::find_if(folder_columns_, [&](const FolderColumn& other) {
       return absl::EqualsIgnoreCase(other.name, value.name);
     });
@@ -112,6 +119,7 @@ bool LoadColumns::IsNew(const std::string& name) const {
 }
 
 absl::StatusOr<bool> LoadColumns::Takes(const std::string& file, const std::string& name) const {
+  if (options_.skips && options_.skips(name)) return false;
   const bool has_key = HasPrimaryKey(options_.table.get());
   if (known_->GetFieldIndex(name) >= 0 || (has_key && IsOperationColumn(name))) return true;
   if (has_key && absl::EqualsIgnoreCase(name, kDorisOperationColumn))
@@ -123,7 +131,8 @@ absl::StatusOr<bool> LoadColumns::Takes(const std::string& file, const std::stri
   return Refuse(file, ": the table has no column ", Quoted(name), formats::kNewColumnHint);
 }
 
-absl::StatusOr<arrow::FieldVector> LoadColumns::NamedColumns(const FileReader& reader) const {
+absl::StatusOr<arrow::FieldVector> LoadColumns::NamedColumns(const FileReader& reader,
+                                                             std::vector<std::string>* skipped) const {
   arrow::FieldVector columns = reader.columns();
   if (reader.format() == Format::kJson) return columns;
   HEADRACE_RETURN_IF_ERROR(CheckColumnCount(reader.name(), columns.size()));
@@ -145,7 +154,12 @@ absl::StatusOr<arrow::FieldVector> LoadColumns::NamedColumns(const FileReader& r
     if (!columns[i]) continue;
     if (!formats::IsUtf8(names[i]))
       return Refuse(reader.name(), ": the column name ", Quoted(names[i]), " ", formats::kNotUtf8InFile);
+    if (absl::EqualsIgnoreCase(names[i], options_.filename_column))
+      return Refuse(reader.name(), " has a column ", Quoted(names[i]),
+                    " of its own; give --filename-column another name");
     HEADRACE_ASSIGN_OR_RETURN(const bool is_taken, Takes(reader.name(), names[i]));
+    if (!is_taken && skipped != nullptr && std::ranges::count(*skipped, names[i]) == 0)
+      skipped->push_back(names[i]);
     columns[i] = is_taken ? pipeline::InputColumn(*columns[i], names[i]) : nullptr;
   }
   if (std::ranges::count(columns, nullptr) == std::ssize(columns))
@@ -217,7 +231,7 @@ absl::StatusOr<formats::Mapping> LoadColumns::Note(const FileReader& reader) {
   if (options_.debezium && !HasPrimaryKey(options_.table.get()))
     return Refuse(
         "-o envelope=debezium needs a table with a primary key; make one with `headrace table create --key`");
-  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector columns, NamedColumns(reader));
+  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector columns, NamedColumns(reader, &skipped_));
   if (first_name_.empty()) {
     first_name_ = reader.name();
     format_ = reader.format();
@@ -264,6 +278,12 @@ absl::Status LoadColumns::Choose(formats::TypeGuess rows, bool complete, bool ca
     if (IndexOfName(schema()->fields(), declared->name()) >= 0 || !options_.adds_columns()) continue;
     return Differs("-o types names " + Quoted(declared->name()) + ", but no file has that column");
   }
+  for (const std::string& name : options_.wanted) {
+    const auto is_it = [&](const std::string& other) { return absl::EqualsIgnoreCase(name, other); };
+    const bool may_come_later = !complete && can_read_again && (format_ == Format::kJson || has_many_files_);
+    if (may_come_later && IndexOfName(schema()->fields(), name) < 0 && std::ranges::none_of(skipped_, is_it))
+      return Differs("the first rows have no column " + Quoted(name));
+  }
   chosen_.provisional = !complete && (options_.adds_columns() || can_read_again);
   return absl::OkStatus();
 }
@@ -273,12 +293,18 @@ absl::Status LoadColumns::AddFolderColumns() {
   for (const FolderColumn& column : folder_columns_) {
     if (IndexOfName(fields, column.name) >= 0) continue;
     const int known = IndexOfName(known_->fields(), column.name);
+    const TypePtr guessed =
+        column.name == options_.filename_column ? arrow::utf8() : GuessFolderType(column.values);
     const std::shared_ptr<arrow::Field> field =
-        known >= 0 ? known_->field(known) : arrow::field(column.name, GuessFolderType(column.values));
-    HEADRACE_ASSIGN_OR_RETURN(const bool is_taken, Takes(absl::StrCat("the folders ", Printable(column.name),
-                                                                      "=... above ", first_name_),
-                                                         field->name()));
+        known >= 0 ? known_->field(known) : arrow::field(column.name, guessed);
+    HEADRACE_ASSIGN_OR_RETURN(
+        const bool is_taken,
+        Takes(column.name == options_.filename_column
+                  ? "--filename-column"
+                  : absl::StrCat("the folders ", Printable(column.name), "=... above ", first_name_),
+              field->name()));
     if (is_taken) fields.push_back(field);
+    if (!is_taken) skipped_.push_back(column.name);
   }
   chosen_.schema = arrow::schema(std::move(fields));
   return absl::OkStatus();
@@ -288,7 +314,7 @@ absl::StatusOr<arrow::FieldVector> LoadColumns::WithFolderValues(const FileReade
                                                                  arrow::FieldVector own) const {
   arrow::FieldVector fields = schema()->fields();
   std::erase(own, nullptr);
-  for (const io::FolderValue& value : io::FolderValuesOf(reader.path())) {
+  for (const io::FolderValue& value : ValuesOfPath(reader.path())) {
     if (IndexOfName(own, value.name) >= 0) continue;  // The file's own column wins.
     const int index = IndexOfName(fields, value.name);
     const std::string place =

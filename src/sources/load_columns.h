@@ -16,6 +16,7 @@
 #include "formats/sniff/read_options.h"
 #include "formats/sniff/text_types.h"
 #include "io/files.h"
+#include "io/listing.h"
 #include "sources/file_reader.h"
 
 namespace headrace::sources {
@@ -35,6 +36,8 @@ class LoadColumns {
   const std::shared_ptr<arrow::Schema>& schema() const { return chosen_.schema; }
 
   absl::StatusOr<formats::Mapping> Map(const FileReader& reader) const;
+  // The columns that ReadOptions::skips has kept out.
+  const std::vector<std::string>& skipped() const { return skipped_; }
 
   // Whether a column of this name would be added, with a type that is guessed.
   bool IsNew(const std::string& name) const;
@@ -45,9 +48,12 @@ class LoadColumns {
     std::set<std::string> values;
   };
 
+  // The columns that a file gets from its path.
+  std::vector<io::FolderValue> ValuesOfPath(const std::string& path) const;
   void NoteFolders(const std::string& path);
   // The file's columns under the names that they have in the load. Those that it does not load are null.
-  absl::StatusOr<arrow::FieldVector> NamedColumns(const FileReader& reader) const;
+  absl::StatusOr<arrow::FieldVector> NamedColumns(const FileReader& reader,
+                                                  std::vector<std::string>* skipped = nullptr) const;
   // Whether the load takes a column of this name. Fails if it may neither take nor ignore it.
   absl::StatusOr<bool> Takes(const std::string& file, const std::string& name) const;
   absl::Status CheckCanJoin(const FileReader& reader, const arrow::FieldVector& columns) const;
@@ -73,6 +79,8 @@ class LoadColumns {
   arrow::FieldVector noted_;  // As they first appeared.
   std::map<std::string, size_t> noted_by_name_;
   std::vector<FolderColumn> folder_columns_;
+  std::vector<std::string> skipped_;
+  bool has_many_files_ = false;
 
   formats::Mapping chosen_;
   bool complete_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/demands.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "ingest/limits.h"
@@ -25,6 +26,27 @@ Metadata FromWire(const Entries& entries) {
   Metadata metadata;
   for (const pb::Entry& entry : entries) metadata[entry.key()] = entry.value();
   return metadata;
+}
+
+void DemandsToWire(const LoadSpec& spec, pb::Open& open) {
+  pb::Open::Demands& demands = *open.mutable_demands();
+  demands.set_on_new_column(open.on_new_column());
+  open.set_on_new_column(pb::Open::SEE_DEMANDS);
+  demands.set_replace_where(spec.replace_where);
+  for (const std::string& column : spec.shape.key) demands.add_key(column);
+  demands.set_partitioned_by(spec.shape.partitioned_by);
+  demands.set_sorted_by(spec.shape.sorted_by);
+  for (const SourcePart& part : spec.parts) {
+    pb::Entry& entry = *demands.add_parts();
+    entry.set_key(part.name);
+    entry.set_value(part.fingerprint);
+  }
+}
+
+void DemandsFromWire(const pb::Open::Demands& demands, LoadSpec& spec) {
+  spec.replace_where = demands.replace_where();
+  spec.shape = {{demands.key().begin(), demands.key().end()}, demands.partitioned_by(), demands.sorted_by()};
+  for (const pb::Entry& part : demands.parts()) spec.parts.push_back({part.key(), part.value()});
 }
 
 }  // namespace
@@ -72,11 +94,15 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_attempt(spec.attempt);
   open.set_chosen_label(!spec.label_is_only_a_name);
   open.set_keep_label(spec.keep_label);
+  if (HasDemands(spec)) DemandsToWire(spec, open);
   return open;
 }
 
 absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
-  if (!pb::Open::Order_IsValid(open.order()) || !pb::Open::OnNewColumn_IsValid(open.on_new_column())) {
+  const bool has_demands = open.on_new_column() == pb::Open::SEE_DEMANDS;
+  const int on_new_column = has_demands ? open.demands().on_new_column() : open.on_new_column();
+  if (!pb::Open::Order_IsValid(open.order()) || on_new_column < pb::Open::FAIL ||
+      on_new_column > pb::Open::ADD) {
     return RefusedError("the load asks for an order or an on_new_column that this server does not know");
   }
   LoadSpec spec{
@@ -90,7 +116,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
       .fingerprint = open.fingerprint(),
       .create_if_missing = open.create_if_missing(),
       .replace = open.replace(),
-      .on_new_column = static_cast<OnNewColumn>(open.on_new_column()),
+      .on_new_column = static_cast<OnNewColumn>(on_new_column),
       .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
       .metadata = FromWire(open.metadata()),
       .attempt = open.attempt(),
@@ -100,6 +126,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
     spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
     if (open.position().expects_value()) spec.position->expected = open.position().expected();
   }
+  if (has_demands) DemandsFromWire(open.demands(), spec);
   if (spec.label.empty()) return RefusedError("the load has no label");
   HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(spec));
   return spec;
@@ -170,7 +197,7 @@ absl::StatusOr<MergeOptions> FromWire(const pb::Merge& merge) {
                       .interval = absl::Microseconds(std::min<uint64_t>(merge.interval_us(), INT64_MAX))};
 }
 
-static_assert(static_cast<int>(ingest::Question::Kind::kListPrepared) == pb::Request::LIST_PREPARED);
+static_assert(static_cast<int>(ingest::Question::Kind::kLookupParts) == pb::Request::LOOKUP_PARTS);
 
 pb::Request ToWire(const ingest::Question& question) {
   pb::Request request;

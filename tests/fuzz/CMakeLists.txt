@@ -16,6 +16,7 @@ if(NOT HEADRACE_CORE_ONLY)
   target_include_directories(fuzz PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 
   headrace_fuzz_targets(columnar_test SOURCES arrow_chunks.cc LINK headrace::columnar)
+  headrace_fuzz_targets(columnar_test SOURCES expressions.cc LINK headrace::expr)
   headrace_fuzz_targets(formats_test SOURCES stream_load.cc ../http/read_body.cc LINK headrace::formats headrace::http)
   headrace_fuzz_targets(formats_test SOURCES text_files.cc LINK headrace::formats)
 endif()

@@ -17,7 +17,7 @@ def nothing_else_is_loaded(unstarted, headrace):
 
 def test_wrong_and_unsupported_options_are_named(http):
     wrong = {
-        "where": "id > 1",
+        "where": "id >",
         "partial_update": "true",
         "partial_columns": "true",
         "two_phase_commit": "true",
@@ -32,7 +32,7 @@ def test_wrong_and_unsupported_options_are_named(http):
         "function_column.sequence_col": "id",
         "hidden_columns": "__DORIS_DELETE_SIGN__",
         "format": "orc",
-        "columns": "id, name = upper(id)",
+        "columns": "id, name = upper(id",
         "compression": "xz",
         "column_separator": "\\x0",
         "enclose": "ab",

@@ -53,7 +53,7 @@ def test_a_failed_load_aborts_its_transaction(http, headrace):
         ("x\ty", {}, "is not a BIGINT"),
         ("1", {"columns": "id"}, "same columns"),
         ("1\ty", {"table": "u"}, "no other"),
-        ("1\ty", {"where": "id > 0"}, '"where"'),
+        ("1\ty", {"where": "id >"}, '"where"'),
     ]
     for body, headers, cause in faults:
         assert statuses(http, "a", "begin", "load") == ["OK", "OK"]

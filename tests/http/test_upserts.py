@@ -46,7 +46,7 @@ def test_each_way_to_mark_a_delete(keyed):
             '{"id": 9, "name": "", "__op": 1}', format="json", jsonpaths=paths
         )
     assert 'row 2, column "__op"' in keyed.fails("9\ta\t1\n9\tb\t7\n", columns="id, name, __op")
-    assert "not to" in keyed.fails("9\n", columns="id, __op=id+1")
+    assert "10 is none of" in keyed.fails("9\n", columns="id, __op=id+1")
     assert "key column" in keyed.fails("a\n", columns="name")
     assert '"id"' in keyed.fails("\\N\ta\n")
     assert "no sequence column" in keyed.fails("9\ta\n", merge_condition="name")

@@ -107,7 +107,7 @@ TEST_F(LakeUpkeep, TheSameSortOrderAgainChangesNothingAndItsColumnsAreGuarded) {
   ASSERT_OK(SortBy(R"("b" DESC NULLS FIRST, A asc nulls last)"));
   EXPECT_ERROR(SortBy("a, c"), R"(cannot sort by "c")");
   EXPECT_ERROR(SortBy("l"), "which is a list");
-  EXPECT_ERROR(ParseSortOrder("a % 3"), "expected ASC");
+  EXPECT_ERROR(ParseSortOrder("a % 3 UP"), "expected ASC");
   EXPECT_ERROR(lake->AlterTable("t", {.drop_columns = {"A"}}), R"(column "a" is in the table's sort order)");
   EXPECT_ERROR(lake->AlterTable("t", {.widen_columns = {field("a", arrow::int16())}}),
                "from INTEGER to SMALLINT");
@@ -231,30 +231,18 @@ TEST_F(LakeUpkeep, ACompactionThatIsStoppedLeavesNothing) {
   EXPECT_EQ(Files().size(), 2);
 }
 
-TEST(LakeFilter, IsOneComparisonAndNothingMore) {
-  EXPECT_EQ(ParseFilter("n = 'it''s a AND b' ").value().value, "it's a AND b");
-  EXPECT_EQ(ParseFilter("n = ''").value().value, "");
-  EXPECT_EQ(ParseFilter("at < 2026-12-25 10:00").value().value, "2026-12-25 10:00");
-  EXPECT_EQ(ParseFilter("n = or orange").value().value, "or orange");
-  for (const char* two : {"n = 'z' AND id = 99", "n = 'z' OR n = 'y'", "n = z  and id = 1", "n = 'a'b"})
-    EXPECT_ERROR(ParseFilter(two), "the end of the one comparison");
-  for (const char* slip : {R"(n = "a")", "n => 'a'", "n === a", "n = a && id = 1", "n = a;", "n != null"})
-    EXPECT_ERROR(ParseFilter(slip), "a value in single quotes");
-  EXPECT_ERROR(ParseFilter("n = 'z''"), "ends in a single quote");
-}
-
 TEST_F(LakeUpkeep, AFilterSkipsFilesAndRowGroupsButNoRow) {
   ASSERT_OK(Create("id BIGINT, text VARCHAR", {{"parquet_row_group_size", "100"}}));
   for (int i = 0; i < 4; ++i) ASSERT_OK(Load(Numbered(1000 * i, 1000)));
-  const ScanOptions options = {
-      .columns = {"ID"}, .where = ParseFilter("id=2100").value(), .report = std::make_shared<ScanReport>()};
+  const ScanOptions options = {.columns = {"ID"},
+                               .where = ScanFilter{.condition = "id=2100"},
+                               .report = std::make_shared<ScanReport>()};
   EXPECT_EQ(Text("t", options), "2100");
   EXPECT_TRUE(options.report->files == 4 && options.report->files_skipped == 3);
   EXPECT_TRUE(options.report->row_groups == 10 && options.report->row_groups_skipped == 9);
-  EXPECT_EQ(Text("t", {.columns = {"id"}, .where = ParseFilter("id >= '999'").value(), .limit = 3}),
+  EXPECT_EQ(Text("t", {.columns = {"id"}, .where = ScanFilter{.condition = "id >= '999'"}, .limit = 3}),
             "999;1000;1001");
-  EXPECT_ERROR(lake->Scan("t", {.where = ParseFilter("id < x").value()}),
-               R"(column "id": "x" is not a BIGINT)");
+  EXPECT_ERROR(lake->Scan("t", {.where = ScanFilter{.condition = "id < 'x'"}}), R"("x" is not a BIGINT)");
   EXPECT_ERROR(lake->Scan("t", {.columns = {"nope"}}), R"(no column "nope")");
 }
 

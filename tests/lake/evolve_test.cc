@@ -151,10 +151,10 @@ TEST_P(LakeEvolution, ManyProcessesCreateAndAddAtOnce) {
 
 TEST_P(LakeEvolution, OperationsNeverBecomeAColumn) {
   const RecordBatchPtr changes = SqlRows("id BIGINT, __OP INT", "[[1, 1]]");
-  EXPECT_ERROR(Load(changes), "does not exist; create one with `headrace table create");
+  EXPECT_ERROR(Load(changes), "does not exist; give --key");
   EXPECT_TRUE(lake->ListTables().value().empty());
   ASSERT_OK(Create("id BIGINT"));
-  EXPECT_ERROR(Load(changes, adding), "has none; create one with");
+  EXPECT_ERROR(Load(changes, adding), "has none; load into a new table");
 }
 
 TEST_P(LakeEvolution, AGuessIsRememberedUntilTheColumnIsRetyped) {

@@ -7,7 +7,7 @@
 #include "columnar/arrow_status.h"
 #include "headrace/columnar.h"
 #include "keyed_fixture.h"
-#include "lake/keys/buckets.h"
+#include "lake/schema/bucket_hash.h"
 #include "lake/schema/parse_columns.h"
 #include "support/shared_data.h"
 #include "types/exact_cast.h"
@@ -180,7 +180,7 @@ TEST_F(KeyedTest, KeysOfSeveralColumnsAreComparedWhole) {
   ASSERT_OK(Load(RowsOf(fields, R"([["a", "b", 2], ["", "", 2]])")));
   ASSERT_OK(lake->Publish());
   EXPECT_EQ(lake->Count("t").value(), 6);
-  EXPECT_EQ(lake->Count("t", {.where = ParseFilter("v = 2").value()}).value(), 2);
+  EXPECT_EQ(lake->Count("t", {.where = ScanFilter{.condition = "v = 2"}}).value(), 2);
 }
 
 TEST_F(KeyedTest, ABadRowFailsBeforeTheCommitWithItsNumber) {
@@ -189,7 +189,7 @@ TEST_F(KeyedTest, ABadRowFailsBeforeTheCommitWithItsNumber) {
                                      field("__op", arrow::utf8())};
   const std::pair<std::string, std::string> cases[] = {
       {R"([null, 1, "0"])", R"(row 2, column "id")"},
-      {R"(["b", 1, "update"])", R"(row 2, column "__op": "update" is none of)"},
+      {R"(["b", 1, "merge"])", R"(row 2, column "__op": "merge" is none of)"},
       {R"(["b", null, "upsert"])", R"(row 2, column "v": the column is NOT NULL)"},
       {"[\"" + std::string(3000, 'k') + "\", 1, null]", "row 2: its key takes 3003 bytes"}};
   for (const auto& [row, message] : cases) {

@@ -245,7 +245,7 @@ TEST_F(Publishing, K8FilesThatAnotherProgramRewroteAreIndexedAgainAndItsInsertsS
   EXPECT_ERROR(ours.Commit({{1, 7}}), "retyped a key");
 }
 
-TEST_F(Publishing, K8LoadsGoOnWithoutThePartitioningButNotWithAnother) {
+TEST_F(Publishing, K8LoadsGoOnWithAnyPartitioningThatIsKnown) {
   CreateKeyed({.buckets = 2});
   ours.Apply(SameValue(0, 2000, 1));
   Sql("UPDATE ducklake_partition_info SET end_snapshot = 2");
@@ -254,7 +254,12 @@ TEST_F(Publishing, K8LoadsGoOnWithoutThePartitioningButNotWithAnother) {
   EXPECT_EQ(Read().size(), 3000);
   Sql("INSERT INTO ducklake_partition_info VALUES (99, 1, 3, NULL)");
   Sql("INSERT INTO ducklake_partition_column VALUES (99, 1, 0, 2, 'identity')");
-  EXPECT_ERROR(NewProcess().Commit({{1, 3}}), "partitioning by \"identity\"");
+  ours = NewProcess();
+  ours.Apply(SameValue(0, 3000, 3));
+  ours.Apply(SameValue(0, 3000, 4));
+  EXPECT_EQ(Read().size(), 3000);
+  Sql("UPDATE ducklake_partition_column SET transform = 'truncate(2)' WHERE partition_id = 99");
+  EXPECT_ERROR(NewProcess().Commit({{1, 3}}), "partitioning by \"truncate(2)(v)\"");
 }
 
 TEST_F(Publishing, K8ARowThatAnotherProgramHasDeletedIsNotDeletedAgain) {

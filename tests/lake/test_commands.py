@@ -38,7 +38,7 @@ def test_a_table_is_created_shown_listed_and_dropped(headrace):
         (("table", "drop", "t"), 1, "there is no lake"),
         (("scan", "t", "--format", "xml"), 2, "--format must be"),
         (("scan", "t", "--snapshot", "x"), 2, "--snapshot"),
-        (("scan", "t", "--where", "a ~ 1"), 2, "--where: expected =, !="),
+        (("scan", "t", "--where", "a 1"), 2, "--where: expected"),
         (("compact",), 1, "there is no lake"),
         (("expire", "--retain", "week"), 2, "--retain"),
         (("table", "alter", "t"), 2, "say what to change"),
@@ -109,8 +109,8 @@ def test_a_filter_says_what_it_skipped_and_show_tells_the_overlap(headrace):
     )
     for rows in ("5,a\n1,b\n", "3,c\n7,d\n", "9,e\n"):
         headrace.load(headrace.write("in.csv", "n,s\n" + rows))
-    for where in (["n>=7"], ["n", ">=", "7"]):
-        result = headrace.run("scan", "t", *LAKE, "--where", *where, "--columns", "s", "--format", "csv")
+    for where in ("n>=7", "n IN (7, 9) AND s <> ''"):
+        result = headrace.run("scan", "t", *LAKE, "--where", where, "--columns", "s", "--format", "csv")
         assert result.stdout == "s\nd\ne\n" and "skipped 1 of 3 files" in result.stderr
     assert (
         "skipped 2 of 3 files, and 0 of 1 row" in headrace.run("scan", "t", *LAKE, "--where", "n < 2").stderr

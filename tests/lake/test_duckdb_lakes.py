@@ -89,7 +89,7 @@ def test_every_snapshot_stays_right_after_loads_a_flush_and_a_compaction(
     before = by_row_id()
     headrace.run("flush", *LAKE)
     if name == "sorted":
-        assert 'sorted by the expression "(id % 3)"' in headrace.fails("compact", table, *LAKE)
+        headrace.run("compact", table, *LAKE)
         assert "(id % 3) ASC" in headrace.run("table", "show", table, *LAKE).stdout
     headrace.run("table", "alter", table, *LAKE, "--sorted-by", f"{column} DESC")
     headrace.run("compact", *LAKE)
@@ -120,11 +120,14 @@ def test_a_load_widens_duckdbs_bounds_and_replace_ends_inlined_rows(headrace, or
     assert oracle.query("FROM rows", "scalars", replaced - 1).num_rows == 7
 
 
-def test_a_partitioned_table_is_not_written(headrace, copy_lake):
+def test_a_table_that_duckdb_partitioned_takes_loads(headrace, oracle, copy_lake):
     copy_lake("buckets")
-    load = ("load", headrace.write("in.csv", "id\n1\n"), "--table", "t")
-    for command in (load, ("compact", "t"), ("table", "alter", "t", "--sorted-by", "id")):
-        assert 'partitioning by "bucket(4)"' in headrace.fails(*command, *LAKE)
+    had = len(headrace.rows())
+    headrace.load(headrace.write("in.csv", "id\n" + "".join(f"{n}\n" for n in range(1000))))
+    headrace.run("compact", "t", *LAKE)
+    assert len(headrace.rows()) == had + 1000
+    assert oracle.catalog("SELECT count(*) FROM ducklake_data_file WHERE end_snapshot IS NULL") == [(4,)]
+    assert oracle.problems(only_headrace=False) == []
 
 
 @pytest.mark.catalogs("sqlite")

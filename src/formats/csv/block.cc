@@ -205,8 +205,11 @@ class CsvBlock final : public Block {
     std::vector<TextColumn> columns(mapping().source_columns.size());
     for (size_t i = 0; i < columns.size(); ++i) columns[i] = Column(i);
     HEADRACE_ASSIGN_OR_RETURN(ParsedRows parsed, ParseRows(columns, mapping().schema, mapping().bad_rows));
+    if (mapping().transform) HEADRACE_RETURN_IF_ERROR(mapping().transform(parsed));
     for (RowFault& bad : parsed.bad_rows) {
-      faults_.push_back(Located(bad, places_[bad.row], OffsetOf(columns[bad.field].fields[bad.row])));
+      const RowPlace& place = places_[bad.row];
+      faults_.push_back(
+          Located(bad, place, bad.field < 0 ? place.begin : OffsetOf(columns[bad.field].fields[bad.row])));
     }
     std::ranges::sort(faults_, {}, &RowFault::row);
     if (dialect_->syntax.row_end.empty()) {

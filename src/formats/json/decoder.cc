@@ -129,6 +129,7 @@ class JsonBlock final : public Block {
     text_.bytes.resize(text_size);
     HEADRACE_ASSIGN_OR_RETURN(ParsedRows parsed, WithoutBadRows(mapping().schema, count, std::move(arrays),
                                                                 std::move(bad_rows), policy.max_bad_rows));
+    if (mapping().transform) HEADRACE_RETURN_IF_ERROR(mapping().transform(parsed));
     for (RowFault& bad : parsed.bad_rows) {
       bad.line = rows[bad.row].line;
       bad.text = text_.Text(rows[bad.row]);

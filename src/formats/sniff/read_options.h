@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,6 +50,11 @@ struct ReadOptions {
   size_t wide_block_bytes = 0;             // As DecodeLimits::wide_batch_bytes.
   std::shared_ptr<arrow::Schema> table;    // Null if there is none yet.
   OnNewColumn on_new_column = OnNewColumn::kFail;
+
+  // If set, it tells the columns that are not to be read. JSON does not heed it.
+  std::function<bool(const std::string&)> skips;
+  std::vector<std::string> wanted;  // Columns that are worth a look at all rows, if the first lack them.
+  std::string filename_column;
 
   bool adds_columns() const { return !table || on_new_column == OnNewColumn::kAdd; }
 };

@@ -13,10 +13,13 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/conversion.h"
+#include "columnar/names.h"
+#include "expr/syntax.h"
 #include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/partitions.h"
 #include "lake/catalog/table_stats.h"
 #include "lake/schema/file_options.h"
 #include "lake/schema/retype.h"
@@ -25,6 +28,12 @@
 
 namespace headrace::lake {
 namespace {
+
+// Copies rows, to begin at the snapshot in parameter 1.
+constexpr std::string_view kCopyColumns =
+    "INSERT INTO ducklake_column SELECT column_id, ?1, NULL, table_id, column_order, column_name, "
+    "column_type, initial_default, default_value, nulls_allowed, parent_column, default_value_type, "
+    "default_value_dialect FROM ducklake_column";
 
 // Call once, after all changes to the columns.
 absl::Status NoteNewColumns(Connection& db, NewSnapshot& snapshot, const Table& table) {
@@ -45,20 +54,30 @@ Value FormatAsDouble(const Value& bound) {
   return text;
 }
 
-// Fails if a sort key is this column, or is an expression whose text contains the column's name. With
+// Fails if a sort key is this column, or an expression that may use it. With
 // `unless_plain`, a key that is just the column is allowed.
 absl::Status CheckNotSortedBy(const Table& table, int index, bool unless_plain) {
   const std::string& name = table.columns[index].name;
   for (const SortExpression& key : table.sort) {
     const int named = ColumnNamedBy(key, table.columns);
     const bool is_plain_column = named >= 0;
-    const bool may_use_column = is_plain_column ? named == index : absl::StrContainsIgnoreCase(key.sql, name);
+    const absl::StatusOr<expr::Syntax> syntax = expr::Parse(key.sql);
+    const bool is_in_text =
+        syntax.ok() ? expr::UsesColumn(*syntax, name) : absl::StrContainsIgnoreCase(key.sql, name);
+    const bool may_use_column = is_plain_column ? named == index : is_in_text;
     if (!may_use_column || (is_plain_column && unless_plain)) continue;
     return absl::FailedPreconditionError(absl::StrCat("column ", Quoted(name),
                                                       " is in the table's sort order (", Printable(key.sql),
                                                       "); change or reset that first"));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckNotPartitionedBy(const Table& table, const Column& column) {
+  if (std::ranges::count(table.partitioning, column.id, &PartitionField::column_id) == 0)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError("the table is partitioned by column " + Quoted(column.name) +
+                                       "; change or reset that first");
 }
 
 absl::Status CheckNotInKey(const Table& table, const Column& column, std::string_view change) {
@@ -88,6 +107,7 @@ class Alteration {
   absl::Status Apply(const TableChange& change) {
     HEADRACE_RETURN_IF_ERROR(Retype(change.retype_columns));
     if (change.sorted_by) table_.sort.clear();
+    if (change.partitioned_by) table_.partitioning.clear();
     for (const std::string& name : change.drop_columns) HEADRACE_RETURN_IF_ERROR(Drop(name));
     for (const auto& [from, to] : change.rename_columns) HEADRACE_RETURN_IF_ERROR(Rename(from, to));
     for (const auto& field : change.widen_columns) HEADRACE_RETURN_IF_ERROR(Widen(*field));
@@ -101,6 +121,9 @@ class Alteration {
       snapshot_.Note(absl::StrCat("altered_table:", table_.id));
       HEADRACE_RETURN_IF_ERROR(StoreSortOrder(db_, snapshot_, table_.id, table_.sort));
     }
+    if (change.partitioned_by) HEADRACE_RETURN_IF_ERROR(Repartition(*change.partitioned_by));
+    if (!change.new_name.empty()) HEADRACE_RETURN_IF_ERROR(RenameTo(change.new_name));
+
     HEADRACE_ASSIGN_OR_RETURN(const TableOptions options, NormalizeOptions(change.options));
     for (const auto& [key, value] : options) {
       const bool is_described = key == kOnNewColumnOption || key == kTimePrecisionOption;
@@ -115,6 +138,23 @@ class Alteration {
   }
 
  private:
+  absl::Status Repartition(const std::string& sql) {
+    HEADRACE_ASSIGN_OR_RETURN(Partitioning fields, ParsePartitioning(sql, table_.columns));
+    table_.partitioning = WithTablets(std::move(fields), table_.key, table_.columns);
+    if (table_.partitioning == before_.partitioning) return absl::OkStatus();
+    snapshot_.Note(absl::StrCat("altered_table:", table_.id));
+    return StorePartitioning(db_, snapshot_, table_);
+  }
+
+  absl::Status RenameTo(const std::string& text) {
+    HEADRACE_ASSIGN_OR_RETURN(const QualifiedName name, QualifiedName::Parse(text));
+    if (name.schema && !absl::EqualsIgnoreCase(*name.schema, table_.name.schema))
+      return RefusedError("a table stays in its schema, which is " + Quoted(table_.name.schema));
+    if (name.table == table_.name.table) return absl::OkStatus();
+    HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, table_));
+    return RenameTable(db_, snapshot_, table_, name.table);
+  }
+
   // Starts a new schema version, by which every process caches its answers to Describe.
   void NoteNewDescription() {
     snapshot_.ChangeSchema();
@@ -143,12 +183,8 @@ class Alteration {
     columns_changed_ = true;
     const std::string old_row =
         " WHERE table_id = ?2 AND column_id = ?3 AND end_snapshot IS NULL AND begin_snapshot < ?1";
-    HEADRACE_RETURN_IF_ERROR(db_.Run(
-        "INSERT INTO ducklake_column SELECT column_id, ?1, NULL, table_id, column_order, column_name, "
-        "column_type, initial_default, default_value, nulls_allowed, parent_column, "
-        "default_value_type, default_value_dialect FROM ducklake_column" +
-            old_row,
-        {snapshot_.id(), table_.id, column.id}));
+    HEADRACE_RETURN_IF_ERROR(
+        db_.Run(absl::StrCat(kCopyColumns, old_row), {snapshot_.id(), table_.id, column.id}));
     HEADRACE_RETURN_IF_ERROR(db_.Run("UPDATE ducklake_column SET end_snapshot = ?1" + old_row,
                                      {snapshot_.id(), table_.id, column.id}));
     return db_.Run(
@@ -189,6 +225,7 @@ class Alteration {
     HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(table_.columns, name));
     HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table_, table_.columns[index], "dropped"));
     HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(table_, index, false));
+    HEADRACE_RETURN_IF_ERROR(CheckNotPartitionedBy(table_, table_.columns[index]));
     HEADRACE_RETURN_IF_ERROR(EndColumn(table_.columns[index]));
     table_.columns.erase(table_.columns.begin() + index);
     return absl::OkStatus();
@@ -301,7 +338,7 @@ void WidenBounds(const Columns& old_columns, const Table& table, DataFile& file)
 
 absl::Status AlterTable(Connection& db, NewSnapshot& snapshot, const Table& table,
                         const TableChange& change) {
-  HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
+  HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
   return Alteration(db, snapshot, table).Apply(change);
 }
 
@@ -328,6 +365,7 @@ absl::StatusOr<Columns> ColumnsToRewriteFor(Connection& db, const Table& table,
     HEADRACE_RETURN_IF_ERROR(CheckNotInKey(table, column, "retyped; load the rows into a new table"));
     if (IsWidening(*from, *to)) continue;
     HEADRACE_RETURN_IF_ERROR(CheckNotSortedBy(table, index, /*unless_plain=*/to->num_fields() == 0));
+    HEADRACE_RETURN_IF_ERROR(CheckNotPartitionedBy(table, column));
     HEADRACE_ASSIGN_OR_RETURN(columns[index], Retyped(column, *field, last_id));
   }
   return columns;
@@ -337,6 +375,33 @@ absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, con
   HEADRACE_RETURN_IF_ERROR(InsertNewColumns(db, snapshot.id(), table.id, table.columns, grown, {}));
   table.columns = grown;
   return NoteNewColumns(db, snapshot, table);
+}
+
+absl::Status RestoreSchema(Connection& db, NewSnapshot& snapshot, const Table& table, const Table& then,
+                           int64_t restored) {
+  Table now = table;
+  now.columns = then.columns;
+  now.partitioning = then.partitioning;
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> changes, ListColumnChanges(db, table.id));
+  if (changes.back() > restored) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("UPDATE ducklake_column SET end_snapshot = ?3 "
+               "WHERE table_id = ?2 AND end_snapshot IS NULL AND begin_snapshot > ?1",
+               {restored, table.id, snapshot.id()}));
+    HEADRACE_RETURN_IF_ERROR(db.Run(
+        absl::StrCat(kCopyColumns, " WHERE table_id = ?2 AND begin_snapshot <= ?3 AND end_snapshot > ?3"),
+        {snapshot.id(), table.id, restored}));
+    HEADRACE_ASSIGN_OR_RETURN(
+        const std::vector<int64_t> retyped,
+        db.Numbers(
+            "SELECT column_id FROM ducklake_column WHERE table_id = ? AND coalesce(end_snapshot, ?) > ? "
+            "GROUP BY 1 HAVING count(DISTINCT column_type) > 1",
+            {table.id, kNewestSnapshot, restored}));
+    for (const int64_t id : retyped) HEADRACE_RETURN_IF_ERROR(ForgetColumnBounds(db, table.id, id));
+    HEADRACE_RETURN_IF_ERROR(NoteNewColumns(db, snapshot, now));
+  }
+  if (then.sort != table.sort) HEADRACE_RETURN_IF_ERROR(StoreSortOrder(db, snapshot, table.id, then.sort));
+  return then.partitioning == table.partitioning ? absl::OkStatus() : StorePartitioning(db, snapshot, now);
 }
 
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,

@@ -1,4 +1,4 @@
-// Changing a table's columns, sort order and options.
+// Changing a table's name, columns, sort order, partitioning and options.
 #pragma once
 
 #include "lake/catalog/data_file.h"
@@ -17,6 +17,10 @@ absl::StatusOr<Columns> ColumnsToRewriteFor(Connection& db, const Table& table,
 
 // Gives the table, in the catalog and in `table`, the columns `grown`; see schema/growth.h.
 absl::Status AddColumns(Connection& db, NewSnapshot& snapshot, Table& table, const Columns& grown);
+
+// Gives the table the columns, the sort order and the partitioning that it had as `then`, at `restored`.
+absl::Status RestoreSchema(Connection& db, NewSnapshot& snapshot, const Table& table, const Table& then,
+                           int64_t restored);
 
 // Ends the table's sort order, and starts this one unless it is empty.
 absl::Status StoreSortOrder(Connection& db, NewSnapshot& snapshot, int64_t table_id,

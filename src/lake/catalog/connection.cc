@@ -42,6 +42,12 @@ std::string ParameterList(size_t count) {
   return list + ")";
 }
 
+std::string ListSql(const Connection& db, std::string_view parameter, bool as_integers) {
+  if (db.dialect() == Dialect::kSqlite) return absl::StrCat("(SELECT value FROM json_each(", parameter, "))");
+  return absl::StrCat("(SELECT CAST(value AS ", as_integers ? "BIGINT" : "VARCHAR",
+                      ") FROM json_array_elements_text(CAST(CAST(", parameter, " AS VARCHAR) AS json)))");
+}
+
 std::string HasNameSql(const Connection& db, std::string_view column, std::string_view parameter) {
   // SQLite's index cannot be on lower(), which changes more letters in programs that were built with ICU.
   if (db.dialect() == Dialect::kSqlite) return absl::StrCat(column, " = ", parameter, " COLLATE NOCASE");

@@ -229,6 +229,10 @@ std::string ParameterList(size_t count);
 // parameter must be in lower case.
 std::string HasNameSql(const Connection& db, std::string_view column, std::string_view parameter);
 
+// The SQL for a list, as after IN, of the elements of the JSON array in `parameter`. They are text, or with
+// `as_integers` numbers.
+std::string ListSql(const Connection& db, std::string_view parameter, bool as_integers);
+
 // Without `create`, the file must exist.
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,
                                                             absl::Duration busy_timeout);

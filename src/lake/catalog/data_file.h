@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lake/schema/partitioning.h"
+
 namespace headrace::lake {
 
 // The statistics of one leaf column.
@@ -19,17 +21,6 @@ struct ColumnStats {
   std::optional<bool> has_nan;  // Unset for a type without NaN.
 };
 
-// One bucket of a table with a primary key.
-struct Tablet {
-  // The bucket's folder below the table's, named as DuckDB names it. DuckDB's compaction fails for a bucket
-  // with files in two folders.
-  std::string Folder() const { return kFolderPrefix + std::to_string(number) + "/"; }
-  static constexpr char kFolderPrefix[] = "bucket=";
-
-  int64_t partition_id = 0;
-  int number = 0;
-};
-
 struct DataFile {
   std::string name;  // The path, relative to the table's folder.
   int64_t rows = 0;
@@ -37,7 +28,7 @@ struct DataFile {
   int64_t footer_bytes = 0;
   std::vector<ColumnStats> columns;
   std::string sorted_by;  // The signature of the order of its rows. Empty: by row id.
-  std::optional<Tablet> tablet;
+  Partition partition;
 };
 
 inline int64_t CountRows(const std::vector<DataFile>& files) {

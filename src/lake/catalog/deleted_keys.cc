@@ -31,17 +31,20 @@ absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const s
 }
 
 absl::Status StoreDeletedKey(Connection& db, int64_t table_id, std::string_view key,
-                             std::string_view sequence, absl::Time expires) {
+                             std::string_view sequence, int64_t snapshot, absl::Time expires) {
   const Cell row[] = {Cell::Integer(table_id), Cell::Blob(key), Cell::Blob(sequence),
-                      Cell::Integer(absl::ToUnixMicros(expires))};
+                      Cell::Integer(absl::ToUnixMicros(expires)), Cell::Integer(snapshot)};
   return db.Execute(
-      "INSERT INTO headrace_deleted_key VALUES (?, ?, ?, ?) ON CONFLICT (table_id, key_bytes) DO UPDATE SET "
-      "sequence_bytes = excluded.sequence_bytes, expires_at = excluded.expires_at",
+      "INSERT INTO headrace_deleted_key VALUES (?, ?, ?, ?, ?) ON CONFLICT (table_id, key_bytes) DO UPDATE "
+      "SET "
+      "sequence_bytes = excluded.sequence_bytes, expires_at = excluded.expires_at, snapshot_id = "
+      "excluded.snapshot_id",
       row);
 }
 
-absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id) {
-  return db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ?", {table_id});
+absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id, int64_t after_snapshot) {
+  return db.Run("DELETE FROM headrace_deleted_key WHERE table_id = ? AND snapshot_id > ?",
+                {table_id, after_snapshot});
 }
 
 absl::StatusOr<bool> ExpireDeletedKeys(Connection& db) {

@@ -15,9 +15,10 @@ absl::Status FindDeletedKeys(Connection& db, int64_t table_id, std::span<const s
                              absl::FunctionRef<void(size_t, std::string_view)> found);
 
 absl::Status StoreDeletedKey(Connection& db, int64_t table_id, std::string_view key,
-                             std::string_view sequence, absl::Time expires);
+                             std::string_view sequence, int64_t snapshot, absl::Time expires);
 
-absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id);
+// Those that were stored after the snapshot, or all.
+absl::Status ForgetDeletedKeys(Connection& db, int64_t table_id, int64_t after_snapshot = -1);
 
 // Forgets some of those that have expired, in all tables. Returns whether there may be more.
 absl::StatusOr<bool> ExpireDeletedKeys(Connection& db);

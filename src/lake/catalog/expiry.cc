@@ -16,6 +16,7 @@
 #include "lake/catalog/kept_labels.h"
 #include "lake/catalog/keys.h"
 #include "lake/catalog/obstruction.h"
+#include "lake/catalog/positions.h"
 
 namespace headrace::lake {
 namespace {
@@ -64,6 +65,7 @@ absl::Status ForgetDroppedTable(Connection& db, int64_t id) {
   HEADRACE_RETURN_IF_ERROR(ExcludeReadersOrFail(db));
   HEADRACE_RETURN_IF_ERROR(ForgetPrimaryKey(db, id));
   HEADRACE_RETURN_IF_ERROR(ForgetKeptLabels(db, id));
+  HEADRACE_RETURN_IF_ERROR(ForgetPositions(db, id));
   HEADRACE_RETURN_IF_ERROR(ForgetGuessedColumns(db, id));
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, id));
   for (const InlinedTable& part : inlined)
@@ -100,6 +102,7 @@ absl::StatusOr<bool> RemoveOldSnapshots(Connection& db, absl::Time cutoff, int64
       {oldest_kept}));
   HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM ducklake_snapshot WHERE snapshot_id < ?", {oldest_kept}));
   removed = db.changes();
+  if (removed > 0) HEADRACE_RETURN_IF_ERROR(ExpirePositions(db));
   return removed == kSnapshotsAtOnce - 1;
 }
 

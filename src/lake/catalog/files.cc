@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "base/clock.h"
 #include "base/status.h"
@@ -12,6 +12,7 @@
 #include "lake/catalog/format.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/partitions.h"
 #include "lake/schema/column.h"
 
 namespace headrace::lake {
@@ -58,28 +59,50 @@ absl::StatusOr<NameMapping> ReadNameMapping(Connection& db, int64_t mapping_id) 
 
 }  // namespace
 
-absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const DataFile& file,
+absl::Status InsertDataFile(Connection& db, int64_t id, const Table& table, const DataFile& file,
                             const FilePlacement& placement, const RowLayout& layout) {
+  const bool is_partitioned = file.partition.by && file.partition.IsOf(table.partitioning);
   HEADRACE_RETURN_IF_ERROR(db.Run(
       "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
       "file_format, record_count, file_size_bytes, footer_size, row_id_start, partial_max, partition_id) "
       "VALUES (?, ?, ?, ?, TRUE, 'parquet', ?, ?, ?, ?, ?, ?)",
-      {id, table_id, placement.begin_snapshot, file.name, file.rows, file.bytes, file.footer_bytes,
-       placement.row_id_start, placement.partial_max,
-       file.tablet ? Value(file.tablet->partition_id) : Value()}));
-  if (file.tablet) {
-    HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_file_partition_value VALUES (?, ?, 0, ?)",
-                                    {id, table_id, absl::StrCat(file.tablet->number)}));
+      {id, table.id, placement.begin_snapshot, file.name, file.rows, file.bytes, file.footer_bytes,
+       placement.row_id_start, placement.partial_max, is_partitioned ? Value(table.partition_id) : Value()}));
+  for (size_t i = 0; is_partitioned && i < file.partition.values.size(); ++i) {
+    HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_file_partition_value VALUES (?, ?, ?, ?)",
+                                    {id, table.id, i, file.partition.values[i]}));
   }
   for (const ColumnStats& column : file.columns) {
     if (column.column_id == kRowIdField || column.column_id == kSnapshotField) continue;
     HEADRACE_RETURN_IF_ERROR(
         db.Run("INSERT INTO ducklake_file_column_stats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-               {id, table_id, column.column_id, column.bytes, column.values, column.nulls, column.min,
+               {id, table.id, column.column_id, column.bytes, column.values, column.nulls, column.min,
                 column.max, column.has_nan}));
   }
   return db.Run("INSERT INTO headrace_file VALUES (?, ?, ?, ?, ?)",
                 {id, layout.first_row_id, layout.last_row_id, layout.sorted_by, layout.run_id});
+}
+
+absl::Status RelistDataFile(Connection& db, int64_t source_id, int64_t id, const std::string& name,
+                            int64_t snapshot) {
+  HEADRACE_RETURN_IF_ERROR(db.Run(
+      "INSERT INTO ducklake_data_file (data_file_id, table_id, begin_snapshot, path, path_is_relative, "
+      "file_format, record_count, file_size_bytes, footer_size, row_id_start, partition_id, mapping_id) "
+      "SELECT ?1, table_id, ?3, ?4, TRUE, file_format, record_count, file_size_bytes, footer_size, "
+      "row_id_start, partition_id, mapping_id FROM ducklake_data_file WHERE data_file_id = ?2",
+      {id, source_id, snapshot, name}));
+  constexpr std::pair<std::string_view, std::string_view> kRest[] = {
+      {"ducklake_file_column_stats",
+       "table_id, column_id, column_size_bytes, value_count, null_count, min_value, max_value, contains_nan, "
+       "extra_stats"},
+      {"ducklake_file_partition_value", "table_id, partition_key_index, partition_value"},
+      {"headrace_file", "first_row_id, last_row_id, sorted_by, run_id"}};
+  for (const auto& [table, columns] : kRest) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("INSERT INTO ", table, " SELECT ?1, ", columns, " FROM ",
+                                                 table, " WHERE data_file_id = ?2"),
+                                    {id, source_id}));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t end_snapshot) {
@@ -111,10 +134,10 @@ absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& t
              {snapshot.id(), table.id}));
   if (db.changes() > 0) snapshot.NoteDeletes(table.id);
   HEADRACE_RETURN_IF_ERROR(EndDeleteFiles(db, table.id, std::nullopt));
-  return EndInlinedRows(db, snapshot, table);
+  return EndAllInlinedRows(db, snapshot, table);
 }
 
-absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table) {
+absl::Status EndAllInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table) {
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<InlinedTable> inlined, ListInlinedTables(db, table.id));
   for (const InlinedTable& part : inlined) {
     HEADRACE_RETURN_IF_ERROR(
@@ -128,14 +151,19 @@ absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot) {
-  const auto live = [&](std::string_view select) {
-    return db.Query(absl::StrCat(select, " WHERE " HEADRACE_LIVE " AND table_id = ?2 ORDER BY 1"),
-                    {snapshot, table.id});
+absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot,
+                                                  std::span<const int64_t> only) {
+  const std::string where =
+      absl::StrCat(" WHERE " HEADRACE_LIVE " AND ",
+                   only.empty() ? "table_id = ?2" : "data_file_id IN " + ListSql(db, "?2", true));
+  const Value which = only.empty() ? Value(table.id) : Value("[" + absl::StrJoin(only, ",") + "]");
+  const auto live = [&](std::string_view select, std::string_view order = "1") {
+    return db.Query(absl::StrCat(select, where, " ORDER BY ", order), {snapshot, which});
   };
   HEADRACE_ASSIGN_OR_RETURN(
-      const Rows rows, live("SELECT data_file_id, path, path_is_relative, record_count, file_size_bytes, "
-                            "begin_snapshot, partial_max, row_id_start, mapping_id FROM ducklake_data_file"));
+      const Rows rows,
+      live("SELECT data_file_id, path, path_is_relative, record_count, file_size_bytes, "
+           "begin_snapshot, partial_max, row_id_start, mapping_id, partition_id FROM ducklake_data_file"));
   std::vector<ListedFile> files;
   std::map<int64_t, std::shared_ptr<const NameMapping>> mappings;
   for (const Row& row : rows) {
@@ -161,16 +189,20 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
           file.layout = {row[1].integer(), row[2].integer(), row[3].text(), row[4].integer()};
         }));
   }
-  if (table.key) {
-    HEADRACE_RETURN_IF_ERROR(
-        MatchFiles(live("SELECT data_file_id, partition_id, (SELECT min(partition_value) FROM "
-                        "ducklake_file_partition_value v "
-                        "WHERE v.data_file_id = f.data_file_id) FROM ducklake_data_file f"),
-                   files, [&](const Row& row, ListedFile& file) {
-                     int tablet = 0;
-                     if (row[1] == Value(table.key->partition_id) && absl::SimpleAtoi(row[2].text(), &tablet))
-                       file.tablet = tablet;
-                   }));
+  if (std::ranges::any_of(rows, [](const Row& row) { return !row[9].is_null(); })) {
+    HEADRACE_RETURN_IF_ERROR(MatchFiles(
+        live(
+            "SELECT data_file_id, partition_value FROM ducklake_data_file JOIN (SELECT data_file_id, "
+            "partition_key_index, partition_value FROM ducklake_file_partition_value) v USING (data_file_id)",
+            "1, partition_key_index"),
+        files,
+        [](const Row& row, ListedFile& file) { file.partition.values.push_back(row[1].optional_text()); }));
+    PartitionReader partitions(db, table);
+    for (size_t i = 0; i < files.size(); ++i) {
+      Partition& partition = files[i].partition;
+      HEADRACE_ASSIGN_OR_RETURN(
+          partition, partitions.Of(OptionalInteger(rows[i][9]).value_or(-1), std::move(partition.values)));
+    }
   }
   absl::Status twice;
   HEADRACE_RETURN_IF_ERROR(MatchFiles(
@@ -187,17 +219,22 @@ absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& t
   const std::string inlined = InlinedDeletesTable(table.id);
   HEADRACE_ASSIGN_OR_RETURN(const bool has_inlined, db.HasTable(inlined));
   if (has_inlined) {
-    HEADRACE_RETURN_IF_ERROR(
-        MatchFiles(db.Query("SELECT file_id, row_id, begin_snapshot FROM " + inlined +
-                                " WHERE begin_snapshot <= ?1 AND file_id IN "
-                                "(SELECT data_file_id FROM ducklake_data_file WHERE " HEADRACE_LIVE
-                                " AND table_id = ?2) ORDER BY 1, 2",
-                            {snapshot, table.id}),
-                   files, [](const Row& row, ListedFile& file) {
-                     file.deletes.inlined.push_back({row[1].integer(), row[2].integer()});
-                   }));
+    HEADRACE_RETURN_IF_ERROR(MatchFiles(db.Query("SELECT file_id, row_id, begin_snapshot FROM " + inlined +
+                                                     " WHERE begin_snapshot <= ?1 AND file_id IN "
+                                                     "(SELECT data_file_id FROM ducklake_data_file" +
+                                                     where + ") ORDER BY 1, 2",
+                                                 {snapshot, which}),
+                                        files, [](const Row& row, ListedFile& file) {
+                                          file.deletes.inlined.push_back(
+                                              {row[1].integer(), row[2].integer()});
+                                        }));
   }
   return files;
+}
+
+const ListedFile* FindFile(const std::vector<ListedFile>& files, int64_t id) {
+  const auto found = std::ranges::lower_bound(files, id, {}, &ListedFile::id);
+  return found == files.end() || found->id != id ? nullptr : &*found;
 }
 
 absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Table& table, int64_t id) {
@@ -233,9 +270,10 @@ absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id
           "contains_nan FROM ducklake_file_column_stats WHERE table_id = ? AND column_id = ?",
           {table.id, column_id}),
       files, [&](const Row& row, ListedFile& file) {
-        file.stats = {
-            column_id, 0, row[1].integer(), row[2].integer(), row[3].optional_text(), row[4].optional_text()};
-        if (row[5].is_integer()) file.stats->has_nan = row[5].integer() != 0;
+        if (file.StatsOf(column_id) != nullptr) return;
+        file.stats.push_back({column_id, 0, row[1].integer(), row[2].integer(), row[3].optional_text(),
+                              row[4].optional_text()});
+        if (row[5].is_integer()) file.stats.back().has_nan = row[5].integer() != 0;
       });
 }
 

@@ -1,9 +1,11 @@
 // A table's rows in the catalog: its files, and what else may hold or hide rows.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,7 +21,7 @@ class FileStore;
 absl::Status DeleteAllRows(Connection& db, NewSnapshot& snapshot, const Table& table);
 
 // The same for the inlined rows alone.
-absl::Status EndInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table);
+absl::Status EndAllInlinedRows(Connection& db, NewSnapshot& snapshot, const Table& table);
 
 // The sorted_by of a file whose order is not known.
 inline constexpr char kUnknownOrder[] = "?";
@@ -38,9 +40,14 @@ struct FilePlacement {
   std::optional<int64_t> row_id_start;  // Set if row ids count up from it.
 };
 
-// Lists a file, without changing the table's bounds or row ids.
-absl::Status InsertDataFile(Connection& db, int64_t id, int64_t table_id, const DataFile& file,
+// Lists a file, without changing the table's bounds or row ids. If the table has been partitioned anew since
+// the file was written, it is of no partition.
+absl::Status InsertDataFile(Connection& db, int64_t id, const Table& table, const DataFile& file,
                             const FilePlacement& placement, const RowLayout& layout);
+
+// Lists the file `source_id` once more from `snapshot` on, under a new id and the path `name` in its table.
+absl::Status RelistDataFile(Connection& db, int64_t source_id, int64_t id, const std::string& name,
+                            int64_t snapshot);
 
 // Ends a data file, and with it its delete file.
 absl::Status EndDataFile(Connection& db, int64_t table_id, int64_t id, int64_t end_snapshot);
@@ -66,6 +73,12 @@ struct ListedFile {
     return layout &&
            (layout->sorted_by.empty() || (layout->sorted_by != kUnknownOrder && placement.row_id_start));
   }
+  int64_t newest_snapshot() const { return placement.partial_max.value_or(placement.begin_snapshot); }
+  // Null if the catalog has none for the column, or ReadFileStats has not been asked for it.
+  const ColumnStats* StatsOf(int64_t column_id) const {
+    const auto found = std::ranges::find(stats, column_id, &ColumnStats::column_id);
+    return found == stats.end() ? nullptr : &*found;
+  }
   bool has_deletes() const { return !deletes.path.empty() || !deletes.inlined.empty(); }
 
   int64_t id = 0;
@@ -75,16 +88,18 @@ struct ListedFile {
   FilePlacement placement;
   std::optional<RowLayout> layout;
   ListedDeletes deletes;
-  // Set by ReadFileStats, for one column. A count is -1 if it is not known.
-  std::optional<ColumnStats> stats;
-  std::shared_ptr<const FileStore> storage;  // Set by Store::Locate.
-  // Unset without a primary key, or if another program wrote the file without regard to the buckets.
-  std::optional<int> tablet;
+  std::vector<ColumnStats> stats;              // From ReadFileStats. A count is -1 if it is not known.
+  std::shared_ptr<const FileStore> storage;    // Set by Store::Locate.
+  Partition partition;                         // It may be of an earlier partitioning than the table's.
   std::shared_ptr<const NameMapping> mapping;  // Null if the file has field ids.
 };
 
-// The table's data files at `snapshot`, ordered by id.
-absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot);
+// The table's data files at `snapshot`, ordered by id. With `only`, just those of them with these ids.
+absl::StatusOr<std::vector<ListedFile>> ListFiles(Connection& db, const Table& table, int64_t snapshot,
+                                                  std::span<const int64_t> only = {});
+
+// The file with this id in such a list, or null.
+const ListedFile* FindFile(const std::vector<ListedFile>& files, int64_t id);
 
 // The path and the row count of any data file of the table, ended or not. Unset if it has left the catalog.
 absl::StatusOr<std::optional<ListedFile>> FindDataFile(Connection& db, const Table& table, int64_t id);
@@ -95,7 +110,7 @@ absl::StatusOr<std::optional<std::string>> FindAnyDataFile(Connection& db);
 // Gives a data file the new path `name`, from its table's folder on, and schedules the old one for deletion.
 absl::Status MoveDataFile(Connection& db, const ListedFile& file, const std::string& name);
 
-// Sets each file's `stats` to those of the column.
+// Adds those of the column to each file's `stats`.
 absl::Status ReadFileStats(Connection& db, const Table& table, int64_t column_id,
                            std::vector<ListedFile>& files);
 

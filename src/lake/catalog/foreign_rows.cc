@@ -83,8 +83,16 @@ absl::StatusOr<bool> HasForeignRows(Connection& db, int64_t table_id) {
   return db.Any("SELECT 1 FROM headrace_key WHERE table_id = ? AND has_foreign_rows > 0", {table_id});
 }
 
-absl::Status ForgetForeignRows(Connection& db, int64_t table_id) {
-  return db.Run("UPDATE headrace_key SET has_foreign_rows = 0 WHERE table_id = ?", {table_id});
+absl::Status ForgetForeignRows(Connection& db, int64_t table_id, int64_t snapshot) {
+  return db.Run(
+      "UPDATE headrace_key SET has_foreign_rows = 0, unique_since = ? WHERE table_id = ? AND "
+      "has_foreign_rows > 0",
+      {snapshot, table_id});
+}
+
+absl::Status RecallForeignRows(Connection& db, int64_t table_id, int64_t snapshot) {
+  return db.Run("UPDATE headrace_key SET has_foreign_rows = 1 WHERE table_id = ? AND unique_since > ?",
+                {table_id, snapshot});
 }
 
 }  // namespace headrace::lake

@@ -20,6 +20,10 @@ absl::Status NoteOwnSnapshot(Connection& db, int64_t table_id, int64_t snapshot)
 
 // Whether foreign rows have been noticed since the last call to ForgetForeignRows.
 absl::StatusOr<bool> HasForeignRows(Connection& db, int64_t table_id);
-absl::Status ForgetForeignRows(Connection& db, int64_t table_id);
+// `snapshot` is the first in which the keys are known to be unique again.
+absl::Status ForgetForeignRows(Connection& db, int64_t table_id, int64_t snapshot);
+
+// For a restore of the table to `snapshot`: notes foreign rows if it may have had some then.
+absl::Status RecallForeignRows(Connection& db, int64_t table_id, int64_t snapshot);
 
 }  // namespace headrace::lake

@@ -109,8 +109,8 @@ CREATE TABLE headrace_prepared_stats (staging_id VARCHAR, file_index {id}, colum
   value_count BIGINT, null_count BIGINT, min_value VARCHAR, max_value VARCHAR, contains_nan BIGINT,
   PRIMARY KEY (staging_id, file_index, column_id)) {clustered};
 CREATE TABLE headrace_key (table_id {id}, key_columns VARCHAR, sequence_column BIGINT, buckets BIGINT,
-  column_types VARCHAR, partition_id BIGINT, committed_version BIGINT, published_version BIGINT,
-  checked_snapshot BIGINT, has_foreign_rows BIGINT, PRIMARY KEY (table_id));
+  column_types VARCHAR, committed_version BIGINT, published_version BIGINT, checked_snapshot BIGINT,
+  has_foreign_rows BIGINT, unique_since BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_version (table_id BIGINT, version BIGINT, replaces BIGINT, load_count BIGINT,
   row_count BIGINT, log_id BIGINT, committed_at BIGINT, byte_count BIGINT, packed BYTEA, checksum BIGINT);
 CREATE TABLE headrace_version_file (table_id {id}, version {id}, file_index {id}, staging_id VARCHAR,
@@ -118,7 +118,7 @@ CREATE TABLE headrace_version_file (table_id {id}, version {id}, file_index {id}
 CREATE TABLE headrace_key_index (data_file_id {id}, table_id BIGINT, path VARCHAR, byte_count BIGINT,
   PRIMARY KEY (data_file_id));
 CREATE TABLE headrace_deleted_key (table_id {id}, key_bytes BYTEA, sequence_bytes BYTEA, expires_at BIGINT,
-  PRIMARY KEY (table_id, key_bytes)) {clustered};
+  snapshot_id BIGINT, PRIMARY KEY (table_id, key_bytes)) {clustered};
 
 CREATE INDEX IF NOT EXISTS headrace_columns_by_table ON ducklake_column (table_id);
 CREATE INDEX IF NOT EXISTS headrace_files_by_table ON ducklake_data_file (table_id, end_snapshot);
@@ -138,7 +138,13 @@ CREATE INDEX IF NOT EXISTS headrace_deleted_keys_by_age ON headrace_deleted_key 
 // The rest of them, which the migration from format version 1 creates too.
 constexpr std::string_view kTablesNewInVersion2 = R"(
 CREATE TABLE headrace_kept_label (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
-  byte_count BIGINT, attempt BIGINT, snapshot_id BIGINT, PRIMARY KEY (table_id, label)) {clustered};
+  byte_count BIGINT, attempt BIGINT, snapshot_id {id}, is_part {id},
+  PRIMARY KEY (table_id, is_part, label, snapshot_id)) {clustered};
+CREATE TABLE headrace_restore (table_id {id}, snapshot_id {id}, restored_snapshot BIGINT,
+  PRIMARY KEY (table_id, snapshot_id)) {clustered};
+CREATE TABLE headrace_position_before (table_id {id}, snapshot_id {id}, version {id}, name {bytes},
+  value {bytes}, PRIMARY KEY (table_id, snapshot_id, version, name)) {clustered};
+CREATE TABLE headrace_purge (table_id {id}, snapshot_id BIGINT, expired_at BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_guessed_column (table_id {id}, column_id {id},
   PRIMARY KEY (table_id, column_id)) {clustered};
 CREATE INDEX headrace_kept_labels_by_snapshot ON headrace_kept_label (snapshot_id, table_id);

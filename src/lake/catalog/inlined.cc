@@ -250,7 +250,8 @@ absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot,
                                           const std::string& sql_name, InlinedCells& rows) {
   snapshot.Note(absl::StrCat("inlined_insert:", table.id));
   snapshot.TakeFileId();  // DuckDB caches a table's statistics by this counter.
-  HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id, AddToTableStats(db, table, rows.rows, 0, rows.stats));
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t first_id,
+                            AddToTableStats(db, table, rows.rows, rows.rows, 0, rows.stats));
   const size_t width = kInlinedBookkeeping + table.columns.size();
   for (int64_t row = 0; row < rows.rows; ++row) {
     const std::span<Cell> cells = std::span(rows.cells).subspan(row * width, width);
@@ -261,11 +262,26 @@ absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot,
   return first_id;
 }
 
-absl::Status EndInlinedRow(Connection& db, const InlinedRowId& row, int64_t snapshot) {
-  return db.Run("UPDATE " + row.sql_name +
-                    " SET end_snapshot = ? WHERE row_id = ? AND end_snapshot IS NULL "
-                    "AND begin_snapshot = coalesce(?, begin_snapshot)",
-                {snapshot, row.row_id, row.begin_snapshot});
+absl::Status EndInlinedRows(Connection& db, std::span<const InlinedRowId> rows, int64_t snapshot) {
+  std::map<std::string, std::string> lists;  // By SQL table.
+  for (const InlinedRowId& row : rows) {
+    if (row.begin_snapshot) {
+      std::string& list = lists[row.sql_name];
+      absl::StrAppend(&list, list.empty() ? "[\"" : ",\"", row.row_id, " ", *row.begin_snapshot, "\"");
+      continue;
+    }
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("UPDATE " + row.sql_name + " SET end_snapshot = ? WHERE row_id = ? AND end_snapshot IS NULL",
+               {snapshot, row.row_id}));
+  }
+  for (const auto& [sql_name, list] : lists) {
+    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("UPDATE ", sql_name,
+                                                 " SET end_snapshot = ?1 WHERE end_snapshot IS NULL AND "
+                                                 "row_id || ' ' || begin_snapshot IN ",
+                                                 ListSql(db, "?2", /*as_integers=*/false)),
+                                    {snapshot, list + "]"}));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RetireFlushedRows(Connection& db, const FlushedRows& rows, int64_t snapshot,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -88,9 +89,11 @@ absl::StatusOr<int64_t> InsertInlinedRows(Connection& db, NewSnapshot& snapshot,
 struct InlinedRowId {
   std::string sql_name;
   int64_t row_id = 0;
-  std::optional<int64_t> begin_snapshot;  // Needed only if two live rows may have that id.
+  // Unset only in a table with a primary key, whose rows are indexed by their ids. Rows that have it are
+  // ended together, in one pass over their SQL table.
+  std::optional<int64_t> begin_snapshot;
 };
-absl::Status EndInlinedRow(Connection& db, const InlinedRowId& row, int64_t snapshot);
+absl::Status EndInlinedRows(Connection& db, std::span<const InlinedRowId> rows, int64_t snapshot);
 
 // The oldest rows of one SQL table, which a flush has written to files.
 struct FlushedRows {

@@ -20,11 +20,12 @@ absl::StatusOr<std::string> ReadCompactionMark(Connection& db, int64_t table_id)
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows, db.Query(R"(SELECT
       (SELECT max(data_file_id) FROM ducklake_data_file WHERE table_id = ?1),
       (SELECT CAST(sum(delete_count) AS BIGINT) FROM ducklake_delete_file WHERE table_id = ?1),
-      (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE table_id = ?1))",
+      (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_sort_info WHERE table_id = ?1),
+      (SELECT max(coalesce(end_snapshot, begin_snapshot)) FROM ducklake_partition_info WHERE table_id = ?1))",
                                                       {table_id}));
   const Row& row = rows.at(0);
   if (row[0].is_null()) return "";
-  std::string mark = absl::StrCat(row[0].text(), " ", row[1].text(), " ", row[2].text());
+  std::string mark = absl::StrCat(row[0].text(), " ", row[1].text(), " ", row[2].text(), " ", row[3].text());
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (!has_own) return mark;
   // Add the published version, because a publish that only inlines deletes changes none of the above.

@@ -15,7 +15,8 @@ namespace headrace::lake {
 // The tables that exist now, by id.
 absl::StatusOr<std::map<int64_t, TableName>> ListLiveTables(Connection& db);
 
-// Text that changes whenever the table's files, deletes or sort order do. Empty if it has no files.
+// Text that changes whenever the table's files, deletes, sort order or partitioning do. Empty if it has no
+// files.
 absl::StatusOr<std::string> ReadCompactionMark(Connection& db, int64_t table_id);
 // Every setting of the option auto_compact. DuckDB changes those without a snapshot.
 absl::StatusOr<Rows> ReadAutoCompactSettings(Connection& db);

@@ -45,14 +45,12 @@ absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t
   HEADRACE_ASSIGN_OR_RETURN(const bool has_own, HasOwnTables(db));
   if (!has_own) return std::nullopt;
   HEADRACE_ASSIGN_OR_RETURN(const Rows rows,
-                            db.Query("SELECT key_columns, sequence_column, buckets, column_types, "
-                                     "partition_id FROM headrace_key WHERE table_id = ?",
+                            db.Query("SELECT key_columns, sequence_column, buckets, column_types "
+                                     "FROM headrace_key WHERE table_id = ?",
                                      {table_id}));
   if (rows.empty()) return std::nullopt;
   const Row& row = rows[0];
-  PrimaryKey key = {.buckets = static_cast<int>(row[2].integer()),
-                    .types = row[3].text(),
-                    .partition_id = row[4].integer()};
+  PrimaryKey key = {.buckets = static_cast<int>(row[2].integer()), .types = row[3].text()};
   if (!row[1].is_null()) key.sequence = row[1].integer();
   bool valid = key.buckets >= 1 && key.buckets <= kMaxBuckets;
   for (const std::string_view id : absl::StrSplit(row[0].text(), ' '))
@@ -61,18 +59,14 @@ absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t
   return key;
 }
 
-absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t table_id, const PrimaryKey& key) {
-  const int64_t id = snapshot.TakeCatalogId();
-  HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO ducklake_partition_info VALUES (?, ?, ?, NULL)", {id, table_id, snapshot.id()}));
-  HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_partition_column VALUES (?, ?, 0, ?, ?)",
-                                  {id, table_id, key.columns[0], absl::StrCat("bucket(", key.buckets, ")")}));
+absl::Status StorePrimaryKey(Connection& db, const NewSnapshot& snapshot, int64_t table_id,
+                             const PrimaryKey& key) {
   // Create the SQL table for inlined deletes now. DuckDB remembers that a snapshot had none, and a compaction
   // may add deletes to earlier snapshots.
   HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table_id));
   return db.Run(
-      "INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, ?, 0, 0, ?, 0)",
-      {table_id, absl::StrJoin(key.columns, " "), key.sequence, key.buckets, key.types, id, snapshot.id()});
+      "INSERT INTO headrace_key VALUES (?, ?, ?, ?, ?, 0, 0, ?, 0, 0)",
+      {table_id, absl::StrJoin(key.columns, " "), key.sequence, key.buckets, key.types, snapshot.id()});
 }
 
 absl::Status CheckKeyColumns(const Table& table) {
@@ -90,20 +84,23 @@ absl::StatusOr<KeyProgress> ReadKeyProgress(Connection& db, int64_t table_id) {
   return rows.empty() ? KeyProgress() : KeyProgress{rows[0][0].integer(), rows[0][1].integer()};
 }
 
+absl::Status CheckKeysAreUnique(Connection& db, const Table& table) {
+  HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
+  HEADRACE_ASSIGN_OR_RETURN(const bool has_foreign_rows, HasForeignRows(db, table.id));
+  if (!has_foreign_rows) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(
+      const bool are_replaced,
+      db.Any("SELECT 1 FROM headrace_version WHERE table_id = ? AND replaces = 1", {table.id}));
+  if (are_replaced) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "another program has inserted rows into, or updated, table ", Quoted(table.name.ToString()),
+      ", so its keys may no longer be unique; nothing was loaded. To go on, run `headrace reindex` on it"));
+}
+
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace) {
   // The publish will need a commit message, and must not fail for lack of one. So check at the commit.
   HEADRACE_RETURN_IF_ERROR(CheckCommitMessage(db));
-  HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db, table.id));
-  HEADRACE_ASSIGN_OR_RETURN(const bool has_foreign_rows, HasForeignRows(db, table.id));
-  if (has_foreign_rows && !replace) {
-    HEADRACE_ASSIGN_OR_RETURN(
-        replace, db.Any("SELECT 1 FROM headrace_version WHERE table_id = ? AND replaces = 1", {table.id}));
-  }
-  if (has_foreign_rows && !replace) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "another program has inserted rows into, or updated, table ", Quoted(table.name.ToString()),
-        ", so its keys may no longer be unique; nothing was loaded. To go on, run `headrace reindex` on it"));
-  }
+  if (!replace) HEADRACE_RETURN_IF_ERROR(CheckKeysAreUnique(db, table));
   HEADRACE_ASSIGN_OR_RETURN(KeyProgress progress, ReadKeyProgress(db, table.id));
   HEADRACE_RETURN_IF_ERROR(db.Run("UPDATE headrace_key SET committed_version = ? WHERE table_id = ?",
                                   {++progress.committed, table.id}));
@@ -209,12 +206,6 @@ absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id) {
   std::string mark;
   for (const Row& row : rows) absl::StrAppend(&mark, row[1].text(), " ", row[2].text(), ";");
   return mark;
-}
-
-absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, FindTableName(db, table_id));
-  if (!name) return std::nullopt;
-  return GetTable(db, *name, snapshot);
 }
 
 absl::StatusOr<std::map<int64_t, StoredIndex>> ListIndexes(Connection& db, int64_t table_id) {

@@ -14,8 +14,9 @@ namespace headrace::lake {
 
 absl::StatusOr<std::optional<PrimaryKey>> ReadPrimaryKey(Connection& db, int64_t table_id);
 
-// Stores the key of a table that `snapshot` creates, and partitions the table into its buckets.
-absl::Status StorePrimaryKey(Connection& db, NewSnapshot& snapshot, int64_t table_id, const PrimaryKey& key);
+// Stores the key of a table that `snapshot` creates.
+absl::Status StorePrimaryKey(Connection& db, const NewSnapshot& snapshot, int64_t table_id,
+                             const PrimaryKey& key);
 
 // FailedPrecondition if another program has dropped or retyped a column of the key.
 absl::Status CheckKeyColumns(const Table& table);
@@ -58,8 +59,12 @@ struct Version {
   bool superseded = false;          // A later version replaces the table, so these rows need not be read.
 };
 
-// Takes the table's next version number, and returns the progress with it. FailedPrecondition if the table
-// has foreign rows (see foreign_rows.h), unless this version or one that waits replaces them.
+// FailedPrecondition if the table has foreign rows (see foreign_rows.h), unless a version that waits replaces
+// them.
+absl::Status CheckKeysAreUnique(Connection& db, const Table& table);
+
+// Takes the table's next version number, and returns the progress with it. Checks the same, unless this
+// version replaces the rows.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
 // Stores the version under `number` and `label_row`. Its own fields of those names are ignored.
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
@@ -84,9 +89,6 @@ absl::StatusOr<std::vector<int64_t>> TablesWaitingSince(Connection& db, absl::Ti
 
 // Text that changes whenever the table's files, columns or row ids do, whichever program changes them.
 absl::StatusOr<std::string> ReadTableMark(Connection& db, int64_t table_id);
-
-// Unset if the table has been dropped.
-absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t table_id, int64_t snapshot);
 
 struct StoredIndex {
   std::string path;  // As in ListedFile. Empty if there is none.

@@ -15,6 +15,7 @@
 #include "lake/bytes.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/kept_labels.h"
+#include "lake/catalog/lineage.h"
 
 namespace headrace::lake {
 namespace {
@@ -304,6 +305,7 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
                               tail_->RowsWith(db, hashes[i], hashes[i]));
     for (const int64_t id : candidates) wanted[id].emplace(labels[i], i);
   }
+  HEADRACE_ASSIGN_OR_RETURN(const Lineage lineage, wanted.empty() ? Lineage() : Lineage::Read(db, table_id));
   std::map<size_t, LoadState> found;
   for (const auto& [id, places] : wanted) {
     const Cell which[] = {Cell::Integer(id), Cell::Integer(table_id),
@@ -312,6 +314,7 @@ absl::StatusOr<std::map<size_t, LoadState>> LabelLog::Find(Connection& db, int64
         db.Each("SELECT snapshot_id, labels FROM headrace_label_log WHERE log_id = ? AND table_id = ? AND "
                 "expires_at > ?",
                 which, [&](Cells row) {
+                  if (!lineage.Has(row[0].integer)) return true;
                   LabelEntry entry;
                   for (std::string_view rest = row[1].bytes; TakeEntry(rest, entry);) {
                     for (auto [place, end] = places.equal_range(entry.label); place != end; ++place)

@@ -52,7 +52,7 @@ class LabelLog {
   explicit LabelLog(size_t round_size = 262144);
   ~LabelLog();
 
-  // The labels that have committed and not expired, by their index in `labels`.
+  // The labels that have committed, and neither expired nor been undone, by their index in `labels`.
   absl::StatusOr<std::map<size_t, LoadState>> Find(Connection& db, int64_t table_id,
                                                    std::span<const std::string_view> labels);
 

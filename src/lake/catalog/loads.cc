@@ -112,31 +112,6 @@ absl::StatusOr<std::set<int64_t>> TablesThatMayHave(Connection& db, LabelLog& lo
   return ids;
 }
 
-absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
-                                                        const std::string& name) {
-  return db.Text("SELECT value FROM headrace_position WHERE table_id = ? AND name = ?", {table_id, name});
-}
-
-absl::Status NotePosition(Connection& db, int64_t table_id, const std::string& name,
-                          sink::Admission& admission) {
-  if (admission.positions.contains(name)) return absl::OkStatus();
-  HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> stored, FindPosition(db, table_id, name));
-  if (stored) admission.positions[name] = *stored;
-  return absl::OkStatus();
-}
-
-absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& name,
-                           const std::string& value) {
-  return db.Run(
-      "INSERT INTO headrace_position VALUES (?1, ?2, ?3) ON CONFLICT (table_id, name) DO UPDATE SET value = "
-      "?3",
-      {table_id, name, value});
-}
-
-absl::Status ForgetPositions(Connection& db, int64_t table_id) {
-  return db.Run("DELETE FROM headrace_position WHERE table_id = ?", {table_id});
-}
-
 absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires) {
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;

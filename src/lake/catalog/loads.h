@@ -1,4 +1,5 @@
-// What makes loads happen exactly once: labels, positions and prepared loads. DuckLake has none of these.
+// What makes loads happen exactly once: labels and prepared loads, and see positions.h. DuckLake has none
+// of these.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +9,10 @@
 #include <vector>
 
 #include "headrace/load.h"
+#include "headrace/sink.h"
 #include "lake/catalog/connection.h"
 #include "lake/catalog/data_file.h"
 #include "lake/catalog/label_log.h"
-#include "sink/admission.h"
 
 namespace headrace::lake {
 
@@ -36,17 +37,6 @@ absl::StatusOr<LoadState> FindLabel(Connection& db, LabelLog& log, int64_t table
 // The ids of the tables in which FindLabels would find any of these, and perhaps of a few others.
 absl::StatusOr<std::set<int64_t>> TablesThatMayHave(Connection& db, LabelLog& log,
                                                     std::span<const std::string_view> labels);
-
-absl::StatusOr<std::optional<std::string>> FindPosition(Connection& db, int64_t table_id,
-                                                        const std::string& name);
-
-// Adds the stored value, if there is one, to `admission`.
-absl::Status NotePosition(Connection& db, int64_t table_id, const std::string& name,
-                          sink::Admission& admission);
-absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& name,
-                           const std::string& value);
-
-absl::Status ForgetPositions(Connection& db, int64_t table_id);
 
 absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& load, absl::Time expires);
 

@@ -22,6 +22,14 @@ constexpr std::string_view kStatements[] = {
                                AND (next_row_id > own_row_ids OR record_count > own_row_ids)))",
     "ALTER TABLE headrace_key DROP COLUMN own_row_ids",
 
+    // Version 1 kept no history of foreign rows, deleted keys or positions, which a restore needs.
+    "ALTER TABLE headrace_key ADD COLUMN unique_since BIGINT",
+    "UPDATE headrace_key SET unique_since = checked_snapshot",
+    "ALTER TABLE headrace_deleted_key ADD COLUMN snapshot_id BIGINT",
+    "UPDATE headrace_deleted_key SET snapshot_id = (SELECT max(snapshot_id) FROM ducklake_snapshot)",
+    R"(INSERT INTO headrace_metadata
+       SELECT 'positions_since', CAST(max(snapshot_id) AS VARCHAR) FROM ducklake_snapshot)",
+
     "ALTER TABLE headrace_version ADD COLUMN checksum BIGINT",
     "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
     "ALTER TABLE headrace_prepared ADD COLUMN keep_label BIGINT",
@@ -80,7 +88,8 @@ absl::Status MigrateFromVersion1(Connection& db) {
   // In version 1, only a load of files whose label the user chose had such a fingerprint. No load of files
   // was ever prepared.
   HEADRACE_RETURN_IF_ERROR(LabelLog::Migrate(db, "files1:"));
-  return ForgetWrongBuckets(db);
+  HEADRACE_RETURN_IF_ERROR(ForgetWrongBuckets(db));
+  return db.Run("ALTER TABLE headrace_key DROP COLUMN partition_id");
 }
 
 absl::StatusOr<bool> HasFilesToUpgrade(Connection& db) {

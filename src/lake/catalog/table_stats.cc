@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <absl/strings/str_cat.h>
+
 #include "base/status.h"
 #include "lake/catalog/inlined.h"
 #include "lake/schema/bound.h"
@@ -100,17 +102,17 @@ absl::Status Widen(Connection& db, const Table& table, const Column& column, con
 
 }  // namespace
 
-absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t file_bytes,
-                                        const std::vector<ColumnStats>& added) {
+absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int64_t rows, int64_t row_ids,
+                                        int64_t file_bytes, const std::vector<ColumnStats>& added) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows next,
       db.Query("SELECT next_row_id FROM ducklake_table_stats WHERE table_id = ?", {table.id}));
   const int64_t row_id = next.empty() ? 0 : next[0][0].integer();
-  HEADRACE_RETURN_IF_ERROR(db.Run(next.empty() ? "INSERT INTO ducklake_table_stats VALUES (?3, ?1, ?1, ?2)"
+  HEADRACE_RETURN_IF_ERROR(db.Run(next.empty() ? "INSERT INTO ducklake_table_stats VALUES (?3, ?1, ?4, ?2)"
                                                : "UPDATE ducklake_table_stats SET record_count = "
-                                                 "record_count + ?1, next_row_id = next_row_id + ?1, "
+                                                 "record_count + ?1, next_row_id = next_row_id + ?4, "
                                                  "file_size_bytes = file_size_bytes + ?2 WHERE table_id = ?3",
-                                  {rows, file_bytes, table.id}));
+                                  {rows, file_bytes, table.id, row_ids}));
   HEADRACE_ASSIGN_OR_RETURN(const Rows stored,
                             db.Query("SELECT column_id, min_value, max_value, contains_null, contains_nan "
                                      "FROM ducklake_table_column_stats WHERE table_id = ? ORDER BY column_id",
@@ -125,6 +127,97 @@ absl::StatusOr<int64_t> AddToTableStats(Connection& db, const Table& table, int6
         Widen(db, table, *columns.at(stats.column_id), found ? &*old : nullptr, stats, row_id == 0));
   }
   return row_id;
+}
+
+StatsSum::StatsSum(const Columns& columns) {
+  std::map<int64_t, const Column*> all;
+  IndexById(columns, all);
+  for (const auto& [id, column] : all) {
+    if (const TypePtr type = column->type.ToArrow()) types_[id] = type;
+  }
+}
+
+void StatsSum::Add(const ColumnStats& more) {
+  const auto type = types_.find(more.column_id);
+  if (type == types_.end()) return;
+  const auto [place, is_first] = sums_.emplace(more.column_id, more);
+  if (is_first) return;
+  ColumnStats& sum = place->second;
+  if (more.values != 0) {
+    sum.min = sum.values == 0 ? more.min : WiderBound(*type->second, sum.min, more.min, false);
+    sum.max = sum.values == 0 ? more.max : WiderBound(*type->second, sum.max, more.max, true);
+  }
+  sum.values += more.values;
+  sum.nulls += more.nulls;
+  sum.has_nan = std::max(sum.has_nan, more.has_nan);
+}
+
+std::vector<ColumnStats> StatsSum::sums() const {
+  std::vector<ColumnStats> sums;
+  sums.reserve(sums_.size());
+  for (const auto& [id, sum] : sums_) sums.push_back(sum);
+  return sums;
+}
+
+absl::StatusOr<int64_t> ReserveRowIds(Connection& db, NewSnapshot& snapshot, int64_t table_id,
+                                      int64_t count) {
+  // Without a snapshot, DuckDB would go on from the next row id that it has cached.
+  snapshot.Note(absl::StrCat("inserted_into_table:", table_id));
+  snapshot.TakeFileId();
+  HEADRACE_ASSIGN_OR_RETURN(const int64_t first, NextRowId(db, table_id));
+  HEADRACE_RETURN_IF_ERROR(db.Run("UPDATE ducklake_table_stats SET next_row_id = ? WHERE table_id = ?",
+                                  {first + count, table_id}));
+  return first;
+}
+
+absl::Status NarrowBounds(Connection& db, const Table& table, StatsSum inlined) {
+  StatsSum all = std::move(inlined);
+  const Cell which[] = {Cell::Integer(table.id)};
+  HEADRACE_RETURN_IF_ERROR(
+      db.Each("SELECT column_id, coalesce(value_count, 1), min_value, max_value FROM "
+              "ducklake_file_column_stats WHERE table_id = ?",
+              which, [&](Cells row) {
+                all.Add({.column_id = row[0].integer,
+                         .values = row[1].integer,
+                         .min = row[2].ToValue().optional_text(),
+                         .max = row[3].ToValue().optional_text()});
+                return true;
+              }));
+  std::map<int64_t, const Column*> columns;
+  IndexById(table.columns, columns);
+  for (const auto& [id, column] : columns) {
+    const Text& filled = column->initial_default;
+    all.Add({.column_id = id, .values = filled ? 1 : 0, .min = filled, .max = filled});
+  }
+  const std::vector<ColumnStats> sums = all.sums();
+  HEADRACE_ASSIGN_OR_RETURN(
+      const std::vector<int64_t> bounded,
+      db.Numbers(
+          "SELECT column_id FROM ducklake_table_column_stats WHERE table_id = ? AND min_value IS NOT NULL",
+          {table.id}));
+  for (const int64_t id : bounded) {
+    // A file that is older than the column has only its default. Any other without statistics may hold
+    // anything.
+    HEADRACE_ASSIGN_OR_RETURN(
+        const bool is_unknown,
+        db.Any("SELECT 1 FROM ducklake_data_file WHERE table_id = ?1 AND coalesce(partial_max, "
+               "begin_snapshot) >= "
+               "(SELECT min(begin_snapshot) FROM ducklake_column WHERE table_id = ?1 AND column_id = ?2) "
+               "AND data_file_id NOT IN (SELECT data_file_id FROM ducklake_file_column_stats "
+               "WHERE table_id = ?1 AND column_id = ?2) LIMIT 1",
+               {table.id, id}));
+    const auto sum = std::ranges::lower_bound(sums, id, {}, &ColumnStats::column_id);
+    if (is_unknown || sum == sums.end() || sum->column_id != id ||
+        (sum->values > 0 && !(sum->min && sum->max))) {
+      HEADRACE_RETURN_IF_ERROR(ForgetColumnBounds(db, table.id, id));
+      continue;
+    }
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("UPDATE ducklake_table_column_stats SET min_value = ?, max_value = ? WHERE table_id = ? AND "
+               "column_id = ?",
+               {sum->min, sum->max, table.id, id}));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ForgetColumnBounds(Connection& db, int64_t table_id, int64_t column_id) {

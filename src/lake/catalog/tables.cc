@@ -16,6 +16,7 @@
 #include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/hidden_sort.h"
 #include "lake/catalog/keys.h"
+#include "lake/catalog/partitions.h"
 #include "lake/schema/default_value.h"
 #include "types/logical_type.h"
 #include "types/parse_values.h"
@@ -104,6 +105,21 @@ std::string FolderFor(const std::string& name, const std::string& uuid) {
                       return absl::ascii_isalnum(c) || c == '_' || c == '-';
                     });
   return (safe ? name : uuid) + "/";
+}
+
+absl::Status CheckNameIsFree(Connection& db, int64_t snapshot, const Value& schema_id,
+                             const TableName& name) {
+  for (const std::string kind : {"table", "view"}) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool taken,
+                              db.Any(absl::StrCat("SELECT 1 FROM ducklake_", kind,
+                                                  " WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND ",
+                                                  HasNameSql(db, kind + "_name", "?3")),
+                                     {snapshot, schema_id, absl::AsciiStrToLower(name.table)}));
+    if (taken)
+      return absl::AlreadyExistsError(
+          absl::StrCat("the ", kind, " ", Quoted(name.ToString()), " already exists"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -197,6 +213,7 @@ absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& 
   HEADRACE_ASSIGN_OR_RETURN(table.options, ReadOptions(db, schema[0], table.id));
   HEADRACE_ASSIGN_OR_RETURN(table.sort, ReadSortExpressions(db, table.id, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(table.key, ReadPrimaryKey(db, table.id));
+  HEADRACE_RETURN_IF_ERROR(ReadPartitioning(db, snapshot, table));
   return table;
 }
 
@@ -208,15 +225,20 @@ absl::StatusOr<std::optional<int64_t>> FindTableId(Connection& db, const TableNa
   return tables[0][0].integer();
 }
 
-absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id) {
+absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id, int64_t snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(
       const Rows rows,
-      db.Query(
-          "SELECT schema_name, table_name FROM ducklake_table t JOIN ducklake_schema s USING (schema_id) "
-          "WHERE table_id = ? AND t.end_snapshot IS NULL AND s.end_snapshot IS NULL",
-          {id}));
-  if (rows.empty()) return std::nullopt;
+      db.Query("SELECT (SELECT schema_name FROM ducklake_schema s WHERE " HEADRACE_LIVE " AND s.schema_id = "
+               "t.schema_id), table_name FROM ducklake_table t WHERE " HEADRACE_LIVE " AND table_id = ?2",
+               {snapshot, id}));
+  if (rows.empty() || rows[0][0].is_null()) return std::nullopt;
   return TableName{rows[0][0].text(), rows[0][1].text()};
+}
+
+absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t id, int64_t snapshot) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, FindTableName(db, id, snapshot));
+  if (!name) return std::nullopt;
+  return FindTable(db, *name, snapshot);
 }
 
 absl::StatusOr<Table> GetTable(Connection& db, const TableName& name, std::optional<int64_t> snapshot) {
@@ -242,21 +264,15 @@ absl::Status RowsChanged() {
   return ConflictError("another writer kept changing the rows that were being rewritten; try again");
 }
 
-absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot) {
+absl::Status CheckWritable(const Table& table) {
   HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
   const auto refuse = [&](std::string_view what) {
     return absl::UnimplementedError(absl::StrCat("table ", Quoted(table.name.ToString()), " has ", what,
                                                  ", which Headrace cannot write"));
   };
-  HEADRACE_ASSIGN_OR_RETURN(const Rows transforms,
-                            db.Query("SELECT transform, partition_id FROM ducklake_partition_info i JOIN "
-                                     "ducklake_partition_column USING (partition_id) "
-                                     "WHERE " HEADRACE_LIVE " AND i.table_id = ?2",
-                                     {snapshot, table.id}));
-  if (!transforms.empty() && !(table.key && table.key->partition_id == transforms[0][1].integer())) {
-    return refuse("partitioning by " + Quoted(transforms[0][0].text()));
-  }
   HEADRACE_RETURN_IF_ERROR(CheckKeyColumns(table));
+  if (!CheckPartitioning(table.partitioning, table.columns).ok())
+    return refuse("partitioning by " + Quoted(PartitioningAsSql(table.partitioning, table.columns)));
   if (!IsInsideLake(table.folder) || !(table.folder.empty() || table.folder.ends_with('/'))) {
     return refuse(absl::StrCat("a folder outside the lake's own (", Quoted(table.folder), ")"));
   }
@@ -282,16 +298,7 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
     schemas = {{schema_id, name.schema}};
   }
   const Row& schema = schemas[0];
-  for (const std::string kind : {"table", "view"}) {
-    HEADRACE_ASSIGN_OR_RETURN(const bool taken,
-                              db.Any(absl::StrCat("SELECT 1 FROM ducklake_", kind,
-                                                  " WHERE " HEADRACE_LIVE " AND schema_id = ?2 AND ",
-                                                  HasNameSql(db, kind + "_name", "?3")),
-                                     {at, schema[0], absl::AsciiStrToLower(name.table)}));
-    if (taken)
-      return absl::AlreadyExistsError(
-          absl::StrCat("the ", kind, " ", Quoted(name.ToString()), " already exists"));
-  }
+  HEADRACE_RETURN_IF_ERROR(CheckNameIsFree(db, at, schema[0], name));
 
   const int64_t id = snapshot.TakeCatalogId();
   const std::string uuid = NewUuid(db, SqlIdentifier(name.schema) + SqlIdentifier(name.table) + ".");
@@ -308,6 +315,22 @@ absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const T
   HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> table, FindTable(db, name, at));
   if (!table) return absl::InternalError("the catalog lost a table that it had just created");
   return *std::move(table);
+}
+
+absl::Status RenameTable(Connection& db, NewSnapshot& snapshot, const Table& table, const std::string& name) {
+  const std::string old_row = " WHERE table_id = ?2 AND end_snapshot ";
+  HEADRACE_RETURN_IF_ERROR(
+      db.Run("UPDATE ducklake_table SET end_snapshot = ?1" + old_row + "IS NULL", {snapshot.id(), table.id}));
+  HEADRACE_ASSIGN_OR_RETURN(const Rows schemas, FindSchema(db, table.name.schema, snapshot.id()));
+  HEADRACE_RETURN_IF_ERROR(CheckNameIsFree(db, snapshot.id(), schemas.at(0)[0], {table.name.schema, name}));
+  snapshot.ChangeSchema();
+  snapshot.Note(absl::StrCat("created_table:", SqlIdentifier(table.name.schema), ".", SqlIdentifier(name)));
+  snapshot.Note(absl::StrCat("altered_table:", table.id));
+  return db.Run(
+      "INSERT INTO ducklake_table SELECT table_id, table_uuid, ?1, NULL, schema_id, ?3, path, "
+      "path_is_relative FROM ducklake_table" +
+          old_row + "= ?1",
+      {snapshot.id(), table.id, name});
 }
 
 absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table) {

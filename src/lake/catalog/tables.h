@@ -10,6 +10,7 @@
 #include "lake/catalog/connection.h"
 #include "lake/catalog/snapshot.h"
 #include "lake/schema/column.h"
+#include "lake/schema/partitioning.h"
 #include "lake/schema/primary_key.h"
 #include "lake/schema/sort_order.h"
 #include "lake/schema/table_name.h"
@@ -25,15 +26,19 @@ struct Table {
   TableOptions options;
   SortExpressions sort;
   std::optional<PrimaryKey> key;
+  Partitioning partitioning;  // With a key, see WithTablets.
+  int64_t partition_id = -1;
 };
 
 absl::StatusOr<std::optional<Table>> FindTable(Connection& db, const TableName& name, int64_t snapshot);
 // Like FindTable at the newest snapshot, but it reads no columns.
 absl::StatusOr<std::optional<int64_t>> FindTableId(Connection& db, const TableName& name);
-// Unset if the table has been dropped.
-absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id);
+// Unset if the table is not there at the snapshot.
+absl::StatusOr<std::optional<TableName>> FindTableName(Connection& db, int64_t id,
+                                                       int64_t snapshot = kNewestSnapshot);
+absl::StatusOr<std::optional<Table>> FindTableById(Connection& db, int64_t id, int64_t snapshot);
 
-// The same, but NotFound if there is none. An unset snapshot means the newest.
+// Like FindTable, but NotFound if there is none. An unset snapshot means the newest.
 absl::StatusOr<Table> GetTable(Connection& db, const TableName& name,
                                std::optional<int64_t> snapshot = std::nullopt);
 
@@ -57,7 +62,7 @@ absl::StatusOr<int64_t> NoteSchemaVersion(Connection& db, NewSnapshot& snapshot,
 absl::StatusOr<TableOptions> InheritedOptions(Connection& db, const TableName& name, int64_t snapshot);
 
 // Unimplemented if files that we add would break a promise that the table makes to its readers.
-absl::Status CheckWritable(Connection& db, const Table& table, int64_t snapshot);
+absl::Status CheckWritable(const Table& table);
 absl::Status CheckNotEncrypted(const TableOptions& options);
 
 // The conflict to return when another writer has changed the rows that a rewrite or a publish has read.
@@ -69,6 +74,9 @@ absl::StatusOr<int64_t> CreateSchema(Connection& db, NewSnapshot& snapshot, cons
 // Creates the schema too if it is missing.
 absl::StatusOr<Table> CreateTable(Connection& db, NewSnapshot& snapshot, const TableName& name,
                                   const Columns& columns, const TableOptions& options);
+
+// Within its schema.
+absl::Status RenameTable(Connection& db, NewSnapshot& snapshot, const Table& table, const std::string& name);
 
 absl::Status DropTable(Connection& db, NewSnapshot& snapshot, const Table& table);
 

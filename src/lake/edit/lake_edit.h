@@ -21,6 +21,7 @@
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/keys.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/table_stats.h"
 
 namespace headrace::lake {
 
@@ -43,7 +44,7 @@ struct AddedFile {
   std::optional<int64_t> end_snapshot;  // For a file of rows that have all been deleted.
 };
 
-// Files whose rows follow each other in one order.
+// Files whose rows follow each other in one order, within each partition.
 struct AddedRun {
   // For rows that only move here from other files or from the catalog, and so keep their row ids and
   // snapshots. A file either has those as columns, or takes them from this origin.
@@ -52,12 +53,26 @@ struct AddedRun {
     int64_t first_row_id = 0;
   };
 
+  // For new rows that have their ids as a column. A conflict unless those are reserved, or the table's next.
+  struct OwnRowIds {
+    int64_t first = 0;
+    bool are_reserved = false;
+  };
+
   static AddedRun Of(std::span<const DataFile> files, std::span<const DataFile> indexes = {});
 
   std::vector<AddedFile> files;
   std::optional<Origin> moved_from;  // Unset: the rows are new, and get the table's next row ids.
   std::string staging_id;            // Where the files are. Empty: in the staging of the commit.
   bool was_written_in_transaction = false;
+  std::optional<OwnRowIds> own_row_ids;
+};
+
+// A file of earlier snapshots that comes back, with all its rows as of this one.
+struct RelistedFile {
+  int64_t source_id = 0;
+  std::string name;  // Of its staged copy.
+  DeletesEdit deletes;
 };
 
 // Its parts are applied in the order in which they are listed.
@@ -75,21 +90,35 @@ struct TableEdit {
 
   // Rows that go.
   bool deletes_all_rows = false;
+  std::vector<int64_t> deleted_files;       // The ids of those that lose all their rows.
   std::vector<ListedFile> compacted_files;  // As they are listed now.
   // Remove them from earlier snapshots too. The added files take their place.
   bool erases_compacted_files = false;
-  bool ends_inlined_rows = false;          // All that are live. The added files have them.
+  bool ends_inlined_rows = false;          // All that are live.
   std::map<int64_t, DeletesEdit> deletes;  // By the id of their data file.
   std::vector<InlinedRowId> ended_rows;
   std::optional<FlushedRows> flushed_rows;
 
   // Rows that come.
   std::vector<AddedRun> added_runs;
+  std::vector<RelistedFile> relisted_files;
+  int64_t reserves_row_ids = 0;  // How many, for a later edit.
   InlinedCells* inlined_rows = nullptr;
   std::string inlined_table;  // From FindInlinedTable, to spare the search. May be empty.
 
   // With `retype_columns`, the added rows must have the types that ColumnsToRewriteFor gives.
   std::optional<TableChange> change;
+
+  // Takes all but the rows back to an earlier snapshot.
+  struct Restore {
+    int64_t snapshot = 0;
+    Table table;  // As it was then.
+  };
+  std::optional<Restore> restore;
+
+  // The steps of an erasure; see upkeep/erase.h.
+  bool is_purged = false;
+  std::optional<StatsSum> narrows_bounds;  // As in NarrowBounds.
 
   // Changes to files that no reader can see.
   std::vector<std::pair<ListedFile, std::string>> renamed_files;  // Each with the name of its staged copy.
@@ -103,6 +132,7 @@ struct TableEdit {
   using DeletedKeyVisitor = std::function<absl::Status(std::string_view key, std::string_view sequence)>;
   std::function<absl::Status(const DeletedKeyVisitor&)> deleted_keys;
   absl::Time deleted_keys_expire;
+  bool needs_unique_keys = false;      // As CheckKeysAreUnique, for rows that come without a version.
   bool has_unique_keys_again = false;  // Forget the foreign rows (see foreign_rows.h), as a reindex does.
 
   // What makes loads happen exactly once.
@@ -111,6 +141,7 @@ struct TableEdit {
   absl::Time prepared_until;
   std::map<std::string, std::string> positions;
   std::vector<LabelEntry> labels;
+  std::span<const SourcePart> parts;
 };
 
 struct LakeEdit {
@@ -135,6 +166,7 @@ struct AppliedTable {
   std::map<int64_t, int64_t> delete_file_ids;  // By the id of their data file.
   std::string inlined_table;
   int64_t first_inlined_row_id = 0;
+  int64_t first_reserved_row_id = 0;
   std::optional<KeyProgress> progress;  // After its `version`.
   std::string mark;                     // From ReadTableMark, after what it has `published`.
 };

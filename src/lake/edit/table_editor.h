@@ -34,15 +34,21 @@ class TableEditor {
   absl::Status AddDeletes(int64_t data_file_id, const DeletesEdit& deletes);
   absl::Status AddRows();
   absl::Status AddRun(const AddedRun& run);
+  // Returns the id of the run's first row.
+  absl::StatusOr<int64_t> CountNewRows(const AddedRun& run);
+  absl::Status Relist(const RelistedFile& file);
+  absl::Status Restore(const TableEdit::Restore& restore);
+  absl::Status Erase();
   absl::Status AddIndex(int64_t data_file_id, const DataFile& index);
   absl::Status ChangeKeyRecords();
-  absl::Status ChangeLoadRecords();
+  absl::Status ChangeLoadRecords(int64_t snapshot);
 
   Connection& db_;
   NewSnapshot& snapshot_;
   const TableEdit& edit_;
   std::shared_ptr<const Table> table_;
   AppliedTable applied_;
+  bool can_inline_deletes_ = false;
 };
 
 }  // namespace headrace::lake

@@ -44,6 +44,21 @@ bool HasPlainYear(std::string_view text) {
 
 }  // namespace
 
+bool InlineRows::MisleadDuckDb(const Partitioning& partitioning, const Columns& columns,
+                               Dialect dialect) const {
+  if (dialect == Dialect::kSqlite) return false;
+  const auto is_escaped = [](char c) { return c < ' ' || c > '~' || c == '\\' || c == '\'' || c == '"'; };
+  for (const PartitionField& field : partitioning) {
+    const int index = IndexOfId(columns, field.column_id);
+    if (index < 0 || field.buckets() == 1) continue;
+    if (columns[index].type != TypeId::kVarchar && columns[index].type != TypeId::kJson) continue;
+    for (size_t cell = kInlinedBookkeeping + index; cell < cells_.cells.size(); cell += width_) {
+      if (std::ranges::any_of(cells_.cells[cell].bytes, is_escaped)) return true;
+    }
+  }
+  return false;
+}
+
 absl::StatusOr<std::unique_ptr<InlineRows>> InlineRows::Of(const Columns& columns,
                                                            const arrow::RecordBatchVector& batches) {
   int64_t bytes = 0;

@@ -29,6 +29,11 @@ class InlineRows {
   static absl::StatusOr<std::unique_ptr<InlineRows>> Of(const Columns& columns,
                                                         const arrow::RecordBatchVector& batches);
 
+  // Whether DuckDB's flush would look for one of the rows in the wrong partition once it is deleted, and so
+  // bring it back or delete another. On PostgreSQL, inlined text is stored as bytes, and it takes their
+  // escaped form. `columns` are those of the rows.
+  bool MisleadDuckDb(const Partitioning& partitioning, const Columns& columns, Dialect dialect) const;
+
   // For TableEdit::inlined_rows.
   InlinedCells& cells() { return cells_; }
 

@@ -1,13 +1,17 @@
 #include "lake/files/shared_staging.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
 
 #include "base/random.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "columnar/arrow_status.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
@@ -109,16 +113,19 @@ absl::Status SweepSharedStaging(Store& store) {
 absl::Status PlaceFiles(const Store& store, const std::string& table_folder,
                         std::span<const std::string> names,
                         absl::FunctionRef<absl::Status(const std::string&, const std::string&)> place) {
-  std::set<std::string> folders;
-  for (const std::string& name : names) {
-    const std::string path = absl::StrCat(store.data_path, table_folder, name);
-    const auto [folder, is_new] = folders.insert(path.substr(0, path.rfind('/') + 1));
-    if (is_new) HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(*folder));
-    HEADRACE_RETURN_IF_ERROR(place(name, path));
-  }
-  // After a crash the catalog must not name a file that has no directory entry.
-  for (const std::string& folder : folders) HEADRACE_RETURN_IF_ERROR(store.storage->SyncFolder(folder));
-  return absl::OkStatus();
+  std::map<std::string, std::vector<const std::string*>> by_folder;
+  for (const std::string& name : names) by_folder[name.substr(0, name.rfind('/') + 1)].push_back(&name);
+  const std::vector folders(by_folder.begin(), by_folder.end());
+  const std::string root = store.data_path + table_folder;
+  // Other commits wait for this, and a disk takes several syncs as quickly as one.
+  const int threads = static_cast<int>(std::clamp<size_t>(folders.size() / 4, 1, 16));
+  return ParallelFor(folders.size(), threads, [&](size_t i) {
+    const std::string folder = root + folders[i].first;
+    HEADRACE_RETURN_IF_ERROR(store.storage->MakeFolder(folder));
+    for (const std::string* name : folders[i].second) HEADRACE_RETURN_IF_ERROR(place(*name, root + *name));
+    // After a crash the catalog must not name a file that has no directory entry.
+    return store.storage->SyncFolder(folder);
+  });
 }
 
 absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
@@ -131,7 +138,7 @@ absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::s
     HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> listed, store.storage->List(folder + subfolder));
     for (const std::string& name : listed) {
       if (name.starts_with(NamePrefix(id))) names.push_back(subfolder + name);
-      if (subfolder.empty() && name.starts_with(Tablet::kFolderPrefix)) subfolders.push_back(name + "/");
+      if (absl::StrContains(name, '=')) subfolders.push_back(absl::StrCat(subfolder, name, "/"));
     }
   }
   if (names.empty()) return names;

@@ -27,12 +27,13 @@ absl::Status CopyIntoSharedTable(Store& store, const std::string& id, const std:
                                  std::span<const std::string> names, bool at_once);
 absl::Status SweepSharedStaging(Store& store);
 
-// Calls `place` with each file and its path under `table_folder`, and makes those paths durable.
+// Calls `place`, on several threads, with each file and its path under `table_folder`. Makes those paths
+// durable.
 absl::Status PlaceFiles(const Store& store, const std::string& table_folder,
                         std::span<const std::string> names,
                         absl::FunctionRef<absl::Status(const std::string&, const std::string&)> place);
 
-// The load's files in `table_folder` and the folders of its tablets that the catalog does not know.
+// The load's files in `table_folder` and the folders of its partitions that the catalog does not know.
 absl::StatusOr<std::vector<std::string>> UnknownFiles(Store& store, const std::string& id,
                                                       const std::string& table_folder);
 

@@ -42,12 +42,17 @@ class Staging {
   absl::Status Claim();
 
   // Sets `name` to the path that the file will have from its table's folder on. `subfolder` is empty, or a
-  // tablet's folder.
+  // partition's folder.
   absl::StatusOr<std::unique_ptr<NewFile>> CreateFile(std::string& name, std::string_view suffix = ".parquet",
                                                       std::string_view subfolder = "");
   // The same for a copy of the Parquet file at `path`. Returns the name.
   absl::StatusOr<std::string> CopyFile(const std::string& path, std::string_view subfolder);
   absl::Status RemoveFile(const std::string& name) const;
+
+  // Has a file that was created without a subfolder go into one. Returns its new name.
+  std::string PutInto(const std::string& subfolder, const std::string& name) {
+    return names_.emplace_back(subfolder + name);
+  }
   // The commit will not list this file, which an earlier run of its transaction may have moved to the table.
   void Abandon(const std::string& name) { abandoned_.push_back(name); }
 

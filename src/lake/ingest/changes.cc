@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/keyed_table.h"
+#include "lake/ingest/row_checks.h"
 #include "lake/keys/versions.h"
 #include "lake/parquet/column_encoder.h"
 #include "lake/sort/keys.h"
@@ -135,7 +136,9 @@ absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WriteP
   int64_t weight = 0;
   for (const Piece& piece : pieces) weight += piece.weight;
   if (weight > kMaxPackedWeight) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(const RowChecks checks, RowChecks::Make(plan));
   for (const Piece& piece : pieces) {
+    HEADRACE_RETURN_IF_ERROR(checks.Check(piece));
     HEADRACE_ASSIGN_OR_RETURN(batches.emplace_back(), ConvertPiece(plan, piece));
   }
   return batches;

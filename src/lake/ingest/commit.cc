@@ -10,7 +10,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/kept_labels.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/positions.h"
 #include "lake/edit/apply.h"
 #include "lake/ingest/changes.h"
 #include "lake/keys/versions.h"
@@ -49,6 +51,8 @@ class LoadCommit {
     if (loads_.size() == 1 && !left_out_.empty()) HEADRACE_RETURN_IF_ERROR(left_out_.at(0).status());
     if (left_out_.size() == loads_.size()) return LakeEdit();
 
+    if (table) HEADRACE_RETURN_IF_ERROR(CheckPartsAreNew(db, table->id));
+
     TableEdit edit(table);
     if (!is_bound) HEADRACE_RETURN_IF_ERROR(Bind(db, snapshot, edit));
     if (plan_.binding) edit.inlined_table = plan_.binding->inlined_table;
@@ -64,7 +68,10 @@ class LoadCommit {
         if (!left_out_.contains(i))
           edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint, loads_[i].keep_label));
       }
-      HEADRACE_RETURN_IF_ERROR(plan_.key ? AddVersion(edit) : AddVisibleRows(edit));
+      edit.parts = rows_.parts;
+      if (rows_.replace_rows) HEADRACE_RETURN_IF_ERROR(rows_.replace_rows(edit, db, snapshot.id()));
+      if (!plan_.key) HEADRACE_RETURN_IF_ERROR(AddVisibleRows(edit));
+      if (awaits_publish()) HEADRACE_RETURN_IF_ERROR(AddVersion(edit));
     }
     return LakeEdit::Of(std::move(edit), "", rows_.began);
   }
@@ -77,12 +84,24 @@ class LoadCommit {
       // A repeat of a label within this commit shares the fate of the first.
       const bool is_of_this_commit = load.status.ok() && !load.receipt.snapshot && load.receipt.visible;
       if (!is_of_this_commit || expires_) continue;
-      load.receipt.visible = !plan_.key;
+      load.receipt.visible = !awaits_publish();
       if (load.receipt.visible) load.receipt.snapshot = applied.snapshot;
     }
   }
 
  private:
+  bool awaits_publish() const { return plan_.key && !rows_.replace_rows; }
+
+  absl::Status CheckPartsAreNew(Connection& db, int64_t table_id) const {
+    std::vector<std::string_view> names;
+    for (const SourcePart& part : rows_.parts) names.push_back(part.name);
+    std::map<size_t, LoadState> stored;
+    HEADRACE_RETURN_IF_ERROR(FindKeptLabels(db, table_id, names, stored, Kept::kPart));
+    if (stored.empty()) return absl::OkStatus();
+    return absl::AlreadyExistsError(absl::StrCat("another load has stored ", stored.size(), " of the ",
+                                                 names.size(), " parts of this one; nothing was loaded"));
+  }
+
   // Finds what the table has under the labels and the names of positions of the loads.
   absl::Status FindStored(Connection& db, int64_t table_id, sink::Admission& admission) const {
     std::vector<std::string_view> labels;
@@ -102,13 +121,15 @@ class LoadCommit {
     if (!edit.table) {
       HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(std::nullopt, {}, false));
       edit.creates = true;
-      edit.table = std::make_shared<const Table>(Table{.name = plan_.name, .columns = plan_.columns});
+      edit.table = std::make_shared<const Table>(plan_.new_table);
       return absl::OkStatus();
     }
     const Table& table = *edit.table;
     const bool has_planned_columns = SignatureOf(table.columns) == SignatureOf(plan_.columns);
     HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(table.id, table.columns, table.key.has_value()));
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, kNewestSnapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
+    if (!plan_.table_id && plan_.has_demands)
+      return ConflictError("another writer has created the table meanwhile; nothing was loaded");
     if (!has_planned_columns) {
       // Whoever adds a column takes an id. So while the last id is the same, the planned ones are free.
       HEADRACE_ASSIGN_OR_RETURN(const int64_t last_id, LastColumnId(db, table.id));
@@ -138,7 +159,8 @@ class LoadCommit {
 
   absl::Status AddVisibleRows(TableEdit& edit) {
     edit.deletes_all_rows = rows_.replace;
-    if (!rows_.files.empty()) edit.added_runs.push_back(AddedRun::Of(rows_.files));
+    if (!rows_.files.empty())
+      edit.added_runs.emplace_back(AddedRun::Of(rows_.files)).own_row_ids = rows_.own_row_ids;
     if (!rows_.inlined) return absl::OkStatus();
     edit.inlined_rows = &rows_.inlined->cells();
     if (left_out_.empty()) return absl::OkStatus();
@@ -201,7 +223,8 @@ absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, 
   const absl::StatusOr<AppliedEdit> applied =
       Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit),
             {.staging = rows.staging, .keeps_staging_on_conflict = true, .routine = routine});
-  if (plan.key && IsUnknownOutcome(applied.status())) store.publisher.Schedule(*plan.table_id);
+  if (plan.key && plan.table_id && IsUnknownOutcome(applied.status()))
+    store.publisher.Schedule(*plan.table_id);
   HEADRACE_RETURN_IF_ERROR(applied.status());
   for (const AppliedTable& table : applied->tables) {
     if (table.progress) store.publisher.Schedule(table.id, *table.progress, std::ssize(loads));

@@ -1,6 +1,7 @@
 // The catalog transaction that ends loads.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +9,7 @@
 
 #include "base/watchdog.h"
 #include "lake/catalog/keys.h"
+#include "lake/edit/lake_edit.h"
 #include "lake/files/inline_rows.h"
 #include "lake/files/staging.h"
 #include "lake/ingest/write_plan.h"
@@ -20,13 +22,19 @@ namespace headrace::lake {
 struct LoadedRows {
   Watchdog::Moment began;  // As in LakeEdit.
   bool replace = false;
+  std::span<const SourcePart> parts;
   std::vector<DataFile> files;
+  std::optional<AddedRun::OwnRowIds> own_row_ids;  // As in AddedRun.
   Staging* staging = nullptr;
   // Rows that are not in files: as they came or, for a table with a primary key, as changes.
   std::vector<BatchPtr> batches;
   std::unique_ptr<InlineRows> inlined;  // Those batches, for a table without a key.
   Version version;                      // All the rows, for a table with one.
   std::string packed_file;  // In `staging`, if the version's packed rows are not to go into the catalog.
+
+  // For a load that replaces rows: removes those. With a primary key it also adds the load's, in place of
+  // `version`.
+  std::function<absl::Status(TableEdit&, Connection&, int64_t snapshot)> replace_rows;
 };
 
 // The transaction of Insert::Commit or, with `expires`, of Insert::Prepare. Apply deals with the staged

@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/demands.h"
 #include "base/mutex.h"
 #include "base/status.h"
 #include "columnar/small_chunks.h"
+#include "lake/ingest/arrange.h"
 #include "lake/ingest/changes.h"
 #include "lake/ingest/commit.h"
 #include "lake/ingest/ordered_writer.h"
 #include "lake/ingest/reload.h"
-#include "lake/ingest/sort_on_insert.h"
+#include "lake/ingest/replace_where.h"
 #include "lake/keys/versions.h"
 
 namespace headrace::lake {
@@ -44,6 +46,7 @@ class LakeInsert final : public Insert {
         on_small_commit_(std::move(on_small_commit)) {}
 
   absl::Status Plan() {
+    if (!context_.spec.replace_where.empty()) return PlanReplacing();
     if (is_merged()) plan_ = plans_->Find(context_.spec);
     plan_is_cached_ = plan_ != nullptr;
     return plan_ ? absl::OkStatus() : Replan();
@@ -62,6 +65,8 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
+    if (plan_->replaced || !context_.spec.parts.empty())
+      return RefusedError("a load that replaces some rows, or has parts, cannot be prepared");
     HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Wait for the publisher now, since CommitPrepared cannot wait.
     return End({&load, 1}, expires);
   }
@@ -82,12 +87,23 @@ class LakeInsert final : public Insert {
     LakeInsert& insert_;
   };
 
-  bool is_merged() const { return context_.spec.label.empty(); }
+  bool is_merged() const { return context_.spec.label.empty() && !HasDemands(context_.spec); }
+
+  absl::Status PlanReplacing() {
+    HEADRACE_RETURN_IF_ERROR(Replan());
+    // What has committed by now is replaced like any other row, though it may not be visible yet.
+    if (plan_->key && plan_->table_id) {
+      HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(*plan_->table_id));
+      HEADRACE_RETURN_IF_ERROR(Replan());
+    }
+    replaces_up_to_ = plan_->snapshot;
+    return absl::OkStatus();
+  }
 
   // Blocks while too many of the table's versions wait for their publish. A replace is let through, since it
   // supersedes them.
   absl::Status Admit(const Waker& waker) const {
-    if (!plan_->key || ended_ || context_.spec.replace) return absl::OkStatus();
+    if (!plan_->key || !plan_->table_id || ended_ || context_.spec.replace) return absl::OkStatus();
     return store_->publisher.Admit(*plan_->table_id, waker);
   }
 
@@ -142,12 +158,18 @@ class LakeInsert final : public Insert {
     return true;
   }
 
+  absl::Status OpenFiles(uint64_t first_ordinal) {
+    HEADRACE_ASSIGN_OR_RETURN(RowChecks checks, RowChecks::Make(*plan_));
+    staging_ = std::make_unique<Staging>(*store_);
+    writer_.emplace(*plan_, std::move(checks), *staging_, context_, first_ordinal);
+    return absl::OkStatus();
+  }
+
   // Creates the writer, and gives it the held rows as one batch. That write is never Blocked, because it is
   // the batch that the writer needs next and no other thread is using the writer yet.
   absl::Status StartFiles() {
     if (plan_is_cached_) HEADRACE_RETURN_IF_ERROR(Replan());
-    staging_ = std::make_unique<Staging>(*store_);
-    writer_.emplace(*plan_, *staging_, context_, held_batches_ > 0 ? held_batches_ - 1 : 0);
+    HEADRACE_RETURN_IF_ERROR(OpenFiles(held_batches_ > 0 ? held_batches_ - 1 : 0));
     if (held_batches_ == 0) return absl::OkStatus();
     Batch batch = held_;
     batch.ordinal = held_batches_ - 1;
@@ -202,8 +224,7 @@ class LakeInsert final : public Insert {
           old_plan->CheckCanFollow(plan_->table_id, plan_->found_columns, plan_->key.has_value()));
     if (holds_rows) return true;
 
-    staging_ = std::make_unique<Staging>(*store_);
-    writer_.emplace(*plan_, *staging_, context_, /*first_ordinal=*/0);
+    HEADRACE_RETURN_IF_ERROR(OpenFiles(/*first_ordinal=*/0));
     HEADRACE_RETURN_IF_ERROR(Reload(*old_plan, *old_staging, files_, *writer_));
     return true;
   }
@@ -216,7 +237,8 @@ class LakeInsert final : public Insert {
       if (load.first_row != rows) return absl::InternalError("the loads of a commit must follow each other");
       rows += load.receipt.rows;
     }
-    LoadedRows loaded = {.began = began_, .replace = context_.spec.replace};
+    LoadedRows loaded = {.began = began_, .replace = context_.spec.replace, .parts = context_.spec.parts};
+    if (plan_->replaced) return EndWithFiles(loaded, rows, loads, expires);
     if (plan_->key && !writer_ && !expires && rows == held_.rows) {
       HEADRACE_ASSIGN_OR_RETURN(auto changes, ConvertChanges(*plan_, held_));
       if (changes) {
@@ -232,22 +254,54 @@ class LakeInsert final : public Insert {
         HEADRACE_ASSIGN_OR_RETURN(loaded.inlined, InlineRows::Build(plan_->columns, plan_->schema,
                                                                     &plan_->conversion, loaded.batches));
       }
-      if (loaded.inlined && std::cmp_equal(loaded.inlined->cells().rows, rows)) {
+      if (loaded.inlined && std::cmp_equal(loaded.inlined->cells().rows, rows) &&
+          !loaded.inlined->MisleadDuckDb(plan_->partitioning, plan_->columns, store_->catalog.dialect())) {
         return EndLoads(*store_, *plan_, loaded, loads, expires);
       }
       loaded.inlined.reset();
       loaded.batches.clear();
     }
+    return EndWithFiles(loaded, rows, loads, expires);
+  }
+
+  absl::Status EndWithFiles(LoadedRows& loaded, uint64_t rows, std::span<PendingLoad> loads,
+                            std::optional<absl::Time> expires) {
     if (!writer_) HEADRACE_RETURN_IF_ERROR(StartFiles());
-    HEADRACE_ASSIGN_OR_RETURN(loaded.files, writer_->Finish(rows));
+    HEADRACE_ASSIGN_OR_RETURN(files_, writer_->Finish(rows));
+    const std::optional<Partition> partition = writer_->checks().OnlyPartition();
     writer_.reset();
-    if (!plan_->sort.empty() && rows > 0) {
-      HEADRACE_ASSIGN_OR_RETURN(loaded.files, SortLoadedFiles(*plan_, context_, *staging_, loaded.files));
-    }
+    loaded.files = files_;
     loaded.staging = staging_.get();
-    files_ = loaded.files;
-    return plan_->key && !expires ? EndKeyed(loaded, loads)
-                                  : EndLoads(*store_, *plan_, loaded, loads, expires);
+    if (plan_->key && !expires) return EndKeyed(loaded, loads);
+    // The rows of a prepared load go to their partitions when it commits, since their ids follow that order.
+    if (plan_->key || rows == 0 || (expires && !plan_->partitioning.empty()))
+      return EndInOrder(loaded, loads, expires);
+
+    if (plan_->sort.empty() && partition) {
+      for (DataFile& file : loaded.files) {
+        file.partition = *partition;
+        if (partition->by && plan_->options.hive_file_pattern)
+          file.name = staging_->PutInto(partition->Folder(), file.name);
+      }
+      return EndInOrder(loaded, loads, expires);
+    }
+    Arrangement arrangement = {plan_->table_id, plan_->columns, plan_->sort,       plan_->partitioning,
+                               plan_->options,  partition,      plan_->next_row_id};
+    for (const DataFile& file : files_)
+      arrangement.files.push_back(StagedFile(*store_, staging_->id(), file));
+    return ArrangeAndCommit(arrangement, context_, *staging_, [&](const AddedRun& run) {
+      loaded.files.clear();
+      for (const AddedFile& added : run.files) loaded.files.push_back(added.file);
+      loaded.own_row_ids = run.own_row_ids;
+      return EndInOrder(loaded, loads, expires);
+    });
+  }
+
+  // Once the rows are in the form in which they commit.
+  absl::Status EndInOrder(LoadedRows& loaded, std::span<PendingLoad> loads,
+                          std::optional<absl::Time> expires) {
+    if (!plan_->replaced || !plan_->table_id) return EndLoads(*store_, *plan_, loaded, loads, expires);
+    return EndReplacingLoad(*store_, *plan_, context_, replaces_up_to_, loaded, loads);
   }
 
   absl::Status EndKeyed(LoadedRows& loaded, std::span<PendingLoad> loads) {
@@ -255,14 +309,14 @@ class LakeInsert final : public Insert {
     for (const PendingLoad& load : loads) version.rows += static_cast<int64_t>(load.receipt.rows);
     HEADRACE_RETURN_IF_ERROR(PackChanges(loaded.batches, version));
     for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
-    if (IsBetterStaged(*store_, version)) {
+    if (plan_->table_id && IsBetterStaged(*store_, version)) {
       staging_ = std::make_unique<Staging>(*store_);
       loaded.staging = staging_.get();
       HEADRACE_ASSIGN_OR_RETURN(loaded.packed_file, StagePacked(version, *staging_));
     }
-    HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, *plan_, loaded, loads, std::nullopt));
+    HEADRACE_RETURN_IF_ERROR(EndInOrder(loaded, loads, std::nullopt));
     // The loads have committed. If their publish fails, it goes on in the background.
-    if (!plan_->options.async_publish) PublishNow(loads).IgnoreError();
+    if (!plan_->options.async_publish && plan_->table_id) PublishNow(loads).IgnoreError();
     return absl::OkStatus();
   }
 
@@ -296,12 +350,13 @@ class LakeInsert final : public Insert {
   Mutex mutex_;  // Guards the members below during writes, until `writer_` is set.
   std::shared_ptr<const WritePlan> plan_;
   bool plan_is_cached_ = false;  // A cached plan may be out of date, which the commit will notice.
+  int64_t replaces_up_to_ = 0;   // The snapshot at which a load that replaces some rows began.
   absl::Status error_;
   Batch held_;
   uint64_t held_batches_ = 0;
   std::vector<Reservation> reservations_;
   std::unique_ptr<Staging> staging_;
-  std::vector<DataFile> files_;  // In `staging_`, once the writer has finished.
+  std::vector<DataFile> files_;  // In `staging_` and in source order, once the writer has finished.
   std::optional<OrderedWriter> writer_;
 };
 

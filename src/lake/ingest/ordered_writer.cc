@@ -79,9 +79,10 @@ absl::StatusOr<RowGroupSummary> EncodeRowGroup(const WritePlan& plan, const RowG
 
 }  // namespace
 
-OrderedWriter::OrderedWriter(const WritePlan& plan, Staging& staging, const InsertContext& context,
-                             uint64_t first_ordinal)
+OrderedWriter::OrderedWriter(const WritePlan& plan, RowChecks checks, Staging& staging,
+                             const InsertContext& context, uint64_t first_ordinal)
     : plan_(plan),
+      checks_(std::move(checks)),
       budget_(context.budget ? context.budget : std::make_shared<Budget>(kDefaultBudget)),
       stop_(context.stop),
       max_group_weight_(MaxGroupWeight(*budget_, context.max_writers, plan)),
@@ -139,7 +140,10 @@ absl::Status OrderedWriter::Admit(Batch& batch, const Waker& waker) {
       BatchBytesFor(std::ssize(plan_.schema.leaves), std::min(max_group_weight_ / 4, kMaxPieceWeight),
                     max_group_weight_ / 2);
   HEADRACE_ASSIGN_OR_RETURN(arrival.pieces, plan_.Split(batch, piece_weight));
-  for (Piece& piece : arrival.pieces) piece.reservation = arrival.borrowed ? batch.reservation : *reservation;
+  for (Piece& piece : arrival.pieces) {
+    HEADRACE_RETURN_IF_ERROR(checks_.Check(piece));
+    piece.reservation = arrival.borrowed ? batch.reservation : *reservation;
+  }
   batch.chunks.clear();
   batch.Detach();
   Order(batch.ordinal, std::move(arrival));

@@ -18,6 +18,7 @@
 #include "base/mutex.h"
 #include "headrace/sink.h"
 #include "lake/files/file_series.h"
+#include "lake/ingest/row_checks.h"
 #include "lake/ingest/write_plan.h"
 #include "lake/parquet/footer.h"
 
@@ -37,7 +38,7 @@ struct RowGroup {
 // in `encoded_` afterwards. `mutex_` guards these queues. Decoding, encoding and writing happen outside it.
 class OrderedWriter {
  public:
-  OrderedWriter(const WritePlan& plan, Staging& staging, const InsertContext& context,
+  OrderedWriter(const WritePlan& plan, RowChecks checks, Staging& staging, const InsertContext& context,
                 uint64_t first_ordinal);
 
   // As Writer::Write.
@@ -48,6 +49,8 @@ class OrderedWriter {
 
   // After the last Close. Fails unless the files hold exactly `rows`.
   absl::StatusOr<std::vector<DataFile>> Finish(uint64_t rows);
+
+  const RowChecks& checks() const { return checks_; }
 
  private:
   struct Arrival {
@@ -74,6 +77,7 @@ class OrderedWriter {
   void WakeWriters();
 
   const WritePlan& plan_;
+  const RowChecks checks_;
   const std::shared_ptr<Budget> budget_;
   const std::stop_token stop_;
   const int64_t max_group_weight_;

@@ -7,14 +7,19 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "lake/catalog/loads.h"
+#include "lake/catalog/positions.h"
 #include "lake/edit/apply.h"
+#include "lake/ingest/arrange.h"
 #include "lake/ingest/commit.h"
 
 namespace headrace::lake {
 namespace {
 
 using Phase = LoadState::Phase;
+
+constexpr size_t kBytesToArrange = size_t{64} << 20;
 
 // The edit that commits the loads, in this order. For a table with a primary key it fills `version`, whose
 // files stay in their stagings until its publish.
@@ -38,6 +43,28 @@ absl::StatusOr<TableEdit> EditFor(Connection& db, const Table& table, const std:
   return edit;
 }
 
+// What ArrangeAndCommit needs for the loads, if the table has partitions and no key.
+struct PreparedRows {
+  Arrangement arrangement;
+  std::vector<std::string> staging_ids;  // Of the loads.
+};
+
+absl::StatusOr<PreparedRows> RowsToArrange(Connection& db, const Store& store, const Table& table,
+                                           const std::vector<StagedLoad>& loads) {
+  PreparedRows rows = {{.table_id = table.id, .columns = table.columns, .partitioning = table.partitioning}};
+  Arrangement& arrangement = rows.arrangement;
+  HEADRACE_ASSIGN_OR_RETURN(arrangement.options, FileOptions::From(table.options));
+  if (arrangement.options.sort_on_insert)
+    arrangement.sort = ResolveSort(table.sort, table.columns).value_or(SortColumns());
+  HEADRACE_ASSIGN_OR_RETURN(arrangement.next_row_id, NextRowId(db, table.id));
+  for (const StagedLoad& load : loads) {
+    rows.staging_ids.push_back(load.staging_id);
+    for (const DataFile& file : load.files)
+      arrangement.files.push_back(StagedFile(store, load.staging_id, file));
+  }
+  return rows;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const TableName& name,
@@ -51,9 +78,12 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const Table
   std::vector<StagedLoad> loads;
   Table table;
   Version version;
-  const Planner plan = [&](Connection& db, const NewSnapshot& snapshot) -> absl::StatusOr<LakeEdit> {
+  std::optional<PreparedRows> to_arrange;
+  std::optional<AddedRun> arranged;
+  const Planner plan = [&](Connection& db, const NewSnapshot&) -> absl::StatusOr<LakeEdit> {
     receipts.clear();
     loads.clear();
+    if (!arranged) to_arrange.reset();
     HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
     for (const std::string& label : labels) {
       HEADRACE_ASSIGN_OR_RETURN(std::optional<StagedLoad> load, FindPrepared(db, table.id, label));
@@ -80,12 +110,34 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const Table
                                        " has committed already, but ", Quoted(loads[0].receipt.label),
                                        " has not; leave the first out of the list"));
     }
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot.id()));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
     HEADRACE_ASSIGN_OR_RETURN(TableEdit edit, EditFor(db, table, loads, version));
+    if (arranged) {
+      if (!std::ranges::equal(loads, to_arrange->staging_ids, {}, &StagedLoad::staging_id))
+        return RowsChanged();
+      edit.added_runs = {*arranged};
+    } else if (!table.key && !table.partitioning.empty() && version.rows > 0) {
+      HEADRACE_ASSIGN_OR_RETURN(to_arrange, RowsToArrange(db, store, table, loads));
+      return LakeEdit();
+    }
     return LakeEdit::Of(std::move(edit), "", began);
   };
   HEADRACE_ASSIGN_OR_RETURN(Handle hold, HoldOffSweeps(store));
-  const absl::StatusOr<AppliedEdit> applied = Apply(store, plan);
+  absl::StatusOr<AppliedEdit> applied = Apply(store, plan);
+  if (applied.ok() && to_arrange) {
+    Staging staging(store);
+    const InsertContext context = {.budget = std::make_shared<Budget>(kBytesToArrange),
+                                   .max_writers = CoreCount()};
+    const absl::Status status =
+        ArrangeAndCommit(to_arrange->arrangement, context, staging, [&](AddedRun run) {
+          arranged = std::move(run);
+          applied = Apply(store, plan, {.staging = &staging, .keeps_staging_on_conflict = true});
+          return applied.status();
+        });
+    // A staged file may be missing only because another process has committed these loads.
+    if (absl::IsDataLoss(status) && !arranged) applied = Apply(store, plan);
+    if (!status.ok() && to_arrange) applied = status;
+  }
   hold = {};
   if (table.key && !loads.empty())
     store.publisher.Schedule(table.id, applied.ok() ? *applied->tables[0].progress : KeyProgress());

@@ -4,6 +4,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include "base/demands.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
@@ -12,8 +13,10 @@
 #include "lake/catalog/files.h"
 #include "lake/catalog/guessed_columns.h"
 #include "lake/catalog/inlined.h"
+#include "lake/catalog/table_stats.h"
 #include "lake/files/inline_rows.h"
 #include "lake/ingest/changes.h"
+#include "lake/ingest/table_shape.h"
 #include "lake/schema/growth.h"
 
 namespace headrace::lake {
@@ -65,18 +68,52 @@ absl::Status CheckNoOperations(const arrow::Schema& source, const WritePlan& pla
   return RefusedError(absl::StrCat(
       "the column \"__op\" marks upserts and deletes, which need a table with a primary key, and table ",
       Quoted(plan.name.ToString()), plan.table_id ? " has none" : " does not exist",
-      "; create one with `headrace table create TABLE --columns SQL --key COLUMNS`"));
+      plan.table_id ? "; load into a new table, with --key COLUMNS" : "; give --key COLUMNS to create it"));
+}
+
+arrow::Schema WithoutOperations(const arrow::Schema& source) {
+  arrow::FieldVector fields = source.fields();
+  std::erase_if(fields, [&](const auto& field) { return IsOperationColumn(field->name()); });
+  return arrow::Schema(fields);
 }
 
 absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
   HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
-  arrow::FieldVector fields = source.fields();
-  std::erase_if(fields, [&](const auto& field) { return IsOperationColumn(field->name()); });
   HEADRACE_ASSIGN_OR_RETURN(plan.last_column_id, LastColumnId(db, *plan.table_id));
   HEADRACE_ASSIGN_OR_RETURN(plan.columns,
-                            Grown(plan.found_columns, arrow::Schema(fields), plan.last_column_id));
+                            Grown(plan.found_columns, WithoutOperations(source), plan.last_column_id));
   plan.adds_columns = SignatureOf(plan.columns) != SignatureOf(plan.found_columns);
   return absl::OkStatus();
+}
+
+absl::Status PlanForTable(Connection& db, const LoadSpec& spec, Table& table, WritePlan& plan) {
+  plan.table_id = table.id;
+  HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, table));
+  plan.columns = plan.found_columns = table.columns;
+  plan.key = table.key;
+  if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, kNewestSnapshot));
+  if (spec.on_new_column == OnNewColumn::kAdd)
+    HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, *plan.decoder.schema(), plan));
+  HEADRACE_RETURN_IF_ERROR(CheckShape(table, spec.shape));
+  if (!table.key && !table.partitioning.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(plan.next_row_id, NextRowId(db, table.id));
+  }
+  return CheckWritable(table);
+}
+
+absl::StatusOr<Table> PlanNewTable(Connection& db, const LoadSpec& spec, WritePlan& plan) {
+  const arrow::Schema& source = *plan.decoder.schema();
+  if (spec.shape.key.empty()) HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
+  // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
+  HEADRACE_ASSIGN_OR_RETURN(Columns columns, ColumnsFor(WithoutOperations(source), /*declared=*/false));
+  HEADRACE_ASSIGN_OR_RETURN(const TableLayout layout, LayoutOf(spec.shape));
+  HEADRACE_ASSIGN_OR_RETURN(plan.new_table, TableWithLayout(plan.name, std::move(columns), layout));
+  plan.columns = plan.new_table.columns;
+  plan.key = plan.new_table.key;
+  Table table = plan.new_table;
+  HEADRACE_ASSIGN_OR_RETURN(table.options, InheritedOptions(db, plan.name, kNewestSnapshot));
+  HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
+  return table;
 }
 
 }  // namespace
@@ -97,27 +134,25 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   HEADRACE_ASSIGN_OR_RETURN(const ChunkDecoder decoder, ChunkDecoder::Make(spec));
   const arrow::Schema& source = *decoder.schema();
   WritePlan plan = {.name = name, .decoder = decoder, .source_arrays = CountArrays(source.fields())};
+  plan.has_demands = HasDemands(spec);
   TableOptions options;
   HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
     db.FollowRoutine("plan " + spec.table);
     absl::StatusOr<Table> table = GetTable(db, name);
     if (table.ok()) {
-      plan.table_id = table->id;
-      HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, *table));
-      plan.columns = plan.found_columns = table->columns;
-      plan.key = table->key;
-      if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, kNewestSnapshot));
-      options = table->options;
-      plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
-      if (spec.on_new_column == OnNewColumn::kAdd) HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, source, plan));
-      return CheckWritable(db, *table, kNewestSnapshot);
+      HEADRACE_RETURN_IF_ERROR(PlanForTable(db, spec, *table, plan));
+    } else if (absl::IsNotFound(table.status()) && spec.create_if_missing) {
+      table = PlanNewTable(db, spec, plan);
     }
-    if (!absl::IsNotFound(table.status()) || !spec.create_if_missing) return table.status();
-    HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
-    // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
-    HEADRACE_ASSIGN_OR_RETURN(plan.columns, ColumnsFor(source, /*declared=*/false));
-    HEADRACE_ASSIGN_OR_RETURN(options, InheritedOptions(db, name, kNewestSnapshot));
-    return CheckNotEncrypted(options);
+    HEADRACE_RETURN_IF_ERROR(table.status());
+    options = table->options;
+    plan.sort = ResolveSort(table->sort, table->columns).value_or(SortColumns());
+    plan.partitioning = table->partitioning;
+    if (spec.replace_where.empty()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(plan.snapshot, ResolveSnapshot(db));
+    const absl::StatusOr<Filter> replaced = Filter::Make({.condition = spec.replace_where}, plan.columns);
+    if (replaced.ok()) plan.replaced = *replaced;
+    return Annotate(replaced.status(), "the rows to replace");
   }));
 
   HEADRACE_ASSIGN_OR_RETURN(auto target, ArrowSchemaOf(plan.columns, FieldUse::kLoading));
@@ -157,7 +192,8 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   }
 
   if (!plan.options.sort_on_insert || plan.key) plan.sort.clear();
-  plan.inline_rows = CanInline(plan.columns, catalog.dialect()) ? plan.options.inlining_row_limit : 0;
+  plan.inline_rows =
+      CanInline(plan.columns, catalog.dialect()) && !plan.replaced ? plan.options.inlining_row_limit : 0;
   return plan;
 }
 
@@ -168,8 +204,8 @@ bool WritePlan::IsForSameTable(const WritePlan& other) const {
 
 absl::Status WritePlan::CheckCanFollow(std::optional<int64_t> id, const Columns& now, bool has_key) const {
   if (!table_id) {
-    return has_key ? TableChanged(name, "was created with a primary key while the load ran")
-                   : absl::OkStatus();
+    return has_key && !key ? TableChanged(name, "was created with a primary key while the load ran")
+                           : absl::OkStatus();
   }
   if (!id) return TableChanged(name, "was dropped or renamed while the load ran");
   if (id != table_id) return TableChanged(name, "was dropped and created again while the load ran");

@@ -12,6 +12,7 @@
 #include "lake/catalog/catalog.h"
 #include "lake/catalog/tables.h"
 #include "lake/parquet/file_schema.h"
+#include "lake/read/filter.h"
 #include "lake/schema/file_options.h"
 #include "lake/schema/table_name.h"
 
@@ -62,6 +63,14 @@ struct WritePlan {
   bool adds_columns = false;
   Columns columns;   // With those that the load is to add.
   SortColumns sort;  // What its files are to be sorted by.
+  Partitioning partitioning;
+  Table new_table;                 // If the load is to create one.
+  bool has_demands = false;        // As HasDemands.
+  std::optional<Filter> replaced;  // LoadSpec::replace_where.
+
+  // When the plan was made. They are set only for a load that replaces rows, or has partitions.
+  int64_t snapshot = 0;
+  int64_t next_row_id = 0;
   // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
   // conversion gives the operation as one more column.
   std::optional<PrimaryKey> key;

@@ -58,7 +58,24 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
   const int threads = rows < kRowsForThreads ? 1 : CoreCount();
   HEADRACE_RETURN_IF_ERROR(RunTasks(versions, rows, threads));
   if (job_.inlines) HEADRACE_RETURN_IF_ERROR(EncodeInlinedRows());
-  return deletes_.Prepare(tablets_, few, threads);
+  return PrepareDeletes(few, threads);
+}
+
+absl::Status Publication::PrepareReplacing(const Version& version, RowRemoval& removal) {
+  job_.removal = removal_ = &removal;
+  HEADRACE_RETURN_IF_ERROR(removal.Survey());
+  return Prepare({&version, 1});
+}
+
+absl::Status Publication::PrepareDeletes(bool few, int threads) {
+  std::map<size_t, Positions> by_place;
+  for (TabletResult& tablet : tablets_) {
+    for (const auto& [place, positions] : std::exchange(tablet.deletes, {})) by_place[place] |= positions;
+  }
+  if (removal_ == nullptr) return deletes_.Prepare(std::move(by_place), few, threads);
+  for (const auto& [place, positions] : by_place)
+    HEADRACE_RETURN_IF_ERROR(removal_->Include(state_->files[place].listed.id, positions));
+  return removal_->WriteDeletes();
 }
 
 absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t rows, int threads) {
@@ -104,11 +121,9 @@ absl::Status Publication::EncodeInlinedRows() {
   for (const TabletResult& tablet : tablets_) rows.insert(rows.end(), tablet.rows.begin(), tablet.rows.end());
   if (rows.empty()) return absl::OkStatus();
   const Table& table = state_->table;
-  const auto misleads_duckdb = [&](const BatchPtr& batch) {
-    return DuckDbMisplacesInlined(*table.key, job_.columns, *batch, job_.store.catalog.dialect());
-  };
-  if (std::ranges::none_of(rows, misleads_duckdb))
-    inlined_ = InlineRows::Of(table.columns, rows).value_or(nullptr);
+  inlined_ = InlineRows::Of(table.columns, rows).value_or(nullptr);
+  if (inlined_ && inlined_->MisleadDuckDb(table.partitioning, table.columns, job_.store.catalog.dialect()))
+    inlined_.reset();
   for (int i = 0; !inlined_ && i < std::ssize(tablets_); ++i) {
     std::vector<BatchSource> sources;
     for (BatchPtr& batch : std::exchange(tablets_[i].rows, {})) sources.push_back(SourceOf(std::move(batch)));
@@ -118,18 +133,22 @@ absl::Status Publication::EncodeInlinedRows() {
 }
 
 absl::Status Publication::Commit() {
-  HEADRACE_ASSIGN_OR_RETURN(applied_,
-                            Apply(job_.store, std::bind_front(&Publication::PlanEdit, this), {&staging_}));
+  const Planner plan = [&](Connection& db, const NewSnapshot& snapshot) -> absl::StatusOr<LakeEdit> {
+    TableEdit edit(state_->table);
+    edit.published = versions_;
+    HEADRACE_RETURN_IF_ERROR(AddTo(edit, db, snapshot.id()));
+    return LakeEdit::Of(std::move(edit), "the publish of committed loads");
+  };
+  HEADRACE_ASSIGN_OR_RETURN(applied_, Apply(job_.store, plan, {&staging_}));
   return absl::OkStatus();
 }
 
-absl::StatusOr<LakeEdit> Publication::PlanEdit(Connection& db, const NewSnapshot& snapshot) {
+absl::Status Publication::AddTo(TableEdit& edit, Connection& db, int64_t snapshot) {
   HEADRACE_ASSIGN_OR_RETURN(const bool is_current, state_->IsCurrent(db));
   if (!is_current) return RowsChanged();
-  TableEdit edit(state_->table);
-  edit.published = versions_;
   edit.deletes_all_rows = job_.replace;
-  HEADRACE_RETURN_IF_ERROR(deletes_.AddTo(edit, db, snapshot.id()));
+  HEADRACE_RETURN_IF_ERROR(removal_ != nullptr ? removal_->AddTo(edit, db, snapshot)
+                                               : deletes_.AddTo(edit, db, snapshot));
   for (const TabletResult& tablet : tablets_) {
     for (const std::string& key : tablet.ended_keys) {
       const InlinedPlace& place = state_->inlined.at(key);
@@ -140,7 +159,7 @@ absl::StatusOr<LakeEdit> Publication::PlanEdit(Connection& db, const NewSnapshot
   if (inlined_) edit.inlined_rows = &inlined_->cells();
   edit.deleted_keys = std::bind_front(&Publication::VisitDeletedKeys, this);
   edit.deleted_keys_expire = WallNow() + job_.options.deleted_key_retention;
-  return LakeEdit::Of(std::move(edit), "the publish of committed loads");
+  return absl::OkStatus();
 }
 
 absl::Status Publication::VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& visit) const {
@@ -185,7 +204,7 @@ absl::Status Publication::UpdateState() {
       LiveFile& live = state.files.emplace_back();
       live.listed = {*file_id++, state.table.folder + file.name, file.rows, file.bytes};
       live.listed.layout = RowLayout{.sorted_by = file.sorted_by};
-      live.listed.tablet = file.tablet->number;
+      live.listed.partition = file.partition;
       job_.store.Locate(live.listed);
       const DataFile& index = tablet.indexes[i];
       if (!index.name.empty()) live.index = {state.table.folder + index.name, index.bytes};

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lake/files/inline_rows.h"
-#include "lake/keys/file_deletes.h"
+#include "lake/keys/published_deletes.h"
 
 namespace headrace::lake {
 
@@ -22,6 +22,12 @@ class Publication {
   // Runs the tablets' tasks, and writes the delete files. The versions must outlive this object.
   absl::Status Prepare(std::span<const Version> versions);
 
+  // For a load that replaces the rows of `removal`, and so needs its own to be visible as it commits. In
+  // place of the other calls, that commit takes this object's staging, and has its Planner call AddTo.
+  absl::Status PrepareReplacing(const Version& version, RowRemoval& removal);
+  absl::Status AddTo(TableEdit& edit, Connection& db, int64_t snapshot);
+  Staging& staging() { return staging_; }
+
   // Makes the versions visible. A conflict if the table has changed since its state was read.
   absl::Status Commit();
 
@@ -31,7 +37,7 @@ class Publication {
  private:
   absl::Status RunTasks(std::span<const Version> versions, int64_t rows, int threads);
   absl::Status EncodeInlinedRows();
-  absl::StatusOr<LakeEdit> PlanEdit(Connection& db, const NewSnapshot& snapshot);
+  absl::Status PrepareDeletes(bool few, int threads);
   absl::Status VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& visit) const;
   absl::Status UpdateState();
 
@@ -41,7 +47,8 @@ class Publication {
   SharedSpill spill_;
   TabletJob job_;
   std::vector<TabletResult> tablets_;
-  FileDeletes deletes_;
+  PublishedDeletes deletes_;
+  RowRemoval* removal_ = nullptr;  // If set, it has all the deletes.
   std::unique_ptr<InlineRows> inlined_;
   std::span<const Version> versions_;
   AppliedEdit applied_;

@@ -68,6 +68,7 @@ class Publisher {
   PublishStats stats();
   // How many tables it has a record of. It drops those for which nothing is left to do.
   size_t tracked_tables();
+  size_t memory_bytes() const { return memory_bytes_; }
   KeyCache& cache() { return cache_; }
   Watcher& watcher() { return watcher_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_cat.h>
 #include <arrow/array/array_primitive.h>
 
 #include "base/thread.h"
@@ -21,12 +22,14 @@ SortColumns FileOrderOf(const Table& table) {
   return sort.empty() ? KeyOrder(*table.key) : sort;
 }
 
-// Rows are sorted by key, and once more if the files have another order. Two real sorts get half the memory
-// each. If the orders are the same, the second only merges, and needs little.
+// Rows are sorted by key, and once more if the files have another order, or the user's partitions. Two real
+// sorts get half the memory each. If the orders are the same, the second only merges, and needs little.
 SortLimits LimitsOfTask(const TabletJob& job) {
   const Table& table = job.state.table;
   return SortLimits::For(
-      FileOrderOf(table) == KeyOrder(*table.key) ? job.memory_bytes / 5 * 4 : job.memory_bytes / 2,
+      FileOrderOf(table) == KeyOrder(*table.key) && WithoutTablets(table.partitioning, table.key).empty()
+          ? job.memory_bytes / 5 * 4
+          : job.memory_bytes / 2,
       job.threads);
 }
 
@@ -83,7 +86,8 @@ class Resolver {
       wins_[row] = 1;
       if (job_.replace) continue;
       const auto inlined = job_.state.inlined.find(keys_[row]);
-      if (inlined == job_.state.inlined.end()) {
+      if (inlined == job_.state.inlined.end() ||
+          (job_.removal != nullptr && job_.removal->HasInlined(inlined->second.row_id))) {
         unresolved_.emplace_back(keys_[row], row);
       } else if (CompareWithStored(row, inlined->second.sequence)) {
         result_.ended_keys.push_back(inlined->first);
@@ -91,7 +95,7 @@ class Resolver {
     }
     for (size_t i = 0; i < job_.state.files.size() && !unresolved_.empty(); ++i) {
       // A file that another program wrote may be of no tablet, and so hold any key.
-      if (job_.state.files[i].listed.tablet.value_or(tablet_) == tablet_)
+      if (job_.state.files[i].listed.partition.Tablet(key_).value_or(tablet_) == tablet_)
         HEADRACE_RETURN_IF_ERROR(SearchFile(i));
     }
     return key_.sequence && !unresolved_.empty() ? SearchDeletedKeys() : absl::OkStatus();
@@ -106,6 +110,9 @@ class Resolver {
 
   absl::Status SearchFile(size_t place) {
     const LiveFile& file = job_.state.files[place];
+    const Positions* const removed = job_.removal != nullptr ? job_.removal->InFile(file.listed.id) : nullptr;
+    if (removed != nullptr && std::cmp_equal(removed->cardinality(), file.listed.rows))
+      return absl::OkStatus();
     HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
     // Each thread searches for a range of the keys. A file without a stored index gets one thread, because
     // every thread would otherwise build that index in memory.
@@ -118,7 +125,8 @@ class Resolver {
                                           unresolved_.data() + unresolved_.size() * (range + 1) / ranges);
       return indexer_.Search(file, probes,
                              [&](const Probe& probe, std::string_view sequence, uint32_t position) {
-                               if (filed->contains(position) || file.inlined_deletes.contains(position))
+                               if (filed->contains(position) || file.inlined_deletes.contains(position) ||
+                                   (removed != nullptr && removed->contains(position)))
                                  return;
                                is_found[&probe - unresolved_.data()] = 1;
                                if (CompareWithStored(probe.id, sequence)) ended[range].push_back(position);
@@ -208,9 +216,12 @@ absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, Bat
 absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
                               TabletResult& result) {
   const Table& table = job.state.table;
-  const SortedWrite write = {
-      job.columns, FirstColumns(table.columns.size()),     FileOrderOf(table), job.options, LimitsOfTask(job),
-      job.stop,    Tablet{table.key->partition_id, tablet}};
+  SortedWrite write = {job.columns,        FirstColumns(table.columns.size()),
+                       FileOrderOf(table), job.options,
+                       LimitsOfTask(job),  job.stop};
+  const Partition bucket = {std::make_shared<const Partitioning>(WithTablets({}, table.key, table.columns)),
+                            {absl::StrCat(tablet)}};
+  HEADRACE_RETURN_IF_ERROR(write.PartitionFor(table, bucket));
   HEADRACE_ASSIGN_OR_RETURN(
       SortedFiles written,
       WriteSorted(write, {{std::move(rows), write.sort == KeyOrder(*table.key), bytes}}, job.staging));

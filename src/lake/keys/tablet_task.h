@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "lake/edit/row_removal.h"
 #include "lake/files/row_buffer.h"
 #include "lake/keys/file_index.h"
 #include "lake/schema/file_options.h"
@@ -27,6 +28,7 @@ struct TabletJob {
   size_t memory_bytes = 0;  // `memory_bytes` and `threads` are for each task.
   int threads = 1;
   std::stop_token stop;
+  const RowRemoval* removal = nullptr;  // If set, its rows count as deleted already.
 };
 
 struct TabletResult {

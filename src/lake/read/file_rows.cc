@@ -39,11 +39,7 @@ std::shared_ptr<arrow::ArrayData> Retyped(const std::shared_ptr<arrow::ArrayData
   return result;
 }
 
-absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, std::vector<bool>& keep) {
-  if (plan.filter) {
-    HEADRACE_RETURN_IF_ERROR(
-        plan.filter->Apply(*rows, IndexOfId(plan.columns, plan.filter->column_id()), keep));
-  }
+absl::StatusOr<BatchPtr> KeepRows(const BatchPtr& rows, const std::vector<bool>& keep) {
   std::vector<Pick> picks;
   for (uint32_t row = 0; row < keep.size(); ++row) {
     if (keep[row]) picks.push_back({0, row});
@@ -61,9 +57,10 @@ absl::StatusOr<BatchPtr> KeepRows(const ReadPlan& plan, const BatchPtr& rows, st
 // go by position.
 class FileRows {
  public:
-  FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file)
-      : plan_(std::move(plan)), file_(std::move(file)) {
-    if (plan_->ignores_deletes) deleted_.emplace();
+  FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file,
+           std::optional<Positions> only = std::nullopt)
+      : plan_(std::move(plan)), file_(std::move(file)), only_(std::move(only)) {
+    if (plan_->ignores_deletes || only_) deleted_.emplace();
   }
 
   absl::StatusOr<BatchPtr> Next() {
@@ -76,13 +73,15 @@ class FileRows {
     while (!done_ && (!batch || batch->num_rows() == 0)) {
       HEADRACE_RETURN_IF_ERROR(
           CannotRead(file_.path, CatchExceptions("the Parquet reader", [&] { return Step(batch); })));
+      if (!batch || !plan_->filter) continue;
+      HEADRACE_ASSIGN_OR_RETURN(batch, plan_->filter->Apply(batch));
     }
     return done_ ? nullptr : batch;
   }
 
  private:
   // A compaction may have put rows of several snapshots into the file, and some after the one being read.
-  bool has_later_rows() const { return file_.placement.partial_max > plan_->snapshot; }
+  bool has_later_rows() const { return !only_ && file_.placement.partial_max > plan_->snapshot; }
 
   // The deleted positions among the next `count` rows.
   std::span<const int64_t> DeletedAhead(int64_t count) const {
@@ -122,8 +121,6 @@ class FileRows {
       const int64_t id = file_.mapping ? MappedFieldId(*file_.mapping, top.name()) : top.field_id();
       if (id < 0) return absl::DataLossError("its column " + top.name() + " has no field id");
       if (wanted.contains(id)) leaves_.push_back(i);
-      // A mapped column may have another scale or unit than the table's, and so may its statistics.
-      if (plan_->filter && plan_->filter->column_id() == id && !file_.mapping) filter_leaf_ = i;
     }
     if (wanted.contains(kRowIdField) && !file_.placement.row_id_start &&
         LeavesOfField(*reader_, kRowIdField).empty()) {
@@ -146,7 +143,9 @@ class FileRows {
     }
     const int index = next_group_++;
     const auto group = metadata_->RowGroup(index);
-    if (filter_leaf_ >= 0 && !plan_->filter->MayMatch(*group->ColumnChunk(filter_leaf_), file_.stats)) {
+    const bool is_unwanted = only_ && !roaring::api::roaring_bitmap_intersect_with_range(
+                                          &only_->roaring, position_, position_ + group->num_rows());
+    if (is_unwanted || (plan_->filter && !plan_->filter->MayMatch(*group, file_))) {
       position_ += group->num_rows();
       if (plan_->report) ++plan_->report->row_groups_skipped;
       return absl::OkStatus();
@@ -190,9 +189,11 @@ class FileRows {
   absl::StatusOr<BatchPtr> Select(const arrow::RecordBatch& stored, const BatchPtr& rows) const {
     const int64_t count = rows->num_rows();
     const std::span<const int64_t> gone = DeletedAhead(count);
-    if (gone.empty() && !has_later_rows() && !plan_->filter) return rows;
+    if (gone.empty() && !has_later_rows() && !only_) return rows;
     std::vector<bool> keep(count, true);
     for (const int64_t position : gone) keep[position - position_] = false;
+    for (int64_t row = 0; only_ && row < count; ++row)
+      keep[row] = only_->contains(static_cast<uint32_t>(position_ + row));
     if (has_later_rows()) {
       const ArrayPtr added = stored.GetColumnByName(SnapshotColumn().name);
       if (!added || added->type_id() != arrow::Type::INT64)
@@ -201,7 +202,7 @@ class FileRows {
         if (added->data()->GetValues<int64_t>(1)[row] > plan_->snapshot) keep[row] = false;
       }
     }
-    return KeepRows(*plan_, rows, keep);
+    return KeepRows(rows, keep);
   }
 
   absl::Status Miscounted(int64_t rows) const {
@@ -210,13 +211,14 @@ class FileRows {
 
   const std::shared_ptr<const ReadPlan> plan_;
   const ListedFile file_;
+  const std::optional<Positions> only_;  // If set, it alone decides which rows are visible.
   std::optional<std::vector<int64_t>> deleted_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::shared_ptr<parquet::FileMetaData> metadata_;
   std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `reader_`.
   std::optional<Conversion> conversion_;
   std::vector<int> leaves_;
-  int filter_leaf_ = -1;
+
   int next_group_ = 0;
   int64_t position_ = 0;
   int64_t batch_rows_ = kFirstBatchRows;
@@ -236,6 +238,35 @@ BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file) {
   return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file))] { return rows->Next(); };
 }
 
+BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions) {
+  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), std::move(positions))] {
+    return rows->Next();
+  };
+}
+
+absl::StatusOr<Positions> FindPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file) {
+  Positions positions;
+  roaring::BulkContext context;
+  for (FileRows source(std::move(plan), std::move(file));;) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source.Next());
+    if (!rows) return positions;
+    for (const int64_t position :
+         std::span(rows->column_data().back()->GetValues<int64_t>(1), rows->num_rows()))
+      positions.addBulk(context, static_cast<uint32_t>(position));
+  }
+}
+
+absl::StatusOr<Positions> LivePositions(const ListedFile& file, int64_t snapshot) {
+  if (file.newest_snapshot() > snapshot) {
+    HEADRACE_ASSIGN_OR_RETURN(auto plan, ReadPlan::Make({PositionColumn()}, snapshot, kNarrowBatchBytes));
+    return FindPositions(std::move(plan), file);
+  }
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> deleted, ReadDeletes(file, snapshot));
+  Positions positions = PositionsOf(deleted);
+  positions.flip(0, file.rows);
+  return positions;
+}
+
 absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored, int64_t offset,
                                     int64_t count) {
   HEADRACE_ASSIGN_OR_RETURN(const Conversion conversion,
@@ -245,8 +276,9 @@ absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored
     HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion.Apply(*stored, i, offset, count, offset));
     columns.push_back(column->data());
   }
-  std::vector<bool> keep(count, true);
-  return KeepRows(plan, Relabelled(plan.schema, count, columns), keep);
+  HEADRACE_ASSIGN_OR_RETURN(
+      BatchPtr rows, KeepRows(Relabelled(plan.schema, count, columns), std::vector<bool>(count, true)));
+  return plan.filter ? plan.filter->Apply(rows) : rows;
 }
 
 absl::StatusOr<std::shared_ptr<arrow::ArrayData>> Sequence(int64_t first, int64_t step, int64_t count) {

@@ -11,6 +11,8 @@
 
 namespace headrace::lake {
 
+inline constexpr int64_t kNarrowBatchBytes = int64_t{1} << 20;  // For reading a few columns.
+
 // What to read from each file of a scan or a rewrite. Its readers share it, and do not change it.
 struct ReadPlan {
   // The columns may include RowIdColumn, SnapshotColumn, FileIdColumn and PositionColumn, which every row of
@@ -22,7 +24,7 @@ struct ReadPlan {
   std::shared_ptr<arrow::Schema> schema;  // Of every batch.
   int64_t snapshot = 0;
   int64_t batch_bytes = 0;
-  std::optional<Filter> filter;        // On one of the columns.
+  std::optional<Filter> filter;        // On some of the columns.
   std::shared_ptr<ScanReport> report;  // If set, only one thread at a time may read.
   bool ignores_deletes = false;        // If set, deleted rows are read like live ones.
 };
@@ -31,7 +33,17 @@ struct ReadPlan {
 // file must have been located, and is open from the first batch to the last.
 BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file);
 
-// The same for `count` rows from `offset` of a batch from ReadInlined. The result shares no buffer with it.
+// The same for the rows at these positions, whichever snapshots have them.
+BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions);
+
+// The positions of the rows that ReadFile gives. The plan's last column is PositionColumn.
+absl::StatusOr<Positions> FindPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file);
+
+// Those of the rows that the file has at `snapshot`, which lists it.
+absl::StatusOr<Positions> LivePositions(const ListedFile& file, int64_t snapshot);
+
+// As ReadFile, for `count` rows from `offset` of a batch from ReadInlined. The result shares no buffer with
+// it.
 absl::StatusOr<BatchPtr> FitInlined(const ReadPlan& plan, const BatchPtr& stored, int64_t offset,
                                     int64_t count);
 

@@ -3,39 +3,38 @@
 #include <algorithm>
 #include <cmath>
 
-#include <arrow/array/array_binary.h>
-#include <arrow/array/util.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <arrow/array.h>
 #include <arrow/record_batch.h>
-#include <arrow/scalar.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
 #include <parquet/statistics.h>
 
 #include "base/status.h"
-#include "base/text.h"
-#include "columnar/arrow_status.h"
-#include "lake/sort/keys.h"
+#include "lake/bytes.h"
+#include "lake/schema/bound.h"
+#include "lake/schema/bucket_hash.h"
 #include "types/logical_type.h"
-#include "types/parse_values.h"
-#include "types/value_text.h"
 
 namespace headrace::lake {
 namespace {
 
-// The factor that turns an integer in a Parquet file into a Bound, which counts time in nanoseconds.
-int64_t ScaleOfStored(const parquet::LogicalType& logical) {
+// An integer of a Parquet file as a Bound. The file may count time in another unit than the column.
+absl::int128 FromStored(absl::int128 number, const parquet::LogicalType& logical,
+                        const arrow::DataType& type) {
   using Unit = parquet::LogicalType::TimeUnit;
-  if (logical.is_date()) return 86'400 * kNanosPerSecond;
-  if (!logical.is_time() && !logical.is_timestamp()) return 1;
-  const Unit::unit unit = logical.is_time()
-                              ? static_cast<const parquet::TimeLogicalType&>(logical).time_unit()
-                              : static_cast<const parquet::TimestampLogicalType&>(logical).time_unit();
-  if (unit == Unit::MILLIS) return 1'000'000;
-  return unit == Unit::MICROS ? 1000 : 1;
+  if (!logical.is_timestamp() || type.id() != arrow::Type::TIMESTAMP) return number;
+  const Unit::unit unit = static_cast<const parquet::TimestampLogicalType&>(logical).time_unit();
+  const int64_t stored_ticks =
+      unit == Unit::MILLIS ? 1000 : (unit == Unit::MICROS ? 1'000'000 : kNanosPerSecond);
+  return number * TicksPerSecond(static_cast<const arrow::TimestampType&>(type).unit()) / stored_ticks;
 }
 
 // A minimum or maximum from the statistics in a Parquet footer.
-std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, const std::string& bytes) {
+std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, const std::string& bytes,
+                                       const arrow::DataType& type) {
   const parquet::LogicalType& logical = *column.logical_type();
   const bool is_signed = column.sort_order() != parquet::SortOrder::UNSIGNED;
   const auto real = [](double number) {
@@ -45,16 +44,18 @@ std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, 
     case parquet::Type::BOOLEAN:
       return absl::int128(bytes.at(0) & 1);
     case parquet::Type::INT32:
-      return (is_signed ? absl::int128(Load<int32_t>(bytes.data())) : Load<uint32_t>(bytes.data())) *
-             ScaleOfStored(logical);
+      return is_signed ? absl::int128(Load<int32_t>(bytes.data())) : Load<uint32_t>(bytes.data());
     case parquet::Type::INT64:
-      return (is_signed ? absl::int128(Load<int64_t>(bytes.data())) : Load<uint64_t>(bytes.data())) *
-             ScaleOfStored(logical);
+      return FromStored(is_signed ? absl::int128(Load<int64_t>(bytes.data())) : Load<uint64_t>(bytes.data()),
+                        logical, type);
     case parquet::Type::FLOAT:
       return real(Load<float>(bytes.data()));
     case parquet::Type::DOUBLE:
       return real(Load<double>(bytes.data()));
+    case parquet::Type::INT96:
+      return std::nullopt;
     default:
+      if (type.id() == arrow::Type::INTERVAL_MONTH_DAY_NANO) return std::nullopt;
       if (!logical.is_decimal()) return bytes;
       if (bytes.empty() || bytes.size() > 16) return std::nullopt;
       absl::int128 number = static_cast<signed char>(bytes[0]);
@@ -63,88 +64,121 @@ std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, 
   }
 }
 
+// NaN is above every number, but no stored maximum includes it.
+bool MayHaveNan(const arrow::DataType& type, const ColumnStats* stats) {
+  return arrow::is_floating(type.id()) && (stats == nullptr || stats->has_nan != false);
+}
+
+std::optional<Bound> CatalogBound(const arrow::DataType& type, const std::optional<std::string>& text,
+                                  bool is_max) {
+  std::optional<Bound> bound = text ? ParseBound(type, *text) : std::nullopt;
+  if (!bound || type.id() != arrow::Type::DOUBLE) return bound;
+  // The column may have been a FLOAT when this bound was written. The same text is a slightly different
+  // number as a FLOAT, so take whichever reading gives the wider range.
+  const Bound narrow = ParseBound(*arrow::float32(), *text).value_or(*bound);
+  return is_max ? std::max(*bound, narrow) : std::min(*bound, narrow);
+}
+
+void NarrowByPartition(const Partition& partition, int64_t column_id, const arrow::DataType& type,
+                       expr::Range& range) {
+  // DuckDB takes the parts of a TIMESTAMPTZ in the zone of its session, which the catalog does not record.
+  const bool has_zone = type.id() == arrow::Type::TIMESTAMP &&
+                        !static_cast<const arrow::TimestampType&>(type).timezone().empty();
+  for (size_t i = 0; i < partition.values.size(); ++i) {
+    const PartitionField& field = (*partition.by)[i];
+    int64_t number = 0;
+    if (field.column_id != column_id || !absl::SimpleAtoi(partition.values[i].value_or(""), &number))
+      continue;
+    if (field.is_part_of_time() && !has_zone) range.parts[field.transform] = number;
+    if (const int buckets = field.buckets(); buckets > 0)
+      range.may_have = [=](const arrow::Array& value) {
+        return BucketOf(BucketHashes(value)[0], buckets) == number;
+      };
+  }
+}
+
+std::string ConditionOf(const ScanFilter& filter) {
+  constexpr std::string_view kOperators[] = {"=", "<>", "<", "<=", ">", ">="};
+  if (!filter.condition.empty()) return filter.condition;
+  return absl::StrCat(SqlIdentifier(filter.column), " ", kOperators[static_cast<size_t>(filter.op)], " '",
+                      absl::StrReplaceAll(filter.value, {{"'", "''"}}), "'");
+}
+
 }  // namespace
 
-absl::StatusOr<Filter> Filter::Make(const ScanFilter& condition, const Columns& columns) {
-  HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(columns, condition.column));
-  const Column& column = columns[index];
-  const std::string place = "cannot compare column " + Quoted(column.name);
-  if (!column.children.empty()) return RefusedError(place + ", which is a " + column.type.DuckLakeName());
-  Filter filter;
-  filter.column_id_ = column.id;
-  filter.op_ = condition.op;
-  HEADRACE_ASSIGN_OR_RETURN(filter.type_, ArrowTypeOf(column));
-  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr text,
-                            FromArrow(arrow::MakeArrayFromScalar(arrow::StringScalar(condition.value), 1)));
-  const bool is_blob = column.type == TypeId::kBlob;
-  const absl::StatusOr<ArrayPtr> value = FromArrow(ParseStrings(*text, filter.type_));
-  if (!value.ok()) return RefusedError(place + ": " + MessageOf(value.status()));
-  const KeyPart part;
-  const auto row = arrow::RecordBatch::Make(arrow::schema({{"", filter.type_}}), 1, {*value});
-  HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*row, {&part, 1}));
-  filter.key_ = keys[0];
-  std::string spelled;
-  AppendText(**value, 0, spelled);
-  filter.bound_ = is_blob ? static_cast<const arrow::BinaryArray&>(**value).GetString(0)
-                          : ParseBound(*filter.type_, spelled);
-  return filter;
-}
-
-bool Filter::Accepts(int order) const {
-  using enum ScanFilter::Op;
-  if (order == 0) return op_ == kEqual || op_ == kLessOrEqual || op_ == kGreaterOrEqual;
-  return op_ == kNotEqual ||
-         (order < 0 ? op_ == kLess || op_ == kLessOrEqual : op_ == kGreater || op_ == kGreaterOrEqual);
-}
-
-bool Filter::MayMatch(std::optional<Bound> min, std::optional<Bound> max,
-                      const std::optional<ColumnStats>& file) const {
-  if (!bound_) return true;
-  if (min && min->index() != bound_->index()) min.reset();
-  if (max && max->index() != bound_->index()) max.reset();
-  // NaN sorts above every number, but no maximum includes it.
-  if (arrow::is_floating(type_->id()) && !(file && file->has_nan == false)) max.reset();
-  const bool below = !min || *min < *bound_;
-  const bool above = !max || *bound_ < *max;
-  const bool equal = (below || *min == *bound_) && (above || *max == *bound_);
-  return (below && Accepts(-1)) || (equal && Accepts(0)) || (above && Accepts(1));
-}
-
-bool Filter::MayMatch(const ColumnStats& file) const {
-  if (file.values == 0) return false;
-  const auto parse = [&](const std::optional<std::string>& text, bool is_max) {
-    std::optional<Bound> bound = text ? ParseBound(*type_, *text) : std::nullopt;
-    // The column may have been a FLOAT when this bound was written. The same text is a slightly different
-    // number as a FLOAT, so take whichever reading gives the wider range.
-    if (const auto narrow = bound && type_->id() == arrow::Type::DOUBLE ? ParseBound(*arrow::float32(), *text)
-                                                                        : std::nullopt) {
-      bound = is_max ? std::max(*bound, *narrow) : std::min(*bound, *narrow);
-    }
-    return bound;
-  };
-  return MayMatch(parse(file.min, false), parse(file.max, true), file);
-}
-
-bool Filter::MayMatch(const parquet::ColumnChunkMetaData& chunk,
-                      const std::optional<ColumnStats>& file) const {
-  const std::shared_ptr<parquet::Statistics> stats = chunk.is_stats_set() ? chunk.statistics() : nullptr;
-  if (!stats) return true;
-  if (stats->HasNullCount() && stats->null_count() == chunk.num_values()) return false;
-  if (!stats->HasMinMax()) return true;
-  return MayMatch(DecodeStoredBound(*stats->descr(), stats->EncodeMin()),
-                  DecodeStoredBound(*stats->descr(), stats->EncodeMax()), file);
-}
-
-absl::Status Filter::Apply(const arrow::RecordBatch& rows, int column, std::vector<bool>& keep) const {
-  const KeyPart part = {column};
-  HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(rows, {&part, 1}));
-  const bool accepts[] = {Accepts(-1), Accepts(0), Accepts(1)};
-  for (uint32_t row = 0; row < keys.size(); ++row) {
-    // The first byte of a key says whether its value is NULL, and NULL never matches.
-    if (keys[row][0] != key_[0] || !accepts[1 + std::clamp(keys[row].compare(key_), -1, 1)])
-      keep[row] = false;
+absl::StatusOr<Filter> Filter::Make(const ScanFilter& filter, const Columns& columns) {
+  Filter made;
+  HEADRACE_ASSIGN_OR_RETURN(
+      made.condition_, RowExpression::Bind(ConditionOf(filter), columns, RowExpression::Use::kCondition));
+  for (const expr::Input& input : made.condition_.bound().inputs()) {
+    const Column* column = &made.condition_.columns()[input.column];
+    for (const int field : input.fields) column = &column->children[field];
+    made.inputs_.push_back({column->id, column->type.ToArrow()});
   }
+  return made;
+}
+
+Columns Filter::AddedTo(Columns columns) const {
+  for (const Column& column : condition_.columns()) {
+    if (IndexOfId(columns, column.id) < 0) columns.push_back(column);
+  }
+  return columns;
+}
+
+absl::Status Filter::ReadStats(Connection& db, const Table& table, std::vector<ListedFile>& files) const {
+  for (const Input& input : inputs_)
+    HEADRACE_RETURN_IF_ERROR(ReadFileStats(db, table, input.column_id, files));
   return absl::OkStatus();
+}
+
+Verdict Filter::Judge(const ListedFile& file) const {
+  std::vector<expr::Range> ranges;
+  for (const auto& [id, type] : inputs_) {
+    expr::Range& range = ranges.emplace_back();
+    if (!type) continue;
+    NarrowByPartition(file.partition, id, *type, range);
+    const ColumnStats* const stats = file.StatsOf(id);
+    if (stats == nullptr) continue;
+    range.may_be_null = stats->nulls != 0;
+    range.may_have_value = stats->values != 0;
+    range.min = CatalogBound(*type, stats->min, /*is_max=*/false);
+    if (!MayHaveNan(*type, stats)) range.max = CatalogBound(*type, stats->max, /*is_max=*/true);
+  }
+  return condition_.bound().Judge(ranges);
+}
+
+bool Filter::MayMatch(const parquet::RowGroupMetaData& group, const ListedFile& file) const {
+  // A mapped column may have another scale or unit than the table's, and so may its statistics.
+  if (file.mapping) return true;
+  std::vector<expr::Range> ranges(inputs_.size());
+  for (int leaf = 0; leaf < group.num_columns(); ++leaf) {
+    const parquet::ColumnDescriptor& column = *group.schema()->Column(leaf);
+    const auto input = std::ranges::find(inputs_, column.schema_node()->field_id(), &Input::column_id);
+    if (input == inputs_.end() || !input->type) continue;
+    const auto chunk = group.ColumnChunk(leaf);
+    const std::shared_ptr<parquet::Statistics> stats = chunk->is_stats_set() ? chunk->statistics() : nullptr;
+    if (!stats) continue;
+    expr::Range& range = ranges[input - inputs_.begin()];
+    range.may_be_null = !stats->HasNullCount() || stats->null_count() > 0;
+    range.may_have_value = !stats->HasNullCount() || stats->null_count() < chunk->num_values();
+    if (!stats->HasMinMax()) continue;
+    range.min = DecodeStoredBound(column, stats->EncodeMin(), *input->type);
+    if (!MayHaveNan(*input->type, file.StatsOf(input->column_id)))
+      range.max = DecodeStoredBound(column, stats->EncodeMax(), *input->type);
+  }
+  return condition_.bound().Judge(ranges) != Verdict::kNone;
+}
+
+absl::StatusOr<BatchPtr> Filter::Apply(const BatchPtr& rows) const {
+  std::vector<expr::Fault> faults;
+  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr results, condition_.Evaluate(*rows, faults));
+  if (!faults.empty()) return RefusedError("the condition fails for a row of the table: " + faults[0].cause);
+  const auto& is_met = static_cast<const arrow::BooleanArray&>(*results);
+  std::vector<Pick> picks;
+  for (uint32_t row = 0; row < rows->num_rows(); ++row) {
+    if (is_met.IsValid(row) && is_met.Value(row)) picks.push_back({0, row});
+  }
+  return std::ssize(picks) == rows->num_rows() ? rows : GatherRows({&rows, 1}, picks);
 }
 
 }  // namespace headrace::lake

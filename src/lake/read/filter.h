@@ -1,46 +1,49 @@
-// A scan's condition: which rows meet it, and which files and row groups cannot hold any.
+// A condition on a table's rows: which meet it, and what statistics say of whole files and row groups.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "headrace/lake.h"
-#include "lake/catalog/data_file.h"
-#include "lake/schema/bound.h"
-#include "lake/schema/column.h"
+#include "lake/catalog/files.h"
+#include "lake/schema/row_expression.h"
+#include "lake/sort/gather.h"
 
 namespace parquet {
-class ColumnChunkMetaData;
+class RowGroupMetaData;
 }  // namespace parquet
 
 namespace headrace::lake {
 
-// Rows are compared as sort keys, so that a filter agrees with the sort order for every type. Immutable.
+using expr::Verdict;
+
+// Immutable, and so thread-safe.
 class Filter {
  public:
-  static absl::StatusOr<Filter> Make(const ScanFilter& condition, const Columns& columns);
+  static absl::StatusOr<Filter> Make(const ScanFilter& filter, const Columns& columns);
 
-  int64_t column_id() const { return column_id_; }
+  const RowExpression& condition() const { return condition_; }
 
-  bool MayMatch(const ColumnStats& file) const;
-  // `file` is the catalog's statistics for the chunk's file, if it has any. They tell whether there is a NaN.
-  bool MayMatch(const parquet::ColumnChunkMetaData& chunk, const std::optional<ColumnStats>& file) const;
+  // `columns`, and after them those that the condition also needs.
+  Columns AddedTo(Columns columns) const;
 
-  // Clears `keep` for each row whose value in `column` does not match.
-  absl::Status Apply(const arrow::RecordBatch& rows, int column, std::vector<bool>& keep) const;
+  // Gives the table's files the statistics that the next two calls use.
+  absl::Status ReadStats(Connection& db, const Table& table, std::vector<ListedFile>& files) const;
+  Verdict Judge(const ListedFile& file) const;
+  bool MayMatch(const parquet::RowGroupMetaData& group, const ListedFile& file) const;
+
+  // The rows that meet it. Refuses them all if it fails for one.
+  absl::StatusOr<BatchPtr> Apply(const BatchPtr& rows) const;
 
  private:
-  // Whether a row matches if it is below (-1), equal to (0) or above (1) the filter's value.
-  bool Accepts(int order) const;
-  bool MayMatch(std::optional<Bound> min, std::optional<Bound> max,
-                const std::optional<ColumnStats>& file) const;
+  // One of the condition's inputs.
+  struct Input {
+    int64_t column_id = 0;
+    TypePtr type;  // Null if it has children.
+  };
 
-  int64_t column_id_ = 0;
-  std::shared_ptr<arrow::DataType> type_;
-  ScanFilter::Op op_ = ScanFilter::Op::kEqual;
-  std::string key_;             // The value as a sort key.
-  std::optional<Bound> bound_;  // The value again. Unset if statistics cannot be compared with it.
+  RowExpression condition_;
+  std::vector<Input> inputs_;
 };
 
 }  // namespace headrace::lake

@@ -7,9 +7,11 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/arrow_status.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
 #include "lake/read/row_order.h"
+#include "lake/read/table_changes.h"
 #include "lake/read/table_state.h"
 
 namespace headrace::lake {
@@ -35,7 +37,7 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
     HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, options.snapshot));
     HEADRACE_RETURN_IF_ERROR(CheckReadable(db, state.table, state.snapshot));
     // If every file is sorted, read the files in the order of their keys. A compacted table then comes out
-    // sorted as a whole. Work that out now, because a filter replaces the statistics that it needs.
+    // sorted as a whole.
     std::vector<size_t> order;
     if (!state.sort.empty() &&
         std::ranges::all_of(state.files, [&](const auto& file) { return state.IsInOrder(file); })) {
@@ -44,8 +46,7 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
     }
     if (options.where) {
       HEADRACE_ASSIGN_OR_RETURN(inputs.filter, Filter::Make(*options.where, state.table.columns));
-      for (ListedFile& file : state.files) file.stats.reset();
-      HEADRACE_RETURN_IF_ERROR(ReadFileStats(db, state.table, inputs.filter->column_id(), state.files));
+      HEADRACE_RETURN_IF_ERROR(inputs.filter->ReadStats(db, state.table, state.files));
     }
     if (!order.empty()) {
       std::vector<ListedFile> by_id = std::exchange(state.files, {});
@@ -61,7 +62,7 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
   state.Locate(store);
   const size_t listed = state.files.size();
   std::erase_if(state.files, [&](const ListedFile& file) {
-    return inputs.filter && file.stats && !inputs.filter->MayMatch(*file.stats);
+    return inputs.filter && inputs.filter->Judge(file) == Verdict::kNone;
   });
   if (options.report) {
     options.report->files += listed;
@@ -73,10 +74,7 @@ absl::StatusOr<ScanInputs> ReadScanInputs(Store& store, const TableName& name, c
 // `columns`, and after them what else the scan needs.
 absl::StatusOr<std::shared_ptr<ReadPlan>> PlanScan(const ScanInputs& inputs, Columns columns,
                                                    bool with_row_ids, const ScanOptions& options) {
-  const Columns& all = inputs.state.table.columns;
-  if (inputs.filter && IndexOfId(columns, inputs.filter->column_id()) < 0) {
-    columns.push_back(all[IndexOfId(all, inputs.filter->column_id())]);
-  }
+  if (inputs.filter) columns = inputs.filter->AddedTo(std::move(columns));
   if (with_row_ids) columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(auto plan, ReadPlan::Make(std::move(columns), inputs.state.snapshot,
                                                       SortLimits::For(kScanMemoryBytes, 1).batch_bytes));
@@ -157,12 +155,7 @@ class TableReader final : public arrow::RecordBatchReader {
   absl::Status error_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store, const TableName& name,
-                                                                    const ScanOptions& options) {
-  HEADRACE_ASSIGN_OR_RETURN(ScanInputs inputs, ReadScanInputs(store, name, options, true));
-  const Table& table = inputs.state.table;
+absl::StatusOr<Columns> ChooseColumns(const Table& table, const ScanOptions& options) {
   Columns columns = options.columns.empty() ? table.columns : Columns();
   for (const std::string& wanted : options.columns) {
     HEADRACE_ASSIGN_OR_RETURN(const int index, FindColumn(table.columns, wanted));
@@ -170,6 +163,47 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store
       return RefusedError("column " + Quoted(wanted) + " is asked for twice");
     columns.push_back(table.columns[index]);
   }
+  return columns;
+}
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanChanges(Store& store, const TableName& name,
+                                                                      const ScanOptions& options) {
+  // It has two sorts open at once.
+  HEADRACE_ASSIGN_OR_RETURN(
+      TableChanges changes,
+      TableChanges::Read(store, name, options, SortLimits::For(kScanMemoryBytes / 2, 1)));
+  HEADRACE_ASSIGN_OR_RETURN(Columns columns, ChooseColumns(changes.table, options));
+  std::vector<int> chosen;
+  for (const Column& column : columns) chosen.push_back(IndexOfId(changes.table.columns, column.id));
+  const auto choose = [chosen, source = std::move(changes.rows)]() -> absl::StatusOr<BatchPtr> {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
+    if (!rows) return nullptr;
+    std::vector<int> with_operation = chosen;
+    with_operation.push_back(rows->num_columns() - 1);
+    return FromArrow(rows->SelectColumns(with_operation));
+  };
+  columns.push_back(OperationColumn());
+  HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
+  return std::make_shared<TableReader>(std::move(schema), choose, options.limit.value_or(UINT64_MAX));
+}
+
+absl::StatusOr<uint64_t> CountChanges(Store& store, const TableName& name, const ScanOptions& options) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto changes, ScanChanges(store, name, options));
+  for (uint64_t count = 0;;) {
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, FromArrow(changes->Next()));
+    if (!rows) return count;
+    count += rows->num_rows();
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store, const TableName& name,
+                                                                    const ScanOptions& options) {
+  if (options.changes_since) return ScanChanges(store, name, options);
+  HEADRACE_ASSIGN_OR_RETURN(ScanInputs inputs, ReadScanInputs(store, name, options, true));
+  const Table& table = inputs.state.table;
+  HEADRACE_ASSIGN_OR_RETURN(Columns columns, ChooseColumns(table, options));
   HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(columns, FieldUse::kPublic));
   HEADRACE_ASSIGN_OR_RETURN(const auto plan,
                             PlanScan(inputs, std::move(columns), table.sort.empty(), options));
@@ -180,6 +214,7 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatchReader>> ScanTable(Store& store
 }
 
 absl::StatusOr<uint64_t> CountRows(Store& store, const TableName& name, const ScanOptions& options) {
+  if (options.changes_since) return CountChanges(store, name, options);
   HEADRACE_ASSIGN_OR_RETURN(ScanInputs inputs,
                             ReadScanInputs(store, name, options, options.where.has_value()));
   uint64_t count = inputs.inlined_count;

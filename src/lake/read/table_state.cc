@@ -43,7 +43,7 @@ void NarrowByStats(const ColumnStats& stats, const arrow::DataType& type, const 
 // The span of each file, sorted by their low ends.
 std::vector<KeySpan> SpansOf(const TableState& state) {
   std::shared_ptr<arrow::DataType> type;
-  if (!state.sort.empty()) {
+  if (!state.sort.empty() && !state.sort[0].expression) {
     type =
         ArrowTypeOf(state.table.columns[IndexOfId(state.table.columns, state.sort[0].id)]).value_or(nullptr);
   }
@@ -54,8 +54,8 @@ std::vector<KeySpan> SpansOf(const TableState& state) {
     if (state.sort.empty() && file.layout) {
       spans[i].low = {Zone::kValue, absl::int128(file.layout->first_row_id)};
       spans[i].high = {Zone::kValue, absl::int128(file.layout->last_row_id)};
-    } else if (type && file.stats) {
-      NarrowByStats(*file.stats, *type, state.sort[0], spans[i]);
+    } else if (type && file.StatsOf(state.sort[0].id) != nullptr) {
+      NarrowByStats(*file.StatsOf(state.sort[0].id), *type, state.sort[0], spans[i]);
     }
   }
   std::ranges::sort(spans, {}, &KeySpan::low);
@@ -73,7 +73,7 @@ absl::StatusOr<TableState> TableState::Read(Connection& db, const TableName& nam
   HEADRACE_ASSIGN_OR_RETURN(state.column_changes, ListColumnChanges(db, state.table.id));
   state.sort = ResolveSort(state.table.sort, state.table.columns).value_or(SortColumns());
   state.sort_signature = SignatureOf(state.sort);
-  if (!state.sort.empty())
+  if (!state.sort.empty() && !state.sort[0].expression)
     HEADRACE_RETURN_IF_ERROR(ReadFileStats(db, state.table, state.sort[0].id, state.files));
   return state;
 }
@@ -82,15 +82,20 @@ void TableState::Locate(const Store& store) {
   for (ListedFile& file : files) store.Locate(file);
 }
 
-std::vector<TableState> TableState::Tablets() const {
-  std::map<std::pair<std::optional<int>, int64_t>, std::vector<ListedFile>> by_tablet;
-  for (const ListedFile& file : files)
-    by_tablet[{file.tablet, table.key ? ColumnsSnapshotOf(file) : 0}].push_back(file);
-  std::vector<TableState> tablets;
-  tablets.reserve(by_tablet.size());
-  for (auto& [tablet, own] : by_tablet)
-    tablets.push_back({snapshot, table, sort, sort_signature, column_changes, std::move(own)});
-  return tablets;
+std::vector<TableState> TableState::Partitions() const {
+  using Values = std::vector<std::optional<std::string>>;
+  std::map<std::tuple<Values, std::optional<int>, int64_t>, std::vector<ListedFile>> groups;
+  for (const ListedFile& file : files) {
+    const bool has_values = file.partition.IsOf(table.partitioning);
+    groups[{has_values ? file.partition.values : Values(), table.key ? file.partition.Tablet(*table.key) : 0,
+            table.key ? ColumnsSnapshotOf(file) : 0}]
+        .push_back(file);
+  }
+  std::vector<TableState> partitions;
+  partitions.reserve(groups.size());
+  for (auto& [group, own] : groups)
+    partitions.push_back({snapshot, table, sort, sort_signature, column_changes, std::move(own)});
+  return partitions;
 }
 
 int64_t TableState::ColumnsSnapshotOf(const ListedFile& file) const {

@@ -18,9 +18,15 @@ struct TableState {
   // Makes the files readable.
   void Locate(const Store& store);
 
-  // The same with only the files of one tablet, for each that has any. A table without a primary key is one.
-  // Files of a tablet that were written for different columns come apart too, since they cannot be merged.
-  std::vector<TableState> Tablets() const;
+  // The same with only the files of one partition, for each that has any. A table without partitioning is
+  // one, and so are the files of each tablet that are not IsPartitioned. In a table with a primary key, files
+  // that were written for different columns come apart too, since they cannot be merged.
+  std::vector<TableState> Partitions() const;
+
+  // Whether the file is of one partition of those that the table has now.
+  bool IsPartitioned(const ListedFile& file) const {
+    return table.partitioning.empty() || file.partition.IsOf(table.partitioning);
+  }
 
   // The last snapshot that changed the table's columns before the file's first row was added.
   int64_t ColumnsSnapshotOf(const ListedFile& file) const;

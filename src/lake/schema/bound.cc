@@ -24,12 +24,7 @@ std::optional<Bound> ParseExactBound(const std::string& text, int scale) {
 
 std::optional<Bound> ParseTimeBound(const arrow::DataType& type, const std::string& text) {
   const std::optional<int64_t> ticks = ParseStoredTicks(text, type);
-  if (!ticks) return std::nullopt;
-  if (type.id() == Type::DATE32) return absl::int128(*ticks) * 86'400 * kNanosPerSecond;
-  const arrow::TimeUnit::type unit = type.id() == Type::TIME64
-                                         ? arrow::TimeUnit::MICRO
-                                         : static_cast<const arrow::TimestampType&>(type).unit();
-  return absl::int128(*ticks) * (kNanosPerSecond / TicksPerSecond(unit));
+  return ticks ? std::optional<Bound>(absl::int128(*ticks)) : std::nullopt;
 }
 
 }  // namespace

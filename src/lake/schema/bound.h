@@ -3,15 +3,14 @@
 
 #include <optional>
 #include <string>
-#include <variant>
 
-#include <absl/numeric/int128.h>
 #include <arrow/type_fwd.h>
+
+#include "expr/ranges.h"
 
 namespace headrace::lake {
 
-// Dates and times count in nanoseconds, and decimals in their last digit.
-using Bound = std::variant<absl::int128, double, std::string>;
+using Bound = expr::Bound;
 
 // From the catalog's text. Unset for NaN, and for what cannot be read.
 std::optional<Bound> ParseBound(const arrow::DataType& type, const std::string& text);

@@ -13,7 +13,7 @@ namespace headrace::lake {
 // Refuses one that is not of the column's type, or that DuckLake cannot hold.
 absl::StatusOr<std::string> StoredDefault(const Column& column, const std::string& text);
 
-// The value as text, if `sql` is a constant of the column's type. That is how DuckDB stores TRUE,
+// The value as text, if `sql` is a constant that the column can take. That is how DuckDB stores TRUE,
 // DATE '2026-01-31', 5::BIGINT and INTERVAL 1 DAY.
 std::optional<std::string> ConstantDefault(const Column& column, std::string_view sql);
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "columnar/conversion.h"
 #include "columnar/sql_parser.h"
+#include "expr/syntax.h"
 #include "lake/schema/column.h"
 #include "types/logical_type.h"
 
@@ -26,30 +27,13 @@ class Parser final : public SqlParser {
   absl::StatusOr<SortOrder> ReadSortOrder() {
     SortOrder order;
     do {
-      HEADRACE_ASSIGN_OR_RETURN(std::string name, ReadName());
-      SortKey& key = order.emplace_back(SortKey{std::move(name)});
+      HEADRACE_ASSIGN_OR_RETURN(order.emplace_back(), ReadSortKey());
+      SortKey& key = order.back();
       key.descending = !TakeWords({"asc"}) && TakeWords({"desc"});
       key.nulls_first = !TakeWords({"nulls", "last"}) && TakeWords({"nulls", "first"});
     } while (TakeMark(","));
     if (!rest_.empty()) return Expected("ASC, DESC, NULLS FIRST, NULLS LAST or a comma");
     return order;
-  }
-
-  absl::StatusOr<ScanFilter> ReadFilter() {
-    using enum ScanFilter::Op;
-    constexpr std::pair<std::string_view, ScanFilter::Op> kOps[] = {
-        {"==", kEqual},       {"=", kEqual}, {"!=", kNotEqual},       {"<>", kNotEqual},
-        {"<=", kLessOrEqual}, {"<", kLess},  {">=", kGreaterOrEqual}, {">", kGreater}};
-    HEADRACE_ASSIGN_OR_RETURN(std::string name, ReadName());
-    const auto* op = std::ranges::find_if(kOps, [&](const auto& known) { return TakeMark(known.first); });
-    if (op == std::end(kOps)) return Expected("=, !=, <, <=, > or >=");
-    rest_ = absl::StripAsciiWhitespace(rest_);
-    if (rest_.empty()) return Expected("a value");
-    HEADRACE_ASSIGN_OR_RETURN(std::string text,
-                              rest_.starts_with('\'') ? ReadQuotedValue() : ReadBareValue());
-    SkipSpace();
-    if (!rest_.empty()) return Expected("the end of the one comparison");
-    return ScanFilter{std::move(name), op->second, std::move(text)};
   }
 
  private:
@@ -65,21 +49,18 @@ class Parser final : public SqlParser {
     return text;
   }
 
-  // A value without quotes may have spaces, as a timestamp does. It ends before an AND or an OR.
-  absl::StatusOr<std::string> ReadBareValue() {
-    static constexpr std::string_view kSpaces = " \t\r\n";
-    size_t end = rest_.find_first_of(kSpaces);
-    for (; end != std::string_view::npos;
-         end = rest_.find_first_of(kSpaces, rest_.find_first_not_of(kSpaces, end))) {
-      if (Parser next(rest_.substr(end)); next.TakeWords({"and"}) || next.TakeWords({"or"})) break;
+  // A name alone is a column's, even if it is a word of SQL.
+  absl::StatusOr<SortKey> ReadSortKey() {
+    Parser ahead(rest_);
+    const absl::StatusOr<std::string> name = ahead.ReadName();
+    const std::string_view after_name = ahead.rest_;
+    if (name.ok() && (ahead.TakeWords({"asc"}) || ahead.TakeWords({"desc"}) || ahead.TakeWords({"nulls"}) ||
+                      ahead.TakeMark(",") || ahead.rest_.empty())) {
+      rest_ = after_name;
+      return SortKey{.column = *name};
     }
-    std::string text(rest_.substr(0, end));
-    // Ask for quotes around anything that looks like SQL. Otherwise a mistyped condition on a column of text
-    // would be taken for one long value, and silently match nothing.
-    if (text.find_first_of("\"'=<>;&|") != std::string::npos || absl::AsciiStrToLower(text) == "null")
-      return Expected("a value in single quotes");
-    rest_.remove_prefix(text.size());
-    return text;
+    HEADRACE_ASSIGN_OR_RETURN(std::string expression, expr::TakeExpression(rest_));
+    return SortKey{.expression = std::move(expression)};
   }
 
   // NOT NULL and DEFAULT, in either order.
@@ -124,9 +105,5 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& d
 }
 
 absl::StatusOr<SortOrder> ParseSortOrder(const std::string& keys) { return Parser(keys).ReadSortOrder(); }
-
-absl::StatusOr<ScanFilter> ParseFilter(const std::string& condition) {
-  return Parser(condition).ReadFilter();
-}
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-// The pieces of SQL in which the command line and Python take columns, sort orders and filters.
+// The pieces of SQL in which the command line and Python take columns and sort orders.
 #pragma once
 
 #include <memory>
@@ -11,10 +11,7 @@ namespace headrace {
 // Reads SQL column definitions, such as `id BIGINT NOT NULL, n INTEGER DEFAULT 0`, for Lake::CreateTable.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ParseColumns(const std::string& definitions);
 
-// Reads such as `day DESC, name NULLS FIRST`. The defaults are ASC and NULLS LAST.
+// Reads such as `day DESC, lower(name) NULLS FIRST`. The defaults are ASC and NULLS LAST.
 absl::StatusOr<SortOrder> ParseSortOrder(const std::string& keys);
-
-// Reads COLUMN OP VALUE, such as `total >= 10.5` or `"first name" = 'Ann'`.
-absl::StatusOr<ScanFilter> ParseFilter(const std::string& condition);
 
 }  // namespace headrace

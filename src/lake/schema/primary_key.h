@@ -39,7 +39,6 @@ struct PrimaryKey {
   std::optional<int64_t> sequence;
   int buckets = 1;
   std::string types;  // TypesIn, when the table was created.
-  int64_t partition_id = 0;
 };
 
 // True in the rows that delete their key.

@@ -7,6 +7,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
+#include "base/status.h"
 #include "base/text.h"
 #include "types/logical_type.h"
 
@@ -30,7 +31,28 @@ bool IsBareWord(std::string_view text) {
          !absl::StrContainsIgnoreCase(kReservedWords, absl::StrCat(" ", text, " "));
 }
 
+absl::StatusOr<SortColumn> ResolveKey(const SortExpression& key, const Columns& columns) {
+  SortColumn resolved = {.descending = key.descending, .nulls_first = key.nulls_first};
+  if (const int index = ColumnNamedBy(key, columns); index >= 0 && columns[index].children.empty()) {
+    resolved.id = columns[index].id;
+    return resolved;
+  }
+  if (key.dialect != "duckdb") return RefusedError("its dialect is " + Quoted(key.dialect));
+  HEADRACE_ASSIGN_OR_RETURN(RowExpression expression,
+                            RowExpression::Bind(key.sql, columns, RowExpression::Use::kPlacement));
+  if (expression.columns().empty()) return RefusedError("it uses no column");
+  const arrow::DataType& type = *expression.bound().type();
+  if (type.num_fields() > 0 || type.id() == arrow::Type::NA)
+    return RefusedError("its type is " + Printable(SqlTypeName(type)));
+  resolved.expression = std::make_shared<const RowExpression>(std::move(expression));
+  return resolved;
+}
+
 }  // namespace
+
+bool SortColumn::operator==(const SortColumn& other) const {
+  return SignatureOf(SortColumns{*this}) == SignatureOf(SortColumns{other});
+}
 
 absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Columns& columns) {
   if (order.size() > kMaxSortKeys) {
@@ -39,6 +61,13 @@ absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Col
   SortExpressions expressions;
   std::set<int> seen;
   for (const SortKey& key : order) {
+    if (!key.expression.empty()) {
+      expressions.push_back(
+          {.sql = key.expression, .descending = key.descending, .nulls_first = key.nulls_first});
+      HEADRACE_RETURN_IF_ERROR(Annotate(ResolveKey(expressions.back(), columns).status(),
+                                        "cannot sort by " + Quoted(key.expression)));
+      continue;
+    }
     const std::string refusal = "cannot sort by " + Quoted(key.column);
     const int index = IndexOf(columns, key.column);
     if (index < 0) return RefusedError(refusal + ": the table has no such column");
@@ -55,13 +84,14 @@ absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Col
 absl::StatusOr<SortColumns> ResolveSort(const SortExpressions& expressions, const Columns& columns) {
   SortColumns sort;
   for (const SortExpression& expression : expressions) {
-    const int index = ColumnNamedBy(expression, columns);
-    if (index < 0 || !columns[index].children.empty()) {
-      return absl::UnimplementedError(absl::StrCat(
-          "the table is sorted by the expression ", Quoted(expression.sql),
-          ", which Headrace cannot evaluate; compact it with DuckDB, or sort it by plain columns"));
+    const absl::StatusOr<SortColumn> key = ResolveKey(expression, columns);
+    if (!key.ok()) {
+      return absl::UnimplementedError(
+          absl::StrCat("the table is sorted by the expression ", Quoted(expression.sql),
+                       ", which Headrace cannot evaluate (", MessageOf(key.status()),
+                       "); compact it with DuckDB, or change its order"));
     }
-    sort.push_back({columns[index].id, expression.descending, expression.nulls_first});
+    sort.push_back(*key);
   }
   return sort;
 }
@@ -79,7 +109,10 @@ std::string NameAsSql(const std::string& name) { return IsBareWord(name) ? name 
 std::string SignatureOf(const SortColumns& sort) {
   std::string signature;
   for (const SortColumn& key : sort) {
-    absl::StrAppend(&signature, signature.empty() ? "" : ", ", key.id, key.descending ? " DESC" : " ASC",
+    const std::string what =
+        key.expression ? key.expression->bound().text() + " OF " + SignatureOf(key.expression->columns())
+                       : absl::StrCat(key.id);
+    absl::StrAppend(&signature, signature.empty() ? "" : ", ", what, key.descending ? " DESC" : " ASC",
                     key.nulls_first ? " NULLS FIRST" : " NULLS LAST");
   }
   return signature;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "headrace/lake.h"
 #include "lake/schema/column.h"
+#include "lake/schema/row_expression.h"
 
 namespace headrace::lake {
 
@@ -24,18 +26,19 @@ struct SortExpression {
 using SortExpressions = std::vector<SortExpression>;
 
 struct SortColumn {
-  bool operator==(const SortColumn&) const = default;
+  bool operator==(const SortColumn& other) const;
 
   int64_t id = 0;
   bool descending = false;
   bool nulls_first = false;
+  std::shared_ptr<const RowExpression> expression;  // If it is set, `id` is zero.
 };
 using SortColumns = std::vector<SortColumn>;
 
-// Refuses a column that is unknown, nested or named twice.
+// Refuses a column that is unknown, nested or named twice, and an expression that cannot be evaluated.
 absl::StatusOr<SortExpressions> ExpressionsFor(const SortOrder& order, const Columns& columns);
 
-// Unimplemented, naming it, for an expression that is anything but the name of a column without children.
+// Unimplemented, naming it, for an expression that Headrace cannot evaluate.
 absl::StatusOr<SortColumns> ResolveSort(const SortExpressions& expressions, const Columns& columns);
 
 // The column's index if the expression is just a column's name, and otherwise -1.

@@ -31,10 +31,35 @@ absl::Status RunJob(const Maintenance& maintenance, const TableState& state, con
   return CompactionJob(maintenance, state, job, kRewrite).Run(file_options, result);
 }
 
+// If the table has files of an earlier partitioning, only moves their rows to its partitions, and sets
+// `has_moved`. The files that those rows join are then rewritten only once.
+absl::Status RunJobs(const Maintenance& maintenance, const TableName& name, Effort effort,
+                     RewriteResult& result, bool& has_moved) {
+  TableState state;
+  HEADRACE_RETURN_IF_ERROR(maintenance.store.catalog.Read([&](Connection& db) -> absl::Status {
+    HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));
+    return CheckCompactable(db, state.table, state.snapshot);
+  }));
+  const auto is_partitioned = [&](const ListedFile& file) { return state.IsPartitioned(file); };
+  has_moved = !std::ranges::all_of(state.files, is_partitioned);
+  if (has_moved) std::erase_if(state.files, is_partitioned);
+  state.Locate(maintenance.store);
+  for (ListedFile& file : state.files) HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
+  HEADRACE_ASSIGN_OR_RETURN(FileOptions file_options, FileOptions::From(state.table.options));
+  if (maintenance.options.purge) file_options.rewrite_delete_threshold = 0;
+  for (const TableState& partition : state.Partitions()) {
+    for (const std::vector<size_t>& job : PlanCompaction(partition, file_options, effort)) {
+      HEADRACE_RETURN_IF_ERROR(RunJob(maintenance, partition, job, file_options, result));
+      if (effort == Effort::kTiered) break;
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckCompactable(Connection& db, const Table& table, int64_t snapshot) {
-  HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, snapshot));
+  HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
   HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, snapshot));
   return ResolveSort(table.sort, table.columns).status();
 }
@@ -47,22 +72,9 @@ absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
     const absl::Status gathered = GatherDeletes(maintenance, name);
     if (!maintenance.IsObstructedByReaders(gathered) && !IsConflict(gathered))
       HEADRACE_RETURN_IF_ERROR(gathered);
-    TableState state;
-    HEADRACE_RETURN_IF_ERROR(store.catalog.Read([&](Connection& db) -> absl::Status {
-      db.FollowRoutine("compact " + name.ToString());
-      HEADRACE_ASSIGN_OR_RETURN(state, TableState::Read(db, name, std::nullopt));
-      return CheckCompactable(db, state.table, kNewestSnapshot);
-    }));
-    state.Locate(store);
-    for (ListedFile& file : state.files) HEADRACE_RETURN_IF_ERROR(ProbeLayout(file));
-    HEADRACE_ASSIGN_OR_RETURN(const FileOptions file_options, FileOptions::From(state.table.options));
-    for (const TableState& tablet : state.Tablets()) {
-      for (const std::vector<size_t>& job : PlanCompaction(tablet, file_options, effort)) {
-        HEADRACE_RETURN_IF_ERROR(RunJob(maintenance, tablet, job, file_options, result));
-        if (effort == Effort::kTiered) break;
-      }
-    }
-    return absl::OkStatus();
+    bool has_moved = false;
+    HEADRACE_RETURN_IF_ERROR(RunJobs(maintenance, name, effort, result, has_moved));
+    return has_moved ? RunJobs(maintenance, name, effort, result, has_moved) : absl::OkStatus();
   });
 }
 

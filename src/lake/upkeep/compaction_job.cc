@@ -10,6 +10,7 @@
 namespace headrace::lake {
 namespace {
 
+constexpr PartitionLimits kPartitionsOfACompaction = {.partitions = 100'000};
 constexpr int64_t kMergedBatchesBytes = int64_t{32} << 20;
 constexpr int64_t kLeastMergedBatchBytes = int64_t{128} << 10;
 
@@ -21,9 +22,9 @@ CompactionJob::CompactionJob(const Maintenance& maintenance, const TableState& s
   for (const size_t i : places) {
     const ListedFile& file = state.files[i];
     files_.push_back(&file);
+    ids_.push_back(file.id);
     first_snapshot_ = std::min(first_snapshot_, file.placement.begin_snapshot);
-    last_snapshot_ =
-        std::max(last_snapshot_, file.placement.partial_max.value_or(file.placement.begin_snapshot));
+    last_snapshot_ = std::max(last_snapshot_, file.newest_snapshot());
     first_row_id_ = std::min(first_row_id_, file.layout->first_row_id);
     last_row_id_ = std::max(last_row_id_, file.layout->last_row_id);
   }
@@ -43,7 +44,7 @@ absl::Status CompactionJob::WriteAndCommit(const FileOptions& file_options, Rewr
                        .options = file_options,
                        .limits = SortLimits::For(options.memory_bytes, options.threads),
                        .stop = options.stop};
-  if (files_[0]->tablet) write.tablet = Tablet{table.key->partition_id, *files_[0]->tablet};
+  HEADRACE_RETURN_IF_ERROR(write.PartitionFor(table, files_[0]->partition, kPartitionsOfACompaction));
   int64_t oldest_snapshot = 0;
   HEADRACE_RETURN_IF_ERROR(maintenance_.store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(oldest_snapshot, OldestSnapshot(db));
@@ -84,8 +85,8 @@ absl::StatusOr<SortedFiles> CompactionJob::WriteRows(SortedWrite write, int64_t 
     write.columns.push_back(std::move(column));
   };
   // Row ids that count up without a gap need no column.
-  add(RowIdColumn(),
-      state_.table.key || !state_.sort.empty() || has_deletes || last_row_id_ - first_row_id_ != rows - 1);
+  add(RowIdColumn(), state_.table.key || write.partitioner || !state_.sort.empty() || has_deletes ||
+                         last_row_id_ - first_row_id_ != rows - 1);
   const bool spans_snapshots = first_snapshot_ != last_snapshot_;
   if (merges_ && (spans_snapshots || has_deletes)) add(SnapshotColumn(), spans_snapshots);
   HEADRACE_ASSIGN_OR_RETURN(const auto plan,
@@ -136,7 +137,7 @@ absl::Status CompactionJob::Commit(const std::vector<DataFile>& written) {
 absl::Status CompactionJob::FillEdit(Connection& db, int64_t snapshot, const std::vector<DataFile>& written,
                                      TableEdit& edit) const {
   const Table& table = state_.table;
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, kNewestSnapshot));
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, kNewestSnapshot, ids_));
   for (const ListedFile* file : files_) {
     HEADRACE_ASSIGN_OR_RETURN(const ListedFile* now, FindAgain(live, *file));
     const bool has_same_deletes = now->deletes.file_id == file->deletes.file_id &&
@@ -162,7 +163,8 @@ absl::Status CompactionJob::FillEdit(Connection& db, int64_t snapshot, const std
 absl::Status CompactionJob::CheckStillListed() const {
   return maintenance_.store.catalog.Read([&](Connection& db) -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
-    HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, state_.table, snapshot));
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live,
+                              ListFiles(db, state_.table, snapshot, ids_));
     for (const ListedFile* file : files_) {
       HEADRACE_ASSIGN_OR_RETURN(const ListedFile* found, FindAgain(live, *file));
       ListedFile now = *found;

@@ -22,8 +22,8 @@ class CompactionJob {
  public:
   enum class Kind { kMerge, kRewrite };
 
-  // `places` are indexes into `state.files`, all of one tablet. Those files must have been located, and have
-  // their layouts.
+  // `places` are indexes into `state.files`, all of one of its Partitions. Those files must have been
+  // located, and have their layouts.
   CompactionJob(const Maintenance& maintenance, const TableState& state, std::span<const size_t> places,
                 Kind kind);
 
@@ -47,6 +47,7 @@ class CompactionJob {
   const TableState& state_;
   const bool merges_;
   std::vector<const ListedFile*> files_;
+  std::vector<int64_t> ids_;  // Of those.
   Staging staging_;
   std::map<int64_t, Positions> deleted_;  // By the id of their file.
   std::optional<HistoryFiles> history_;

@@ -1,5 +1,8 @@
 // Removing old snapshots, and the files that only they needed.
 
+#include <filesystem>
+
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/clock.h"
@@ -10,7 +13,9 @@
 #include "lake/catalog/foreign_rows.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/keys.h"
+#include "lake/disk.h"
 #include "lake/files/staging.h"
+#include "lake/upkeep/erase.h"
 #include "lake/upkeep/upkeep.h"
 #include "types/stored_text.h"
 
@@ -19,6 +24,15 @@ namespace {
 
 // The most files to take off the schedule in one transaction, since all other commits wait for it.
 constexpr size_t kFilesAtOnce = 500;
+
+// Removes the folders of a file's partition if they are empty, since their names have its values. Call it
+// from the body of a Write, so that no commit is putting a file there.
+void RemoveEmptyPartition(const Store& store, const ScheduledFile& file) {
+  if (store.storage->is_remote()) return;
+  for (std::filesystem::path folder = std::filesystem::path(file.path).parent_path();
+       absl::StrContains(folder.filename().string(), '=') && RemoveIfEmpty(store.Absolute(folder));)
+    folder = folder.parent_path();
+}
 
 // Removes each file before its row in the schedule, so that a crash between the two leaves no file behind. A
 // file that cannot be removed keeps its row, and the others go on. After several failures it stops, since the
@@ -41,7 +55,10 @@ absl::Status DeleteScheduledFiles(Store& store, absl::Time cutoff, const std::st
       if (!removed.ok() && --failures_left == 0) break;
     }
     HEADRACE_RETURN_IF_ERROR(store.catalog.Write([&](Connection& db) {
-      for (const ScheduledFile& file : gone) HEADRACE_RETURN_IF_ERROR(Unschedule(db, file));
+      for (const ScheduledFile& file : gone) {
+        RemoveEmptyPartition(store, file);
+        HEADRACE_RETURN_IF_ERROR(Unschedule(db, file));
+      }
       return absl::OkStatus();
     }));
     result.files_deleted += gone.size();
@@ -122,9 +139,14 @@ absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& given
   const absl::Status expired = ExpireInCatalog(store.catalog, options, timeouts, stop, result);
   result.held_back = IsObstructed(expired);
   if (!result.held_back) HEADRACE_RETURN_IF_ERROR(expired);
-  absl::Status cleared = DeleteScheduledFiles(store, WallNow() - options.keep_files, stop, result);
+  if (expired.ok() && !stop.stop_requested()) HEADRACE_RETURN_IF_ERROR(NarrowPurgedTables(store));
+  const absl::Time cutoff = WallNow() - options.keep_files;
+  absl::Status cleared = DeleteScheduledFiles(store, cutoff, stop, result);
   cleared.Update(SweepStaging(store));
   HEADRACE_RETURN_IF_ERROR(cleared);
+  const absl::Status erased = stop.stop_requested() ? absl::OkStatus() : FinishPurges(store, cutoff);
+  result.held_back |= IsObstructed(erased);
+  if (!IsObstructed(erased)) HEADRACE_RETURN_IF_ERROR(erased);
   return result;
 }
 

@@ -9,7 +9,6 @@
 #include "lake/catalog/alter.h"
 #include "lake/files/delete_file.h"
 #include "lake/files/sorted_files.h"
-#include "lake/keys/buckets.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/upkeep/maintenance.h"
 
@@ -31,7 +30,7 @@ struct FlushSlice {
   InlinedRows rows;  // No batch if there are none.
 };
 
-// The files of one tablet.
+// The files of one partition.
 struct FlushedRun {
   AddedRun run;
   std::vector<BatchPtr> rows;  // Of each file.
@@ -48,7 +47,7 @@ absl::Status ReadFlushSlice(Connection& db, const TableName& name, int64_t max_b
     const std::optional<int64_t> live_at = slice.restates ? std::nullopt : std::optional(slice.snapshot);
     HEADRACE_ASSIGN_OR_RETURN(const bool any, source.HasRows(db, *last_snapshot, live_at));
     if (!any) continue;
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, slice.table, slice.snapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(slice.table));
     slice.source = source;
     HEADRACE_ASSIGN_OR_RETURN(slice.columns, source.ReadColumns(db));
     HEADRACE_ASSIGN_OR_RETURN(slice.rows,
@@ -61,14 +60,14 @@ absl::Status ReadFlushSlice(Connection& db, const TableName& name, int64_t max_b
 absl::Status WriteFlushedRun(const FlushSlice& slice, const SortedWrite& write, const BatchPtr& rows,
                              Staging& staging, FlushedRun& flushed) {
   // Sort here, and not in WriteSorted, since the deletes need to know where each row lands.
-  HEADRACE_ASSIGN_OR_RETURN(const auto sorted, Block::Sort({&rows, 1}, KeyFor(write.columns, write.sort)));
-  HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted->rows), true}}, staging));
+  HEADRACE_ASSIGN_OR_RETURN(const BatchPtr sorted, InWrittenOrder(write, rows));
+  HEADRACE_ASSIGN_OR_RETURN(SortedFiles data, WriteSorted(write, {{SourceOf(sorted), true}}, staging));
   if (CountRows(data.files) != rows->num_rows())
     return absl::InternalError("a flush changed the number of rows");
   int64_t offset = 0;
   for (DataFile& file : data.files) {
     WidenBounds(slice.columns, slice.table, file);
-    const BatchPtr own = sorted->rows->Slice(offset, file.rows);
+    const BatchPtr own = sorted->Slice(offset, file.rows);
     offset += file.rows;
     const arrow::Int64Array ends(own->column_data().back());
     DeleteHistory deletes;
@@ -130,16 +129,13 @@ absl::Status FlushOneSlice(const Maintenance& maintenance, const FlushSlice& sli
                        .stop = options.stop};
   write.columns.insert(write.columns.end(), {RowIdColumn(), SnapshotColumn(), EndSnapshotColumn()});
   HEADRACE_ASSIGN_OR_RETURN(write.options, FileOptions::From(table.options));
-  std::vector<BatchPtr> tablets = {slice.rows.batch};
-  if (table.key) {
-    HEADRACE_ASSIGN_OR_RETURN(tablets, SplitByTablet(*table.key, slice.columns, slice.rows.batch));
-  }
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<PartitionRows> parts,
+                            SplitByPartition(table.partitioning, table.columns, slice.rows.batch));
   Staging staging(maintenance.store);
   std::vector<FlushedRun> runs;
-  for (int i = 0; i < std::ssize(tablets); ++i) {
-    if (table.key) write.tablet = Tablet{table.key->partition_id, i};
-    if (tablets[i])
-      HEADRACE_RETURN_IF_ERROR(WriteFlushedRun(slice, write, tablets[i], staging, runs.emplace_back()));
+  for (const PartitionRows& part : parts) {
+    write.partition = part.partition;
+    HEADRACE_RETURN_IF_ERROR(WriteFlushedRun(slice, write, part.rows, staging, runs.emplace_back()));
   }
   const auto fill = [&](Connection& db, int64_t snapshot, TableEdit& edit) {
     return FillFlushEdit(db, snapshot, slice, runs, edit);

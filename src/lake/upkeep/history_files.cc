@@ -82,6 +82,7 @@ absl::Status HistoryFiles::Write(SortedWrite like, const Table& table) {
   like.kept = FirstColumns(like.columns.size());
   like.columns.push_back(PositionColumn());
   like.sort = {{kPositionField}};
+  like.partitioner = nullptr;
   HEADRACE_ASSIGN_OR_RETURN(SortedFiles written,
                             WriteSorted(like, {{Numbered(rows_.Read()), true, rows_.bytes()}}, staging_));
   rows_ = RowBuffer(spill_, 0);

@@ -70,7 +70,9 @@ absl::StatusOr<OldFiles> ListAgain(Connection& db, const Store& store, const Tab
   OldFiles now = {.deleted = old.deleted};
   HEADRACE_ASSIGN_OR_RETURN(now.snapshot, ResolveSnapshot(db));
   if (now.snapshot == old.snapshot) return old;
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, now.snapshot));
+  std::vector<int64_t> ids(old.files.size());
+  std::ranges::transform(old.files, ids.begin(), &ListedFile::id);
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<ListedFile> live, ListFiles(db, table, now.snapshot, ids));
   for (const ListedFile& file : old.files) {
     HEADRACE_ASSIGN_OR_RETURN(const ListedFile* found, FindAgain(live, file));
     store.Locate(now.files.emplace_back(*found));
@@ -81,7 +83,7 @@ absl::StatusOr<OldFiles> ListAgain(Connection& db, const Store& store, const Tab
 // Calls `visit` with the position and the id of each row, whether it is deleted or not.
 template <typename Visit>
 absl::Status EachRowId(const ListedFile& file, int64_t snapshot, Visit visit) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make({RowIdColumn()}, snapshot, 1 << 20));
+  HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make({RowIdColumn()}, snapshot, kNarrowBatchBytes));
   plan->ignores_deletes = true;
   const BatchSource source = ReadFile(plan, file);
   for (int64_t position = 0;;) {
@@ -229,9 +231,9 @@ class TabletCommit {
 }  // namespace
 
 absl::StatusOr<const ListedFile*> FindAgain(const std::vector<ListedFile>& live, const ListedFile& file) {
-  const auto found = std::ranges::lower_bound(live, file.id, {}, &ListedFile::id);
-  if (found == live.end() || found->id != file.id) return RowsChanged();
-  return &*found;
+  const ListedFile* const found = FindFile(live, file.id);
+  if (found == nullptr) return RowsChanged();
+  return found;
 }
 
 absl::Status CommitTabletRewrite(TabletRewrite rewrite, Staging& staging) {

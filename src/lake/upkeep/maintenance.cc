@@ -22,9 +22,10 @@ absl::Status Maintenance::Commit(const Table& table, Staging& staging, bool rest
   const Planner plan = [&](Connection& db, const NewSnapshot& snapshot) -> absl::StatusOr<LakeEdit> {
     if (restates) HEADRACE_RETURN_IF_ERROR(ExcludeReadersOrFail(db));
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<Table> now, FindTable(db, table.name, kNewestSnapshot));
-    if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns))
+    if (!now || now->id != table.id || SignatureOf(now->columns) != SignatureOf(table.columns) ||
+        now->partition_id != table.partition_id)
       return RowsChanged();
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, *now, kNewestSnapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(*now));
     TableEdit edit(table);
     HEADRACE_RETURN_IF_ERROR(fill(db, snapshot.id(), edit));
     return LakeEdit::Of(std::move(edit), "maintenance, which changes no row");

@@ -18,8 +18,9 @@ struct Maintenance {
   bool IsObstructedByReaders(const absl::Status& status) const;
 
   // Commits the edit that `fill` makes of the table, as a Planner would. A conflict if the table has been
-  // replaced or has other columns. While other programs obstruct it, it tries again. For a table with a key,
-  // each try keeps this process from publishing, and begins with `before_try`, which may be empty.
+  // replaced or has other columns or partitions. While other programs obstruct it, it tries again. For a
+  // table with a key, each try keeps this process from publishing, and begins with `before_try`, which may be
+  // empty.
   using Filler = std::function<absl::Status(Connection& db, int64_t snapshot, TableEdit& edit)>;
   absl::Status Commit(const Table& table, Staging& staging, bool restates, const Filler& fill,
                       const std::function<absl::Status()>& before_try = {}) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 namespace headrace::lake {
@@ -83,6 +84,11 @@ std::vector<FileGroup> PlanInTiers(const TableState& state, const FileOptions& o
 }  // namespace
 
 std::vector<FileGroup> PlanCompaction(const TableState& state, const FileOptions& options, Effort effort) {
+  if (!state.files.empty() && !state.IsPartitioned(state.files[0])) {
+    FileGroup all(state.files.size());
+    std::iota(all.begin(), all.end(), 0);
+    return {all};
+  }
   return effort == Effort::kThorough ? PlanThoroughly(state, options) : PlanInTiers(state, options);
 }
 

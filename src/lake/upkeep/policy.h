@@ -17,7 +17,7 @@ enum class Effort {
 };
 
 // Each job is a list of indexes into `state.files`, to be merged with each other. The files must have their
-// layouts.
+// layouts, and be one of TableState::Partitions.
 std::vector<std::vector<size_t>> PlanCompaction(const TableState& state, const FileOptions& options,
                                                 Effort effort);
 

@@ -61,7 +61,7 @@ absl::StatusOr<ReindexResult> ReindexTable(OpenLake& store, const TableName& nam
     return absl::FailedPreconditionError("table " + Quoted(name.ToString()) + " has no primary key");
   HEADRACE_RETURN_IF_ERROR(store.publisher.Drain(table.id));
   const RewriteOptions flush = {.memory_bytes = options.memory_bytes, .stop = options.stop};
-  HEADRACE_RETURN_IF_ERROR(FlushMisplacedKeys({store, flush}, name));
+  HEADRACE_RETURN_IF_ERROR(FlushMisplacedRows({store, flush}, name));
   ReindexResult result;
   HEADRACE_RETURN_IF_ERROR(RetryOnConflict([&] { return TryToReindex(store, table, options, result); }));
   return result;

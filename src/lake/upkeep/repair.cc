@@ -6,7 +6,7 @@
 #include "lake/catalog/inventory.h"
 #include "lake/catalog/migration.h"
 #include "lake/files/delete_file.h"
-#include "lake/keys/buckets.h"
+#include "lake/files/inline_rows.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/table_state.h"
 #include "lake/upkeep/flush.h"
@@ -85,9 +85,8 @@ absl::Status GatherDeletesOf(const Maintenance& maintenance, const Table& table,
 // snapshot.
 absl::Status MoveToTabletFolder(Store& store, const Table& table, const ListedFile& file) {
   Staging staging(store);
-  HEADRACE_ASSIGN_OR_RETURN(
-      const std::string name,
-      staging.CopyFile(store.Absolute(file.path), Tablet{.number = *file.tablet}.Folder()));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string name,
+                            staging.CopyFile(store.Absolute(file.path), file.partition.Folder()));
   const Planner plan = [&](Connection& db, const NewSnapshot&) -> absl::StatusOr<LakeEdit> {
     HEADRACE_ASSIGN_OR_RETURN(const std::optional<ListedFile> now, FindDataFile(db, table, file.id));
     if (!now || now->path != file.path) return RowsChanged();
@@ -106,7 +105,9 @@ absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
   HEADRACE_ASSIGN_OR_RETURN(const FileOptions options, FileOptions::From(table.options));
   for (const ListedFile& file : state.files) {
     const bool is_flat = file.path.substr(0, file.path.rfind('/') + 1) == table.folder;
-    if (!options.hive_file_pattern || !file.tablet || !is_flat) continue;
+    if (!options.hive_file_pattern || !table.key || !file.partition.by || !state.IsPartitioned(file) ||
+        !is_flat)
+      continue;
     // If another process has moved or compacted it meanwhile, all is well.
     const absl::Status moved = MoveToTabletFolder(store, table, file);
     if (!IsConflict(moved)) HEADRACE_RETURN_IF_ERROR(moved);
@@ -114,12 +115,13 @@ absl::Status MoveToTabletFolders(Store& store, const TableName& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const TableName& name) {
+absl::StatusOr<bool> HasMisplacedRows(Connection& db, const TableName& name) {
   HEADRACE_ASSIGN_OR_RETURN(const Table table, GetTable(db, name));
-  if (!table.key || table.key->buckets == 1) return false;
+  if (table.partitioning.empty() || db.dialect() == Dialect::kSqlite) return false;
   bool found = false;
   const auto look = [&](const InlinedTable&, const Columns& columns, const BatchPtr& rows) {
-    found |= DuckDbMisplacesInlined(*table.key, columns, *rows, db.dialect());
+    const std::unique_ptr<InlineRows> inlined = InlineRows::Of(columns, {rows}).value_or(nullptr);
+    found |= !inlined || inlined->MisleadDuckDb(table.partitioning, columns, db.dialect());
     return absl::OkStatus();
   };
   HEADRACE_RETURN_IF_ERROR(ForEachInlinedBatch(db, table.id, std::nullopt, look));
@@ -128,8 +130,8 @@ absl::StatusOr<bool> HasMisplacedKeys(Connection& db, const TableName& name) {
 
 }  // namespace
 
-absl::Status FlushMisplacedKeys(const Maintenance& maintenance, const TableName& name) {
-  const auto ask = [&](Connection& db) { return HasMisplacedKeys(db, name); };
+absl::Status FlushMisplacedRows(const Maintenance& maintenance, const TableName& name) {
+  const auto ask = [&](Connection& db) { return HasMisplacedRows(db, name); };
   HEADRACE_ASSIGN_OR_RETURN(const bool is_due, maintenance.store.catalog.Get(ask));
   RewriteResult flushed;
   return is_due ? FlushTable(maintenance.store, name, maintenance.options, flushed, maintenance.timeouts)
@@ -144,7 +146,7 @@ absl::Status GatherDeletes(const Maintenance& maintenance, const TableName& name
     HEADRACE_ASSIGN_OR_RETURN(table, GetTable(db, name));
     HEADRACE_ASSIGN_OR_RETURN(file_ids, FindScatteredDeletes(db, table.id, kManyInlinedDeletes));
     if (file_ids.empty()) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, kNewestSnapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
     return CheckReadable(db, table, kNewestSnapshot);
   }));
   for (const int64_t id : file_ids) HEADRACE_RETURN_IF_ERROR(GatherDeletesOf(maintenance, table, id));
@@ -161,7 +163,7 @@ absl::Status UpgradeFiles(const Maintenance& maintenance) {
   for (const auto& [id, name] : tables) {
     for (const absl::Status& status :
          {RetryOnConflict([&] { return GatherDeletes(maintenance, name); }), MoveToTabletFolders(store, name),
-          FlushMisplacedKeys(maintenance, name)}) {
+          FlushMisplacedRows(maintenance, name)}) {
       // Skip a table that has been dropped, or that Headrace cannot write.
       if (!absl::IsNotFound(status) && !absl::IsUnimplemented(status)) failure.Update(status);
     }

@@ -15,7 +15,6 @@
 #include "lake/catalog/alter.h"
 #include "lake/edit/apply.h"
 #include "lake/files/sorted_files.h"
-#include "lake/keys/buckets.h"
 #include "lake/read/file_rows.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/read/parquet_file.h"
@@ -89,16 +88,14 @@ class RetypeJob {
                              SignatureOf(table.columns) == SignatureOf(before.columns);
     state_.Locate(store_);
     std::erase_if(rewritten_, [&](const auto& done) {
-      const auto file = std::ranges::lower_bound(state_.files, done.first, {}, &ListedFile::id);
-      if (is_same_job && file != state_.files.end() && file->id == done.first &&
-          file->deletes == done.second.deletes)
-        return false;
+      const ListedFile* const file = FindFile(state_.files, done.first);
+      if (is_same_job && file != nullptr && file->deletes == done.second.deletes) return false;
       Abandon(done.second.run);
       return true;
     });
     if (!rewrites_) return absl::OkStatus();
     HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db, table));
-    HEADRACE_RETURN_IF_ERROR(CheckWritable(db, table, state_.snapshot));
+    HEADRACE_RETURN_IF_ERROR(CheckWritable(table));
     return CheckReadable(db, table, state_.snapshot);
   }
 
@@ -122,7 +119,7 @@ class RetypeJob {
       const bool stays_in_order = state_.IsInOrder(file) && !IsSortColumnRetyped();
       HEADRACE_ASSIGN_OR_RETURN(
           AddedRun run,
-          Write({ReadFile(plan, file), stays_in_order, DecodedBytes(*plan, file)}, file.tablet));
+          Write({ReadFile(plan, file), stays_in_order, DecodedBytes(*plan, file)}, file.partition));
       run.was_written_in_transaction = in_transaction;
       rewritten_[file.id] = {file.deletes, std::move(run)};
     }
@@ -134,17 +131,9 @@ class RetypeJob {
     HEADRACE_ASSIGN_OR_RETURN(const auto plan, PlanReading());
     const auto rewrite = [&](const InlinedTable&, const Columns&, const BatchPtr& stored) -> absl::Status {
       HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, FitInlined(*plan, stored, 0, stored->num_rows()));
-      std::vector<BatchPtr> tablets = {rows};
-      if (table.key) {
-        HEADRACE_ASSIGN_OR_RETURN(tablets, SplitByTablet(*table.key, plan->columns, rows));
-      }
-      for (int i = 0; i < std::ssize(tablets); ++i) {
-        if (!tablets[i]) continue;
-        HEADRACE_ASSIGN_OR_RETURN(AddedRun run,
-                                  Write({SourceOf(tablets[i]), false, BytesOf(*tablets[i])}, i));
-        run.was_written_in_transaction = true;
-        from_inlined_.push_back(std::move(run));
-      }
+      HEADRACE_ASSIGN_OR_RETURN(AddedRun run, Write({SourceOf(rows), false, BytesOf(*rows)}, Partition()));
+      run.was_written_in_transaction = true;
+      from_inlined_.push_back(std::move(run));
       return absl::OkStatus();
     };
     return ForEachInlinedBatch(db, table.id, state_.snapshot, rewrite);
@@ -155,12 +144,13 @@ class RetypeJob {
   }
 
   bool IsSortColumnRetyped() const {
-    return std::ranges::any_of(state_.sort,
-                               [&](const SortColumn& key) { return IsRetyped(IndexOfId(columns_, key.id)); });
+    return std::ranges::any_of(state_.sort, [&](const SortColumn& key) {
+      return !key.expression && IsRetyped(IndexOfId(columns_, key.id));
+    });
   }
 
   // Casts rows from PlanReading, and writes them to files in the table's order.
-  absl::StatusOr<AddedRun> Write(SortInput input, std::optional<int> tablet) {
+  absl::StatusOr<AddedRun> Write(SortInput input, const Partition& partition) {
     const Table& table = state_.table;
     SortedWrite write = {.columns = columns_,
                          .kept = FirstColumns(columns_.size() + 1),
@@ -169,7 +159,7 @@ class RetypeJob {
                          .stop = options_.stop};
     write.columns.push_back(RowIdColumn());
     HEADRACE_ASSIGN_OR_RETURN(write.options, FileOptions::From(table.options));
-    if (table.key && tablet) write.tablet = Tablet{table.key->partition_id, *tablet};
+    HEADRACE_RETURN_IF_ERROR(write.PartitionFor(table, partition));
     HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(write.columns, FieldUse::kReading));
     std::map<int, ValueCast> casts;  // By the index of their column.
     for (int i = 0; i < std::ssize(columns_); ++i) {

@@ -12,8 +12,8 @@
 
 namespace headrace::lake {
 
-// Adds what it does to `result`. With Effort::kTiered it does at most one job for each tablet, so that no
-// tablet waits long for the others.
+// Adds what it does to `result`. With Effort::kTiered it does at most one job for each partition, so that
+// none waits long for the others.
 absl::Status CompactTable(OpenLake& store, const TableName& name, Effort effort,
                           const RewriteOptions& options, RewriteResult& result,
                           const Timeouts& timeouts = {});
@@ -27,6 +27,13 @@ absl::StatusOr<ExpireResult> ExpireLake(Store& store, const ExpireOptions& given
 
 // Implements Lake::Check. Returns a message for each fault.
 absl::StatusOr<std::vector<std::string>> CheckLakeFiles(Store& store, const CheckOptions& options);
+
+// Implements Lake::Delete.
+absl::StatusOr<uint64_t> DeleteRows(OpenLake& store, const TableName& name, const std::string& condition,
+                                    const RewriteOptions& options);
+
+// Implements Lake::RestoreTable.
+absl::StatusOr<int64_t> RestoreTable(OpenLake& store, const TableName& name, int64_t snapshot);
 
 // Implements Lake::Reindex.
 absl::StatusOr<ReindexResult> ReindexTable(OpenLake& store, const TableName& name,

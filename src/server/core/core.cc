@@ -20,6 +20,11 @@ constexpr absl::Duration kHaltTime = absl::Milliseconds(700);
 
 absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec& spec) {
   if (spec.replace && !capabilities.replace) return sink::Lacks("replacing a table's rows");
+  if (!spec.replace_where.empty() && !capabilities.replace_where)
+    return sink::Lacks("replacing the rows that meet a condition");
+  if (!spec.shape.empty() && !capabilities.shape)
+    return sink::Lacks("giving a table a key, partitions or an order");
+  if (!spec.parts.empty() && !capabilities.parts) return sink::Lacks("recording which files it has loaded");
   if (!spec.label_is_only_a_name && !capabilities.labels) {
     return sink::Lacks("labels, so a retry of " + Quoted(spec.label) +
                        " would load its rows again; leave the label out");

@@ -31,6 +31,8 @@ absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState&
       return put(answer.schema, sink.Describe(table));
     case Kind::kLookup:
       return put(answer.loads.emplace_back(), Combine(sink.Lookup(table, name), unstored));
+    case Kind::kLookupParts:
+      return put(answer.loads, sink.LookupParts(table, question.names));
     case Kind::kReadPosition:
       return put(answer.position, sink.ReadPosition(table, name));
     case Kind::kCommitPrepared:

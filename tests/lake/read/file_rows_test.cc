@@ -61,14 +61,14 @@ class DataFileReading : public testing::Test {
   void SetUp() override { std::filesystem::create_directory(folder_); }
   void TearDown() override { std::filesystem::remove_all(folder_); }
 
-  // Stores a file, and lists it as the catalog would, with the statistics of its first column.
+  // Stores a file, and lists it as the catalog would.
   ListedFile Store(const Columns& columns, const std::vector<BatchPtr>& groups) {
     const EncodedFile encoded = EncodeFile(columns, groups).value();
     ListedFile file = {.id = ++files_, .placement = {.begin_snapshot = 1, .row_id_start = 100}};
     file.path = folder_ / absl::StrCat(file.id, ".parquet");
     std::ofstream(file.path, std::ios::binary) << encoded.bytes;
     for (const BatchPtr& rows : groups) file.rows += rows->num_rows();
-    file.stats = encoded.stats[0];
+    file.stats = encoded.stats;
     file.storage = lake::LocalStorage();
     return file;
   }
@@ -159,7 +159,7 @@ TEST_F(DataFileReading, StatisticsSkipNoRowThatMatchesAFilter) {
       const auto plan = PlanAt(1, columns);
       ASSERT_OK_AND_ASSIGN(plan->filter, lake::Filter::Make(condition, columns));
       plan->report = std::make_shared<ScanReport>();
-      EXPECT_TRUE(expected.empty() || plan->filter->MayMatch(*file.stats));
+      EXPECT_NE(plan->filter->Judge(file), expected.empty() ? lake::Verdict::kAll : lake::Verdict::kNone);
       EXPECT_EQ(LinesOf(lake::ReadFile(plan, file)), expected);
       skipped += plan->report->row_groups_skipped;
     }

@@ -1,0 +1,78 @@
+"""`load --new-files-only` and `--filename-column`."""
+
+import json
+import os
+import uuid
+
+from id_table import EXPIRE_ALL, LAKE, scan
+
+NEW = ("inbox", "--new-files-only")
+
+
+def deliver(headrace, *numbers):
+    for number in numbers:
+        headrace.write(f"inbox/{number:03}.csv", f"id\n{number}\n")
+
+
+def test_each_file_loads_once_for_the_life_of_the_table(headrace, where):
+    deliver(headrace, 1, 2)
+    assert headrace.load(*NEW, "--filename-column", "file", *where)["rows"] == 2
+    assert "no new files" in headrace.run("load", *NEW, "--table", "t", *where).stderr
+    headrace.run(*EXPIRE_ALL, *LAKE)
+    deliver(headrace, 0)
+    assert headrace.load(headrace.folder / "inbox", NEW[1], "--filename-column", "file", *where)["rows"] == 1
+    assert [(id, name.rsplit("/")[-1]) for id, name in scan(headrace)] == [
+        (n, f"00{n}.csv") for n in range(3)
+    ]
+    headrace.run("table", "drop", "t", *LAKE)
+    assert headrace.load(*NEW, *where)["rows"] == 3
+
+
+def test_a_changed_file_is_an_error_but_a_touched_one_is_not(headrace):
+    deliver(headrace, 1)
+    snapshot = headrace.load(*NEW)["snapshot"]
+    os.utime(headrace.folder / "inbox/001.csv", (1, 1))
+    assert headrace.load(*NEW)["rows"] == 0
+    headrace.write("inbox/001.csv", "id\n9\n")
+    deliver(headrace, 2)
+    message = headrace.fails("load", *NEW, "--table", "t", *LAKE)
+    assert f'001.csv has changed since it was loaded into "t" in snapshot {snapshot}' in message
+    assert "table restore" in message and scan(headrace) == [(1,)]
+
+
+def test_a_load_that_fails_records_no_file(headrace):
+    deliver(headrace, 1)
+    headrace.load(*NEW)
+    deliver(headrace, 2)
+    headrace.write("inbox/003.csv", "id\nx\n")
+    headrace.fails("load", *NEW, "--table", "t", *LAKE)
+    deliver(headrace, 3)
+    assert headrace.load(*NEW)["rows"] == 2
+
+
+def test_runs_at_once_load_each_file_once(headrace, where):
+    for round in range(3):
+        runs = []
+        for run in range(3):
+            deliver(headrace, *range(30 * round + 10 * run, 30 * round + 10 * run + 10))
+            runs.append(headrace.start("load", *NEW, "--table", "t", "--json", *where))
+        results = [run.communicate() for run in runs]
+        assert [run.returncode for run in runs] == [0] * 3, results
+        assert sum(json.loads(output)["rows"] for output, _ in results) == 30
+    assert scan(headrace) == [(n,) for n in range(90)]
+
+
+def test_an_empty_inbox_is_no_error(headrace):
+    assert "inbox" in headrace.fails("load", *NEW, "--table", "t", *LAKE)
+    (headrace.folder / "inbox").mkdir()
+    assert headrace.load(*NEW)["rows"] == 0
+
+
+def test_objects_on_s3_load_once(headrace, s3):
+    prefix = f"lake/{uuid.uuid4().hex}"
+    assert headrace.load(f"s3://{prefix}/", "--new-files-only")["rows"] == 0
+    headrace.fails("load", "s3://no-such-bucket/in/", "--new-files-only", "--table", "t", *LAKE)
+    for number in range(2):
+        s3.request("PUT", f"{prefix}/{number}.csv", f"id\n{number}\n".encode())
+        assert headrace.load(f"s3://{prefix}/", "--new-files-only")["rows"] == 1
+    assert scan(headrace) == [(0,), (1,)]
