@@ -40,6 +40,8 @@ GROUPS = {
         Bar("csv_served_vs_duckdb", "A CSV file, through a server", "DuckDB", 1.0),
         Bar("json_vs_duckdb", "A JSON file", "DuckDB", 1.5),
         Bar("parquet_vs_duckdb", "A Parquet file", "DuckDB or Polars", 1.5),
+        Bar("partitioned_vs_duckdb", "A CSV file into 365 partitions", "DuckDB", 1.5),
+        Bar("derived_vs_duckdb", "A CSV file, filtered and derived", "DuckDB", 1.5),
         Bar("adbc_vs_direct", "Over TCP into a DuckDB file", "direct ADBC", 0.9),
         Bar("spark_vs_jdbc", "A Spark DataFrame", "JDBC, PostgreSQL", 2.0),
     ],

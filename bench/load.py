@@ -27,6 +27,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+import memory
 import polars as pl
 from program import serve
 
@@ -297,6 +298,36 @@ def compare_job(name: str, rows: int, rounds: int) -> None:
     print(f"ratio {name}_vs_duckdb {statistics.median(ratios):.2f}", flush=True)
 
 
+def measure_many_partitions(rows: int) -> None:
+    """Loads 3,650 partitions in 128 MB. The ratio is that of bench/memory.py."""
+    with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch:
+        source, lake = Path(scratch, "orders.csv"), Path(scratch, "lake")
+        write_orders(source, rows, 3650)
+        load = [
+            "headrace",
+            "load",
+            source,
+            "--table",
+            "orders",
+            "--lake",
+            lake,
+            "--partitioned-by",
+            "day",
+            *memory.MEMORY,
+        ]
+        # Through a small process, since a child's peak starts at that of its parent.
+        measure = [sys.executable, "-c", "import memory, sys; print(memory.run(sys.argv[1:])[0])"]
+        start = time.perf_counter()
+        peak = int(subprocess.check_output([*measure, *map(str, load)], cwd=Path(__file__).parent))
+        seconds, files = time.perf_counter() - start, lake_files(lake)
+        if sum_of_rows(files)[0][0] != rows:
+            sys.exit("partitions: the table has the wrong number of rows")
+    print(
+        f"3,650 partitions: {len(files):,} files in {seconds:.1f} s, with a peak of {peak / memory.MB:.0f} MB"
+    )
+    print(f"ratio memory_partitions {memory.ALLOWANCE / peak:.2f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", choices=[*ROW_COUNTS, *JOBS], action="append", help="default: all")
@@ -308,6 +339,8 @@ def main() -> None:
             compare_job(form, arguments.rows or ROW_COUNTS["csv"], arguments.rounds)
         else:
             compare(form, arguments.rows or ROW_COUNTS[form], arguments.rounds)
+        if form == "partitioned":
+            measure_many_partitions(arguments.rows or ROW_COUNTS["csv"])
 
 
 if __name__ == "__main__":

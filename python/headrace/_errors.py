@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_KEYWORDS = {"--on-new-column": "on_new_column", "--allow-empty": "allow_empty", "--from ": "from_"}
+_KEYWORDS = {
+    "--on-new-column": "on_new_column",
+    "--allow-empty": "allow_empty",
+    "--from ": "from_",
+    "--key ": "key",
+    "--exclude": "exclude",
+    "--new-files-only": "new_files_only",
+    "--replace-where": "replace_where",
+}
 
 
 class Error(Exception):

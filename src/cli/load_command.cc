@@ -324,8 +324,13 @@ absl::Status Load(const LoadArguments& arguments) {
   ServerOptions server{.tasks_per_load = options.threads, .memory_bytes = memory - share};
   server.reserve_slots = 1;  // There is one stream, and fewer slots allow larger chunks.
 
-  // A mistyped file name or query should not leave a new, empty lake behind.
-  if (!arguments.files.empty())
+  // A mistyped file name or query should not leave a new, empty lake behind. An inbox may be too large to
+  // list twice on every run.
+  std::error_code ignored;
+  const bool is_later_run =
+      arguments.new_files_only && (arguments.destination.server ||
+                                   std::filesystem::exists(arguments.destination.lake.value_or(""), ignored));
+  if (!arguments.files.empty() && !is_later_run)
     HEADRACE_RETURN_IF_ERROR(
         io::ListFiles(arguments.files, options.s3_endpoint, nullptr, arguments.new_files_only).status());
   std::stop_source stop_query;

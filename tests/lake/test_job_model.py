@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import uuid
 from collections import Counter
 
 import pytest
@@ -77,3 +78,11 @@ def test_a_fault_at_any_step_leaves_all_or_nothing(headrace, oracle, job, key, k
         assert rows() == after, number
         assert_only_listed_files_are_left(oracle)
     assert number > 10
+
+
+@pytest.mark.catalogs("postgres")
+def test_the_model_holds_on_s3(headrace, s3):
+    headrace.data = f"s3://lake/{uuid.uuid4().hex}"
+    model = JobModel(headrace, "keyed", 0)
+    model.run(model.expire)
+    model.verify()

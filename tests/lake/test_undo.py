@@ -182,5 +182,6 @@ def test_a_rewrite_of_files_is_no_change(headrace):
     headrace.run("table", "alter", "t", *LAKE, "--retype-column", "v VARCHAR", "--add-column", "more DATE")
     headrace.run("compact", "t", *LAKE)
     assert read_rows(headrace, "t", "--changes-since", since) == []
+    assert read_rows(headrace, "t", "--changes-since", since, "--where", "v = '0' AND id > 5") == []
     headrace.run(*EXPIRE_ALL, *LAKE)
     assert f"there is no snapshot {since}" in headrace.fails("scan", "t", *LAKE, "--changes-since", since)

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "lake/read/inlined_rows.h"
+#include "lake/schema/growth.h"
 #include "lake/sort/merger.h"
 
 namespace headrace::lake {
@@ -45,7 +46,10 @@ absl::StatusOr<std::vector<ListedFile>> RowRemoval::ReadTable(Connection& db, in
   if (!table) return absl::FailedPreconditionError("the table has been dropped; nothing was changed");
   for (const Column& used : filter_.condition().columns()) {
     const int index = IndexOfId(table->columns, used.id);
-    if (index >= 0 && table->columns[index].type != used.type) return RowsChanged();
+    // A load may be about to add the column, or fields of it. Its own commit checks the table's columns.
+    const bool is_as_bound = index >= 0 && HasOnlyGrown(used, table->columns[index]);
+    if (!is_as_bound && !(since_ && (index < 0 || HasOnlyGrown(table->columns[index], used))))
+      return RowsChanged();
   }
   HEADRACE_RETURN_IF_ERROR(CheckReadable(db, *table, snapshot));
   HEADRACE_ASSIGN_OR_RETURN(file_options_, FileOptions::From(table->options));

@@ -36,25 +36,32 @@ absl::Status FileSeries::EndRowGroup(RowGroupSummary group) {
   const int64_t average = file_->size() / std::ssize(groups_);
   const bool full = file_->size() + average / 2 >= options_.target_file_bytes ||
                     groups_.size() * schema_.leaves.size() >= max_chunks_;
-  return full ? EndFile() : absl::OkStatus();
+  if (!full) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const std::unique_ptr<NewFile> ended, EndFile());
+  return ended->Finish();
 }
 
-absl::StatusOr<std::vector<DataFile>> FileSeries::Finish() {
-  if (file_) HEADRACE_RETURN_IF_ERROR(EndFile());
+absl::StatusOr<std::vector<DataFile>> FileSeries::Finish(std::vector<std::unique_ptr<NewFile>>* unfinished) {
+  if (!file_) return std::exchange(files_, {});
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<NewFile> last, EndFile());
+  if (unfinished != nullptr) {
+    unfinished->push_back(std::move(last));
+  } else {
+    HEADRACE_RETURN_IF_ERROR(last->Finish());
+  }
   return std::exchange(files_, {});
 }
 
-absl::Status FileSeries::EndFile() {
+absl::StatusOr<std::unique_ptr<NewFile>> FileSeries::EndFile() {
   DataFile& file = files_.back();
   HEADRACE_ASSIGN_OR_RETURN(const std::string footer, EncodeFooter(schema_, options_, groups_));
   file.footer_bytes = std::ssize(footer) - kTrailerBytes;
   HEADRACE_RETURN_IF_ERROR(file_->Append(footer));
-  HEADRACE_RETURN_IF_ERROR(file_->Finish());
+
   file.bytes = file_->size();
   file.columns = StatsOf(schema_, groups_);
   groups_.clear();
-  file_ = nullptr;
-  return absl::OkStatus();
+  return std::move(file_);
 }
 
 }  // namespace headrace::lake

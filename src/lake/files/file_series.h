@@ -22,11 +22,12 @@ class FileSeries {
   absl::Status Append(std::string_view bytes);
   absl::Status EndRowGroup(RowGroupSummary group);
 
-  // Returns all the files, complete and synced.
-  absl::StatusOr<std::vector<DataFile>> Finish();
+  // Returns all the files, complete and synced. With `unfinished`, the last is instead put there, for the
+  // caller to finish.
+  absl::StatusOr<std::vector<DataFile>> Finish(std::vector<std::unique_ptr<NewFile>>* unfinished = nullptr);
 
  private:
-  absl::Status EndFile();
+  absl::StatusOr<std::unique_ptr<NewFile>> EndFile();  // Writes its footer.
 
   const FileSchema& schema_;
   const FileOptions& options_;

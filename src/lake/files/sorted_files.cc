@@ -6,6 +6,7 @@
 #include <arrow/array.h>
 
 #include "base/status.h"
+#include "base/thread.h"
 #include "columnar/arrow_status.h"
 #include "lake/files/file_series.h"
 
@@ -14,6 +15,11 @@ namespace {
 
 constexpr int64_t kFewestGroupBytes = int64_t{64} << 10;
 constexpr int64_t kMostGroupRows = int64_t{1} << 24;
+
+// Each is an open file, or on S3 is held in memory.
+constexpr size_t kMostUnfinishedFiles = 32;
+constexpr int64_t kMostUnfinishedBytes = int64_t{16} << 20;
+constexpr int kFinishingThreads = 8;
 
 // Rows that are already in the table may be older than a NOT NULL constraint.
 void AllowNulls(Columns& columns) {
@@ -122,6 +128,7 @@ class PartitionFiles {
 
   absl::StatusOr<std::vector<DataFile>> Finish() {
     HEADRACE_RETURN_IF_ERROR(EndPartition());
+    HEADRACE_RETURN_IF_ERROR(FinishFiles());
     // The numbers of partitions depend on which thread met them first.
     std::ranges::stable_sort(files_, {},
                              [](const DataFile& file) -> const auto& { return file.partition.values; });
@@ -131,13 +138,22 @@ class PartitionFiles {
  private:
   absl::Status EndPartition() {
     if (!series_) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(std::vector<DataFile> files, series_->Finish());
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<DataFile> files, series_->Finish(&unfinished_));
     for (DataFile& file : files) {
       file.sorted_by = SignatureOf(write_.sort);
       file.partition = partition_;
       files_.push_back(std::move(file));
     }
-    return absl::OkStatus();
+    int64_t bytes = 0;
+    for (const auto& file : unfinished_) bytes += file->size();
+    return unfinished_.size() < kMostUnfinishedFiles && bytes < kMostUnfinishedBytes ? absl::OkStatus()
+                                                                                     : FinishFiles();
+  }
+
+  // A disk syncs several files, and S3 takes several, about as quickly as one.
+  absl::Status FinishFiles() {
+    const std::vector<std::unique_ptr<NewFile>> files = std::exchange(unfinished_, {});
+    return ParallelFor(files.size(), kFinishingThreads, [&](size_t i) { return files[i]->Finish(); });
   }
 
   const SortedWrite& write_;
@@ -145,6 +161,7 @@ class PartitionFiles {
   Staging& staging_;
   const size_t memory_bytes_;
   std::vector<DataFile> files_;
+  std::vector<std::unique_ptr<NewFile>> unfinished_;
 
   // The partition that is being written.
   int32_t number_ = 0;

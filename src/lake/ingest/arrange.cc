@@ -33,12 +33,13 @@ absl::StatusOr<AddedRun> WriteArranged(const Arrangement& arrangement, const Ins
                          arrangement.only_partition.value_or(Partition())));
   write.columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(const auto read, ReadPlan::Make(write.columns, 0, write.limits.batch_bytes));
+  const int stripes = write.limits.ForWidth(CountLeaves(write.columns)).threads;
   std::vector<SortInput> inputs;
   int64_t rows = 0;
   for (ListedFile file : arrangement.files) {
     file.placement.row_id_start = (row_ids ? row_ids->first : 0) + rows;
     rows += file.rows;
-    inputs.push_back({ReadFile(read, std::move(file))});
+    for (int i = 0; i < stripes; ++i) inputs.push_back({ReadFile(read, file, {i, stripes})});
   }
   HEADRACE_ASSIGN_OR_RETURN(const SortedFiles sorted, WriteSorted(write, std::move(inputs), staging));
   if (CountRows(sorted.files) != rows)

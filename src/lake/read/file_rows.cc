@@ -57,9 +57,9 @@ absl::StatusOr<BatchPtr> KeepRows(const BatchPtr& rows, const std::vector<bool>&
 // go by position.
 class FileRows {
  public:
-  FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file,
+  FileRows(std::shared_ptr<const ReadPlan> plan, ListedFile file, Stripe stripe = {},
            std::optional<Positions> only = std::nullopt)
-      : plan_(std::move(plan)), file_(std::move(file)), only_(std::move(only)) {
+      : plan_(std::move(plan)), file_(std::move(file)), stripe_(stripe), only_(std::move(only)) {
     if (plan_->ignores_deletes || only_) deleted_.emplace();
   }
 
@@ -143,8 +143,9 @@ class FileRows {
     }
     const int index = next_group_++;
     const auto group = metadata_->RowGroup(index);
-    const bool is_unwanted = only_ && !roaring::api::roaring_bitmap_intersect_with_range(
-                                          &only_->roaring, position_, position_ + group->num_rows());
+    const bool is_unwanted = index % stripe_.count != stripe_.first ||
+                             (only_ && only_->rank(position_ + group->num_rows() - 1) ==
+                                           (position_ == 0 ? 0 : only_->rank(position_ - 1)));
     if (is_unwanted || (plan_->filter && !plan_->filter->MayMatch(*group, file_))) {
       position_ += group->num_rows();
       if (plan_->report) ++plan_->report->row_groups_skipped;
@@ -211,6 +212,7 @@ class FileRows {
 
   const std::shared_ptr<const ReadPlan> plan_;
   const ListedFile file_;
+  const Stripe stripe_;
   const std::optional<Positions> only_;  // If set, it alone decides which rows are visible.
   std::optional<std::vector<int64_t>> deleted_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
@@ -234,14 +236,14 @@ absl::StatusOr<std::shared_ptr<ReadPlan>> ReadPlan::Make(Columns columns, int64_
   return std::make_shared<ReadPlan>(ReadPlan{std::move(columns), std::move(schema), snapshot, batch_bytes});
 }
 
-BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file) {
-  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file))] { return rows->Next(); };
+BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file, Stripe stripe) {
+  return
+      [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), stripe)] { return rows->Next(); };
 }
 
 BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions) {
-  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), std::move(positions))] {
-    return rows->Next();
-  };
+  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), Stripe(),
+                                            std::move(positions))] { return rows->Next(); };
 }
 
 absl::StatusOr<Positions> FindPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file) {

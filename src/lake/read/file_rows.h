@@ -29,9 +29,15 @@ struct ReadPlan {
   bool ignores_deletes = false;        // If set, deleted rows are read like live ones.
 };
 
+// Every `count`th row group of a file, from `first` on, so that several threads can share the file.
+struct Stripe {
+  int first = 0;
+  int count = 1;
+};
+
 // Matches by field id, and leaves out the rows that are deleted, later than the snapshot, or filtered. The
 // file must have been located, and is open from the first batch to the last.
-BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file);
+BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file, Stripe stripe = {});
 
 // The same for the rows at these positions, whichever snapshots have them.
 BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions);

@@ -27,11 +27,11 @@ struct SideState {
   std::vector<BatchPtr> inlined;  // Those that the other side lacks.
 };
 
-absl::Status ReadSide(Connection& db, const Store& store, const Table& table,
-                      const std::optional<Filter>& filter, int64_t other_snapshot, SideState& side) {
+absl::Status ReadSide(Connection& db, const Store& store, const Table& table, int64_t other_snapshot,
+                      SideState& side) {
   HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, side.snapshot));
   HEADRACE_ASSIGN_OR_RETURN(side.files, ListFiles(db, table, side.snapshot));
-  if (filter) HEADRACE_RETURN_IF_ERROR(filter->ReadStats(db, table, side.files));
+
   for (ListedFile& file : side.files) store.Locate(file);
   const auto keep = [&](const InlinedTable&, const Columns& columns, const BatchPtr& rows) -> absl::Status {
     const arrow::Int64Array begins(rows->column_data()[columns.size() + 1]);
@@ -56,11 +56,21 @@ BatchSource WithSide(BatchSource source, Side side) {
   };
 }
 
+BatchSource Filtered(BatchSource source, const Filter& filter) {
+  return [source = std::move(source), filter]() -> absl::StatusOr<BatchPtr> {
+    while (true) {
+      HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
+      if (!rows) return nullptr;
+      HEADRACE_ASSIGN_OR_RETURN(BatchPtr kept, filter.Apply(rows));
+      if (kept->num_rows() > 0) return kept;
+    }
+  };
+}
+
 // Adds the rows that `own` has, and `other` lacks or has in another place.
 absl::Status AddRowsOf(const std::shared_ptr<const ReadPlan>& plan, Side side, const SideState& own,
                        const SideState& other, std::vector<SortInput>& inputs) {
   for (const ListedFile& file : own.files) {
-    if (plan->filter && plan->filter->Judge(file) == Verdict::kNone) continue;
     HEADRACE_ASSIGN_OR_RETURN(Positions positions, LivePositions(file, own.snapshot));
     if (const ListedFile* const same = FindFile(other.files, file.id)) {
       HEADRACE_ASSIGN_OR_RETURN(const Positions shared, LivePositions(*same, other.snapshot));
@@ -171,17 +181,21 @@ absl::StatusOr<TableChanges> TableChanges::Read(Store& store, const TableName& n
     if (options.where) {
       HEADRACE_ASSIGN_OR_RETURN(filter, Filter::Make(*options.where, table.columns));
     }
-    HEADRACE_RETURN_IF_ERROR(ReadSide(db, store, table, filter, after.snapshot, before));
-    return ReadSide(db, store, table, filter, before.snapshot, after);
+    HEADRACE_RETURN_IF_ERROR(ReadSide(db, store, table, after.snapshot, before));
+    return ReadSide(db, store, table, before.snapshot, after);
   }));
 
   Columns columns = table.columns;
   columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make(columns, after.snapshot, limits.batch_bytes));
-  plan->filter = filter;
+
   std::vector<SortInput> inputs;
   HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, kGone, before, after, inputs));
   HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, kCome, after, before, inputs));
+
+  // Not the plan's filter, which trusts statistics. Those of an earlier file may be of another type.
+  for (size_t i = 0; filter && i < inputs.size(); ++i)
+    inputs[i].rows = Filtered(std::move(inputs[i].rows), *filter);
 
   const KeyPart row_id = {static_cast<int>(table.columns.size())};
   const KeyPart side = {row_id.column + 1};
