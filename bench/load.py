@@ -288,9 +288,8 @@ def compare_job(name: str, rows: int, rounds: int) -> None:
         if sum_of_rows(ours) != sum_of_rows(theirs):
             sys.exit(f"{name}: the rows differ from DuckDB's")
         sizes = [sum(path.stat().st_size for path in files) / 1e6 for files in (ours, theirs)]
-        print(
-            f"{name}: the same rows; {len(ours)} files of {sizes[0]:.1f} MB against {len(theirs)} of {sizes[1]:.1f} MB"
-        )
+        print(f"{name}: the same rows; {len(ours)} files against {len(theirs)}", end=", ")
+        print(f"and {sizes[0]:.1f} MB against {sizes[1]:.1f} MB")
     for loader, seconds in times.items():
         print(f"{loader:<11}  {statistics.median(seconds):5.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
     best = min(("duckdb_v1", "duckdb_v2"), key=lambda peer: statistics.median(times[peer]))

@@ -139,7 +139,7 @@ class InputBinder {
       column = columns_.field(input.column);
       // A column that has only had NULLs has no type yet, and fits wherever NULL does.
       if (IsUntyped(column->type())) return column->type();
-      const absl::StatusOr<TypePtr> plain = PlainType(column->type());
+      absl::StatusOr<TypePtr> plain = PlainType(column->type());
       if (!plain.ok()) return Refuse(syntax, plain.status().message());
       column = arrow::field(column->name(), *plain);
       return plain;

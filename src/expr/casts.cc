@@ -126,7 +126,7 @@ bool ParseRounded(std::string_view text, int scale, Int128& value) {
 
 // `parse` is bool(std::string_view, T&). It gets text that is trimmed, not empty, and followed by padding.
 template <typename T, typename Parse>
-Kernel Parsing(const TypePtr& to, Parse parse) {
+Kernel Parsing(const TypePtr& to, const Parse& parse) {
   return ForEachRow([=](Evaluation& row, std::string_view text) -> T {
     std::string& padded = row.Scratch().append(absl::StripAsciiWhitespace(text));
     const size_t size = padded.size();

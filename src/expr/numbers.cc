@@ -216,7 +216,7 @@ void AddNumbers(Functions& functions) {
   AddReal(functions, {"log", "log10"}, std::log10, kAboveZero);
   AddReal(functions, {"log2"}, std::log2, kAboveZero);
   AddReal(functions, {"exp"}, std::exp, -std::numeric_limits<double>::infinity());
-  const TypePtr real = arrow::float64();
+  const TypePtr& real = arrow::float64();
   functions.Add({"pow", "power"}, {real, real}, real,
                 ForEachRow([](Evaluation&, double a, double b) { return std::pow(a, b); }));
   functions.Add({"sign"}, {real}, arrow::int8(), ForEachRow([](Evaluation&, double value) {

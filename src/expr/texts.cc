@@ -88,7 +88,7 @@ Text Trimmed(Text text, bool left, bool right, Drops drops) {
 }
 
 void AddTrim(Functions& functions, Text name, bool left, bool right) {
-  const TypePtr text_type = arrow::utf8();
+  const TypePtr& text_type = arrow::utf8();
   const auto is_space = [](Text character) {
     return utf8proc_category(CodePointOf(character)) == UTF8PROC_CATEGORY_ZS;
   };
@@ -167,7 +167,8 @@ BindResult BindJoin(Call& call) {
         if (parts.valid[row] == 0 || separators.valid[row] == 0) continue;
         const Text separator = joined[row] ? separators.cells[row].As<Text>() : "";
         const Text part = parts.cells[row].As<Text>();
-        if (!evaluation.HasRoom(bytes += separator.size() + part.size())) return;
+        bytes += separator.size() + part.size();
+        if (!evaluation.HasRoom(bytes)) return;
         if (!joined[row]) joined[row].emplace();
         joined[row]->append(separator).append(part);
       }
@@ -182,9 +183,9 @@ BindResult BindJoin(Call& call) {
 }  // namespace
 
 void AddTexts(Functions& functions) {
-  const TypePtr text = arrow::utf8();
-  const TypePtr number = arrow::int64();
-  const TypePtr truth = arrow::boolean();
+  const TypePtr& text = arrow::utf8();
+  const TypePtr& number = arrow::int64();
+  const TypePtr& truth = arrow::boolean();
   functions.Add({"||"}, 2, 2, BindJoin);
   functions.Add({"concat"}, 1, Functions::kAny, BindJoin);
   functions.Add({"concat_ws"}, 2, Functions::kAny, BindJoin);

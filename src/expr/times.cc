@@ -312,7 +312,7 @@ void AddTimes(Functions& functions) {
   functions.Add({"epoch_ms"}, 1, 1, std::bind_front(BindEpoch, 1000));
   functions.Add({"epoch_us"}, 1, 1, std::bind_front(BindEpoch, kMicrosPerSecond));
   functions.Add({"epoch_ns"}, 1, 1, std::bind_front(BindEpoch, kNanosPerSecond));
-  const TypePtr number = arrow::int64();
+  const TypePtr& number = arrow::int64();
   functions.Add({"make_timestamp"}, {number}, Timestamp(), FromTicks(1));
   functions.Add({"make_timestamp_ms"}, {number}, Timestamp(), FromTicks(1000));
   functions.Add({"to_timestamp"}, {arrow::float64()}, TimestampTz(),

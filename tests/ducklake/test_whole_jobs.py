@@ -42,7 +42,8 @@ def test_both_put_a_row_in_the_same_partition_and_folder(headrace, attach, sql, 
     load_from_duckdb(headrace, duck, 0, 600)
     duck.run(f"INSERT INTO t {ROWS.format(0, 600)}")
     files = duck.catalog(
-        """SELECT regexp_replace(path, '[^/]*$', ''), record_count, list(partition_value ORDER BY partition_key_index)
+        """SELECT regexp_replace(path, '[^/]*$', ''), record_count,
+               list(partition_value ORDER BY partition_key_index)
            FROM ducklake_data_file JOIN ducklake_file_partition_value USING (data_file_id) GROUP BY path, 2"""
     )
     assert len(files) > 2 and all(files.count(file) == 2 for file in files), files

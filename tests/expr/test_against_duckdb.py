@@ -57,32 +57,38 @@ LEAVES = {
     "real": ["DOUBLE", "FLOAT", "DECIMAL(9,2)", "DECIMAL(20,4)"],
 }
 FORMS = {
-    "int": """({int} {sum} {int}); ({int} * {int}); ({int} // {int}); ({int} % {int}); (- i); (- tiny); abs({int});
-        CAST({num} AS {signed}); TRY_CAST({text} AS {integer}); {int}::{integer}; {bool}::INTEGER; length({text});
-        strlen({text}); strpos({text}, {text}); sign({num}); year({date}); month({time}); hour({time});
-        week({date}); dayofweek({time}); dayofyear({date}); quarter({time}); date_part({unit}, {time});
-        date_diff({unit}, {time}, {time}); ({date} - {date}); epoch_ms({time}); epoch_us({time})""",
-    "num": """({num} {sum} {num}); ({num} * {num}); ({num} / {num}); ({int} / {int}); ({num} {sum} {int});
-        ({int} * {num}); ({num} % {num}); abs({num}); round({num}); round({num}, 1); floor({num}); ceil({num});
-        trunc({num}); sqrt({num}); ln({num}); CAST({int} AS {real}); {num}::DOUBLE::{real}; dec::{real}; TRY_CAST({text} AS {real});
+    "int": """({int} {sum} {int}); ({int} * {int}); ({int} // {int}); ({int} % {int}); (- i); (- tiny);
+        abs({int}); CAST({num} AS {signed}); TRY_CAST({text} AS {integer}); {int}::{integer};
+        {bool}::INTEGER; length({text}); strlen({text}); strpos({text}, {text}); sign({num});
+        year({date}); month({time}); hour({time}); week({date}); dayofweek({time}); dayofyear({date});
+        quarter({time}); date_part({unit}, {time}); date_diff({unit}, {time}, {time});
+        ({date} - {date}); epoch_ms({time}); epoch_us({time})""",
+    "num": """({num} {sum} {num}); ({num} * {num}); ({num} / {num}); ({int} / {int});
+        ({num} {sum} {int}); ({int} * {num}); ({num} % {num}); abs({num}); round({num});
+        round({num}, 1); floor({num}); ceil({num}); trunc({num}); sqrt({num}); ln({num});
+        CAST({int} AS {real}); {num}::DOUBLE::{real}; dec::{real}; TRY_CAST({text} AS {real});
         epoch({time})""",
-    "text": """({text} || {text}); ({text} || {int}); concat({text}, {int}, {bool}); concat_ws('-', {text}, {text});
-        lower({text}); upper({text}); trim({text}); ltrim({text}, {text}); rtrim({text}); left({text}, {small});
-        right({text}, {small}); substr({text}, {small}); substr({text}, {small}, {small});
-        lpad({text}, {small}, {text}); rpad({text}, {small}, 'x'); replace({text}, {text}, {text});
-        split_part({text}, {text}, {small}); md5({text}); sha256({text}); regexp_extract({text}, {regex});
-        regexp_replace({text}, {regex}, '_'); regexp_replace({text}, {regex}, '<\\0>', 'g'); {int}::VARCHAR;
-        {num}::VARCHAR; {date}::VARCHAR; {time}::VARCHAR; strftime({time}, '%Y/%m/%d %H:%M:%S')""",
-    "bool": """({bool} AND {bool}); ({bool} OR {bool}); (NOT {bool}); ({int} {order} {int}); ({num} {order} {num});
-        ({int} {order} {num}); ({text} {order} {text}); ({date} {order} {time}); ({time} {order} {time});
-        ({int} IS NULL); ({text} IS NOT NULL); ({num} IS DISTINCT FROM {num}); ({int} IN (1, {int}, NULL));
-        ({text} NOT IN ('a', {text})); ({num} BETWEEN {int} AND {num}); ({text} LIKE {pattern});
-        ({text} NOT ILIKE {pattern}); regexp_matches({text}, {regex}); contains({text}, {text});
-        starts_with({text}, {text}); ends_with({text}, {text}); isnan(d); TRY_CAST({text} AS BOOLEAN)""",
+    "text": """({text} || {text}); ({text} || {int}); concat({text}, {int}, {bool});
+        concat_ws('-', {text}, {text}); lower({text}); upper({text}); trim({text});
+        ltrim({text}, {text}); rtrim({text}); left({text}, {small}); right({text}, {small});
+        substr({text}, {small}); substr({text}, {small}, {small}); lpad({text}, {small}, {text});
+        rpad({text}, {small}, 'x'); replace({text}, {text}, {text});
+        split_part({text}, {text}, {small}); md5({text}); sha256({text});
+        regexp_extract({text}, {regex}); regexp_replace({text}, {regex}, '_');
+        regexp_replace({text}, {regex}, '<\\0>', 'g'); {int}::VARCHAR; {num}::VARCHAR; {date}::VARCHAR;
+        {time}::VARCHAR; strftime({time}, '%Y/%m/%d %H:%M:%S')""",
+    "bool": """({bool} AND {bool}); ({bool} OR {bool}); (NOT {bool}); ({int} {order} {int});
+        ({num} {order} {num}); ({int} {order} {num}); ({text} {order} {text}); ({date} {order} {time});
+        ({time} {order} {time}); ({int} IS NULL); ({text} IS NOT NULL); ({num} IS DISTINCT FROM {num});
+        ({int} IN (1, {int}, NULL)); ({text} NOT IN ('a', {text})); ({num} BETWEEN {int} AND {num});
+        ({text} LIKE {pattern}); ({text} NOT ILIKE {pattern}); regexp_matches({text}, {regex});
+        contains({text}, {text}); starts_with({text}, {text}); ends_with({text}, {text}); isnan(d);
+        TRY_CAST({text} AS BOOLEAN)""",
     "date": """({date} {sum} {small}); {time}::DATE; TRY_CAST(s AS DATE); last_day({date});
         make_date(2026, {small}, 28)""",
-    "time": """({time} {sum} INTERVAL 1 MONTH); ({date} {sum} INTERVAL 36 HOUR); ({time} + to_days({small}));
-        date_trunc({unit}, {time}); {date}::TIMESTAMP; {time}::TIMESTAMPTZ; to_timestamp({small})""",
+    "time": """({time} {sum} INTERVAL 1 MONTH); ({date} {sum} INTERVAL 36 HOUR);
+        ({time} + to_days({small})); date_trunc({unit}, {time}); {date}::TIMESTAMP; {time}::TIMESTAMPTZ;
+        to_timestamp({small})""",
 }
 FOR_ANY_TYPE = """CASE WHEN {bool} THEN {X} ELSE {X} END; CASE {int} WHEN 1 THEN {X} END; coalesce({X}, {X});
     nullif({X}, {X}); least({X}, {X}); greatest({X}, {X})"""

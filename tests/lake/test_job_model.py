@@ -1,4 +1,4 @@
-"""Partitions, replacements, new files, deletes, restores and erasure: at random, and with a fault at each step."""
+"""The steps of whole jobs: in a random order, and with a fault at each change to the disk."""
 
 import itertools
 import os

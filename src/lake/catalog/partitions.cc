@@ -53,12 +53,12 @@ absl::StatusOr<Partition> PartitionReader::Of(int64_t partition_id,
                                               std::vector<std::optional<std::string>> values) {
   std::shared_ptr<const Partitioning>& fields = by_id_[partition_id];
   if (!fields) {
-    HEADRACE_ASSIGN_OR_RETURN(Partitioning stored,
+    HEADRACE_ASSIGN_OR_RETURN(const Partitioning stored,
                               db_.List("SELECT column_id, transform FROM ducklake_partition_column "
                                        "WHERE partition_id = ? ORDER BY partition_key_index",
                                        {partition_id}, PartitionFieldOf));
     // Only the table's own fields have names.
-    fields = stored == *current_ ? current_ : std::make_shared<const Partitioning>(std::move(stored));
+    fields = stored == *current_ ? current_ : std::make_shared<const Partitioning>(stored);
   }
   return !values.empty() && fields->size() == values.size() ? Partition{fields, std::move(values)}
                                                             : Partition();

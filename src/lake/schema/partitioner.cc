@@ -69,8 +69,8 @@ absl::StatusOr<BatchPtr> Partitioner::ValuesOf(const arrow::RecordBatch& rows) c
 
 absl::StatusOr<std::shared_ptr<arrow::Int32Array>> Partitioner::Number(const arrow::RecordBatch& rows) {
   HEADRACE_ASSIGN_OR_RETURN(const BatchPtr values, ValuesOf(rows));
-  std::vector<KeyPart> parts;
-  for (int i = 0; i < values->num_columns(); ++i) parts.push_back({i});
+  std::vector<KeyPart> parts(values->num_columns());
+  for (int i = 0; i < values->num_columns(); ++i) parts[i].column = i;
   HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*values, parts));
   std::vector<int32_t> numbers(keys.size());
 
