@@ -126,6 +126,8 @@ class Transform::Work {
     }
   }
 
+  void Untype(size_t place) { columns_[place] = std::make_shared<arrow::NullArray>(size()); }
+
   absl::Status Derive(const Derived& derived) {
     std::vector<expr::Fault> faults;
     HEADRACE_ASSIGN_OR_RETURN(ArrayPtr values, derived.expression.Evaluate(columns_, size(), faults));
@@ -221,6 +223,10 @@ absl::StatusOr<std::shared_ptr<const Transform>> Transform::Make(const Transform
   auto transform = std::make_shared<Transform>();
   const RowTransform& wanted = plan.transform_;
   arrow::FieldVector working = input.fields();
+  for (const std::string& name : target.untyped) {
+    const size_t place = transform->untyped_.emplace_back(PlaceOf(working, name));
+    working[place] = working[place]->WithType(arrow::null());
+  }
   transform->derived_before_filter_ = plan.derived_before_filter_;
   for (size_t i = 0;; ++i) {
     if (i == plan.derived_before_filter_ && !wanted.where.empty()) {
@@ -281,6 +287,7 @@ absl::Status Transform::ChooseOutput(const TransformPlan& plan, const arrow::Fie
 absl::Status Transform::Apply(formats::ParsedRows& rows) const {
   if (!rows.batch) return absl::OkStatus();
   Work work(rows);
+  for (const size_t place : untyped_) work.Untype(place);
   for (size_t i = 0; i <= derived_.size(); ++i) {
     if (i == derived_before_filter_ && filter_) HEADRACE_RETURN_IF_ERROR(work.Filter(*filter_));
     if (i < derived_.size()) HEADRACE_RETURN_IF_ERROR(work.Derive(derived_[i]));

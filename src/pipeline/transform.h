@@ -51,6 +51,7 @@ class Transform {
     const arrow::Schema* table = nullptr;  // Null if the load is to create it.
     OnNewColumn on_new_column = OnNewColumn::kFail;
     std::vector<std::string> skipped;  // Columns of the input that are not read.
+    std::vector<std::string> untyped;  // Columns of only NULLs, which are to fit wherever NULL does.
   };
   static absl::StatusOr<std::shared_ptr<const Transform>> Make(const TransformPlan& plan,
                                                                const arrow::Schema& input,
@@ -75,6 +76,7 @@ class Transform {
   absl::Status ChooseOutput(const TransformPlan& plan, const arrow::FieldVector& working,
                             const Target& target);
 
+  std::vector<size_t> untyped_;  // Their places.
   std::vector<Derived> derived_;
   std::optional<expr::Expression> filter_;
   size_t derived_before_filter_ = 0;

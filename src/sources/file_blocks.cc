@@ -62,9 +62,16 @@ absl::Status FileBlocks::UseTransform(const pipeline::TransformPlan& plan,
     schema_ = table;
     return absl::OkStatus();
   }
-  HEADRACE_ASSIGN_OR_RETURN(
-      transform_,
-      pipeline::Transform::Make(plan, *schema_, {table.get(), on_new_column, columns_.skipped()}));
+  pipeline::Transform::Target target = {table.get(), on_new_column, columns_.skipped()};
+  // A new table would keep whatever types an expression has for NULLs, and the next load might not fit them.
+  if (table) target.untyped = columns_.valueless();
+  const auto transform = pipeline::Transform::Make(plan, *schema_, target);
+  if (!transform.ok() && !table && !columns_.valueless().empty()) {
+    return RefusedError(absl::StrCat(transform.status().message(), "; the column ",
+                                     Quoted(columns_.valueless()[0]),
+                                     " has no value to guess its type by, so name that with -o types="));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(transform_, transform);
   schema_ = transform_->schema();
   return GiveMapping(*open_);
 }

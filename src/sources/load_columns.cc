@@ -264,6 +264,7 @@ absl::Status LoadColumns::Choose(formats::TypeGuess rows, bool complete, bool ca
     const formats::Surveyed surveyed{rows, complete, delimiter_.size() == 1 ? delimiter_[0] : '\0'};
     const absl::Status status = formats::ChooseTextTypes(format_, surveyed, options_, chosen_, notices);
     if (!status.ok()) return Differs(MessageOf(status));
+    HEADRACE_RETURN_IF_ERROR(FindValueless(rows, can_read_again));
   } else {
     arrow::FieldVector fields = chosen_.schema->fields();
     for (size_t i = 0; i < fields.size(); ++i) {
@@ -285,6 +286,23 @@ absl::Status LoadColumns::Choose(formats::TypeGuess rows, bool complete, bool ca
       return Differs("the first rows have no column " + Quoted(name));
   }
   chosen_.provisional = !complete && (options_.adds_columns() || can_read_again);
+  return absl::OkStatus();
+}
+
+absl::Status LoadColumns::FindValueless(const formats::TypeGuess& rows, bool can_read_again) {
+  arrow::FieldVector fields = schema()->fields();
+  for (const std::string& name : options_.wanted) {
+    const formats::TypeGuess* const guess = rows.FindMember(name);
+    const bool is_in_schema = IndexOfName(fields, name) >= 0;
+    const bool is_all_null = guess != nullptr ? guess->IsAllNull() : is_in_schema;
+    if (!is_all_null || IndexOfName(known_->fields(), name) >= 0) continue;
+    // A table gets no column for a key of JSON that is always null, but an expression needs one.
+    if (!is_in_schema) fields.push_back(arrow::field(guess->name(), arrow::utf8()));
+    if (options_.skips(name)) continue;
+    if (complete_) valueless_.push_back(name);
+    if (!complete_ && can_read_again) return Differs("the first rows have no value for " + Quoted(name));
+  }
+  chosen_.schema = arrow::schema(std::move(fields));
   return absl::OkStatus();
 }
 

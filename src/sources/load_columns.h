@@ -38,6 +38,8 @@ class LoadColumns {
   absl::StatusOr<formats::Mapping> Map(const FileReader& reader) const;
   // The columns that ReadOptions::skips has kept out.
   const std::vector<std::string>& skipped() const { return skipped_; }
+  // The columns that expressions use, and that are text only because no row has a value to guess by.
+  const std::vector<std::string>& valueless() const { return valueless_; }
 
   // Whether a column of this name would be added, with a type that is guessed.
   bool IsNew(const std::string& name) const;
@@ -61,6 +63,7 @@ class LoadColumns {
   absl::StatusOr<std::shared_ptr<arrow::DataType>> TypeWith(const FileReader& reader,
                                                             const arrow::Field& column) const;
   formats::Mapping MappingOf(arrow::FieldVector columns) const;
+  absl::Status FindValueless(const formats::TypeGuess& rows, bool can_read_again);
   absl::Status AddFolderColumns();
   // The load's columns, with the values in the names of the file's folders as their defaults. `own` is from
   // NamedColumns.
@@ -80,6 +83,7 @@ class LoadColumns {
   std::map<std::string, size_t> noted_by_name_;
   std::vector<FolderColumn> folder_columns_;
   std::vector<std::string> skipped_;
+  std::vector<std::string> valueless_;
   bool has_many_files_ = false;
 
   formats::Mapping chosen_;

@@ -38,6 +38,37 @@ def test_rows_are_filtered_and_columns_derived_and_left_out(headrace, orders, wh
     assert headrace.rows() == [["1", "21.00", "2026-12-30", "11"], ["3", "14.50", "2026-12-31", ""]] * 2
 
 
+CENTS = ("--derive", "cents = total * 100", "--derive", "year = year(placed)")
+CENTS += ("--exclude", "total", "--exclude", "placed")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rows"),
+    [
+        ("quiet.csv", "id,total,placed\n", []),
+        ("quiet.csv", "id,total,placed\n2,,\n", [["2", "", ""]]),
+        ("quiet.json", '{"id": 2, "total": null, "placed": null}', [["2", "", ""]]),
+    ],
+)
+def test_a_column_without_values_fits_any_expression(headrace, name, text, rows):
+    headrace.write(name, text)
+    assert '"total" has no value to guess its type by' in headrace.fails(*LOAD, name, *CENTS)
+    headrace.write("first.csv", "id,total,placed\n1,2.5,2026-12-31\n")
+    headrace.load("first.csv", *CENTS)
+    headrace.load(name, *CENTS)
+    assert headrace.rows() == [["1", "250.0", "2026"], *rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row", "null"),
+    [("late.csv", "id,total\n", "1,%s\n", ""), ("late.json", "", '{"id": 1, "total": %s}\n', "null")],
+)
+def test_a_column_whose_values_come_late_has_their_type(headrace, name, head, row, null):
+    headrace.write(name, head + row % null * 400_000 + row % 100 + row % 9)
+    headrace.load(name, "--where", "total > '20'")
+    assert headrace.rows() == [["1", "100"]]
+
+
 def test_a_row_that_fails_is_a_bad_row(headrace, orders):
     derive = ("--derive", "n = (id * 100)::TINYINT")
     message = headrace.fails(*LOAD, orders, *derive)

@@ -115,6 +115,42 @@ def test_a_restore_forgets_the_deletes_that_it_undoes(headrace):
     assert scan(headrace) == [(2, 1)]
 
 
+@pytest.mark.parametrize("mistake", ["delete", "replace"])
+def test_a_restore_recalls_the_deletes_of_its_snapshot(headrace, oracle, mistake):
+    def delete(keys, v):
+        text = "id,v,__op\n" + "".join(f"{key},{v},delete\n" for key in keys)
+        return headrace.load(headrace.write("a.csv", text))["snapshot"]
+
+    def winners(v):
+        load(headrace, range(300), v)
+        return [key for key, stored in scan(headrace) if stored == v]
+
+    create(headrace, "--key", "id", "--sequence", "v")
+    good = delete(range(1, 300), 5)
+    bad = delete(range(2, 300), 9) if mistake == "delete" else load(headrace, [0], 1, "--replace")
+    restore(headrace, good)
+    assert winners(4) == [0]
+    assert winners(6) == list(range(300))
+    restore(headrace, bad)
+    assert winners(6) == ([0, 1] if mistake == "delete" else list(range(300)))
+    restore(headrace, good)
+    assert winners(4) == [0]
+    assert oracle.catalog("SELECT 1 FROM headrace_ended_deleted_key")
+    headrace.run(*EXPIRE_ALL, *LAKE)
+    assert not oracle.catalog("SELECT 1 FROM headrace_ended_deleted_key")
+
+
+@WITH_AND_WITHOUT_KEY
+def test_a_restore_frees_a_file_that_gave_no_row(headrace, key):
+    create(headrace, *key)
+    good = load(headrace, [1])
+    file = headrace.write("new.csv", "id,v\n2,0\n")
+    assert headrace.load(file, "--new-files-only", "--where", "id < 0")["rows"] == 0
+    restore(headrace, good)
+    headrace.load(file, "--new-files-only")
+    assert scan(headrace) == pairs([1, 2])
+
+
 def test_a_snapshot_that_cannot_be_restored_is_named(headrace):
     create(headrace, table="earlier")
     load(headrace, [1])

@@ -40,8 +40,9 @@ def run_with_fault(headrace, arguments, kind, step):
 
 
 def read_rows(headrace, table, *options):
-    output, errors = headrace.start("scan", table, *LAKE, "--format", "parquet", *options).communicate()
-    assert output.endswith(b"PAR1"), errors.decode()
+    scan = headrace.start("scan", table, *LAKE, "--format", "parquet", *options)
+    output, errors = scan.communicate()
+    assert scan.returncode == 0, errors.decode()
     return [tuple(row.values()) for row in pq.read_table(io.BytesIO(output)).to_pylist()]
 
 

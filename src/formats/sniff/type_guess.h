@@ -55,6 +55,7 @@ class TypeGuess {
   std::shared_ptr<arrow::DataType> Extend(const std::shared_ptr<arrow::DataType>& known,
                                           const TextStyle& style) const;
 
+  bool IsAllNull() const { return !has_values_ && json_kinds_ == 0; }
   bool NeedsNanoseconds() const;  // After AddTimes.
   bool IsListOfObjects() const;
   uint64_t json_objects() const { return json_objects_; }

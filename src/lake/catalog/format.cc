@@ -144,6 +144,9 @@ CREATE TABLE headrace_restore (table_id {id}, snapshot_id {id}, restored_snapsho
   PRIMARY KEY (table_id, snapshot_id)) {clustered};
 CREATE TABLE headrace_position_before (table_id {id}, snapshot_id {id}, version {id}, name {bytes},
   value {bytes}, PRIMARY KEY (table_id, snapshot_id, version, name)) {clustered};
+CREATE TABLE headrace_ended_deleted_key (table_id {id}, end_snapshot {id}, key_bytes BYTEA,
+  sequence_bytes BYTEA, expires_at BIGINT, begin_snapshot BIGINT,
+  PRIMARY KEY (table_id, end_snapshot, key_bytes)) {clustered};
 CREATE TABLE headrace_purge (table_id {id}, snapshot_id BIGINT, expired_at BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_guessed_column (table_id {id}, column_id {id},
   PRIMARY KEY (table_id, column_id)) {clustered};

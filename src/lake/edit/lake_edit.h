@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/watchdog.h"
+#include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/keys.h"
@@ -129,7 +130,7 @@ struct TableEdit {
   std::string packed_file;             // The staged file that has its packed rows, if there is one.
   std::span<const Version> published;  // Those that become visible now.
   // Gives its argument each deleted key, with its sequence value. They may be too many to hold in memory.
-  using DeletedKeyVisitor = std::function<absl::Status(std::string_view key, std::string_view sequence)>;
+  using DeletedKeyVisitor = std::function<absl::Status(EncodedValues keys, EncodedValues sequences)>;
   std::function<absl::Status(const DeletedKeyVisitor&)> deleted_keys;
   absl::Time deleted_keys_expire;
   bool needs_unique_keys = false;      // As CheckKeysAreUnique, for rows that come without a version.

@@ -61,6 +61,9 @@ absl::Status TableEditor::ApplyToSnapshot() {
   if (edit_.needs_unique_keys) HEADRACE_RETURN_IF_ERROR(CheckKeysAreUnique(db_, table()));
   HEADRACE_RETURN_IF_ERROR(RemoveRows());
   HEADRACE_RETURN_IF_ERROR(AddRows());
+  // Files that give no row are recorded too, and need a snapshot of their own for a restore to undo.
+  if (!edit_.parts.empty() && (edit_.version == nullptr || edit_.version->rows == 0))
+    snapshot_.Note(absl::StrCat("inserted_into_table:", table().id));
   // Alter the table after its rows have come, so that a widening reaches the bounds of their files too.
   if (edit_.change) HEADRACE_RETURN_IF_ERROR(AlterTable(db_, snapshot_, table(), *edit_.change));
   if (edit_.restore) HEADRACE_RETURN_IF_ERROR(Restore(*edit_.restore));
@@ -232,7 +235,7 @@ absl::Status TableEditor::Restore(const TableEdit::Restore& restore) {
   snapshot_.TakeFileId();  // DuckDB caches a table's statistics by this counter.
   HEADRACE_RETURN_IF_ERROR(RestoreSchema(db_, snapshot_, table(), restore.table, restore.snapshot));
   HEADRACE_RETURN_IF_ERROR(RestorePositions(db_, table(), restore.snapshot, snapshot_.id()));
-  HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db_, table().id, restore.snapshot));
+  HEADRACE_RETURN_IF_ERROR(RestoreDeletedKeys(db_, table().id, restore.snapshot, snapshot_.id()));
   HEADRACE_RETURN_IF_ERROR(RecallForeignRows(db_, table().id, restore.snapshot));
   return Lineage::NoteRestore(db_, table().id, snapshot_.id(), restore.snapshot);
 }
@@ -258,10 +261,11 @@ absl::Status TableEditor::ChangeKeyRecords() {
   const int64_t table_id = table().id;
   if (edit_.deletes_all_rows || edit_.has_unique_keys_again)
     HEADRACE_RETURN_IF_ERROR(ForgetForeignRows(db_, table_id, snapshot_.id()));
-  if (edit_.deletes_all_rows) HEADRACE_RETURN_IF_ERROR(ForgetDeletedKeys(db_, table_id));
+  if (edit_.deletes_all_rows) HEADRACE_RETURN_IF_ERROR(EndDeletedKeys(db_, table_id, snapshot_.id()));
   if (edit_.deleted_keys) {
-    HEADRACE_RETURN_IF_ERROR(edit_.deleted_keys([&](std::string_view key, std::string_view sequence) {
-      return StoreDeletedKey(db_, table_id, key, sequence, snapshot_.id(), edit_.deleted_keys_expire);
+    HEADRACE_RETURN_IF_ERROR(edit_.deleted_keys([&](EncodedValues keys, EncodedValues sequences) {
+      snapshot_.NoteDeletes(table_id);  // Even if no row goes, so that a restore can undo just this.
+      return StoreDeletedKeys(db_, table_id, keys, sequences, snapshot_.id(), edit_.deleted_keys_expire);
     }));
   }
   if (!edit_.published.empty()) {

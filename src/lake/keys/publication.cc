@@ -20,6 +20,12 @@ constexpr size_t kMaxInlinedKeys = 131072;
 constexpr int64_t kRowsForThreads = 4096;
 constexpr size_t kLeastTaskBytes = size_t{16} << 20;
 
+std::vector<std::string_view> ViewsOf(const Keys& keys) {
+  std::vector<std::string_view> views(keys.size());
+  for (uint32_t row = 0; row < keys.size(); ++row) views[row] = keys[row];
+  return views;
+}
+
 }  // namespace
 
 Publication::Publication(Store& store, KeyCache& cache, std::shared_ptr<KeyState> state, size_t memory_bytes,
@@ -172,8 +178,7 @@ absl::Status Publication::VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& v
       HEADRACE_ASSIGN_OR_RETURN(const Keys keys, Keys::Encode(*rows, table.key->KeyParts(job_.columns)));
       HEADRACE_ASSIGN_OR_RETURN(const Keys sequences,
                                 Keys::Encode(*rows, table.key->SequenceParts(job_.columns)));
-      for (uint32_t row = 0; row < keys.size(); ++row)
-        HEADRACE_RETURN_IF_ERROR(visit(keys[row], sequences[row]));
+      HEADRACE_RETURN_IF_ERROR(visit(ViewsOf(keys), ViewsOf(sequences)));
     }
   }
   return absl::OkStatus();

@@ -31,7 +31,6 @@ absl::Status ReadSide(Connection& db, const Store& store, const Table& table, in
                       SideState& side) {
   HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, side.snapshot));
   HEADRACE_ASSIGN_OR_RETURN(side.files, ListFiles(db, table, side.snapshot));
-
   for (ListedFile& file : side.files) store.Locate(file);
   const auto keep = [&](const InlinedTable&, const Columns& columns, const BatchPtr& rows) -> absl::Status {
     const arrow::Int64Array begins(rows->column_data()[columns.size() + 1]);
@@ -56,8 +55,10 @@ BatchSource WithSide(BatchSource source, Side side) {
   };
 }
 
-BatchSource Filtered(BatchSource source, const Filter& filter) {
-  return [source = std::move(source), filter]() -> absl::StatusOr<BatchPtr> {
+// Not by the plan's filter, which trusts statistics. Those of an earlier file may be of another type.
+BatchSource Filtered(BatchSource source, const std::optional<Filter>& filter) {
+  if (!filter) return source;
+  return [source = std::move(source), filter = *filter]() -> absl::StatusOr<BatchPtr> {
     while (true) {
       HEADRACE_ASSIGN_OR_RETURN(const BatchPtr rows, source());
       if (!rows) return nullptr;
@@ -68,20 +69,23 @@ BatchSource Filtered(BatchSource source, const Filter& filter) {
 }
 
 // Adds the rows that `own` has, and `other` lacks or has in another place.
-absl::Status AddRowsOf(const std::shared_ptr<const ReadPlan>& plan, Side side, const SideState& own,
-                       const SideState& other, std::vector<SortInput>& inputs) {
+absl::Status AddRowsOf(const std::shared_ptr<const ReadPlan>& plan, const std::optional<Filter>& filter,
+                       Side side, const SideState& own, const SideState& other,
+                       std::vector<SortInput>& inputs) {
+  const auto add = [&](BatchSource rows) {
+    inputs.push_back({WithSide(Filtered(std::move(rows), filter), side)});
+  };
   for (const ListedFile& file : own.files) {
     HEADRACE_ASSIGN_OR_RETURN(Positions positions, LivePositions(file, own.snapshot));
     if (const ListedFile* const same = FindFile(other.files, file.id)) {
       HEADRACE_ASSIGN_OR_RETURN(const Positions shared, LivePositions(*same, other.snapshot));
       positions -= shared;
     }
-    if (!positions.isEmpty())
-      inputs.push_back({WithSide(ReadPositions(plan, file, std::move(positions)), side)});
+    if (!positions.isEmpty()) add(ReadPositions(plan, file, std::move(positions)));
   }
   for (const BatchPtr& stored : own.inlined) {
     HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, FitInlined(*plan, stored, 0, stored->num_rows()));
-    inputs.push_back({WithSide(SourceOf(std::move(rows)), side)});
+    add(SourceOf(std::move(rows)));
   }
   return absl::OkStatus();
 }
@@ -188,14 +192,9 @@ absl::StatusOr<TableChanges> TableChanges::Read(Store& store, const TableName& n
   Columns columns = table.columns;
   columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(const auto plan, ReadPlan::Make(columns, after.snapshot, limits.batch_bytes));
-
   std::vector<SortInput> inputs;
-  HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, kGone, before, after, inputs));
-  HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, kCome, after, before, inputs));
-
-  // Not the plan's filter, which trusts statistics. Those of an earlier file may be of another type.
-  for (size_t i = 0; filter && i < inputs.size(); ++i)
-    inputs[i].rows = Filtered(std::move(inputs[i].rows), *filter);
+  HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, filter, kGone, before, after, inputs));
+  HEADRACE_RETURN_IF_ERROR(AddRowsOf(plan, filter, kCome, after, before, inputs));
 
   const KeyPart row_id = {static_cast<int>(table.columns.size())};
   const KeyPart side = {row_id.column + 1};
