@@ -5,6 +5,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"

@@ -1,6 +1,7 @@
 #include "lake/keys/buckets.h"
 
 #include <arrow/array.h>
+#include <arrow/record_batch.h>
 
 #include "base/status.h"
 #include "lake/schema/bucket_hash.h"

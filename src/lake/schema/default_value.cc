@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "expr/expression.h"
+#include "headrace/load.h"
 #include "types/logical_type.h"
 #include "types/parse_values.h"
 #include "types/value_text.h"

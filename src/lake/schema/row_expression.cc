@@ -1,5 +1,7 @@
 #include "lake/schema/row_expression.h"
 
+#include <arrow/record_batch.h>
+
 #include "base/status.h"
 #include "columnar/conversion.h"
 #include "expr/syntax.h"

@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <arrow/type.h>
 
 #include "base/status.h"
 #include "base/text.h"
