@@ -1,6 +1,7 @@
 #include "lake/schema/row_expression.h"
 
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 
 #include "base/status.h"
 #include "columnar/conversion.h"
