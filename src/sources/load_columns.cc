@@ -295,7 +295,9 @@ absl::Status LoadColumns::FindValueless(const formats::TypeGuess& rows, bool can
     const formats::TypeGuess* const guess = rows.FindMember(name);
     const bool is_in_schema = IndexOfName(fields, name) >= 0;
     const bool is_all_null = guess != nullptr ? guess->IsAllNull() : is_in_schema;
-    if (!is_all_null || IndexOfName(known_->fields(), name) >= 0) continue;
+    const auto is_it = [&](const FolderColumn& column) { return absl::EqualsIgnoreCase(column.name, name); };
+    const bool has_folder_values = std::ranges::any_of(folder_columns_, is_it);
+    if (!is_all_null || has_folder_values || IndexOfName(known_->fields(), name) >= 0) continue;
     // A table gets no column for a key of JSON that is always null, but an expression needs one.
     if (!is_in_schema) fields.push_back(arrow::field(guess->name(), arrow::utf8()));
     if (options_.skips(name)) continue;

@@ -69,6 +69,15 @@ def test_a_column_whose_values_come_late_has_their_type(headrace, name, head, ro
     assert headrace.rows() == [["1", "100"]]
 
 
+def test_a_folder_gives_values_to_a_column_that_its_files_leave_null(headrace):
+    options = ("--derive", "place = upper(region)", "--exclude", "region")
+    headrace.load(headrace.write("first.csv", "id,region\n1,north\n"), *options)
+    (headrace.folder / "in/region=south").mkdir(parents=True)
+    headrace.write("in/region=south/a.json", '{"id": 2}\n{"id": 3, "region": null}\n')
+    headrace.load("in", *options)
+    assert headrace.rows() == [["1", "NORTH"], ["2", "SOUTH"], ["3", ""]]
+
+
 def test_a_row_that_fails_is_a_bad_row(headrace, orders):
     derive = ("--derive", "n = (id * 100)::TINYINT")
     message = headrace.fails(*LOAD, orders, *derive)
