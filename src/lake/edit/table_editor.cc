@@ -151,7 +151,7 @@ absl::Status TableEditor::AddDeletes(int64_t data_file_id, const DeletesEdit& de
                               StoreDeleteFile(db_, snapshot_, table(), data_file_id,
                                               replaced.empty() ? -1 : replaced.back(), *deletes.file));
   }
-  // A table with a key can from its start.
+  // A table with a key is prepared for inlined deletes when it is created.
   if (!deletes.inlined.empty() && !table().key && !std::exchange(can_inline_deletes_, true))
     HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db_, table().id));
   HEADRACE_RETURN_IF_ERROR(InlineDeletes(db_, table().id, data_file_id, deletes.inlined));
