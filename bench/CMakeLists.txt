@@ -18,4 +18,4 @@ headrace_program(bench_merge
 
 headrace_program(bench_compact_commits SOURCES compact_commits.cc LINK headrace::lake)
 
-headrace_program(bench_upsert SOURCES upsert.cc LINK headrace::columnar PkgConfig::headrace_libpq)
+headrace_program(bench_upsert SOURCES upsert.cc upsert_loads.cc LINK headrace::columnar PkgConfig::headrace_libpq)

@@ -5,18 +5,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <chrono>
 #include <cstdio>
-#include <random>
 #include <thread>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_primitive.h>
-#include <arrow/record_batch.h>
+#include <absl/strings/str_join.h>
+#include <arrow/array/array_binary.h>
 
+#include "bench/upsert_loads.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
 
@@ -25,60 +23,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int64_t kKeysPerLoad = 10'000;
-
-void Require(bool condition, std::string_view cause) {
-  if (condition) return;
-  std::fprintf(stderr, "bench_upsert: %s\n", std::string(cause).c_str());
-  std::_Exit(1);
-}
-
 template <typename T>
 T Checked(absl::StatusOr<T> result) {
   Require(result.ok(), result.status().message());
   return *std::move(result);
-}
-
-// One to one, so that counting gives distinct keys in no sale.
-uint64_t Scramble(uint64_t number) {
-  number = (number ^ number >> 31) * 0x9e3779b97f4a7c15;
-  number = (number ^ number >> 29) * 0xbf58476d1ce4e5b9;
-  return number ^ number >> 32;
-}
-
-struct Sale {
-  Sale(int64_t number, int64_t load) : id(static_cast<int64_t>(Scramble(number))) {
-    const uint64_t hash = Scramble(id + load);
-    customer = static_cast<int64_t>(hash % 1'000'000);
-    amount = static_cast<double>(hash % 100'003) / 100;
-    note = absl::StrCat("reference ", absl::Hex(hash >> 16, absl::kZeroPad12));
-  }
-
-  int64_t id;
-  int64_t customer = 0;
-  double amount = 0;
-  std::string note;
-};
-using Sales = std::vector<Sale>;
-
-// Half are among the table's first rows, one from each of as many equal parts of them, and half are new.
-Sales SalesOfLoad(int64_t load, int64_t table_rows) {
-  constexpr int64_t kHalf = kKeysPerLoad / 2;
-  std::mt19937_64 random(load);
-  Sales sales;
-  sales.reserve(kKeysPerLoad);
-  for (int64_t i = 0, part = table_rows / kHalf; i < kHalf; ++i) {
-    sales.emplace_back(i * part + static_cast<int64_t>(random() % part), load + 1);
-    sales.emplace_back(table_rows + load * kHalf + i, load + 1);
-  }
-  return sales;
-}
-
-Sales FirstSales(int64_t first) {
-  Sales sales;
-  sales.reserve(kKeysPerLoad);
-  for (int64_t i = 0; i < kKeysPerLoad; ++i) sales.emplace_back(first + i, 0);
-  return sales;
 }
 
 class Target {
@@ -86,31 +34,36 @@ class Target {
   virtual ~Target() = default;
   virtual void Fill(int64_t rows) = 0;
   // Returns once readers see the rows, with the time that it took until they had committed.
-  virtual Clock::duration Upsert(const Sales& sales) = 0;
+  virtual Clock::duration Upsert(const std::vector<Rows>& tables) = 0;
 };
 
 class HeadraceTarget final : public Target {
  public:
-  explicit HeadraceTarget(const std::string& address)
-      : client_(Checked(Client::Connect({.address = address}))) {
-    Require(SetSchema(spec_, *schema_).ok(), "the schema is malformed");
-  }
+  HeadraceTarget(const Workload& workload, const std::string& address)
+      : workload_(workload), client_(Checked(Client::Connect({.address = address}))) {}
 
   void Fill(int64_t rows) override {
-    spec_.visible_timeout = absl::Minutes(9);
-    const auto stream = Checked(client_->OpenStream(spec_));
+    LoadSpec spec = SpecFor({workload_.first_rows(0)});
+    spec.visible_timeout = absl::Minutes(9);
+    const auto stream = Checked(client_->OpenStream(spec));
     const auto producer = stream->NewProducer();
     for (int64_t first = 0; first < rows; first += kKeysPerLoad)
-      Require(Append(*producer, *ToBatch(FirstSales(first))).ok(), "cannot append");
+      Require(Append(*producer, *workload_.first_rows(first)).ok(), "cannot append");
     Require(Checked(stream->Commit()).visible, "the table's first rows did not become visible");
   }
 
-  Clock::duration Upsert(const Sales& sales) override {
-    Chunk chunk = Checked(EncodeChunks(*ToBatch(sales), SIZE_MAX))[0];
+  Clock::duration Upsert(const std::vector<Rows>& tables) override {
+    if (spec_.table.empty()) spec_ = SpecFor(tables);
+    std::vector<Chunk> chunks;
+    for (const Rows& rows : tables) {
+      chunks.push_back(Checked(EncodeChunks(*rows, SIZE_MAX))[0]);
+      chunks.back().table = chunks.size() - 1;
+    }
     LoadSpec spec = spec_;
     spec.visible_timeout = absl::ZeroDuration();
     const Clock::time_point start = Clock::now();
-    const Receipt receipt = Checked(client_->Load(spec, std::move(chunk)));
+    const Receipt receipt =
+        Checked(client_->Load(spec, chunks.size() == 1 ? chunks[0] : Chunk::Join(chunks)));
     const Clock::duration committed = Clock::now() - start;
     if (receipt.visible) return committed;
     // The answer to a repeated label waits until the first load is visible.
@@ -122,48 +75,61 @@ class HeadraceTarget final : public Target {
   }
 
  private:
-  std::shared_ptr<arrow::RecordBatch> ToBatch(const Sales& sales) const {
-    arrow::Int64Builder ids;
-    arrow::Int64Builder customers;
-    arrow::DoubleBuilder amounts;
-    arrow::StringBuilder notes;
-    for (const Sale& sale : sales) {
-      Require((ids.Append(sale.id) & customers.Append(sale.customer) & amounts.Append(sale.amount) &
-               notes.Append(sale.note))
-                  .ok(),
-              "out of memory");
+  LoadSpec SpecFor(const std::vector<Rows>& tables) const {
+    LoadSpec all;
+    for (size_t i = 0; i < tables.size(); ++i) {
+      LoadSpec one = {.table = workload_.tables[i], .create_if_missing = false};
+      Require(SetSchema(one, *tables[i]->schema()).ok(), "the schema is malformed");
+      if (i == 0) all = one;
+      if (i > 0) all.AddTable(one);
     }
-    return arrow::RecordBatch::Make(
-        schema_, std::ssize(sales),
-        arrow::ArrayVector{*ids.Finish(), *customers.Finish(), *amounts.Finish(), *notes.Finish()});
+    return all;
   }
 
+  const Workload& workload_;
   const std::unique_ptr<Client> client_;
-  const std::shared_ptr<arrow::Schema> schema_ = arrow::schema({{"id", arrow::int64()},
-                                                                {"customer", arrow::int64()},
-                                                                {"amount", arrow::float64()},
-                                                                {"note", arrow::utf8()}});
-  LoadSpec spec_ = {.table = "sales", .create_if_missing = false};
+  LoadSpec spec_;
 };
+
+// Appends a value in PostgreSQL's binary form. All numbers here have 8 bytes.
+void AppendValue(const arrow::ArrayData& column, int64_t row, std::string& out) {
+  if (column.type->id() == arrow::Type::STRING) {
+    const auto* const offsets = column.GetValues<int32_t>(1);
+    out.append(column.GetValues<char>(2, offsets[row]), offsets[row + 1] - offsets[row]);
+  } else {
+    const uint64_t bits = htobe64(column.GetValues<uint64_t>(1)[row]);
+    out.append(reinterpret_cast<const char*>(&bits), sizeof bits);
+  }
+}
 
 class PostgresTarget final : public Target {
  public:
-  explicit PostgresTarget(const std::string& uri)
-      : connection_(PQconnectdb((uri + "?sslmode=disable&gssencmode=disable").c_str()), PQfinish) {
-    Run("CREATE TEMPORARY TABLE incoming (LIKE sales) ON COMMIT DELETE ROWS");
+  PostgresTarget(const Workload& workload, const std::string& uri)
+      : workload_(workload),
+        connection_(PQconnectdb((uri + "?sslmode=disable&gssencmode=disable").c_str()), PQfinish) {
+    if (workload.tables.size() > 1) {
+      Expect(PQprepare(connection_.get(), "", workload.sql.c_str(), 0, nullptr), PGRES_COMMAND_OK);
+      return;
+    }
+    const std::vector<std::string> columns = workload.load(0, kKeysPerLoad)[0]->schema()->field_names();
+    Run(absl::StrCat("CREATE TEMPORARY TABLE incoming ON COMMIT DELETE ROWS AS SELECT ",
+                     absl::StrJoin(columns, ", "), " FROM ", workload.tables[0], " WITH NO DATA"));
   }
 
   void Fill(int64_t rows) override {
-    for (int64_t first = 0; first < rows; first += kKeysPerLoad) Copy("sales", FirstSales(first));
+    for (int64_t first = 0; first < rows; first += kKeysPerLoad)
+      Copy(workload_.tables[0], *workload_.first_rows(first));
   }
 
-  Clock::duration Upsert(const Sales& sales) override {
+  Clock::duration Upsert(const std::vector<Rows>& tables) override {
     const Clock::time_point start = Clock::now();
-    Run("BEGIN");
-    Copy("incoming", sales);
-    // In the order of the index, which is quicker, and keeps writers from deadlocking.
-    Run("INSERT INTO sales SELECT * FROM incoming ORDER BY id ON CONFLICT (id) DO UPDATE SET customer = "
-        "excluded.customer, amount = excluded.amount, note = excluded.note; COMMIT");
+    if (tables.size() > 1) {
+      RunPrepared(tables);
+    } else {
+      Run("BEGIN");
+      Copy("incoming", *tables[0]);
+      Run(workload_.sql + "; COMMIT");
+    }
     return Clock::now() - start;
   }
 
@@ -177,17 +143,36 @@ class PostgresTarget final : public Target {
     Expect(PQexec(connection_.get(), sql.c_str()), status);
   }
 
-  void Copy(const std::string& table, const Sales& sales) const {
+  // One round trip, with the first row of each batch as parameters.
+  void RunPrepared(const std::vector<Rows>& tables) const {
+    std::vector<std::string> values;
+    for (const Rows& rows : tables) {
+      for (const auto& column : rows->column_data()) AppendValue(*column, 0, values.emplace_back());
+    }
+    std::vector<const char*> starts;
+    std::vector<int> sizes;
+    for (const std::string& value : values) {
+      starts.push_back(value.data());
+      sizes.push_back(static_cast<int>(value.size()));
+    }
+    const std::vector<int> binary(values.size(), 1);
+    Expect(PQexecPrepared(connection_.get(), "", static_cast<int>(values.size()), starts.data(), sizes.data(),
+                          binary.data(), 1),
+           PGRES_COMMAND_OK);
+  }
+
+  void Copy(const std::string& table, const arrow::RecordBatch& rows) const {
     std::string data("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", 19);
     const auto add = [&](auto number) { data.append(reinterpret_cast<const char*>(&number), sizeof number); };
-    for (const Sale& sale : sales) {
-      add(htobe16(4));
-      for (const int64_t bits : {sale.id, sale.customer, std::bit_cast<int64_t>(sale.amount)}) {
-        add(htobe32(8));
-        add(htobe64(bits));
+    std::string value;
+    for (int64_t row = 0; row < rows.num_rows(); ++row) {
+      add(htobe16(rows.num_columns()));
+      for (const auto& column : rows.column_data()) {
+        value.clear();
+        AppendValue(*column, row, value);
+        add(htobe32(value.size()));
+        data += value;
       }
-      add(htobe32(sale.note.size()));
-      data += sale.note;
     }
     add(int16_t{-1});
     Run("COPY " + table + " FROM STDIN (FORMAT binary)", PGRES_COPY_IN);
@@ -197,6 +182,7 @@ class PostgresTarget final : public Target {
     PQclear(PQgetResult(connection_.get()));
   }
 
+  const Workload& workload_;
   const std::unique_ptr<PGconn, decltype(&PQfinish)> connection_;
 };
 
@@ -205,17 +191,20 @@ int Main(const std::vector<std::string>& arguments) {
   int writers = 0;
   int64_t first = 0;
   int64_t loads = 0;
-  Require(
-      arguments.size() == 5 && absl::SimpleAtoi(arguments[1], &table_rows) && table_rows >= kKeysPerLoad &&
-          absl::SimpleAtoi(arguments[2], &writers) && writers > 0 && absl::SimpleAtoi(arguments[3], &first) &&
-          absl::SimpleAtoi(arguments[4], &loads),
-      "usage: bench_upsert HOST:PORT|URI TABLE_ROWS WRITERS FIRST_LOAD LOADS, where no loads means to fill");
+  const Workload* const workload = arguments.size() == 6 ? FindWorkload(arguments[5]) : nullptr;
+  Require(workload != nullptr && absl::SimpleAtoi(arguments[1], &table_rows) && table_rows >= kKeysPerLoad &&
+              absl::SimpleAtoi(arguments[2], &writers) && writers > 0 &&
+              absl::SimpleAtoi(arguments[3], &first) && absl::SimpleAtoi(arguments[4], &loads) &&
+              (loads > 0 || workload->first_rows != nullptr),
+          "usage: bench_upsert HOST:PORT|URI TABLE_ROWS WRITERS FIRST_LOAD LOADS whole|partial|transaction, "
+          "where no "
+          "loads means to fill");
   std::vector<std::unique_ptr<Target>> targets(writers);
   for (std::unique_ptr<Target>& target : targets) {
     if (arguments[0].starts_with("postgresql://")) {
-      target = std::make_unique<PostgresTarget>(arguments[0]);
+      target = std::make_unique<PostgresTarget>(*workload, arguments[0]);
     } else {
-      target = std::make_unique<HeadraceTarget>(arguments[0]);
+      target = std::make_unique<HeadraceTarget>(*workload, arguments[0]);
     }
   }
   if (loads == 0) {
@@ -231,12 +220,13 @@ int Main(const std::vector<std::string>& arguments) {
     for (const std::unique_ptr<Target>& target : targets) {
       threads.emplace_back([&] {
         for (int64_t i = next++; i < loads; i = next++)
-          times[i] = target->Upsert(SalesOfLoad(first + i, table_rows));
+          times[i] = target->Upsert(workload->load(first + i, table_rows));
       });
     }
   }
   const auto seconds = [](Clock::duration time) { return std::chrono::duration<double>(time).count(); };
-  const double rate = static_cast<double>(loads * kKeysPerLoad) / seconds(Clock::now() - start);
+  const double elapsed = seconds(Clock::now() - start);
+  const double rate = static_cast<double>(loads * workload->load(0, table_rows)[0]->num_rows()) / elapsed;
   std::ranges::sort(times);
   std::printf("{\"rate\": %.0f, \"p50_ms\": %.2f, \"p99_ms\": %.2f}\n", rate,
               1000 * seconds(times[loads / 2]), 1000 * seconds(times[loads * 99 / 100]));

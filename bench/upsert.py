@@ -2,6 +2,7 @@
 
 Each load has 10,000 random keys, half of them present, and each writer waits until its load is visible before
 it sends the next. The server compacts meanwhile, and starts with nothing of its key index in memory.
+Two more parts change 2 of 20 columns of present keys, and commit one row to each of three tables.
 The contenders take turns, and a ratio is the median of those of the rounds.
 """
 
@@ -25,14 +26,27 @@ from program import MEBIBYTE, Server, serve
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE PRECISION, note VARCHAR"
 NEW_KEYS_PER_LOAD = 5000
 WRITERS = 8
-PARTS = ("postgres", "sync", "large")
+PARTS = ("postgres", "sync", "large", "partial", "transaction")
+WIDE_COLUMNS = ", ".join(
+    [
+        "id BIGINT",
+        *(f"n{i} BIGINT" for i in range(10)),
+        *(f"amount{i} DOUBLE PRECISION" for i in range(4)),
+        *(f"kind{i} VARCHAR" for i in range(4)),
+        "note VARCHAR",
+    ]
+)
+CLIENTS = 64
+TRANSACTIONS = 40_000
+# It has the memory that our server has, and no checkpoint falls in the run.
+POSTGRES_SETTINGS = ("shared_buffers=1GB", "max_wal_size=16GB", "checkpoint_timeout=1h")
 
 Result = dict[str, float]
 
 
-def drive(address: str, rows: int, writers: int, first: int, loads: int) -> Result:
+def drive(address: str, rows: int, writers: int, first: int, loads: int, workload: str = "whole") -> Result:
     os.sync()  # So that no run pays for writing back the files of the one before.
-    printed = output("bench_upsert", address, *map(str, (rows, writers, first, loads)))
+    printed = output("bench_upsert", address, *map(str, (rows, writers, first, loads)), workload)
     result: Result = json.loads(printed or "{}")
     return result
 
@@ -48,15 +62,18 @@ def check_count(name: str, found: str, rows: int, loads: int) -> None:
 
 
 @contextmanager
-def filled_postgres(rows: int) -> Iterator[Callable[[int], float]]:
-    """Yields a function that sends it about that many more loads, and returns its better rate.
-
-    It has the memory that our server has, and no checkpoint falls in the run.
-    """
-    with loopback.postgres("shared_buffers=1GB", "max_wal_size=16GB", "checkpoint_timeout=1h") as peer:
+def durable_postgres() -> Iterator[loopback.Postgres]:
+    with loopback.postgres(*POSTGRES_SETTINGS) as peer:
         if {peer.sql(f"SHOW {setting}") for setting in ("fsync", "synchronous_commit")} != {"on"}:
             sys.exit("PostgreSQL does not sync its commits")
-        peer.sql(f"CREATE TABLE sales ({COLUMNS})")
+        yield peer
+
+
+@contextmanager
+def filled_postgres(rows: int) -> Iterator[Callable[[int], float]]:
+    """Yields a function that sends it about that many more loads, and returns its better rate."""
+    with durable_postgres() as peer:
+peer.sql(f"CREATE TABLE sales ({COLUMNS})")
         drive(peer.uri(), rows, 1, 0, 0)
         for statement in ("ALTER TABLE sales ADD PRIMARY KEY (id)", "VACUUM ANALYZE sales"):
             peer.sql(statement)
@@ -80,9 +97,13 @@ def peak_memory(server: Server) -> str:
     return f"peak {server.peak_bytes() // MEBIBYTE} MiB"
 
 
+def create(lake: Path, table: str, columns: str, *options: str) -> None:
+    columns = columns.replace(" PRECISION", "")
+    output("headrace", "table", "create", table, "--lake", lake, "--columns", columns, *options)
+
+
 def fill(lake: Path, rows: int) -> None:
-    columns = COLUMNS.replace(" PRECISION", "")
-    output("headrace", "table", "create", "sales", "--lake", lake, "--columns", columns, "--key", "id")
+    create(lake, "sales", COLUMNS, "--key", "id")
     with serve(lake) as server:
         start = time.monotonic()
         drive(server.native, rows, 1, 0, 0)
@@ -105,6 +126,60 @@ def run_headrace(name: str, filled: Path, rows: int, loads: int, async_publish: 
     return result
 
 
+def compare_partial(lake: Path, rows: int, loads: int, rounds: int) -> list[float]:
+    create(lake, "wide", WIDE_COLUMNS, "--key", "id")
+    with serve(lake) as server:
+        drive(server.native, rows, 1, 0, 0, "partial")
+
+    ratios = []
+    with durable_postgres() as peer:
+        peer.sql(f"CREATE TABLE wide ({WIDE_COLUMNS})")
+        drive(peer.uri(), rows, 1, 0, 0, "partial")
+        # Left to itself, the planner reads the whole table for each load.
+        tuning = "ALTER DATABASE postgres SET enable_seqscan = off"
+        for statement in ("ALTER TABLE wide ADD PRIMARY KEY (id)", "VACUUM ANALYZE wide", tuning):
+            peer.sql(statement)
+
+        for number in range(rounds):
+            copy = fresh_copy(lake)
+            with serve(copy) as server:
+                ours = drive(server.native, rows, WRITERS, 0, loads, "partial")
+                report("partial", ours, peak_memory(server))
+            whole = output("headrace", "scan", "wide", "--lake", copy, "--count", "--where", "note IS NOT NULL")
+            check_count("the wide table", whole, rows, 0)
+
+            rates = []
+            for writers, count in ((1, max(loads // 16, 1)), (WRITERS, max(loads // 4, WRITERS))):
+                result = drive(peer.uri(), rows, writers, (2 * number + len(rates)) * loads, count, "partial")
+                report(f"PostgreSQL, {writers} writing", result)
+                rates.append(result["rate"])
+            ratios.append(ours["rate"] / max(rates))
+    return ratios
+
+
+def compare_transactions(lake: Path, rows: int, rounds: int) -> list[float]:
+    keyed = {"orders": True, "accounts": True, "lines": False}
+    ratios = []
+    with durable_postgres() as peer:
+        for table, has_key in keyed.items():
+            create(lake, table, COLUMNS, *(("--key", "id") if has_key else ()))
+            peer.sql(f"CREATE TABLE {table} ({COLUMNS}{', PRIMARY KEY (id)' if has_key else ''})")
+
+        for _ in range(rounds):
+            copy = fresh_copy(lake)
+            with serve(copy) as server:
+                ours = drive(server.native, rows, CLIENTS, 0, TRANSACTIONS, "transaction")
+                report("transactions", ours, peak_memory(server))
+            peer.sql("TRUNCATE " + ", ".join(keyed))
+            theirs = drive(peer.uri(), rows, CLIENTS, 0, TRANSACTIONS, "transaction")
+            report("PostgreSQL", theirs)
+            for table in ("orders", "lines"):
+                check_count(table, output("headrace", "scan", table, "--lake", copy, "--count"), TRANSACTIONS, 0)
+                check_count("PostgreSQL", peer.sql(f"SELECT count(*) FROM {table}"), TRANSACTIONS, 0)
+            ratios.append(ours["rate"] / theirs["rate"])
+    return ratios
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -120,9 +195,11 @@ def main() -> None:
     rates = []
     with tempfile.TemporaryDirectory(prefix="headrace-bench-") as scratch, ExitStack() as peers:
         lake = Path(scratch, "small")
-        fill(lake, rows)
+        whole_rounds = arguments.rounds if parts - {"partial", "transaction"} else 0
+        if whole_rounds:
+            fill(lake, rows)
         run_postgres = peers.enter_context(filled_postgres(rows)) if "postgres" in parts else None
-        for number in range(arguments.rounds):
+        for number in range(whole_rounds):
             order = list(sides.items())[:: -1 if number % 2 == 0 else 1]
             results = {side: run_headrace(name, lake, rows, loads, side) for name, side in order}
             ours = results[True]
@@ -137,6 +214,10 @@ def main() -> None:
             fill(Path(scratch, "large"), 10 * rows)
             large = run_headrace("ten times the rows", Path(scratch, "large"), 10 * rows, loads)
             ratios["upsert_large_vs_small"].append(large["rate"] / statistics.median(rates))
+        if "partial" in parts:
+            ratios["partial_vs_postgres"] = compare_partial(Path(scratch, "wide"), rows, loads // 2, arguments.rounds)
+        if "transaction" in parts:
+            ratios["transaction_vs_postgres"] = compare_transactions(Path(scratch, "three"), rows, arguments.rounds)
     for name, values in ratios.items():
         print(f"{name}, by round:", *(f"{value:.2f}" for value in values))
     for name, values in ratios.items():

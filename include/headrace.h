@@ -105,6 +105,13 @@ enum { HEADRACE_ORDER_SERIAL = 0, HEADRACE_ORDER_PARALLEL = 1, HEADRACE_ORDER_UN
 typedef int32_t headrace_on_new_column;
 enum { HEADRACE_ON_NEW_COLUMN_FAIL = 0, HEADRACE_ON_NEW_COLUMN_IGNORE = 1, HEADRACE_ON_NEW_COLUMN_ADD = 2 };
 
+typedef int32_t headrace_missing_columns;
+enum {
+  HEADRACE_MISSING_COLUMNS_UNSET = 0,
+  HEADRACE_MISSING_COLUMNS_KEEP = 1,
+  HEADRACE_MISSING_COLUMNS_DEFAULT = 2
+};
+
 typedef int32_t headrace_merge;
 enum { HEADRACE_MERGE_SYNC = 0, HEADRACE_MERGE_ASYNC = 1, HEADRACE_MERGE_OFF = 2 };
 
@@ -131,6 +138,12 @@ typedef struct headrace_load_spec {
   size_t metadata_count;
   int64_t visible_timeout_ms; /* Negative: do not wait for the rows to be visible. */
   int64_t merge_interval_ms;
+  headrace_missing_columns missing_columns;
+  bool upsert;
+  /* Makes the load a transaction. Of each of these, it reads `table`, the schema, `must_exist`, `replace`,
+   * `on_new_column`, `missing_columns` and `upsert`. */
+  const struct headrace_load_spec* const* more_tables;
+  size_t more_table_count;
 } headrace_load_spec;
 
 typedef struct headrace_receipt {
@@ -198,6 +211,8 @@ typedef struct headrace_chunk {
   headrace_bytes bytes;
   void (*release)(void* context);
   void* context;
+  size_t
+      table; /* In a transaction: 0 for the spec's own table, 1 for the first of `more_tables`, and so on. */
 } headrace_chunk;
 
 /* ---- Sending ---- */
@@ -249,6 +264,11 @@ headrace_error* headrace_client_load_async(headrace_client* client, const headra
                                            const headrace_chunk* chunk,
                                            void (*done)(void* context, headrace_error*, headrace_receipt*),
                                            void* context);
+
+/* A small load of several chunks, each for its `table`, of at most 1 MiB in all. It takes all of them. */
+headrace_error* headrace_client_load_tables(headrace_client* client, const headrace_load_spec* spec,
+                                            const headrace_chunk* const* chunks, size_t count,
+                                            headrace_receipt** receipt);
 
 headrace_error* headrace_client_describe(headrace_client* client, const char* table,
                                          headrace_table_schema** schema);

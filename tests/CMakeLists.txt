@@ -29,6 +29,7 @@ headrace_test(core_test
     server/memory_test.cc
     server/reassembly_test.cc
     server/small_loads_test.cc
+    server/transactions_test.cc
     server/task_pool_test.cc
     server/visibility_test.cc
     simulation/commits.cc

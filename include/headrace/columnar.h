@@ -38,10 +38,12 @@ absl::StatusOr<std::vector<Chunk>> EncodeChunks(const arrow::RecordBatch& batch,
 
 // Encodes and appends, as a call on the producer. The sink refuses a batch whose column types are not those
 // of the stream's schema. Like the producer's own errors, a failure to encode fails the stream.
-absl::Status Append(Producer& producer, const arrow::RecordBatch& batch);
+// `table` is as in Chunk.
+absl::Status Append(Producer& producer, const arrow::RecordBatch& batch, uint32_t table = 0);
 
 // The same for a struct array of the Arrow C Data Interface, which is released whether or not this succeeds.
-absl::Status Append(Producer& producer, ArrowArray* array, const std::shared_ptr<arrow::Schema>& schema);
+absl::Status Append(Producer& producer, ArrowArray* array, const std::shared_ptr<arrow::Schema>& schema,
+                    uint32_t table = 0);
 
 // Turns a load's chunks back into record batches. Thread-safe, and cheap to copy.
 class ChunkDecoder {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -52,6 +53,23 @@ struct HttpOptions {
   // The sink's own figures, which follow the server's. May run on several threads at once, and must not
   // block.
   std::function<std::vector<Metric>()> more_metrics;
+
+  // Replaces stall_timeout within a body that comes in chunks. A stream processor keeps such a request open
+  // from one checkpoint to the next, with or without rows.
+  absl::Duration chunked_stall_timeout = absl::Hours(1);
+
+  // The next three run on a thread of their own, and may block. A Lake has a call for each.
+
+  // The table and label of the load that was prepared with this LoadSpec::attempt, or empty strings. Doris's
+  // clients commit by that number. Without it, the numbers do not outlive this HttpServer.
+  std::function<absl::StatusOr<std::pair<std::string, std::string>>(uint64_t attempt)> find_attempt;
+
+  // For several servers on one sink, so that a request can be redirected to the server on which its
+  // transaction began. `claim` takes a name for as long as its result lives, or gives null if the name is
+  // taken. `find_claim` gives the note of whoever has it, or an empty string. Set both or neither.
+  std::function<absl::StatusOr<std::shared_ptr<const void>>(const std::string& name, const std::string& note)>
+      claim;
+  std::function<absl::StatusOr<std::string>(const std::string& name)> find_claim;
 };
 
 // Thread-safe.

@@ -316,6 +316,16 @@ class Lake {
   absl::StatusOr<std::vector<std::string>> TablesOfLabels(const std::string& schema,
                                                           const std::vector<std::string>& labels) const;
 
+  // The table and the label of the load that was prepared with this LoadSpec::attempt, even if it has
+  // committed since. Both are empty if there is none. It fits HttpOptions::find_attempt.
+  absl::StatusOr<std::pair<std::string, std::string>> FindAttempt(uint64_t attempt) const;
+
+  // Claims a name among all the processes that use the lake, until the result is dropped or this process dies
+  // or freezes. Null if another has it. FindClaim gives the `note` of whichever does, or an empty string.
+  // They fit HttpOptions::claim and find_claim.
+  absl::StatusOr<std::shared_ptr<const void>> Claim(const std::string& name, const std::string& note);
+  absl::StatusOr<std::string> FindClaim(const std::string& name) const;
+
   // Streams the rows of one snapshot; later commits do not show. They come in the order in which they were
   // loaded, or file by file if the table then had a sort order. One thread at a time may use the reader.
   // Unimplemented, naming the feature, if another program has stored the table in a way that we cannot read.

@@ -11,6 +11,8 @@
 //   The namespaces within `headrace` are private.
 #pragma once
 
+#include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -34,6 +36,12 @@ enum class Order {
 
 // What to do with a column that the load has and the table lacks.
 enum class OnNewColumn { kFail, kIgnore, kAdd };
+
+// What an upsert does with a column that the table has and the load lacks.
+enum class MissingColumns {
+  kKeep,     // The stored row keeps its value. A new row gets the column's default.
+  kDefault,  // The column becomes its default, or NULL.
+};
 
 // Opaque to Headrace: for a host's client to talk to the host's sink.
 using Metadata = std::map<std::string, std::string>;
@@ -61,8 +69,27 @@ struct SourcePart {
   std::string fingerprint;  // Stored with it, to tell later whether the part has changed. At most 256 bytes.
 };
 
-// One load: one transaction on one table.
+// A further table of a transaction. The fields mean what they do in LoadSpec, whose format it shares.
+struct TableLoad {
+  auto operator<=>(const TableLoad&) const = default;
+
+  std::string table;
+  std::string schema;
+  bool create_if_missing = true;
+  bool replace = false;
+  OnNewColumn on_new_column = OnNewColumn::kFail;
+  std::optional<MissingColumns> missing_columns;
+  bool upsert = false;
+};
+
+// One load: one transaction on one table or, with `more_tables`, on several.
 struct LoadSpec {
+  size_t table_count() const { return 1 + more_tables.size(); }
+  // The load as one of its tables has it, where 0 is `table`. Only that one has the position.
+  LoadSpec ForTable(size_t index) const;
+  // The other way: adds to `more_tables` what a TableLoad has of `one`.
+  void AddTable(LoadSpec one);
+
   std::string table;  // 1 to 1,024 bytes.
   // How chunks are encoded, and their schema in that encoding (at most 2 MiB). Only the sink reads these;
   // headrace/columnar.h sets them for Arrow.
@@ -104,6 +131,19 @@ struct LoadSpec {
   // Stored with the rows, for as long as the table. The load fails with AlreadyExists if one has been stored
   // before; Ingest::LookupParts tells which. At most 50,000, of 2 MiB in all.
   std::vector<SourcePart> parts;
+
+  // For an upsert. Unset is kKeep, except that a JSON file whose rows lack keys is then refused.
+  std::optional<MissingColumns> missing_columns;
+
+  // Rows replace or delete those with their primary key, and a table without one is refused. A database needs
+  // this to upsert. In a lake, every load into a table with a key does so anyway.
+  bool upsert = false;
+
+  // Makes the load a transaction, whose rows become visible in all its tables at once. Chunk::table tells
+  // where each chunk goes. Every table stores the label, and `table` stores the position. The receipt counts
+  // the rows of all. At most 1,000 tables, each named once. It cannot have `replace_where`, `shape` or
+  // `parts`, nor be an async small load.
+  std::vector<TableLoad> more_tables;
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and

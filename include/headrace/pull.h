@@ -37,7 +37,8 @@ class Incoming {
 };
 
 // Give it to Server::Start, and accept loads from it. Thread-safe. To answer Describe or Lookup, or to
-// declare capabilities, derive from it; `prepare` and `merged_commits` are not available in this form.
+// declare capabilities, derive from it; `prepare`, `merged_commits` and `transactions` are not available in
+// this form.
 class PullSink : public Sink {
  public:
   PullSink();

@@ -59,6 +59,10 @@ struct Batch {
   std::vector<Chunk> chunks;  // Whole, as the producers appended them. Never empty.
   Reservation reservation;
 
+  // In a transaction, the table of all these chunks, as in Chunk::table. Each table then has ordinals and
+  // first rows of its own.
+  uint32_t table = 0;
+
   // Stops counting the chunks against the server's memory. They stay valid, and are now the host's to count;
   // so is any chunk that is kept after its Batch is gone.
   void Detach() { reservation.reset(); }
@@ -160,6 +164,12 @@ struct Capabilities {
   bool replace_where = false;
   bool shape = false;
   bool parts = false;
+  bool upsert = false;
+
+  // LoadSpec::more_tables. Such an insert has one writer, whatever its concurrency. The receipts of its loads
+  // count the rows of all the tables, so a commit that must leave a merged load out returns RefusedError.
+  // CommitPrepared and AbortPrepared, for any table of a prepared transaction, act on all of them.
+  bool transactions = false;
 };
 
 // A destination for loads. Must be thread-safe. The optional calls return Unimplemented by default.

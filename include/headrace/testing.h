@@ -16,8 +16,9 @@ namespace memory {
 struct Tables;
 }  // namespace memory
 
-// Has labels, positions, replacing, prepared loads and merged commits, for chunks in any format. A table
-// keeps the format and schema of the load that made or replaced it, and refuses others. Thread-safe.
+// Has labels, positions, replacing, prepared loads, merged commits and transactions, for chunks in any
+// format. A table keeps the format and schema of the load that made or replaced it, and refuses others.
+// Thread-safe.
 class MemorySink final : public Sink {
  public:
   enum class Step {

@@ -45,6 +45,7 @@ from headrace._values import (
     ReaderOptions,
     Receipt,
     SourceOptions,
+    TableOptions,
     TransformOptions,
     check_keywords,
     choice,
@@ -54,6 +55,7 @@ from headrace._values import (
     path_text,
     settings,
     tls_entries,
+    transaction_specs,
     transform_entries,
 )
 
@@ -219,14 +221,22 @@ class Client(Resource):
 
         With `merge="async"` it is answered before it is durable, and with "off" it has its own transaction.
         """
-        spec = load_spec(table, options)
-        mode = choice("merge", merge, ("sync", "async", "off"))
-        if is_spent(data):
-            return self._answer_spent(spec, data)
-        batches = batches_of(data)
-        with committing(spec["label"]), reading_source(), sending():
-            batches = with_room(self._handle, table, data, batches)
-            return self._receipt(table, self._handle.load_small(batches, spec, mode))
+        return self._load_small([data], [load_spec(table, options)], merge)
+
+    def load_tables(
+        self,
+        tables: Mapping[str, ArrowData],
+        *,
+        merge: Literal["sync", "off"] = "sync",
+        per_table: Mapping[str, TableOptions] | None = None,
+        **options: Unpack[LoadOptions],
+    ) -> Receipt:
+        """A small transaction: loads at most 1 MiB in all, and shows it in all these tables at once.
+
+        The options hold for every table, but for what `per_table` says of one. For more rows, use `transaction`.
+        """
+        specs = transaction_specs(tables, options, per_table)
+        return self._load_small(list(tables.values()), specs, merge)
 
     def stream(
         self,
@@ -238,6 +248,21 @@ class Client(Resource):
     ) -> Stream:
         """Opens a load with these columns: an Arrow schema, or SQL such as "id BIGINT, name VARCHAR"."""
         return self._open(columns, load_spec(table, options, order))
+
+    def transaction(
+        self,
+        tables: Mapping[str, Columns],
+        *,
+        order: Literal["serial", "parallel", "unordered"] = "serial",
+        per_table: Mapping[str, TableOptions] | None = None,
+        **options: Unpack[LoadOptions],
+    ) -> Stream:
+        """Opens a stream into these tables, whose rows become visible in all of them at once.
+
+        Every table stores the label, and the first stores the position. Options are as in `load_tables`.
+        """
+        specs = transaction_specs(tables, options, per_table, order)
+        return self._open_tables(list(tables.values()), specs)
 
     def describe(self, table: str) -> "pyarrow.Schema":
         """The table's columns. Raises NotFoundError if there is no such table."""
@@ -300,8 +325,24 @@ class Client(Resource):
             self._unpublished.add(table)
         return receipt
 
+    def _load_small(self, data: Sequence[ArrowData], specs: Sequence[dict[str, Any]], merge: str) -> Receipt:
+        mode = choice("merge", merge, ("sync", "async", "off"))
+        for spent in filter(is_spent, data):
+            return self._answer_spent(specs[0], spent)
+        all_batches = [batches_of(rows) for rows in data]
+        with committing(specs[0]["label"]), reading_source(), sending():
+            tables: list[tuple[_native.Batches, _native.Entries]] = [
+                (with_room(self._handle, spec["table"], rows, batches), spec)
+                for rows, batches, spec in zip(data, all_batches, specs, strict=True)
+            ]
+            return self._receipt(specs[0]["table"], self._handle.load_small(tables, mode))
+
     def _open(self, columns: object, spec: dict[str, Any]) -> Stream:
-        return Stream(self._handle.open(columns, spec), spec, partial(self._receipt, spec["table"]))
+        return self._open_tables([columns], [spec])
+
+    def _open_tables(self, columns: Sequence[object], specs: Sequence[dict[str, Any]]) -> Stream:
+        native = self._handle.open(list(zip(columns, specs, strict=True)))
+        return Stream(native, specs, partial(self._receipt, specs[0]["table"]))
 
     def _describe(self, table: str) -> Rows:
         columns = self._handle.describe(table)

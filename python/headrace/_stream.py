@@ -1,7 +1,7 @@
 """A load that is fed piece by piece."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from types import TracebackType
@@ -15,7 +15,7 @@ from headrace._values import ORDERS, Duration, Receipt, from_fields
 
 
 class Stream(OfProcess):
-    """One load, from `Client.stream`. Thread-safe.
+    """One load, from `Client.stream` or `Client.transaction`. Thread-safe.
 
     A `with` block commits if it ends without an exception, unless the stream was prepared or aborted in it.
     Otherwise only `commit` does: a stream that is dropped aborts.
@@ -26,7 +26,7 @@ class Stream(OfProcess):
     duplicate: bool  # The label had been used. Appends are then dropped, so the source need not be read.
 
     def __init__(
-        self, native: _native.Stream, spec: dict[str, Any], make_receipt: Callable[[tuple[Any, ...]], Receipt]
+        self, native: _native.Stream, specs: Sequence[dict[str, Any]], make_receipt: Callable[[tuple[Any, ...]], Receipt]
     ) -> None:
         super().__init__()
         self._native = native
@@ -34,8 +34,9 @@ class Stream(OfProcess):
         self._lock = threading.Lock()
         self._producers = 0
         self._ended = False
-        self._parallel = ORDERS[spec["order"]] == "parallel"
-        self.label = spec["label"]
+        self._parallel = ORDERS[specs[0]["order"]] == "parallel"
+        self._tables = {spec["table"]: place for place, spec in enumerate(specs)}
+        self.label = specs[0]["label"]
         first = native.duplicate()
         self.duplicate = first is not None
         self.receipt = None if first is None else from_fields(Receipt, first)
@@ -47,10 +48,10 @@ class Stream(OfProcess):
             self._producers += 1
         return Producer(self, self._native.producer())
 
-    def append(self, data: ArrowData) -> None:
+    def append(self, data: ArrowData, table: str | None = None) -> None:
         """Appends through a producer of its own. Not for a parallel stream."""
         with self.producer() as producer:
-            producer.append(data)
+            producer.append(data, table)
 
     def commit(self) -> Receipt:
         """Returns once the rows are durable. Calling it again gives the same result."""
@@ -76,6 +77,13 @@ class Stream(OfProcess):
             self._fail(error)
         elif not self._ended:
             self.commit()
+
+    def _place_of(self, table: str | None) -> int:
+        if table is None and len(self._tables) == 1:
+            return 0
+        if table not in self._tables:
+            raise RefusedError(f"table must be one of {', '.join(map(repr, self._tables))}, not {table!r}")
+        return self._tables[table]
 
     def _fail(self, error: BaseException) -> None:
         cause = str(error) if isinstance(error, Error) else repr(error)
@@ -113,10 +121,10 @@ class Producer:
         self._in_batch = False
         self._closed = False
 
-    def append(self, data: ArrowData) -> None:
+    def append(self, data: ArrowData, table: str | None = None) -> None:
         """Copies the rows, and waits only while the client's memory is full. Columns match the stream's by
-        name, and are cast to its types if that loses nothing."""
-        self._append(data, copy=True)
+        name, and are cast to its types if that loses nothing. A transaction needs the `table`."""
+        self._append(data, copy=True, table=table)
 
     @contextmanager
     def batch(self, index: int, *, watermark: int = 0) -> Iterator[None]:
@@ -151,11 +159,12 @@ class Producer:
             self._stream._fail(error)
         self.close()
 
-    def _append(self, data: object, copy: bool) -> None:
+    def _append(self, data: object, copy: bool, table: str | None = None) -> None:
         self._stream._check_process()
         with self._stream._failing(), reading_source(), sending():
             if self._stream._parallel and not self._in_batch:
                 raise RefusedError("in a parallel stream, append within `with producer.batch(index)`")
+            place = self._stream._place_of(table)
             if self._stream.duplicate and is_spent(data):
                 return
-            self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy)
+            self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy, place)

@@ -16,10 +16,12 @@ from headrace._rows import Rows
 type Path = str | os.PathLike[str]
 type Duration = float | timedelta  # A number counts seconds.
 type OnNewColumn = Literal["fail", "ignore", "add"]
+type MissingColumns = Literal["keep", "default"]
 type Phase = Literal["absent", "running", "prepared", "committed", "visible"]
 
 # In the order of the library's enumerations.
 ON_NEW_COLUMN: Sequence[OnNewColumn] = ("fail", "ignore", "add")
+MISSING_COLUMNS: Sequence[MissingColumns] = ("keep", "default")
 ORDERS = ("parallel", "serial", "unordered")
 PHASES: Sequence[Phase] = ("absent", "running", "prepared", "committed", "visible")
 
@@ -105,16 +107,23 @@ class ServerTls:
     client_ca_file: Path | None = None  # Each client must then show a certificate from these authorities.
 
 
-class LoadOptions(TypedDict, total=False):
-    label: str | None
-    fingerprint: str | None
+class TableOptions(TypedDict, total=False):
+    """Those that may differ between the tables of a transaction."""
+
     create_if_missing: bool
     replace: bool
+    on_new_column: OnNewColumn
+    missing_columns: MissingColumns | None
+    upsert: bool
+
+
+class LoadOptions(TableOptions, total=False):
+    label: str | None
+    fingerprint: str | None
     replace_where: str | None
     key: str | Sequence[str] | None
     partitioned_by: str | None
     sorted_by: str | None
-    on_new_column: OnNewColumn
     position: PositionMove | None
     visible_timeout: Duration
     metadata: Mapping[str, str]
@@ -248,11 +257,32 @@ def load_spec(table: object, options: Mapping[str, Any], order: str = "serial") 
         "order": choice("order", order, ORDERS),
         "on_new_column": choice("on_new_column", options.get("on_new_column", "fail"), ON_NEW_COLUMN),
     }
+    if (rule := options.get("missing_columns")) is not None:
+        spec["missing_columns"] = choice("missing_columns", rule, MISSING_COLUMNS)
     if (position := options.get("position")) is not None:
         if not isinstance(position, PositionMove):
             raise TypeError(f"position must be a headrace.PositionMove, not {type(position).__name__}")
         spec |= {f"position.{name}": value for name, value in vars(position).items()}
     return spec
+
+
+def transaction_specs(
+    tables: Mapping[str, object],
+    options: Mapping[str, Any],
+    per_table: Mapping[str, TableOptions] | None,
+    order: str = "serial",
+) -> list[dict[str, Any]]:
+    """A LoadSpec for each table. The first has the transaction's label."""
+    if not isinstance(tables, Mapping):
+        raise TypeError(f"expected a mapping from the names of tables, not {type(tables).__name__}")
+    if not tables:
+        raise RefusedError("the transaction has no table")
+    per_table = per_table or {}
+    for table, own in per_table.items():
+        check_keywords(own, TableOptions)
+        if table not in tables:
+            raise RefusedError(f"per_table names {table!r}, which is no table of the transaction")
+    return [load_spec(table, {**options, **per_table.get(table, {})}, order) for table in tables]
 
 
 def from_fields[T](kind: type[T], fields: Sequence[Any]) -> T:

@@ -36,8 +36,8 @@ struct ProducerHandle {
   }
 
   std::shared_ptr<Producer> producer;
-  SchemaPtr schema;
-  uint64_t rows = 0;
+  std::vector<SchemaPtr> schemas;
+  std::vector<uint64_t> rows = std::vector<uint64_t>(schemas.size());  // Appended to each table.
 };
 
 ClientHandle Connect(const nb::dict& given, nb::handle local_server) {
@@ -64,17 +64,19 @@ Chunk CopyOf(const Chunk& chunk) {
 }
 
 // Without `copy`, the data must stay unchanged until the stream has ended.
-void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy) {
+void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint32_t table) {
   const std::shared_ptr<Producer> producer = handle.Open();
-  uint64_t rows = handle.rows;
+  const SchemaPtr& schema = handle.schemas.at(table);
+  uint64_t rows = handle.rows[table];
   {
     const Unlocked unlocked;
     const size_t max_bytes = producer->max_chunk_bytes();
-    const bool fits = data.reader->schema()->Equals(*handle.schema);
+    const bool fits = data.reader->schema()->Equals(*schema);
     auto* const foreign = fits ? dynamic_cast<ForeignReader*>(data.reader.get()) : nullptr;
     const auto send = [&](Chunk chunk) {
       rows += chunk.rows;
       if (copy) chunk = CopyOf(chunk);
+      chunk.table = table;
       Repeat([&](const Waker& waker) { return producer->TryAppend(chunk, waker); });
     };
     while (true) {
@@ -84,20 +86,20 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy) {
         ArrowArray array{};
         Unwrap(FromArrow(foreign->ReadArray(array)));
         if (array.release == nullptr) break;
-        if (std::optional<Chunk> chunk = columnar::EncodeIfFlat(array, *handle.schema, max_bytes)) {
+        if (std::optional<Chunk> chunk = columnar::EncodeIfFlat(array, *schema, max_bytes)) {
           send(*std::move(chunk));
           continue;
         }
-        batch = Unwrap(FromArrow(arrow::ImportRecordBatch(&array, handle.schema)));
+        batch = Unwrap(FromArrow(arrow::ImportRecordBatch(&array, schema)));
       } else {
         batch = NextBatch(*data.reader);
         if (batch == nullptr) break;
-        if (!fits) batch = Fit(*batch, handle.schema, rows);
+        if (!fits) batch = Fit(*batch, schema, rows);
       }
       for (Chunk& chunk : Unwrap(EncodeChunks(*batch, max_bytes))) send(std::move(chunk));
     }
   }
-  handle.rows = rows;
+  handle.rows[table] = rows;
 }
 
 Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
@@ -125,23 +127,43 @@ Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
   return encode(*Unwrap(FromArrow(arrow::ConcatenateRecordBatches(batches))));
 }
 
-nb::object LoadSmall(const ClientHandle& self, const Batches& data, const nb::dict& given, int mode) {
-  LoadSpec spec = SpecFrom(given);
-  Unwrap(SetSchema(spec, *data.reader->schema()));
+// The load of all the tables, each of which has a spec of its own in Python.
+LoadSpec JoinSpecs(std::vector<LoadSpec> specs) {
+  LoadSpec joined = std::move(specs.at(0));
+  for (size_t i = 1; i < specs.size(); ++i) joined.AddTable(std::move(specs[i]));
+  return joined;
+}
+
+// `tables` has the batches and the spec of each.
+nb::object LoadSmall(const ClientHandle& self, const nb::list& tables, int mode) {
+  std::vector<Batches> data;
+  std::vector<LoadSpec> specs;
+  for (const nb::handle table : tables) {
+    data.push_back(nb::cast<const Batches&>(table[0]));
+    Unwrap(
+        SetSchema(specs.emplace_back(SpecFrom(nb::cast<nb::dict>(table[1]))), *data.back().reader->schema()));
+  }
   return ToPython(Await<StatusOr<Receipt>>([&](const auto& done) {
-    Chunk chunk = OneChunk(*data.reader, spec);
+    std::vector<Chunk> chunks;
+    for (uint32_t i = 0; i < data.size(); ++i)
+      chunks.emplace_back(OneChunk(*data[i].reader, specs[i])).table = i;
     Attend();  // Ctrl-C may also have cut the source short.
-    self.client->Load(std::move(spec), std::move(chunk), {static_cast<MergeOptions::Mode>(mode)}, done);
+    self.client->Load(JoinSpecs(std::move(specs)), Chunk::Join(std::move(chunks)),
+                      {static_cast<MergeOptions::Mode>(mode)}, done);
   }));
 }
 
-StreamHandle OpenStream(const ClientHandle& self, nb::handle columns, const nb::dict& given) {
-  LoadSpec spec = SpecFrom(given);
-  SchemaPtr schema = SchemaFrom(columns);
-  Unwrap(SetSchema(spec, *schema));
+// `tables` has the columns and the spec of each.
+StreamHandle OpenStream(const ClientHandle& self, const nb::list& tables) {
+  std::vector<SchemaPtr> schemas;
+  std::vector<LoadSpec> specs;
+  for (const nb::handle table : tables) {
+    schemas.push_back(SchemaFrom(table[0]));
+    Unwrap(SetSchema(specs.emplace_back(SpecFrom(nb::cast<nb::dict>(table[1]))), *schemas.back()));
+  }
   auto stream = Await<StatusOr<std::unique_ptr<Stream>>>(
-      [&](const auto& done) { self.client->OpenStream(std::move(spec), done); });
-  return {Own(std::move(stream)), std::move(schema)};
+      [&](const auto& done) { self.client->OpenStream(JoinSpecs(std::move(specs)), done); });
+  return {Own(std::move(stream)), std::move(schemas)};
 }
 
 nb::object FinishStream(const StreamHandle& self, nb::handle keep_for) {
@@ -293,6 +315,9 @@ LoadSpec SpecFrom(const nb::dict& given) {
   Read(given, "key", spec.shape.key);
   Read(given, "partitioned_by", spec.shape.partitioned_by);
   Read(given, "sorted_by", spec.shape.sorted_by);
+  Read(given, "upsert", spec.upsert);
+  if (const auto rule = Get<std::optional<int>>(given, "missing_columns"))
+    spec.missing_columns = static_cast<MissingColumns>(*rule);
   if (given.contains("position.name")) {
     spec.position = {As<std::string>("position.name", given["position.name"]),
                      Get<std::optional<std::string>>(given, "position.expected"),
@@ -341,7 +366,7 @@ void BindClient(nb::module_& module) {
            [](const ProducerHandle& self) { Run([producer = self.Open()] { return producer->EndBatch(); }); })
       .def("check_has_rows",
            [](const ProducerHandle& self, nb::handle table) {
-             if (self.rows == 0)
+             if (self.rows[0] == 0)
                throw Failure(pipeline::NothingToReplaceWith(As<std::string>("table", table)));
            })
       .def("close", [](ProducerHandle& self) { self.producer.reset(); });
@@ -354,7 +379,7 @@ void BindClient(nb::module_& module) {
       .def(
           "producer",
           [](const StreamHandle& self) {
-            return ProducerHandle{Own(self.stream->NewProducer()), self.schema};
+            return ProducerHandle{Own(self.stream->NewProducer()), self.schemas};
           },
           WithoutGil())
       .def("finish", FinishStream, any)
@@ -365,7 +390,7 @@ void BindClient(nb::module_& module) {
       });
 
   nb::class_<ClientHandle>(module, "Client")
-      .def("open", OpenStream, any, any)
+      .def("open", OpenStream)
       .def("load_small", LoadSmall)
       .def("load_files", LoadPaths, any, any, any)
       .def("describe", DescribeColumns)

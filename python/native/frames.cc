@@ -11,6 +11,8 @@
 
 #include "base/outcome.h"
 #include "columnar/conversion.h"
+#include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "columnar/roomy_decimal.h"
 #include "columnar/row_digest.h"
 #include "headrace/columnar.h"
@@ -62,7 +64,8 @@ class TransformingReader final : public arrow::RecordBatchReader {
 // `columns` are the table's, or None if there is none.
 TransformHandle NewTransform(const Batches& input, const nb::dict& given, nb::handle columns) {
   const SchemaPtr schema = input.reader->schema();
-  const SchemaPtr table = columns.is_none() ? nullptr : SchemaFrom(columns);
+  SchemaPtr table = columns.is_none() ? nullptr : SchemaFrom(columns);
+  if (Get<bool>(given, "upsert")) table = TableForUpserts(std::move(table));
   const auto on_new_column = static_cast<OnNewColumn>(Get<int>(given, "on_new_column"));
   const pipeline::TransformPlan plan = Unwrap(pipeline::TransformPlan::Make(TransformFrom(given)));
   return {schema, Unwrap(pipeline::Transform::Make(plan, *schema, {table.get(), on_new_column}))};
@@ -144,10 +147,7 @@ SchemaPtr OnlyForNewColumns(Client& client, const std::string& table, const Sche
   if (absl::IsUnimplemented(described.status()) || Unwrap(described).format != kArrowFormat) return given;
   const SchemaPtr known = Unwrap(DecodeSchema(described->schema));
   for (int i = 0; i < given->num_fields(); ++i) {
-    const auto is_same = [&](const auto& field) {
-      return absl::EqualsIgnoreCase(field->name(), wanted[i]->name());
-    };
-    if (std::ranges::any_of(known->fields(), is_same)) wanted[i] = given->field(i);
+    if (IndexOfField(known->fields(), wanted[i]->name()) >= 0) wanted[i] = given->field(i);
   }
   return arrow::schema(std::move(wanted));
 }

@@ -19,7 +19,7 @@ struct ClientHandle {
 
 struct StreamHandle {
   std::shared_ptr<Stream> stream;
-  SchemaPtr schema;
+  std::vector<SchemaPtr> schemas;  // Of its tables.
 };
 
 LoadSpec SpecFrom(const nb::dict& given);

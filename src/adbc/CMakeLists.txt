@@ -19,5 +19,6 @@ headrace_library(adbc
     sqlite.cc
     store.cc
     table_locks.cc
+    upserts.cc
   PUBLIC headrace::columnar headrace::sink AdbcDriverManager::adbc_driver_manager_shared
   PRIVATE PkgConfig::headrace_libpq)

@@ -1,5 +1,7 @@
 // One transaction of the ADBC sink, and AdbcSink::Begin, which starts it.
+#include <algorithm>
 #include <functional>
+#include <set>
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -7,6 +9,7 @@
 #include "adbc/job_runner.h"
 #include "adbc/row_sender.h"
 #include "adbc/store.h"
+#include "base/outcome.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wait.h"
@@ -22,8 +25,27 @@ using Answers = std::map<size_t, absl::StatusOr<Receipt>>;
 
 absl::Status LoadEnded() { return absl::CancelledError("the load was stopped"); }
 
-// One transaction on one connection. Begin takes the table's lock, starts the transaction, and creates or
-// alters the table. Write gives rows to a RowSender. Commit stores the remaining rows, the labels and
+TableUse UsualUseOf(const LoadSpec& spec) {
+  return spec.replace || spec.upsert ? TableUse::kRewrite : TableUse::kAppend;
+}
+
+// What an insert has for one of its tables.
+struct TableInUse {
+  InsertContext context;  // With the spec of this table alone.
+  TableName name;
+  ChunkDecoder decoder;
+  TableUse use = UsualUseOf(context.spec);
+  std::unique_ptr<TableLocks::Lock> lock;
+
+  // As the transaction has found it.
+  TableDefinition definition;
+  std::vector<std::string> new_columns;
+
+  std::unique_ptr<RowSender> rows;
+};
+
+// One transaction on one connection. Begin takes the tables' locks, starts the transaction, and creates or
+// alters the tables. Write gives rows to a RowSender. Commit stores the remaining rows, the labels and
 // the positions, and then runs COMMIT. End rolls back whatever has not committed.
 //
 // It has no lock, since the server calls it from one thread at a time. But in a database where any statement
@@ -34,13 +56,12 @@ absl::Status LoadEnded() { return absl::CancelledError("the load was stopped"); 
 // COMMIT never runs in a job, so a load that is aborted during one has surely not committed.
 class AdbcInsert final : public Insert {
  public:
-  AdbcInsert(std::shared_ptr<Store> store, InsertContext context, TableName name, ChunkDecoder decoder)
-      : store_(std::move(store)),
-        context_(std::move(context)),
-        name_(std::move(name)),
-        decoder_(std::move(decoder)),
-        lock_(std::in_place, store_->locks(), name_.key) {}
-
+  AdbcInsert(std::shared_ptr<Store> store, std::vector<TableInUse> tables)
+      : store_(std::move(store)), tables_(std::move(tables)) {
+    for (TableInUse& table : tables_) in_lock_order_.push_back(&table);
+    // All inserts lock in one order, so that no two wait for each other.
+    std::ranges::sort(in_lock_order_, {}, [](const TableInUse* table) { return table->name.key; });
+  }
   ~AdbcInsert() override { End(); }
 
   absl::Status Begin(const Waker& waker) {
@@ -78,8 +99,14 @@ class AdbcInsert final : public Insert {
  private:
   absl::Status Write(Batch& batch, const Waker& waker) {
     HEADRACE_RETURN_IF_ERROR(PollJob(waker));
-    if (rows_->Hold(batch.chunks)) return absl::OkStatus();
-    return StartJob([rows = rows_.get(), memory = batch.reservation] { return rows->Pass(); });
+    TableInUse& table = tables_.at(batch.table);
+    if (table.rows->Hold(batch.chunks)) return absl::OkStatus();
+    return StartJob([this, &table, memory = batch.reservation] {
+      // Its rows may refer to those of the tables that were named before it.
+      for (TableInUse& earlier : std::span(tables_.data(), &table))
+        HEADRACE_RETURN_IF_ERROR(Naming(earlier, earlier.rows->Finish()));
+      return Naming(table, table.rows->Pass());
+    });
   }
 
   // Starts `job` in the background if the database can make it wait, and otherwise runs it here.
@@ -97,56 +124,89 @@ class AdbcInsert final : public Insert {
     return error_;
   }
 
-  bool stopped() const { return context_.stop.stop_requested() || runner_.cancelled(); }
+  bool stopped() const { return tables_[0].context.stop.stop_requested() || runner_.cancelled(); }
 
-  // Begins the transaction, and makes the table fit the load.
+  // A message about a row or a column does not tell its table by itself.
+  absl::Status Naming(const TableInUse& table, const absl::Status& status) const {
+    if (tables_.size() == 1 || !absl::IsInvalidArgument(status)) return status;
+    return Annotate(status, "table " + Quoted(table.context.spec.table));
+  }
+
+  // Begins the transaction, and makes the tables fit the load.
   absl::Status SetUp(bool wait, const Waker& waker) {
-    const LoadSpec& spec = context_.spec;
-    const Dialect& dialect = store_->dialect();
-    const TableUse usual = spec.replace ? TableUse::kReplace : TableUse::kAppend;
-    TableDefinition table;
-    std::vector<std::string> added;
-    // If the table must be altered, begin again with the stronger lock. Upgrading the lock instead would
-    // deadlock two servers that both did so.
-    for (TableUse use = usual;;) {
-      HEADRACE_RETURN_IF_ERROR(BeginTransaction(use, wait, waker));
-      HEADRACE_ASSIGN_OR_RETURN(table, dialect.Describe(*db_, name_));
-      if (table.columns.empty() && !spec.create_if_missing)
-        return absl::NotFoundError("there is no table " + Quoted(spec.table));
-      added.clear();
-      if (table.columns.empty() || spec.on_new_column == OnNewColumn::kAdd) {
-        HEADRACE_ASSIGN_OR_RETURN(added, NewColumns(dialect, *decoder_.schema(), table));
+    for (bool again = true; again;) {
+      HEADRACE_RETURN_IF_ERROR(BeginTransaction(wait, waker));
+      again = false;
+      for (size_t i = 0; i < tables_.size() && !again; ++i) {
+        const absl::StatusOr<bool> must_restart = Survey(tables_[i]);
+        HEADRACE_RETURN_IF_ERROR(Naming(tables_[i], must_restart.status()));
+        again = *must_restart;
       }
-      if (table.columns.empty() && !added.empty()) {
-        HEADRACE_ASSIGN_OR_RETURN(const bool again, dialect.MakeSchema(*db_, name_));
-        if (again) continue;
-      }
-      const TableUse needed = table.columns.empty() || added.empty() ? usual : TableUse::kAlter;
-      if (use == needed) break;
-      use = needed;
     }
-    const bool exists = !table.columns.empty();
-    if (!exists && added.empty()) return RefusedError("a table needs a column");
-    if (!added.empty()) {
-      HEADRACE_RETURN_IF_ERROR(lock_->Take(/*exclusive=*/true, context_.stop, waker));
-      HEADRACE_RETURN_IF_ERROR(exists ? AddColumns(added) : Create(added));
-      HEADRACE_ASSIGN_OR_RETURN(table, dialect.Describe(*db_, name_));
+
+    std::vector<std::string> deletes;
+    for (TableInUse& table : tables_) {
+      const bool exists = !table.definition.columns.empty();
+      HEADRACE_RETURN_IF_ERROR(Naming(table, Fit(table, waker)));
+      if (!table.context.spec.replace || !exists) continue;
+      HEADRACE_RETURN_IF_ERROR(CheckNoCascade(table));
+      deletes.insert(deletes.begin(), "DELETE FROM " + table.name.sql);  // Those that refer to others first.
     }
-    HEADRACE_ASSIGN_OR_RETURN(LoadPlan plan, LoadPlan::Make(dialect, *decoder_.schema(), std::move(table),
-                                                            spec.on_new_column == OnNewColumn::kIgnore));
-    rows_ = std::make_unique<RowSender>(dialect, *db_, context_, decoder_, std::move(plan));
-    if (!spec.replace || !exists) return absl::OkStatus();
-    HEADRACE_RETURN_IF_ERROR(CheckNoCascade());
-    const auto empty = [this] { return db_->Run("DELETE FROM " + name_.sql); };
+    if (deletes.empty()) return absl::OkStatus();
+    const auto empty = [this, deletes] {
+      for (const std::string& statement : deletes) HEADRACE_RETURN_IF_ERROR(db_->Run(statement));
+      return absl::OkStatus();
+    };
     return wait ? empty() : StartJob(empty);
   }
 
-  absl::Status CheckNoCascade() {
-    HEADRACE_ASSIGN_OR_RETURN(const Rows tables, store_->dialect().CascadesOf(*db_, name_));
+  // Finds the table and the columns that it must gain. Returns whether the transaction has to begin again.
+  absl::StatusOr<bool> Survey(TableInUse& table) {
+    const LoadSpec& spec = table.context.spec;
+    const Dialect& dialect = store_->dialect();
+    HEADRACE_ASSIGN_OR_RETURN(table.definition, dialect.Describe(*db_, table.name));
+    const bool exists = !table.definition.columns.empty();
+    if (!exists && (!spec.create_if_missing || spec.upsert)) {
+      return absl::NotFoundError("there is no table " + Quoted(spec.table) +
+                                 (spec.upsert ? "; for upserts, create it with its primary key" : ""));
+    }
+    table.new_columns.clear();
+    if (!exists || spec.on_new_column == OnNewColumn::kAdd) {
+      HEADRACE_ASSIGN_OR_RETURN(table.new_columns,
+                                NewColumns(dialect, *table.decoder.schema(), table.definition, spec.upsert));
+    }
+    if (!exists) {
+      if (table.new_columns.empty()) return RefusedError("a table needs a column");
+      return dialect.MakeSchema(*db_, table.name);
+    }
+    // If the table must be altered, begin again with the stronger lock. Upgrading the lock instead would
+    // deadlock two servers that both did so. If another has added the columns meanwhile, go back to the
+    // weaker.
+    const TableUse needed = table.new_columns.empty() ? UsualUseOf(spec) : TableUse::kAlter;
+    return std::exchange(table.use, needed) != needed;
+  }
+
+  absl::Status Fit(TableInUse& table, const Waker& waker) {
+    const Dialect& dialect = store_->dialect();
+    if (!table.new_columns.empty()) {
+      HEADRACE_RETURN_IF_ERROR(table.lock->Take(/*exclusive=*/true, table.context.stop, waker));
+      HEADRACE_RETURN_IF_ERROR(table.definition.columns.empty() ? Create(table) : AddColumns(table));
+      HEADRACE_ASSIGN_OR_RETURN(table.definition, dialect.Describe(*db_, table.name));
+    }
+    const LoadSpec& spec = table.context.spec;
+    HEADRACE_ASSIGN_OR_RETURN(const Rows key, spec.upsert ? dialect.PrimaryKeyOf(*db_, table.name) : Rows());
+    HEADRACE_ASSIGN_OR_RETURN(LoadPlan plan,
+                              LoadPlan::Make(dialect, *table.decoder.schema(), table.definition, spec, key));
+    table.rows = std::make_unique<RowSender>(*db_, table.context, table.decoder, std::move(plan));
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckNoCascade(const TableInUse& replaced) {
+    HEADRACE_ASSIGN_OR_RETURN(const Rows tables, store_->dialect().CascadesOf(*db_, replaced.name));
     if (tables.empty()) return absl::OkStatus();
     const auto format = [](std::string* out, const Row& table) { *out += Quoted(table[0].value_or("")); };
     return RefusedError(
-        absl::StrCat("replacing the rows of ", Quoted(context_.spec.table),
+        absl::StrCat("replacing the rows of ", Quoted(replaced.context.spec.table),
                      " would delete or change rows of ", absl::StrJoin(tables, ", ", format),
                      ", by a foreign key's ON DELETE; load into another table and merge from there"));
   }
@@ -159,18 +219,25 @@ class AdbcInsert final : public Insert {
       absl::Status status = SetUp(/*wait=*/true, [woken] { woken.Set(true); });
       if (!IsBlocked(status)) return status;
       Disconnect();
+      Unlock();
       while (!woken.WaitFor(absl::Milliseconds(50))) {
         if (stopped()) return LoadEnded();
       }
     }
   }
 
-  absl::Status BeginTransaction(TableUse use, bool wait, const Waker& waker) {
+  absl::Status BeginTransaction(bool wait, const Waker& waker) {
     Disconnect();
-    HEADRACE_RETURN_IF_ERROR(lock_->Take(/*exclusive=*/use != TableUse::kAppend, context_.stop, waker));
+    std::vector<TableToUse> uses;
+    for (TableInUse* table : in_lock_order_) {
+      if (!table->lock) table->lock = std::make_unique<TableLocks::Lock>(store_->locks(), table->name.key);
+      HEADRACE_RETURN_IF_ERROR(
+          table->lock->Take(/*exclusive=*/table->use != TableUse::kAppend, table->context.stop, waker));
+      uses.push_back({table->name, table->use});
+    }
     const auto begin = [&](Connection& db) {
       runner_.Watch(&db);
-      absl::Status status = stopped() ? LoadEnded() : store_->dialect().Begin(db, name_, use, wait);
+      absl::Status status = stopped() ? LoadEnded() : store_->dialect().Begin(db, uses, wait);
       if (!status.ok()) runner_.Watch(nullptr);
       return status;
     };
@@ -178,16 +245,17 @@ class AdbcInsert final : public Insert {
     return absl::OkStatus();
   }
 
-  absl::Status Create(const std::vector<std::string>& columns) {
-    const absl::Status created =
-        db_->Run(absl::StrCat("CREATE TABLE ", name_.sql, " (", absl::StrJoin(columns, ", "), ")"));
-    HEADRACE_RETURN_IF_ERROR(Annotate(created, "creating table " + Quoted(context_.spec.table)));
-    return store_->records().Forget(*db_, name_);
+  absl::Status Create(const TableInUse& table) {
+    const absl::Status created = db_->Run(
+        absl::StrCat("CREATE TABLE ", table.name.sql, " (", absl::StrJoin(table.new_columns, ", "), ")"));
+    HEADRACE_RETURN_IF_ERROR(Annotate(created, "creating table " + Quoted(table.context.spec.table)));
+    return store_->records().Forget(*db_, table.name);
   }
 
-  absl::Status AddColumns(const std::vector<std::string>& columns) {
-    for (const std::string& column : columns) {
-      HEADRACE_RETURN_IF_ERROR(db_->Run(absl::StrCat("ALTER TABLE ", name_.sql, " ADD COLUMN ", column)));
+  absl::Status AddColumns(const TableInUse& table) {
+    for (const std::string& column : table.new_columns) {
+      HEADRACE_RETURN_IF_ERROR(
+          db_->Run(absl::StrCat("ALTER TABLE ", table.name.sql, " ADD COLUMN ", column)));
     }
     return absl::OkStatus();
   }
@@ -201,12 +269,24 @@ class AdbcInsert final : public Insert {
       if (load.position) positions.push_back(load.position->name);
     }
     const Records& records = store_->records();
-    HEADRACE_ASSIGN_OR_RETURN(stored_positions_, records.FindPositions(*db_, name_, positions, for_update));
-    sink::Admission admission = {.positions = stored_positions_};
-    HEADRACE_ASSIGN_OR_RETURN(admission.labels, records.FindLabels(*db_, name_, labels));
+    HEADRACE_ASSIGN_OR_RETURN(stored_positions_,
+                              records.FindPositions(*db_, tables_[0].name, positions, for_update));
+    std::vector<sink::Admission> stored(tables_.size());
+    stored[0].positions = stored_positions_;
+    std::vector<std::string> names;
+    for (const TableInUse& table : tables_) {
+      HEADRACE_ASSIGN_OR_RETURN(stored[names.size()].labels, records.FindLabels(*db_, table.name, labels));
+      names.push_back(table.context.spec.table);
+    }
+
     Answers answers;
+    if (tables_.size() > 1) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<Receipt> first, sink::AdmitToAll(stored, names, loads));
+      if (first) answers.emplace(0, *first);
+      return answers;
+    }
     for (size_t i = 0; i < loads.size(); ++i) {
-      if (auto answer = admission.Admit(loads[i])) answers.emplace(i, *std::move(answer));
+      if (auto answer = stored[0].Admit(loads[i])) answers.emplace(i, *std::move(answer));
     }
     return answers;
   }
@@ -215,29 +295,37 @@ class AdbcInsert final : public Insert {
   absl::StatusOr<Answers> StoreLoads(std::span<const PendingLoad> loads) {
     HEADRACE_ASSIGN_OR_RETURN(Answers answers, Admit(loads, /*for_update=*/true));
     if (answers.size() == loads.size()) return answers;
-    if (!answers.empty() && rows_->rows_passed() > 0) {
+    RowSender& first_table = *tables_[0].rows;  // Only a load of one table is ever left out.
+    if (!answers.empty() && first_table.rows_passed() > 0) {
       return RefusedError("some of the merged loads cannot commit, and their rows have been written");
     }
+
     std::vector<const PendingLoad*> admitted;
     std::map<std::string, std::string> moved;
     for (size_t i = 0; i < loads.size(); ++i) {
       const PendingLoad& load = loads[i];
       if (answers.contains(i)) {
-        rows_->LeaveOut(load.first_row, load.receipt.rows);
+        first_table.LeaveOut(load.first_row, load.receipt.rows);
         continue;
       }
       admitted.push_back(&load);
       if (load.position) moved[load.position->name] = load.position->value;
     }
-    HEADRACE_RETURN_IF_ERROR(rows_->Finish());
-    if (rows_->rows_passed() != loads.back().first_row + loads.back().receipt.rows) {
+
+    const Records& records = store_->records();
+    uint64_t rows = 0;
+    for (TableInUse& table : tables_) {
+      HEADRACE_RETURN_IF_ERROR(Naming(table, table.rows->Finish()));
+      rows += table.rows->rows_passed();
+    }
+    if (rows != loads.back().first_row + loads.back().receipt.rows) {
       return absl::InternalError("the loads of a commit do not add up to the rows that were written");
     }
-    const Records& records = store_->records();
-    HEADRACE_RETURN_IF_ERROR(records.AddLabels(*db_, name_, context_.spec.table, admitted));
+    for (const TableInUse* table : in_lock_order_)
+      HEADRACE_RETURN_IF_ERROR(records.AddLabels(*db_, table->name, table->context.spec.table, admitted));
     for (const auto& [name, value] : moved) {
       HEADRACE_RETURN_IF_ERROR(
-          records.SetPosition(*db_, name_, name, value, !stored_positions_.contains(name)));
+          records.SetPosition(*db_, tables_[0].name, name, value, !stored_positions_.contains(name)));
     }
     return answers;
   }
@@ -267,28 +355,29 @@ class AdbcInsert final : public Insert {
 
   // Rolls back what has not been committed. Closing a connection does that too.
   void Disconnect() {
-    rows_.reset();
+    for (TableInUse& table : tables_) table.rows.reset();
     runner_.Watch(nullptr);
     if (db_ != nullptr && !runner_.cancelled() && db_->Run("ROLLBACK").ok()) store_->Recycle(std::move(db_));
     db_.reset();
   }
 
+  void Unlock() {
+    for (TableInUse& table : tables_) table.lock.reset();
+  }
+
   void End() {
     runner_.Cancel();
     Disconnect();
-    lock_.reset();
+    Unlock();
     error_.Update(absl::FailedPreconditionError("the load has ended"));
   }
 
   const std::shared_ptr<Store> store_;
-  const InsertContext context_;
-  const TableName name_;
-  const ChunkDecoder decoder_;
+  std::vector<TableInUse> tables_;
+  std::vector<TableInUse*> in_lock_order_;
   absl::Status error_;  // The first error. Background jobs never touch it.
   JobRunner runner_;
-  std::optional<TableLocks::Lock> lock_;
   std::unique_ptr<Connection> db_;  // In a transaction. Null once that has ended.
-  std::unique_ptr<RowSender> rows_;
   std::map<std::string, std::string> stored_positions_;
   std::optional<absl::StatusOr<Answers>> stored_;  // The result of StoreLoads, once it has run.
 };
@@ -301,9 +390,18 @@ namespace headrace {
 
 // Returns Blocked() while another load has the table in a way that excludes this one.
 absl::StatusOr<std::unique_ptr<Insert>> AdbcSink::Begin(const InsertContext& context, const Waker& waker) {
-  HEADRACE_ASSIGN_OR_RETURN(adbc::TableName name, store_->Locate(context.spec.table));
-  HEADRACE_ASSIGN_OR_RETURN(ChunkDecoder decoder, ChunkDecoder::Make(context.spec));
-  auto insert = std::make_unique<adbc::AdbcInsert>(store_, context, std::move(name), std::move(decoder));
+  std::vector<adbc::TableInUse> tables;
+  std::set<std::string> keys;
+  for (size_t i = 0; i < context.spec.table_count(); ++i) {
+    LoadSpec spec = context.spec.ForTable(i);
+    HEADRACE_ASSIGN_OR_RETURN(adbc::TableName name, store_->Locate(spec.table));
+    if (!keys.insert(name.key).second) return TableIsNamedTwice(spec.table);
+    HEADRACE_ASSIGN_OR_RETURN(ChunkDecoder decoder, ChunkDecoder::Make(spec));
+    tables.push_back({{std::move(spec), context.budget, context.max_writers, context.stop},
+                      std::move(name),
+                      std::move(decoder)});
+  }
+  auto insert = std::make_unique<adbc::AdbcInsert>(store_, std::move(tables));
   HEADRACE_RETURN_IF_ERROR(insert->Begin(waker));
   return insert;
 }

@@ -40,7 +40,9 @@ Capabilities AdbcSink::capabilities() const {
           .merged_commits = true,
           .scattered_chunks = true,
           .max_open_loads = store_->max_open_loads(),
-          .memory_share = 0.25};
+          .memory_share = 0.25,
+          .upsert = true,
+          .transactions = true};
 }
 
 absl::StatusOr<TableSchema> AdbcSink::Describe(const std::string& table) {

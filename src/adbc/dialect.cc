@@ -10,10 +10,50 @@
 #include <absl/strings/str_split.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
+#include <arrow/buffer.h>
+#include <arrow/record_batch.h>
 
 #include "base/status.h"
+#include "columnar/arrow_status.h"
 
 namespace headrace::adbc {
+
+absl::StatusOr<std::string> Dialect::Stage(Connection& db, const std::vector<Column>& /*columns*/,
+                                           const arrow::RecordBatchVector& rows) const {
+  const std::string stage = "headrace_stage";
+  HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, stage},
+                                      {ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED},
+                                      {ADBC_INGEST_OPTION_MODE, ADBC_INGEST_OPTION_MODE_CREATE}},
+                                     rows));
+  return stage;
+}
+
+absl::Status Dialect::CheckStaged(Connection& /*db*/, const std::vector<Column>& /*columns*/,
+                                  const std::string& /*stage*/) const {
+  return absl::OkStatus();
+}
+
+absl::Status Dialect::EndStage(Connection& db, const std::string& stage) const {
+  return db.Run("DROP TABLE temp." + stage);
+}
+
+std::string StagedValue(const Column& column) {
+  const std::string value = "s." + SqlIdentifier(column.name);
+  return column.cast.empty() ? value : absl::StrCat("CAST(", value, " AS ", column.cast, ")");
+}
+
+absl::StatusOr<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector rows) {
+  int64_t count = 0;
+  for (auto& batch : rows) {
+    std::vector<int64_t> ordinals(batch->num_rows());
+    for (int64_t& ordinal : ordinals) ordinal = ++count;
+    const auto array = std::make_shared<arrow::Int64Array>(batch->num_rows(),
+                                                           arrow::Buffer::FromVector(std::move(ordinals)));
+    HEADRACE_ASSIGN_OR_RETURN(batch,
+                              FromArrow(batch->AddColumn(batch->num_columns(), kOrdinalColumn, array)));
+  }
+  return rows;
+}
 
 std::string SqlLiteral(std::string_view text) {
   return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "''"}}), "'");

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,8 +32,9 @@ struct Column {
   std::string cast;
   // Set, with `cast`, to the column's type if the database would silently round or cut values to fit it.
   std::string narrow_type;
-  size_t max_characters = 0;    // If not zero, the database would silently drop spaces beyond these.
-  bool parses_numbers = false;  // The database turns text that reads as a number into one.
+  size_t max_characters = 0;            // If not zero, the database would silently drop spaces beyond these.
+  bool parses_numbers = false;          // The database turns text that reads as a number into one.
+  std::string default_sql = "DEFAULT";  // What an UPDATE sets it to, to reset it.
 };
 
 struct TableDefinition {
@@ -41,7 +43,16 @@ struct TableDefinition {
   bool staged = false;          // Its rows must pass through a temporary table, whatever their columns.
 };
 
-enum class TableUse { kAppend, kReplace, kAlter };
+// All but kAppend shut other writers out.
+enum class TableUse { kAppend, kRewrite, kAlter };
+
+struct TableToUse {
+  TableName name;
+  TableUse use = TableUse::kAppend;
+};
+
+// The column that counts the rows of a temporary table, since only DuckDB keeps those in order.
+inline constexpr char kOrdinalColumn[] = "headrace_ordinal";
 
 // Immutable, and so thread-safe.
 class Dialect {
@@ -56,8 +67,9 @@ class Dialect {
     bool has_zone_maps = false;  // The database finds the oldest rows without an index.
     // The schema of the sink's own tables. Set if the database's default schema depends on the session.
     std::optional<std::string> own_schema;
-    std::string_view lock_rows;    // Ends a query for rows that the transaction will update.
-    std::string_view skip_locked;  // The same, leaving out those that another transaction has.
+    std::string_view lock_rows;          // Ends a query for rows that the transaction will update.
+    std::string_view skip_locked;        // The same, leaving out those that another transaction has.
+    std::string_view with_given_values;  // Has an INSERT take the load's values for an identity column.
   };
 
   explicit Dialect(Traits traits) : traits(std::move(traits)) {}
@@ -70,9 +82,12 @@ class Dialect {
 
   virtual absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const = 0;
 
-  // Begins a transaction in which nobody else can change the table's columns. If another has the table, and
-  // without `wait`, the error is DeadlineExceeded.
-  virtual absl::Status Begin(Connection& db, const TableName& name, TableUse use, bool wait) const = 0;
+  // The names of the columns of its primary key, a row each. Empty if it has none.
+  virtual absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const = 0;
+
+  // Begins a transaction in which nobody else can change the tables' columns, and locks them in this order.
+  // If another has one, and without `wait`, the error is DeadlineExceeded.
+  virtual absl::Status Begin(Connection& db, std::span<const TableToUse> tables, bool wait) const = 0;
 
   // Called in a transaction that has changed nothing yet, before the table is created. Returns whether that
   // has lost the locks of Begin, so that the caller must start again.
@@ -92,6 +107,16 @@ class Dialect {
   virtual absl::Status Append(Connection& db, const TableDefinition& table,
                               const arrow::RecordBatchVector& rows) const = 0;
 
+  // Puts encoded rows of these columns into a temporary table, and returns its name.
+  virtual absl::StatusOr<std::string> Stage(Connection& db, const std::vector<Column>& columns,
+                                            const arrow::RecordBatchVector& rows) const;
+  // Once the staged values have been used: refuses any that their columns have changed. The stage has
+  // kOrdinalColumn.
+  virtual absl::Status CheckStaged(Connection& db, const std::vector<Column>& columns,
+                                   const std::string& stage) const;
+  // Gets rid of the rows of a temporary table.
+  virtual absl::Status EndStage(Connection& db, const std::string& stage) const;
+
   const Traits traits;
 };
 
@@ -108,6 +133,11 @@ bool IsDuckDbTextType(std::string_view declared);
 
 // `text`, which has no NUL, in single quotes.
 std::string SqlLiteral(std::string_view text);
+
+// A column of the temporary table with the alias `s`, in the type that its table has.
+std::string StagedValue(const Column& column);
+// The rows with kOrdinalColumn as their last, which counts from 1.
+absl::StatusOr<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector rows);
 
 // The quoted names, with commas.
 std::string ColumnList(const std::vector<Column>& columns);

@@ -122,7 +122,11 @@ class DuckDb final : public Dialect {
     return table;
   }
 
-  absl::Status Begin(Connection& db, const TableName&, TableUse, bool) const override {
+  absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {
+    return db.Query(absl::StrCat("SELECT name FROM pragma_table_info(", SqlLiteral(name.sql), ") WHERE pk"));
+  }
+
+  absl::Status Begin(Connection& db, std::span<const TableToUse>, bool) const override {
     return db.Run("BEGIN");
   }
 
@@ -164,14 +168,10 @@ class DuckDb final : public Dialect {
   absl::Status Append(Connection& db, const TableDefinition& table,
                       const arrow::RecordBatchVector& rows) const override {
     if (table.staged) {
-      HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, "headrace_stage"},
-                                          {ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED},
-                                          {ADBC_INGEST_OPTION_MODE, ADBC_INGEST_OPTION_MODE_CREATE}},
-                                         rows));
-      HEADRACE_RETURN_IF_ERROR(
-          db.Run(absl::StrCat("INSERT INTO ", table.name.sql, " (", ColumnList(table.columns),
-                              ") SELECT * FROM temp.main.headrace_stage")));
-      return db.Run("DROP TABLE temp.main.headrace_stage");
+      HEADRACE_ASSIGN_OR_RETURN(const std::string stage, Stage(db, table.columns, rows));
+      HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat(
+          "INSERT INTO ", table.name.sql, " (", ColumnList(table.columns), ") SELECT * FROM temp.", stage)));
+      return EndStage(db, stage);
     }
     HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_CATALOG, catalog_},
                                         {ADBC_INGEST_OPTION_TARGET_DB_SCHEMA, table.name.schema},

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "columnar/expanded_size.h"
 #include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "columnar/plain_type.h"
 #include "types/exact_cast.h"
 #include "types/logical_type.h"
@@ -49,20 +50,53 @@ arrow::FieldVector SourcesOf(const TableDefinition& table, const arrow::Schema& 
   return sources;
 }
 
+// Also allows NULL outside the key, which a delete has, and leaves that check to the database.
+absl::StatusOr<Upserts> PlanUpserts(TableDefinition& table, const arrow::FieldVector& sources,
+                                    const LoadSpec& spec, const Rows& key) {
+  if (key.empty())
+    return RefusedError("the load asks for upserts, but table " + Quoted(table.name.table) +
+                        " has no primary key");
+  std::vector<Column> sent;
+  std::vector<size_t> key_places;
+  std::vector<Column> reset;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Column& column = table.columns[i];
+    if (IsOperationColumn(column.name) || IsKeepColumn(column.name))
+      return RefusedError("upserts cannot go to a table with a column " + Quoted(column.name) +
+                          ", which marks them");
+    const bool is_of_key = std::ranges::count(key, Row{column.name}) > 0;
+    column.nullable = !is_of_key;
+    if (sources[i] != nullptr) {
+      if (is_of_key) key_places.push_back(sent.size());
+      sent.push_back(column);
+    } else if (is_of_key) {
+      return RefusedError("the load lacks the key column " + Quoted(column.name));
+    } else if (spec.missing_columns == MissingColumns::kDefault) {
+      reset.push_back(column);
+    }
+  }
+  if (key_places.size() < key.size()) return RefusedError("the table's primary key has a generated column");
+  table.staged = true;
+  return Upserts(std::move(sent), std::move(key_places), std::move(reset));
+}
+
+absl::Status OperationWithoutUpsert() {
+  return RefusedError(
+      R"(the column "__op" marks upserts and deletes; pass --upsert to apply them by a table's )"
+      "primary key, or rename it to store it as data");
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, const arrow::Schema& source,
-                                                    const TableDefinition& table) {
+                                                    const TableDefinition& table, bool upserts) {
   std::set<std::string> names;
   for (const Column& column : table.columns) names.insert(absl::AsciiStrToLower(column.name));
   std::vector<std::string> definitions;
   for (const auto& field : source.fields()) {
     if (!names.insert(absl::AsciiStrToLower(field->name())).second) continue;
-    if (IsOperationColumn(field->name())) {
-      return RefusedError("the column " + Quoted(field->name()) +
-                          " marks upserts and deletes, which only a lake's table with a primary key applies; "
-                          "rename it to store it as data");
-    }
+    if (upserts && (IsOperationColumn(field->name()) || IsKeepColumn(field->name()))) continue;
+    if (IsOperationColumn(field->name())) return OperationWithoutUpsert();
     HEADRACE_RETURN_IF_ERROR(CheckName("column", field->name(), dialect.traits.max_name_bytes));
     HEADRACE_ASSIGN_OR_RETURN(const TypePtr type, PlainTypeOf(*field));
     definitions.push_back(SqlIdentifier(field->name()) + " " + dialect.DeclaredType(*type));
@@ -71,7 +105,7 @@ absl::StatusOr<std::vector<std::string>> NewColumns(const Dialect& dialect, cons
 }
 
 absl::StatusOr<LoadPlan> LoadPlan::Make(const Dialect& dialect, const arrow::Schema& source,
-                                        TableDefinition table, bool ignore_extra) {
+                                        TableDefinition table, const LoadSpec& spec, const Rows& key) {
   const arrow::FieldVector sources = SourcesOf(table, source);
   for (size_t i = 0; i < sources.size(); ++i) {
     const Column& column = table.columns[i];
@@ -81,6 +115,9 @@ absl::StatusOr<LoadPlan> LoadPlan::Make(const Dialect& dialect, const arrow::Sch
   }
   LoadPlan plan;
   plan.dialect_ = &dialect;
+  if (spec.upsert) {
+    HEADRACE_ASSIGN_OR_RETURN(plan.upserts_, PlanUpserts(table, sources, spec, key));
+  }
   plan.table_ = {.name = table.name, .staged = table.staged};
   arrow::FieldVector target;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -91,6 +128,12 @@ absl::StatusOr<LoadPlan> LoadPlan::Make(const Dialect& dialect, const arrow::Sch
     }
     target.push_back(arrow::field(column.name, column.type));
   }
+  if (spec.upsert)
+    target.insert(target.end(), {OperationField(source), arrow::field(kKeepColumn, arrow::utf8())});
+  const bool ignore_extra = spec.on_new_column == OnNewColumn::kIgnore;
+  if (!ignore_extra && IndexOfField(source.fields(), kOperationColumn) >= 0 &&
+      IndexOfField(target, kOperationColumn) < 0)
+    return OperationWithoutUpsert();
   HEADRACE_ASSIGN_OR_RETURN(plan.conversion_,
                             Conversion::Make(source, arrow::Schema(target), {.ignore_extra = ignore_extra}));
   if (std::ranges::count(sources, nullptr) == std::ssize(sources)) {
@@ -133,7 +176,20 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> LoadPlan::Encode(const arrow
     arrays.push_back(*std::move(encoded));
   }
   if (encoded_ == nullptr) encoded_ = arrow::schema(std::move(fields));
-  return arrow::RecordBatch::Make(encoded_, count, std::move(arrays));
+  auto rows = arrow::RecordBatch::Make(encoded_, count, std::move(arrays));
+  if (!upserts_) return rows;
+
+  const int width = rows->num_columns();
+  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr operations,
+                            conversion_.Apply(batch, width, offset, count, rows_before));
+  HEADRACE_ASSIGN_OR_RETURN(const auto is_delete, ReadDeleteFlags(*operations, rows_before));
+  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr kept,
+                            conversion_.Apply(batch, width + 1, offset, count, rows_before));
+  return upserts_->WithShapes(*rows, *is_delete, static_cast<const arrow::StringArray&>(*kept), rows_before);
+}
+
+absl::Status LoadPlan::Send(Connection& db, const arrow::RecordBatchVector& rows) {
+  return upserts_ ? upserts_->Apply(*dialect_, db, table_.name, rows) : dialect_->Append(db, table_, rows);
 }
 
 }  // namespace headrace::adbc

@@ -1,6 +1,7 @@
 #include <functional>
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/record_batch.h>
 
@@ -26,19 +27,6 @@ absl::StatusCode ClassifyPostgres(std::string_view sqlstate, std::string_view) {
   return absl::StatusCode::kFailedPrecondition;
 }
 
-// The rows with a last column that counts them.
-arrow::Result<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector rows) {
-  int64_t next = 0;
-  for (auto& batch : rows) {
-    arrow::Int64Builder ordinals;
-    ARROW_RETURN_NOT_OK(ordinals.Reserve(batch->num_rows()));
-    for (int64_t i = 0; i < batch->num_rows(); ++i) ordinals.UnsafeAppend(next++);
-    ARROW_ASSIGN_OR_RAISE(const ArrayPtr array, ordinals.Finish());
-    ARROW_ASSIGN_OR_RAISE(batch, batch->AddColumn(batch->num_columns(), "headrace_ordinal", array));
-  }
-  return rows;
-}
-
 class Postgres final : public Dialect {
  public:
   Postgres(std::string default_schema, PostgresTypes types)
@@ -47,7 +35,8 @@ class Postgres final : public Dialect {
                  .waits_for_others = true,
                  .own_schema = "public",
                  .lock_rows = " ORDER BY name FOR UPDATE",
-                 .skip_locked = " FOR UPDATE SKIP LOCKED"}),
+                 .skip_locked = " FOR UPDATE SKIP LOCKED",
+                 .with_given_values = " OVERRIDING SYSTEM VALUE"}),
         default_schema_(std::move(default_schema)),
         types_(std::move(types)) {}
 
@@ -93,27 +82,30 @@ class Postgres final : public Dialect {
     return table;
   }
 
-  absl::Status Begin(Connection& db, const TableName& name, TableUse use, bool wait) const override {
-    constexpr const char* kModes[] = {"ROW EXCLUSIVE", "SHARE ROW EXCLUSIVE", "ACCESS EXCLUSIVE"};
-    const std::string begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
-    HEADRACE_RETURN_IF_ERROR(db.Run(begin));
-    const std::string lock = absl::StrCat("LOCK TABLE ", name.sql, " IN ", kModes[static_cast<int>(use)],
-                                          " MODE", wait ? "" : " NOWAIT");
-    absl::Status locked = db.Run(lock);
-    if (!absl::IsNotFound(locked)) return locked;
-    HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
-    HEADRACE_RETURN_IF_ERROR(db.Run(begin));
-    // There is no table to lock. Take an advisory lock on its name instead, since another server may be
-    // creating it.
-    const std::string key = absl::StrCat("(hashtext('headrace'), hashtext(", SqlLiteral(name.key), "))");
-    if (wait) HEADRACE_RETURN_IF_ERROR(db.Run("SELECT pg_advisory_xact_lock" + key));
-    HEADRACE_ASSIGN_OR_RETURN(const Rows taken, db.Query("SELECT pg_try_advisory_xact_lock" + key));
-    if (taken.at(0)[0] != "true") return absl::DeadlineExceededError("another load is creating the table");
-    HEADRACE_ASSIGN_OR_RETURN(
-        const Rows found,
-        db.Query(absl::StrCat("SELECT 1 FROM pg_tables WHERE schemaname = ", SqlLiteral(name.schema),
-                              " AND tablename = ", SqlLiteral(name.table))));
-    return found.empty() ? absl::OkStatus() : db.Run(lock);
+  absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {
+    return db.Query(
+        absl::StrCat("SELECT attname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid "
+                     "AND attnum = ANY (conkey) WHERE contype = 'p' AND conrelid = to_regclass(",
+                     SqlLiteral(name.sql), ")"));
+  }
+
+  absl::Status Begin(Connection& db, std::span<const TableToUse> tables, bool wait) const override {
+    // Locking a table that is not there ends the transaction. So begin again, knowing that.
+    std::vector<bool> is_missing(tables.size());
+    for (size_t locked = 0; locked < tables.size();) {
+      if (locked == 0) HEADRACE_RETURN_IF_ERROR(db.Run("BEGIN ISOLATION LEVEL READ COMMITTED"));
+      absl::Status status =
+          is_missing[locked] ? LockName(db, tables[locked], wait) : Lock(db, tables[locked], wait);
+      if (absl::IsNotFound(status) && !is_missing[locked]) {
+        is_missing[std::exchange(locked, 0)] = true;
+        HEADRACE_RETURN_IF_ERROR(db.Run("ROLLBACK"));
+        continue;
+      }
+      HEADRACE_RETURN_IF_ERROR(status);
+      ++locked;
+    }
+    // The tables get their rows one after the other, and not in the order in which those came.
+    return tables.size() == 1 ? absl::OkStatus() : db.Run("SET CONSTRAINTS ALL DEFERRED");
   }
 
   // Creates the schema in a transaction of its own. Otherwise loads into its other tables would wait for this
@@ -154,38 +146,73 @@ class Postgres final : public Dialect {
                         {ADBC_INGEST_OPTION_TARGET_TABLE, table.name.table}},
                        rows);
     }
-    std::string definitions;
-    std::string values;
-    for (const Column& column : table.columns) {
-      const std::string name = SqlIdentifier(column.name);
-      absl::StrAppend(&definitions, name, " ", column.cast.empty() ? DeclaredType(*column.type) : "text",
-                      ", ");
-      absl::StrAppend(&values, values.empty() ? "" : ", ", name,
-                      column.cast.empty() ? "" : "::", column.cast);
-    }
-    // The staging table is kept for the session, since a new one for each commit would bloat the system
-    // catalog.
+    std::vector<Column> staged = table.columns;
+    staged.push_back({kOrdinalColumn, arrow::int64()});
+    HEADRACE_ASSIGN_OR_RETURN(const arrow::RecordBatchVector counted, WithOrdinals(rows));
+    HEADRACE_ASSIGN_OR_RETURN(const std::string stage, Stage(db, staged, counted));
+    const auto format = [](std::string* out, const Column& column) { *out += StagedValue(column); };
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run(absl::StrCat("INSERT INTO ", table.name.sql, " (", ColumnList(table.columns), ")",
+                            traits.with_given_values, " SELECT ", absl::StrJoin(table.columns, ", ", format),
+                            " FROM pg_temp.", stage, " s ORDER BY ", kOrdinalColumn)));
+    HEADRACE_RETURN_IF_ERROR(CheckStaged(db, table.columns, stage));
+    return EndStage(db, stage);
+  }
+
+  // The table is kept for the session, since a new one for each commit would bloat the system catalog.
+  absl::StatusOr<std::string> Stage(Connection& db, const std::vector<Column>& columns,
+                                    const arrow::RecordBatchVector& rows) const override {
+    const std::string definitions =
+        absl::StrJoin(columns, ", ", [this](std::string* out, const Column& column) {
+          absl::StrAppend(out, SqlIdentifier(column.name), " ",
+                          column.cast.empty() ? DeclaredType(*column.type) : "text");
+        });
     const std::string stage =
         absl::StrCat("headrace_stage_", absl::Hex(std::hash<std::string>()(definitions)));
-    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat("CREATE TEMPORARY TABLE IF NOT EXISTS ", stage, " (",
-                                                 definitions, "headrace_ordinal bigint)")));
-    HEADRACE_ASSIGN_OR_RETURN(const arrow::RecordBatchVector counted, FromArrow(WithOrdinals(rows)));
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run(absl::StrCat("CREATE TEMPORARY TABLE IF NOT EXISTS ", stage, " (", definitions, ")")));
     HEADRACE_RETURN_IF_ERROR(db.Ingest(
         {{ADBC_INGEST_OPTION_TARGET_TABLE, stage}, {ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED}},
-        counted));
-    // As COPY does, this takes the load's values for an identity column.
-    HEADRACE_RETURN_IF_ERROR(db.Run(absl::StrCat(
-        "INSERT INTO ", table.name.sql, " (", ColumnList(table.columns), ") OVERRIDING SYSTEM VALUE SELECT ",
-        values, " FROM pg_temp.", stage, " ORDER BY headrace_ordinal")));
-    // Check for rounding only after the INSERT has shown that every value parses. In a query, the driver
-    // would not tell a value that does not parse from a lost connection.
-    for (const Column& column : table.columns) {
+        rows));
+    return stage;
+  }
+
+  // This checks for rounding only after a statement has shown that every value parses. In a query, the driver
+  // would not tell a value that does not parse from a lost connection.
+  absl::Status CheckStaged(Connection& db, const std::vector<Column>& columns,
+                           const std::string& stage) const override {
+    for (const Column& column : columns) {
       if (!column.narrow_type.empty()) HEADRACE_RETURN_IF_ERROR(CheckKept(db, column, stage));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status EndStage(Connection& db, const std::string& stage) const override {
     return db.Run("TRUNCATE pg_temp." + stage);
   }
 
  private:
+  static absl::Status Lock(Connection& db, const TableToUse& table, bool wait) {
+    constexpr const char* kModes[] = {"ROW EXCLUSIVE", "SHARE ROW EXCLUSIVE", "ACCESS EXCLUSIVE"};
+    return db.Run(absl::StrCat("LOCK TABLE ", table.name.sql, " IN ", kModes[static_cast<int>(table.use)],
+                               " MODE", wait ? "" : " NOWAIT"));
+  }
+
+  // Where there was no table to lock, takes an advisory lock on its name, since another server may be
+  // creating it.
+  static absl::Status LockName(Connection& db, const TableToUse& table, bool wait) {
+    const TableName& name = table.name;
+    const std::string key = absl::StrCat("(hashtext('headrace'), hashtext(", SqlLiteral(name.key), "))");
+    if (wait) HEADRACE_RETURN_IF_ERROR(db.Run("SELECT pg_advisory_xact_lock" + key));
+    HEADRACE_ASSIGN_OR_RETURN(const Rows taken, db.Query("SELECT pg_try_advisory_xact_lock" + key));
+    if (taken.at(0)[0] != "true") return absl::DeadlineExceededError("another load is creating the table");
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows found,
+        db.Query(absl::StrCat("SELECT 1 FROM pg_tables WHERE schemaname = ", SqlLiteral(name.schema),
+                              " AND tablename = ", SqlLiteral(name.table))));
+    return found.empty() ? absl::OkStatus() : Lock(db, table, wait);
+  }
+
   // Refuses the first value in `stage` that the column has rounded or cut.
   static absl::Status CheckKept(Connection& db, const Column& column, const std::string& stage) {
     const std::string name = SqlIdentifier(column.name);

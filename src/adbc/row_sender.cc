@@ -101,7 +101,7 @@ absl::Status RowSender::Send() {
   const std::vector<Reservation> reserved = std::exchange(reservations_, {});
   if (pieces_.empty()) return absl::OkStatus();
   if (context_.stop.stop_requested()) return absl::CancelledError("the load was stopped");
-  absl::Status status = dialect_.Append(db_, plan_.table(), std::exchange(pieces_, {}));
+  absl::Status status = plan_.Send(db_, std::exchange(pieces_, {}));
   const uint64_t first = rows_passed_ - pending_rows_ + 1;
   pending_rows_ = 0;
   piece_bytes_ = 0;

@@ -14,9 +14,8 @@ namespace headrace::adbc {
 class RowSender {
  public:
   // The references must outlive it.
-  RowSender(const Dialect& dialect, Connection& db, const InsertContext& context, const ChunkDecoder& decoder,
-            LoadPlan plan)
-      : dialect_(dialect), db_(db), context_(context), decoder_(decoder), plan_(std::move(plan)) {}
+  RowSender(Connection& db, const InsertContext& context, const ChunkDecoder& decoder, LoadPlan plan)
+      : db_(db), context_(context), decoder_(decoder), plan_(std::move(plan)) {}
 
   // Takes the chunks, and runs no statement. Returns false if they cannot be kept unconverted; the caller
   // must then call Pass.
@@ -41,7 +40,6 @@ class RowSender {
   absl::Status Add(const arrow::RecordBatch& batch, int64_t offset, int64_t count);
   absl::Status Send();
 
-  const Dialect& dialect_;
   Connection& db_;
   const InsertContext& context_;
   const ChunkDecoder& decoder_;

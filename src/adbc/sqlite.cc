@@ -107,20 +107,27 @@ class Sqlite final : public Dialect {
   absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const override {
     HEADRACE_ASSIGN_OR_RETURN(
         const Rows rows,
-        db.Query(absl::StrCat("SELECT name, upper(type), \"notnull\" AND NOT pk FROM pragma_table_info(",
-                              SqlLiteral(name.table), ", 'main') ORDER BY cid")));
+        db.Query(absl::StrCat(
+            "SELECT name, upper(type), \"notnull\" AND NOT pk, dflt_value FROM pragma_table_info(",
+            SqlLiteral(name.table), ", 'main') ORDER BY cid")));
     TableDefinition table = {.name = name};
     for (const Row& row : rows) {
       const std::string declared = row[1].value_or("");
       table.columns.push_back({.name = *row[0],
                                .type = SqliteTypeOf(declared),
                                .nullable = row[2] == "0",
-                               .parses_numbers = HasNumericAffinity(declared)});
+                               .parses_numbers = HasNumericAffinity(declared),
+                               .default_sql = "(" + row[3].value_or("NULL") + ")"});
     }
     return table;
   }
 
-  absl::Status Begin(Connection& db, const TableName&, TableUse, bool) const override {
+  absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {
+    return db.Query(absl::StrCat("SELECT name FROM pragma_table_info(", SqlLiteral(name.table),
+                                 ", 'main') WHERE pk > 0"));
+  }
+
+  absl::Status Begin(Connection& db, std::span<const TableToUse>, bool) const override {
     return db.Run("BEGIN IMMEDIATE");
   }
 

@@ -3,6 +3,7 @@ headrace_library(base
     chunk.cc
     clock.cc
     executor.cc
+    joined_chunks.cc
     label.cc
     load.cc
     outcome.cc

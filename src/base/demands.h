@@ -1,16 +1,20 @@
 // What a load may ask of a table besides adding rows to it.
 #pragma once
 
+#include <algorithm>
+
 #include "headrace/load.h"
 
 namespace headrace {
 
-// Whether it asks for something that only some sinks know, and that release 0.1.0 did not.
+// Whether it asks for something that only some sinks know, and that holds for one load of one table alone.
 inline bool HasDemands(const LoadSpec& spec) {
   return !spec.replace_where.empty() || !spec.shape.empty() || !spec.parts.empty();
 }
 
 // Whether a small load needs a transaction of its own.
-inline bool CommitsAlone(const LoadSpec& spec) { return spec.replace || HasDemands(spec); }
+inline bool CommitsAlone(const LoadSpec& spec) {
+  return spec.replace || HasDemands(spec) || std::ranges::any_of(spec.more_tables, &TableLoad::replace);
+}
 
 }  // namespace headrace

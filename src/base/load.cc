@@ -14,6 +14,51 @@ constexpr char kUnknownOutcomeUrl[] = "headrace/outcome-unknown";
 
 }  // namespace
 
+LoadSpec LoadSpec::ForTable(size_t index) const {
+  LoadSpec one = {.table = table,
+                  .format = format,
+                  .order = order,
+                  .label = label,
+                  .fingerprint = fingerprint,
+                  .create_if_missing = create_if_missing,
+                  .replace = replace,
+                  .on_new_column = on_new_column,
+                  .visible_timeout = visible_timeout,
+                  .metadata = metadata,
+                  .attempt = attempt,
+                  .label_is_only_a_name = label_is_only_a_name,
+                  .keep_label = keep_label,
+                  .replace_where = replace_where,
+                  .shape = shape,
+                  .parts = parts,
+                  .missing_columns = missing_columns,
+                  .upsert = upsert};
+  if (index == 0) {
+    one.schema = schema;
+    one.position = position;
+    return one;
+  }
+  const TableLoad& more = more_tables.at(index - 1);
+  one.table = more.table;
+  one.schema = more.schema;
+  one.create_if_missing = more.create_if_missing;
+  one.replace = more.replace;
+  one.on_new_column = more.on_new_column;
+  one.missing_columns = more.missing_columns;
+  one.upsert = more.upsert;
+  return one;
+}
+
+void LoadSpec::AddTable(LoadSpec one) {
+  more_tables.push_back({.table = std::move(one.table),
+                         .schema = std::move(one.schema),
+                         .create_if_missing = one.create_if_missing,
+                         .replace = one.replace,
+                         .on_new_column = one.on_new_column,
+                         .missing_columns = one.missing_columns,
+                         .upsert = one.upsert});
+}
+
 absl::Status Blocked() {
   absl::Status status = absl::UnavailableError("the call would block; repeat it when its waker fires");
   status.SetPayload(kBlockedUrl, absl::Cord());

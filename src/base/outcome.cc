@@ -55,6 +55,16 @@ absl::Status LabelHasOtherData(const std::string& label) {
                       " was already used for different data or options; choose another label");
 }
 
+absl::Status LabelIsOfOtherTables(const std::string& label, const std::string& has,
+                                  const std::string& lacks) {
+  return RefusedError("the label " + Quoted(label) + " was already used for table " + Quoted(has) +
+                      ", but not for table " + Quoted(lacks) + "; choose another label");
+}
+
+absl::Status TableIsNamedTwice(const std::string& table) {
+  return RefusedError("the transaction names table " + Quoted(table) + " twice");
+}
+
 absl::Status LabelInUse(const std::string& table, const std::string& label) {
   return absl::AlreadyExistsError("the label " + Quoted(label) + " of table " + Quoted(table) +
                                   " is in use by a running load; retry when that has ended");

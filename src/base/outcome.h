@@ -41,4 +41,8 @@ absl::Status LabelIsPrepared(const std::string& label);
 absl::Status LabelHasOtherData(const std::string& label);
 absl::Status LabelInUse(const std::string& table, const std::string& label);
 
+// For a transaction whose label the table `has` has stored, and the table `lacks` has not.
+absl::Status LabelIsOfOtherTables(const std::string& label, const std::string& has, const std::string& lacks);
+absl::Status TableIsNamedTwice(const std::string& table);
+
 }  // namespace headrace

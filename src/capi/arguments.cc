@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/joined_chunks.h"
+
 namespace headrace::capi {
 namespace {
 
@@ -85,25 +87,37 @@ void Override(std::string& option, const char* value) {
   if (value != nullptr) option = value;
 }
 
-absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec) {
+namespace {
+
+absl::StatusOr<headrace_load_spec> ReadSpec(const headrace_load_spec* spec) {
   HEADRACE_RETURN_IF_ERROR(NotNull(spec));
-  HEADRACE_ASSIGN_OR_RETURN(const headrace_load_spec given, ReadStruct("headrace_load_spec", spec));
+  return ReadStruct("headrace_load_spec", spec);
+}
+
+// All but `more_tables`.
+absl::StatusOr<Request> ReadOneTable(const headrace_load_spec& given) {
   Request request = {.spec = {.table = TextOf(given.table),
                               .format = TextOf(given.format),
                               .label = TextOf(given.label),
                               .fingerprint = TextOf(given.fingerprint),
                               .create_if_missing = !given.must_exist,
-                              .replace = given.replace}};
+                              .replace = given.replace,
+                              .upsert = given.upsert},
+                     .arrow_schemas = {nullptr}};
   LoadSpec& load = request.spec;
   HEADRACE_ASSIGN_OR_RETURN(load.schema, ViewOf(given.schema));
   if (given.arrow_schema != nullptr) {
-    HEADRACE_ASSIGN_OR_RETURN(request.arrow_schema, SetArrowSchema(load, *given.arrow_schema));
+    HEADRACE_ASSIGN_OR_RETURN(request.arrow_schemas[0], SetArrowSchema(load, *given.arrow_schema));
   }
   HEADRACE_ASSIGN_OR_RETURN(
       load.order, Choose("order", given.order, {Order::kSerial, Order::kParallel, Order::kUnordered}));
   HEADRACE_ASSIGN_OR_RETURN(load.on_new_column,
                             Choose("on_new_column", given.on_new_column,
                                    {OnNewColumn::kFail, OnNewColumn::kIgnore, OnNewColumn::kAdd}));
+  HEADRACE_ASSIGN_OR_RETURN(
+      load.missing_columns,
+      Choose<std::optional<MissingColumns>>("missing_columns", given.missing_columns,
+                                            {std::nullopt, MissingColumns::kKeep, MissingColumns::kDefault}));
   if (given.position_name != nullptr) {
     HEADRACE_ASSIGN_OR_RETURN(load.position, PositionOf(given));
   }
@@ -113,6 +127,25 @@ absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec) {
   HEADRACE_ASSIGN_OR_RETURN(request.merge.mode,
                             Choose("merge", given.merge, {Mode::kSync, Mode::kAsync, Mode::kOff}));
   Override(request.merge.interval, given.merge_interval_ms);
+  return request;
+}
+
+}  // namespace
+
+absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec) {
+  HEADRACE_ASSIGN_OR_RETURN(const headrace_load_spec given, ReadSpec(spec));
+  HEADRACE_ASSIGN_OR_RETURN(Request request, ReadOneTable(given));
+  if (given.more_table_count > 0) HEADRACE_RETURN_IF_ERROR(NotNull(given.more_tables));
+  for (size_t i = 0; i < given.more_table_count; ++i) {
+    HEADRACE_ASSIGN_OR_RETURN(const headrace_load_spec other, ReadSpec(given.more_tables[i]));
+    HEADRACE_ASSIGN_OR_RETURN(Request more, ReadOneTable(other));
+    if (!more.spec.format.empty() && more.spec.format != request.spec.format)
+      return RefusedError("the tables of a transaction must have one format");
+    if (!more.spec.label.empty() || more.spec.position || other.more_table_count > 0)
+      return RefusedError("only the first spec of a transaction has its label, its position and more_tables");
+    request.spec.AddTable(std::move(more.spec));
+    request.arrow_schemas.push_back(std::move(more.arrow_schemas[0]));
+  }
   return request;
 }
 
@@ -138,7 +171,17 @@ absl::StatusOr<std::shared_ptr<TakenRows>> TakeChunk(const headrace_chunk* chunk
   if (array && (bytes || given.rows != 0))
     return RefusedError(
         "a headrace_chunk has either `arrow`, or `rows`, `bytes` and `release`, and not both");
-  return array ? array : bytes;
+  const std::shared_ptr<TakenRows> rows = array ? array : bytes;
+  rows->table = given.table;
+  return rows;
+}
+
+absl::StatusOr<std::vector<Chunk>> EncodeForTable(TakenRows& rows, const std::vector<ArrowSchemaPtr>& schemas,
+                                                  size_t max_bytes) {
+  if (rows.table >= schemas.size()) return NoSuchTable(rows.table, schemas.size());
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, rows.Encode(schemas[rows.table], max_bytes));
+  for (Chunk& chunk : chunks) chunk.table = static_cast<uint32_t>(rows.table);
+  return chunks;
 }
 
 }  // namespace headrace::capi

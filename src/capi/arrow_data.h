@@ -24,6 +24,8 @@ class TakenRows : public std::enable_shared_from_this<TakenRows> {
   virtual absl::StatusOr<std::vector<Chunk>> Encode(const ArrowSchemaPtr& schema, size_t max_bytes) = 0;
   // After a blocked call, which has kept no chunk: leaves the rows as if they had never been taken.
   virtual void GiveBack() = 0;
+
+  size_t table = 0;  // As in headrace_chunk.
 };
 
 std::shared_ptr<TakenRows> TakeArrowArray(ArrowArray& array);

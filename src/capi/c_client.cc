@@ -1,7 +1,9 @@
 // headrace_client_*
 #include "capi/c_client.h"
 
+#include <algorithm>
 #include <deque>
+#include <span>
 
 #include "capi/arguments.h"
 
@@ -34,15 +36,24 @@ struct SmallLoad {
 };
 
 absl::StatusOr<SmallLoad> ReadSmallLoad(const headrace_client* client, const headrace_load_spec* spec,
-                                        const headrace_chunk* chunk) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::shared_ptr<TakenRows> rows, TakeChunk(chunk));
+                                        std::span<const headrace_chunk* const> given) {
+  // Take them all before the first error, so that all are released.
+  std::vector<absl::StatusOr<std::shared_ptr<TakenRows>>> taken;
+  for (const headrace_chunk* chunk : given) taken.push_back(TakeChunk(chunk));
+  for (const auto& rows : taken) HEADRACE_RETURN_IF_ERROR(rows.status());
   HEADRACE_RETURN_IF_ERROR(NotNull(client));
   HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
-  // Not split: the client refuses what is too large, and names the limit.
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, rows->Encode(request.arrow_schema, size_t{1} << 40));
-  if (chunks.size() > 1)
-    return RefusedError("the Arrow array is too large for a small load; send it in a stream");
-  return SmallLoad{std::move(request), chunks.empty() ? Chunk() : std::move(chunks[0])};
+
+  std::vector<Chunk> all;
+  for (const auto& rows : taken) {
+    // Not split: the client refuses what is too large, and names the limit.
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
+                              EncodeForTable(**rows, request.arrow_schemas, size_t{1} << 40));
+    if (chunks.size() > 1)
+      return RefusedError("the Arrow array is too large for a small load; send it in a stream");
+    std::ranges::move(chunks, std::back_inserter(all));
+  }
+  return SmallLoad{std::move(request), Chunk::Join(std::move(all))};
 }
 
 struct SchemaResult : Result<headrace_table_schema> {
@@ -131,9 +142,16 @@ headrace_error* headrace_client_load_arrow(headrace_client* client, const headra
 
 headrace_error* headrace_client_load(headrace_client* client, const headrace_load_spec* spec,
                                      const headrace_chunk* chunk, headrace_receipt** receipt) {
+  return headrace_client_load_tables(client, spec, &chunk, 1, receipt);
+}
+
+headrace_error* headrace_client_load_tables(headrace_client* client, const headrace_load_spec* spec,
+                                            const headrace_chunk* const* chunks, size_t count,
+                                            headrace_receipt** receipt) {
   return Guard([&]() -> absl::Status {
     Clear(receipt);
-    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, chunk));
+    if (count > 0) HEADRACE_RETURN_IF_ERROR(NotNull(chunks));
+    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, {chunks, count}));
     return GiveReceipt(
         client->client->Load(std::move(load.request.spec), std::move(load.chunk), load.request.merge),
         receipt);
@@ -145,7 +163,7 @@ headrace_error* headrace_client_load_async(headrace_client* client, const headra
                                            void (*done)(void*, headrace_error*, headrace_receipt*),
                                            void* context) {
   return Guard([&]() -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, chunk));
+    HEADRACE_ASSIGN_OR_RETURN(SmallLoad load, ReadSmallLoad(client, spec, {&chunk, 1}));
     HEADRACE_RETURN_IF_ERROR(NotNull(done));
     client->client->Load(std::move(load.request.spec), std::move(load.chunk), load.request.merge,
                          [done, context](absl::StatusOr<Receipt> result) {

@@ -125,6 +125,10 @@ SpecView::SpecView(LoadSpec from, std::shared_ptr<const ArrowLoad> decoded)
             .metadata_count = metadata.size(),
             .visible_timeout_ms = visible_ms > 0 ? visible_ms : -1};
   static_assert(static_cast<int>(OnNewColumn::kAdd) == HEADRACE_ON_NEW_COLUMN_ADD);
+  if (spec.missing_columns) {
+    get()->missing_columns = spec.missing_columns == MissingColumns::kKeep ? HEADRACE_MISSING_COLUMNS_KEEP
+                                                                           : HEADRACE_MISSING_COLUMNS_DEFAULT;
+  }
   if (const std::optional<PositionMove>& move = spec.position) {
     get()->position_name = move->name.c_str();
     if (move->expected) get()->position_expected = BytesOf(*move->expected);

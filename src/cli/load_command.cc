@@ -24,6 +24,7 @@
 #include "cli/row_output.h"
 #include "cli/values.h"
 #include "columnar/arrow_status.h"
+#include "columnar/keyed_table.h"
 #include "expr/syntax.h"
 #include "headrace/adbc.h"
 #include "headrace/columnar.h"
@@ -60,6 +61,8 @@ struct LoadArguments {
   std::optional<std::string> partitioned_by;
   std::optional<std::string> sorted_by;
   std::string on_new_column = "fail";
+  std::optional<std::string> missing_columns;
+  bool upsert = false;
   bool unordered = false;
   bool json = false;
   bool dry_run = false;
@@ -175,6 +178,13 @@ absl::StatusOr<OnNewColumn> ParseOnNewColumn(const std::string& name) {
   return WrongCall("--on-new-column: " + Quoted(name) + " is not fail, ignore or add");
 }
 
+absl::StatusOr<std::optional<MissingColumns>> ParseMissingColumns(const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
+  if (name == "keep") return MissingColumns::kKeep;
+  if (name == "default") return MissingColumns::kDefault;
+  return WrongCall("--missing-columns: " + Quoted(*name) + " is not keep or default");
+}
+
 absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl::Duration time) {
   if (arguments.json) {
     return Print(absl::StrCat("{", JsonMembers(receipt), R"(, "bad_rows": )", receipt.bad_rows,
@@ -281,7 +291,8 @@ absl::StatusOr<std::shared_ptr<arrow::Schema>> ColumnsOfTable(const LoadArgument
 // `query` is null for files.
 absl::Status DryRun(const LoadArguments& arguments, arrow::RecordBatchReader* query,
                     OnNewColumn on_new_column, const FileOptions& options, Watcher& watcher) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto table, ColumnsOfTable(arguments));
+  HEADRACE_ASSIGN_OR_RETURN(auto table, ColumnsOfTable(arguments));
+  if (arguments.upsert) table = TableForUpserts(std::move(table));
   const absl::StatusOr<FilePreview> preview =
       query != nullptr ? PreviewArrow(*query, table.get(), on_new_column, options)
                        : PreviewFiles(arguments.files, table, on_new_column, options);
@@ -308,6 +319,7 @@ absl::Status Load(const LoadArguments& arguments) {
   if (arguments.label) HEADRACE_RETURN_IF_ERROR(CheckLabel(*arguments.label));
   if (arguments.dry_run && arguments.json) return WrongCall("--dry-run has no receipt for --json to print");
   HEADRACE_ASSIGN_OR_RETURN(const OnNewColumn on_new_column, ParseOnNewColumn(arguments.on_new_column));
+  HEADRACE_ASSIGN_OR_RETURN(const auto missing_columns, ParseMissingColumns(arguments.missing_columns));
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration visible_timeout,
                             ParseAge("--visible-timeout", arguments.visible_timeout));
   ClientOptions client;
@@ -357,7 +369,9 @@ absl::Status Load(const LoadArguments& arguments) {
                          .visible_timeout = visible_timeout,
                          .replace_where = arguments.replace_where.value_or(""),
                          .shape = {arguments.key ? SplitNames(*arguments.key) : std::vector<std::string>(),
-                                   arguments.partitioned_by.value_or(""), arguments.sorted_by.value_or("")}};
+                                   arguments.partitioned_by.value_or(""), arguments.sorted_by.value_or("")},
+                         .missing_columns = missing_columns,
+                         .upsert = arguments.upsert};
   const absl::StatusOr<Receipt> receipt =
       query ? LoadArrow(connection.ingest(), *query, spec, options)
             : LoadFiles(connection.ingest(), arguments.files, spec, options);
@@ -415,6 +429,11 @@ Command LoadCommand() {
           {"--sorted-by", "SQL", "Likewise its sort order", &arguments->sorted_by},
           {"--on-new-column", "WHAT", "For a column that the table lacks: fail, ignore or add",
            &arguments->on_new_column},
+          {"--missing-columns", "WHAT",
+           "For a column that an upsert lacks: keep (the default, but for JSON) or default",
+           &arguments->missing_columns},
+          {"--upsert", "", "In a database, replace or delete rows by the table's primary key",
+           &arguments->upsert},
           {"--format", "FORMAT", "csv, json, parquet or arrow (default: told from the content)",
            &arguments->format},
           {"--columns", "A,B,...", "Names for the files' columns, in the files' order", &arguments->columns},

@@ -117,6 +117,9 @@ absl::Status Serve(const ServeArguments& arguments) {
                                                          .lease = lease}));
     HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
     http_options.find_labels = std::bind_front(&Lake::TablesOfLabels, lake);
+    http_options.find_attempt = std::bind_front(&Lake::FindAttempt, lake);
+    http_options.claim = std::bind_front(&Lake::Claim, lake);
+    http_options.find_claim = std::bind_front(&Lake::FindClaim, lake);
     http_options.more_metrics = [&] { return LakeMetrics(*lake, upkeep_report); };
   } else {
     http_options.find_labels = std::bind_front(&AdbcSink::TablesOfLabels, database);

@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 
 #include "base/clock.h"
+#include "base/joined_chunks.h"
 #include "base/status.h"
 #include "base/wait.h"
 #include "client/engine.h"
@@ -65,6 +66,7 @@ StatusOr<client::LoadQueue::Load> PackLoad(client::Engine& engine, LoadSpec spec
                                            MergeOptions merge) {
   engine.labels().FillIn(spec);
   if (chunk.rows == 0) chunk = {};
+  HEADRACE_ASSIGN_OR_RETURN(chunk, ChunkToSend(std::move(chunk), spec.table_count()));
   const size_t bytes = chunk.size();
   HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(spec));
   HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(chunk.rows));

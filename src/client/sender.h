@@ -102,6 +102,7 @@ class Sender {
 
   uint64_t id() const { return id_; }
   const std::string& label() const { return spec_.label; }
+  size_t table_count() const { return spec_.table_count(); }
   size_t max_charge() const { return max_charge_; }
   bool is_all_acknowledged() const { return outbox_.empty(); }
   bool opening() const { return phase_ == Phase::kOpening; }

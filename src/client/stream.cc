@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "base/joined_chunks.h"
 #include "base/status.h"
 #include "base/wait.h"
 #include "ingest/guarded_stream.h"
@@ -53,6 +54,11 @@ class RemoteProducer final : public Producer {
   void Abort(absl::Status cause) override { stream_.Call(&Sender::Fail, cause).IgnoreError(); }
 
   size_t max_chunk_bytes() const override {
+    return MaxSentBytes() - (tables_ > 1 ? kJoinedChunkOverhead : 0);
+  }
+
+ private:
+  size_t MaxSentBytes() const {
     // The stream was a duplicate: it takes anything, and sends nothing.
     if (max_charge_ == 0) return INT32_MAX;
     const size_t room = max_charge_ - ingest::kChunkOverhead - ingest::kChunkAlignment;
@@ -60,11 +66,11 @@ class RemoteProducer final : public Producer {
     return stream_.engine->options().compression == Compression::kNone ? room : room / 2;
   }
 
- private:
   // Checks and compresses a chunk, on the producer's thread and outside the lock.
   absl::StatusOr<wire::PackedChunk> Pack(Chunk chunk) const {
     auto packed = CatchExceptions("compressing a chunk", [&]() -> absl::StatusOr<wire::PackedChunk> {
       HEADRACE_RETURN_IF_ERROR(ingest::CheckStreamChunk(chunk.size(), max_chunk_bytes()));
+      HEADRACE_ASSIGN_OR_RETURN(chunk, ChunkToSend(std::move(chunk), tables_));
       HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(chunk.rows));
       return wire::Pack(std::move(chunk), CodecOf(stream_.engine->options().compression), max_charge_);
     });
@@ -75,6 +81,7 @@ class RemoteProducer final : public Producer {
   const StreamHandle stream_;
   const Sender::Producer state_;
   const size_t max_charge_;
+  const size_t tables_ = stream_.machine->table_count();
 };
 
 }  // namespace

@@ -4,6 +4,7 @@ headrace_library(codec
     conversion.cc
     dictionary_strings.cc
     expanded_size.cc
+    keyed_table.cc
     names.cc
     plain_type.cc
     row_digest.cc

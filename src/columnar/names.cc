@@ -1,7 +1,11 @@
 #include "columnar/names.h"
 
+#include <algorithm>
+
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/strip.h>
+#include <arrow/type.h>
 #include <arrow/util/utf8.h>
 
 #include "base/status.h"
@@ -28,6 +32,12 @@ absl::Status CheckName(std::string_view what, std::string_view name, size_t max_
   }
   return RefusedError(absl::StrCat("the ", what, " name ", Quoted(name),
                                    " must be UTF-8 without NUL, of at most ", max_bytes, " bytes"));
+}
+
+int IndexOfField(const arrow::FieldVector& fields, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      fields, [&](const auto& field) { return field && absl::EqualsIgnoreCase(field->name(), name); });
+  return found == fields.end() ? -1 : static_cast<int>(found - fields.begin());
 }
 
 std::optional<std::string> TakeQuotedName(std::string_view& text) {

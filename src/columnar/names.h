@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <absl/status/statusor.h>
+#include <arrow/type_fwd.h>
 
 namespace headrace {
 
@@ -14,6 +15,9 @@ inline constexpr size_t kMaxNameBytes = 1024;
 
 // Refuses a name that is empty, too long, not UTF-8, or holds a NUL. `what` is such as "column".
 absl::Status CheckName(std::string_view what, std::string_view name, size_t max_bytes = kMaxNameBytes);
+
+// The index of the field with this name, whatever its case, or -1. Some of the fields may be null.
+int IndexOfField(const arrow::FieldVector& fields, std::string_view name);
 
 // Removes an identifier in double quotes from the front of `text`, if one is there.
 std::optional<std::string> TakeQuotedName(std::string_view& text);

@@ -12,6 +12,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "columnar/names.h"
 #include "columnar/plain_type.h"
 #include "expr/casts.h"
 #include "expr/typing.h"
@@ -46,12 +47,6 @@ BindResult BindCall(Call call, const Functions& functions) {
   if (!functions.Has(call.name)) return call.Refuse("there is no function " + Quoted(call.name));
   return call.Refuse(
       absl::StrCat(call.name, " does not take ", count, count == 1 ? " argument" : " arguments"));
-}
-
-int IndexOfField(const arrow::FieldVector& fields, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      fields, [&](const auto& field) { return absl::EqualsIgnoreCase(field->name(), name); });
-  return found == fields.end() ? -1 : static_cast<int>(found - fields.begin());
 }
 
 // An integer is an INTEGER or a BIGINT, a number with a point a DECIMAL, and one with an exponent a DOUBLE.

@@ -43,7 +43,8 @@ std::vector<std::string> FitNames(std::vector<std::string> names, const std::vec
   for (std::string& name : names) {
     if (const auto found = exact.find(absl::AsciiStrToLower(name)); found != exact.end()) {
       name = found->second;
-    } else if (const std::string key = LooseName(name); loose.count(key) == 1 && !IsOperationColumn(name)) {
+    } else if (const std::string key = LooseName(name);
+               loose.count(key) == 1 && !IsOperationColumn(name) && !IsKeepColumn(name)) {
       name = loose.extract(key).mapped();
     }
   }

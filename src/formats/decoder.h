@@ -37,6 +37,14 @@ enum class Format : uint8_t { kCsv, kJson, kParquet, kArrow };
 std::string_view NameOf(Format format);
 inline bool IsText(Format format) { return format == Format::kCsv || format == Format::kJson; }
 
+// What becomes of a column that a row of an upsert lacks.
+enum class IfAbsent : uint8_t {
+  kDefault,
+  kKeep,      // The row names it in kKeepColumn, which the load must have.
+  kAsk,       // The load fails, since the user has not said which of those two is meant.
+  kIsNeeded,  // The row is bad: it would keep the value, but an expression needs it.
+};
+
 // How the columns of one input become those of the load. pipeline/mapping.h works it out.
 struct Mapping {
   const TextStyle& style(size_t column) const { return styles[styles.size() == 1 ? 0 : column]; }
@@ -45,6 +53,7 @@ struct Mapping {
 
   std::shared_ptr<arrow::Schema> schema;  // The columns of the load that this input has.
   std::vector<size_t> source_columns;     // For each column of `schema`, the input's. JSON goes by keys.
+  std::vector<IfAbsent> if_absent;        // For JSON: one for each column of `schema`, or none for kDefault.
   BadRowPolicy bad_rows;
 
   // A struct of the columns, with their fields, whose types are not guessed. Null if none is guessed.

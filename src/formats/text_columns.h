@@ -26,6 +26,8 @@ inline constexpr char kNewColumnHint[] = " (to load it anyway, pass --on-new-col
 inline constexpr char kNewColumnHeaderHint[] =
     " (to load it anyway, send the header on_new_column: ignore or add)";
 
+inline constexpr char kAbsentButNeeded[] =
+    "an expression needs it, and cannot see the stored value that it would keep";
 inline constexpr char kNotUtf8InFile[] =
     "is not UTF-8 (name the encoding, such as with -o encoding=windows-1252)";
 inline constexpr char kNulInFile[] =

@@ -4,6 +4,7 @@ headrace_library(http
     body_decoder.cc
     body_transform.cc
     connection.cc
+    discovery.cc
     feed.cc
     fiber.cc
     http_server.cc
@@ -11,16 +12,20 @@ headrace_library(http
     load_options.cc
     metrics.cc
     new_columns.cc
+    owners.cc
     report.cc
     request.cc
     response.cc
     routes.cc
     service.cc
+    spool.cc
+    spooled_loads.cc
     stream_load.cc
     table_cache.cc
     table_info.cc
     transact.cc
     transactions.cc
+    two_phase.cc
     upload.cc
   PUBLIC headrace::server
   PRIVATE headrace::pipeline headrace::wire Boost::headers)

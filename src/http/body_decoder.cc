@@ -75,6 +75,8 @@ formats::CsvDialect CsvDialectOf(const LoadOptions& options, size_t width) {
   return {.syntax = options.csv,
           .rules = formats::CsvRules::kStreamLoad,
           .null = "\\N",
+          .more_nulls = std::vector<std::string>(options.empty_is_null ? 1 : 0),
+          .trims_quotes = options.trims_quotes,
           .width = width,
           .skip_rows = options.skip_rows};
 }
@@ -136,6 +138,13 @@ BodyDecoder::BodyDecoder(const LoadOptions& options, const TableInfo& table, Bod
       decoder_(std::move(decoder)) {
   mapping_->styles = {table.StyleFor(options)};
   mapping_->bad_rows.strict = options.strict;
+  if (options.update == LoadOptions::Update::kFlexibleColumns) {
+    for (const std::shared_ptr<arrow::Field>& column : mapping_->schema->fields()) {
+      // Only key columns are described as NOT NULL.
+      const bool is_kept = column->nullable() && !table.IsMarker(column->name());
+      mapping_->if_absent.push_back(is_kept ? formats::IfAbsent::kKeep : formats::IfAbsent::kDefault);
+    }
+  }
   origin_.unit = options.format == Format::kJson ? "line" : "row";
   if (table.has_key()) deletes_ = options.all_deletes.value_or(false);
 }

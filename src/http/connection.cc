@@ -90,6 +90,7 @@ void Connection::Drain() {
 
 Step Connection::ReadHead() {
   parser_.Reset();
+  fiber_->TakeCancel();  // It came too late for the last request.
   continued_ = false;
   head_bytes_ = 0;
   idle_ = true;
@@ -136,14 +137,16 @@ Async<std::string_view> Connection::ReadBody(absl::Time deadline) {
     if (broken_ || !piece->empty()) co_return piece;
     if (unread_.size() < before) continue;
 
-    const absl::Time stalled = SteadyNow() + service_.options.stall_timeout;
+    const absl::Duration patience =
+        request().chunked ? service_.options.chunked_stall_timeout : service_.options.stall_timeout;
+    const absl::Time stalled = SteadyNow() + patience;
     const absl::Status filled = co_await Fill(std::min(deadline, stalled));
     broken_ = !filled.ok();
     if (absl::IsDeadlineExceeded(filled) && stalled < deadline) {
       co_return absl::DeadlineExceededError("the body stalled for longer than the limit of " +
-                                            absl::FormatDuration(service_.options.stall_timeout));
+                                            absl::FormatDuration(patience));
     }
-    if (absl::IsDeadlineExceeded(filled)) co_return filled;
+    if (absl::IsDeadlineExceeded(filled) || absl::IsCancelled(filled)) co_return filled;
     if (broken_) co_return Annotate(filled, "the body is cut short");
     if (unread_.size() == buffer_.size()) Widen(/*needed=*/false).IgnoreError();
   }
@@ -196,6 +199,7 @@ Step Connection::Fill(absl::Time deadline) {
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_->Yield());
   }
   while (true) {
+    if (fiber_->TakeCancel()) co_return absl::CancelledError("another request has aborted the load");
     const iovec room{buffer_.data() + unread_.size(), buffer_.size() - unread_.size()};
     HEADRACE_CO_ASSIGN_OR_RETURN(const size_t count, transport_->Read({&room, 1}));
     unread_ = {buffer_.data(), unread_.size() + count};

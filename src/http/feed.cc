@@ -14,6 +14,11 @@ OnNewColumn SinkRuleFor(const TableInfo& table, const LoadOptions& options) {
   return table.OnNewColumnFor(options) == OnNewColumn::kAdd ? OnNewColumn::kAdd : OnNewColumn::kFail;
 }
 
+// As in StarRocks and Doris, an upsert replaces the whole row unless a header says otherwise.
+MissingColumns MissingColumnsFor(const LoadOptions& options) {
+  return options.update == LoadOptions::Update::kWholeRows ? MissingColumns::kDefault : MissingColumns::kKeep;
+}
+
 }  // namespace
 
 LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options) {
@@ -23,19 +28,37 @@ LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOpt
           .create_if_missing = !table.exists(),
           .on_new_column = SinkRuleFor(table, options),
           .visible_timeout = std::min(options.timeout, LoadSpec().visible_timeout),
-          .label_is_only_a_name = options.label.empty()};
+          .label_is_only_a_name = options.label.empty(),
+          .missing_columns = MissingColumnsFor(options),
+          .upsert = options.upsert};
+}
+
+absl::Status FitSpecToBody(const TableInfo& table, const std::string& schema, const LoadOptions& options,
+                           LoadSpec& spec) {
+  if (spec.schema.empty()) {
+    spec.schema = schema;
+    spec.on_new_column = SinkRuleFor(table, options);
+    spec.missing_columns = MissingColumnsFor(options);
+    spec.upsert = options.upsert;
+  }
+  if (schema != spec.schema)
+    return RefusedError("the loads of a transaction must all fill the same columns of the table");
+  if (spec.missing_columns != MissingColumnsFor(options) || spec.upsert != options.upsert)
+    return RefusedError("the loads of a transaction into one table must all be partial updates, or none");
+  return absl::OkStatus();
 }
 
 Async<Receipt> CheckLabelWasFree(Service& service, Fiber& fiber, const std::string& table,
                                  const std::string& label, absl::StatusOr<Receipt> result) {
   if (result.ok() ? !result->duplicate : IsUnknownOutcome(result.status())) co_return result;
-  if (absl::IsAlreadyExists(result.status())) co_return LabelTaken(label, LoadState::Phase::kRunning);
+  if (absl::IsAlreadyExists(result.status()))
+    co_return LabelTaken(label, {.phase = LoadState::Phase::kRunning});
   if (!result.ok() && !absl::IsFailedPrecondition(result.status())) co_return result;
   // A prepared load under this label shows as a duplicate or as FailedPrecondition. Ask which phase it is in.
   HEADRACE_CO_ASSIGN_OR_RETURN(const LoadState state,
                                co_await service.labels.Lookup(fiber, table, label, absl::InfiniteFuture()));
   if (!result.ok() && state.phase != LoadState::Phase::kPrepared) co_return result;
-  if (state.phase != LoadState::Phase::kAbsent) co_return LabelTaken(label, state.phase);
+  if (state.phase != LoadState::Phase::kAbsent) co_return LabelTaken(label, state);
   co_return absl::AbortedError("another load had the label " + Quoted(label) +
                                " and has let go of it; retry");
 }
@@ -44,12 +67,14 @@ Feed::Feed(Service& service, TableInfoPtr table, LoadSpec spec)
     : service_(service), table_(std::move(table)), spec_(std::move(spec)) {}
 
 Step Feed::Open(Fiber& fiber, const std::string& schema, const LoadOptions& options, absl::Time deadline) {
-  if (stream_) {
-    if (schema == spec_.schema) co_return absl::OkStatus();
-    co_return RefusedError("the loads of a transaction must all fill the same columns of the table");
-  }
-  spec_.schema = schema;
-  spec_.on_new_column = SinkRuleFor(*table_, options);
+  HEADRACE_CO_RETURN_IF_ERROR(FitSpecToBody(*table_, schema, options, spec_));
+  if (stream_) co_return absl::OkStatus();
+  HEADRACE_CO_RETURN_IF_ERROR(co_await OpenStream(fiber, deadline));
+  // The table may have changed since it was described. Once the stream is open, the sink catches any change.
+  co_return co_await service_.tables.CheckUnchanged(fiber, *table_, table_->AddsColumns(options), deadline);
+}
+
+Step Feed::OpenStream(Fiber& fiber, absl::Time deadline) {
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
   const auto open = [&](auto done) { service_.server.OpenStream(spec_, std::move(done)); };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);
@@ -60,8 +85,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, const LoadOptions& opti
   HEADRACE_CO_RETURN_IF_ERROR(first.status());
   stream_ = *std::move(opened);
   producer_ = stream_->NewProducer();
-  // The table may have changed since it was described. Once the stream is open, the sink catches any change.
-  co_return co_await service_.tables.CheckUnchanged(fiber, *table_, options, deadline);
+  co_return absl::OkStatus();
 }
 
 Step Feed::Append(Fiber& fiber, std::vector<Chunk> chunks, absl::Time deadline) {

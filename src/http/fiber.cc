@@ -65,6 +65,11 @@ void Fiber::Halt() {
   Wake();
 }
 
+void Fiber::Cancel() {
+  cancelled_ = true;
+  inbox_->Wake(shared_from_this());
+}
+
 Step Fiber::Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Waker&)> attempt) {
   const Waker wake = waker();
   while (true) {

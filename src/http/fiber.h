@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <coroutine>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -10,6 +11,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "base/executor.h"
 #include "base/mutex.h"
 #include "headrace/sink.h"
 #include "http/task.h"
@@ -61,6 +63,10 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
   Waker waker();
   void Expire(absl::Time now);
   void Halt();
+  // From any thread: asks the request under way to read no more of its body.
+  void Cancel();
+  // Whether that was asked since the last call.
+  bool TakeCancel() { return cancelled_.exchange(false); }
 
   // Says that the fiber's coroutines have returned, so late callbacks must not touch what they used.
   void Finish() { finished_ = true; }
@@ -90,6 +96,17 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
     co_return *std::move(slot->result);
   }
 
+  // Runs `job` on another thread. It must own what it uses, since the wait may end first. `what` names it in
+  // the error for an exception.
+  template <typename T>
+  Async<T> RunOn(Executor& thread, const char* what, absl::Time deadline,
+                 std::function<absl::StatusOr<T>()> job) {
+    const auto start = [&](std::function<void(absl::StatusOr<T>)> done) {
+      thread.Post([what, job, done = std::move(done)] { done(CatchExceptions(what, job)); });
+    };
+    co_return co_await Call<absl::StatusOr<T>>(deadline, start);
+  }
+
   // Repeats `attempt`, which takes a Waker, while it is Blocked().
   Step Retry(absl::Time deadline, absl::FunctionRef<absl::Status(const Waker&)> attempt);
 
@@ -102,6 +119,7 @@ class Fiber : public std::enable_shared_from_this<Fiber> {
   bool expired_ = false;
   bool halted_ = false;
   bool finished_ = false;
+  std::atomic<bool> cancelled_ = false;
 };
 
 }  // namespace headrace::http

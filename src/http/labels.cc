@@ -12,27 +12,37 @@ namespace headrace::http {
 namespace {
 
 constexpr char kJobStatusUrl[] = "headrace/existing-job-status";
+constexpr char kJobIdUrl[] = "headrace/existing-job-id";
+
+LoadState Running(const Labels::Holder& holder) {
+  return {.phase = LoadState::Phase::kRunning, .receipt = {.attempt = holder.attempt}};
+}
 
 }  // namespace
 
-absl::Status LabelTaken(std::string_view label, LoadState::Phase phase) {
+absl::Status LabelTaken(std::string_view label, const LoadState& state) {
   const char* how = " has already been used in this database";
   const char* job_status = "FINISHED";
-  if (phase == LoadState::Phase::kRunning) {
+  if (state.phase == LoadState::Phase::kRunning) {
     how = " is in use by a running load";
     job_status = "RUNNING";
-  } else if (phase == LoadState::Phase::kPrepared) {
+  } else if (state.phase == LoadState::Phase::kPrepared) {
     how = " belongs to a prepared transaction";
     job_status = "PRECOMMITTED";
   }
   absl::Status status = absl::AlreadyExistsError("the label " + Quoted(label) + how);
   status.SetPayload(kJobStatusUrl, absl::Cord(job_status));
+  status.SetPayload(kJobIdUrl, absl::Cord(absl::StrCat(state.receipt.attempt)));
   return status;
 }
 
 std::string ExistingJobStatus(const absl::Status& status) {
   const auto payload = status.GetPayload(kJobStatusUrl);
   return payload ? std::string(*payload) : "";
+}
+
+std::string ExistingJobId(const absl::Status& status) {
+  return std::string(status.GetPayload(kJobIdUrl).value_or(absl::Cord()));
 }
 
 std::string LabelKey(std::string_view db, std::string_view label) {
@@ -43,34 +53,50 @@ Labels::Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes)
     : ingest_(ingest), find_labels_(options.find_labels), recent_(memory_bytes) {}
 
 Async<Labels::Claim> Labels::Take(Fiber& fiber, const std::string& db, const std::string& label,
-                                  const std::string& table, absl::Time deadline) {
+                                  Holder holder, absl::Time deadline) {
   const std::string key = LabelKey(db, label);
   {
     const MutexLock lock(mutex_);
-    if (!claimed_.emplace(key, table).second) co_return LabelTaken(label, LoadState::Phase::kRunning);
+    const auto [claimed, is_new] = claimed_.try_emplace(key);
+    if (!is_new) co_return LabelTaken(label, Running(claimed->second.holder));
+    claimed->second.holder = std::move(holder);
   }
   Claim claim(this, [this, key](const void*) {
     const MutexLock lock(mutex_);
-    claimed_.erase(key);
+    const auto claimed = claimed_.extract(key);
+    for (const auto& waiter : claimed.mapped().waiters) waiter(absl::OkStatus());
   });
+
   HEADRACE_CO_ASSIGN_OR_RETURN(const Found found, co_await FindUnclaimed(fiber, db, label, deadline));
-  if (found.state.phase != LoadState::Phase::kAbsent) co_return LabelTaken(label, found.state.phase);
+  if (found.state.phase != LoadState::Phase::kAbsent) co_return LabelTaken(label, found.state);
   co_return claim;
+}
+
+Step Labels::Cancel(Fiber& fiber, const std::string& db, const std::string& label, const std::string& user,
+                    absl::Time deadline) {
+  const auto cancel = [&](std::function<void(absl::Status)> done) {
+    const MutexLock lock(mutex_);
+    const auto claimed = claimed_.find(LabelKey(db, label));
+    if (claimed == claimed_.end() || !claimed->second.holder.fiber || claimed->second.holder.user != user)
+      return done(absl::OkStatus());
+    claimed->second.holder.fiber->Cancel();
+    claimed->second.waiters.push_back(std::move(done));
+  };
+  co_return co_await fiber.Call<absl::Status>(deadline, cancel);
 }
 
 Async<Labels::Found> Labels::Find(Fiber& fiber, const std::string& db, const std::string& label,
                                   absl::Time deadline) {
-  Found running;
+  std::optional<Found> running;
   {
     const MutexLock lock(mutex_);
-    if (const auto claim = claimed_.find(LabelKey(db, label)); claim != claimed_.end())
-      running.table = claim->second;
+    if (const auto claimed = claimed_.find(LabelKey(db, label)); claimed != claimed_.end())
+      running = {claimed->second.holder.table, Running(claimed->second.holder)};
   }
+
   HEADRACE_CO_ASSIGN_OR_RETURN(Found found, co_await FindUnclaimed(fiber, db, label, deadline));
   // What the sink says comes first, since the claim may be that of a retry which is about to be refused.
-  if (found.state.phase != LoadState::Phase::kAbsent || running.table.empty()) co_return found;
-  running.state.phase = LoadState::Phase::kRunning;
-  co_return running;
+  co_return found.state.phase > LoadState::Phase::kRunning ? found : running.value_or(found);
 }
 
 Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, const std::string& label,
@@ -80,7 +106,9 @@ Async<Labels::Found> Labels::FindUnclaimed(Fiber& fiber, const std::string& db, 
   // and in the other order it could be missed in both.
   if (const std::optional<RecentLoad> recent = recent_.Find(LabelKey(db, label))) {
     found.table = recent->table;
-    HEADRACE_CO_ASSIGN_OR_RETURN(found.state, co_await Lookup(fiber, found.table, label, deadline));
+    if (!found.table.empty()) {
+      HEADRACE_CO_ASSIGN_OR_RETURN(found.state, co_await Lookup(fiber, found.table, label, deadline));
+    }
     if (found.state.phase != LoadState::Phase::kAbsent) co_return found;
     if (!recent->failure.ok()) found.state.failure = recent->failure;
   }

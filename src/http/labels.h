@@ -17,10 +17,12 @@
 
 namespace headrace::http {
 
-// The error for a label that a load in this phase has.
-absl::Status LabelTaken(std::string_view label, LoadState::Phase phase);
+// The error for a label that a load in this state has.
+absl::Status LabelTaken(std::string_view label, const LoadState& state);
 // RUNNING, PRECOMMITTED or FINISHED if `status` says that a label is taken, else empty.
 std::string ExistingJobStatus(const absl::Status& status);
+// The LoadSpec::attempt of the load that has the label, in digits.
+std::string ExistingJobId(const absl::Status& status);
 
 // One string for the pair. Databases are named without regard to case.
 std::string LabelKey(std::string_view db, std::string_view label);
@@ -34,6 +36,14 @@ class Labels {
   // Frees the label when it is dropped.
   using Claim = std::shared_ptr<const void>;
 
+  // Who takes a label.
+  struct Holder {
+    std::string table;  // Empty for a transaction over several tables.
+    std::string user;
+    uint64_t attempt = 0;
+    std::shared_ptr<Fiber> fiber;  // Set for a load in one request, which can then be cancelled.
+  };
+
   struct Found {
     std::string table;  // Empty if nothing is known of the label.
     LoadState state;
@@ -42,8 +52,12 @@ class Labels {
   Labels(Ingest& ingest, const HttpOptions& options, size_t memory_bytes);
 
   // Claims the label. Fails with LabelTaken if a load has it, or has had it.
-  Async<Claim> Take(Fiber& fiber, const std::string& db, const std::string& label, const std::string& table,
+  Async<Claim> Take(Fiber& fiber, const std::string& db, const std::string& label, Holder holder,
                     absl::Time deadline);
+  // If a single request of `user` has the label, stops reading its body, and waits until it has ended one way
+  // or the other.
+  Step Cancel(Fiber& fiber, const std::string& db, const std::string& label, const std::string& user,
+              absl::Time deadline);
 
   Async<Found> Find(Fiber& fiber, const std::string& db, const std::string& label, absl::Time deadline);
 
@@ -56,6 +70,11 @@ class Labels {
             const absl::Status& outcome, bool stored);
 
  private:
+  struct Claimed {
+    Holder holder;
+    std::vector<std::function<void(absl::Status)>> waiters;  // For the end of the claim.
+  };
+
   struct RecentLoad {
     std::string table;
     absl::Status failure;
@@ -74,7 +93,7 @@ class Labels {
   const decltype(HttpOptions::find_labels) find_labels_;
   Cache<std::string, RecentLoad> recent_;  // Loads that `find_labels_` cannot find, such as failed ones.
   Mutex mutex_;
-  std::unordered_map<std::string, std::string> claimed_ ABSL_GUARDED_BY(mutex_);  // Each key's table.
+  std::unordered_map<std::string, Claimed> claimed_ ABSL_GUARDED_BY(mutex_);
   std::vector<Search> searches_ ABSL_GUARDED_BY(mutex_);
   Executor searcher_{"hr-http-labels"};  // Last, so that it is joined first.
 };

@@ -23,6 +23,7 @@ namespace {
 using formats::ParseDelimiterOption;
 using Value = std::string_view;
 using Mode = MergeOptions::Mode;
+using Update = LoadOptions::Update;
 
 constexpr int64_t kMaxSeconds = 259'200;
 
@@ -32,7 +33,11 @@ struct Draft : LoadOptions {
   bool grouped = true;  // By group_commit.
   bool async = false;
   bool sets_operation = false;
-  bool unused = false;  // For flags that change nothing.
+  bool partial = false;  // By partial_update.
+  enum class MergeType { kAppend, kDelete, kMerge } merge_type = MergeType::kAppend;
+  std::string delete_condition;
+  uint64_t header_rows = 0;  // That the format has.
+  bool unused = false;       // For flags that change nothing.
 };
 
 template <typename T>
@@ -124,15 +129,18 @@ absl::Status ReadColumns(Value value, Draft& draft) {
 }
 
 absl::Status ReadFormat(Value value, Draft& draft) {
-  if (absl::EqualsIgnoreCase(value, "orc") || absl::EqualsIgnoreCase(value, "csv_with_names_and_types")) {
-    return RefusedError(Quoted(value) + " is not supported");
-  }
-  draft.names_first = absl::EqualsIgnoreCase(value, "csv_with_names");
+  if (absl::EqualsIgnoreCase(value, "orc")) return RefusedError(Quoted(value) + " is not supported");
+  if (absl::EqualsIgnoreCase(value, "csv_with_names")) draft.header_rows = 1;
+  if (absl::EqualsIgnoreCase(value, "csv_with_names_and_types")) draft.header_rows = 2;
   using enum formats::Format;
-  return Choose(
-      value,
-      {{"csv", kCsv}, {"csv_with_names", kCsv}, {"json", kJson}, {"parquet", kParquet}, {"arrow", kArrow}},
-      draft.format);
+  return Choose(value,
+                {{"csv", kCsv},
+                 {"csv_with_names", kCsv},
+                 {"csv_with_names_and_types", kCsv},
+                 {"json", kJson},
+                 {"parquet", kParquet},
+                 {"arrow", kArrow}},
+                draft.format);
 }
 
 absl::Status ReadCodec(Value value, Draft& draft) {
@@ -196,10 +204,24 @@ absl::Status ReadGroupCommit(Value value, Draft& draft) {
   return Choose(value, {{"sync_mode", true}, {"async_mode", true}, {"off_mode", false}}, draft.grouped);
 }
 
-absl::Status ReadWhere(Value value, Draft& draft) {
-  HEADRACE_RETURN_IF_ERROR(Read(value, draft.transform.where));
-  if (draft.transform.where.empty()) return absl::OkStatus();
-  return expr::Parse(draft.transform.where, expr::Dialect::kStreamLoad).status();
+absl::Status ReadCondition(Value value, std::string& condition) {
+  condition = value;
+  return value.empty() ? absl::OkStatus() : expr::Parse(condition, expr::Dialect::kStreamLoad).status();
+}
+
+absl::Status ReadMergeType(Value value, Draft& draft) {
+  using enum Draft::MergeType;
+  if (value.empty()) return absl::OkStatus();
+  return Choose(value, {{"APPEND", kAppend}, {"DELETE", kDelete}, {"MERGE", kMerge}}, draft.merge_type);
+}
+
+absl::Status ReadUpdateMode(Value value, Draft& draft) {
+  if (value.empty()) return absl::OkStatus();
+  return Choose(value,
+                {{"UPSERT", Update::kWholeRows},
+                 {"UPDATE_FIXED_COLUMNS", Update::kFixedColumns},
+                 {"UPDATE_FLEXIBLE_COLUMNS", Update::kFlexibleColumns}},
+                draft.update);
 }
 
 absl::Status ReadSequence(Value value, Draft& draft) {
@@ -271,25 +293,58 @@ constexpr HeaderRule kHeaderRules[] = {
     {"group_commit", "", ReadGroupCommit},
     {"merge_condition", "function_column.sequence_col", ReadSequence},
     {"hidden_columns", "", ReadHiddenColumn, true},
-    {"where", "", ReadWhere, true},
-    {"delete", "", RefuseIfSet},
+    {"where", "", [](Value v, Draft& d) { return ReadCondition(v, d.transform.where); }, true},
+    {"merge_type", "", ReadMergeType, true},
+    {"delete", "", [](Value v, Draft& d) { return ReadCondition(v, d.delete_condition); }, true},
+    {"partial_update", "partial_columns", ReadInto<&Draft::partial>, true},
+    {"unique_key_update_mode", "", ReadUpdateMode, true},
+    {"upsert", "", ReadInto<&Draft::upsert>, true},
+    {"trim_double_quotes", "", ReadInto<&Draft::trims_quotes>, true},
+    {"empty_field_as_null", "", ReadInto<&Draft::empty_is_null>, true},
+    {"two_phase_commit", "", ReadInto<&Draft::two_phase>},
+    {"transaction_type", "",
+     [](Value v, Draft& d) { return Choose(v, {{"multi", true}, {"single", false}}, d.many_tables); }},
     {"partitions", "", RefuseIfSet},
     {"temporary_partitions", "", RefuseIfSet},
-    {"partial_update", "", RefuseIfTrue},
-    {"partial_columns", "", RefuseIfTrue},
-    {"two_phase_commit", "", RefuseIfTrue},
-    {"trim_double_quotes", "", RefuseIfTrue},
-    {"empty_field_as_null", "", RefuseIfTrue},
     {"negative", "", RefuseIfTrue},
-    {"merge_type", "", [](Value v, Draft&) { return Unsupported(v, "append"); }},
-    {"unique_key_update_mode", "", [](Value v, Draft&) { return Unsupported(v, "upsert"); }},
-
 };
 
 const HeaderRule* RuleFor(Value name) {
   const HeaderRule* const rule = std::ranges::find_if(
       kHeaderRules, [&](const HeaderRule& known) { return known.name == name || known.other_name == name; });
   return rule == std::end(kHeaderRules) ? nullptr : rule;
+}
+
+// Turns merge_type and delete into the operation that they stand for.
+absl::Status SettleMergeType(Draft& draft) {
+  using enum Draft::MergeType;
+  if ((draft.merge_type == kMerge) == draft.delete_condition.empty())
+    return RefusedError(R"("merge_type: MERGE" and the header "delete" need each other)");
+  if (draft.merge_type == kAppend) return absl::OkStatus();
+  if (draft.sets_operation || draft.debezium || !draft.hidden_column.empty() ||
+      std::ranges::any_of(draft.columns, NamesOperation)) {
+    return RefusedError(R"(the header "merge_type" sets the operation, and so does another header)");
+  }
+
+  if (draft.merge_type == kDelete) {
+    draft.all_deletes = true;
+  } else {
+    draft.transform.derive.emplace_back(
+        kOperationColumn, absl::StrCat("CASE WHEN (", draft.delete_condition, "\n) THEN '1' ELSE '0' END"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SettleUpdate(Draft& draft) {
+  const bool rows_name_columns =
+      draft.format == formats::Format::kJson && draft.columns.empty() && draft.jsonpaths.empty();
+  if (draft.partial && draft.update == Update::kWholeRows) draft.update = Update::kFixedColumns;
+  if (draft.update == Update::kFixedColumns && rows_name_columns) draft.update = Update::kFlexibleColumns;
+  if (draft.update != Update::kFlexibleColumns || (rows_name_columns && draft.transform.empty()))
+    return absl::OkStatus();
+  return RefusedError(
+      R"(a partial update in which each row has its own columns needs "format: json", and goes )"
+      R"(with none of "columns", "jsonpaths", "where" and "delete")");
 }
 
 }  // namespace
@@ -305,6 +360,8 @@ std::vector<std::string_view> ParsingHeadersOf(const Request& request) {
 
 absl::StatusOr<LoadOptions> LoadOptions::Parse(const Request& request) {
   Draft draft;
+  // Such a request may last from one checkpoint of a stream processor to the next.
+  if (request.chunked) draft.timeout = absl::Seconds(kMaxSeconds);
   const std::string* seen[std::size(kHeaderRules)] = {};
   for (const auto& [name, value] : request.headers) {
     const HeaderRule* const rule = RuleFor(name);
@@ -315,9 +372,12 @@ absl::StatusOr<LoadOptions> LoadOptions::Parse(const Request& request) {
                                                    : RefusedError("it is given twice, with different values");
     if (!status.ok()) return Annotate(status, "the header " + Quoted(name));
   }
-  if (draft.names_first && draft.skip_rows > 1)
-    return RefusedError(R"(the format csv_with_names skips one row; for the header "skip_header", use csv)");
-  if (draft.names_first) draft.skip_rows = 1;
+  draft.names_first = draft.header_rows > 0;
+  if (draft.names_first && draft.skip_rows > draft.header_rows)
+    return RefusedError(R"(a format with names skips its own rows; for the header "skip_header", use csv)");
+  if (draft.names_first) draft.skip_rows = draft.header_rows;
+  HEADRACE_RETURN_IF_ERROR(SettleMergeType(draft));
+  HEADRACE_RETURN_IF_ERROR(SettleUpdate(draft));
   if (draft.debezium &&
       (draft.format != formats::Format::kJson || !draft.jsonpaths.empty() || draft.all_deletes ||
        !draft.hidden_column.empty() || std::ranges::any_of(draft.columns, NamesOperation))) {

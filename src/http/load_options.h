@@ -20,6 +20,8 @@
 
 namespace headrace::http {
 
+inline constexpr absl::Duration kDefaultPreparedTimeout = absl::Hours(24);
+
 struct LoadOptions {
   // Unknown headers are ignored, since proxies and libraries add their own. An error names the
   // header.
@@ -39,10 +41,16 @@ struct LoadOptions {
   std::string hidden_column;        // One of kOperationColumns, which follows the table's columns.
   std::optional<bool> all_deletes;  // From `__op='delete'` or `__op='upsert'`.
   std::string sequence;             // Must be the table's, if it is set.
+  // What the rows do to the columns that the load lacks, and to those that a row of JSON lacks.
+  enum class Update { kWholeRows, kFixedColumns, kFlexibleColumns };
+  Update update = Update::kWholeRows;
+  bool upsert = false;  // As LoadSpec::upsert.
 
   formats::CsvSyntax csv{.delimiter = "\t", .row_end = "\n", .quote = std::nullopt};
   uint64_t skip_rows = 0;
   bool names_first = false;
+  bool trims_quotes = false;
+  bool empty_is_null = false;
 
   std::vector<std::string> jsonpaths;
   std::string json_root;
@@ -53,6 +61,8 @@ struct LoadOptions {
   absl::TimeZone zone;  // UTC.
 
   absl::Duration timeout = absl::Seconds(600);
+  bool two_phase = false;    // The load is prepared, not committed.
+  bool many_tables = false;  // For `begin`.
   std::optional<absl::Duration> prepared_timeout;
   absl::Duration idle_transaction_timeout = absl::InfiniteDuration();
   MergeOptions merge;

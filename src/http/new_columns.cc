@@ -38,7 +38,7 @@ absl::Status TakeNamesFromFirstRow(std::string_view start, bool whole, const Tab
   names = formats::FitNames(std::move(names), table.schema().field_names());
   const auto is_column = [&](const std::string& name) { return table.HasColumn(name); };
   if (table.exists() && std::ranges::none_of(names, is_column)) return absl::OkStatus();
-  const auto is_unknown = [&](const std::string& name) { return !is_column(name) && !NamesOperation(name); };
+  const auto is_unknown = [&](const std::string& name) { return !is_column(name) && !table.IsMarker(name); };
   const auto unknown = std::ranges::find_if(names, is_unknown);
   if (unknown != names.end() && !table.AddsColumns(options) &&
       table.OnNewColumnFor(options) == OnNewColumn::kFail)
@@ -69,7 +69,7 @@ absl::StatusOr<std::unique_ptr<BodySurvey>> BodySurvey::Make(const LoadOptions& 
       options.format == formats::Format::kCsv && (options.columns_are_the_bodys || !known.exists());
   arrow::FieldVector fields;
   for (size_t i = 0; may_add && i < options.columns.size(); ++i) {
-    if (known.HasColumn(options.columns[i]) || NamesOperation(options.columns[i])) continue;
+    if (known.HasColumn(options.columns[i]) || known.IsMarker(options.columns[i])) continue;
     fields.push_back(arrow::field(options.columns[i], arrow::utf8()));
     mapping.source_columns.push_back(i);
   }
@@ -115,7 +115,7 @@ absl::StatusOr<TableInfoPtr> BodySurvey::Finish() {
       };
       const bool is_chosen =
           options_.columns.empty() || (!table_->exists() && std::ranges::any_of(options_.columns, names_it));
-      return !table_->HasColumn(column->name()) && (!is_chosen || NamesOperation(column->name()));
+      return !table_->HasColumn(column->name()) && (!is_chosen || table_->IsMarker(column->name()));
     };
     columns = rows_.Extend(mapping_->known, style)->fields();
     std::erase_if(columns, is_unwanted);

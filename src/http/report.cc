@@ -12,13 +12,6 @@
 namespace headrace::http {
 namespace {
 
-// The name by which the client has reached the server, unless it could not stand in a URL.
-std::string_view HostOf(const Service& service, const Request& request) {
-  const std::string_view host = request.Header("host").value_or("");
-  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains(".-_:[]", c); };
-  return !host.empty() && host.size() <= 260 && std::ranges::all_of(host, plain) ? host : service.address;
-}
-
 std::string_view StatusName(const absl::Status& outcome, bool visible, Vocabulary vocabulary) {
   const bool label_taken = !ExistingJobStatus(outcome).empty();
   if (vocabulary == Vocabulary::kTransaction) {
@@ -29,7 +22,26 @@ std::string_view StatusName(const absl::Status& outcome, bool visible, Vocabular
   return label_taken ? "Label Already Exists" : "Fail";
 }
 
+std::string MessageFor(const absl::Status& outcome, const Report& report, Vocabulary vocabulary) {
+  if (outcome.ok())
+    return report.visible ? "OK" : "the load has committed and will become visible; do not send it again";
+  if (vocabulary != Vocabulary::kTwoPhaseLoad || ExistingJobStatus(outcome).empty())
+    return MessageOf(outcome);
+  return absl::StrCat("Label [", report.label, "] has already been used, relate to txn [",
+                      ExistingJobId(outcome), "]");
+}
+
 }  // namespace
+
+std::string_view HostOf(const Service& service, const Request& request) {
+  const std::string_view host = request.Header("host").value_or("");
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains(".-_:[]", c); };
+  return !host.empty() && host.size() <= 260 && std::ranges::all_of(host, plain) ? host : service.address;
+}
+
+std::string UrlOf(const Service& service, const Request& request) {
+  return absl::StrCat(service.gate.tls() ? "https://" : "http://", HostOf(service, request));
+}
 
 Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
                    const absl::Status& outcome, Vocabulary vocabulary) {
@@ -37,14 +49,13 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
   const absl::Duration elapsed = SteadyNow() - report.start;
   JsonObject json;
   json.Add("TxnId", report.id).Add("Label", report.label);
-  json.Add("Status", StatusName(outcome, report.visible, vocabulary));
+  if (vocabulary == Vocabulary::kTwoPhaseLoad) json.Add("TwoPhaseCommit", "true");
+  // Vector answers "Publish Timeout" by sending the rows again under a new label, which would double them.
+  const bool is_vector = request.Header("user-agent").value_or("").starts_with("Vector/");
+  json.Add("Status", StatusName(outcome, report.visible || is_vector, vocabulary));
   if (!existing.empty()) json.Add("ExistingJobStatus", existing);
-  if (outcome.ok() && !report.visible) {
-    json.Add("Message", "the load has committed and will become visible; do not send it again")
-        .AddLiteral("Visible", "false");
-  } else {
-    json.Add("Message", outcome.ok() ? "OK" : MessageOf(outcome));
-  }
+  json.Add("Message", MessageFor(outcome, report, vocabulary));
+  if (outcome.ok() && !report.visible) json.AddLiteral("Visible", "false");
   if (outcome.ok() && !report.durable) json.AddLiteral("Durable", "false");
   json.Add("NumberTotalRows", report.good_rows + report.bad_rows + report.unselected_rows)
       .Add("NumberLoadedRows", outcome.ok() ? report.good_rows : 0)
@@ -58,9 +69,8 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
   if (!report.error_log.empty()) {
     const std::string file = RandomId();
     const size_t bytes = service.error_logs.kEntryBytes + table.size() + report.error_log.capacity();
-    service.error_logs.Put(file, {table, std::move(report.error_log)}, bytes);
-    json.Add("ErrorURL", absl::StrCat(service.gate.tls() ? "https://" : "http://", HostOf(service, request),
-                                      "/api/_load_error_log?file=", file));
+    service.error_logs.Put(file, {table, std::move(report.error_log), SteadyNow()}, bytes);
+    json.Add("ErrorURL", absl::StrCat(UrlOf(service, request), "/api/_load_error_log?file=", file));
   }
   return json.Finish();
 }

@@ -30,10 +30,16 @@ struct Report {
   std::string error_log;  // The first bad rows, a line each.
 };
 
-// The transaction routes spell Status in their own way.
-enum class Vocabulary { kLoad, kTransaction };
+// The transaction routes spell Status in their own way, and Doris's clients parse the Message of a load that
+// they prepare.
+enum class Vocabulary { kLoad, kTwoPhaseLoad, kTransaction };
 
-// Also keeps the error log for its ErrorURL. Only users who may load `table` can read it.
+// HOST:PORT by which the client has reached the server, unless it could not stand in a URL.
+std::string_view HostOf(const Service& service, const Request& request);
+// The same with its scheme.
+std::string UrlOf(const Service& service, const Request& request);
+
+// Also keeps the error log for its ErrorURL. After a while, only users who may load `table` can read it.
 Response ReplyWith(Service& service, const Request& request, const std::string& table, Report report,
                    const absl::Status& outcome, Vocabulary vocabulary);
 

@@ -16,6 +16,7 @@ std::string Response::Serialize(bool keep_alive, bool with_body) const {
                       "\r\nContent-Length: ", body.size(), "\r\nX-Content-Type-Options: nosniff",
                       code == 401 ? "\r\nWWW-Authenticate: Basic realm=\"headrace\"" : "",
                       allow.empty() ? "" : "\r\nAllow: ", allow,
+                      location.empty() ? "" : "\r\nLocation: ", location,
                       keep_alive ? "\r\nConnection: keep-alive\r\n\r\n" : "\r\nConnection: close\r\n\r\n",
                       with_body ? std::string_view(body) : "");
 }

@@ -17,6 +17,7 @@ struct Response {
   std::string body;
   std::string_view content_type = "application/json";
   std::string_view allow;  // With 405.
+  std::string location;    // With 307.
 };
 
 // For a request that did not get as far as a load. It spells the cause as both StarRocks and Doris do.
@@ -34,6 +35,8 @@ class JsonObject {
   JsonObject& AddLiteral(std::string_view name, std::string_view json);
 
   Response Finish(int code = 200);
+  // Ends it as a value for AddLiteral.
+  std::string Literal() { return text_ + "}"; }
 
  private:
   std::string text_;

@@ -47,8 +47,12 @@ Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, co
   HEADRACE_CO_RETURN_IF_ERROR(Annotate(CheckLabel(label), "the parameter \"label\""));
   HEADRACE_CO_RETURN_IF_ERROR(TableNameOf(db, db).status());
   const absl::Time deadline = SteadyNow() + exchange.service.options.stall_timeout;
-  HEADRACE_CO_ASSIGN_OR_RETURN(const Labels::Found found,
+  HEADRACE_CO_ASSIGN_OR_RETURN(const auto owner,
+                               co_await exchange.service.owners.Find(exchange.fiber, db, label, deadline));
+  HEADRACE_CO_ASSIGN_OR_RETURN(Labels::Found found,
                                co_await exchange.service.labels.Find(exchange.fiber, db, label, deadline));
+  if (owner && !owner->is_this_server && found.state.phase == LoadState::Phase::kAbsent)
+    found.state.phase = LoadState::Phase::kRunning;
   if (!found.table.empty()) HEADRACE_CO_RETURN_IF_ERROR(exchange.Authorize(found.table));
   const std::string_view state = StateName(found.state);
   JsonObject json;
@@ -57,12 +61,19 @@ Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, co
   co_return json.Add("data", state).Add("msg", "success").Add("code", 0).Add("count", 0).Finish();
 }
 
-absl::StatusOr<Response> GetErrorLog(const Exchange& exchange, const std::string& file) {
-  std::optional<ErrorLog> log = exchange.service.error_logs.Find(file);
+// For a while, the log's name is enough to read it: it cannot be guessed, and StarRocks's SDK sends no
+// credentials for it.
+absl::StatusOr<Response> GetErrorLog(Service& service, const Connection& connection,
+                                     const std::string& file) {
+  constexpr absl::Duration kOpenFor = absl::Minutes(5);
+  std::optional<ErrorLog> log = service.error_logs.Find(file);
+  if (!log || SteadyNow() - log->made > kOpenFor || connection.request().Header("authorization")) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::string user, Authenticate(service, connection));
+    if (log) HEADRACE_RETURN_IF_ERROR(service.gate.Authorize(user, log->table));
+  }
   if (!log)
     return ErrorResponse(404,
                          "there is no such error log; only the latest are kept, and none across a restart");
-  HEADRACE_RETURN_IF_ERROR(exchange.Authorize(log->table));
   return Response{.body = std::move(log->text), .content_type = "text/plain; charset=utf-8"};
 }
 
@@ -73,35 +84,71 @@ std::optional<TransactionVerb> VerbNamed(std::string_view name) {
   return static_cast<TransactionVerb>(found - kNames);
 }
 
+Response NothingHere() {
+  return ErrorResponse(404, "there is nothing at this URL; loads go to /api/DB/TABLE/_stream_load");
+}
+
+// For /api/DB/TABLE/ACTION.
+Async<Response> DispatchOnTable(const Exchange& exchange, const Target& target) {
+  const Request& request = exchange.request;
+  const std::string& db = target.path[1];
+  const std::string& table = target.path[2];
+  const std::string& action = target.path[3];
+  if (action == "_stream_load") {
+    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
+    co_return co_await StreamLoad(exchange, db, table);
+  }
+  if (action == "_stream_load_2pc") {
+    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
+    co_return co_await FinishTwoPhaseLoad(exchange, db);
+  }
+  if (action == "_cancel") {
+    if (request.method != "POST") co_return WrongMethod(request, "POST");
+    const std::string label = target.Parameter("label");
+    co_return co_await CancelLoad(exchange, db, table, label);
+  }
+  if (action == "_schema") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    co_return co_await GetSchema(exchange, db, table);
+  }
+  if (action != "_stream_load_meta") co_return NothingHere();
+  co_return IsGet(request) ? GetNodes(exchange) : WrongMethod(request, "GET");
+}
+
 // Authenticates the request, and runs the handler of its URL.
 Async<Response> Dispatch(Service& service, Connection& connection, const Target& target) {
   const Request& request = connection.request();
-  HEADRACE_CO_ASSIGN_OR_RETURN(std::string user, Authenticate(service, connection));
-  const Exchange exchange{service, connection, connection.fiber(), request, std::move(user)};
   const std::vector<std::string>& path = target.path;
   const size_t api_parts = !path.empty() && path[0] == "api" ? path.size() : 0;
-  if (api_parts == 4 && path[3] == "_stream_load") {
-    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
-    co_return co_await StreamLoad(exchange, path[1], path[2]);
+  if (api_parts == 2 && path[1] == "_load_error_log") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    co_return GetErrorLog(service, connection, target.Parameter("file"));
   }
+
+  HEADRACE_CO_ASSIGN_OR_RETURN(std::string user, Authenticate(service, connection));
+  const Exchange exchange{service, connection, connection.fiber(), request, std::move(user)};
+  if (api_parts == 4) co_return co_await DispatchOnTable(exchange, target);
   if (api_parts == 3 && path[2] == "get_load_state") {
     if (!IsGet(request)) co_return WrongMethod(request, "GET");
     const std::string label = target.Parameter("label");
     co_return co_await GetLoadState(exchange, path[1], label);
+  }
+  if (api_parts == 3 && path[2] == "_stream_load_2pc") {
+    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
+    co_return co_await FinishTwoPhaseLoad(exchange, path[1]);
   }
   if (const auto verb = api_parts == 3 && path[1] == "transaction" ? VerbNamed(path[2]) : std::nullopt) {
     const std::string_view method = verb == TransactionVerb::kLoad ? "PUT" : "POST";
     if (request.method != method) co_return WrongMethod(request, method);
     co_return co_await Transact(exchange, *verb);
   }
-  if (api_parts == 2 && path[1] == "_load_error_log") {
-    if (!IsGet(request)) co_return WrongMethod(request, "GET");
-    co_return GetErrorLog(exchange, target.Parameter("file"));
+  if (api_parts == 2 && path[1] == "backends") {
+    co_return IsGet(request) ? GetBackends(exchange) : WrongMethod(request, "GET");
   }
   if (path.size() == 1 && path[0] == "metrics") {
     co_return IsGet(request) ? Metrics(exchange.service) : WrongMethod(request, "GET");
   }
-  co_return ErrorResponse(404, "there is nothing at this URL; loads go to /api/DB/TABLE/_stream_load");
+  co_return NothingHere();
 }
 
 // Fails while small loads do not get through. A stream that stalls, or takes long to sort, holds up no other

@@ -61,9 +61,11 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Make(Server& server, HttpOptio
   if (options.memory_bytes < size_t{16} << 20) return wrong("memory_bytes must be at least 16 MiB");
   if (options.threads < 0 || options.threads > 1024) return wrong("threads must be 0 to 1024");
   if (options.max_inflation < 1) return wrong("max_inflation must be positive");
-  if (std::min(options.stall_timeout, options.idle_timeout) < absl::Milliseconds(10)) {
-    return wrong("stall_timeout and idle_timeout must be at least 10 ms");
+  if (std::min({options.stall_timeout, options.chunked_stall_timeout, options.idle_timeout}) <
+      absl::Milliseconds(10)) {
+    return wrong("stall_timeout, chunked_stall_timeout and idle_timeout must be at least 10 ms");
   }
+  if (!options.claim != !options.find_claim) return wrong("claim and find_claim must be set together");
   HEADRACE_ASSIGN_OR_RETURN(server::Gate gate, server::Gate::Make(server.options().access));
   return std::make_unique<Service>(server, std::move(options), std::move(gate));
 }
@@ -80,7 +82,8 @@ Service::Service(Server& target, HttpOptions checked, server::Gate access)
       decoder_memory(std::make_shared<BoundedPool>(memory.decoder_bytes)),
       tables(server, memory.cache_bytes),
       labels(server, options, memory.cache_bytes),
-      error_logs(memory.cache_bytes),
+      error_logs(memory.cache_bytes / 2),
+      attempts(memory.cache_bytes / 2),
       transactions(*this, memory.cache_bytes) {}
 
 void Service::Warn(std::string_view message) {

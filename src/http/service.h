@@ -13,6 +13,7 @@
 #include "headrace/http.h"
 #include "headrace/server.h"
 #include "http/labels.h"
+#include "http/owners.h"
 #include "http/table_cache.h"
 #include "http/transactions.h"
 #include "server/native/gate.h"
@@ -50,6 +51,13 @@ struct Counters {
 struct ErrorLog {
   std::string table;
   std::string text;
+  absl::Time made;  // By SteadyNow.
+};
+
+// Which load a TxnId of a two-phase commit means.
+struct NamedLoad {
+  std::string table;
+  std::string label;
 };
 
 // Thread-safe. Its fibers must have ended before it is destroyed.
@@ -79,6 +87,9 @@ struct Service {
   TableCache tables;
   Labels labels;
   Cache<std::string, ErrorLog> error_logs;
+  Cache<uint64_t, NamedLoad> attempts;  // The latest two-phase loads, of which the sink knows only some.
+  Executor asker{"hr-http-claims"};     // For the calls in `options` that may block, but find_labels.
+  Owners owners{options, asker};
   Transactions transactions;
   Executor decoder{"hr-http-decode"};
 };

@@ -1,4 +1,6 @@
 // PUT /api/DB/TABLE/_stream_load
+#include <absl/strings/match.h>
+
 #include "base/clock.h"
 #include "base/label.h"
 #include "base/outcome.h"
@@ -9,7 +11,7 @@ namespace headrace::http {
 namespace {
 
 // A load in one request. If the body is one small batch, it is merged with other small loads. Otherwise it is
-// streamed in a transaction of its own.
+// streamed in a transaction of its own, as is one that is to be prepared.
 class SingleLoad {
  public:
   SingleLoad(const Exchange& exchange, const std::string& db, const std::string& table,
@@ -17,6 +19,7 @@ class SingleLoad {
       : service_(exchange.service),
         connection_(exchange.connection),
         fiber_(exchange.fiber),
+        user_(exchange.user),
         db_(db),
         table_(table),
         options_(options),
@@ -26,12 +29,14 @@ class SingleLoad {
 
   Step Run() {
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->ReadIfSmall());
-    // A generated label is unique, so only one that the client gave needs a claim.
+    // A generated label is unique, so it needs a claim only for an abort to find the load.
     Labels::Claim claim;
-    if (!options_.label.empty()) {
+    if (!options_.label.empty() || options_.two_phase) {
+      const Labels::Holder holder = {table_, user_, attempt(), fiber_.shared_from_this()};
       HEADRACE_CO_ASSIGN_OR_RETURN(
-          claim, co_await service_.labels.Take(fiber_, db_, report_.label, table_, deadline_));
+          claim, co_await service_.labels.Take(fiber_, db_, report_.label, holder, deadline_));
     }
+
     const absl::Status outcome = co_await Load();
     upload_.reset();
     if (feed_ && !outcome.ok()) feed_->Abort(outcome);
@@ -40,35 +45,42 @@ class SingleLoad {
   }
 
  private:
+  uint64_t attempt() const { return options_.two_phase ? report_.id : 0; }
+
   Step Load() {
     const bool arrived = upload_->arrived();
     absl::StatusOr<TableInfoPtr> described = co_await service_.tables.Describe(fiber_, table_, deadline_);
     if (absl::IsNotFound(described.status()) && options_.create_if_missing)
       described = TableInfo::Missing(table_);
-    HEADRACE_CO_ASSIGN_OR_RETURN(const TableInfoPtr table, std::move(described));
+    HEADRACE_CO_RETURN_IF_ERROR(described.status());
+    const TableInfoPtr table = TableInfo::SeenBy(options_, *std::move(described));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->Begin(table));
     HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr batch, co_await upload_->Next());
 
-    if (batch && upload_->exhausted()) {
+    if (batch && upload_->exhausted() && !options_.two_phase) {
       HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, upload_->Encode(*batch, SIZE_MAX));
       if (chunks.size() == 1 && chunks[0].size() <= service_.server.max_load_bytes()) {
         batch.reset();
         // The table was described before the body arrived, which may have taken long.
         if (!arrived)
-          HEADRACE_CO_RETURN_IF_ERROR(
-              co_await service_.tables.CheckUnchanged(fiber_, *table, options_, deadline_));
+          HEADRACE_CO_RETURN_IF_ERROR(co_await service_.tables.CheckUnchanged(
+              fiber_, *table, table->AddsColumns(options_), deadline_));
         HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
         co_return co_await Merge(*table, chunks[0]);
       }
     }
-    feed_.emplace(service_, table, SpecFor(*table, report_.label, options_));
+    LoadSpec spec = SpecFor(*table, report_.label, options_);
+    spec.attempt = attempt();
+    feed_.emplace(service_, table, std::move(spec));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
     HEADRACE_CO_RETURN_IF_ERROR(connection_.CheckAwake());
     upload_.reset();
     const absl::Time start = SteadyNow();
-    const absl::StatusOr<Receipt> receipt = co_await feed_->Finish(fiber_, std::nullopt);
+    std::optional<absl::Duration> keep_for;
+    if (options_.two_phase) keep_for = options_.prepared_timeout.value_or(kDefaultPreparedTimeout);
+    const absl::StatusOr<Receipt> receipt = co_await feed_->Finish(fiber_, keep_for);
     report_.committing = SteadyNow() - start;
-    report_.visible = !receipt.ok() || receipt->visible;
+    report_.visible = keep_for || !receipt.ok() || receipt->visible;
     co_return receipt.status();
   }
 
@@ -102,6 +114,7 @@ class SingleLoad {
   Service& service_;
   const Connection& connection_;
   Fiber& fiber_;
+  const std::string& user_;
   const std::string& db_;
   const std::string& table_;
   const LoadOptions& options_;
@@ -120,6 +133,11 @@ Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, cons
                 .label = std::string(exchange.request.Header("label").value_or(""))};
   if (report.label.empty()) report.label = NewLabel();
   const absl::StatusOr<LoadOptions> options = LoadOptions::Parse(exchange.request);
+  // Doris's clients check that the reply repeats this header, even if the load fails.
+  const bool two_phase =
+      absl::EqualsIgnoreCase(exchange.request.Header("two_phase_commit").value_or(""), "true");
+  if (two_phase) report.id = NumberTwoPhaseLoad(exchange.service, {name, report.label});
+
   absl::Status outcome = options.status();
   if (outcome.ok()) {
     SingleLoad load(exchange, db, name, *options, report);
@@ -127,7 +145,7 @@ Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, cons
   }
   CountOutcome(exchange.service, name, report, outcome);
   co_return ReplyWith(exchange.service, exchange.request, name, std::move(report), outcome,
-                      Vocabulary::kLoad);
+                      two_phase ? Vocabulary::kTwoPhaseLoad : Vocabulary::kLoad);
 }
 
 }  // namespace headrace::http

@@ -42,14 +42,12 @@ Async<TableInfoPtr> TableCache::Describe(Fiber& fiber, const std::string& name, 
   co_return co_await fiber.Call<absl::StatusOr<TableInfoPtr>>(deadline, join);
 }
 
-Step TableCache::CheckUnchanged(Fiber& fiber, const TableInfo& table, const LoadOptions& options,
-                                absl::Time deadline) {
+Step TableCache::CheckUnchanged(Fiber& fiber, const TableInfo& table, bool may_grow, absl::Time deadline) {
   if (!table.exists()) co_return absl::OkStatus();
   HEADRACE_CO_ASSIGN_OR_RETURN(const TableInfoPtr now, co_await Describe(fiber, table.name(), deadline));
   if (now->description() == table.description()) co_return absl::OkStatus();
   const std::vector<std::string> names = table.schema().field_names();
-  if (table.AddsColumns(options) &&
-      std::ranges::mismatch(names, now->schema().field_names()).in1 == names.end())
+  if (may_grow && std::ranges::mismatch(names, now->schema().field_names()).in1 == names.end())
     co_return absl::OkStatus();
   co_return absl::FailedPreconditionError("table " + Quoted(table.name()) +
                                           " had its columns changed while the load ran; nothing was loaded");

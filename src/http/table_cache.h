@@ -32,7 +32,7 @@ class TableCache {
   Async<TableInfoPtr> Describe(Fiber& fiber, const std::string& name, absl::Time deadline);
 
   // Fails if the table is no longer as described. A load that may add columns lets others add them too.
-  Step CheckUnchanged(Fiber& fiber, const TableInfo& table, const LoadOptions& options, absl::Time deadline);
+  Step CheckUnchanged(Fiber& fiber, const TableInfo& table, bool may_grow, absl::Time deadline);
 
  private:
   using Waiter = std::function<void(absl::StatusOr<TableInfoPtr>)>;

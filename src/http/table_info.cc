@@ -56,6 +56,15 @@ TableInfoPtr TableInfo::WithColumns(arrow::FieldVector columns) const {
   return table;
 }
 
+TableInfoPtr TableInfo::SeenBy(const LoadOptions& options, TableInfoPtr table) {
+  if (!options.upsert || table->has_key() || !table->exists()) return table;
+  auto keyed = std::make_shared<TableInfo>();
+  keyed->SetColumns(TableForUpserts(table->schema_));
+  keyed->name_ = table->name_;
+  keyed->description_ = table->description_;
+  return keyed;
+}
+
 void TableInfo::SetColumns(std::shared_ptr<arrow::Schema> schema) {
   schema_ = std::move(schema);
   has_key_ = HasPrimaryKey(schema_.get());
@@ -82,7 +91,9 @@ absl::Status TableInfo::CheckKeyOptions(const LoadOptions& options) const {
   const auto named = std::ranges::find_if(options.columns, NamesOperation);
   if (!has_key_) {
     if (named != options.columns.end()) return NeedsKeyTable(Quoted(*named));
-    if (options.all_deletes) return NeedsKeyTable(Quoted(kOperationColumn));
+    if (options.all_deletes)
+      return NeedsKeyTable(Quoted(kOperationColumn) + R"(, like the header "merge_type",)");
+    if (options.update != LoadOptions::Update::kWholeRows) return NeedsKeyTable("a partial update");
     if (options.debezium) return NeedsKeyTable("the header \"envelope\"");
     if (!options.hidden_column.empty()) return NeedsKeyTable("the header \"hidden_columns\"");
     if (options.sequence.empty()) return absl::OkStatus();
@@ -101,13 +112,16 @@ absl::Status TableInfo::CheckKeyOptions(const LoadOptions& options) const {
 
 absl::StatusOr<BodyColumnsPtr> TableInfo::MapText(const LoadOptions& options) const {
   const bool by_keys = options.format == formats::Format::kJson && options.jsonpaths.empty();
-  std::string appended;
-  if (has_key_ && !options.all_deletes && std::ranges::none_of(options.columns, NamesOperation)) {
-    appended = options.hidden_column.empty() && by_keys ? kOperationColumn : options.hidden_column;
+  std::vector<std::string> markers;
+  if (options.update == LoadOptions::Update::kFlexibleColumns) markers.emplace_back(kKeepColumn);
+  if (has_key_ && !options.all_deletes && std::ranges::none_of(options.columns, NamesOperation) &&
+      (by_keys || !options.hidden_column.empty())) {
+    markers.push_back(options.hidden_column.empty() ? kOperationColumn : options.hidden_column);
   }
+
   const MutexLock lock(mutex_);
   for (const Cached& cached : cached_) {
-    if (cached.fields == options.columns && cached.appended == appended) return cached.columns;
+    if (cached.fields == options.columns && cached.markers == markers) return cached.columns;
   }
 
   arrow::FieldVector fields;
@@ -117,13 +131,13 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapText(const LoadOptions& options) co
     name_bytes += sizeof(std::string) + name.size();
   }
   if (fields.empty()) fields = schema_->fields();
-  if (!appended.empty()) fields.push_back(arrow::field(appended, arrow::utf8()));
+  for (const std::string& name : markers) fields.push_back(arrow::field(name, arrow::utf8()));
   HEADRACE_ASSIGN_OR_RETURN(BodyColumnsPtr columns,
                             Map(options, std::move(fields),
                                 options.columns_are_the_bodys ? "the first row" : "the header \"columns\""));
   if (name_bytes > description_.size()) return columns;  // Caching it would take more than memory_bytes().
   if (cached_.size() == kCachedMappings) cached_.erase(cached_.begin());
-  cached_.push_back({options.columns, appended, columns});
+  cached_.push_back({options.columns, markers, columns});
   return columns;
 }
 
@@ -144,6 +158,8 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapTyped(const LoadOptions& options, a
       if (!has_key_) return NeedsKeyTable("the column " + Quoted(column->name()));
       if (std::exchange(has_operation, true)) return RefusedError("the operation is given in two ways");
       column = pipeline::InputColumn(*column, kOperationColumn);
+    } else if (IsMarker(column->name())) {
+      column = pipeline::InputColumn(*column, kKeepColumn);
     } else if (!picked) {
       column = column->WithName("");  // No table has such a column, so it is skipped.
     } else if (!HasColumn(column->name()) && (options.columns.empty() || !exists())) {
@@ -160,20 +176,20 @@ absl::StatusOr<BodyColumnsPtr> TableInfo::MapTyped(const LoadOptions& options, a
 absl::StatusOr<BodyColumnsPtr> TableInfo::Map(const LoadOptions& options, arrow::FieldVector fields,
                                               const std::string& subject) const {
   const formats::Format format = options.format;
-  const int operation_place = schema_->num_fields();
+  const int keep_place = schema_->num_fields();
   std::map<int, std::shared_ptr<arrow::Field>> by_place;
   for (std::shared_ptr<arrow::Field>& field : fields) {
-    int place = operation_place;
+    int place = NamesOperation(field->name()) ? keep_place + 1 : keep_place;
     if (const auto found = places_.find(absl::AsciiStrToLower(field->name())); found != places_.end()) {
       place = found->second;
       field = pipeline::InputColumn(*field, schema_->field(place)->name());
-    } else if (!NamesOperation(field->name())) {
+    } else if (!IsMarker(field->name())) {
       continue;
     }
     if (!by_place.emplace(place, field).second)
       return RefusedError(subject + " names " + Quoted(field->name()) + " twice");
   }
-  if (by_place.size() == by_place.count(operation_place)) {
+  if (by_place.empty() || by_place.begin()->first >= keep_place) {
     return RefusedError(subject + " names no column of table " + Quoted(name_));
   }
 

@@ -18,7 +18,7 @@
 namespace headrace::http {
 
 // The columns of a load are in the table's order, so that bodies which differ only in the order of their
-// fields can share a transaction. An operation column comes last.
+// fields can share a transaction. kKeepColumn follows them, and an operation column comes last.
 struct BodyColumns {
   formats::Mapping mapping;  // Without what the request's other options say.
   std::string encoded;       // As LoadSpec::schema, and so after WithOperation.
@@ -36,10 +36,17 @@ class TableInfo {
   static std::shared_ptr<const TableInfo> Missing(std::string name);
   // The table as a load sees it that gives it these columns.
   std::shared_ptr<const TableInfo> WithColumns(arrow::FieldVector columns) const;
+  // The table as a load with these options sees it.
+  static std::shared_ptr<const TableInfo> SeenBy(const LoadOptions& options,
+                                                 std::shared_ptr<const TableInfo> table);
 
   const arrow::Schema& schema() const { return *schema_; }
   bool exists() const { return !description_.empty(); }
   bool HasColumn(const std::string& name) const;
+  // Whether a field of this name says what to do with its row.
+  bool IsMarker(const std::string& name) const {
+    return NamesOperation(name) || (has_key_ && IsKeepColumn(name));
+  }
   // What the request says, or else the table's option.
   OnNewColumn OnNewColumnFor(const LoadOptions& options) const {
     return options.on_new_column.value_or(on_new_column_);
@@ -66,7 +73,7 @@ class TableInfo {
  private:
   struct Cached {
     std::vector<std::string> fields;
-    std::string appended;  // An operation field that follows them, or empty.
+    std::vector<std::string> markers;  // Fields that follow them.
     BodyColumnsPtr columns;
   };
 

@@ -15,21 +15,22 @@ namespace {
 using Phase = LoadState::Phase;
 using Verb = TransactionVerb;
 
-constexpr absl::Duration kDefaultPreparedTimeout = absl::Hours(24);
-
 absl::Status RolledBack() { return absl::CancelledError("the client rolled the transaction back"); }
 
 // One request to a transaction. Until it is prepared, a transaction is an OpenTransaction in this process,
-// and its requests take turns. After that only the sink knows it, and it is found by its label.
+// and its requests take turns; other servers redirect them here. After that only the sink knows it, and it is
+// found by its label.
 class TransactionRequest {
  public:
-  TransactionRequest(const Exchange& exchange, Verb verb)
+  TransactionRequest(const Exchange& exchange, Verb verb, TransactionName name)
       : exchange_(exchange),
         service_(exchange.service),
         fiber_(exchange.fiber),
         verb_(verb),
-        db_(exchange.request.Header("db").value_or("")),
-        label_(exchange.request.Header("label").value_or("")),
+        db_(std::move(name.db)),
+        label_(std::move(name.label)),
+        named_table_(std::move(name.table)),
+        attempt_(name.attempt),
         options_(LoadOptions::Parse(exchange.request)) {
     if (verb == Verb::kBegin && label_.empty()) label_ = NewLabel();
     report_.label = label_;
@@ -39,27 +40,38 @@ class TransactionRequest {
   Async<Response> Answer() {
     const absl::Status outcome = co_await Run();
     if (!denial_.ok()) co_return denial_;
+    if (redirect_) co_return *redirect_;
     co_return ReplyWith(service_, exchange_.request, table_, std::move(report_), outcome,
                         Vocabulary::kTransaction);
+  }
+
+  Async<Verdict> Decide() {
+    absl::Status outcome = co_await Run();
+    if (!denial_.ok()) co_return denial_;
+    co_return Verdict{std::move(outcome), std::move(found_), std::move(redirect_)};
   }
 
  private:
   absl::Status UseTable(const std::string& table) {
     table_ = table;
-    return denial_ = exchange_.Authorize(table);
+    return denial_ = table.empty() ? absl::OkStatus() : exchange_.Authorize(table);
   }
 
+  absl::Status CheckBegunBy(const std::string& user) {
+    if (user == exchange_.user) return absl::OkStatus();
+    return denial_ = absl::PermissionDeniedError("another user began the transaction " + Quoted(label_));
+  }
+
+  bool names_table() const { return !named_table_.ok() || !named_table_->empty(); }
+
   absl::StatusOr<std::string> NamedTable() const {
-    const std::optional<std::string_view> table = exchange_.request.Header("table");
-    if (!table) return RefusedError("the header \"table\" is missing");
-    return TableNameOf(db_, *table);
+    return names_table() ? named_table_ : RefusedError("the header \"table\" is missing");
   }
 
   // Whether the request can be about this table. Native loads may have used its label on several tables, and
   // the header "table" then tells which one it means.
   bool MayMean(const std::string& table) const {
-    return !exchange_.request.Header("table") ||
-           (!table.empty() && absl::EqualsIgnoreCase(NamedTable().value_or(""), table));
+    return !names_table() || (!table.empty() && absl::EqualsIgnoreCase(named_table_.value_or(""), table));
   }
 
   Step Run() {
@@ -70,17 +82,16 @@ class TransactionRequest {
     if (verb_ != Verb::kLoad) HEADRACE_CO_RETURN_IF_ERROR(options_.status());
     if (verb_ == Verb::kBegin) co_return co_await Begin();
     const std::shared_ptr<OpenTransaction> open = service_.transactions.Find(db_, label_);
-    if (open && (verb_ == Verb::kLoad || MayMean(open->table->name()))) {
-      HEADRACE_CO_RETURN_IF_ERROR(UseTable(open->table->name()));
-      if (open->user != exchange_.user) {
-        co_return denial_ =
-            absl::PermissionDeniedError("another user began the transaction " + Quoted(label_));
-      }
+    if (open && attempt_ == 0 && (verb_ == Verb::kLoad || !open->table || MayMean(open->table->name()))) {
+      if (open->table) HEADRACE_CO_RETURN_IF_ERROR(UseTable(open->table->name()));
+      HEADRACE_CO_RETURN_IF_ERROR(CheckBegunBy(open->user));
+      if (!open->table && verb_ == Verb::kLoad)
+        HEADRACE_CO_RETURN_IF_ERROR(UseTable(named_table_.value_or("")));
       HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
       const absl::StatusOr<Reservation> turn = co_await fiber_.Reserve(open->turn, 1, deadline_);
       if (!turn.ok() && verb_ == Verb::kLoad) open->missed_load = true;
       HEADRACE_CO_RETURN_IF_ERROR(turn.status());
-      if (open->feed) co_return co_await RunInOpenTransaction(*open);
+      if (!open->ended) co_return co_await RunInOpenTransaction(*open);
     }
     co_return co_await RunWithoutOpenTransaction();
   }
@@ -94,13 +105,27 @@ class TransactionRequest {
   }
 
   Step Begin() {
-    HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
-    HEADRACE_CO_RETURN_IF_ERROR(UseTable(name));
+    if (!options_->many_tables) {
+      HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
+      HEADRACE_CO_RETURN_IF_ERROR(UseTable(name));
+    }
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
+
     const auto open = std::make_shared<OpenTransaction>();
+    // The other servers are asked first: a transaction that leaves one of them is in the sink by then.
+    const std::string url = UrlOf(service_, exchange_.request);
+    HEADRACE_CO_ASSIGN_OR_RETURN(
+        open->ownership, co_await service_.owners.Take(fiber_, db_, label_, url, exchange_.user, deadline_));
+    const Labels::Holder holder = {table_, exchange_.user};
     HEADRACE_CO_ASSIGN_OR_RETURN(open->claim,
-                                 co_await service_.labels.Take(fiber_, db_, label_, name, deadline_));
-    HEADRACE_CO_ASSIGN_OR_RETURN(open->table, co_await service_.tables.Describe(fiber_, name, deadline_));
+                                 co_await service_.labels.Take(fiber_, db_, label_, holder, deadline_));
+    if (options_->many_tables) {
+      open->spooled.emplace(service_);
+    } else {
+      HEADRACE_CO_ASSIGN_OR_RETURN(open->table, co_await service_.tables.Describe(fiber_, table_, deadline_));
+      open->feed.emplace(service_, open->table, SpecFor(*open->table, label_, *options_));
+    }
+
     report_.id = service_.next_id++;
     open->user = exchange_.user;
     open->db = db_;
@@ -109,7 +134,7 @@ class TransactionRequest {
     open->deadline = deadline_;
     open->idle_timeout = options_->idle_transaction_timeout;
     open->prepared_timeout = options_->prepared_timeout.value_or(kDefaultPreparedTimeout);
-    open->feed.emplace(service_, open->table, SpecFor(*open->table, label_, *options_));
+    open->first_table = table_;
     open->totals = report_;
     open->last_used = SteadyNow();
     co_return service_.transactions.Add(open);
@@ -119,7 +144,9 @@ class TransactionRequest {
     report_.id = open.totals.id;
     deadline_ = std::min(deadline_, open.deadline);
     absl::Status outcome = RolledBack();
-    if (verb_ == Verb::kLoad) {
+    if (verb_ != Verb::kRollback)
+      outcome = co_await service_.owners.CheckStillOwned(fiber_, db_, label_, deadline_);
+    if (outcome.ok() && verb_ == Verb::kLoad) {
       outcome = co_await Load(open);
       open.totals.good_rows += report_.good_rows;
       open.totals.bad_rows += report_.bad_rows;
@@ -127,13 +154,15 @@ class TransactionRequest {
       open.totals.reading += report_.reading;
       open.last_used = SteadyNow();
       if (outcome.ok()) co_return outcome;
-    } else if (verb_ != Verb::kRollback) {
+    } else if (outcome.ok()) {
       outcome = co_await Finish(open);
       report_ = open.totals;
     }
     // A load that fails aborts its transaction, which could otherwise commit with rows missing.
-    if (!outcome.ok()) open.feed->Abort(outcome);
+    if (!outcome.ok() && open.feed) open.feed->Abort(outcome);
     service_.transactions.End(open, outcome);
+    // The client's next request may go to another server.
+    (co_await service_.owners.AwaitReleases(fiber_, deadline_)).IgnoreError();
     co_return verb_ == Verb::kRollback ? absl::OkStatus() : outcome;
   }
 
@@ -141,7 +170,9 @@ class TransactionRequest {
     HEADRACE_CO_RETURN_IF_ERROR(options_.status());
     HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
     if (!absl::EqualsIgnoreCase(name, table_)) {
-      co_return RefusedError("the transaction began on table " + Quoted(table_) + ", and can load no other");
+      co_return RefusedError("the transaction began on table " + Quoted(table_) +
+                             ", and can load no other; "
+                             "to load several, begin it with \"transaction_type: multi\"");
     }
     const std::vector<std::string_view> given = ParsingHeadersOf(exchange_.request);
     for (const std::string_view header : open.parsing_headers) {
@@ -151,15 +182,25 @@ class TransactionRequest {
     }
     Upload upload(service_, exchange_.connection, *options_, deadline_, report_);
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload.ReadIfSmall());
-    HEADRACE_CO_RETURN_IF_ERROR(co_await upload.Begin(open.table));
+    TableInfoPtr table = open.table;
+    if (!table) {
+      HEADRACE_CO_ASSIGN_OR_RETURN(table, co_await service_.tables.Describe(fiber_, name, deadline_));
+      HEADRACE_CO_ASSIGN_OR_RETURN(table, open.spooled->Choose(table, SpecFor(*table, label_, *options_)));
+      if (open.first_table.empty()) open.first_table = name;
+    }
+
+    HEADRACE_CO_RETURN_IF_ERROR(co_await upload.Begin(TableInfo::SeenBy(*options_, table)));
     HEADRACE_CO_ASSIGN_OR_RETURN(Upload::BatchPtr first, co_await upload.Next());
-    co_return co_await upload.SendAll(*open.feed, std::move(first));
+    ChunkTarget& target = open.table ? static_cast<ChunkTarget&>(*open.feed) : *open.spooled;
+    co_return co_await upload.SendAll(target, std::move(first));
   }
 
   Step Finish(OpenTransaction& open) {
     if (open.missed_load)
       co_return absl::AbortedError("a load of the transaction ran out of time before it began");
-    if (!open.feed->opened()) {
+    if (open.spooled) {
+      HEADRACE_CO_RETURN_IF_ERROR(co_await open.spooled->SendTo(open.feed, fiber_, open.deadline));
+    } else if (!open.feed->opened()) {
       HEADRACE_CO_ASSIGN_OR_RETURN(const BodyColumnsPtr columns, open.table->MapText({}));
       HEADRACE_CO_RETURN_IF_ERROR(co_await open.feed->Open(fiber_, columns->encoded, {}, deadline_));
     }
@@ -174,7 +215,7 @@ class TransactionRequest {
   Async<Labels::Found> FindLabel() {
     HEADRACE_CO_ASSIGN_OR_RETURN(Labels::Found found,
                                  co_await service_.labels.Find(fiber_, db_, label_, deadline_));
-    if (MayMean(found.table)) co_return found;
+    if (MayMean(found.table) || (found.table.empty() && !found.state.failure.ok())) co_return found;
     HEADRACE_CO_ASSIGN_OR_RETURN(const std::string name, NamedTable());
     found.table = name;
     HEADRACE_CO_ASSIGN_OR_RETURN(found.state,
@@ -182,12 +223,43 @@ class TransactionRequest {
     co_return found;
   }
 
-  // For a transaction that is prepared, has ended, or was never begun.
+  bool IsMeant(const LoadState& state) const {
+    return attempt_ == 0 || state.phase == Phase::kAbsent || state.receipt.attempt == attempt_;
+  }
+
+  // Sets `redirect_` if the transaction is open on another server.
+  Step FindOwner() {
+    HEADRACE_CO_ASSIGN_OR_RETURN(const auto owner,
+                                 co_await service_.owners.Find(fiber_, db_, label_, deadline_));
+    if (!owner || owner->is_this_server) co_return absl::OkStatus();
+    // The URL is what that user sent, so no other user's credentials may follow it.
+    HEADRACE_CO_RETURN_IF_ERROR(CheckBegunBy(owner->user));
+    redirect_ = ErrorResponse(307, "the transaction is open on " + owner->url);
+    redirect_->location = owner->url + exchange_.request.target;
+    co_return absl::OkStatus();
+  }
+
+  // For a transaction that is prepared, has ended, is on another server, or was never begun.
   Step RunWithoutOpenTransaction() {
-    HEADRACE_CO_ASSIGN_OR_RETURN(const Labels::Found found, co_await FindLabel());
-    if (!found.table.empty()) HEADRACE_CO_RETURN_IF_ERROR(UseTable(found.table));
+    // First, since a transaction leaves its server only once the sink has it.
+    if (attempt_ == 0) HEADRACE_CO_RETURN_IF_ERROR(co_await FindOwner());
+    HEADRACE_CO_ASSIGN_OR_RETURN(Labels::Found found, co_await FindLabel());
+    if (found.state.phase > Phase::kRunning) redirect_.reset();
+    if (redirect_) co_return absl::OkStatus();
+    HEADRACE_CO_RETURN_IF_ERROR(UseTable(found.table));
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
-    const LoadState& state = found.state;
+
+    if (verb_ == Verb::kRollback && found.state.phase == Phase::kRunning && IsMeant(found.state)) {
+      HEADRACE_CO_RETURN_IF_ERROR(
+          co_await service_.labels.Cancel(fiber_, db_, label_, exchange_.user, deadline_));
+      HEADRACE_CO_ASSIGN_OR_RETURN(found, co_await FindLabel());
+    }
+    if (IsMeant(found.state)) found_ = std::move(found.state);
+    co_return co_await RunOnWhatWasFound();
+  }
+
+  Step RunOnWhatWasFound() {
+    const LoadState& state = found_;
     const std::string subject = "the transaction " + Quoted(label_);
     if (state.phase == Phase::kAbsent && state.failure.ok()) {
       co_return absl::NotFoundError(subject +
@@ -239,18 +311,30 @@ class TransactionRequest {
   const Verb verb_;
   const std::string db_;
   std::string label_;
+  const absl::StatusOr<std::string> named_table_;
+  const uint64_t attempt_;
   const absl::StatusOr<LoadOptions> options_;
   absl::Time deadline_;
   std::string table_;
   absl::Status denial_;
+  std::optional<Response> redirect_;
+  LoadState found_;
   Report report_;
 };
 
 }  // namespace
 
 Async<Response> Transact(const Exchange& exchange, TransactionVerb verb) {
-  TransactionRequest request(exchange, verb);
+  TransactionName name = {.db = std::string(exchange.request.Header("db").value_or("")),
+                          .label = std::string(exchange.request.Header("label").value_or(""))};
+  if (const auto table = exchange.request.Header("table")) name.table = TableNameOf(name.db, *table);
+  TransactionRequest request(exchange, verb, std::move(name));
   co_return co_await request.Answer();
+}
+
+Async<Verdict> Decide(const Exchange& exchange, TransactionVerb verb, TransactionName name) {
+  TransactionRequest request(exchange, verb, std::move(name));
+  co_return co_await request.Decide();
 }
 
 }  // namespace headrace::http

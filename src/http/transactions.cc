@@ -1,5 +1,7 @@
 #include "http/transactions.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_cat.h>
 
 #include "http/service.h"
@@ -7,15 +9,20 @@
 
 namespace headrace::http {
 
-absl::Status Transactions::Add(const std::shared_ptr<OpenTransaction>& transaction) {
+absl::StatusOr<Reservation> Transactions::Reserve(size_t bytes) {
   constexpr size_t kTransactionBytes = size_t{4} << 10;
-  absl::StatusOr<Reservation> memory = memory_.TryReserve(kTransactionBytes, {});
+  absl::StatusOr<Reservation> memory =
+      memory_.TryReserve(std::min(kTransactionBytes + bytes, memory_.capacity() / 16), {});
   if (!memory.ok()) {
     return absl::ResourceExhaustedError(absl::StrCat("busy, retry: the server is at its limit of ",
                                                      memory_.capacity() / kTransactionBytes,
-                                                     " open transactions"));
+                                                     " open transactions and tables in them"));
   }
-  transaction->memory = *std::move(memory);
+  return memory;
+}
+
+absl::Status Transactions::Add(const std::shared_ptr<OpenTransaction>& transaction) {
+  HEADRACE_ASSIGN_OR_RETURN(transaction->memory, Reserve(0));
   const MutexLock lock(mutex_);
   open_[LabelKey(transaction->db, transaction->label)] = transaction;
   return absl::OkStatus();
@@ -28,8 +35,10 @@ std::shared_ptr<OpenTransaction> Transactions::Find(const std::string& db, const
 }
 
 void Transactions::End(OpenTransaction& transaction, const absl::Status& outcome) {
-  const std::string& table = transaction.table->name();
+  const std::string& table = transaction.first_table;
+  transaction.ended = true;
   transaction.feed.reset();
+  transaction.spooled.reset();
   // Remember the table even if the sink has stored the label. The sink may have that label for other tables
   // too, and a later commit need not name its table.
   service_.labels.Note(transaction.db, transaction.label, table, outcome, /*stored=*/false);
@@ -38,13 +47,14 @@ void Transactions::End(OpenTransaction& transaction, const absl::Status& outcome
     const MutexLock lock(mutex_);
     open_.erase(LabelKey(transaction.db, transaction.label));
   }
+  transaction.ownership.reset();
   transaction.claim.reset();
 }
 
 void Transactions::Expire(absl::Time now) {
   for (const std::shared_ptr<OpenTransaction>& transaction : All()) {
     const absl::StatusOr<Reservation> turn = transaction->turn.TryReserve(1, {});
-    if (!turn.ok() || !transaction->feed) continue;
+    if (!turn.ok() || transaction->ended) continue;
     const bool timed_out = now >= transaction->deadline;
     if (!timed_out && now - transaction->last_used < transaction->idle_timeout) continue;
     const char* const why = timed_out ? R"(ran out of time (the header "timeout"))"

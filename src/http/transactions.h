@@ -12,7 +12,9 @@
 #include "base/mutex.h"
 #include "http/feed.h"
 #include "http/labels.h"
+#include "http/owners.h"
 #include "http/report.h"
+#include "http/spooled_loads.h"
 
 namespace headrace::http {
 
@@ -21,7 +23,7 @@ struct OpenTransaction {
   std::string user;
   std::string db;
   std::string label;
-  TableInfoPtr table;
+  TableInfoPtr table;                             // Null for a transaction over several tables.
   std::vector<std::string_view> parsing_headers;  // Those that `begin` had.
   absl::Time deadline;
   absl::Duration idle_timeout;
@@ -32,7 +34,11 @@ struct OpenTransaction {
 
   Budget turn{1};  // A lock that a fiber can wait for. It guards the fields below.
   Labels::Claim claim;
-  std::optional<Feed> feed;  // Unset once it has ended.
+  Owners::Claim ownership;
+  bool ended = false;
+  std::string first_table;              // Empty until it has one.
+  std::optional<SpooledLoads> spooled;  // For several tables.
+  std::optional<Feed> feed;             // For several tables, unset until the end.
   Report totals;
   absl::Time last_used;
 };
@@ -42,6 +48,8 @@ class Transactions {
  public:
   Transactions(Service& service, size_t memory_bytes) : service_(service), memory_(memory_bytes) {}
 
+  // Memory for what a transaction keeps of itself or of a table, with `bytes` more.
+  absl::StatusOr<Reservation> Reserve(size_t bytes);
   // The caller has claimed the transaction's label, so no other has it.
   absl::Status Add(const std::shared_ptr<OpenTransaction>& transaction);
   // Null if there is none.

@@ -30,14 +30,7 @@ absl::Status Busy() {
   return absl::ResourceExhaustedError("busy, retry: the server's memory for bodies is full");
 }
 
-// Runs `job` on the decoder's thread. It must own what it uses, since the wait may end first.
-template <typename T>
-Async<T> Decode(Service& service, Fiber& fiber, absl::Time deadline, std::function<absl::StatusOr<T>()> job) {
-  const auto start = [&](std::function<void(absl::StatusOr<T>)> done) {
-    service.decoder.Post([job, done = std::move(done)] { done(CatchExceptions("decoding the body", job)); });
-  };
-  co_return co_await fiber.Call<absl::StatusOr<T>>(deadline, start);
-}
+constexpr char kDecoding[] = "decoding the body";
 
 }  // namespace
 
@@ -105,7 +98,7 @@ Async<TableInfoPtr> Upload::Survey(BodySurvey& survey) {
   if (body_.ended()) {
     HEADRACE_CO_RETURN_IF_ERROR(survey.Push(text_, /*last=*/true));
   } else {
-    HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await Spool(&survey));
+    HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await SpoolBody(&survey));
     HEADRACE_CO_ASSIGN_OR_RETURN(spooled_text_,
                                  io::Input::FromSpool("the body", file, arrow::default_memory_pool()));
   }
@@ -195,52 +188,32 @@ Async<formats::ParsedRows> Upload::NextOfText() {
 Async<formats::ParsedRows> Upload::NextOfSpooled() {
   if (SteadyNow() >= deadline_) co_return Fiber::TimedOut();
   const auto next = [decoder = decoder_] { return decoder->Next(); };
-  co_return co_await Decode<formats::ParsedRows>(service_, fiber_, deadline_, next);
+  co_return co_await fiber_.RunOn<formats::ParsedRows>(service_.decoder, kDecoding, deadline_, next);
 }
 
-// Grows the body's share of the spill quota to `bytes`.
-absl::Status Upload::ReserveSpool(size_t bytes) {
-  Budget& quota = service_.spool;
-  const size_t step = std::clamp(quota.capacity() / 64, size_t{1}, size_t{16} << 20);
-  while (spool_quota_.size() * step < bytes) {
-    absl::StatusOr<Reservation> more = quota.TryReserve(step, {});
-    if (!more.ok()) {
-      return absl::ResourceExhaustedError(
-          "the bodies that wait in temporary files are over the spill quota of " +
-          ByteSize(quota.capacity()));
-    }
-    spool_quota_.push_back(*std::move(more));
-  }
-  return absl::OkStatus();
-}
-
-Async<io::SpoolFile> Upload::Spool(BodySurvey* survey) {
+Async<io::SpoolFile> Upload::SpoolBody(BodySurvey* survey) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
-  HEADRACE_CO_ASSIGN_OR_RETURN(io::SpoolFile file,
-                               io::SpoolFile::Create(service_.server.options().spill_folder));
-  size_t size = 0;
+  HEADRACE_CO_ASSIGN_OR_RETURN(spool_, Spool::Create(service_));
   do {
     if (survey != nullptr) HEADRACE_CO_RETURN_IF_ERROR(co_await ReadBlock(survey->held_bytes()));
     if (survey == nullptr)
       HEADRACE_CO_RETURN_IF_ERROR(co_await body_.Read(text_, service_.memory.block_bytes));
-    size += text_.size();
-    HEADRACE_CO_RETURN_IF_ERROR(ReserveSpool(size));
-    HEADRACE_CO_RETURN_IF_ERROR(file.Write(text_));
+    HEADRACE_CO_RETURN_IF_ERROR(spool_->Write(text_));
     if (survey != nullptr) HEADRACE_CO_RETURN_IF_ERROR(survey->Push(text_, body_.ended()));
     text_.clear();
     HEADRACE_CO_RETURN_IF_ERROR(co_await fiber_.Yield());
   } while (!body_.ended());
-  co_return file;
+  co_return spool_->file();
 }
 
 Step Upload::BeginTyped(TableInfoPtr table) {
-  HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await Spool(nullptr));
+  HEADRACE_CO_ASSIGN_OR_RETURN(const io::SpoolFile file, co_await SpoolBody(nullptr));
   HEADRACE_CO_ASSIGN_OR_RETURN(decoder_turn_, co_await fiber_.Reserve(service_.decoder_turn, 1, deadline_));
   const auto open = [file, options = options_, table, pool = service_.decoder_memory.get()] {
     return BodyDecoder::ForSpooled(options, *table, file, {.bounded_pool = pool});
   };
-  HEADRACE_CO_ASSIGN_OR_RETURN(
-      decoder_, co_await Decode<std::shared_ptr<BodyDecoder>>(service_, fiber_, deadline_, open));
+  HEADRACE_CO_ASSIGN_OR_RETURN(decoder_, co_await fiber_.RunOn<std::shared_ptr<BodyDecoder>>(
+                                             service_.decoder, kDecoding, deadline_, open));
   co_return absl::OkStatus();
 }
 
@@ -252,13 +225,13 @@ absl::StatusOr<std::vector<Chunk>> Upload::Encode(const arrow::RecordBatch& batc
   return chunks;
 }
 
-Step Upload::SendAll(Feed& feed, BatchPtr first) {
+Step Upload::SendAll(ChunkTarget& target, BatchPtr first) {
   HEADRACE_CO_RETURN_IF_ERROR(co_await Reserve());
-  HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Open(fiber_, schema(), options_, deadline_));
+  HEADRACE_CO_RETURN_IF_ERROR(co_await target.Open(fiber_, schema(), options_, deadline_));
   for (BatchPtr batch = std::move(first); batch;) {
     HEADRACE_CO_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
-                                 Encode(*std::exchange(batch, nullptr), feed.max_chunk_bytes()));
-    HEADRACE_CO_RETURN_IF_ERROR(co_await feed.Append(fiber_, std::move(chunks), deadline_));
+                                 Encode(*std::exchange(batch, nullptr), target.max_chunk_bytes()));
+    HEADRACE_CO_RETURN_IF_ERROR(co_await target.Append(fiber_, std::move(chunks), deadline_));
     HEADRACE_CO_ASSIGN_OR_RETURN(batch, co_await Next());
   }
   co_return absl::OkStatus();

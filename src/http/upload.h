@@ -12,6 +12,7 @@
 #include "http/load_options.h"
 #include "http/new_columns.h"
 #include "http/report.h"
+#include "http/spool.h"
 #include "pipeline/bad_rows.h"
 
 namespace headrace::http {
@@ -49,9 +50,9 @@ class Upload {
   // Encodes a batch that Next has given, for the server to keep.
   absl::StatusOr<std::vector<Chunk>> Encode(const arrow::RecordBatch& batch, size_t max_bytes) const;
 
-  // Opens the stream, and appends `first` and all that follows it. `first` is from Next, so null means no
+  // Opens the target, and appends `first` and all that follows it. `first` is from Next, so null means no
   // rows.
-  Step SendAll(Feed& feed, BatchPtr first);
+  Step SendAll(ChunkTarget& target, BatchPtr first);
 
  private:
   Step Reserve();
@@ -64,9 +65,8 @@ class Upload {
   Step ReadBlock(size_t held_bytes);
   bool text_ended() const { return spooled_text_ ? spooled_text_->stream().came_short() : body_.ended(); }
   // Reads the rest of the body into a file. `survey` may be null.
-  Async<io::SpoolFile> Spool(BodySurvey* survey);
+  Async<io::SpoolFile> SpoolBody(BodySurvey* survey);
   Step BeginTyped(TableInfoPtr table);
-  absl::Status ReserveSpool(size_t bytes);
   Async<formats::ParsedRows> NextOfText();
   Async<formats::ParsedRows> NextOfSpooled();
 
@@ -80,7 +80,7 @@ class Upload {
   Reservation more_memory_;  // For long rows.
   size_t more_bytes_ = 0;
   Reservation decoder_turn_;
-  std::vector<Reservation> spool_quota_;
+  std::optional<Spool> spool_;
   std::optional<LoadOptions> with_names_;  // `options_`, with the columns that a first row names.
   Body body_;
   std::optional<io::Input> spooled_text_;

@@ -1,9 +1,12 @@
 #include "ingest/limits.h"
 
 #include <algorithm>
+#include <set>
 
 #include <absl/strings/str_cat.h>
 
+#include "base/demands.h"
+#include "base/outcome.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -56,6 +59,27 @@ absl::Status CheckDemands(const LoadSpec& spec) {
   return CheckSize("the list of parts", bytes, kMaxPartsBytes);
 }
 
+size_t BytesOfMoreTables(const LoadSpec& spec) {
+  size_t bytes = 0;
+  for (const TableLoad& more : spec.more_tables)
+    bytes += more.table.size() + more.schema.size() + 4 * kEntryOverhead;
+  return bytes;
+}
+
+absl::Status CheckMoreTables(const LoadSpec& spec) {
+  if (spec.more_tables.empty()) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckTableCount(spec.table_count()));
+  if (HasDemands(spec))
+    return RefusedError("a transaction of several tables cannot have replace_where, a shape or parts");
+  std::set<std::string_view> names = {spec.table};
+  for (const TableLoad& more : spec.more_tables) {
+    HEADRACE_RETURN_IF_ERROR(CheckTable(more.table));
+    HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", more.schema.size(), kMaxSchemaBytes));
+    if (!names.insert(more.table).second) return TableIsNamedTwice(more.table);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckLimits(const LoadSpec& spec) {
@@ -71,10 +95,12 @@ absl::Status CheckLimits(const LoadSpec& spec) {
     HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
   }
   HEADRACE_RETURN_IF_ERROR(CheckDemands(spec));
+  HEADRACE_RETURN_IF_ERROR(CheckMoreTables(spec));
   size_t metadata = 0;
   for (const auto& [key, value] : spec.metadata) metadata += key.size() + value.size() + kEntryOverhead;
   HEADRACE_RETURN_IF_ERROR(CheckSize("the metadata", metadata, kMaxMetadataBytes));
-  return CheckSize("the description of the load", spec.schema.size() + metadata + BytesOfDemands(spec),
+  return CheckSize("the description of the load",
+                   spec.schema.size() + metadata + BytesOfDemands(spec) + BytesOfMoreTables(spec),
                    kMaxSpecBytes);
 }
 
@@ -91,6 +117,12 @@ absl::Status CheckLimits(const Question& question) {
 
 absl::Status CheckFingerprint(const std::string& fingerprint) {
   return CheckSize("the fingerprint", fingerprint.size(), kMaxNameBytes);
+}
+
+absl::Status CheckTableCount(size_t tables) {
+  if (tables <= kMaxTransactionTables) return absl::OkStatus();
+  return RefusedError(
+      absl::StrCat("the transaction has ", tables, " tables; the limit is ", kMaxTransactionTables));
 }
 
 absl::Status CheckChunkRows(uint64_t rows) {
@@ -121,7 +153,8 @@ size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
               (position->expected ? position->expected->size() : 0);
   }
   for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
-  return charge + BytesOfDemands(spec) + (spec.parts.size() + spec.shape.key.size()) * kEntryBytes;
+  const size_t entries = spec.parts.size() + spec.shape.key.size() + spec.more_tables.size();
+  return charge + BytesOfDemands(spec) + BytesOfMoreTables(spec) + entries * kEntryBytes;
 }
 
 }  // namespace headrace::ingest

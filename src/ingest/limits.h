@@ -23,10 +23,12 @@ constexpr size_t Aligned(size_t bytes) { return (bytes + kChunkAlignment - 1) & 
 // Checks the sizes that LoadSpec states.
 inline constexpr size_t kMaxSourceParts = 50'000;
 inline constexpr size_t kMaxRequestLabels = 10'000;
+inline constexpr size_t kMaxTransactionTables = 1000;
 
 absl::Status CheckLimits(const LoadSpec& spec);
 absl::Status CheckLimits(const Question& question);
 absl::Status CheckFingerprint(const std::string& fingerprint);
+absl::Status CheckTableCount(size_t tables);
 absl::Status CheckChunkRows(uint64_t rows);
 absl::Status CheckStreamChunk(size_t chunk_bytes, size_t limit);
 absl::Status CheckSmallLoad(size_t chunk_bytes, size_t limit);

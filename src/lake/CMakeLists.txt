@@ -50,24 +50,30 @@ headrace_library(lake
     ingest/arrange.cc
     ingest/changes.cc
     ingest/commit.cc
+    ingest/kept_sets.cc
     ingest/lake_insert.cc
     ingest/ordered_writer.cc
     ingest/prepared.cc
     ingest/reload.cc
     ingest/replace_where.cc
     ingest/row_checks.cc
+    ingest/table_insert.cc
     ingest/table_shape.cc
     ingest/write_plan.cc
     keys/buckets.cc
+    keys/commit_publish.cc
     keys/duplicates.cc
     keys/file_index.cc
+    keys/fold.cc
     keys/index_format.cc
+    keys/kept_values.cc
     keys/key_cache.cc
     keys/key_state.cc
     keys/open_lake.cc
     keys/publication.cc
     keys/published_deletes.cc
     keys/publisher.cc
+    keys/stored_rows.cc
     keys/tablet_task.cc
     keys/versions.cc
     keys/watcher.cc

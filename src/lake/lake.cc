@@ -154,6 +154,32 @@ absl::StatusOr<std::vector<std::string>> Lake::TablesOfLabels(const std::string&
   return tables;
 }
 
+absl::StatusOr<std::pair<std::string, std::string>> Lake::FindAttempt(uint64_t attempt) const {
+  using Found = std::pair<std::string, std::string>;
+  return store_->catalog.Get([&](Connection& db) -> absl::StatusOr<Found> {
+    HEADRACE_ASSIGN_OR_RETURN(const auto load, lake::FindAttempt(db, attempt));
+    if (!load) return Found();
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, lake::FindTableName(db, load->first));
+    return name ? Found(name->ToString(), load->second) : Found();
+  });
+}
+
+absl::StatusOr<std::shared_ptr<const void>> Lake::Claim(const std::string& name, const std::string& note) {
+  HEADRACE_RETURN_IF_ERROR(BeginWriting());
+  HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<lake::Lease> lease,
+                            store_->leases.TryAcquire("claim " + name, note));
+  if (lease == nullptr) return nullptr;
+  // The store must outlive the lease, and a pair destroys its second member first.
+  return std::make_shared<const std::pair<decltype(store_), decltype(lease)>>(store_, std::move(lease));
+}
+
+absl::StatusOr<std::string> Lake::FindClaim(const std::string& name) const {
+  return store_->catalog.Get([&](Connection& db) -> absl::StatusOr<std::string> {
+    HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, lake::IsMigrated(db));
+    return is_migrated ? store_->leases.NoteOf(db, "claim " + name) : "";
+  });
+}
+
 absl::StatusOr<std::vector<std::string>> Lake::ListTables() const {
   HEADRACE_ASSIGN_OR_RETURN(const auto tables, store_->catalog.Get(lake::ListLiveTables));
   std::vector<std::string> names;

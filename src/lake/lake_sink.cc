@@ -67,7 +67,9 @@ class LakeSink final : public Sink {
             .memory_share = 0.5,
             .replace_where = true,
             .shape = true,
-            .parts = true};
+            .parts = true,
+            .upsert = true,
+            .transactions = true};
   }
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {

@@ -15,6 +15,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "columnar/keyed_table.h"
 #include "formats/sniff/type_guess.h"
 #include "headrace/columnar.h"
 #include "io/digest.h"
@@ -102,6 +103,7 @@ class RestartingLoad {
     // Without stored labels, a second attempt could load the rows twice.
     if (!unknown_.ok()) HEADRACE_RETURN_IF_ERROR(CheckStoresLabels());
     HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<arrow::Schema> table, DescribeTable());
+    if (spec_.upsert) table = TableForUpserts(std::move(table));
     absl::StatusOr<std::unique_ptr<BlockReader>> opened = source_.Open(std::move(table));
     if (!opened.ok()) return FirstReceiptOr(opened.status());
     const std::unique_ptr<BlockReader> reader = *std::move(opened);
@@ -200,7 +202,8 @@ class RestartingLoad {
 
 std::string DigestSuffix(const LoadSpec& spec) {
   std::string suffix = absl::StrCat(spec.replace ? " replace" : "",
-                                    spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "");
+                                    spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "",
+                                    spec.missing_columns == MissingColumns::kDefault ? " default" : "");
   if (spec.replace_where.empty()) return suffix;
   io::Digest condition;
   condition.Add(spec.replace_where);
@@ -215,6 +218,7 @@ absl::Status NothingToReplaceWith(const std::string& table) {
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options) {
   LabelSeries().FillIn(spec);  // Here, so that every restart has the same label and attempt id.
   spec.keep_label |= !spec.label_is_only_a_name;
+  if (!spec.more_tables.empty()) return RefusedError("a load of files or of Arrow data has one table");
   // Blocks are decoded in parallel, and this keeps their order.
   if (spec.order != Order::kUnordered) spec.order = Order::kParallel;
   return RestartingLoad(ingest, source, std::move(spec), options).Run();

@@ -33,9 +33,10 @@ bool HasName(const std::vector<std::string>& names, const std::string& name) {
                              [&](const std::string& each) { return absl::EqualsIgnoreCase(each, name); });
 }
 
+// The place of the field with this name, or that after the last.
 size_t PlaceOf(const arrow::FieldVector& fields, const std::string& name) {
-  const auto is_it = [&](const auto& field) { return absl::EqualsIgnoreCase(field->name(), name); };
-  return std::ranges::find_if(fields, is_it) - fields.begin();
+  const int index = IndexOfField(fields, name);
+  return index < 0 ? fields.size() : index;
 }
 
 std::string DerivedPlace(const std::string& name) { return "the derived column " + Quoted(name); }
@@ -270,7 +271,7 @@ absl::Status Transform::ChooseOutput(const TransformPlan& plan, const arrow::Fie
           plan.Derives(name) && (field->type()->id() == arrow::Type::NA || CanCast(*field->type(), *type));
       if (is_cast) field = field->WithType(type);
       field = field->WithNullable(known[in_table]->nullable());
-    } else if (!adds_columns && !IsOperationColumn(name)) {
+    } else if (!adds_columns && !IsMarkerColumn(name, target.table)) {
       if (target.on_new_column == OnNewColumn::kIgnore && !plan.Derives(name)) continue;
       return RefusedError(absl::StrCat(
           "the table has no column ", Quoted(name),

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "base/joined_chunks.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "ingest/limits.h"
@@ -59,6 +60,7 @@ std::optional<absl::StatusOr<Receipt>> Submit(server::Core& core, sink::SmallLoa
   server::Context& context = core.context();
   load.received = context.watchdog.Mark();
   core.labels().FillIn(load.spec);
+  HEADRACE_ASSIGN_OR_RETURN(load.chunk, ChunkToSend(std::move(load.chunk), load.spec.table_count()));
   const size_t bytes = load.chunk.rows == 0 ? 0 : load.chunk.size();
   HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(load.spec));
   HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(load.chunk.rows));

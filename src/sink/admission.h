@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "headrace/sink.h"
@@ -19,6 +20,14 @@ struct Admission {
   std::map<std::string, LoadState> labels;
   std::map<std::string, std::string> positions;
 };
+
+// Admits the loads of a transaction to all its tables, which have these names. Only the first has positions.
+// Returns nothing if all are to be stored, or the first receipt if the only load is a duplicate. A
+// transaction cannot leave one of several loads out, so that is a refusal, after which the server tries
+// smaller groups.
+absl::StatusOr<std::optional<Receipt>> AdmitToAll(std::span<Admission> tables,
+                                                  std::span<const std::string> names,
+                                                  std::span<const PendingLoad> loads, bool preparing = false);
 
 // Gives a load that was left out its answer.
 void SetAnswer(PendingLoad& load, absl::StatusOr<Receipt> answer);

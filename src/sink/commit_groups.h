@@ -50,8 +50,10 @@ class CommitGroups {
   size_t open_count() const { return open_.size(); }
   bool HasLabel(const std::string& label) const { return labels_.contains(label); }
 
-  // The number of the last group with a load that has been answered already, and whether a group has gone.
+  // The number of the last group with a load that has been answered already, and of the last with a load of
+  // the client, or zero. IsDone tells whether a group has gone.
   uint64_t last_async() const { return last_async_; }
+  uint64_t LastOfClient(uint64_t client) const { return clients_.contains(client) ? clients_.at(client) : 0; }
   bool IsDone(uint64_t number) const { return groups_.empty() || number < groups_.front().number; }
 
  private:
@@ -61,7 +63,7 @@ class CommitGroups {
     static auto Of(const SmallLoad& load) {
       const LoadSpec& spec = load.spec;
       return std::tie(spec.create_if_missing, spec.on_new_column, load.options.interval, spec.format,
-                      spec.schema, spec.metadata);
+                      spec.schema, spec.metadata, spec.missing_columns, spec.upsert, spec.more_tables);
     }
     static auto Of(const CommitGroup* group) { return Of(group->loads.front()); }
     bool operator()(const auto& a, const auto& b) const { return Of(a) < Of(b); }

@@ -50,7 +50,7 @@ Committer::Progress Committer::Step(const Reservation& reservation, const Waker&
 }
 
 bool Committer::AnswerIfStored(SmallLoad& load) {
-  auto stored = LookUpOutcome(sink_, capabilities_, load.spec.table, AttemptOf(load));
+  auto stored = LookUpOutcome(sink_, capabilities_, load.spec, AttemptOf(load));
   if (stored.ok() && !stored->has_value()) return false;
   load.result = stored.ok() ? std::move((*stored)->result) : stored.status();
   return true;

@@ -20,13 +20,7 @@ absl::Status RejectBlocked(const std::string& call, const absl::Status& status) 
                            : status;
 }
 
-}  // namespace
-
-absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabilities& capabilities,
-                                                    const std::string& table, const Attempt& attempt,
-                                                    const absl::Status& error) {
-  if (!capabilities.labels) return std::nullopt;
-  const std::string& label = attempt.receipt.label;
+absl::StatusOr<LoadState> LookUpLabel(Sink& sink, const std::string& table, const std::string& label) {
   LoadState stored;
   HEADRACE_RETURN_IF_ERROR(BeforeCommit("the sink's Lookup", [&]() -> absl::Status {
     absl::StatusOr<LoadState> found = sink.Lookup(table, label);
@@ -34,22 +28,38 @@ absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabiliti
     stored = *std::move(found);
     return absl::OkStatus();
   }));
+  return stored;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabilities& capabilities,
+                                                    const LoadSpec& spec, const Attempt& attempt,
+                                                    const absl::Status& error) {
+  if (!capabilities.labels) return std::nullopt;
+  const std::string& label = attempt.receipt.label;
+  HEADRACE_ASSIGN_OR_RETURN(const LoadState stored, LookUpLabel(sink, spec.table, label));
   if (stored.phase == LoadState::Phase::kAbsent) return std::nullopt;
-  if (stored.phase == LoadState::Phase::kRunning) return LabelInUse(table, label);
+  if (stored.phase == LoadState::Phase::kRunning) return LabelInUse(spec.table, label);
+  // A transaction is no repeat of a load that had only some of its tables.
+  for (const TableLoad& more : spec.more_tables) {
+    HEADRACE_ASSIGN_OR_RETURN(const LoadState other, LookUpLabel(sink, more.table, label));
+    if (other.phase < LoadState::Phase::kPrepared)
+      return Ending{LabelIsOfOtherTables(label, spec.table, more.table)};
+  }
   return Ending{ResolveOutcome(attempt, error, stored), stored.phase == LoadState::Phase::kPrepared};
 }
 
 Transaction::Transaction(Sink& sink, const Capabilities& capabilities, InsertContext context)
-    : sink_(sink),
-      capabilities_(capabilities),
-      context_(std::move(context)),
-      writers_(context_.max_writers) {}
+    : sink_(sink), capabilities_(capabilities), context_(std::move(context)), writers_(context_.max_writers) {
+  if (spec().table_count() > 1) tables_.emplace(spec().table_count());
+}
 
 absl::Status Transaction::Begin(const Waker& waker) {
   return BeforeCommit("the sink's Begin", [&]() -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(insert_, sink_.Begin(context_, waker));
     if (insert_ == nullptr) return absl::InternalError("the sink's Begin returned no insert");
-    concurrency_ = insert_->concurrency();
+    concurrency_ = tables_ ? Concurrency::kSerial : insert_->concurrency();
     return absl::OkStatus();
   });
 }
@@ -65,7 +75,18 @@ absl::Status Transaction::Write(size_t writer, Batch& batch, const Waker& waker)
                                : absl::InternalError("the sink's NewWriter returned no writer");
     }));
   }
-  return BeforeCommit("the sink's Write", [&] { return writers_[writer]->Write(batch, waker); });
+  return BeforeCommit("the sink's Write", [&] {
+    return tables_ ? WriteToTables(*writers_[writer], batch, waker) : writers_[writer]->Write(batch, waker);
+  });
+}
+
+absl::Status Transaction::WriteToTables(Writer& writer, Batch& batch, const Waker& waker) {
+  std::deque<Batch>& unwritten = tables_->unwritten();
+  // If some are left, this call repeats one that was blocked, and they are the rest of its batch.
+  if (unwritten.empty()) HEADRACE_RETURN_IF_ERROR(tables_->Add(batch));
+  for (; !unwritten.empty(); unwritten.pop_front())
+    HEADRACE_RETURN_IF_ERROR(writer.Write(unwritten.front(), waker));
+  return absl::OkStatus();
 }
 
 absl::Status Transaction::Close(size_t writer) {
@@ -94,6 +115,7 @@ absl::Status Transaction::End(const absl::Status& cause) {
   const std::unique_ptr<Insert> ending = std::move(insert_);
   return CatchExceptions("the sink's Abort", [&] {
     writers_.clear();
+    tables_.reset();
     if (ending != nullptr && !has_committed_) ending->Abort(cause);
   });
 }
@@ -109,7 +131,7 @@ Ending Transaction::EndingOf(const Attempt& attempt, const absl::Status& status,
   }
   if (status.ok() && !IsUnknownOutcome(load.status)) return {load.status};
   const absl::Status& error = status.ok() ? load.status : status;
-  const auto stored = LookUpOutcome(sink_, capabilities_, spec().table, attempt, error);
+  const auto stored = LookUpOutcome(sink_, capabilities_, spec(), attempt, error);
   return stored.value_or(std::nullopt).value_or(Ending{error});
 }
 

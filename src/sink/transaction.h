@@ -15,6 +15,7 @@
 #include "base/outcome.h"
 #include "base/watchdog.h"
 #include "headrace/sink.h"
+#include "sink/table_batches.h"
 
 namespace headrace::sink {
 
@@ -24,10 +25,11 @@ struct Ending {
   bool prepared = false;  // The receipt is that of a prepared load.
 };
 
-// Asks the sink for the attempt's label, and gives its answer to ResolveOutcome. Returns nothing if the label
-// is not stored, or if the sink stores none. An error means that the sink could not tell. May block.
+// Asks the spec's tables for the attempt's label, and gives its answer to ResolveOutcome. Returns nothing if
+// the label is not stored, or if the sink stores none. An error means that the sink could not tell. May
+// block.
 absl::StatusOr<std::optional<Ending>> LookUpOutcome(Sink& sink, const Capabilities& capabilities,
-                                                    const std::string& table, const Attempt& attempt,
+                                                    const LoadSpec& spec, const Attempt& attempt,
                                                     const absl::Status& error = absl::OkStatus());
 
 // The calls come in the order below. They may block, so the caller holds no lock. One that takes a waker may
@@ -61,6 +63,8 @@ class Transaction {
   Ending EndingOf(const Attempt& attempt, const absl::Status& status, PendingLoad& load) const;
 
  private:
+  absl::Status WriteToTables(Writer& writer, Batch& batch, const Waker& waker);
+
   Sink& sink_;
   const Capabilities capabilities_;
   const InsertContext context_;
@@ -68,6 +72,7 @@ class Transaction {
   Concurrency concurrency_ = Concurrency::kSerial;
   Mutex new_writer_mutex_;  // An Insert is never called by two threads at once.
   std::vector<std::unique_ptr<Writer>> writers_;
+  std::optional<TableBatches> tables_;  // Set if the load has several.
   bool was_asked_to_commit_ = false;
   bool has_committed_ = false;
 };

@@ -12,6 +12,7 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "columnar/row_digest.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
@@ -120,12 +121,9 @@ absl::StatusOr<arrow::FieldVector> FilledColumns(const arrow::Schema& source, co
                                                  OnNewColumn on_new_column) {
   arrow::FieldVector filled;
   for (const auto& field : source.fields()) {
-    const auto known = std::ranges::find_if(table.fields(), [&](const auto& column) {
-      return absl::EqualsIgnoreCase(column->name(), field->name());
-    });
-    if (known != table.fields().end()) {
-      filled.push_back(*known);
-    } else if (on_new_column == OnNewColumn::kFail && !IsOperationColumn(field->name())) {
+    if (const int known = IndexOfField(table.fields(), field->name()); known >= 0) {
+      filled.push_back(table.field(known));
+    } else if (on_new_column == OnNewColumn::kFail && !IsMarkerColumn(field->name(), &table)) {
       return RefusedError("the table has no column " + Quoted(field->name()) + "; see --on-new-column");
     }
   }

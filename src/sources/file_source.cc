@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/thread.h"
 #include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "io/digest.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
@@ -20,10 +21,14 @@ namespace headrace {
 namespace sources {
 
 absl::StatusOr<std::unique_ptr<FileSource>> FileSource::Make(const std::vector<std::string>& paths,
-                                                             OnNewColumn on_new_column,
+                                                             const LoadSpec& spec,
                                                              const FileOptions& options) {
   HEADRACE_ASSIGN_OR_RETURN(formats::ReadOptions read, ToReadOptions(options));
-  read.on_new_column = on_new_column;
+  read.on_new_column = spec.on_new_column;
+  read.creates_key = !spec.shape.key.empty();
+  // A replace leaves no stored value to keep.
+  if (!spec.missing_columns && !spec.replace) read.if_absent = formats::IfAbsent::kAsk;
+  if (spec.missing_columns == MissingColumns::kKeep) read.if_absent = formats::IfAbsent::kKeep;
   read.filename_column = options.filename_column;
   HEADRACE_ASSIGN_OR_RETURN(pipeline::TransformPlan transform,
                             pipeline::TransformPlan::Make(options.transform));
@@ -74,8 +79,16 @@ void FileSource::ReadFor(const std::shared_ptr<arrow::Schema>& table) {
   read_.wanted = transform_.NeededColumns();
   const bool ignores_new = table && on_new_column_ == OnNewColumn::kIgnore;
   read_.skips = [plan = transform_, seen, ignores_new](const std::string& name) {
-    const bool is_ignored = ignores_new && seen->GetFieldIndex(name) < 0 && !IsOperationColumn(name);
+    const bool is_ignored = ignores_new && seen->GetFieldIndex(name) < 0 && !IsMarkerColumn(name, seen.get());
     return !plan.Uses(name) && (plan.Excludes(name) || is_ignored);
+  };
+  read_.if_absent_of = [plan = transform_, table, ignores_new](const std::string& name,
+                                                               formats::IfAbsent rule) {
+    using enum formats::IfAbsent;
+    const bool is_ignored = ignores_new && IndexOfField(table->fields(), name) < 0;
+    if (is_ignored || plan.Excludes(name)) return kDefault;  // It has no stored value.
+    if (plan.Uses(name)) return rule == kKeep ? kIsNeeded : rule;
+    return plan.Derives(name) ? kDefault : rule;
   };
 }
 
@@ -186,8 +199,7 @@ absl::Status FileSource::SurveyAll() {
 absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options) {
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
-    HEADRACE_ASSIGN_OR_RETURN(const auto source,
-                              sources::FileSource::Make(paths, spec.on_new_column, options));
+    HEADRACE_ASSIGN_OR_RETURN(const auto source, sources::FileSource::Make(paths, spec, options));
     if (options.new_files_only) return sources::LoadNewFiles(ingest, *source, spec, options);
     return source->Load(ingest, std::move(spec));
   });

@@ -20,10 +20,9 @@ namespace headrace::sources {
 // files once, and later passes use what that found.
 class FileSource final : public pipeline::Source {
  public:
-  // Lists the files. `options` must outlive the source.
+  // Lists the files. `options` must outlive the source. Of `spec`, it uses what tells how to read them.
   static absl::StatusOr<std::unique_ptr<FileSource>> Make(const std::vector<std::string>& paths,
-                                                          OnNewColumn on_new_column,
-                                                          const FileOptions& options);
+                                                          const LoadSpec& spec, const FileOptions& options);
   // The same for only these of its files.
   std::unique_ptr<FileSource> With(std::vector<io::SourceFile> files) const;
   const std::vector<io::SourceFile>& files() const { return files_; }

@@ -14,6 +14,7 @@
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
 #include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "formats/column_names.h"
 #include "formats/csv/block.h"
 #include "formats/pandas.h"
@@ -121,12 +122,10 @@ bool LoadColumns::IsNew(const std::string& name) const {
 absl::StatusOr<bool> LoadColumns::Takes(const std::string& file, const std::string& name) const {
   if (options_.skips && options_.skips(name)) return false;
   const bool has_key = HasPrimaryKey(options_.table.get());
-  if (known_->GetFieldIndex(name) >= 0 || (has_key && IsOperationColumn(name))) return true;
+  if (known_->GetFieldIndex(name) >= 0 || IsMarkerColumn(name, options_.table.get())) return true;
   if (has_key && absl::EqualsIgnoreCase(name, kDorisOperationColumn))
     return Refuse(file, ": ", kDorisOperationRefusal);
-  // The sink refuses an operation for a table without a key. Ignoring it would add the rows that are to be
-  // deleted.
-  if (options_.adds_columns() || IsOperationColumn(name)) return true;
+  if (options_.adds_columns()) return true;
   if (options_.on_new_column == OnNewColumn::kIgnore) return false;
   return Refuse(file, ": the table has no column ", Quoted(name), formats::kNewColumnHint);
 }
@@ -204,15 +203,20 @@ formats::Mapping LoadColumns::MappingOf(arrow::FieldVector columns) const {
   if (format_ == Format::kJson) columns = known;
   if (HasPrimaryKey(options_.table.get()) && format_ == Format::kJson)
     columns.push_back(arrow::field(kOperationColumn, arrow::utf8()));
+  const bool keeps_by_row = options_.has_key() && options_.if_absent == formats::IfAbsent::kKeep;
+  if (keeps_by_row && format_ == Format::kJson) {
+    columns.push_back(arrow::field(kKeepColumn, arrow::utf8()));
+  }
   formats::Mapping mapping{
       .schema = pipeline::LoadSchema(format_, std::move(columns), known_.get(), options_.adds_columns()),
       .bad_rows = {.max_bad_rows = options_.max_bad_rows}};
   if (options_.adds_columns()) {
-    // A column may be parsed in another type than the table's, and the operation is never guessed.
+    // A column may be parsed in another type than the table's, and a marker is never guessed.
     known.clear();
     for (const std::shared_ptr<arrow::Field>& column : mapping.schema->fields()) {
-      if (known_->GetFieldIndex(column->name()) >= 0 || IsOperationColumn(column->name()))
-        known.push_back(column);
+      const bool is_marker =
+          IsOperationColumn(column->name()) || (options_.has_key() && IsKeepColumn(column->name()));
+      if (known_->GetFieldIndex(column->name()) >= 0 || is_marker) known.push_back(column);
     }
     mapping.known = arrow::struct_(known);
   }
@@ -230,7 +234,9 @@ formats::Mapping LoadColumns::MappingOf(arrow::FieldVector columns) const {
 absl::StatusOr<formats::Mapping> LoadColumns::Note(const FileReader& reader) {
   if (options_.debezium && !HasPrimaryKey(options_.table.get()))
     return Refuse(
-        "-o envelope=debezium needs a table with a primary key; make one with `headrace table create --key`");
+        "-o envelope=debezium needs a table with a primary key; make one with `headrace table create --key`, "
+        "or for a "
+        "database pass --upsert");
   HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector columns, NamedColumns(reader, &skipped_));
   if (first_name_.empty()) {
     first_name_ = reader.name();
@@ -240,6 +246,12 @@ absl::StatusOr<formats::Mapping> LoadColumns::Note(const FileReader& reader) {
   }
   HEADRACE_RETURN_IF_ERROR(CheckCanJoin(reader, columns));
   NoteFolders(reader.path());
+  size_t width = columns.size() - std::ranges::count(columns, nullptr);
+  for (const io::FolderValue& value : ValuesOfPath(reader.path())) {
+    const bool is_loaded = Takes(reader.name(), value.name).value_or(false);
+    width += is_loaded && IndexOfField(columns, value.name) < 0 ? 1 : 0;
+  }
+  fewest_columns_ = std::min(fewest_columns_, width);
   for (const std::shared_ptr<arrow::Field>& column : columns) {
     if (!column) continue;
     const auto [place, is_new] = noted_by_name_.emplace(column->name(), noted_.size());
@@ -275,6 +287,13 @@ absl::Status LoadColumns::Choose(formats::TypeGuess rows, bool complete, bool ca
   if (const absl::Status counted = CheckColumnCount(first_name_, schema()->num_fields()); !counted.ok())
     return Differs(MessageOf(counted));
   HEADRACE_RETURN_IF_ERROR(AddFolderColumns());
+  const bool files_differ =
+      format_ != Format::kJson && std::cmp_less(fewest_columns_, schema()->num_fields());
+  if (files_differ && options_.has_key() && options_.if_absent != formats::IfAbsent::kDefault &&
+      IndexOfField(schema()->fields(), kKeepColumn) < 0) {
+    chosen_.schema =
+        schema()->AddField(schema()->num_fields(), arrow::field(kKeepColumn, arrow::utf8())).ValueOrDie();
+  }
   for (const std::shared_ptr<arrow::Field>& declared : options_.types) {
     if (IndexOfName(schema()->fields(), declared->name()) >= 0 || !options_.adds_columns()) continue;
     return Differs("-o types names " + Quoted(declared->name()) + ", but no file has that column");
@@ -358,10 +377,12 @@ absl::StatusOr<arrow::FieldVector> LoadColumns::WithFolderValues(const FileReade
 absl::StatusOr<formats::Mapping> LoadColumns::Map(const FileReader& reader) const {
   HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector columns, NamedColumns(reader));
   HEADRACE_RETURN_IF_ERROR(CheckCanJoin(reader, columns));
-  HEADRACE_ASSIGN_OR_RETURN(const arrow::FieldVector all, WithFolderValues(reader, columns));
+  HEADRACE_ASSIGN_OR_RETURN(arrow::FieldVector all, WithFolderValues(reader, columns));
   formats::Mapping mapping = chosen_;
   if (format_ == Format::kJson) {
     mapping.schema = arrow::schema(all);
+    for (size_t i = 0; options_.has_key() && i < all.size(); ++i)
+      mapping.if_absent.push_back(IfAbsentOf(reader, *all[i]));
     return mapping;
   }
 
@@ -389,11 +410,46 @@ absl::StatusOr<formats::Mapping> LoadColumns::Map(const FileReader& reader) cons
       format_, columns, {reader.name(), options_.on_new_column == OnNewColumn::kIgnore}, mapping));
   if (mapping.schema->num_fields() == std::ssize(all)) return mapping;
 
+  HEADRACE_RETURN_IF_ERROR(KeepWhatFileLacks(reader, is_in_file, all));
   absl::StatusOr<Conversion> widening =
       Conversion::Make(*mapping.schema, arrow::Schema(all), {.pass_equal_types = true});
   if (!widening.ok()) return Annotate(widening.status(), reader.name());
   mapping.widening = std::make_shared<Conversion>(*std::move(widening));
   return mapping;
+}
+
+formats::IfAbsent LoadColumns::IfAbsentOf(const FileReader& reader, const arrow::Field& column) const {
+  using enum formats::IfAbsent;
+  const std::string& name = column.name();
+  const auto is_it = [&](const io::FolderValue& value) { return absl::EqualsIgnoreCase(value.name, name); };
+  // Only key columns are described as NOT NULL, and a row without its key is bad whatever the rule.
+  if (!options_.has_key() || !column.nullable() || IsOperationColumn(name) || IsKeepColumn(name) ||
+      std::ranges::any_of(ValuesOfPath(reader.path()), is_it)) {
+    return kDefault;
+  }
+  const formats::IfAbsent rule =
+      options_.if_absent == kAsk && format_ != Format::kJson ? kKeep : options_.if_absent;
+  return options_.if_absent_of ? options_.if_absent_of(name, rule) : rule;
+}
+
+absl::Status LoadColumns::KeepWhatFileLacks(const FileReader& reader, const std::vector<bool>& is_in_file,
+                                            arrow::FieldVector& all) const {
+  std::string names;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const formats::IfAbsent rule = is_in_file[i] ? formats::IfAbsent::kDefault : IfAbsentOf(reader, *all[i]);
+    if (rule == formats::IfAbsent::kKeep) AddKeptName(all[i]->name(), names);
+    if (rule == formats::IfAbsent::kIsNeeded)
+      return Refuse(reader.name(), " lacks the column ", Quoted(all[i]->name()), ", and ",
+                    formats::kAbsentButNeeded);
+  }
+  if (names.empty()) return absl::OkStatus();
+
+  const int keep = IndexOfField(all, kKeepColumn);
+  const std::string lacks = absl::StrCat(reader.name(), " lacks ", Quoted(names), ", which other files have");
+  if (keep < 0) return Differs(lacks);
+  if (is_in_file[keep]) return Refuse(lacks, ", and has a column __keep of its own; load it separately");
+  all[keep] = WithMetadata(*all[keep], kDefaultKey, names);
+  return absl::OkStatus();
 }
 
 absl::Status LoadColumns::Differs(const std::string& how) const {

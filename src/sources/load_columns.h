@@ -68,6 +68,12 @@ class LoadColumns {
   // The load's columns, with the values in the names of the file's folders as their defaults. `own` is from
   // NamedColumns.
   absl::StatusOr<arrow::FieldVector> WithFolderValues(const FileReader& reader, arrow::FieldVector own) const;
+  // What becomes of a column of the load that a row, or the whole file, lacks.
+  formats::IfAbsent IfAbsentOf(const FileReader& reader, const arrow::Field& column) const;
+  // Has the file's rows keep the columns that other files of the load have and it lacks. `all` is from
+  // WithFolderValues.
+  absl::Status KeepWhatFileLacks(const FileReader& reader, const std::vector<bool>& is_in_file,
+                                 arrow::FieldVector& all) const;
   absl::Status Differs(const std::string& how) const;
 
   formats::ReadOptions options_;
@@ -85,6 +91,7 @@ class LoadColumns {
   std::vector<std::string> skipped_;
   std::vector<std::string> valueless_;
   bool has_many_files_ = false;
+  size_t fewest_columns_ = SIZE_MAX;  // That a noted file has, with those of its folders.
 
   formats::Mapping chosen_;
   bool complete_ = false;

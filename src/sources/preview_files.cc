@@ -53,7 +53,10 @@ absl::StatusOr<FilePreview> PreviewFiles(const std::vector<std::string>& paths,
                                          std::shared_ptr<arrow::Schema> table, OnNewColumn on_new_column,
                                          const FileOptions& options) {
   return CatchExceptions("reading files", [&]() -> absl::StatusOr<FilePreview> {
-    HEADRACE_ASSIGN_OR_RETURN(const auto source, sources::FileSource::Make(paths, on_new_column, options));
+    HEADRACE_ASSIGN_OR_RETURN(
+        const auto source,
+        sources::FileSource::Make(
+            paths, {.on_new_column = on_new_column, .missing_columns = MissingColumns::kDefault}, options));
     HEADRACE_ASSIGN_OR_RETURN(FilePreview preview, sources::Preview(*source, table, options));
     source->GiveNotices();
     return preview;

@@ -243,6 +243,109 @@ absl::Status CommitsPreparedLoadsTogether(Trial& trial) {
   return trial.Expect("after CommitPrepared", {{0, 6}});
 }
 
+// Opens a transaction, and appends `count` numbers from `first` on to each of its two tables, by turns.
+absl::StatusOr<std::unique_ptr<Stream>> SendToBoth(Trial& trial, const LoadSpec& spec, Run rows) {
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, trial.client().OpenStream(spec));
+  const std::unique_ptr<Producer> producer = stream->NewProducer();
+  for (int64_t done = 0; done < rows.count; done += 1000) {
+    for (const uint32_t table : {0, 1}) {
+      HEADRACE_ASSIGN_OR_RETURN(
+          Chunk chunk, trial.Encode({rows.first + done, std::min<int64_t>(1000, rows.count - done)}, table));
+      HEADRACE_RETURN_IF_ERROR(producer->Append(std::move(chunk)));
+    }
+  }
+  HEADRACE_RETURN_IF_ERROR(producer->Flush());
+  return stream;
+}
+
+absl::Status ExpectInBoth(Trial& trial, const std::string& other, std::string_view when,
+                          const std::vector<Run>& runs) {
+  HEADRACE_RETURN_IF_ERROR(trial.Expect(when, runs));
+  return Annotate(trial.Expect(when, runs, other), "in the second table");
+}
+
+absl::Status CommitsSeveralTablesTogether(Trial& trial) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::string other, trial.AddTable());
+  constexpr int64_t kRows = 50'000;
+  const LoadSpec spec = trial.Transaction(trial.table(), other, "both");
+  HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, SendToBoth(trial, spec, {7, kRows}));
+  stream->Abort();
+  HEADRACE_RETURN_IF_ERROR(ExpectInBoth(trial, other, "after Abort", {}));
+
+  HEADRACE_ASSIGN_OR_RETURN(stream,
+                            SendToBoth(trial, trial.Transaction(trial.table(), other, "again"), {0, kRows}));
+  HEADRACE_RETURN_IF_ERROR(ExpectInBoth(trial, other, "before Commit", {}));
+  HEADRACE_ASSIGN_OR_RETURN(const Receipt receipt, stream->Commit());
+  HEADRACE_RETURN_IF_ERROR(
+      Require(receipt.rows == 2 * kRows, "the receipt does not count the rows of both tables"));
+  HEADRACE_RETURN_IF_ERROR(ExpectInBoth(trial, other, "after Commit", {{0, kRows}}));
+  if (!trial.subject().sink->capabilities().labels) return absl::OkStatus();
+
+  HEADRACE_ASSIGN_OR_RETURN(const Chunk chunk, trial.Encode({0, 1}, 1));
+  HEADRACE_ASSIGN_OR_RETURN(const Receipt repeat,
+                            trial.client().Load(trial.Transaction(other, trial.table(), "again"), chunk));
+  HEADRACE_RETURN_IF_ERROR(
+      Require(repeat.duplicate, "a repeat that names the tables in another order is no duplicate"));
+  HEADRACE_RETURN_IF_ERROR(trial.Load({0, 0}, {.label = "one"}).status());
+  for (const LoadSpec& mixed :
+       {trial.Transaction(trial.table(), other, "one"), trial.Transaction(other, trial.table(), "one")}) {
+    HEADRACE_RETURN_IF_ERROR(Require(OutcomeOf(trial.client().Load(mixed, chunk)) == Outcome::kRefused,
+                                     "a transaction whose label only one of its tables has is not refused"));
+  }
+  return ExpectInBoth(trial, other, "after the repeats", {{0, kRows}});
+}
+
+absl::Status CommitsTransactionsThatNameTablesInOppositeOrders(Trial& trial) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::string other, trial.AddTable());
+  constexpr int kThreads = 4;
+  constexpr int kEach = 10;
+  HEADRACE_RETURN_IF_ERROR(OnThreads(kThreads, [&](int thread) -> absl::Status {
+    for (int i = 0; i < kEach; ++i) {
+      const LoadSpec spec = thread % 2 == 0 ? trial.Transaction(trial.table(), other, "")
+                                            : trial.Transaction(other, trial.table(), "");
+      const Run rows = {thread * kEach + i, 1};
+      if (i % 2 == 0) {
+        HEADRACE_ASSIGN_OR_RETURN(const auto stream, SendToBoth(trial, spec, rows));
+        HEADRACE_RETURN_IF_ERROR(stream->Commit().status());
+        continue;
+      }
+      HEADRACE_ASSIGN_OR_RETURN(Chunk first, trial.Encode(rows, 0));
+      HEADRACE_ASSIGN_OR_RETURN(Chunk second, trial.Encode(rows, 1));
+      HEADRACE_RETURN_IF_ERROR(
+          trial.client().Load(spec, Chunk::Join({std::move(first), std::move(second)})).status());
+    }
+    return absl::OkStatus();
+  }));
+  for (const std::string& table : {trial.table(), other}) {
+    HEADRACE_ASSIGN_OR_RETURN(std::vector<int64_t> numbers, trial.Read(table));
+    std::ranges::sort(numbers);
+    HEADRACE_RETURN_IF_ERROR(
+        CompareNumbers("sorted, after all have committed", numbers, {{0, int64_t{kThreads} * kEach}}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PreparesSeveralTablesTogether(Trial& trial) {
+  HEADRACE_ASSIGN_OR_RETURN(const std::string other, trial.AddTable());
+  Client& client = trial.client();
+  for (const Trial::Part& part : {Trial::Part{{0, 3}, "kept"}, {{50, 2}, "dropped"}}) {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const auto stream, SendToBoth(trial, trial.Transaction(trial.table(), other, part.label), part.rows));
+    HEADRACE_RETURN_IF_ERROR(stream->Prepare().status());
+  }
+  HEADRACE_RETURN_IF_ERROR(client.AbortPrepared(other, "dropped"));
+  HEADRACE_ASSIGN_OR_RETURN(const auto listed, client.ListPrepared(trial.table()));
+  HEADRACE_RETURN_IF_ERROR(
+      Require(listed.size() == 1, "AbortPrepared has not ended the transaction in both tables"));
+  HEADRACE_RETURN_IF_ERROR(ExpectInBoth(trial, other, "while it is prepared", {}));
+
+  HEADRACE_RETURN_IF_ERROR(client.CommitPrepared(other, {"kept"}).status());
+  HEADRACE_ASSIGN_OR_RETURN(const auto repeated, client.CommitPrepared(trial.table(), {"kept"}));
+  HEADRACE_RETURN_IF_ERROR(Require(repeated.size() == 1 && repeated[0].duplicate && repeated[0].rows == 6,
+                                   "CommitPrepared gives the wrong receipt for the other table"));
+  return ExpectInBoth(trial, other, "after CommitPrepared", {{0, 3}});
+}
+
 struct Check {
   const char* name;
   absl::Status (*run)(Trial&);
@@ -272,6 +375,10 @@ std::vector<ConformanceResult> CheckConformance(const SinkUnderTest& subject) {
       {"LeavesOutTheMergedLoadsThatCannotCommit", c::LeavesOutTheMergedLoadsThatCannotCommit,
        can.merged_commits && can.labels},
       {"CommitsPreparedLoadsTogether", c::CommitsPreparedLoadsTogether, can.prepare},
+      {"CommitsSeveralTablesTogether", c::CommitsSeveralTablesTogether, can.transactions},
+      {"CommitsTransactionsThatNameTablesInOppositeOrders",
+       c::CommitsTransactionsThatNameTablesInOppositeOrders, can.transactions},
+      {"PreparesSeveralTablesTogether", c::PreparesSeveralTablesTogether, can.transactions && can.prepare},
   };
   std::vector<ConformanceResult> results;
   for (const c::Check& check : checks) {

@@ -17,6 +17,7 @@ struct Prepared {
   LoadSpec spec;
   PendingLoad load;
   std::vector<Chunk> chunks;
+  std::vector<std::string> tables;  // All those of its transaction.
 };
 
 struct StoredTable {
@@ -38,6 +39,18 @@ struct StoredTable {
     schema = {spec.format, spec.schema};
     if (spec.replace) chunks.clear();
     chunks.insert(chunks.end(), rows.begin(), rows.end());
+  }
+
+  absl::Status CommitPrepared(const std::string& label, int64_t snapshot) {
+    auto node = prepared.extract(label);
+    if (node.empty()) return absl::NotFoundError("the load " + Quoted(label) + " has expired");
+    Prepared& found = node.mapped();
+    HEADRACE_RETURN_IF_ERROR(CheckFits(found.spec));
+    stored.labels.erase(label);
+    found.load.receipt.snapshot = snapshot;
+    if (const auto refusal = stored.Admit(found.load)) return refusal->status();
+    Append(found.spec, found.chunks);
+    return absl::OkStatus();
   }
 };
 
@@ -70,10 +83,19 @@ namespace {
 
 class MemoryInsert final : public Insert {
  public:
-  MemoryInsert(std::shared_ptr<Tables> tables, LoadSpec spec)
-      : tables_(std::move(tables)), spec_(std::move(spec)) {}
+  MemoryInsert(std::shared_ptr<Tables> tables, const LoadSpec& spec) : tables_(std::move(tables)) {
+    for (size_t i = 0; i < spec.table_count(); ++i) parts_.push_back({spec.ForTable(i), {}});
+  }
+
+  // The caller holds the lock.
+  absl::Status CheckFits() const {
+    for (const Part& part : parts_)
+      HEADRACE_RETURN_IF_ERROR(tables_->Get(part.spec.table).CheckFits(part.spec));
+    return absl::OkStatus();
+  }
 
   Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
+
   absl::StatusOr<std::unique_ptr<Writer>> NewWriter() override {
     return std::make_unique<sink::FunctionWriter>(std::bind_front(&MemoryInsert::Write, this));
   }
@@ -81,37 +103,49 @@ class MemoryInsert final : public Insert {
   absl::Status Commit(std::span<PendingLoad> loads, const Waker&) override {
     const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
-    StoredTable& table = tables_->Get(spec_.table);
-    HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
+    HEADRACE_RETURN_IF_ERROR(CheckFits());
     const int64_t snapshot = ++tables_->snapshot;
-    for (PendingLoad& load : loads) {
-      load.receipt.snapshot = snapshot;
-      if (auto answer = table.stored.Admit(load)) {
-        sink::SetAnswer(load, *std::move(answer));
-      } else {
-        table.Append(spec_, ChunksOf(load));
-      }
-    }
+    for (PendingLoad& load : loads) load.receipt.snapshot = snapshot;
+    HEADRACE_RETURN_IF_ERROR(parts_.size() == 1 ? CommitToOneTable(loads) : CommitToAllTables(loads));
     return tables_->TakeFault(MemorySink::Step::kAfterCommit);
   }
 
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker&) override {
     const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kCommit));
-    StoredTable& table = tables_->Get(spec_.table);
-    HEADRACE_RETURN_IF_ERROR(table.CheckFits(spec_));
-    // Admit on a copy, because the position must move only when the load commits.
-    if (auto answer = sink::Admission(table.stored).Admit(load, /*preparing=*/true)) {
-      sink::SetAnswer(load, *std::move(answer));
-      return load.status;
+    HEADRACE_RETURN_IF_ERROR(CheckFits());
+    // Admit on copies, because the position must move only when the load commits.
+    std::vector<sink::Admission> copies = StoredOfTables();
+    HEADRACE_ASSIGN_OR_RETURN(auto first, sink::AdmitToAll(copies, names(), {&load, 1}, /*preparing=*/true));
+    if (first) {
+      load.receipt = *std::move(first);
+      return absl::OkStatus();
     }
-    table.stored.labels[load.receipt.label] = {LoadState::Phase::kPrepared, load.receipt, load.fingerprint,
-                                               expires};
-    table.prepared[load.receipt.label] = {spec_, load, ChunksOf(load)};
+    for (const Part& part : parts_) {
+      StoredTable& table = tables_->Get(part.spec.table);
+      table.stored.labels[load.receipt.label] = {LoadState::Phase::kPrepared, load.receipt, load.fingerprint,
+                                                 expires};
+      Prepared& prepared = table.prepared[load.receipt.label] = {part.spec, load, part.AllChunks(), names()};
+      prepared.load.position = part.spec.position;
+    }
     return tables_->TakeFault(MemorySink::Step::kAfterCommit);
   }
 
  private:
+  // What the insert has for one table.
+  struct Part {
+    std::vector<Chunk> Chunks(uint64_t first_row, uint64_t rows) const {
+      std::vector<Chunk> found;
+      const auto end = chunks.lower_bound(first_row + rows);
+      for (auto it = chunks.lower_bound(first_row); it != end; ++it) found.push_back(it->second);
+      return found;
+    }
+    std::vector<Chunk> AllChunks() const { return Chunks(0, UINT64_MAX); }
+
+    LoadSpec spec;
+    std::map<uint64_t, Chunk> chunks;  // By their first row.
+  };
+
   absl::Status Write(Batch& batch, const Waker&) {
     const MutexLock lock(tables_->mutex);
     HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(MemorySink::Step::kWrite));
@@ -120,22 +154,53 @@ class MemoryInsert final : public Insert {
       // Copy the bytes, so that the table does not keep alive the whole message that the chunk came in.
       std::string bytes;
       for (const std::string_view range : chunk.ranges) bytes += range;
-      chunks_[row] = Chunk::FromString(chunk.rows, std::move(bytes));
+      parts_[batch.table].chunks[row] = Chunk::FromString(chunk.rows, std::move(bytes));
       row += chunk.rows;
     }
     return absl::OkStatus();
   }
 
-  std::vector<Chunk> ChunksOf(const PendingLoad& load) const {
-    std::vector<Chunk> chunks;
-    const auto end = chunks_.lower_bound(load.first_row + load.receipt.rows);
-    for (auto it = chunks_.lower_bound(load.first_row); it != end; ++it) chunks.push_back(it->second);
-    return chunks;
+  absl::Status CommitToOneTable(std::span<PendingLoad> loads) {
+    const Part& part = parts_[0];
+    StoredTable& table = tables_->Get(part.spec.table);
+    for (PendingLoad& load : loads) {
+      if (auto answer = table.stored.Admit(load)) {
+        sink::SetAnswer(load, *std::move(answer));
+      } else {
+        table.Append(part.spec, part.Chunks(load.first_row, load.receipt.rows));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CommitToAllTables(std::span<PendingLoad> loads) {
+    std::vector<sink::Admission> stored = StoredOfTables();
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Receipt> first, sink::AdmitToAll(stored, names(), loads));
+    if (first) loads[0].receipt = *first;
+    for (size_t i = 0; !first && i < parts_.size(); ++i) {
+      StoredTable& table = tables_->Get(parts_[i].spec.table);
+      table.stored = std::move(stored[i]);
+      table.Append(parts_[i].spec, parts_[i].AllChunks());
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    names.reserve(parts_.size());
+    for (const Part& part : parts_) names.push_back(part.spec.table);
+    return names;
+  }
+
+  std::vector<sink::Admission> StoredOfTables() const {
+    std::vector<sink::Admission> stored;
+    stored.reserve(parts_.size());
+    for (const Part& part : parts_) stored.push_back(tables_->Get(part.spec.table).stored);
+    return stored;
   }
 
   const std::shared_ptr<Tables> tables_;
-  const LoadSpec spec_;
-  std::map<uint64_t, Chunk> chunks_;  // By their first row.
+  std::vector<Part> parts_;
 };
 
 }  // namespace
@@ -154,14 +219,20 @@ void MemorySink::FailNext(Step step, absl::Status error) {
 }
 
 Capabilities MemorySink::capabilities() const {
-  return {.labels = true, .replace = true, .positions = true, .prepare = true, .merged_commits = true};
+  return {.labels = true,
+          .replace = true,
+          .positions = true,
+          .prepare = true,
+          .merged_commits = true,
+          .transactions = true};
 }
 
 absl::StatusOr<std::unique_ptr<Insert>> MemorySink::Begin(const InsertContext& context, const Waker&) {
   const MutexLock lock(tables_->mutex);
   HEADRACE_RETURN_IF_ERROR(tables_->TakeFault(Step::kBegin));
-  HEADRACE_RETURN_IF_ERROR(tables_->Get(context.spec.table).CheckFits(context.spec));
-  return std::make_unique<memory::MemoryInsert>(tables_, context.spec);
+  auto insert = std::make_unique<memory::MemoryInsert>(tables_, context.spec);
+  HEADRACE_RETURN_IF_ERROR(insert->CheckFits());
+  return insert;
 }
 
 absl::StatusOr<TableSchema> MemorySink::Describe(const std::string& table) {
@@ -189,35 +260,39 @@ absl::StatusOr<std::optional<std::string>> MemorySink::ReadPosition(const std::s
 absl::StatusOr<std::vector<Receipt>> MemorySink::CommitPrepared(const std::string& table,
                                                                 const std::vector<std::string>& labels) {
   const MutexLock lock(tables_->mutex);
-  memory::StoredTable next = tables_->Get(table);
+  std::map<std::string, memory::StoredTable> next;  // Copies, so that an error changes nothing.
+  const auto copy_of = [&](const std::string& name) -> memory::StoredTable& {
+    if (!next.contains(name)) next[name] = tables_->Get(name);
+    return next[name];
+  };
   const int64_t snapshot = ++tables_->snapshot;
   std::vector<Receipt> receipts;
   for (const std::string& label : labels) {
-    auto prepared = next.prepared.extract(label);
-    if (prepared.empty()) {
-      const auto committed = next.stored.labels.find(label);
-      if (committed == next.stored.labels.end())
-        return absl::NotFoundError("no load is prepared under " + Quoted(label));
-      receipts.push_back(committed->second.receipt);
-      receipts.back().duplicate = true;
-      continue;
-    }
-    auto& [spec, load, chunks] = prepared.mapped();
-    HEADRACE_RETURN_IF_ERROR(next.CheckFits(spec));
-    next.stored.labels.erase(label);
-    load.receipt.snapshot = snapshot;
-    if (const auto refusal = next.stored.Admit(load)) return refusal->status();
-    next.Append(spec, chunks);
-    receipts.push_back(load.receipt);
+    memory::StoredTable& named = copy_of(table);
+    if (!named.stored.labels.contains(label))
+      return absl::NotFoundError("no load is prepared under " + Quoted(label));
+    const bool is_repeat = !named.prepared.contains(label);
+    const std::vector<std::string> all =
+        is_repeat ? std::vector<std::string>() : named.prepared[label].tables;
+    for (const std::string& name : all)
+      HEADRACE_RETURN_IF_ERROR(copy_of(name).CommitPrepared(label, snapshot));
+    receipts.push_back(named.stored.labels[label].receipt);
+    receipts.back().duplicate = is_repeat;
   }
-  tables_->by_name[table] = std::move(next);
+  for (auto& [name, changed] : next) tables_->by_name[name] = std::move(changed);
   return receipts;
 }
 
 absl::Status MemorySink::AbortPrepared(const std::string& table, const std::string& label) {
   const MutexLock lock(tables_->mutex);
   memory::StoredTable& found = tables_->Get(table);
-  if (found.prepared.erase(label) > 0) found.stored.labels.erase(label);
+  if (found.prepared.contains(label)) {
+    const std::vector<std::string> all = found.prepared[label].tables;
+    for (const std::string& name : all) {
+      tables_->by_name[name].prepared.erase(label);
+      tables_->by_name[name].stored.labels.erase(label);
+    }
+  }
   if (!found.stored.labels.contains(label)) return absl::OkStatus();
   return absl::FailedPreconditionError("the load with the label " + Quoted(label) + " has committed");
 }

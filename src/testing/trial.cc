@@ -153,14 +153,34 @@ absl::Status Trial::Commit(Written& written) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<int64_t>> Trial::Read() const {
-  absl::StatusOr<std::vector<int64_t>> numbers = subject_.read(table_);
+absl::StatusOr<std::string> Trial::AddTable() const {
+  const std::string other = table_ + "_other";
+  if (subject_.create_table) HEADRACE_RETURN_IF_ERROR(subject_.create_table(other));
+  return other;
+}
+
+LoadSpec Trial::Transaction(const std::string& first, const std::string& second, std::string label) const {
+  return Complete({.table = first,
+                   .label = std::move(label),
+                   .label_is_only_a_name = true,
+                   .more_tables = {{second, subject_.schema}}});
+}
+
+absl::StatusOr<Chunk> Trial::Encode(Run rows, uint32_t table) const {
+  HEADRACE_ASSIGN_OR_RETURN(Chunk chunk, Encode(rows));
+  chunk.table = table;
+  return chunk;
+}
+
+absl::StatusOr<std::vector<int64_t>> Trial::Read(const std::string& table) const {
+  absl::StatusOr<std::vector<int64_t>> numbers = subject_.read(table.empty() ? table_ : table);
   if (absl::IsNotFound(numbers.status())) return std::vector<int64_t>();
   return numbers;
 }
 
-absl::Status Trial::Expect(std::string_view when, const std::vector<Run>& runs) const {
-  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, Read());
+absl::Status Trial::Expect(std::string_view when, const std::vector<Run>& runs,
+                           const std::string& table) const {
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, Read(table));
   return CompareNumbers(when, numbers, runs);
 }
 

@@ -63,8 +63,15 @@ class Trial {
   // Commits and waits until the rows are visible, or else aborts. Ends the transaction.
   absl::Status Commit(Written& written);
 
-  absl::StatusOr<std::vector<int64_t>> Read() const;
-  absl::Status Expect(std::string_view when, const std::vector<Run>& runs) const;
+  // For transactions: creates a second table as Start does the first, and returns its name.
+  absl::StatusOr<std::string> AddTable() const;
+  // A transaction on these two tables.
+  LoadSpec Transaction(const std::string& first, const std::string& second, std::string label) const;
+  absl::StatusOr<Chunk> Encode(Run rows, uint32_t table) const;
+
+  absl::StatusOr<std::vector<int64_t>> Read(const std::string& table = "") const;  // Empty: the first.
+  absl::Status Expect(std::string_view when, const std::vector<Run>& runs,
+                      const std::string& table = "") const;
 
  private:
   // Repeats `call` after each wake for as long as it answers Blocked().

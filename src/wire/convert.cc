@@ -28,6 +28,29 @@ Metadata FromWire(const Entries& entries) {
   return metadata;
 }
 
+pb::Open::MissingColumns ToWire(std::optional<MissingColumns> rule) {
+  if (!rule) return pb::Open::NOT_SAID;
+  return rule == MissingColumns::kKeep ? pb::Open::KEEP : pb::Open::DEFAULT;
+}
+
+absl::StatusOr<std::optional<MissingColumns>> FromWire(pb::Open::MissingColumns rule) {
+  if (rule == pb::Open::NOT_SAID) return std::nullopt;
+  if (rule == pb::Open::KEEP) return MissingColumns::kKeep;
+  if (rule == pb::Open::DEFAULT) return MissingColumns::kDefault;
+  return RefusedError("the load asks for a missing_columns that this server does not know");
+}
+
+absl::StatusOr<OnNewColumn> FromWire(pb::Open::OnNewColumn rule) {
+  if (rule >= pb::Open::FAIL && rule <= pb::Open::ADD) return static_cast<OnNewColumn>(rule);
+  return RefusedError("the load asks for an on_new_column that this server does not know");
+}
+
+// Whether a server of release 0.1.0 would load the wrong rows if it overlooked a field that it lacks.
+bool NeedsDemands(const LoadSpec& spec) {
+  return HasDemands(spec) || spec.upsert || !spec.more_tables.empty() ||
+         spec.missing_columns == MissingColumns::kKeep;
+}
+
 void DemandsToWire(const LoadSpec& spec, pb::Open& open) {
   pb::Open::Demands& demands = *open.mutable_demands();
   demands.set_on_new_column(open.on_new_column());
@@ -41,12 +64,36 @@ void DemandsToWire(const LoadSpec& spec, pb::Open& open) {
     entry.set_key(part.name);
     entry.set_value(part.fingerprint);
   }
+  demands.set_upsert(spec.upsert);
+  for (const TableLoad& more : spec.more_tables) {
+    pb::Open::Table& table = *demands.add_more_tables();
+    table.set_table(more.table);
+    table.set_schema(more.schema);
+    table.set_create_if_missing(more.create_if_missing);
+    table.set_replace(more.replace);
+    table.set_on_new_column(static_cast<pb::Open::OnNewColumn>(more.on_new_column));
+    table.set_missing_columns(ToWire(more.missing_columns));
+    table.set_upsert(more.upsert);
+  }
 }
 
-void DemandsFromWire(const pb::Open::Demands& demands, LoadSpec& spec) {
+absl::Status DemandsFromWire(const pb::Open::Demands& demands, LoadSpec& spec) {
   spec.replace_where = demands.replace_where();
   spec.shape = {{demands.key().begin(), demands.key().end()}, demands.partitioned_by(), demands.sorted_by()};
   for (const pb::Entry& part : demands.parts()) spec.parts.push_back({part.key(), part.value()});
+  spec.upsert = demands.upsert();
+  HEADRACE_RETURN_IF_ERROR(ingest::CheckTableCount(1 + demands.more_tables().size()));
+  for (const pb::Open::Table& table : demands.more_tables()) {
+    TableLoad more = {.table = table.table(),
+                      .schema = table.schema(),
+                      .create_if_missing = table.create_if_missing(),
+                      .replace = table.replace(),
+                      .upsert = table.upsert()};
+    HEADRACE_ASSIGN_OR_RETURN(more.on_new_column, FromWire(table.on_new_column()));
+    HEADRACE_ASSIGN_OR_RETURN(more.missing_columns, FromWire(table.missing_columns()));
+    spec.more_tables.push_back(std::move(more));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -94,17 +141,17 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_attempt(spec.attempt);
   open.set_chosen_label(!spec.label_is_only_a_name);
   open.set_keep_label(spec.keep_label);
-  if (HasDemands(spec)) DemandsToWire(spec, open);
+  open.set_missing_columns(ToWire(spec.missing_columns));
+  if (NeedsDemands(spec)) DemandsToWire(spec, open);
   return open;
 }
 
 absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
   const bool has_demands = open.on_new_column() == pb::Open::SEE_DEMANDS;
-  const int on_new_column = has_demands ? open.demands().on_new_column() : open.on_new_column();
-  if (!pb::Open::Order_IsValid(open.order()) || on_new_column < pb::Open::FAIL ||
-      on_new_column > pb::Open::ADD) {
-    return RefusedError("the load asks for an order or an on_new_column that this server does not know");
-  }
+  HEADRACE_ASSIGN_OR_RETURN(const OnNewColumn on_new_column,
+                            FromWire(has_demands ? open.demands().on_new_column() : open.on_new_column()));
+  if (!pb::Open::Order_IsValid(open.order()))
+    return RefusedError("the load asks for an order that this server does not know");
   LoadSpec spec{
       .table = open.table(),
       .format = open.format(),
@@ -116,7 +163,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
       .fingerprint = open.fingerprint(),
       .create_if_missing = open.create_if_missing(),
       .replace = open.replace(),
-      .on_new_column = static_cast<OnNewColumn>(on_new_column),
+      .on_new_column = on_new_column,
       .visible_timeout = absl::Milliseconds(std::min<uint64_t>(open.visible_timeout_ms(), INT64_MAX)),
       .metadata = FromWire(open.metadata()),
       .attempt = open.attempt(),
@@ -126,7 +173,8 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
     spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
     if (open.position().expects_value()) spec.position->expected = open.position().expected();
   }
-  if (has_demands) DemandsFromWire(open.demands(), spec);
+  HEADRACE_ASSIGN_OR_RETURN(spec.missing_columns, FromWire(open.missing_columns()));
+  if (has_demands) HEADRACE_RETURN_IF_ERROR(DemandsFromWire(open.demands(), spec));
   if (spec.label.empty()) return RefusedError("the load has no label");
   HEADRACE_RETURN_IF_ERROR(ingest::CheckLimits(spec));
   return spec;

@@ -182,7 +182,8 @@ TEST_P(Adbc, Conforms) {
       return Sql("CREATE TABLE " + table + " (n bigserial, id bigint)");
     };
   }
-  EXPECT_THAT(ExpectConforms(subject), ElementsAre("CommitsPreparedLoadsTogether"));
+  EXPECT_THAT(ExpectConforms(subject),
+              ElementsAre("CommitsPreparedLoadsTogether", "PreparesSeveralTablesTogether"));
 }
 
 TEST_P(Adbc, StoresAttemptIdsAlsoInATableOfLabelsThatHadNoColumnForThem) {

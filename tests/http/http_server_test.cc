@@ -181,11 +181,14 @@ TEST_F(HttpHost, TheAuthorizeHookGuardsLoadsTransactionsLabelsAndErrorLogs) {
   const std::string failed = Ask("PUT /api/db/a.b/_stream_load", as("ann:a"), "secret");
   const std::string error_log = "GET " + failed.substr(failed.find("/api/_load_error_log"), 58);
   EXPECT_THAT(Ask(error_log, as("ann:a")), HasSubstr("secret"));
+  EXPECT_THAT(Ask(error_log, ""), HasSubstr("secret"));  // Its name is enough.
+  EXPECT_THAT(Ask(error_log.substr(0, error_log.size() - 1), ""), HasSubstr(" 401 "));
   EXPECT_THAT(Ask("POST /api/transaction/begin", as("ann:a")), HasSubstr("\"Status\": \"OK\""));
   for (const std::string_view line :
        {"PUT /api/db/a.b/_stream_load", "POST /api/transaction/begin", "PUT /api/transaction/load",
         "POST /api/transaction/commit", "POST /api/transaction/rollback",
-        "GET /api/db/get_load_state?label=x", error_log.c_str()}) {
+        "GET /api/db/get_load_state?label=x", "GET /api/db/a.b/_schema", "POST /api/db/a.b/_cancel?label=x",
+        error_log.c_str()}) {
     EXPECT_THAT(Ask(line, as("bob:b"), "1"), AllOf(HasSubstr(" 403 "), Not(HasSubstr("secret")))) << line;
   }
   EXPECT_THAT(Ask("POST /api/transaction/commit", as("ann:a")), HasSubstr("\"Status\": \"OK\""));
@@ -194,12 +197,15 @@ TEST_F(HttpHost, TheAuthorizeHookGuardsLoadsTransactionsLabelsAndErrorLogs) {
 
 TEST_F(HttpHost, SilentClientsAreToldTheLimitAndDropped) {
   options.stall_timeout = options.idle_timeout = absl::Seconds(2);
+  options.chunked_stall_timeout = absl::Milliseconds(2500);
   Start();
   const std::string whole = Message(kPut, "", "12");
-  const int peers[] = {Send(""), Send(kPut), Send(whole.substr(0, whole.size() - 1))};
+  const int peers[] = {Send(""), Send(kPut), Send(whole.substr(0, whole.size() - 1)),
+                       Send(absl::StrCat(kPut, " HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"))};
   EXPECT_EQ(Receive(peers[0]), "");
   EXPECT_THAT(Receive(peers[1]), AllOf(HasSubstr(" 408 "), HasSubstr("limit of 2s")));
   EXPECT_THAT(Receive(peers[2]), HasSubstr("stalled for longer than the limit of 2s"));
+  EXPECT_THAT(Receive(peers[3]), HasSubstr("stalled for longer than the limit of 2.5s"));
   EXPECT_EQ(sink->rows, 0);
 }
 

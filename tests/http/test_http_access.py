@@ -27,7 +27,7 @@ def test_everything_but_the_probes_needs_a_user_and_that_users_token(unstarted, 
         ("POST", http.url + "/api/transaction/begin"),
         ("GET", http.url + "/api/main/get_load_state?label=a"),
         ("GET", http.url + "/metrics"),
-        ("GET", error_url),
+        ("GET", error_url[:-1]),
     ]
     for auth in (None, ("ann", "secret-2"), ("ann", ""), ("secret-2", "bob")):
         http.session.auth = auth
@@ -39,6 +39,7 @@ def test_everything_but_the_probes_needs_a_user_and_that_users_token(unstarted, 
     assert json.loads(http.curl(LOAD, "-u", "bob:secret-2", "-T", "-", stdin=b"1\tx"))["Status"] == "Success"
     http.session.auth = ("bob", "secret-2")
     assert "BIGINT" in http.session.get(error_url).text
+    assert "BIGINT" in http.new_session().get(error_url).text  # The whole URL is a secret of its own.
     assert http.metric("http_access_refusals_total") == 20
     assert headrace.rows() == [["1", "x"]]
     assert "cret" not in (headrace.folder / "serve.log").read_text()

@@ -104,7 +104,7 @@ def test_nothing_that_a_request_brings_is_dropped_without_a_word(http, headrace)
     assert "takes no body" in http.transact("commit", "a", "3\t4")["Message"]
     assert '"columns" was given to begin' in http.transact("load", "a", "5\t6")["Message"]
     assert (statuses(http, "a", "commit"), headrace.rows()) == (["FAILED"], [])
-    assert "skips one row" in http.fails("a\nb\n1\tx", format="csv_with_names", skip_header=2)
+    assert "skips its own rows" in http.fails("a\nb\n1\tx", format="csv_with_names", skip_header=2)
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -229,7 +229,7 @@ TEST_F(KeyedColumns, RetypingChecksTheVersionsThatWaitAndKeepsDeletedKeys) {
   EXPECT_ERROR(lake->AlterTable("t", {.retype_columns = FieldsFromSql("v DOUBLE")}),
                "is the sequence column");
 
-  ASSERT_OK(ours.Commit({{3, 2}}));
+  ASSERT_OK(ours.Commit({{3, 2}}, {.missing_columns = MissingColumns::kDefault}));
   ASSERT_OK(lake->AlterTable("t", change));
   ASSERT_OK(ours.Commit({{1, 2}, {2, 8}}));
   ASSERT_OK(lake->Publish());

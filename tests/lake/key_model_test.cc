@@ -1,9 +1,12 @@
 // A table with a primary key against a plain map, while all else happens to it at once.
+#include <array>
 #include <random>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <arrow/array/builder_binary.h>
 
+#include "headrace/columnar.h"
 #include "keyed_fixture.h"
 #include "support/await.h"
 
@@ -21,12 +24,47 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
  protected:
   static constexpr int kLoads = 60;
   static constexpr int kWriters = 3;
+  static constexpr int64_t kLastCreation = 3;  // The snapshot.
 
   struct ModelLoad {
     std::string label;
     bool replace = false;
+    bool is_transaction = false;  // It then adds its number to the tables "keyed" and "plain" too.
+    bool has_w = false;           // Otherwise every row keeps that column.
     Changes changes;
   };
+
+  // The column w of a row is its v, unless it keeps it.
+  static bool KeepsW(const ModelLoad& load, const Change& change) { return !load.has_w || change.v % 3 == 0; }
+
+  static RecordBatchPtr RowsOfLoad(const ModelLoad& load) {
+    const RecordBatchPtr rows = RowsOfChanges(load.changes);
+    if (!load.has_w) return rows;
+    arrow::StringBuilder kept;
+    for (const Change& change : load.changes) EXPECT_TRUE(kept.Append(KeepsW(load, change) ? "w" : "").ok());
+    return rows->AddColumn(0, "w", rows->column(1))
+        .ValueOrDie()
+        ->AddColumn(0, "__keep", *kept.Finish())
+        .ValueOrDie();
+  }
+
+  static absl::StatusOr<Receipt> Commit(const Process& process, const ModelLoad& load, LoadSpec spec,
+                                        int number) {
+    const RecordBatchPtr rows = RowsOfLoad(load);
+    const RecordBatchPtr mark = RowsOfChanges({{number, number}})->SelectColumns({0, 1}).ValueOrDie();
+    if (load.is_transaction) {
+      for (const char* table : {"keyed", "plain"})
+        spec.more_tables.push_back({.table = table, .schema = EncodeSchema(*mark->schema()).value()});
+    }
+    HEADRACE_ASSIGN_OR_RETURN(HandLoad hand, HandLoad::Begin(*process.sink, *rows->schema(), {.spec = spec}));
+    if (rows->num_rows() > 0) HEADRACE_RETURN_IF_ERROR(hand.Write(*rows));
+    for (uint32_t table = 1; table < spec.table_count(); ++table)
+      HEADRACE_RETURN_IF_ERROR(hand.Write(*mark, table));
+    return hand.Commit();
+  }
+
+  // The columns v and w of t, and the two other tables.
+  using State = std::array<Contents, 4>;
 
   static bool IsSequenced() { return GetParam() % 2 == 1; }
 
@@ -40,13 +78,14 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
       if (number == kLoads) return;
       // To be inlined, to make files, and to wait in a file.
       const size_t count = random() % 2 == 0 ? random() % 8 : random() % 12 != 0 ? random() % 300 : 22'000;
-      ModelLoad load = {absl::StrCat(writer, "/", number), random() % 15 == 0, Changes(count)};
+      ModelLoad load = {absl::StrCat(writer, "/", number), random() % 15 == 0, random() % 3 == 0,
+                        random() % 3 != 0, Changes(count)};
       for (Change& change : load.changes)
         change = {static_cast<int64_t>(random() % 500), number + static_cast<int64_t>(random() % 20),
                   random() % 4 == 0};
       LoadSpec spec = {.label = load.label, .replace = load.replace};
       spec.position = {{"n", at, absl::StrCat(number + 1)}};
-      const absl::StatusOr<Receipt> receipt = process.Commit(load.changes, spec);
+      const absl::StatusOr<Receipt> receipt = Commit(process, load, spec, number);
       if (!receipt.ok()) {
         if (absl::StrContains(receipt.status().message(), "had its columns changed")) continue;
         ASSERT_TRUE(absl::StrContains(receipt.status().message(), "the position")) << receipt.status();
@@ -97,24 +136,32 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
   void ReadEverySnapshot() {
     const std::vector<SnapshotInfo> snapshots = lake->ListSnapshots(100'000).value();
     for (const SnapshotInfo& snapshot : snapshots) {
-      if (snapshot.id > 0) seen_.emplace(snapshot.id, Read(snapshot.id));
+      const int64_t at = snapshot.id;
+      if (at >= kLastCreation)
+        seen_.emplace(at, State{Read(at), Read(at, "w"), Read(at, "v", "keyed"), Read(at, "v", "plain")});
     }
   }
 
   void CompareWithMap() const {
-    std::map<int64_t, Contents> wanted = {{1, {}}};
+    std::map<int64_t, State> wanted = {{1, {}}};
     Contents contents;
+    Contents ws;
+    Contents marks;
     Contents sequences;  // Of deleted keys too.
     for (const ModelLoad& load : loads_) {
-      if (load.replace) contents = sequences = {};
+      if (load.replace) contents = ws = sequences = {};
+      const int64_t number = &load - loads_.data();
+      if (load.is_transaction) marks[number] = number;
       for (const Change& change : load.changes) {
         if (IsSequenced() && change.v < sequences[change.id]) continue;
         sequences[change.id] = change.v;
         ApplyTo(contents, {change});
+        const int64_t kept = ws.contains(change.id) ? ws[change.id] : -1;  // Its default.
+        ApplyTo(ws, {{change.id, KeepsW(load, change) ? kept : change.v, change.deletes}});
       }
       const int64_t snapshot = sink->Lookup("t", load.label).value().receipt.snapshot.value_or(0);
       ASSERT_GE(snapshot, wanted.rbegin()->first) << load.label;
-      wanted[snapshot] = contents;
+      wanted[snapshot] = {contents, ws, marks, marks};
     }
     EXPECT_GT(seen_.size(), 10);
     for (const auto& [at, found] : seen_)
@@ -124,7 +171,7 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
   std::vector<ModelLoad> loads_ = std::vector<ModelLoad>(kLoads);
   std::atomic<size_t> committed_ = 0;
   std::atomic<int> writing_ = kWriters;
-  std::multimap<int64_t, Contents> seen_;  // By snapshot.
+  std::multimap<int64_t, State> seen_;  // By snapshot.
 };
 INSTANTIATE_TEST_SUITE_P(, KeyModel, testing::Range(0, KeyModelSeeds()));
 
@@ -137,7 +184,10 @@ TEST_P(KeyModel, EverySnapshotEqualsAMapBesideRewritesRestartsAltersAndExpiry) {
                {"target_file_size", "4KB"},
                {"parquet_row_group_size", "64"},
                {"async_publish", seed % 5 >= 3 ? "false" : "true"}},
-              "first VARCHAR, id BIGINT, v INTEGER, last DOUBLE");
+              "first VARCHAR, id BIGINT, v INTEGER, w BIGINT DEFAULT -1, last DOUBLE");
+  const std::shared_ptr<arrow::Schema> two_columns = ParseColumns("id BIGINT, v BIGINT").value();
+  ASSERT_OK(lake->CreateTable("keyed", *two_columns, {}, {.key = {"id"}}));
+  ASSERT_OK(lake->CreateTable("plain", *two_columns));
   std::vector<std::jthread> threads;
   threads.reserve(kWriters + 2);
   for (int writer = 0; writer < kWriters; ++writer) {

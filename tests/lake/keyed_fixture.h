@@ -104,9 +104,10 @@ class KeyedTest : public LakeTest {
   }
 
   // Fails the test if a key has two rows.
-  Contents Read(std::optional<int64_t> snapshot = std::nullopt) const {
+  Contents Read(std::optional<int64_t> snapshot = std::nullopt, const std::string& column_name = "v",
+                const std::string& table = "t") const {
     Contents contents;
-    const auto reader = lake->Scan("t", {.snapshot = snapshot, .columns = {"id", "v"}}).value();
+    const auto reader = lake->Scan(table, {.snapshot = snapshot, .columns = {"id", column_name}}).value();
     while (const RecordBatchPtr batch = reader->Next().ValueOrDie()) {
       const auto value = [&](int column, int64_t row) {
         const arrow::ArrayData& data = *batch->column_data()[column];

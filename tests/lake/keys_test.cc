@@ -229,7 +229,7 @@ TEST_F(KeyedTest, AVersionThatWaitsFollowsTheColumnsThatALaterLoadAdds) {
                                      field("__op", arrow::boolean())};
   ASSERT_OK(Load(RowsOf(fields, R"([[2, "new", false]])"), {.on_new_column = OnNewColumn::kAdd}));
   ASSERT_OK(lake->Publish());
-  EXPECT_EQ(Text(), "1|1|NULL;2|NULL|new");
+  EXPECT_EQ(Text(), "1|1|NULL;2|1|new");
 }
 
 TEST_F(KeyedTest, SmallUpsertsWriteNoFile) {

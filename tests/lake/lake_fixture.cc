@@ -83,10 +83,15 @@ absl::StatusOr<HandLoad> HandLoad::Begin(Sink& sink, const arrow::Schema& schema
   return load;
 }
 
-absl::Status HandLoad::Write(const arrow::RecordBatch& next) {
+absl::Status HandLoad::Write(const arrow::RecordBatch& next, uint32_t table) {
   if (writers.empty()) writers.push_back(insert->NewWriter().value());
-  return WriteWhenPossible(*writers[0],
-                           BatchOf(next, batches++, std::exchange(rows, rows + next.num_rows())));
+  auto& [ordinal, first_row] = written[table];
+  Batch batch = BatchOf(next, ordinal++, std::exchange(first_row, first_row + next.num_rows()));
+  ++batches;
+  rows += next.num_rows();
+  batch.table = table;
+  for (Chunk& chunk : batch.chunks) chunk.table = table;
+  return WriteWhenPossible(*writers[0], std::move(batch));
 }
 
 absl::Status HandLoad::WriteInParallel(std::vector<Batch> all, int threads) {

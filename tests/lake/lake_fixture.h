@@ -5,6 +5,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -35,7 +36,7 @@ class HandLoad {
   static absl::StatusOr<HandLoad> Begin(Sink& sink, const arrow::Schema& schema, InsertContext context = {});
 
   // The next batch, on one writer.
-  absl::Status Write(const arrow::RecordBatch& rows);
+  absl::Status Write(const arrow::RecordBatch& rows, uint32_t table = 0);
   // Gives the batches to `threads` writers, which take them in order and wait when they are blocked.
   absl::Status WriteInParallel(std::vector<Batch> batches, int threads);
 
@@ -47,6 +48,7 @@ class HandLoad {
   std::vector<std::unique_ptr<Writer>> writers;
   uint64_t batches = 0;
   uint64_t rows = 0;
+  std::map<uint32_t, std::pair<uint64_t, uint64_t>> written;  // Batches and rows, by table.
 
  private:
   absl::StatusOr<Receipt> End(std::optional<absl::Time> expires);

@@ -137,7 +137,7 @@ TEST_F(Publishing, K7APublishThatARewriteHasOvertakenCommitsNothingAndIsRedone) 
     lake::Publication publication(*ours.store, cache, state, 1 << 24, {});
     ASSERT_OK(publication.Prepare(versions));
     ASSERT_OK(RewriteIn(NewProcess(), flush));
-    EXPECT_EQ(publication.Commit(), lake::RowsChanged());
+    EXPECT_EQ(publication.Commit().status(), lake::RowsChanged());
     frozen.reset();
     ASSERT_OK(ours.WhenVisible(receipt.label).get());
     ApplyTo(wanted, changes);

@@ -58,7 +58,7 @@ TEST_F(LakeShared, AHolderWhoseLeaseLapsedIsFencedAndCannotReleaseItsSuccessors)
 }
 
 TEST_F(LakeShared, ADeadHoldersLeaseIsFreeBeforeItsTimeIsUp) {
-  Sql("INSERT INTO headrace_lease VALUES ('x', 12345, 1, 9000000000000000000)");
+  Sql("INSERT INTO headrace_lease VALUES ('x', 12345, 1, 9000000000000000000, '')");
   const auto store = OpenStore();
   EXPECT_NE(store->leases.TryAcquire("x").value(), nullptr);
 }

@@ -97,7 +97,7 @@ def test_deleted_values_need_not_fit_and_a_keyed_table_goes_on(headrace, oracle)
     load(headrace, [2001], 2)
     alter(headrace, "--retype-column", "v INTEGER")
     assert 'INTEGER NOT NULL DEFAULT "4"' in headrace.run("table", "show", "t", *LAKE).stdout
-    headrace.load(headrace.write("keys.csv", "id\n0\n"))
+    headrace.load(headrace.write("keys.csv", "id\n0\n"), "--missing-columns", "default")
     for command in (["flush"], ["compact"], ["check"]):
         headrace.run(*command, *LAKE)
         assert scan(headrace) == [(0, 4), *pairs(range(1, 1400), 1), (2001, 2)]

@@ -70,6 +70,7 @@ TEST_F(LakeOrder, BatchesInAnyOrderAreReleasedAtOnceAndLandInOneFile) {
 TEST_F(LakeOrder, ALoadWithAMissingBatchDoesNotCommit) {
   ASSERT_OK_AND_ASSIGN(HandLoad load, Start(Numbered(0, 10)));
   ++load.batches;
+  ++load.written[0].first;
   ASSERT_OK(load.Write(*Numbered(20, 10)));
   EXPECT_ERROR(load.Commit(), "written in order");
   EXPECT_ERROR(lake->Count("t"), "no table");

@@ -289,6 +289,7 @@ class CsvBlock final : public Block {
       if (position_ < text_.size && rows_ < capacity_) TakeIrregularRow();
     }
 
+    if (dialect.trims_quotes) TrimQuotes();
     for (size_t i = 0; !is_utf8_ && i < mapping().source_columns.size(); ++i) {
       RefuseRows(FieldOf(i), std::not_fn(IsUtf8), is_file() ? kNotUtf8InFile : "is not UTF-8");
     }
@@ -384,6 +385,16 @@ class CsvBlock final : public Block {
       position_ = text_.size;
     } else {
       faults_.push_back(Located(bad, place, offset));
+    }
+  }
+
+  void TrimQuotes() {
+    for (size_t field = 0; field < dialect_->width; ++field) {
+      for (TextField& value : std::span(&fields_[field * capacity_], rows_)) {
+        const std::string_view text(text_.data + value.begin, value.size);
+        if (!value.quoted && text.size() > 1 && text.starts_with('"') && text.ends_with('"'))
+          value = FieldAt(value.begin + 1, value.begin + value.size - 1, true);
+      }
     }
   }
 

@@ -63,6 +63,7 @@ struct CsvDialect {
   CsvRules rules = CsvRules::kFile;
   std::string null;  // The unquoted text that stands for NULL.
   std::vector<std::string> more_nulls;
+  bool trims_quotes = false;  // Drops double quotes around a field that `syntax` does not count as quoted.
   // As it is written, or empty. A row that repeats it is skipped, as where files were joined.
   std::string header;
   bool doubts_quotes = false;  // The user has not said that the file has quotes, and it may well have none.

@@ -13,6 +13,7 @@
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
 
+#include "formats/decoder.h"
 #include "formats/text_columns.h"
 
 namespace headrace::formats {
@@ -56,6 +57,7 @@ struct JsonColumn {
   uint8_t kinds = 0;  // The JsonKind bits of the values that it takes.
   std::optional<std::string> default_text;
   bool computed_default = false;
+  IfAbsent if_absent = IfAbsent::kDefault;
 
   // A NULL is an empty field that is not quoted. For a list, struct or map, the fields tell only what is
   // NULL.

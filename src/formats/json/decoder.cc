@@ -24,6 +24,10 @@
 namespace headrace::formats {
 namespace {
 
+constexpr char kAskAboutAbsent[] =
+    "an upsert could keep the stored value or reset it; pass --missing-columns keep or --missing-columns "
+    "default";
+
 // Takes `name` or "name" from the front of `text`. A bare one ends at any of `ends`.
 std::optional<std::string> TakePathKey(std::string_view& text, std::string_view ends) {
   const bool quoted = text.starts_with('"') || text.starts_with('\'');
@@ -34,9 +38,19 @@ std::optional<std::string> TakePathKey(std::string_view& text, std::string_view 
   return quoted || key != "*" ? std::optional(std::move(key)) : std::nullopt;
 }
 
+size_t CellsPerRow(const Mapping& mapping) {
+  constexpr size_t kCellBytes = 16;
+  size_t name_bytes = 0;  // Of the columns that a row may keep.
+  for (size_t i = 0; i < mapping.if_absent.size(); ++i) {
+    if (mapping.if_absent[i] == IfAbsent::kKeep)
+      name_bytes += mapping.schema->field(static_cast<int>(i))->name().size();
+  }
+  return CountArrays(mapping.schema->fields()) + name_bytes / kCellBytes;
+}
+
 // The shredder sorts the values of a batch of rows into the columns of `row_`, still as text. Each column is
 // then parsed as one of CSV would be, so "12" is an integer too. A key that is missing gives the column's
-// default.
+// default, unless the mapping says otherwise.
 class JsonBlock final : public Block {
  public:
   JsonBlock(Origin origin, std::shared_ptr<const Mapping> mapping, std::shared_ptr<const JsonOptions> options,
@@ -44,11 +58,15 @@ class JsonBlock final : public Block {
       : Block(std::move(origin), std::move(mapping)),
         options_(std::move(options)),
         // Every column takes room in every row, however few keys the rows have.
-        batch_rows_(limits.RowsPerBatch(CountArrays(this->mapping().schema->fields()))),
+        batch_rows_(limits.RowsPerBatch(CellsPerRow(this->mapping()))),
         text_(std::move(text)),
         row_(arrow::field("", columns_), "",
              (this->mapping().known ? this->mapping().known : columns_).get()),
-        shredder_(JsonShredder::Make(*options_, this->mapping().bad_rows.strict)) {}
+        shredder_(JsonShredder::Make(*options_, this->mapping().bad_rows.strict)) {
+    const std::vector<IfAbsent>& rules = this->mapping().if_absent;
+    for (size_t i = 0; i < rules.size(); ++i) row_.children[i].if_absent = rules[i];
+    operation_ = rules.empty() ? nullptr : row_.Find(kOperationColumn);
+  }
 
   absl::StatusOr<ParsedRows> Next() override {
     if (next_row_ == 0) HEADRACE_RETURN_IF_ERROR(Unwrap());
@@ -108,8 +126,10 @@ class JsonBlock final : public Block {
     std::vector<RowFault> bad_rows;
     size_t count = 0;
     for (; count < rows.size() && bad_rows.size() <= policy.max_bad_rows; ++count) {
-      if (options_->debezium ? ReadChange(rows[count]) : Read(text_.Text(rows[count]), rows[count].fault))
-        continue;
+      const bool is_read =
+          options_->debezium ? ReadChange(rows[count]) : Read(text_.Text(rows[count]), rows[count].fault);
+      if (is_read && (shredder_->absent.empty() || HandleAbsentColumns())) continue;
+      shredder_->absent.clear();
       shredder_->fault.line = rows[count].line;
       if (shredder_->fault_is_fatal) return RefusedError(origin().Describe(shredder_->fault));
       bad_rows.emplace_back(std::move(shredder_->fault)).row = count;
@@ -156,6 +176,29 @@ class JsonBlock final : public Block {
       if (!shredder_->Read(found_[i], row_.children[i])) return false;
     }
     row_.values.push_back({0, 0, 1});
+    return true;
+  }
+
+  // For the row that was read last.
+  bool HandleAbsentColumns() {
+    const std::vector<const JsonColumn*> absent = std::exchange(shredder_->absent, {});
+    if (operation_ != nullptr && IsDeleteOperation(shredder_->Last(*operation_)).value_or(false)) return true;
+
+    JsonColumn* const keep = row_.Find(kKeepColumn);
+    std::string names(keep != nullptr ? shredder_->Last(*keep) : "");
+    for (const JsonColumn* column : absent) {
+      if (column->if_absent == IfAbsent::kKeep) {
+        AddKeptName(column->name, names);
+        continue;
+      }
+      shredder_->fault_is_fatal = column->if_absent == IfAbsent::kAsk;
+      shredder_->fault = {
+          .column = column->name,
+          .cause = absl::StrCat("the row lacks it, and ",
+                                shredder_->fault_is_fatal ? kAskAboutAbsent : kAbsentButNeeded)};
+      return false;
+    }
+    shredder_->Replace(*keep, names);
     return true;
   }
 
@@ -221,6 +264,7 @@ class JsonBlock final : public Block {
   JsonText text_;
   const std::shared_ptr<arrow::DataType> columns_ = arrow::struct_(mapping().schema->fields());
   JsonColumn row_;
+  const JsonColumn* operation_ = nullptr;  // Set only if some column has a rule for its absence.
   const std::unique_ptr<JsonShredder> shredder_;
   std::vector<std::string_view> found_;  // The value at each path.
   size_t next_row_ = 0;

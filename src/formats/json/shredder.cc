@@ -68,6 +68,8 @@ class Walker final : public JsonShredder {
 
   void Replace(JsonColumn& column, std::string_view text) override { column.values.back() = Keep(text); }
 
+  std::string_view Last(const JsonColumn& column) const override { return TextOf(column.values.back()); }
+
   bool Find(std::string_view json, std::span<const std::optional<JsonPath>> paths,
             std::vector<std::string_view>& found) override {
     found.assign(paths.size(), {});
@@ -146,10 +148,13 @@ class Walker final : public JsonShredder {
     return !options_.debezium || RespellLast(column, field, kind);
   }
 
+  std::string_view TextOf(TextField field) const {
+    return {field.begin < text_size_ ? text_ + field.begin : rewritten_.data() + (field.begin - text_size_),
+            field.size};
+  }
+
   bool RespellLast(JsonColumn& column, TextField field, uint8_t kind) {
-    const std::string_view text(
-        field.begin < text_size_ ? text_ + field.begin : rewritten_.data() + (field.begin - text_size_),
-        field.size);
+    const std::string_view text = TextOf(field);
     const absl::StatusOr<std::optional<std::string>> respelled =
         RespellDebeziumValue(text, kind, *column.field->type());
     if (!respelled.ok())
@@ -159,6 +164,11 @@ class Walker final : public JsonShredder {
   }
 
   bool Missing(JsonColumn& column) {
+    if (column.if_absent != IfAbsent::kDefault) {
+      absent.push_back(&column);
+      column.AddNull();
+      return true;
+    }
     if (column.computed_default) {
       return Fail(column.name, "",
                   "it is missing, and its default " + Quoted(*column.default_text) + " cannot be evaluated");

@@ -35,6 +35,8 @@ class JsonShredder {
   virtual bool ReadRow(std::string_view json, JsonColumn& row) = 0;
   // Puts `text` in place of the value that was last added to `column`.
   virtual void Replace(JsonColumn& column, std::string_view text) = 0;
+  // The text of that value. Valid until the next call.
+  virtual std::string_view Last(const JsonColumn& column) const = 0;
   // Checks all of `json`, and gives its value at each path, or an empty view.
   virtual bool Find(std::string_view json, std::span<const std::optional<JsonPath>> paths,
                     std::vector<std::string_view>& found) = 0;
@@ -46,6 +48,7 @@ class JsonShredder {
   virtual bool Survey(std::string_view json, size_t max_keys, JsonSample& sample) = 0;
 
   RowFault fault;
+  std::vector<const JsonColumn*> absent;  // Gains each column that was missing, unless it gives its default.
   size_t fields_found = 0;      // How many of its fields the struct that was last read had keys for.
   bool fault_is_fatal = false;  // It fails the load, and not only its row.
 };

@@ -13,6 +13,7 @@
 #include <absl/time/time.h>
 #include <arrow/type_fwd.h>
 
+#include "columnar/keyed_table.h"
 #include "formats/csv/dialect.h"
 #include "formats/decoder.h"
 #include "formats/json/decoder.h"
@@ -56,6 +57,13 @@ struct ReadOptions {
   std::vector<std::string> wanted;  // Columns that are worth a look at all rows, if the first lack them.
   std::string filename_column;
 
+  // For a table with a primary key. In a file with a list of columns, kAsk means kKeep.
+  IfAbsent if_absent = IfAbsent::kDefault;
+  bool creates_key = false;  // If there is no table, the load creates one with a key.
+  // If set, it gives the rule for one column, from the general one.
+  std::function<IfAbsent(const std::string& column, IfAbsent)> if_absent_of;
+
+  bool has_key() const { return table ? HasPrimaryKey(table.get()) : creates_key; }
   bool adds_columns() const { return !table || on_new_column == OnNewColumn::kAdd; }
 };
 

@@ -88,7 +88,7 @@ CREATE TABLE ducklake_macro_parameters (macro_id BIGINT, impl_id BIGINT, column_
 // indexes keep a commit's time from growing with the lake.
 constexpr std::string_view kOwnTables = R"(
 CREATE TABLE headrace_metadata (key VARCHAR, value VARCHAR, PRIMARY KEY (key));
-CREATE TABLE headrace_lease (name VARCHAR, writer_id BIGINT, epoch BIGINT, expires_at BIGINT,
+CREATE TABLE headrace_lease (name VARCHAR, writer_id BIGINT, epoch BIGINT, expires_at BIGINT, note VARCHAR,
   PRIMARY KEY (name));
 CREATE TABLE headrace_writer (writer_id {id}, last_commit BIGINT, committed_at BIGINT,
   PRIMARY KEY (writer_id));
@@ -102,7 +102,7 @@ CREATE TABLE headrace_position (table_id {id}, name {bytes}, value {bytes},
 CREATE TABLE headrace_prepared (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
   byte_count BIGINT, expires_at BIGINT, staging_id VARCHAR, table_columns VARCHAR, replaces BIGINT,
   position_name {bytes}, position_expected {bytes}, position_value {bytes}, attempt BIGINT,
-  keep_label BIGINT, PRIMARY KEY (table_id, label)) {clustered};
+  keep_label BIGINT, is_partial BIGINT, transaction_id VARCHAR, PRIMARY KEY (table_id, label)) {clustered};
 CREATE TABLE headrace_prepared_file (staging_id VARCHAR, file_index {id}, name VARCHAR, row_count BIGINT,
   byte_count BIGINT, footer_size BIGINT, sorted_by VARCHAR, PRIMARY KEY (staging_id, file_index)) {clustered};
 CREATE TABLE headrace_prepared_stats (staging_id VARCHAR, file_index {id}, column_id {id}, byte_count BIGINT,
@@ -112,7 +112,8 @@ CREATE TABLE headrace_key (table_id {id}, key_columns VARCHAR, sequence_column B
   column_types VARCHAR, committed_version BIGINT, published_version BIGINT, checked_snapshot BIGINT,
   has_foreign_rows BIGINT, unique_since BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_version (table_id BIGINT, version BIGINT, replaces BIGINT, load_count BIGINT,
-  row_count BIGINT, log_id BIGINT, committed_at BIGINT, byte_count BIGINT, packed BYTEA, checksum BIGINT);
+  row_count BIGINT, log_id BIGINT, committed_at BIGINT, byte_count BIGINT, packed BYTEA, checksum BIGINT,
+  is_partial BIGINT);
 CREATE TABLE headrace_version_file (table_id {id}, version {id}, file_index {id}, staging_id VARCHAR,
   name VARCHAR, row_count BIGINT, PRIMARY KEY (table_id, version, file_index)) {clustered};
 CREATE TABLE headrace_key_index (data_file_id {id}, table_id BIGINT, path VARCHAR, byte_count BIGINT,
@@ -150,6 +151,9 @@ CREATE TABLE headrace_ended_deleted_key (table_id {id}, end_snapshot {id}, key_b
 CREATE TABLE headrace_purge (table_id {id}, snapshot_id BIGINT, expired_at BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_guessed_column (table_id {id}, column_id {id},
   PRIMARY KEY (table_id, column_id)) {clustered};
+CREATE TABLE headrace_committed_attempt (attempt BIGINT, table_id BIGINT, label {bytes}, expires_at BIGINT);
+CREATE INDEX headrace_attempts_by_id ON headrace_committed_attempt (attempt);
+CREATE INDEX headrace_attempts_by_age ON headrace_committed_attempt (expires_at);
 CREATE INDEX headrace_kept_labels_by_snapshot ON headrace_kept_label (snapshot_id, table_id);
 CREATE INDEX headrace_kept_labels_by_label ON headrace_kept_label (label);
 CREATE INDEX IF NOT EXISTS headrace_tables_by_name ON ducklake_table (schema_id, {caseless table_name});

@@ -6,6 +6,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "base/status.h"
 #include "lake/catalog/table_stats.h"
@@ -128,15 +129,21 @@ absl::StatusOr<bool> InlinedTable::HasRows(Connection& db, int64_t added_by,
 }
 
 absl::Status InlinedTable::EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
-                                   int64_t after_place, int64_t max_rows,
+                                   int64_t after_place, int64_t max_rows, std::span<const int64_t> row_ids,
                                    absl::FunctionRef<bool(Cells)> visit) const {
   const std::string place = PlaceColumn(columns, db.dialect());
-  const Cell parameters[] = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place),
-                             Cell::Integer(max_rows)};
+  std::vector parameters = {Cell::Integer(live_at.value_or(0)), Cell::Integer(after_place),
+                            Cell::Integer(max_rows)};
+  const std::string list = absl::StrCat("[", absl::StrJoin(row_ids, ","), "]");
+  std::string chosen;
+  if (!row_ids.empty()) {
+    parameters.push_back(Cell::Text(list));
+    chosen = " AND row_id IN " + ListSql(db, "?4", /*as_integers=*/true);
+  }
   const std::string_view limit =
       db.dialect() == Dialect::kPostgres ? " FETCH FIRST (?3) ROWS WITH TIES" : " LIMIT ?3";
   return db.Each(absl::StrCat("SELECT *, ", place, " FROM ", sql_name, " WHERE ", place, " > ?2",
-                              live_at ? " AND " HEADRACE_LIVE : "", " ORDER BY ", place, limit),
+                              live_at ? " AND " HEADRACE_LIVE : "", chosen, " ORDER BY ", place, limit),
                  parameters, visit);
 }
 

@@ -27,9 +27,11 @@ struct InlinedTable {
 
   // Reads rows in the order of their *place*, which is SQLite's own row number, or on PostgreSQL the row id
   // plus one. Gives `visit` about `max_rows` rows after `after_place`, until it returns false. Each row has
-  // its place as an extra last cell. With `live_at`, reads only the rows of that snapshot.
+  // its place as an extra last cell. With `live_at`, reads only the rows of that snapshot. With `row_ids`,
+  // only those.
   absl::Status EachRow(Connection& db, const Columns& columns, std::optional<int64_t> live_at,
-                       int64_t after_place, int64_t max_rows, absl::FunctionRef<bool(Cells)> visit) const;
+                       int64_t after_place, int64_t max_rows, std::span<const int64_t> row_ids,
+                       absl::FunctionRef<bool(Cells)> visit) const;
 
   // For each row that was live at `snapshot` and has ended since, the snapshot that ended it. The key is the
   // row id and the snapshot that added the row, since a row that DuckDB has updated keeps its id.

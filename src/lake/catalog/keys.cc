@@ -118,9 +118,10 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
                       Cell::Integer(absl::ToUnixMicros(WallNow())),
                       Cell::Integer(std::ssize(version.packed)),
                       Cell::Blob(version.files.empty() ? version.packed : std::string_view()),
-                      version.checksum ? Cell::Integer(*version.checksum) : Cell()};
+                      version.checksum ? Cell::Integer(*version.checksum) : Cell(),
+                      Cell::Integer(version.is_partial ? 1 : 0)};
   HEADRACE_RETURN_IF_ERROR(
-      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
+      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
   for (size_t i = 0; i < version.files.size(); ++i) {
     const VersionFile& file = version.files[i];
     HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO headrace_version_file VALUES (?, ?, ?, ?, ?, ?)",
@@ -152,12 +153,13 @@ absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_
 absl::StatusOr<std::optional<Version>> FindVersion(Connection& db, int64_t table_id, int64_t number) {
   std::optional<Version> version;
   const Cell which[] = {Cell::Integer(table_id), Cell::Integer(number)};
-  // Select *, because a catalog of format version 1 lacks the last column, the checksum.
+  // Select *, because a catalog of format version 1 lacks the last two columns.
   HEADRACE_RETURN_IF_ERROR(
       db.Each("SELECT * FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells row) {
         version = {number,         row[2].integer != 0, row[3].integer,
                    row[4].integer, row[5].integer,      std::string(row[8].bytes)};
-        if (row.back().kind == Cell::Kind::kInteger) version->checksum = row.back().integer;
+        if (row.size() > 9 && row[9].kind == Cell::Kind::kInteger) version->checksum = row[9].integer;
+        version->is_partial = row.size() > 10 && row[10].kind == Cell::Kind::kInteger && row[10].integer != 0;
         return true;
       }));
   if (!version || !version->packed.empty()) return version;

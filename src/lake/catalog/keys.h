@@ -57,6 +57,7 @@ struct Version {
   std::vector<VersionFile> files;
   std::optional<int64_t> checksum;  // Of the packed rows, wherever they are. Format version 1 had none.
   bool superseded = false;          // A later version replaces the table, so these rows need not be read.
+  bool is_partial = false;          // Its rows may have the KeptSetColumn.
 };
 
 // FailedPrecondition if the table has foreign rows (see foreign_rows.h), unless a version that waits replaces

@@ -40,7 +40,7 @@ absl::Status Lease::Check(Connection& db) const {
                    ", having been frozen or cut off from the catalog; nothing was committed"));
 }
 
-absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& name) {
+absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& name, const std::string& note) {
   const MutexLock turn(acquiring_);
   if (const MutexLock lock(mutex_); held_.contains(name)) {
     if (std::shared_ptr<Lease> lease = held_[name].lock()) return lease;
@@ -64,8 +64,8 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
         epoch, db.Number("UPDATE headrace_metadata SET value = CAST(CAST(value AS BIGINT) + 1 AS VARCHAR) "
                          "WHERE key = 'epoch' RETURNING CAST(value AS BIGINT)"));
     if (epoch == 0) return absl::DataLossError("the catalog has lost the epoch of its leases");
-    return db.Run("INSERT INTO headrace_lease VALUES (?, ?, ?, ? + " + DatabaseClock(db) + ")",
-                  {name, catalog_.id(), epoch, absl::ToInt64Microseconds(time_)});
+    return db.Run("INSERT INTO headrace_lease VALUES (?, ?, ?, ? + " + DatabaseClock(db) + ", ?)",
+                  {name, catalog_.id(), epoch, absl::ToInt64Microseconds(time_), note});
   });
   if (IsUnknownOutcome(status)) {
     const MutexLock lock(mutex_);
@@ -79,6 +79,18 @@ absl::StatusOr<std::shared_ptr<Lease>> Leases::TryAcquire(const std::string& nam
   const MutexLock lock(mutex_);
   held_[name] = lease;
   return lease;
+}
+
+absl::StatusOr<std::string> Leases::NoteOf(Connection& db, const std::string& name) const {
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows,
+      db.Query(
+          "SELECT writer_id, note FROM headrace_lease WHERE name = ? AND expires_at > " + DatabaseClock(db),
+          {name}));
+  if (rows.empty()) return "";
+  const int64_t holder = rows[0][0].integer();
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_alive, holder == catalog_.id() ? true : db.IsAlive(holder));
+  return is_alive ? rows[0][1].text() : "";
 }
 
 absl::StatusOr<std::set<std::string>> Leases::EndLapsed(Connection& db,

@@ -53,8 +53,11 @@ class Leases {
   Leases(Catalog& catalog, absl::Duration time) : catalog_(catalog), time_(time) {}
 
   // Returns null if another process holds the lease, and the same Lease if this object already does. Must not
-  // be called inside a transaction.
-  absl::StatusOr<std::shared_ptr<Lease>> TryAcquire(const std::string& name);
+  // be called inside a transaction. Others can read the `note`.
+  absl::StatusOr<std::shared_ptr<Lease>> TryAcquire(const std::string& name, const std::string& note = "");
+
+  // The note of the lease's holder, which may be this process. Empty if nobody holds it.
+  absl::StatusOr<std::string> NoteOf(Connection& db, const std::string& name) const;
 
   // For the body of a Write. Ends for good the lease `name`, or with no name every lease, if it has lapsed or
   // its holder has died. Returns the names of those that remain.

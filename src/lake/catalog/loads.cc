@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "lake/catalog/format.h"
 
 namespace headrace::lake {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 int64_t Now() { return absl::ToUnixMicros(WallNow()); }
 
 // The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last
-// two.
+// four.
 enum PreparedColumn {
   kLabel = 1,
   kFingerprint,
@@ -26,6 +27,8 @@ enum PreparedColumn {
   kPositionValue,
   kAttempt,
   kKeepLabel,
+  kIsPartial,
+  kTransactionId,
 };
 
 LoadState StateOfPrepared(const Row& row) {
@@ -116,11 +119,12 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;
   HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
               absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
               move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
-              move ? Value(move->value) : Value(), load.receipt.attempt, load.keep_label}));
+              move ? Value(move->value) : Value(), load.receipt.attempt, load.keep_label, load.is_partial,
+              load.transaction_id}));
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(
@@ -147,6 +151,10 @@ absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t t
                      .replace = row[kReplaces].integer() != 0,
                      .staging_id = row[kStagingId].text(),
                      .table_columns = row[kTableColumns].text()};
+  if (row.size() > kTransactionId) {
+    load.is_partial = row[kIsPartial].integer() != 0;
+    load.transaction_id = row[kTransactionId].text();
+  }
   if (!row[kPositionName].is_null())
     load.position = {row[kPositionName].text(), row[kPositionExpected].optional_text(),
                      row[kPositionValue].text()};
@@ -160,6 +168,32 @@ absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string&
       db.Query("DELETE FROM headrace_prepared WHERE table_id = ? AND label = ? RETURNING staging_id",
                {table_id, label}));
   return rows.empty() ? absl::OkStatus() : DeletePreparedFiles(db, rows[0][0]);
+}
+
+absl::StatusOr<std::vector<int64_t>> TablesOfTransaction(Connection& db, const std::string& transaction_id) {
+  return db.Numbers("SELECT table_id FROM headrace_prepared WHERE transaction_id = ?", {transaction_id});
+}
+
+absl::Status NoteCommittedAttempts(Connection& db, int64_t table_id, std::span<const LabelEntry> loads,
+                                   absl::Time expires) {
+  HEADRACE_RETURN_IF_ERROR(db.Run("DELETE FROM headrace_committed_attempt WHERE expires_at <= ?", {Now()}));
+  for (const LabelEntry& load : loads) {
+    HEADRACE_RETURN_IF_ERROR(
+        db.Run("INSERT INTO headrace_committed_attempt VALUES (?, ?, ?, ?)",
+               {load.attempt, table_id, std::string(load.label), absl::ToUnixMicros(expires)}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<std::pair<int64_t, std::string>>> FindAttempt(Connection& db, uint64_t attempt) {
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, IsMigrated(db));
+  if (!is_migrated) return std::nullopt;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows rows, db.Query("SELECT table_id, label FROM headrace_prepared WHERE attempt = ?1 UNION ALL "
+                                "SELECT table_id, label FROM headrace_committed_attempt WHERE attempt = ?1",
+                                {attempt}));
+  if (rows.empty()) return std::nullopt;
+  return std::pair(rows[0][0].integer(), rows[0][1].text());
 }
 
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id) {

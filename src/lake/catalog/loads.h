@@ -26,6 +26,8 @@ struct StagedLoad {
   std::string staging_id;
   std::string table_columns;  // The signature of the columns that its files were written for.
   std::vector<DataFile> files;
+  bool is_partial = false;     // As in Version.
+  std::string transaction_id;  // Shared by the loads of a transaction of several tables. Otherwise empty.
 };
 
 // These need Headrace's own tables. Labels and prepared loads that have expired count as absent.
@@ -44,6 +46,15 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
 absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t table_id,
                                                        const std::string& label);
 absl::Status ForgetPrepared(Connection& db, int64_t table_id, const std::string& label);
+
+// The ids of the tables of a prepared transaction.
+absl::StatusOr<std::vector<int64_t>> TablesOfTransaction(Connection& db, const std::string& transaction_id);
+
+// A prepared load can be found by its attempt id, also once it has committed, until `expires`.
+absl::Status NoteCommittedAttempts(Connection& db, int64_t table_id, std::span<const LabelEntry> loads,
+                                   absl::Time expires);
+// The id of a table, and the label. Unset if there is none.
+absl::StatusOr<std::optional<std::pair<int64_t, std::string>>> FindAttempt(Connection& db, uint64_t attempt);
 
 // The table's prepared loads, ordered by label.
 absl::StatusOr<std::vector<LoadState>> ListPrepared(Connection& db, int64_t table_id);

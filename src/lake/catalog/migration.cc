@@ -31,8 +31,12 @@ constexpr std::string_view kStatements[] = {
        SELECT 'positions_since', CAST(max(snapshot_id) AS VARCHAR) FROM ducklake_snapshot)",
 
     "ALTER TABLE headrace_version ADD COLUMN checksum BIGINT",
+    "ALTER TABLE headrace_version ADD COLUMN is_partial BIGINT",
+    "ALTER TABLE headrace_lease ADD COLUMN note VARCHAR",
     "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
     "ALTER TABLE headrace_prepared ADD COLUMN keep_label BIGINT",
+    "ALTER TABLE headrace_prepared ADD COLUMN is_partial BIGINT",
+    "ALTER TABLE headrace_prepared ADD COLUMN transaction_id VARCHAR",
     "CREATE INDEX IF NOT EXISTS headrace_delete_files_by_file ON ducklake_delete_file (data_file_id)",
 
     // Version 1 left out one bound of dates and times beyond the years 1 to 9999, and DuckDB misreads that.

@@ -38,6 +38,11 @@ absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& 
       {table_id, name, value});
 }
 
+absl::StatusOr<bool> HasWaitingPosition(Connection& db, int64_t table_id) {
+  return db.Any("SELECT 1 FROM headrace_position_before WHERE table_id = ? AND snapshot_id < 0 LIMIT 1",
+                {table_id});
+}
+
 absl::Status NotePositionsVisible(Connection& db, int64_t table_id, int64_t last, int64_t snapshot) {
   return db.Run(
       "UPDATE headrace_position_before SET snapshot_id = ? WHERE table_id = ? AND snapshot_id BETWEEN ? AND "

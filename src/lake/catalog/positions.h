@@ -21,6 +21,9 @@ absl::Status NotePosition(Connection& db, int64_t table_id, const std::string& n
 absl::Status StorePosition(Connection& db, int64_t table_id, const std::string& name,
                            const std::optional<std::string>& value, int64_t snapshot);
 
+// Whether a version that waits for its publish has moved a position.
+absl::StatusOr<bool> HasWaitingPosition(Connection& db, int64_t table_id);
+
 // Records that the table's versions up to `last` became visible at `snapshot`.
 absl::Status NotePositionsVisible(Connection& db, int64_t table_id, int64_t last, int64_t snapshot);
 

@@ -19,15 +19,16 @@ bool KeepsStagedFiles(const TableEdit& edit) {
 }
 
 absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, NewSnapshot& snapshot,
-                                               const LakeEdit& edit, Staging* staging,
+                                               const LakeEdit& edit, std::span<Staging* const> stagings,
                                                LabelLog::Appended& appended) {
+  const auto staging_of = [&](size_t table) { return stagings[stagings.size() == 1 ? 0 : table]; };
   snapshot.Describe(edit.description);
   std::vector<TableEditor> editors;
   editors.reserve(edit.tables.size());
   for (const TableEdit& table : edit.tables) {
     TableEditor& editor = editors.emplace_back(db, snapshot, table);
     HEADRACE_RETURN_IF_ERROR(editor.ApplyToSnapshot());
-    if (staging != nullptr)
+    if (Staging* const staging = staging_of(editors.size() - 1))
       HEADRACE_RETURN_IF_ERROR(staging->NoteTableFolder(db, editor.table().folder, KeepsStagedFiles(table)));
   }
   AppliedEdit applied;
@@ -36,9 +37,13 @@ absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, New
   std::vector<CommittedLabels> labels;
   labels.reserve(editors.size());
   for (const TableEditor& editor : editors) labels.push_back(editor.Labels(applied.snapshot));
-  HEADRACE_ASSIGN_OR_RETURN(appended,
-                            store.labels.Append(db, labels, WallNow() + store.options.label_retention));
+  const absl::Time labels_expire = WallNow() + store.options.label_retention;
+  HEADRACE_ASSIGN_OR_RETURN(appended, store.labels.Append(db, labels, labels_expire));
   for (size_t i = 0; i < editors.size(); ++i) {
+    const Staging* const staging = staging_of(i);
+    if (!edit.tables[i].ended_prepared.empty())
+      HEADRACE_RETURN_IF_ERROR(
+          NoteCommittedAttempts(db, labels[i].table_id, labels[i].entries, labels_expire));
     HEADRACE_ASSIGN_OR_RETURN(applied.tables.emplace_back(),
                               editors[i].Finish(applied.snapshot, appended.rows[i]));
     HEADRACE_RETURN_IF_ERROR(editors[i].MoveStagedFiles(store, staging != nullptr ? staging->id() : ""));
@@ -57,31 +62,37 @@ AddedRun AddedRun::Of(std::span<const DataFile> files, std::span<const DataFile>
 }
 
 absl::StatusOr<AppliedEdit> Apply(Store& store, const Planner& plan, const ApplyOptions& options) {
-  Staging* const staging = options.staging;
+  const std::span<Staging* const> stagings =
+      options.stagings.empty() ? std::span(&options.staging, 1) : options.stagings;
   AppliedEdit applied;
   LabelLog::Appended labels;
-  bool keeps_staged_files = false;
+  std::vector<bool> keeps_staged_files;  // For each of `stagings`.
   const Catalog::Body body = [&](Connection& db) -> absl::Status {
     // Choose the snapshot's id before planning, so that whatever another program commits from here on is a
     // conflict.
     HEADRACE_ASSIGN_OR_RETURN(NewSnapshot snapshot, NewSnapshot::AfterNewest(db));
     HEADRACE_ASSIGN_OR_RETURN(const LakeEdit edit, plan(db, snapshot));
-    keeps_staged_files = std::ranges::any_of(edit.tables, KeepsStagedFiles);
-    HEADRACE_ASSIGN_OR_RETURN(applied, ApplyInTransaction(store, db, snapshot, edit, staging, labels));
+    keeps_staged_files.assign(stagings.size(), false);
+    for (size_t i = 0; i < edit.tables.size(); ++i) {
+      if (KeepsStagedFiles(edit.tables[i])) keeps_staged_files[stagings.size() == 1 ? 0 : i] = true;
+    }
+    HEADRACE_ASSIGN_OR_RETURN(applied, ApplyInTransaction(store, db, snapshot, edit, stagings, labels));
     return absl::OkStatus();
   };
   const WriteOptions how = {.backs_off = options.backs_off, .routine = options.routine};
-  const absl::Status status = staging != nullptr ? staging->Write(body, how) : store.catalog.Write(body, how);
+  const absl::Status status = Staging::Write(store, stagings, body, how);
   if (status.ok()) store.labels.NoteCommitted(labels);
   // Once a fence has committed, the commit in doubt can no longer take effect. A lookup of its labels then
   // gives a final answer.
   if (IsUnknownOutcome(status)) store.catalog.Write(WriteFence).IgnoreError();
   const bool may_go_on = (options.backs_off && IsObstructed(status)) ||
                          (options.keeps_staging_on_conflict && IsConflict(status));
-  if (staging != nullptr && !may_go_on) {
+  for (size_t i = 0; i < stagings.size() && !may_go_on; ++i) {
+    Staging* const staging = stagings[i];
+    if (staging == nullptr) continue;
     if (!status.ok() || applied.tables.empty()) {
       staging->Discard();
-    } else if (keeps_staged_files) {
+    } else if (keeps_staged_files[i]) {
       staging->Leave();
     } else {
       staging->Finish();

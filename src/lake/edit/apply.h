@@ -20,6 +20,8 @@ struct ApplyOptions {
   // After a conflict, leave the staging as it is, because the caller still has a use for its files.
   bool keeps_staging_on_conflict = false;
   std::string_view routine;  // As in WriteOptions.
+  // In place of `staging`: one for each table of the edit, in their order. Null for a table without files.
+  std::span<Staging* const> stagings;
 };
 
 // Runs `plan` and applies its edit, all in one transaction. Errors mean what they do for Catalog::Write.

@@ -133,7 +133,7 @@ struct TableEdit {
   using DeletedKeyVisitor = std::function<absl::Status(EncodedValues keys, EncodedValues sequences)>;
   std::function<absl::Status(const DeletedKeyVisitor&)> deleted_keys;
   absl::Time deleted_keys_expire;
-  bool needs_unique_keys = false;      // As CheckKeysAreUnique, for rows that come without a version.
+  bool publishes_at_commit = false;    // Its rows come without a version; see keys/commit_publish.h.
   bool has_unique_keys_again = false;  // Forget the foreign rows (see foreign_rows.h), as a reindex does.
 
   // What makes loads happen exactly once.
@@ -169,7 +169,7 @@ struct AppliedTable {
   int64_t first_inlined_row_id = 0;
   int64_t first_reserved_row_id = 0;
   std::optional<KeyProgress> progress;  // After its `version`.
-  std::string mark;                     // From ReadTableMark, after what it has `published`.
+  std::string mark;                     // From ReadTableMark, after a publish.
 };
 
 struct AppliedEdit {

@@ -50,7 +50,7 @@ void PlaceFile(const DataFile& file, const AddedRun::Origin& origin, FilePlaceme
 bool TableEditor::ChangesKeyedRows() const {
   const bool changes_rows = !edit_.published.empty() || !edit_.compacted_files.empty() ||
                             edit_.flushed_rows || edit_.ends_inlined_rows || !edit_.deletes.empty() ||
-                            edit_.has_unique_keys_again || edit_.needs_unique_keys || edit_.restore;
+                            edit_.has_unique_keys_again || edit_.publishes_at_commit || edit_.restore;
   return table().key && changes_rows;
 }
 
@@ -58,7 +58,8 @@ absl::Status TableEditor::ApplyToSnapshot() {
   HEADRACE_RETURN_IF_ERROR(ChangeSchema());
   // Look for foreign rows now, because Finish moves the checked mark past them; see foreign_rows.h.
   if (ChangesKeyedRows()) HEADRACE_RETURN_IF_ERROR(NoticeForeignRows(db_, table().id));
-  if (edit_.needs_unique_keys) HEADRACE_RETURN_IF_ERROR(CheckKeysAreUnique(db_, table()));
+  if (edit_.publishes_at_commit && !edit_.deletes_all_rows)
+    HEADRACE_RETURN_IF_ERROR(CheckKeysAreUnique(db_, table()));
   HEADRACE_RETURN_IF_ERROR(RemoveRows());
   HEADRACE_RETURN_IF_ERROR(AddRows());
   // Files that give no row are recorded too, and need a snapshot of their own for a restore to undo.
@@ -268,8 +269,9 @@ absl::Status TableEditor::ChangeKeyRecords() {
       return StoreDeletedKeys(db_, table_id, keys, sequences, snapshot_.id(), edit_.deleted_keys_expire);
     }));
   }
-  if (!edit_.published.empty()) {
+  if (!edit_.published.empty())
     HEADRACE_RETURN_IF_ERROR(NotePublished(db_, table_id, edit_.published.back().number));
+  if (!edit_.published.empty() || edit_.publishes_at_commit) {
     HEADRACE_ASSIGN_OR_RETURN(applied_.mark, ReadTableMark(db_, table_id));
   }
   if (edit_.version != nullptr) {

@@ -122,11 +122,18 @@ absl::Status Staging::NoteTableFolder(Connection& db, const std::string& table_f
   return SyncFolder(store_.staging_path);
 }
 
-absl::Status Staging::Write(const Catalog::Body& body, WriteOptions options) {
-  bool lost_answer = std::exchange(in_doubt_, true);  // If Write throws, the outcome stays in doubt.
+absl::Status Staging::Write(Store& store, std::span<Staging* const> stagings, const Catalog::Body& body,
+                            WriteOptions options) {
+  bool lost_answer = false;
+  for (Staging* const staging : stagings) {
+    // If Write throws, the outcome stays in doubt.
+    if (staging != nullptr) lost_answer |= std::exchange(staging->in_doubt_, true);
+  }
   options.lost_answer = &lost_answer;
-  absl::Status status = store_.catalog.Write(body, options);
-  in_doubt_ = lost_answer;
+  absl::Status status = store.catalog.Write(body, options);
+  for (Staging* const staging : stagings) {
+    if (staging != nullptr) staging->in_doubt_ = lost_answer;
+  }
   return status;
 }
 

@@ -64,8 +64,9 @@ class Staging {
   // load whose files stay here after the transaction, such as a prepared one.
   absl::Status NoteTableFolder(Connection& db, const std::string& table_folder, bool durable);
 
-  // Catalog::Write, for the transaction that names the files.
-  absl::Status Write(const Catalog::Body& body, WriteOptions options = {});
+  // Catalog::Write, for the transaction that names the files of these. Null ones are passed over.
+  static absl::Status Write(Store& store, std::span<Staging* const> stagings, const Catalog::Body& body,
+                            WriteOptions options);
 
   // The load did not commit: removes its files, wherever they have got to. If a COMMIT went unanswered, it
   // has SweepStaging do that, which removes no file that the catalog names.

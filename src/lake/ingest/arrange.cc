@@ -81,7 +81,8 @@ absl::Status ArrangeAndCommit(const Arrangement& arrangement, const InsertContex
     }));
     return next != arrangement.next_row_id;
   };
-  HEADRACE_ASSIGN_OR_RETURN(bool must_reserve, others_have_loaded());
+  HEADRACE_ASSIGN_OR_RETURN(
+      bool must_reserve, arrangement.reserves_row_ids&& arrangement.table_id ? true : others_have_loaded());
   if (!must_reserve) {
     HEADRACE_ASSIGN_OR_RETURN(
         const AddedRun run,

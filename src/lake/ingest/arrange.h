@@ -25,6 +25,7 @@ struct Arrangement {
   std::optional<Partition> only_partition;  // If all the rows are known to be of one.
   int64_t next_row_id = 0;                  // The table's, when the load began.
   std::vector<ListedFile> files;            // From StagedFile. They stay as they are.
+  bool reserves_row_ids = false;  // Even if no other load is at work, so that `commit` is called only once.
 };
 
 // Writes the rows anew, and has `commit` add them to the table. That must keep `staging` after a conflict,

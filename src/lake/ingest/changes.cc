@@ -7,12 +7,14 @@
 #include <arrow/array/array_primitive.h>
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
+#include <arrow/scalar.h>
 #include <arrow/type_traits.h>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/keyed_table.h"
+#include "lake/ingest/kept_sets.h"
 #include "lake/ingest/row_checks.h"
 #include "lake/keys/versions.h"
 #include "lake/parquet/column_encoder.h"
@@ -23,24 +25,31 @@ namespace headrace::lake {
 namespace {
 
 absl::StatusOr<ArrayPtr> ConvertColumn(const WritePlan& plan, const Piece& piece, int column) {
-  return plan.conversion.Apply(*piece.batch, column, piece.offset, piece.count, piece.rows_before);
+  HEADRACE_ASSIGN_OR_RETURN(ArrayPtr values, plan.conversion.Apply(*piece.batch, column, piece.offset,
+                                                                   piece.count, piece.rows_before));
+  const bool may_be_kept =
+      piece.kept_sets && column < std::ssize(plan.columns) && plan.conversion.source_of(column) >= 0;
+  return may_be_kept ? WithDefaultsWhereKept(plan, piece, column, std::move(values)) : values;
 }
 
-absl::StatusOr<bool> IsDeleteAt(const arrow::Array& operations, int64_t row) {
-  if (operations.IsNull(row)) return false;
-  if (operations.type_id() == arrow::Type::BOOL)
-    return static_cast<const arrow::BooleanArray&>(operations).Value(row);
-  std::string shown;
-  if (operations.type_id() == arrow::Type::INT64) {
-    const int64_t number = static_cast<const arrow::Int64Array&>(operations).Value(row);
-    if (number == 0 || number == 1) return number == 1;
-    shown = absl::StrCat(number);
-  } else {
-    const std::string_view text = static_cast<const arrow::StringArray&>(operations).GetView(row);
-    if (const std::optional<bool> is_delete = IsDeleteOperation(text)) return *is_delete;
-    shown = Quoted(text);
+absl::StatusOr<std::shared_ptr<arrow::BooleanArray>> DeleteFlags(const WritePlan& plan, const Piece& piece) {
+  HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr operations,
+                            ConvertColumn(plan, piece, static_cast<int>(plan.columns.size())));
+  return ReadDeleteFlags(*operations, piece.rows_before);
+}
+
+absl::Status CheckNotNull(const WritePlan& plan, const Piece& piece, const arrow::BooleanArray& is_delete) {
+  for (int i = 0; i < std::ssize(plan.columns); ++i) {
+    const Column& column = plan.columns[i];
+    if (column.nullable || plan.key->Uses(column.id)) continue;
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr values, ConvertColumn(plan, piece, i));
+    for (int64_t row = 0; values->null_count() > 0 && row < piece.count; ++row) {
+      if (values->IsValid(row) || is_delete.Value(row) || RowKeeps(plan, piece, row, column)) continue;
+      return RefusedError(PlaceOfValue(piece.rows_before + row, column.name) +
+                          ": the column is NOT NULL, and only a delete may leave it NULL");
+    }
   }
-  return RefusedError(shown + " is none of 0, 1, upsert and delete");
+  return absl::OkStatus();
 }
 
 absl::Status CheckKeySizes(const WritePlan& plan, const Piece& piece) {
@@ -72,19 +81,21 @@ absl::Status CheckKeySizes(const WritePlan& plan, const Piece& piece) {
 
 absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece) {
   arrow::ArrayDataVector columns;
-  for (int i = 0; i <= std::ssize(plan.columns); ++i) {
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, i < std::ssize(plan.columns)
-                                                         ? ConvertColumn(plan, piece, i)
-                                                         : DeleteFlags(plan, piece));
+  for (int i = 0; i < plan.change_schema->num_fields(); ++i) {
+    ArrayPtr column = std::make_shared<arrow::NullArray>(piece.count);
+    if (plan.change_schema->field(i)->type()->id() != arrow::Type::NA) {
+      HEADRACE_ASSIGN_OR_RETURN(column, ChangeColumn(plan, piece, i));
+    }
     columns.push_back(column->data());
   }
+
   // Refuse now whatever a Parquet file would refuse, because the publish that writes the file must not fail
   // for its data.
   Shreds shreds;
   for (const Leaf& leaf : plan.schema.leaves) {
     shreds.Clear();
     const auto& column = columns[leaf.top_column];
-    if (Shred(leaf, *column, 0, piece.count, shreds).ok()) continue;
+    if (column->type->id() == arrow::Type::NA || Shred(leaf, *column, 0, piece.count, shreds).ok()) continue;
     return FindRefusedRow(leaf, plan.change_schema->field(leaf.top_column)->name(),
                           {column, 0, piece.count, piece.rows_before}, 0);
   }
@@ -93,42 +104,35 @@ absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece)
 
 }  // namespace
 
-std::shared_ptr<arrow::Field> OperationField(const arrow::Schema& source) {
-  const auto found = std::ranges::find_if(source.fields(),
-                                          [](const auto& field) { return IsOperationColumn(field->name()); });
-  const arrow::Type::type type =
-      found == source.fields().end() ? arrow::Type::BOOL : DecodedType((*found)->type())->id();
-  if (type == arrow::Type::BOOL) return arrow::field(kOperationColumn, arrow::boolean());
-  return arrow::field(kOperationColumn, arrow::is_numeric(type) ? arrow::int64() : arrow::utf8());
+absl::StatusOr<ArrayPtr> ChangeColumn(const WritePlan& plan, const Piece& piece, int column) {
+  const int width = static_cast<int>(plan.columns.size());
+  if (column < width) return ConvertColumn(plan, piece, column);
+  if (column == width) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto is_delete, DeleteFlags(plan, piece));
+    HEADRACE_RETURN_IF_ERROR(CheckNotNull(plan, piece, *is_delete));
+    HEADRACE_RETURN_IF_ERROR(CheckKeySizes(plan, piece));
+    return is_delete;
+  }
+  if (piece.kept_sets) return piece.kept_sets->Slice(0, piece.count);
+  return FromArrow(arrow::MakeArrayFromScalar(arrow::BinaryScalar(plan.kept_by_all), piece.count));
 }
 
-absl::StatusOr<ArrayPtr> DeleteFlags(const WritePlan& plan, const Piece& piece) {
-  const int width = static_cast<int>(plan.columns.size());
-  HEADRACE_ASSIGN_OR_RETURN(const auto bits, FromArrow(arrow::AllocateEmptyBitmap(piece.count)));
-  if (plan.conversion.source_of(width) >= 0) {
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr operations, ConvertColumn(plan, piece, width));
+absl::StatusOr<bool> NeedsStoredRows(const WritePlan& plan, const Piece& piece) {
+  std::shared_ptr<arrow::BooleanArray> is_delete;
+  for (const Column& column : plan.columns) {
+    if (column.nullable || column.default_value || plan.key->Uses(column.id)) continue;
+    if (!is_delete) {
+      HEADRACE_ASSIGN_OR_RETURN(is_delete, DeleteFlags(plan, piece));
+    }
     for (int64_t row = 0; row < piece.count; ++row) {
-      const absl::StatusOr<bool> is_delete = IsDeleteAt(*operations, row);
-      if (!is_delete.ok())
-        return Annotate(is_delete.status(), PlaceOfValue(piece.rows_before + row, kOperationColumn));
-      arrow::bit_util::SetBitTo(bits->mutable_data(), row, *is_delete);
+      if (!is_delete->Value(row) && RowKeeps(plan, piece, row, column)) return true;
     }
   }
-  auto flags = std::make_shared<arrow::BooleanArray>(piece.count, bits, nullptr, 0);
-  for (int i = 0; i < width; ++i) {
-    if (plan.columns[i].nullable || plan.key->Uses(plan.columns[i].id)) continue;
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr values, ConvertColumn(plan, piece, i));
-    for (int64_t row = 0; values->null_count() > 0 && row < piece.count; ++row) {
-      if (values->IsValid(row) || flags->Value(row)) continue;
-      return RefusedError(PlaceOfValue(piece.rows_before + row, plan.columns[i].name) +
-                          ": the column is NOT NULL, and only a delete may leave it NULL");
-    }
-  }
-  HEADRACE_RETURN_IF_ERROR(CheckKeySizes(plan, piece));
-  return flags;
+  return false;
 }
 
 absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WritePlan& plan,
+                                                                    const RowChecks& checks,
                                                                     const Batch& batch) {
   std::vector<BatchPtr> batches;
   if (batch.rows == 0) return batches;
@@ -136,7 +140,6 @@ absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WriteP
   int64_t weight = 0;
   for (const Piece& piece : pieces) weight += piece.weight;
   if (weight > kMaxPackedWeight) return std::nullopt;
-  HEADRACE_ASSIGN_OR_RETURN(const RowChecks checks, RowChecks::Make(plan));
   for (const Piece& piece : pieces) {
     HEADRACE_RETURN_IF_ERROR(checks.Check(piece));
     HEADRACE_ASSIGN_OR_RETURN(batches.emplace_back(), ConvertPiece(plan, piece));

@@ -6,20 +6,23 @@
 #include <span>
 #include <vector>
 
+#include "lake/ingest/row_checks.h"
 #include "lake/ingest/write_plan.h"
 #include "lake/sort/gather.h"
 
 namespace headrace::lake {
 
-// The field to which a load's operation column is cast, so that DeleteFlags can read it.
-std::shared_ptr<arrow::Field> OperationField(const arrow::Schema& source);
+// One of the piece's ChangeColumns. For the delete flag, it also refuses an unknown operation, a key that is
+// too long, and an upsert that gives NULL for a NOT NULL column.
+absl::StatusOr<ArrayPtr> ChangeColumn(const WritePlan& plan, const Piece& piece, int column);
 
-// The piece's DeleteFlagColumn. Refuses an unknown operation, a key that is too long, and an upsert with NULL
-// in a NOT NULL column.
-absl::StatusOr<ArrayPtr> DeleteFlags(const WritePlan& plan, const Piece& piece);
+// Whether an upsert of the piece keeps a NOT NULL column that has no default. Only its publish can tell if
+// that is possible, so the load must be published as it commits.
+absl::StatusOr<bool> NeedsStoredRows(const WritePlan& plan, const Piece& piece);
 
 // Unset if the rows are too large to pack, and so must go to Parquet files.
 absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WritePlan& plan,
+                                                                    const RowChecks& checks,
                                                                     const Batch& batch);
 
 // Adds `count` of the rows, from `first`, to `slices`.

@@ -1,12 +1,14 @@
 #include "lake/ingest/commit.h"
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 #include <map>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/record_batch.h>
 
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "lake/catalog/inlined.h"
@@ -15,6 +17,7 @@
 #include "lake/catalog/positions.h"
 #include "lake/edit/apply.h"
 #include "lake/ingest/changes.h"
+#include "lake/keys/commit_publish.h"
 #include "lake/keys/versions.h"
 #include "sink/admission.h"
 
@@ -23,75 +26,78 @@ namespace {
 
 using Phase = LoadState::Phase;
 
-// Plans the edit for some loads, and afterwards gives them their answers. A load whose label has committed
-// before, or whose position is wrong, is *left out*: the edit has the rows of the others only.
-class LoadCommit {
- public:
-  LoadCommit(Store& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
-             std::optional<absl::Time> expires)
-      : store_(store), plan_(plan), rows_(rows), loads_(loads), expires_(expires) {}
+// The answers of the loads that store nothing, by their places. Such a load is *left out*, because its label
+// has committed before or its position is wrong.
+using LeftOut = std::map<size_t, absl::StatusOr<Receipt>>;
 
-  absl::StatusOr<LakeEdit> PlanEdit(Connection& db, const NewSnapshot& snapshot) {
-    std::shared_ptr<const Table> table;
-    const bool is_bound = plan_.binding && plan_.binding->schema_version == snapshot.schema_version();
-    if (is_bound) {
-      table = plan_.binding->table;
-    } else {
+// Plans the edit of one table, with the rows of the loads that are not left out.
+class TableCommit {
+ public:
+  TableCommit(Store& store, TableRows table, std::span<const PendingLoad> loads, const LeftOut& left_out)
+      : store_(store), plan_(*table.plan), rows_(*table.rows), loads_(loads), left_out_(left_out) {}
+
+  // Finds the table, and what it has under the labels of the loads and, `with_positions`, their positions.
+  absl::StatusOr<sink::Admission> FindStored(Connection& db, const NewSnapshot& snapshot,
+                                             bool with_positions) {
+    is_bound_ = plan_.binding && plan_.binding->schema_version == snapshot.schema_version();
+    table_ = is_bound_ ? plan_.binding->table : nullptr;
+    if (!is_bound_) {
       HEADRACE_ASSIGN_OR_RETURN(std::optional<Table> found, FindTable(db, plan_.name, kNewestSnapshot));
-      if (found) table = std::make_shared<const Table>(*std::move(found));
+      if (found) table_ = std::make_shared<const Table>(*std::move(found));
     }
     sink::Admission admission;
-    if (table) HEADRACE_RETURN_IF_ERROR(FindStored(db, table->id, admission));
-    left_out_.clear();
-    for (size_t i = 0; i < loads_.size(); ++i) {
-      if (auto answer = admission.Admit(loads_[i], expires_.has_value()))
-        left_out_.emplace(i, *std::move(answer));
+    if (!table_) return admission;
+
+    std::vector<std::string_view> labels;
+    labels.reserve(loads_.size());
+    for (const PendingLoad& load : loads_) {
+      labels.push_back(load.receipt.label);
+      if (with_positions && load.position)
+        HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_->id, load.position->name, admission));
     }
-    // If the only load is refused, fail the whole transaction with its error.
-    if (loads_.size() == 1 && !left_out_.empty()) HEADRACE_RETURN_IF_ERROR(left_out_.at(0).status());
-    if (left_out_.size() == loads_.size()) return LakeEdit();
+    HEADRACE_ASSIGN_OR_RETURN(auto used, FindLabels(db, store_.labels, table_->id, labels));
+    for (auto& [i, state] : used) admission.labels.emplace(labels[i], std::move(state));
+    return admission;
+  }
 
-    if (table) HEADRACE_RETURN_IF_ERROR(CheckPartsAreNew(db, table->id));
-
-    TableEdit edit(table);
-    if (!is_bound) HEADRACE_RETURN_IF_ERROR(Bind(db, snapshot, edit));
+  // Call FindStored first. The result creates the table or its new columns, and has no rows yet.
+  absl::StatusOr<TableEdit> BeginEdit(Connection& db, const NewSnapshot& snapshot) const {
+    if (table_) HEADRACE_RETURN_IF_ERROR(CheckPartsAreNew(db, table_->id));
+    TableEdit edit(table_);
+    if (!is_bound_) HEADRACE_RETURN_IF_ERROR(Bind(db, snapshot, edit));
     if (plan_.binding) edit.inlined_table = plan_.binding->inlined_table;
-    if (!left_out_.empty() && !rows_.files.empty()) {
-      return RefusedError("some of the merged loads cannot commit, and their rows are in the same file");
-    }
-    if (expires_) {
-      AddPrepared(edit);
-    } else {
-      edit.positions = std::move(admission.positions);
-      edit.labels.reserve(loads_.size());
-      for (size_t i = 0; i < loads_.size(); ++i) {
-        if (!left_out_.contains(i))
-          edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint, loads_[i].keep_label));
-      }
-      edit.parts = rows_.parts;
-      if (rows_.replace_rows) HEADRACE_RETURN_IF_ERROR(rows_.replace_rows(edit, db, snapshot.id()));
-      if (!plan_.key) HEADRACE_RETURN_IF_ERROR(AddVisibleRows(edit));
-      if (awaits_publish()) HEADRACE_RETURN_IF_ERROR(AddVersion(edit));
-    }
-    return LakeEdit::Of(std::move(edit), "", rows_.began);
+    return edit;
   }
 
-  void Answer(const AppliedEdit& applied) {
+  absl::Status AddCommitted(Connection& db, const NewSnapshot& snapshot, TableEdit& edit) {
+    if (!left_out_.empty() && (!rows_.files.empty() || rows_.edit_rows))
+      return RefusedError(
+          "some of the merged loads cannot commit, and their rows have been written together");
+    edit.labels.reserve(loads_.size());
     for (size_t i = 0; i < loads_.size(); ++i) {
-      PendingLoad& load = loads_[i];
-      if (const auto it = left_out_.find(i); it != left_out_.end())
-        sink::SetAnswer(load, std::move(it->second));
-      // A repeat of a label within this commit shares the fate of the first.
-      const bool is_of_this_commit = load.status.ok() && !load.receipt.snapshot && load.receipt.visible;
-      if (!is_of_this_commit || expires_) continue;
-      load.receipt.visible = !awaits_publish();
-      if (load.receipt.visible) load.receipt.snapshot = applied.snapshot;
+      if (!left_out_.contains(i))
+        edit.labels.push_back(LabelEntryOf(loads_[i].receipt, loads_[i].fingerprint, loads_[i].keep_label));
     }
+    edit.parts = rows_.parts;
+    if (rows_.edit_rows) HEADRACE_RETURN_IF_ERROR(rows_.edit_rows(edit, db, snapshot.id()));
+    if (!plan_.key) return AddVisibleRows(edit);
+    return awaits_publish() ? AddVersion(edit) : absl::OkStatus();
   }
+
+  StagedLoad AsPrepared() const {
+    return {.receipt = loads_[0].receipt,
+            .fingerprint = loads_[0].fingerprint,
+            .keep_label = loads_[0].keep_label,
+            .replace = rows_.replace,
+            .staging_id = rows_.staging != nullptr ? rows_.staging->id() : "",
+            .table_columns = SignatureOf(plan_.columns),
+            .files = rows_.files,
+            .is_partial = plan_.is_partial()};
+  }
+
+  bool awaits_publish() const { return plan_.key && !rows_.edit_rows; }
 
  private:
-  bool awaits_publish() const { return plan_.key && !rows_.replace_rows; }
-
   absl::Status CheckPartsAreNew(Connection& db, int64_t table_id) const {
     std::vector<std::string_view> names;
     for (const SourcePart& part : rows_.parts) names.push_back(part.name);
@@ -100,19 +106,6 @@ class LoadCommit {
     if (stored.empty()) return absl::OkStatus();
     return absl::AlreadyExistsError(absl::StrCat("another load has stored ", stored.size(), " of the ",
                                                  names.size(), " parts of this one; nothing was loaded"));
-  }
-
-  // Finds what the table has under the labels and the names of positions of the loads.
-  absl::Status FindStored(Connection& db, int64_t table_id, sink::Admission& admission) const {
-    std::vector<std::string_view> labels;
-    labels.reserve(loads_.size());
-    for (const PendingLoad& load : loads_) {
-      labels.push_back(load.receipt.label);
-      if (load.position) HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_id, load.position->name, admission));
-    }
-    HEADRACE_ASSIGN_OR_RETURN(auto used, FindLabels(db, store_.labels, table_id, labels));
-    for (auto& [i, state] : used) admission.labels.emplace(labels[i], std::move(state));
-    return absl::OkStatus();
   }
 
   // Checks that the plan fits the table, or adds what it takes to make it fit.
@@ -145,18 +138,6 @@ class LoadCommit {
     return absl::OkStatus();
   }
 
-  void AddPrepared(TableEdit& edit) const {
-    edit.prepared = {.receipt = loads_[0].receipt,
-                     .fingerprint = loads_[0].fingerprint,
-                     .position = loads_[0].position,
-                     .keep_label = loads_[0].keep_label,
-                     .replace = rows_.replace,
-                     .staging_id = rows_.staging != nullptr ? rows_.staging->id() : "",
-                     .table_columns = SignatureOf(plan_.columns),
-                     .files = rows_.files};
-    edit.prepared_until = *expires_;
-  }
-
   absl::Status AddVisibleRows(TableEdit& edit) {
     edit.deletes_all_rows = rows_.replace;
     if (!rows_.files.empty())
@@ -180,7 +161,7 @@ class LoadCommit {
         rows_.version.files = {{"", edit.table->folder + edit.packed_file, rows_.version.rows}};
       return absl::OkStatus();
     }
-    kept_version_ = {.loads = std::ssize(loads_) - std::ssize(left_out_)};
+    kept_version_ = {.loads = std::ssize(loads_) - std::ssize(left_out_), .is_partial = plan_.is_partial()};
     edit.version = &kept_version_;
     const std::vector<BatchPtr> kept = WithoutLeftOut(rows_.batches);
     for (const BatchPtr& batch : kept) kept_version_.rows += batch->num_rows();
@@ -201,12 +182,92 @@ class LoadCommit {
   Store& store_;
   const WritePlan& plan_;
   LoadedRows& rows_;
-  const std::span<PendingLoad> loads_;
-  const std::optional<absl::Time> expires_;
-  std::map<size_t, absl::StatusOr<Receipt>> left_out_;  // The answers of the loads that store nothing.
+  const std::span<const PendingLoad> loads_;
+  const LeftOut& left_out_;
+
+  std::shared_ptr<const Table> table_;  // Null if there is none yet.
+  bool is_bound_ = false;
   // These replace the inlined rows and the version of `rows_`, if some loads are left out.
   std::unique_ptr<InlineRows> kept_rows_;
   Version kept_version_;
+};
+
+// Plans the edit for some loads, and afterwards gives them their answers.
+class LoadCommit {
+ public:
+  LoadCommit(Store& store, const std::vector<TableRows>& tables, std::span<PendingLoad> loads,
+             std::optional<absl::Time> expires)
+      : began_(tables[0].rows->began), loads_(loads), expires_(expires) {
+    tables_.reserve(tables.size());
+    for (const TableRows& table : tables) tables_.emplace_back(store, table, loads, left_out_);
+    if (tables.size() == 1) return;
+    for (const TableRows& table : tables) names_.push_back(table.plan->name.ToString());
+    if (expires) transaction_id_ = RandomId();
+  }
+
+  absl::StatusOr<LakeEdit> PlanEdit(Connection& db, const NewSnapshot& snapshot) {
+    std::vector<sink::Admission> stored(tables_.size());
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      HEADRACE_ASSIGN_OR_RETURN(stored[i], tables_[i].FindStored(db, snapshot, /*with_positions=*/i == 0));
+    }
+    HEADRACE_RETURN_IF_ERROR(Admit(stored));
+    if (left_out_.size() == loads_.size()) return LakeEdit();
+
+    LakeEdit edit = {.began = began_};
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      HEADRACE_ASSIGN_OR_RETURN(TableEdit table, tables_[i].BeginEdit(db, snapshot));
+      if (expires_) {
+        table.prepared = tables_[i].AsPrepared();
+        table.prepared->transaction_id = transaction_id_;
+        if (i == 0) table.prepared->position = loads_[0].position;
+        table.prepared_until = *expires_;
+      } else {
+        table.positions = std::move(stored[i].positions);
+        HEADRACE_RETURN_IF_ERROR(tables_[i].AddCommitted(db, snapshot, table));
+      }
+      edit.tables.push_back(std::move(table));
+    }
+    return edit;
+  }
+
+  void Answer(const AppliedEdit& applied) {
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      PendingLoad& load = loads_[i];
+      if (const auto it = left_out_.find(i); it != left_out_.end())
+        sink::SetAnswer(load, std::move(it->second));
+      // A repeat of a label within this commit shares the fate of the first.
+      const bool is_of_this_commit = load.status.ok() && !load.receipt.snapshot && load.receipt.visible;
+      if (!is_of_this_commit || expires_) continue;
+      load.receipt.visible = !tables_[0].awaits_publish();
+      if (load.receipt.visible) load.receipt.snapshot = applied.snapshot;
+    }
+  }
+
+ private:
+  absl::Status Admit(std::span<sink::Admission> stored) {
+    left_out_.clear();
+    if (stored.size() > 1) {
+      HEADRACE_ASSIGN_OR_RETURN(const std::optional<Receipt> first,
+                                sink::AdmitToAll(stored, names_, loads_, expires_.has_value()));
+      if (first) left_out_.emplace(0, *first);
+      return absl::OkStatus();
+    }
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      if (auto answer = stored[0].Admit(loads_[i], expires_.has_value()))
+        left_out_.emplace(i, *std::move(answer));
+    }
+    // If the only load is refused, fail the whole transaction with its error.
+    return loads_.size() == 1 && !left_out_.empty() ? left_out_.at(0).status() : absl::OkStatus();
+  }
+
+  const Watchdog::Moment began_;
+  const std::span<PendingLoad> loads_;
+  const std::optional<absl::Time> expires_;
+  LeftOut left_out_;
+  std::vector<TableCommit> tables_;
+  // Only with several tables.
+  std::vector<std::string> names_;
+  std::string transaction_id_;
 };
 
 }  // namespace
@@ -215,22 +276,52 @@ LabelEntry LabelEntryOf(const Receipt& receipt, const std::string& fingerprint, 
   return {receipt.label, fingerprint, receipt.rows, receipt.bytes, receipt.attempt, keep};
 }
 
-absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
-                      std::optional<absl::Time> expires) {
-  if (rows.replace && loads.size() > 1) return RefusedError("loads that replace cannot share a transaction");
-  LoadCommit commit(store, plan, rows, loads, expires);
-  const std::string routine = plan.table_id ? absl::StrCat("commit ", *plan.table_id) : "";
-  const absl::StatusOr<AppliedEdit> applied =
+absl::StatusOr<AppliedEdit> EndLoads(OpenLake& store, const std::vector<TableRows>& tables,
+                                     std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
+  std::vector<Staging*> stagings;
+  std::string routine = "commit";
+  for (const auto& [plan, rows] : tables) {
+    if (rows->replace && loads.size() > 1)
+      return RefusedError("loads that replace cannot share a transaction");
+    stagings.push_back(rows->staging);
+    if (!plan->table_id) routine.clear();
+    if (!routine.empty()) absl::StrAppend(&routine, " ", *plan->table_id);
+  }
+
+  LoadCommit commit(store, tables, loads, expires);
+  absl::StatusOr<AppliedEdit> applied =
       Apply(store, std::bind_front(&LoadCommit::PlanEdit, &commit),
-            {.staging = rows.staging, .keeps_staging_on_conflict = true, .routine = routine});
+            {.keeps_staging_on_conflict = true, .routine = routine, .stagings = stagings});
+  const WritePlan& plan = *tables[0].plan;
   if (plan.key && plan.table_id && IsUnknownOutcome(applied.status()))
     store.publisher.Schedule(*plan.table_id);
   HEADRACE_RETURN_IF_ERROR(applied.status());
+
   for (const AppliedTable& table : applied->tables) {
     if (table.progress) store.publisher.Schedule(table.id, *table.progress, std::ssize(loads));
   }
   commit.Answer(*applied);
-  return absl::OkStatus();
+  return applied;
+}
+
+absl::Status EndLoadsAndPublish(OpenLake& store, std::vector<TableRows> tables, std::span<PendingLoad> loads,
+                                const std::stop_token& stop) {
+  std::vector<KeyedChange> changes;
+  std::deque<LoadedRows> published;  // For each change, what commits in place of its version.
+  for (auto& [plan, rows] : tables) {
+    if (!plan->key) continue;
+    changes.push_back(
+        {plan->table_id.value(), plan->name, &rows->version, plan->adds_columns ? &plan->columns : nullptr});
+    rows = &published.emplace_back(
+        LoadedRows{.began = rows->began, .replace = rows->replace, .parts = rows->parts});
+  }
+  return CommitPublish::Run(store, changes, stop, [&](CommitPublish& publish) {
+    for (size_t i = 0; i < changes.size(); ++i) {
+      published[i].staging = publish.staging(i);
+      published[i].edit_rows = std::bind_front(&CommitPublish::AddTo, &publish, i);
+    }
+    return EndLoads(store, tables, loads, std::nullopt);
+  });
 }
 
 bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load) {

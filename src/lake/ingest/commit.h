@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "base/watchdog.h"
@@ -32,16 +33,27 @@ struct LoadedRows {
   Version version;                      // All the rows, for a table with one.
   std::string packed_file;  // In `staging`, if the version's packed rows are not to go into the catalog.
 
-  // For a load that replaces rows: removes those. With a primary key it also adds the load's, in place of
-  // `version`.
-  std::function<absl::Status(TableEdit&, Connection&, int64_t snapshot)> replace_rows;
+  bool needs_stored_rows = false;  // As in RowChecks.
+  // If set, it removes the rows that the load replaces. With a primary key it also publishes the load's, and
+  // `version` is not stored.
+  std::function<absl::Status(TableEdit&, Connection&, int64_t snapshot)> edit_rows;
+};
+
+// What a commit has for one of its tables.
+struct TableRows {
+  const WritePlan* plan = nullptr;
+  LoadedRows* rows = nullptr;
 };
 
 // The transaction of Insert::Commit or, with `expires`, of Insert::Prepare. Apply deals with the staged
 // files; see apply.h. A conflict if another writer has created the table or added columns to it. The files
 // then stay, and the load may go on with a new plan.
-absl::Status EndLoads(OpenLake& store, const WritePlan& plan, LoadedRows& rows, std::span<PendingLoad> loads,
-                      std::optional<absl::Time> expires);
+absl::StatusOr<AppliedEdit> EndLoads(OpenLake& store, const std::vector<TableRows>& tables,
+                                     std::span<PendingLoad> loads, std::optional<absl::Time> expires);
+
+// The same for a commit that publishes the rows of its tables with a primary key; see keys/commit_publish.h.
+absl::Status EndLoadsAndPublish(OpenLake& store, std::vector<TableRows> tables, std::span<PendingLoad> loads,
+                                const std::stop_token& stop);
 
 // Gives the load its first receipt, if its label has committed with the same fingerprint.
 bool AnswerIfCommitted(Store& store, const TableName& name, PendingLoad& load);

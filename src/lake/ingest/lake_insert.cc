@@ -2,54 +2,50 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
+#include <map>
+#include <set>
 
-#include "base/demands.h"
-#include "base/mutex.h"
+#include <absl/strings/ascii.h>
+
+#include "base/outcome.h"
 #include "base/status.h"
-#include "columnar/small_chunks.h"
-#include "lake/ingest/arrange.h"
-#include "lake/ingest/changes.h"
-#include "lake/ingest/commit.h"
-#include "lake/ingest/ordered_writer.h"
-#include "lake/ingest/reload.h"
+#include "base/text.h"
 #include "lake/ingest/replace_where.h"
-#include "lake/keys/versions.h"
+#include "lake/ingest/table_insert.h"
 
 namespace headrace::lake {
 namespace {
 
-constexpr uint64_t kMaxMergedInlinedRows = 16384;
-// A load needs a new plan only after another writer has changed the table, so some writer always gets on.
+// A load needs a new plan only after another writer has changed a table, so some writer always gets on.
 constexpr int kMaxPlansOfALoad = 100;
-constexpr size_t kMaxHeldBytes = size_t{16} << 20;
 
 absl::Status LoadHasEnded() { return absl::FailedPreconditionError("the load has ended"); }
 
-// An insert is in one of three states:
-// - Holding: it keeps the first batches in `held_`, in case they are few enough to inline or, for a table
-//   with a primary key, to pack.
-// - Writing files: a batch could not be held, so `writer_` is set, and all rows go to staged files.
-// - Ended: Commit, Prepare or Abort has set `ended_`.
-//
-// Several threads call Write at once. They hold `mutex_` to hold a batch or to start the files, but not to
-// call `writer_`, which is thread-safe. Commit, Prepare and Abort take no lock, and rely on the writes having
-// ended.
+// Gives each batch to its table, and ends them all in one transaction. Commit, Prepare and Abort take no
+// lock, and rely on the writes having ended.
 class LakeInsert final : public Insert {
  public:
-  LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, InsertContext context,
-             OnSmallCommit on_small_commit)
+  LakeInsert(std::shared_ptr<OpenLake> store, std::shared_ptr<PlanCache> plans, OnSmallCommit on_small_commit)
       : store_(std::move(store)),
         plans_(std::move(plans)),
-
         began_(store_->watchdog.Mark()),
-        context_(std::move(context)),
         on_small_commit_(std::move(on_small_commit)) {}
 
-  absl::Status Plan() {
-    if (!context_.spec.replace_where.empty()) return PlanReplacing();
-    if (is_merged()) plan_ = plans_->Find(context_.spec);
-    plan_is_cached_ = plan_ != nullptr;
-    return plan_ ? absl::OkStatus() : Replan();
+  absl::Status Plan(const InsertContext& context) {
+    const LoadSpec& spec = context.spec;
+    if (spec.more_tables.empty()) return tables_.emplace_back(*store_, *plans_, context, began_).Plan();
+
+    std::set<std::string> names;
+    for (size_t i = 0; i < spec.table_count(); ++i) {
+      TableInsert& table = tables_.emplace_back(
+          *store_, *plans_,
+          InsertContext{spec.ForTable(i), context.budget, context.max_writers, context.stop}, began_);
+      HEADRACE_RETURN_IF_ERROR(Naming(table, table.Plan()));
+      const std::string name = table.plan().name.ToString();
+      if (!names.insert(absl::AsciiStrToLower(name)).second) return TableIsNamedTwice(name);
+    }
+    return absl::OkStatus();
   }
 
   Concurrency concurrency() const override { return Concurrency::kParallelOrdered; }
@@ -65,7 +61,7 @@ class LakeInsert final : public Insert {
   }
 
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
-    if (plan_->replaced || !context_.spec.parts.empty())
+    if (tables_[0].plan().replaced || !tables_[0].context().spec.parts.empty())
       return RefusedError("a load that replaces some rows, or has parts, cannot be prepared");
     HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Wait for the publisher now, since CommitPrepared cannot wait.
     return End({&load, 1}, expires);
@@ -73,160 +69,93 @@ class LakeInsert final : public Insert {
 
   void Abort(const absl::Status&) override {
     ended_ = true;
-    Release();
+    for (TableInsert& table : tables_) table.Release();
   }
 
  private:
   class LakeWriter final : public Writer {
    public:
     explicit LakeWriter(LakeInsert& insert) : insert_(insert) {}
-    absl::Status Write(Batch& batch, const Waker& waker) override { return insert_.Write(batch, waker); }
-    absl::Status Close() override { return insert_.writer_ ? insert_.writer_->Close() : absl::OkStatus(); }
+
+    absl::Status Write(Batch& batch, const Waker& waker) override {
+      TableInsert& table = insert_.tables_.at(batch.table);
+      return insert_.NamingIfSeveral(table, table.Write(batch, waker));
+    }
+
+    absl::Status Close() override {
+      for (TableInsert& table : insert_.tables_)
+        HEADRACE_RETURN_IF_ERROR(insert_.NamingIfSeveral(table, table.Close()));
+      return absl::OkStatus();
+    }
 
    private:
     LakeInsert& insert_;
   };
 
-  bool is_merged() const { return context_.spec.label.empty() && !HasDemands(context_.spec); }
-
-  absl::Status PlanReplacing() {
-    HEADRACE_RETURN_IF_ERROR(Replan());
-    // What has committed by now is replaced like any other row, though it may not be visible yet.
-    if (plan_->key && plan_->table_id) {
-      HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(*plan_->table_id));
-      HEADRACE_RETURN_IF_ERROR(Replan());
-    }
-    replaces_up_to_ = plan_->snapshot;
-    return absl::OkStatus();
+  // A message about a row or a column does not tell its table by itself.
+  static absl::Status Naming(const TableInsert& table, const absl::Status& status) {
+    return absl::IsInvalidArgument(status) ? Annotate(status, "table " + Quoted(table.context().spec.table))
+                                           : status;
+  }
+  absl::Status NamingIfSeveral(const TableInsert& table, const absl::Status& status) const {
+    return tables_.size() > 1 ? Naming(table, status) : status;
   }
 
   // Blocks while too many of the table's versions wait for their publish. A replace is let through, since it
-  // supersedes them.
+  // supersedes them, and so is a transaction, which publishes them.
   absl::Status Admit(const Waker& waker) const {
-    if (!plan_->key || !plan_->table_id || ended_ || context_.spec.replace) return absl::OkStatus();
-    return store_->publisher.Admit(*plan_->table_id, waker);
-  }
-
-  absl::Status Replan() {
-    plan_is_cached_ = false;
-    HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, context_.spec));
-    plan_ = std::make_shared<const WritePlan>(std::move(plan));
-    if (is_merged()) plans_->Keep(context_.spec, plan_);
-    return absl::OkStatus();
-  }
-
-  absl::Status Write(Batch& batch, const Waker& waker) {
-    {
-      const MutexLock lock(mutex_);
-      HEADRACE_RETURN_IF_ERROR(error_);
-      if (!writer_) {
-        if (Hold(batch)) return absl::OkStatus();
-        error_ = CatchExceptions("the lake", [&] { return StartFiles(); });
-        held_ = {};
-        reservations_.clear();
-        HEADRACE_RETURN_IF_ERROR(error_);
-      }
-    }
-    return writer_->Write(batch, waker);
-  }
-
-  bool Hold(Batch& batch) {
-    const uint64_t limit = is_merged() && plan_->inline_rows > 0
-                               ? std::max(plan_->inline_rows, kMaxMergedInlinedRows)
-                               : plan_->inline_rows;
-    size_t bytes = 0;
-    for (const Chunk& chunk : batch.chunks) bytes += chunk.size() + sizeof chunk;
-    if (batch.ordinal != held_batches_ || (held_.rows + batch.rows > limit && !plan_->key) ||
-        held_.bytes + bytes > kMaxHeldBytes) {
-      return false;
-    }
-    if (context_.budget) {
-      absl::StatusOr<Reservation> reservation = context_.budget->TryReserve(bytes, nullptr);
-      // Streams may have filled the budget. Small loads come as one batch and commit at once, so they can
-      // stay in the server's memory.
-      if (!reservation.ok() && is_merged() && held_batches_ == 0 && batch.reservation)
-        reservation = batch.reservation;
-      if (!reservation.ok()) return false;
-      reservations_.push_back(*std::move(reservation));
-    }
-    ++held_batches_;
-    held_.rows += batch.rows;
-    held_.bytes += bytes;
-    std::ranges::move(batch.chunks, std::back_inserter(held_.chunks));
-    batch.chunks.clear();
-    batch.Detach();
-    return true;
-  }
-
-  absl::Status OpenFiles(uint64_t first_ordinal) {
-    HEADRACE_ASSIGN_OR_RETURN(RowChecks checks, RowChecks::Make(*plan_));
-    staging_ = std::make_unique<Staging>(*store_);
-    writer_.emplace(*plan_, std::move(checks), *staging_, context_, first_ordinal);
-    return absl::OkStatus();
-  }
-
-  // Creates the writer, and gives it the held rows as one batch. That write is never Blocked, because it is
-  // the batch that the writer needs next and no other thread is using the writer yet.
-  absl::Status StartFiles() {
-    if (plan_is_cached_) HEADRACE_RETURN_IF_ERROR(Replan());
-    HEADRACE_RETURN_IF_ERROR(OpenFiles(held_batches_ > 0 ? held_batches_ - 1 : 0));
-    if (held_batches_ == 0) return absl::OkStatus();
-    Batch batch = held_;
-    batch.ordinal = held_batches_ - 1;
-    return writer_->Write(batch, nullptr);
+    const WritePlan& plan = tables_[0].plan();
+    if (tables_.size() > 1 || !plan.key || !plan.table_id || ended_ || tables_[0].context().spec.replace)
+      return absl::OkStatus();
+    return store_->publisher.Admit(*plan.table_id, waker);
   }
 
   absl::Status End(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
     if (ended_.exchange(true)) return LoadHasEnded();
-    HEADRACE_RETURN_IF_ERROR(error_);
     const auto attempt = [&] {
       return CatchExceptions("the lake", [&] { return TryToEnd(loads, expires); });
     };
-    const bool holds_rows = !writer_;
-    // Small loads are not bound to the table as it was at Begin, so they follow any change to it.
-    const bool follows_any_change = is_merged() && holds_rows;
+    const bool follows_any_change = std::ranges::all_of(tables_, &TableInsert::follows_any_change);
     absl::Status status = attempt();
     for (int plans = 1; plans < kMaxPlansOfALoad; ++plans) {
       const bool is_refused = absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
       if (!IsConflict(status) && !(follows_any_change && is_refused)) break;
-      const absl::StatusOr<bool> followed =
-          CatchExceptions("the lake", [&] { return FollowTable(holds_rows, follows_any_change); });
+      const absl::StatusOr<bool> followed = CatchExceptions("the lake", [&] { return FollowTables(); });
       if (!followed.ok()) status = followed.status();
       if (!followed.value_or(false)) break;
       status = attempt();
     }
+
     // A retry of a load that has committed must say so, even if its rows no longer fit the table.
+    const auto has_committed = [&](const TableInsert& table) {
+      PendingLoad copy = loads[0];
+      return AnswerIfCommitted(*store_, table.plan().name, copy);
+    };
     if (loads.size() == 1 && absl::IsInvalidArgument(status) &&
-        AnswerIfCommitted(*store_, plan_->name, loads[0])) {
+        std::all_of(tables_.begin() + 1, tables_.end(), has_committed) &&
+        AnswerIfCommitted(*store_, tables_[0].plan().name, loads[0])) {
       status = absl::OkStatus();
     }
-    const size_t held_bytes = held_.bytes;
-    Release();
-    if (status.ok() && held_bytes > 0) on_small_commit_(*plan_, held_bytes);
+
+    finished_.clear();
+    for (TableInsert& table : tables_) {
+      const size_t held_bytes = table.held_bytes();
+      table.Release();
+      if (status.ok() && held_bytes > 0) on_small_commit_(table.plan(), held_bytes);
+    }
     return status;
   }
 
-  // Makes a plan for the table as it is now, and readies the rows for another try. False if it is the same.
-  absl::StatusOr<bool> FollowTable(bool holds_rows, bool follows_any_change) {
-    writer_.reset();
-    const std::unique_ptr<Staging> old_staging = std::move(staging_);
-    const std::shared_ptr<const WritePlan> old_plan = plan_;
-    if (holds_rows) {
-      HEADRACE_RETURN_IF_ERROR(Replan());
-    } else {
-      HEADRACE_ASSIGN_OR_RETURN(const LoadSpec spec, SpecForReload(*old_plan, context_.spec));
-      HEADRACE_ASSIGN_OR_RETURN(WritePlan plan, WritePlan::Make(store_->catalog, spec));
-      plan_ = std::make_shared<const WritePlan>(std::move(plan));
+  // Returns whether any table has changed.
+  absl::StatusOr<bool> FollowTables() {
+    bool any = false;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      const absl::StatusOr<bool> changed = tables_[i].FollowTable();
+      HEADRACE_RETURN_IF_ERROR(NamingIfSeveral(tables_[i], changed.status()));
+      if (*changed) finished_.erase(i);
+      any |= *changed;
     }
-    if (plan_->IsForSameTable(*old_plan)) return false;
-    if (!follows_any_change)
-      HEADRACE_RETURN_IF_ERROR(
-          old_plan->CheckCanFollow(plan_->table_id, plan_->found_columns, plan_->key.has_value()));
-    if (holds_rows) return true;
-
-    HEADRACE_RETURN_IF_ERROR(OpenFiles(/*first_ordinal=*/0));
-    HEADRACE_RETURN_IF_ERROR(Reload(*old_plan, *old_staging, files_, *writer_));
-    return true;
+    return any;
   }
 
   absl::Status TryToEnd(std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
@@ -237,94 +166,59 @@ class LakeInsert final : public Insert {
       if (load.first_row != rows) return absl::InternalError("the loads of a commit must follow each other");
       rows += load.receipt.rows;
     }
-    LoadedRows loaded = {.began = began_, .replace = context_.spec.replace, .parts = context_.spec.parts};
-    if (plan_->replaced) return EndWithFiles(loaded, rows, loads, expires);
-    if (plan_->key && !writer_ && !expires && rows == held_.rows) {
-      HEADRACE_ASSIGN_OR_RETURN(auto changes, ConvertChanges(*plan_, held_));
-      if (changes) {
-        loaded.batches = *std::move(changes);
-        return EndKeyed(loaded, loads);
-      }
+    for (const TableInsert& table : tables_) rows -= table.rows();
+    if (rows != 0)
+      return absl::InternalError("the loads of a commit do not add up to the rows that were written");
+
+    const TableInsert::Ending ending = {loads.size(), expires.has_value(), tables_.size() > 1};
+    if (tables_.size() == 1)
+      return tables_[0].Finish(ending,
+                               [&](LoadedRows& loaded) { return EndOneTable(loaded, loads, expires); });
+
+    std::vector<TableRows> all;
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      const auto keep = [&](LoadedRows& loaded) {
+        HEADRACE_RETURN_IF_ERROR(CheckCanPrepare(loaded, expires));
+        finished_[i] = std::move(loaded);
+        return absl::OkStatus();
+      };
+      if (!finished_.contains(i))
+        HEADRACE_RETURN_IF_ERROR(Naming(tables_[i], tables_[i].Finish(ending, keep)));
+      all.push_back({&tables_[i].plan(), &finished_[i]});
     }
-    if (!writer_ && rows == 0 && held_.rows == 0) return EndLoads(*store_, *plan_, loaded, loads, expires);
-    if (!plan_->key && !writer_ && !expires && rows == held_.rows &&
-        rows <= plan_->inline_rows * loads.size()) {
-      HEADRACE_ASSIGN_OR_RETURN(loaded.batches, DecodeTogether(plan_->decoder, held_.chunks));
-      if (!plan_->IsTooLargeToInline(loaded.batches, loads.size())) {
-        HEADRACE_ASSIGN_OR_RETURN(loaded.inlined, InlineRows::Build(plan_->columns, plan_->schema,
-                                                                    &plan_->conversion, loaded.batches));
-      }
-      if (loaded.inlined && std::cmp_equal(loaded.inlined->cells().rows, rows) &&
-          !loaded.inlined->MisleadDuckDb(plan_->partitioning, plan_->columns, store_->catalog.dialect())) {
-        return EndLoads(*store_, *plan_, loaded, loads, expires);
-      }
-      loaded.inlined.reset();
-      loaded.batches.clear();
-    }
-    return EndWithFiles(loaded, rows, loads, expires);
+    if (expires) return EndLoads(*store_, all, loads, expires).status();
+    return EndLoadsAndPublish(*store_, all, loads, tables_[0].context().stop);
   }
 
-  absl::Status EndWithFiles(LoadedRows& loaded, uint64_t rows, std::span<PendingLoad> loads,
-                            std::optional<absl::Time> expires) {
-    if (!writer_) HEADRACE_RETURN_IF_ERROR(StartFiles());
-    HEADRACE_ASSIGN_OR_RETURN(files_, writer_->Finish(rows));
-    const std::optional<Partition> partition = writer_->checks().OnlyPartition();
-    writer_.reset();
-    loaded.files = files_;
-    loaded.staging = staging_.get();
-    if (plan_->key && !expires) return EndKeyed(loaded, loads);
-    // The rows of a prepared load go to their partitions when it commits, since their ids follow that order.
-    if (plan_->key || rows == 0 || (expires && !plan_->partitioning.empty()))
-      return EndInOrder(loaded, loads, expires);
-
-    if (plan_->sort.empty() && partition) {
-      for (DataFile& file : loaded.files) {
-        file.partition = *partition;
-        if (partition->by && plan_->options.hive_file_pattern)
-          file.name = staging_->PutInto(partition->Folder(), file.name);
-      }
-      return EndInOrder(loaded, loads, expires);
-    }
-    Arrangement arrangement = {plan_->table_id, plan_->columns, plan_->sort,       plan_->partitioning,
-                               plan_->options,  partition,      plan_->next_row_id};
-    for (const DataFile& file : files_)
-      arrangement.files.push_back(StagedFile(*store_, staging_->id(), file));
-    return ArrangeAndCommit(arrangement, context_, *staging_, [&](const AddedRun& run) {
-      loaded.files.clear();
-      for (const AddedFile& added : run.files) loaded.files.push_back(added.file);
-      loaded.own_row_ids = run.own_row_ids;
-      return EndInOrder(loaded, loads, expires);
-    });
+  static absl::Status CheckCanPrepare(const LoadedRows& loaded, std::optional<absl::Time> expires) {
+    if (!expires || !loaded.needs_stored_rows) return absl::OkStatus();
+    return RefusedError(
+        "a partial update that leaves out a NOT NULL column without a default cannot be prepared, "
+        "since its commit would fail for a new key; send that column too, or give it a default");
   }
 
-  // Once the rows are in the form in which they commit.
-  absl::Status EndInOrder(LoadedRows& loaded, std::span<PendingLoad> loads,
-                          std::optional<absl::Time> expires) {
-    if (!plan_->replaced || !plan_->table_id) return EndLoads(*store_, *plan_, loaded, loads, expires);
-    return EndReplacingLoad(*store_, *plan_, context_, replaces_up_to_, loaded, loads);
-  }
+  absl::Status EndOneTable(LoadedRows& loaded, std::span<PendingLoad> loads,
+                           std::optional<absl::Time> expires) {
+    HEADRACE_RETURN_IF_ERROR(CheckCanPrepare(loaded, expires));
+    const TableInsert& table = tables_[0];
+    const WritePlan& plan = table.plan();
+    if (plan.replaced && plan.table_id)
+      return EndReplacingLoad(*store_, plan, table.context(), table.replaces_up_to(), loaded, loads);
+    if (loaded.needs_stored_rows)
+      return EndLoadsAndPublish(*store_, {{&plan, &loaded}}, loads, table.context().stop);
 
-  absl::Status EndKeyed(LoadedRows& loaded, std::span<PendingLoad> loads) {
-    Version& version = loaded.version = {.replace = loaded.replace, .loads = std::ssize(loads)};
-    for (const PendingLoad& load : loads) version.rows += static_cast<int64_t>(load.receipt.rows);
-    HEADRACE_RETURN_IF_ERROR(PackChanges(loaded.batches, version));
-    for (const DataFile& file : loaded.files) version.files.push_back({staging_->id(), file.name, file.rows});
-    if (plan_->table_id && IsBetterStaged(*store_, version)) {
-      staging_ = std::make_unique<Staging>(*store_);
-      loaded.staging = staging_.get();
-      HEADRACE_ASSIGN_OR_RETURN(loaded.packed_file, StagePacked(version, *staging_));
-    }
-    HEADRACE_RETURN_IF_ERROR(EndInOrder(loaded, loads, std::nullopt));
+    HEADRACE_RETURN_IF_ERROR(EndLoads(*store_, {{&plan, &loaded}}, loads, expires).status());
     // The loads have committed. If their publish fails, it goes on in the background.
-    if (!plan_->options.async_publish && plan_->table_id) PublishNow(loads).IgnoreError();
+    if (plan.key && plan.table_id && !expires && !plan.options.async_publish)
+      PublishNow(*plan.table_id, loads).IgnoreError();
     return absl::OkStatus();
   }
 
-  absl::Status PublishNow(std::span<PendingLoad> loads) {
-    HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(*plan_->table_id));
+  absl::Status PublishNow(int64_t table_id, std::span<PendingLoad> loads) {
+    HEADRACE_RETURN_IF_ERROR(store_->publisher.Drain(table_id));
     std::vector<std::string_view> labels;
     for (const PendingLoad& load : loads) labels.push_back(load.receipt.label);
-    const auto find = [&](Connection& db) { return store_->labels.Find(db, *plan_->table_id, labels); };
+    const auto find = [&](Connection& db) { return store_->labels.Find(db, table_id, labels); };
     HEADRACE_ASSIGN_OR_RETURN(const auto states, store_->catalog.Get(find));
     for (const auto& [i, state] : states) {
       loads[i].receipt.visible = state.receipt.visible;
@@ -333,43 +227,23 @@ class LakeInsert final : public Insert {
     return absl::OkStatus();
   }
 
-  void Release() {
-    writer_.reset();
-    staging_.reset();
-    held_ = {};
-    reservations_.clear();
-  }
-
   const std::shared_ptr<OpenLake> store_;
   const std::shared_ptr<PlanCache> plans_;
   const Watchdog::Moment began_;
-  const InsertContext context_;
   const OnSmallCommit on_small_commit_;
   std::atomic<bool> ended_ = false;
-
-  Mutex mutex_;  // Guards the members below during writes, until `writer_` is set.
-  std::shared_ptr<const WritePlan> plan_;
-  bool plan_is_cached_ = false;  // A cached plan may be out of date, which the commit will notice.
-  int64_t replaces_up_to_ = 0;   // The snapshot at which a load that replaces some rows began.
-  absl::Status error_;
-  Batch held_;
-  uint64_t held_batches_ = 0;
-  std::vector<Reservation> reservations_;
-  std::unique_ptr<Staging> staging_;
-  std::vector<DataFile> files_;  // In `staging_` and in source order, once the writer has finished.
-  std::optional<OrderedWriter> writer_;
+  std::deque<TableInsert> tables_;
+  std::map<size_t, LoadedRows> finished_;  // With several tables: the rows of those that are ready to commit.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Insert>> BeginInsert(std::shared_ptr<OpenLake> store,
                                                     std::shared_ptr<PlanCache> plans,
-
                                                     const InsertContext& context,
                                                     OnSmallCommit on_small_commit) {
-  auto insert =
-      std::make_unique<LakeInsert>(std::move(store), std::move(plans), context, std::move(on_small_commit));
-  HEADRACE_RETURN_IF_ERROR(insert->Plan());
+  auto insert = std::make_unique<LakeInsert>(std::move(store), std::move(plans), std::move(on_small_commit));
+  HEADRACE_RETURN_IF_ERROR(insert->Plan(context));
   return insert;
 }
 

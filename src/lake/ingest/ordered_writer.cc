@@ -31,9 +31,9 @@ int64_t MaxGroupWeight(const Budget& budget, int writers, const WritePlan& plan)
 
 absl::StatusOr<ColumnSlice> SliceOf(const WritePlan& plan, const Piece& piece, int column) {
   const Conversion& conversion = plan.conversion;
-  if (column == std::ssize(plan.columns)) {
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr flags, DeleteFlags(plan, piece));
-    return ColumnSlice{flags->data(), 0, piece.count, piece.rows_before};
+  if (column >= std::ssize(plan.columns) || piece.kept_sets) {
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr values, ChangeColumn(plan, piece, column));
+    return ColumnSlice{values->data(), 0, piece.count, piece.rows_before};
   }
   if (conversion.is_identity(column)) {
     return ColumnSlice{piece.batch->column_data()[conversion.source_of(column)], piece.offset, piece.count,

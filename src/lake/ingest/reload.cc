@@ -6,6 +6,8 @@
 #include <arrow/api.h>
 
 #include "base/status.h"
+#include "columnar/keyed_table.h"
+#include "lake/ingest/kept_sets.h"
 #include "lake/read/file_rows.h"
 
 namespace headrace::lake {
@@ -14,19 +16,16 @@ namespace {
 constexpr int64_t kReloadedBatchBytes = int64_t{1} << 20;
 constexpr size_t kMaxReloadedChunkBytes = size_t{1} << 30;  // More than any row takes.
 
-Columns StoredColumns(const WritePlan& plan) {
-  return plan.key ? ChangeColumns(*plan.key, plan.columns) : plan.columns;
-}
-
 // A column that came without a type has none again, so that it fits whichever type the table has given it.
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ReloadedSchema(const WritePlan& plan) {
-  HEADRACE_ASSIGN_OR_RETURN(const auto stored, ArrowSchemaOf(StoredColumns(plan), FieldUse::kDescribing));
+  HEADRACE_ASSIGN_OR_RETURN(const auto stored, ArrowSchemaOf(plan.StoredColumns(), FieldUse::kDescribing));
   arrow::FieldVector fields = stored->fields();
   for (int i = 0; i < std::ssize(plan.columns); ++i) {
     const int source = plan.conversion.source_of(i);
     if (source >= 0 && plan.decoder.schema()->field(source)->type()->id() == arrow::Type::NA)
       fields[i] = arrow::field(fields[i]->name(), arrow::null());
   }
+  if (plan.is_partial()) fields.back() = arrow::field(kKeepColumn, arrow::utf8());
   return arrow::schema(fields);
 }
 
@@ -41,7 +40,7 @@ absl::StatusOr<LoadSpec> SpecForReload(const WritePlan& plan, LoadSpec spec) {
 absl::Status Reload(const WritePlan& plan, const Staging& staging, std::span<const DataFile> files,
                     OrderedWriter& writer) {
   HEADRACE_ASSIGN_OR_RETURN(const auto schema, ReloadedSchema(plan));
-  HEADRACE_ASSIGN_OR_RETURN(const auto read, ReadPlan::Make(StoredColumns(plan), 0, kReloadedBatchBytes));
+  HEADRACE_ASSIGN_OR_RETURN(const auto read, ReadPlan::Make(plan.StoredColumns(), 0, kReloadedBatchBytes));
   uint64_t ordinal = 0;
   uint64_t first_row = 0;
   for (const DataFile& file : files) {
@@ -52,6 +51,11 @@ absl::Status Reload(const WritePlan& plan, const Staging& staging, std::span<con
       for (int i = 0; i < schema->num_fields(); ++i) {
         if (schema->field(i)->type()->id() == arrow::Type::NA)
           columns[i] = arrow::NullArray(rows->num_rows()).data();
+      }
+      if (plan.is_partial()) {
+        HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr names,
+                                  NamesOfKeptSets(plan.columns, arrow::BinaryArray(columns.back())));
+        columns.back() = names->data();
       }
       Batch batch = {
           .ordinal = ordinal++, .first_row = first_row, .rows = static_cast<uint64_t>(rows->num_rows())};

@@ -29,11 +29,11 @@ absl::Status TryToReplaceKeyed(OpenLake& store, const WritePlan& plan, const Rew
   RowRemoval removal(publication.staging(), table_id, *plan.replaced, options, since);
   HEADRACE_RETURN_IF_ERROR(publication.PrepareReplacing(rows.version, removal));
   LoadedRows published = {.began = rows.began, .parts = rows.parts, .staging = &publication.staging()};
-  published.replace_rows = [&](TableEdit& edit, Connection& db, int64_t snapshot) {
-    edit.needs_unique_keys = true;
+  published.edit_rows = [&](TableEdit& edit, Connection& db, int64_t snapshot) {
+    edit.publishes_at_commit = true;
     return publication.AddTo(edit, db, snapshot);
   };
-  return EndLoads(store, plan, published, loads, std::nullopt);
+  return EndLoads(store, {{&plan, &published}}, loads, std::nullopt).status();
 }
 
 }  // namespace
@@ -44,8 +44,9 @@ absl::Status EndReplacingLoad(OpenLake& store, const WritePlan& plan, const Inse
   if (plan.key)
     return RetryOnConflict([&] { return TryToReplaceKeyed(store, plan, options, since, rows, loads); });
   RowRemoval removal(*rows.staging, *plan.table_id, *plan.replaced, options, since);
-  rows.replace_rows = std::bind_front(&RowRemoval::AddTo, &removal);
-  absl::Status status = removal.SurveyAnd([&] { return EndLoads(store, plan, rows, loads, std::nullopt); });
+  rows.edit_rows = std::bind_front(&RowRemoval::AddTo, &removal);
+  absl::Status status =
+      removal.SurveyAnd([&] { return EndLoads(store, {{&plan, &rows}}, loads, std::nullopt).status(); });
   if (IsConflict(status)) removal.Abandon();
   return status;
 }

@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "lake/ingest/changes.h"
 #include "lake/read/file_rows.h"
 #include "types/value_text.h"
 
@@ -54,6 +55,10 @@ absl::StatusOr<RowChecks> RowChecks::Make(const WritePlan& plan) {
 }
 
 absl::Status RowChecks::Check(const Piece& piece) const {
+  if (plan_->is_partial() && !*needs_stored_rows_) {
+    HEADRACE_ASSIGN_OR_RETURN(const bool needs_them, NeedsStoredRows(*plan_, piece));
+    if (needs_them) *needs_stored_rows_ = true;
+  }
   if (!partitioner_ && !plan_->replaced) return absl::OkStatus();
   arrow::ArrayDataVector columns;
   for (const Column& column : columns_) {

@@ -1,6 +1,7 @@
 // What a load's rows are checked for as they arrive, so that a load which cannot commit ends early.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
@@ -22,11 +23,15 @@ class RowChecks {
   // For a table without a key: the partition of all the rows so far. Unset if they are of several.
   std::optional<Partition> OnlyPartition() const;
 
+  // Whether NeedsStoredRows was true of any piece.
+  bool needs_stored_rows() const { return *needs_stored_rows_; }
+
  private:
   const WritePlan* plan_ = nullptr;
   std::shared_ptr<Partitioner> partitioner_;
   Columns columns_;  // Those that the checks read.
   std::shared_ptr<arrow::Schema> schema_;
+  std::shared_ptr<std::atomic<bool>> needs_stored_rows_ = std::make_shared<std::atomic<bool>>();
 };
 
 }  // namespace headrace::lake

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "columnar/expanded_size.h"
 #include "columnar/keyed_table.h"
+#include "columnar/names.h"
 #include "columnar/small_chunks.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/guessed_columns.h"
@@ -16,6 +17,7 @@
 #include "lake/catalog/table_stats.h"
 #include "lake/files/inline_rows.h"
 #include "lake/ingest/changes.h"
+#include "lake/ingest/kept_sets.h"
 #include "lake/ingest/table_shape.h"
 #include "lake/schema/growth.h"
 
@@ -71,17 +73,21 @@ absl::Status CheckNoOperations(const arrow::Schema& source, const WritePlan& pla
       plan.table_id ? "; load into a new table, with --key COLUMNS" : "; give --key COLUMNS to create it"));
 }
 
-arrow::Schema WithoutOperations(const arrow::Schema& source) {
+// The load's columns that are for the table.
+arrow::Schema WithoutMarkers(const arrow::Schema& source, bool has_key) {
   arrow::FieldVector fields = source.fields();
-  std::erase_if(fields, [&](const auto& field) { return IsOperationColumn(field->name()); });
+  std::erase_if(fields, [&](const auto& field) {
+    return IsOperationColumn(field->name()) || (has_key && IsKeepColumn(field->name()));
+  });
   return arrow::Schema(fields);
 }
 
 absl::Status PlanNewColumns(Connection& db, const arrow::Schema& source, WritePlan& plan) {
   HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
   HEADRACE_ASSIGN_OR_RETURN(plan.last_column_id, LastColumnId(db, *plan.table_id));
-  HEADRACE_ASSIGN_OR_RETURN(plan.columns,
-                            Grown(plan.found_columns, WithoutOperations(source), plan.last_column_id));
+  HEADRACE_ASSIGN_OR_RETURN(
+      plan.columns,
+      Grown(plan.found_columns, WithoutMarkers(source, plan.key.has_value()), plan.last_column_id));
   plan.adds_columns = SignatureOf(plan.columns) != SignatureOf(plan.found_columns);
   return absl::OkStatus();
 }
@@ -105,7 +111,8 @@ absl::StatusOr<Table> PlanNewTable(Connection& db, const LoadSpec& spec, WritePl
   const arrow::Schema& source = *plan.decoder.schema();
   if (spec.shape.key.empty()) HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
   // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
-  HEADRACE_ASSIGN_OR_RETURN(Columns columns, ColumnsFor(WithoutOperations(source), /*declared=*/false));
+  HEADRACE_ASSIGN_OR_RETURN(Columns columns,
+                            ColumnsFor(WithoutMarkers(source, !spec.shape.key.empty()), /*declared=*/false));
   HEADRACE_ASSIGN_OR_RETURN(const TableLayout layout, LayoutOf(spec.shape));
   HEADRACE_ASSIGN_OR_RETURN(plan.new_table, TableWithLayout(plan.name, std::move(columns), layout));
   plan.columns = plan.new_table.columns;
@@ -114,6 +121,43 @@ absl::StatusOr<Table> PlanNewTable(Connection& db, const LoadSpec& spec, WritePl
   HEADRACE_ASSIGN_OR_RETURN(table.options, InheritedOptions(db, plan.name, kNewestSnapshot));
   HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
   return table;
+}
+
+// Decides what becomes of the table's columns that the load lacks.
+absl::Status PlanMissingColumns(const LoadSpec& spec, WritePlan& plan) {
+  const int width = static_cast<int>(plan.columns.size());
+  // A load with an operation column may lack a NOT NULL column, since deletes need only their keys.
+  // DeleteFlags then checks each row.
+  const bool has_operations = plan.key && plan.conversion.source_of(width) >= 0;
+  const bool keeps = plan.key && !spec.replace && spec.missing_columns != MissingColumns::kDefault;
+  bool any_source = false;
+  for (int i = 0; i < width; ++i) {
+    const Column& column = plan.columns[i];
+    if (plan.conversion.source_of(i) >= 0) {
+      any_source = true;
+    } else if (plan.key && plan.key->Uses(column.id)) {
+      return RefusedError(absl::StrCat("the load lacks the ",
+                                       column.id == plan.key->sequence ? "sequence" : "key", " column ",
+                                       Quoted(column.name)));
+    } else if (keeps) {
+      AddToKeptSet(column.id, plan.kept_by_all);
+    } else if (!column.nullable && !column.default_value && !has_operations) {
+      return RefusedError(
+          absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
+    }
+  }
+  if (any_source || spec.on_new_column == OnNewColumn::kAdd) return absl::OkStatus();
+  return RefusedError("the load has none of the columns of table " + Quoted(plan.name.ToString()));
+}
+
+absl::StatusOr<std::shared_ptr<arrow::Schema>> ChangeSchemaOf(const WritePlan& plan) {
+  HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(plan.StoredColumns(), FieldUse::kReading));
+  arrow::FieldVector fields = schema->fields();
+  for (int i = 0; i < std::ssize(plan.columns); ++i) {
+    if (plan.conversion.source_of(i) < 0 && !plan.columns[i].default_value)
+      fields[i] = fields[i]->WithType(arrow::null());
+  }
+  return arrow::schema(std::move(fields));
 }
 
 }  // namespace
@@ -126,6 +170,7 @@ Piece Piece::SplitAfter(int64_t rows) {
   rest.rows_before += rows;
   rest.count -= rows;
   rest.weight -= weight;
+  if (kept_sets) rest.kept_sets = std::static_pointer_cast<arrow::BinaryArray>(kept_sets->Slice(rows));
   return rest;
 }
 
@@ -161,36 +206,26 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
       return RefusedError(kDorisOperationRefusal);
   }
   if (plan.key) target = target->AddField(target->num_fields(), OperationField(source)).ValueOrDie();
+  // A table that release 0.1.0 made may have a column of that name itself.
+  plan.names_kept_columns =
+      plan.key && IndexOfField(source.fields(), kKeepColumn) >= 0 && IndexOf(plan.columns, kKeepColumn) < 0;
+  if (plan.names_kept_columns)
+    target = target->AddField(target->num_fields(), arrow::field(kKeepColumn, arrow::utf8())).ValueOrDie();
+  if (spec.upsert && !plan.key)
+    return RefusedError("the load asks for upserts, but table " + Quoted(name.ToString()) +
+                        " has no primary key");
+  plan.target = target;
   HEADRACE_ASSIGN_OR_RETURN(plan.options, FileOptions::From(options));
   // With kAdd, the only fields that the target lacks are those which have no type yet, and so no values.
   const ConversionOptions how = {.ignore_extra = spec.on_new_column != OnNewColumn::kFail,
                                  .truncate_times = plan.options.truncate_times};
   HEADRACE_ASSIGN_OR_RETURN(plan.conversion, Conversion::Make(source, *target, how));
-  bool any_source = false;
-  // A load with an operation column may lack a NOT NULL column, since deletes need only their keys.
-  // DeleteFlags then checks each row.
-  const bool has_operations = plan.key && plan.conversion.source_of(target->num_fields() - 1) >= 0;
-  for (int i = 0; i < std::ssize(plan.columns); ++i) {
-    const Column& column = plan.columns[i];
-    if (plan.conversion.source_of(i) < 0 && plan.key && plan.key->Uses(column.id)) {
-      return RefusedError(absl::StrCat("the load lacks the ",
-                                       column.id == plan.key->sequence ? "sequence" : "key", " column ",
-                                       Quoted(column.name)));
-    }
-    any_source |= plan.conversion.source_of(i) >= 0;
-    if (plan.conversion.source_of(i) < 0 && !column.nullable && !column.default_value && !has_operations) {
-      return RefusedError(
-          absl::StrCat("column ", Quoted(column.name), " is NOT NULL, and the load lacks it"));
-    }
-  }
-  if (!any_source && spec.on_new_column != OnNewColumn::kAdd)
-    return RefusedError("the load has none of the columns of table " + Quoted(name.ToString()));
-  const Columns stored = plan.key ? ChangeColumns(*plan.key, plan.columns) : plan.columns;
-  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(stored));
-  if (plan.key) {
-    HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ArrowSchemaOf(stored, FieldUse::kReading));
-  }
+  HEADRACE_RETURN_IF_ERROR(PlanMissingColumns(spec, plan));
 
+  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.StoredColumns()));
+  if (plan.key) {
+    HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ChangeSchemaOf(plan));
+  }
   if (!plan.options.sort_on_insert || plan.key) plan.sort.clear();
   plan.inline_rows =
       CanInline(plan.columns, catalog.dialect()) && !plan.replaced ? plan.options.inlining_row_limit : 0;
@@ -250,6 +285,9 @@ absl::StatusOr<std::vector<Piece>> WritePlan::Split(const Batch& batch, int64_t 
     HEADRACE_RETURN_IF_ERROR(
         AddPieces(*this, {std::move(decoded), 0, rows, rows_before}, max_weight, pieces));
     rows_before += rows;
+  }
+  for (size_t i = 0; names_kept_columns && i < pieces.size(); ++i) {
+    HEADRACE_ASSIGN_OR_RETURN(pieces[i].kept_sets, ReadKeptSets(*this, pieces[i]));
   }
   return pieces;
 }

@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <arrow/array/array_binary.h>
+
 #include "columnar/conversion.h"
 #include "headrace/columnar.h"
 #include "headrace/sink.h"
@@ -29,6 +31,8 @@ struct Piece {
   uint64_t rows_before = 0;  // In the load.
   int64_t weight = 0;        // About what its values take in Parquet, before compression.
   Reservation reservation;   // The memory budget that `batch` takes.
+  // The KeptSetColumn of just these rows. Set only if the load has the column that names what they keep.
+  std::shared_ptr<arrow::BinaryArray> kept_sets;
 };
 
 // A table that a plan has been found to fit. That holds for as long as the lake keeps its schema version.
@@ -43,6 +47,11 @@ struct WritePlan {
   static absl::StatusOr<WritePlan> Make(Catalog& catalog, const LoadSpec& spec);
 
   bool IsForSameTable(const WritePlan& other) const;
+
+  // Whether its rows may keep stored values.
+  bool is_partial() const { return !kept_by_all.empty() || names_kept_columns; }
+  // The columns of the rows that it writes.
+  Columns StoredColumns() const { return key ? ChangeColumns(*key, columns, is_partial()) : columns; }
   // Refuses a table that has changed in any way since the plan was made, other than by being created or by
   // gaining columns and fields. `id` is unset if there is no table now.
   absl::Status CheckCanFollow(std::optional<int64_t> id, const Columns& now, bool has_key) const;
@@ -72,9 +81,13 @@ struct WritePlan {
   int64_t snapshot = 0;
   int64_t next_row_id = 0;
   // With a key, the load's rows wait for their publish, and `schema` has the table's ChangeColumns. The
-  // conversion gives the operation as one more column.
+  // conversion gives the operation as one more column, and then the names of the columns that each row keeps.
   std::optional<PrimaryKey> key;
-  std::shared_ptr<arrow::Schema> change_schema;
+  std::shared_ptr<arrow::Schema> change_schema;  // A column that is NULL throughout has no type, and no size.
+  std::string kept_by_all;                       // The kept set of the columns that the load lacks.
+  bool names_kept_columns = false;
+  // The plan's columns for its loads, with their defaults.
+  std::shared_ptr<arrow::Schema> target;
   ChunkDecoder decoder;
   Conversion conversion;
   FileSchema schema;

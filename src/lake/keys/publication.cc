@@ -50,10 +50,11 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
   for (const Version& version : versions) {
     if (version.superseded) continue;
     job_.replace |= version.replace;
+    job_.is_partial |= version.is_partial;
     rows += version.rows;
     loads += version.loads;
   }
-  job_.columns = ChangeColumns(*table.key, table.columns);
+  job_.columns = ChangeColumns(*table.key, table.columns, job_.is_partial);
   job_.columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(job_.options, FileOptions::From(table.options));
   const int64_t limit = job_.options.inlining_row_limit;
@@ -95,10 +96,8 @@ absl::Status Publication::RunTasks(std::span<const Version> versions, int64_t ro
   BatchSource changes = ReadChanges(job_.store, plan, versions);
   tablets_.resize(key.buckets);
   if (key.buckets == 1) {
-    // Rows in Parquet files count as huge, because too low an estimate would make the sort hold them all in
-    // memory.
     const bool packed = std::ranges::all_of(versions, &Version::is_packed);
-    const int64_t bytes = packed ? 8 * rows * CountLeaves(job_.columns) : INT64_MAX / 2;
+    const int64_t bytes = packed ? 8 * rows * CountLeaves(job_.columns) : kUnknownBytes;
     HEADRACE_ASSIGN_OR_RETURN(tablets_[0], RunTabletTask(job_, 0, std::move(changes), bytes));
     return absl::OkStatus();
   }
@@ -131,22 +130,20 @@ absl::Status Publication::EncodeInlinedRows() {
   if (inlined_ && inlined_->MisleadDuckDb(table.partitioning, table.columns, job_.store.catalog.dialect()))
     inlined_.reset();
   for (int i = 0; !inlined_ && i < std::ssize(tablets_); ++i) {
-    std::vector<BatchSource> sources;
-    for (BatchPtr& batch : std::exchange(tablets_[i].rows, {})) sources.push_back(SourceOf(std::move(batch)));
-    HEADRACE_RETURN_IF_ERROR(WriteTabletFiles(job_, i, Concatenated(std::move(sources)), 0, tablets_[i]));
+    if (!tablets_[i].rows.empty())
+      HEADRACE_RETURN_IF_ERROR(WriteTabletFiles(job_, i, nullptr, 0, tablets_[i]));
   }
   return absl::OkStatus();
 }
 
-absl::Status Publication::Commit() {
+absl::StatusOr<AppliedEdit> Publication::Commit() {
   const Planner plan = [&](Connection& db, const NewSnapshot& snapshot) -> absl::StatusOr<LakeEdit> {
     TableEdit edit(state_->table);
     edit.published = versions_;
     HEADRACE_RETURN_IF_ERROR(AddTo(edit, db, snapshot.id()));
     return LakeEdit::Of(std::move(edit), "the publish of committed loads");
   };
-  HEADRACE_ASSIGN_OR_RETURN(applied_, Apply(job_.store, plan, {&staging_}));
-  return absl::OkStatus();
+  return Apply(job_.store, plan, {&staging_});
 }
 
 absl::Status Publication::AddTo(TableEdit& edit, Connection& db, int64_t snapshot) {
@@ -184,16 +181,16 @@ absl::Status Publication::VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& v
   return absl::OkStatus();
 }
 
-void Publication::Finish() {
-  // UpdateState sets `published` last. So if it fails or is skipped, IsCurrent rejects the state, and the
-  // next publish reads it anew.
-  if (job_.replace || !CatchExceptions("the lake", [&] { return UpdateState(); }).ok()) return;
-  job_.cache.Keep(KeyState::CacheKey(state_->table.id), state_, state_->bytes());
+void Publication::Finish(const AppliedTable& applied, int64_t snapshot) {
+  const KeyCache::Key key = KeyState::CacheKey(state_->table.id);
+  // A state that is not brought up to date is read anew by the next publish.
+  if (job_.replace || !CatchExceptions("the lake", [&] { return UpdateState(applied, snapshot); }).ok())
+    return job_.cache.Forget(key);
+  job_.cache.Keep(key, state_, state_->bytes());
 }
 
-absl::Status Publication::UpdateState() {
+absl::Status Publication::UpdateState(const AppliedTable& applied, int64_t snapshot) {
   KeyState& state = *state_;
-  const AppliedTable& applied = applied_.tables[0];
   deletes_.UpdateState(applied, state);
   auto file_id = applied.file_ids.begin();
   int64_t row_id = applied.first_inlined_row_id;
@@ -215,9 +212,10 @@ absl::Status Publication::UpdateState() {
       if (!index.name.empty()) live.index = {state.table.folder + index.name, index.bytes};
     }
   }
-  state.snapshot = applied_.snapshot;
+  state.snapshot = snapshot;
   state.mark = applied.mark;
-  state.published = versions_.back().number;
+  state.published =
+      std::max(state.published, versions_.back().number);  // Zero if it was published at its commit.
   return absl::OkStatus();
 }
 

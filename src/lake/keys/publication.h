@@ -22,24 +22,26 @@ class Publication {
   // Runs the tablets' tasks, and writes the delete files. The versions must outlive this object.
   absl::Status Prepare(std::span<const Version> versions);
 
-  // For a load that replaces the rows of `removal`, and so needs its own to be visible as it commits. In
-  // place of the other calls, that commit takes this object's staging, and has its Planner call AddTo.
+  // The same for a load that replaces the rows of `removal`.
   absl::Status PrepareReplacing(const Version& version, RowRemoval& removal);
+
+  // In place of Commit, for rows that are published as they commit. That commit takes this object's staging,
+  // and has its Planner call AddTo.
   absl::Status AddTo(TableEdit& edit, Connection& db, int64_t snapshot);
   Staging& staging() { return staging_; }
 
   // Makes the versions visible. A conflict if the table has changed since its state was read.
-  absl::Status Commit();
+  absl::StatusOr<AppliedEdit> Commit();
 
   // Brings the cached KeyState up to date, so that the next publish need not read it again.
-  void Finish();
+  void Finish(const AppliedTable& applied, int64_t snapshot);
 
  private:
   absl::Status RunTasks(std::span<const Version> versions, int64_t rows, int threads);
   absl::Status EncodeInlinedRows();
   absl::Status PrepareDeletes(bool few, int threads);
   absl::Status VisitDeletedKeys(const TableEdit::DeletedKeyVisitor& visit) const;
-  absl::Status UpdateState();
+  absl::Status UpdateState(const AppliedTable& applied, int64_t snapshot);
 
   const std::shared_ptr<KeyState> state_;
   const size_t memory_bytes_;
@@ -51,7 +53,6 @@ class Publication {
   RowRemoval* removal_ = nullptr;  // If set, it has all the deletes.
   std::unique_ptr<InlineRows> inlined_;
   std::span<const Version> versions_;
-  AppliedEdit applied_;
 };
 
 }  // namespace headrace::lake

@@ -13,8 +13,6 @@
 namespace headrace::lake {
 namespace {
 
-// A conflict means that another writer has made progress, so it is retried. This many suggest a fault.
-constexpr int kMaxConflictsInARow = 100;
 // The most rows in one publish of a table with a sequence column. There each delete becomes a row of the
 // catalog, and all other commits wait while those are written.
 constexpr int64_t kMostSequencedRows = 131072;
@@ -148,6 +146,10 @@ void Publisher::Run() {
 
 absl::Status Publisher::Drain(int64_t table_id) {
   const std::shared_ptr<void> turn = TakeTurn(table_id);
+  return DrainInTurn(table_id);
+}
+
+absl::Status Publisher::DrainInTurn(int64_t table_id) {
   std::optional<int64_t> wanted;
   for (int conflicts = 0;;) {
     const absl::StatusOr<KeyProgress> progress = PublishSome(table_id);
@@ -200,13 +202,13 @@ absl::Status Publisher::TryToPublish(int64_t table_id, KeyProgress& progress) {
 
   Publication publication(store_, cache_, state, memory_bytes_, stop_.get_token());
   HEADRACE_RETURN_IF_ERROR(Prepare(publication, *state, versions));
-  HEADRACE_RETURN_IF_ERROR(publication.Commit());
+  HEADRACE_ASSIGN_OR_RETURN(const AppliedEdit applied, publication.Commit());
   progress.published = versions.back().number;
   // Pace the next publish only if this one took all the versions. A backlog should not wait.
   if (const MutexLock lock(mutex_); progress.waiting() == 0)
     tables_[table_id].pacer.NoteEnd(start, SteadyNow());
   watcher_.Wake();
-  publication.Finish();
+  publication.Finish(applied.tables[0], applied.snapshot);
   for (const Version& version : versions) {
     for (size_t i = 0; i < version.files.size(); ++i) {
       const std::string& id = version.files[i].staging_id;
@@ -238,7 +240,7 @@ absl::Status Publisher::Prepare(Publication& publication, const KeyState& state,
   HEADRACE_ASSIGN_OR_RETURN(const bool indexed, replace ? false : StoreMissingIndexes(state));
   if (indexed) return RowsChanged();
   absl::Status status = publication.Prepare(versions);
-  if (status.ok() || stop_.stop_requested()) return status;
+  if (status.ok() || absl::IsInvalidArgument(status) || stop_.stop_requested()) return status;
   // Drop the cached state: a file may have moved, which makes no snapshot and so escapes IsCurrent.
   cache_.Forget(KeyState::CacheKey(state.table.id));
   // Report a conflict if the table has changed. A file may be missing only because another process has

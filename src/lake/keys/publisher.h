@@ -23,6 +23,10 @@
 
 namespace headrace::lake {
 
+// A conflict means that another writer has made progress, so a publish is tried again. This many suggest a
+// fault.
+inline constexpr int kMaxConflictsInARow = 100;
+
 class Publication;
 struct KeyState;
 
@@ -54,6 +58,11 @@ class Publisher {
 
   // Publishes what has committed by now, on this thread.
   absl::Status Drain(int64_t table_id);
+  absl::Status DrainInTurn(int64_t table_id);  // For a caller that has the table's turn.
+
+  // Runs Publication::Prepare, and needs the table's turn. Returns a conflict if it first had to store
+  // missing indexes, which leaves `state` out of date.
+  absl::Status Prepare(Publication& publication, const KeyState& state, std::span<const Version> versions);
 
   // Stores an index for each large file that has none. Needs the table's turn. Returns whether there was any.
   absl::StatusOr<bool> StoreMissingIndexes(const KeyState& state);
@@ -92,13 +101,10 @@ class Publisher {
   static bool IsIdle(const Work& work, absl::Time now);
   absl::Time StartOf(const Work& work) const;
 
-  // PublishSome, TryToPublish and Prepare need the table's turn. PublishSome makes one attempt, records its
+  // PublishSome and TryToPublish need the table's turn. PublishSome makes one attempt, records its
   // result, and returns the progress after it.
   absl::StatusOr<KeyProgress> PublishSome(int64_t table_id);
   absl::Status TryToPublish(int64_t table_id, KeyProgress& progress);
-  // Runs Publication::Prepare. Returns a conflict if it first had to store missing indexes, which leaves
-  // `state` out of date.
-  absl::Status Prepare(Publication& publication, const KeyState& state, std::span<const Version> versions);
 
   void Record(int64_t table_id, const KeyProgress& progress, const absl::Status& status);
 

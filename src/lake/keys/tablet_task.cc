@@ -3,16 +3,18 @@
 #include <algorithm>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_primitive.h>
+#include <arrow/record_batch.h>
 
-#include "base/thread.h"
-#include "lake/catalog/deleted_keys.h"
 #include "lake/files/sorted_files.h"
+#include "lake/keys/fold.h"
+#include "lake/keys/kept_values.h"
+#include "lake/keys/stored_rows.h"
+#include "lake/keys/versions.h"
+#include "lake/read/row_order.h"
 
 namespace headrace::lake {
 namespace {
 
-constexpr size_t kProbesPerThread = 4096;
 constexpr int64_t kChangesAtOnce = 65536;
 
 // The sort order of the new files. A table without one gets key order, which is safe because row ids are
@@ -38,24 +40,26 @@ Indexer IndexerOf(const TabletJob& job) {
           job.state.snapshot, LimitsOfTask(job), job.stop};
 }
 
-// Goes through a tablet's changes by key, and gives out the rows that are to be stored.
+// Goes through a tablet's changes by key and then in commit order, and gives out the rows that are to be
+// stored. The result is the same as if each change had been published by itself: one whose sequence value is
+// below that of the key's latest row or delete is dropped, and the others are folded.
 class Resolver {
  public:
-  Resolver(const TabletJob& job, int tablet, Merger changes, TabletResult& result)
+  Resolver(const TabletJob& job, int tablet, Merger changes, TabletResult& result, KeptValues& kept)
       : job_(job),
         key_(*job.state.table.key),
         tablet_(tablet),
         indexer_(IndexerOf(job)),
         changes_(std::move(changes)),
-        result_(result) {}
+        result_(result),
+        kept_(kept) {}
 
   absl::StatusOr<BatchPtr> Next() {
     if (!std::exchange(started_, true)) HEADRACE_RETURN_IF_ERROR(Advance());
     while (ahead_) {
       if (job_.stop.stop_requested()) return StoppedError();
       HEADRACE_RETURN_IF_ERROR(Advance());
-      HEADRACE_RETURN_IF_ERROR(Decide());
-      HEADRACE_ASSIGN_OR_RETURN(BatchPtr upserts, SplitWinners());
+      HEADRACE_ASSIGN_OR_RETURN(BatchPtr upserts, Resolve());
       if (upserts) return upserts;
     }
     return nullptr;
@@ -66,110 +70,78 @@ class Resolver {
     rows_ = std::move(ahead_);
     keys_ = std::move(keys_ahead_);
     HEADRACE_ASSIGN_OR_RETURN(ahead_, changes_.Next(kChangesAtOnce, indexer_.limits.cut_bytes));
-    if (ahead_) {
-      HEADRACE_ASSIGN_OR_RETURN(keys_ahead_, Keys::Encode(*ahead_, key_.KeyParts(job_.columns)));
-    }
+    if (!ahead_) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(keys_ahead_, Keys::Encode(*ahead_, key_.KeyParts(job_.columns)));
     return absl::OkStatus();
   }
 
-  // Sets `wins_`, and notes the stored rows that lose.
-  absl::Status Decide() {
-    HEADRACE_ASSIGN_OR_RETURN(sequences_, Keys::Encode(*rows_, key_.SequenceParts(job_.columns)));
-    wins_.assign(keys_.size(), 0);
-    unresolved_.clear();
+  // Returns the upserts that are left of `rows_`, or null if none is.
+  absl::StatusOr<BatchPtr> Resolve() {
+    std::vector<std::string_view> distinct_keys;
+    std::vector<uint32_t> starts;  // The first row of each, and then the end.
     for (uint32_t row = 0; row < keys_.size(); ++row) {
-      // Of the changes to one key, the last has the largest sequence value, and is the latest of those.
-      const bool is_last = row + 1 == keys_.size();
-      const bool next_has_same_key =
-          is_last ? ahead_ && keys_ahead_[0] == keys_[row] : keys_[row + 1] == keys_[row];
-      if (next_has_same_key) continue;
-      wins_[row] = 1;
-      if (job_.replace) continue;
-      const auto inlined = job_.state.inlined.find(keys_[row]);
-      if (inlined == job_.state.inlined.end() ||
-          (job_.removal != nullptr && job_.removal->HasInlined(inlined->second.row_id))) {
-        unresolved_.emplace_back(keys_[row], row);
-      } else if (CompareWithStored(row, inlined->second.sequence)) {
-        result_.ended_keys.push_back(inlined->first);
-      }
+      if (row > 0 && keys_[row] == keys_[row - 1]) continue;
+      distinct_keys.push_back(keys_[row]);
+      starts.push_back(row);
     }
-    for (size_t i = 0; i < job_.state.files.size() && !unresolved_.empty(); ++i) {
-      // A file that another program wrote may be of no tablet, and so hold any key.
-      if (job_.state.files[i].listed.partition.Tablet(key_).value_or(tablet_) == tablet_)
-        HEADRACE_RETURN_IF_ERROR(SearchFile(i));
-    }
-    return key_.sequence && !unresolved_.empty() ? SearchDeletedKeys() : absl::OkStatus();
-  }
+    starts.push_back(keys_.size());
+    const bool last_key_goes_on = ahead_ && keys_ahead_[0] == distinct_keys.back();
 
-  // Whether the change beats the stored row of its key, which it does on a tie. Records that in `wins_`.
-  bool CompareWithStored(uint32_t row, std::string_view stored_sequence) {
-    const bool wins = sequences_[row] >= stored_sequence;
-    wins_[row] = wins ? 1 : 0;
-    return wins;
-  }
-
-  absl::Status SearchFile(size_t place) {
-    const LiveFile& file = job_.state.files[place];
-    const Positions* const removed = job_.removal != nullptr ? job_.removal->InFile(file.listed.id) : nullptr;
-    if (removed != nullptr && std::cmp_equal(removed->cardinality(), file.listed.rows))
-      return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(const auto filed, file.FiledDeletes(job_.cache, job_.state.snapshot));
-    // Each thread searches for a range of the keys. A file without a stored index gets one thread, because
-    // every thread would otherwise build that index in memory.
-    const size_t most_threads = file.index.path.empty() ? 1 : job_.threads;
-    const size_t ranges = std::clamp<size_t>(unresolved_.size() / kProbesPerThread, 1, most_threads);
-    std::vector<std::vector<uint32_t>> ended(ranges);
-    std::vector<uint8_t> is_found(unresolved_.size());
-    HEADRACE_RETURN_IF_ERROR(ParallelFor(ranges, job_.threads, [&](size_t range) {
-      const std::span<const Probe> probes(unresolved_.data() + unresolved_.size() * range / ranges,
-                                          unresolved_.data() + unresolved_.size() * (range + 1) / ranges);
-      return indexer_.Search(file, probes,
-                             [&](const Probe& probe, std::string_view sequence, uint32_t position) {
-                               if (filed->contains(position) || file.inlined_deletes.contains(position) ||
-                                   (removed != nullptr && removed->contains(position)))
-                                 return;
-                               is_found[&probe - unresolved_.data()] = 1;
-                               if (CompareWithStored(probe.id, sequence)) ended[range].push_back(position);
-                             });
-    }));
-    for (const std::vector<uint32_t>& positions : ended) {
-      if (!positions.empty()) result_.deletes[place].addMany(positions.size(), positions.data());
-    }
-    std::erase_if(unresolved_,
-                  [&](const Probe& probe) { return is_found[&probe - unresolved_.data()] != 0; });
-    return absl::OkStatus();
-  }
-
-  // This read may see a later state than KeyState has. That is safe, since the publish then ends in a
-  // conflict.
-  absl::Status SearchDeletedKeys() {
-    std::vector<std::string_view> keys;
-    keys.reserve(unresolved_.size());
-    for (const Probe& probe : unresolved_) keys.push_back(probe.key);
-    return job_.store.catalog.Read([&](Connection& db) {
-      return FindDeletedKeys(db, job_.state.table.id, keys, [&](size_t i, std::string_view sequence) {
-        CompareWithStored(unresolved_[i].id, sequence);
-      });
-    });
-  }
-
-  // Returns the upserts that won, or null if none did. With a sequence column, also records the deletes that
-  // won.
-  absl::StatusOr<BatchPtr> SplitWinners() {
-    const arrow::BooleanArray is_delete(rows_->column_data()[job_.columns.size() - 2]);
+    HEADRACE_ASSIGN_OR_RETURN(const std::vector<StoredRow> stored,
+                              FindStoredRows(job_, tablet_, indexer_, distinct_keys));
+    HEADRACE_ASSIGN_OR_RETURN(const Keys sequences, Keys::Encode(*rows_, key_.SequenceParts(job_.columns)));
+    Fold fold(job_, rows_);
     std::vector<Pick> upserts;
     std::vector<Pick> deletes;
-    for (uint32_t row = 0; row < wins_.size(); ++row) {
-      if (wins_[row] != 0) (is_delete.Value(row) ? deletes : upserts).push_back({0, row});
+    std::vector<uint32_t> changes;
+    std::map<size_t, std::vector<uint32_t>> ended;  // Positions, by place in KeyState::files.
+    std::optional<uint32_t> unfinished;
+    for (size_t i = 0; i < distinct_keys.size(); ++i) {
+      changes.clear();
+      std::string_view highest = stored[i].sequence;
+      for (uint32_t row = starts[i]; row < starts[i + 1]; ++row) {
+        if (key_.sequence && sequences[row] < highest) continue;
+        highest = sequences[row];
+        changes.push_back(row);
+      }
+      if (changes.empty()) continue;
+
+      const uint32_t row = fold.size();
+      fold.Add(changes);
+      if (last_key_goes_on && i + 1 == distinct_keys.size()) {
+        unfinished = row;
+        break;
+      }
+      (fold.IsDelete(row) ? deletes : upserts).push_back({0, row});
+      if (stored[i].inlined != nullptr) result_.ended_keys.emplace_back(distinct_keys[i]);
+      if (stored[i].file >= 0) ended[stored[i].file].push_back(stored[i].position);
+      if (job_.is_partial && stored[i].exists() && !fold.KeptBy(row).empty())
+        kept_.Add(stored[i], fold.KeptBy(row));
     }
-    if (key_.sequence && !deletes.empty()) {
-      if (!result_.deleted_keys)
-        result_.deleted_keys.emplace(job_.spill, job_.memory_bytes / 8 / key_.buckets);
-      HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, GatherRows({&rows_, 1}, deletes));
-      HEADRACE_RETURN_IF_ERROR(result_.deleted_keys->Append(std::move(rows)));
-    }
+    for (const auto& [place, positions] : ended)
+      result_.deletes[place].addMany(positions.size(), positions.data());
+    if (fold.size() == 0) return nullptr;
+
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr folded, fold.Finish());
+    if (unfinished) HEADRACE_RETURN_IF_ERROR(PutBeforeNextBatch(folded, *unfinished));
+    if (key_.sequence && !deletes.empty()) HEADRACE_RETURN_IF_ERROR(NoteDeletedKeys(folded, deletes));
     if (upserts.empty()) return nullptr;
-    return upserts.size() == wins_.size() ? rows_ : GatherRows({&rows_, 1}, upserts);
+    return upserts.size() == fold.size() ? folded : GatherRows({&folded, 1}, upserts);
+  }
+
+  absl::Status PutBeforeNextBatch(const BatchPtr& rows, uint32_t row) {
+    std::vector<Pick> picks = {{0, row}};
+    for (uint32_t next = 0; next < keys_ahead_.size(); ++next) picks.push_back({1, next});
+    const BatchPtr both[] = {rows, ahead_};
+    HEADRACE_ASSIGN_OR_RETURN(ahead_, GatherRows(both, picks));
+    HEADRACE_ASSIGN_OR_RETURN(keys_ahead_, Keys::Encode(*ahead_, key_.KeyParts(job_.columns)));
+    return absl::OkStatus();
+  }
+
+  absl::Status NoteDeletedKeys(const BatchPtr& rows, std::span<const Pick> deletes) {
+    if (!result_.deleted_keys) result_.deleted_keys.emplace(job_.spill, job_.memory_bytes / 8 / key_.buckets);
+    HEADRACE_ASSIGN_OR_RETURN(BatchPtr deleted, GatherRows({&rows, 1}, deletes));
+    return result_.deleted_keys->Append(std::move(deleted));
   }
 
   const TabletJob& job_;
@@ -178,15 +150,28 @@ class Resolver {
   const Indexer indexer_;
   Merger changes_;
   TabletResult& result_;
+  KeptValues& kept_;
+
   bool started_ = false;
   BatchPtr ahead_;  // The next batch, read early because the changes to one key may span two batches.
   Keys keys_ahead_;
   BatchPtr rows_;
   Keys keys_;
-  Keys sequences_;
-  std::vector<uint8_t> wins_;      // Not bits, since several threads set them.
-  std::vector<Probe> unresolved_;  // The rows whose key has not been found yet.
 };
+
+// Holds the new rows to be inlined, or else writes them to files.
+absl::Status StoreRows(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
+                       TabletResult& result) {
+  // A few small updates may keep values that are far too large for the catalog.
+  int64_t room = job.is_partial ? kMaxPackedWeight / job.state.table.key->buckets : INT64_MAX;
+  while (job.inlines && room >= 0) {
+    HEADRACE_ASSIGN_OR_RETURN(BatchPtr batch, rows());
+    if (!batch) return absl::OkStatus();
+    room -= BytesOf(*batch);
+    result.rows.push_back(std::move(batch));
+  }
+  return WriteTabletFiles(job, tablet, std::move(rows), bytes, result);
+}
 
 }  // namespace
 
@@ -195,26 +180,37 @@ absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, Bat
   const PrimaryKey& key = *job.state.table.key;
   SortJob sort = {key.KeyParts(job.columns), LimitsOfTask(job), CountLeaves(job.columns),
                   [&] { return job.staging.Folder(); }, job.stop};
-  for (const KeyPart& part : key.SequenceParts(job.columns)) sort.key.push_back(part);
   sort.key.push_back({IndexOfId(job.columns, kRowIdField)});
   std::vector<SortInput> inputs;
   inputs.push_back({std::move(changes), false, bytes});
   HEADRACE_ASSIGN_OR_RETURN(SortedRows sorted, SortRows(sort, std::move(inputs)));
+
   TabletResult result;
-  Resolver resolver(job, tablet, std::move(sorted.merger), result);
-  if (!job.inlines) {
-    HEADRACE_RETURN_IF_ERROR(WriteTabletFiles(job, tablet, [&] { return resolver.Next(); }, bytes, result));
+  KeptValues kept(job);
+  std::optional<Resolver> resolver(std::in_place, job, tablet, std::move(sorted.merger), result, kept);
+  if (!job.is_partial) {
+    HEADRACE_RETURN_IF_ERROR(StoreRows(job, tablet, [&] { return resolver->Next(); }, bytes, result));
     return result;
   }
+
+  RowBuffer updates(job.spill, static_cast<int64_t>(job.memory_bytes / 4));
   while (true) {
-    HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, resolver.Next());
-    if (!rows) return result;
-    result.rows.push_back(std::move(rows));
+    HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, resolver->Next());
+    if (!rows) break;
+    HEADRACE_RETURN_IF_ERROR(updates.Append(std::move(rows)));
   }
+  resolver.reset();  // Its memory goes to the sort of the stored rows.
+  HEADRACE_ASSIGN_OR_RETURN(BatchSource rows, kept.Complete(updates.Read(), sort.limits));
+  HEADRACE_RETURN_IF_ERROR(StoreRows(job, tablet, std::move(rows), kUnknownBytes, result));
+  return result;
 }
 
 absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
                               TabletResult& result) {
+  std::vector<BatchSource> sources;
+  for (BatchPtr& held : std::exchange(result.rows, {})) sources.push_back(SourceOf(std::move(held)));
+  if (rows) sources.push_back(std::move(rows));
+
   const Table& table = job.state.table;
   SortedWrite write = {job.columns,        FirstColumns(table.columns.size()),
                        FileOrderOf(table), job.options,
@@ -224,7 +220,8 @@ absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows
   HEADRACE_RETURN_IF_ERROR(write.PartitionFor(table, bucket));
   HEADRACE_ASSIGN_OR_RETURN(
       SortedFiles written,
-      WriteSorted(write, {{std::move(rows), write.sort == KeyOrder(*table.key), bytes}}, job.staging));
+      WriteSorted(write, {{Concatenated(std::move(sources)), write.sort == KeyOrder(*table.key), bytes}},
+                  job.staging));
   result.files = std::move(written.files);
   HEADRACE_ASSIGN_OR_RETURN(result.indexes, IndexerOf(job).WriteForStaged(result.files));
   return absl::OkStatus();

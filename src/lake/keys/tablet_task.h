@@ -9,27 +9,10 @@
 #include "lake/edit/row_removal.h"
 #include "lake/files/row_buffer.h"
 #include "lake/keys/file_index.h"
+#include "lake/keys/tablet_job.h"
 #include "lake/schema/file_options.h"
 
 namespace headrace::lake {
-
-// What the tasks of one publish share.
-struct TabletJob {
-  Store& store;
-  KeyCache& cache;
-  const KeyState& state;
-  Staging& staging;
-  SharedSpill& spill;
-  // The columns of the changes: ChangeColumns, and then a RowIdColumn that numbers them in commit order.
-  Columns columns;
-  FileOptions options;
-  bool replace = false;
-  bool inlines = false;
-  size_t memory_bytes = 0;  // `memory_bytes` and `threads` are for each task.
-  int threads = 1;
-  std::stop_token stop;
-  const RowRemoval* removal = nullptr;  // If set, its rows count as deleted already.
-};
 
 struct TabletResult {
   std::vector<BatchPtr> rows;  // The new rows, in key order, if they are to be inlined.
@@ -40,11 +23,15 @@ struct TabletResult {
   std::optional<RowBuffer> deleted_keys;  // The deletes that won, in a table with a sequence column.
 };
 
+// For rows whose size is not known. Too low an estimate would make a sort hold them all in memory.
+inline constexpr int64_t kUnknownBytes = INT64_MAX / 2;
+
 // `changes` gives all the tablet's changes, in any order. `bytes` is an estimate of their size.
 absl::StatusOr<TabletResult> RunTabletTask(const TabletJob& job, int tablet, BatchSource changes,
                                            int64_t bytes);
 
-// Sets the files and indexes of `result`. `rows` come in key order.
+// Sets the files and indexes of `result`, for the rows that it holds and then `rows`, which may be null. All
+// come in key order.
 absl::Status WriteTabletFiles(const TabletJob& job, int tablet, BatchSource rows, int64_t bytes,
                               TabletResult& result);
 

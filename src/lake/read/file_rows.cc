@@ -241,9 +241,11 @@ BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file, Stri
       [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), stripe)] { return rows->Next(); };
 }
 
-BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions) {
-  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), Stripe(),
-                                            std::move(positions))] { return rows->Next(); };
+BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions,
+                          Stripe stripe) {
+  return [rows = std::make_shared<FileRows>(std::move(plan), std::move(file), stripe, std::move(positions))] {
+    return rows->Next();
+  };
 }
 
 absl::StatusOr<Positions> FindPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file) {

@@ -40,7 +40,8 @@ struct Stripe {
 BatchSource ReadFile(std::shared_ptr<const ReadPlan> plan, ListedFile file, Stripe stripe = {});
 
 // The same for the rows at these positions, whichever snapshots have them.
-BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions);
+BatchSource ReadPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file, Positions positions,
+                          Stripe stripe = {});
 
 // The positions of the rows that ReadFile gives. The plan's last column is PositionColumn.
 absl::StatusOr<Positions> FindPositions(std::shared_ptr<const ReadPlan> plan, ListedFile file);

@@ -40,7 +40,7 @@ struct StoredCells {
 
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
-                                        int64_t max_bytes) {
+                                        int64_t max_bytes, std::span<const int64_t> row_ids) {
   Columns all = columns;
   all.insert(all.end(), {RowIdColumn(), SnapshotColumn(), EndSnapshotColumn()});
   HEADRACE_ASSIGN_OR_RETURN(auto schema, ArrowSchemaOf(all, FieldUse::kReading));
@@ -56,19 +56,21 @@ absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& tabl
   int64_t rows = 0;
   int64_t bytes = 0;
   absl::Status failure;
-  HEADRACE_RETURN_IF_ERROR(table.EachRow(db, columns, live_at, after_place, max_rows, [&](Cells row) {
-    // The versions of a row that was updated may share a place, and must not be parted.
-    if (bytes >= max_bytes && rows > 0 && row.back().integer != result.last_place) return false;
-    if (row.size() != all.size() + 1) failure = damaged(0, "it lacks the columns of its schema version");
-    for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
-      const Cell& cell = row[i < columns.size() ? i + kInlinedBookkeeping : i - columns.size()];
-      bytes += 8 + std::ssize(cell.bytes);
-      if (const arrow::Status added = stored[i].Add(cell); !added.ok()) failure = damaged(i, added.message());
-    }
-    result.last_place = row.back().integer;
-    ++rows;
-    return failure.ok();
-  }));
+  HEADRACE_RETURN_IF_ERROR(
+      table.EachRow(db, columns, live_at, after_place, max_rows, row_ids, [&](Cells row) {
+        // The versions of a row that was updated may share a place, and must not be parted.
+        if (bytes >= max_bytes && rows > 0 && row.back().integer != result.last_place) return false;
+        if (row.size() != all.size() + 1) failure = damaged(0, "it lacks the columns of its schema version");
+        for (size_t i = 0; i < all.size() && failure.ok(); ++i) {
+          const Cell& cell = row[i < columns.size() ? i + kInlinedBookkeeping : i - columns.size()];
+          bytes += 8 + std::ssize(cell.bytes);
+          if (const arrow::Status added = stored[i].Add(cell); !added.ok())
+            failure = damaged(i, added.message());
+        }
+        result.last_place = row.back().integer;
+        ++rows;
+        return failure.ok();
+      }));
   HEADRACE_RETURN_IF_ERROR(failure);
   arrow::ArrayVector arrays;
   for (size_t i = 0; i < all.size(); ++i) {

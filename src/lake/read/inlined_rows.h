@@ -21,10 +21,11 @@ struct InlinedRows {
 };
 
 // The next rows after `after_place`, in the order of their places: about `max_rows`, and about
-// `max_bytes`. With `live_at`, only those of that snapshot. The batch is empty at the end.
+// `max_bytes`. With `live_at`, only those of that snapshot, and with `row_ids` only those. The batch is empty
+// at the end.
 absl::StatusOr<InlinedRows> ReadInlined(Connection& db, const InlinedTable& table, const Columns& columns,
                                         std::optional<int64_t> live_at, int64_t after_place, int64_t max_rows,
-                                        int64_t max_bytes);
+                                        int64_t max_bytes, std::span<const int64_t> row_ids = {});
 
 // Reads all the table's inlined rows or, with `live_at`, those of that snapshot. Gives `visit` each batch, as
 // from ReadInlined, with the SQL table that it is from and that table's columns. No batch is empty.

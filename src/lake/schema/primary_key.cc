@@ -15,6 +15,7 @@ namespace {
 // The field id of the delete flag. Only versions that wait to be published have that column, so no reader of
 // the table sees it.
 constexpr int64_t kDeleteFlagField = 2147483000;
+constexpr int64_t kKeptSetField = 2147483003;  // The same for the kept set.
 
 absl::StatusOr<int64_t> ClaimKeyColumn(const PrimaryKey& key, std::string_view role, const std::string& name,
                                        Columns& columns) {
@@ -45,6 +46,11 @@ absl::StatusOr<std::optional<PrimaryKey>> PrimaryKey::For(const TableLayout& lay
     return RefusedError(absl::StrCat("a table has 1 to ", kMaxBuckets, " buckets, not ", layout.buckets));
   }
   HEADRACE_RETURN_IF_ERROR(CheckNoOperationColumn(columns));
+  if (IndexOf(columns, kKeepColumn) >= 0) {
+    return RefusedError(
+        "a table with a primary key cannot have a column \"__keep\", since loads mark their "
+        "partial updates with it");
+  }
   PrimaryKey key = {.buckets = layout.buckets};
   for (const std::string& name : layout.key) {
     HEADRACE_ASSIGN_OR_RETURN(const int64_t id, ClaimKeyColumn(key, "in the key", name, columns));
@@ -93,9 +99,17 @@ Column DeleteFlagColumn() {
   return {.id = kDeleteFlagField, .name = kOperationColumn, .type = TypeId::kBoolean};
 }
 
-Columns ChangeColumns(const PrimaryKey& key, Columns columns) {
+Column KeptSetColumn() { return {.id = kKeptSetField, .name = kKeepColumn, .type = TypeId::kBlob}; }
+
+void AddToKeptSet(int64_t column_id, std::string& set) {
+  if (column_id / 8 >= std::ssize(set)) set.resize(column_id / 8 + 1);
+  set[column_id / 8] = static_cast<char>(set[column_id / 8] | 1 << column_id % 8);
+}
+
+Columns ChangeColumns(const PrimaryKey& key, Columns columns, bool partial) {
   for (Column& column : columns) column.nullable = !key.Uses(column.id);
   columns.push_back(DeleteFlagColumn());
+  if (partial) columns.push_back(KeptSetColumn());
   return columns;
 }
 

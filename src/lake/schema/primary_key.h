@@ -44,9 +44,17 @@ struct PrimaryKey {
 // True in the rows that delete their key.
 Column DeleteFlagColumn();
 
+// The columns whose stored values a row keeps, as a set with one bit for each column id. The row itself holds
+// their defaults, which stand if its key is new. A whole row has NULL or no bytes here.
+Column KeptSetColumn();
+void AddToKeptSet(int64_t column_id, std::string& set);
+inline bool KeptSetHas(std::string_view set, int64_t column_id) {
+  return column_id / 8 < std::ssize(set) && (set[column_id / 8] >> column_id % 8 & 1) != 0;
+}
+
 // The columns of a change: the table's, and then the delete flag. Only the key and the sequence column are
-// NOT NULL, because a delete has no other values.
-Columns ChangeColumns(const PrimaryKey& key, Columns columns);
+// NOT NULL, because a delete has no other values. Changes that may be `partial` then have the KeptSetColumn.
+Columns ChangeColumns(const PrimaryKey& key, Columns columns, bool partial = false);
 
 // Refuses a column with the name that loads use for their operation.
 absl::Status CheckNoOperationColumn(const Columns& columns);

@@ -166,11 +166,15 @@ BatchSource SourceOf(BatchPtr batch) {
   return [batch = std::move(batch)]() mutable { return std::exchange(batch, nullptr); };
 }
 
+absl::StatusOr<std::shared_ptr<ArrayData>> GatherArrays(const Sources& arrays, Picks picks) {
+  return FromArrow(GatherArray(arrays, picks));
+}
+
 absl::StatusOr<std::shared_ptr<ArrayData>> GatherColumn(std::span<const BatchPtr> batches, int column,
                                                         Picks picks) {
   Sources sources;
   for (const BatchPtr& batch : batches) sources.push_back(batch->column_data()[column]);
-  return FromArrow(GatherArray(sources, picks));
+  return GatherArrays(sources, picks);
 }
 
 absl::StatusOr<BatchPtr> GatherRows(std::span<const BatchPtr> batches, Picks picks) {

@@ -23,6 +23,10 @@ struct Pick {
   uint32_t row = 0;
 };
 
+// The arrays have one type, which is that of a table's column.
+absl::StatusOr<std::shared_ptr<arrow::ArrayData>> GatherArrays(const arrow::ArrayDataVector& arrays,
+                                                               std::span<const Pick> picks);
+
 // The batches have one schema, whose types are those of a table's columns.
 absl::StatusOr<std::shared_ptr<arrow::ArrayData>> GatherColumn(std::span<const BatchPtr> batches, int column,
                                                                std::span<const Pick> picks);

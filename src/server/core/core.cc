@@ -18,8 +18,21 @@ namespace {
 // How long Stop waits for the sink's calls to return, once it has failed their loads.
 constexpr absl::Duration kHaltTime = absl::Milliseconds(700);
 
+// `table` is a LoadSpec or a TableLoad.
+absl::Status CheckCapabilitiesForTable(const Capabilities& capabilities, const auto& table) {
+  if (table.replace && !capabilities.replace) return sink::Lacks("replacing a table's rows");
+  if (table.on_new_column == OnNewColumn::kAdd && !capabilities.add_columns)
+    return sink::Lacks("adding columns");
+  if (table.upsert && !capabilities.upsert) return sink::Lacks("upserts");
+  return absl::OkStatus();
+}
+
 absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec& spec) {
-  if (spec.replace && !capabilities.replace) return sink::Lacks("replacing a table's rows");
+  if (!spec.more_tables.empty() && !capabilities.transactions)
+    return sink::Lacks("transactions of several tables");
+  HEADRACE_RETURN_IF_ERROR(CheckCapabilitiesForTable(capabilities, spec));
+  for (const TableLoad& more : spec.more_tables)
+    HEADRACE_RETURN_IF_ERROR(CheckCapabilitiesForTable(capabilities, more));
   if (!spec.replace_where.empty() && !capabilities.replace_where)
     return sink::Lacks("replacing the rows that meet a condition");
   if (!spec.shape.empty() && !capabilities.shape)
@@ -30,8 +43,6 @@ absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec&
                        " would load its rows again; leave the label out");
   }
   if (spec.position && !capabilities.positions) return sink::Lacks("positions");
-  if (spec.on_new_column == OnNewColumn::kAdd && !capabilities.add_columns)
-    return sink::Lacks("adding columns");
   return absl::OkStatus();
 }
 
@@ -66,7 +77,7 @@ absl::StatusOr<std::shared_ptr<Load>> Core::Open(LoadSpec spec, Watchdog::Moment
   loads_.emplace(load.get(), load);
   by_label_.emplace(std::pair(load->spec().table, load->spec().label), load.get());
   // Small loads that were answered before this one was sent must commit before it.
-  merger_.AfterAnswered(load->spec().table, [this, weak = std::weak_ptr(load)] {
+  merger_.AfterAnswered(load->spec(), [this, weak = std::weak_ptr(load)] {
     const std::shared_ptr<Load> waiting = weak.lock();
     if (waiting == nullptr || waiting->concluded()) return;
     context_.inserts.Acquire(waiting.get(), [waiting] { waiting->Begin(); });
@@ -75,7 +86,10 @@ absl::StatusOr<std::shared_ptr<Load>> Core::Open(LoadSpec spec, Watchdog::Moment
 }
 
 std::optional<absl::StatusOr<Receipt>> Core::Submit(sink::SmallLoad&& load) {
-  if (absl::Status status = ClaimLabel(load.spec); !status.ok()) {
+  absl::Status status = ClaimLabel(load.spec);
+  if (load.options.mode == MergeOptions::Mode::kAsync && !load.spec.more_tables.empty())
+    status.Update(RefusedError("a transaction of several tables cannot be async"));
+  if (!status.ok()) {
     merger_.Release(load.charge);
     return status;
   }
@@ -174,7 +188,8 @@ void Core::FindOutcome(std::string table, Attempt attempt, std::function<void(si
                     ? "its label has not committed so far; it is safe to retry with that label"
                     : "its sink does not store labels");
     sink::Ending ending = context_.Unlocked([&]() -> sink::Ending {
-      const auto stored = sink::LookUpOutcome(*context_.sink, context_.capabilities, table, attempt, absent);
+      const auto stored =
+          sink::LookUpOutcome(*context_.sink, context_.capabilities, {.table = table}, attempt, absent);
       if (!stored.ok()) return {unknown("asking the sink failed: " + MessageOf(stored.status()))};
       return stored->value_or(sink::Ending{absent});
     });

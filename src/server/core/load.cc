@@ -107,8 +107,8 @@ void Load::RunBegin() {
       .receipt = {.label = spec().label}, .fingerprint = spec().fingerprint, .prepares = true};
   std::optional<sink::Ending> earlier;
   const absl::Status status = CallSink(control_, [&]() -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(
-        earlier, sink::LookUpOutcome(*context_.sink, context_.capabilities, spec().table, repeat));
+    HEADRACE_ASSIGN_OR_RETURN(earlier,
+                              sink::LookUpOutcome(*context_.sink, context_.capabilities, spec(), repeat));
     return earlier ? absl::OkStatus() : transaction_.Begin(control_.waker);
   });
   if (phase_ != Phase::kBeginning || IsBlocked(status)) return;

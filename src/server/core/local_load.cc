@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/joined_chunks.h"
 #include "base/status.h"
 #include "ingest/limits.h"
 
@@ -18,6 +19,7 @@ LocalLoad::LocalLoad(Core& core, const LoadSpec& spec)
     : core_(core),
       label_(spec.label),
       order_(spec.order),
+      tables_(spec.table_count()),
       stamper_(spec.order),
       timer_(spec.table, core.context().options.timeout, kStallDelay) {}
 
@@ -41,7 +43,8 @@ void LocalLoad::Open(LoadSpec spec, Waker answered) {
 }
 
 size_t LocalLoad::max_chunk_bytes() const {
-  return core_.context().ledger.plan().max_message_bytes - ingest::kChunkOverhead - ingest::kChunkAlignment;
+  return core_.context().ledger.plan().max_message_bytes - ingest::kChunkOverhead - ingest::kChunkAlignment -
+         (tables_ > 1 ? kJoinedChunkOverhead : 0);
 }
 
 void LocalLoad::AddProducer(ProducerState& producer) {
@@ -129,14 +132,17 @@ Stall LocalLoad::StallSeenBy(const ProducerState& producer) const {
   return timer_.head_is_silent() ? Stall::kSuspected : Stall::kNone;
 }
 
-absl::Status LocalLoad::TryAppend(ProducerState& producer, const Chunk& chunk, const Waker& waker) {
+absl::Status LocalLoad::TryAppend(ProducerState& producer, const Chunk& given, const Waker& waker) {
   if (duplicate_) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckAppendable());
-  const size_t bytes = chunk.size();
   HEADRACE_RETURN_IF_ERROR(FailIfError(stamper_.CheckCanAppend(producer.cursor)));
-  HEADRACE_RETURN_IF_ERROR(FailIfError(ingest::CheckStreamChunk(bytes, max_chunk_bytes())));
-  HEADRACE_RETURN_IF_ERROR(FailIfError(ingest::CheckChunkRows(chunk.rows)));
-  if (chunk.rows == 0) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(FailIfError(ingest::CheckStreamChunk(given.size(), max_chunk_bytes())));
+  HEADRACE_RETURN_IF_ERROR(FailIfError(ingest::CheckChunkRows(given.rows)));
+  if (given.rows == 0) return absl::OkStatus();
+  const absl::StatusOr<Chunk> sent = ChunkToSend(given, tables_);
+  HEADRACE_RETURN_IF_ERROR(FailIfError(sent.status()));
+  const Chunk& chunk = *sent;
+  const size_t bytes = chunk.size();
 
   const std::shared_ptr<Load> load = load_;
   Message message{.number = totals_.messages,

@@ -70,6 +70,7 @@ class LocalLoad : public std::enable_shared_from_this<LocalLoad> {
   Core& core_;
   const std::string label_;
   const Order order_;
+  const size_t tables_;
   std::shared_ptr<Load> load_;  // Null before Open and after the end.
   ingest::Stamper stamper_;
   ingest::StallTimer timer_;

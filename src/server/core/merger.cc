@@ -59,12 +59,74 @@ absl::StatusOr<size_t> Merger::Reserve(const LoadSpec& spec, size_t chunk_bytes)
 }
 
 std::optional<Receipt> Merger::Submit(sink::SmallLoad&& load) {
+  if (held_.contains(load.client) && (load.client != 0 || !load.spec.more_tables.empty())) {
+    Hold(std::move(load));
+    return std::nullopt;
+  }
+  if (const Groups groups = GroupsToFollow(load); !groups.empty()) {
+    After(groups, [this, client = load.client] { ReleaseHeld(client); });
+    Hold(std::move(load));
+    return std::nullopt;
+  }
+
   std::optional<Receipt> answer;
   if (load.options.mode == MergeOptions::Mode::kAsync) {
     answer = load.BareReceipt();
     answer->durable = answer->visible = false;
     load.done = nullptr;
   }
+  AddToQueue(std::move(load));
+  return answer;
+}
+
+void Merger::Hold(sink::SmallLoad&& load) {
+  // No queue knows of it yet, so nothing could keep later loads behind it if it were answered now.
+  if (load.options.mode == MergeOptions::Mode::kAsync) load.options.mode = MergeOptions::Mode::kSync;
+  held_[load.client].push_back(std::move(load));
+}
+
+void Merger::NoteLastGroup(const std::string& table, uint64_t client, bool async, Groups& groups) const {
+  const auto found = queues_.find(table);
+  if (found == queues_.end()) return;
+  Queue& queue = *found->second;
+  const uint64_t last = std::max(queue.groups.LastOfClient(client), async ? queue.groups.last_async() : 0);
+  if (!queue.groups.IsDone(last)) groups.emplace_back(&queue, last);
+}
+
+Merger::Groups Merger::GroupsToFollow(const sink::SmallLoad& load) const {
+  Groups groups;
+  for (const TableLoad& more : load.spec.more_tables)
+    NoteLastGroup(more.table, load.client, /*async=*/true, groups);
+  const auto home = transaction_queues_.find(load.client);
+  if (home != transaction_queues_.end() && home->second != load.spec.table)
+    NoteLastGroup(home->second, load.client, /*async=*/false, groups);
+  return groups;
+}
+
+void Merger::After(const Groups& groups, std::function<void()> then) {
+  if (groups.empty()) return then();
+  const auto left = std::make_shared<size_t>(groups.size());
+  for (const auto& [queue, number] : groups) {
+    queue->waiters.emplace(number, [left, then] {
+      if (--*left == 0) then();
+    });
+  }
+}
+
+void Merger::ReleaseHeld(uint64_t client) {
+  std::deque<sink::SmallLoad>& held = held_.at(client);
+  while (true) {
+    AddToQueue(std::move(held.front()));
+    held.pop_front();
+    if (held.empty()) break;
+    if (const Groups groups = GroupsToFollow(held.front()); !groups.empty())
+      return After(groups, [this, client] { ReleaseHeld(client); });
+  }
+  held_.erase(client);
+}
+
+void Merger::AddToQueue(sink::SmallLoad&& load) {
+  if (load.client != 0 && !load.spec.more_tables.empty()) transaction_queues_[load.client] = load.spec.table;
   std::shared_ptr<Queue>& queue = queues_[load.spec.table];
   const bool fresh = queue == nullptr;
   if (fresh) {
@@ -82,20 +144,24 @@ std::optional<Receipt> Merger::Submit(sink::SmallLoad&& load) {
   ++queue->unanswered;
   if (fresh) Enqueue(queue);
   if (queue->gathering && TimeToGather(*queue, now) <= absl::ZeroDuration()) Wake(queue);
-  return answer;
 }
 
 bool Merger::IsRunning(const std::string& table, const std::string& label) const {
   const auto found = queues_.find(table);
-  return found != queues_.end() && found->second->groups.HasLabel(label);
+  if (found != queues_.end() && found->second->groups.HasLabel(label)) return true;
+  const auto is_it = [&](const sink::SmallLoad& load) {
+    return load.spec.label == label && load.spec.table == table;
+  };
+  return std::ranges::any_of(held_,
+                             [&](const auto& held) { return std::ranges::any_of(held.second, is_it); });
 }
 
-void Merger::AfterAnswered(const std::string& table, std::function<void()> then) {
-  const auto found = queues_.find(table);
-  if (found == queues_.end()) return then();
-  const sink::CommitGroups& groups = found->second->groups;
-  if (groups.IsDone(groups.last_async())) return then();
-  found->second->waiters.emplace_back(groups.last_async(), std::move(then));
+void Merger::AfterAnswered(const LoadSpec& spec, std::function<void()> then) {
+  Groups groups;
+  NoteLastGroup(spec.table, /*client=*/0, /*async=*/true, groups);
+  for (const TableLoad& more : spec.more_tables)
+    NoteLastGroup(more.table, /*client=*/0, /*async=*/true, groups);
+  After(groups, std::move(then));
 }
 
 absl::Duration Merger::LongestWait(absl::Time now) const {
@@ -161,6 +227,10 @@ void Merger::Answer(Queue& queue, std::span<sink::SmallLoad> loads) {
   queue.unanswered -= std::ssize(loads);
   for (sink::SmallLoad& load : loads) {
     queue.groups.Forget(load);
+    const auto home = transaction_queues_.find(load.client);
+    if (home != transaction_queues_.end() && home->second == queue.table &&
+        queue.groups.LastOfClient(load.client) == 0)
+      transaction_queues_.erase(home);
     load.chunk = {};
     queue.charged -= load.charge;
     if (queue.kept.use_count() > 1) {
@@ -197,11 +267,8 @@ bool Merger::FinishGroup(const std::shared_ptr<Queue>& queue) {
   queue->committer.reset();
   queue->kept.reset();
   queue->groups.Pop();
-  for (auto& waiters = queue->waiters; !waiters.empty() && queue->groups.IsDone(waiters.front().first);) {
-    const std::function<void()> then = std::move(waiters.front().second);
-    waiters.pop_front();
-    then();
-  }
+  for (auto& waiters = queue->waiters; !waiters.empty() && queue->groups.IsDone(waiters.begin()->first);)
+    waiters.extract(waiters.begin()).mapped()();
   const absl::Duration wait = TimeToGather(*queue, SteadyNow());
   if (wait <= absl::ZeroDuration()) return GoOn(queue);
   queue->parked = queue->gathering = true;

@@ -23,6 +23,10 @@ namespace headrace::server {
 // takes one of the sink's inserts, and gives it up between groups if others are waiting. While the sink
 // answers Blocked(), the queue is *parked* and has no job. After a slow commit it also parks for a moment,
 // until the clients that it has answered have sent again.
+//
+// A transaction of several tables joins the queue of its first. So a load may have to follow loads of other
+// queues, to keep the order of its client's loads and of async ones. It is then *held* until those have their
+// results, and so are the client's later loads.
 class Merger {
  public:
   Merger(Context& context, Visibility& visibility) : context_(context), visibility_(visibility) {}
@@ -37,8 +41,8 @@ class Merger {
   std::optional<Receipt> Submit(sink::SmallLoad&& load);
 
   bool IsRunning(const std::string& table, const std::string& label) const;
-  // Runs `then` once the table has no load left that is answered now but not committed.
-  void AfterAnswered(const std::string& table, std::function<void()> then);
+  // Runs `then` once the spec's tables have no load left that is answered now but not committed.
+  void AfterAnswered(const LoadSpec& spec, std::function<void()> then);
 
   // Whether every load that has come has its result.
   bool drained() const { return context_.ledger.small_loads_used() == 0; }
@@ -54,7 +58,7 @@ class Merger {
   struct Queue {
     std::string table;
     sink::CommitGroups groups;
-    std::deque<std::pair<uint64_t, std::function<void()>>> waiters;  // Each for the group with that number.
+    std::multimap<uint64_t, std::function<void()>> waiters;  // Each for the group with that number.
     size_t charged = 0;
     int64_t unanswered = 0;            // Loads.
     std::shared_ptr<KeptCharge> kept;  // The reservation of the oldest group's batches.
@@ -66,6 +70,18 @@ class Merger {
     Waker waker;
     std::optional<sink::Committer> committer;  // Used without the lock, by the queue's one job.
   };
+
+  // Groups that have not gone yet, each by its queue and its number.
+  using Groups = std::vector<std::pair<Queue*, uint64_t>>;
+
+  // Adds the table's last group that has a load of `client`, or with `async` one that has been answered.
+  void NoteLastGroup(const std::string& table, uint64_t client, bool async, Groups& groups) const;
+  Groups GroupsToFollow(const sink::SmallLoad& load) const;
+  static void After(const Groups& groups, std::function<void()> then);
+  void Hold(sink::SmallLoad&& load);
+  // Lets the client's held loads into their queues, up to the first that must wait again.
+  void ReleaseHeld(uint64_t client);
+  void AddToQueue(sink::SmallLoad&& load);
 
   void Enqueue(const std::shared_ptr<Queue>& queue);
   void Wake(const std::shared_ptr<Queue>& queue);
@@ -82,6 +98,9 @@ class Merger {
   Context& context_;
   Visibility& visibility_;
   std::map<std::string, std::shared_ptr<Queue>> queues_;  // By table.
+  std::map<uint64_t, std::deque<sink::SmallLoad>> held_;  // By client, oldest first.
+  std::map<uint64_t, std::string>
+      transaction_queues_;  // For each client, the queue that has its transactions.
   std::stop_source stop_;
   bool halted_ = false;
 };

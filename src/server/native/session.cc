@@ -195,6 +195,7 @@ void Session::Open(const Outlet& from, uint64_t id, const pb::Open& open) {
   const auto load = [&]() -> absl::StatusOr<std::shared_ptr<Load>> {
     HEADRACE_ASSIGN_OR_RETURN(LoadSpec spec, wire::FromWire(open));
     HEADRACE_RETURN_IF_ERROR(Authorize(spec.table));
+    for (const TableLoad& more : spec.more_tables) HEADRACE_RETURN_IF_ERROR(Authorize(more.table));
     return core_.Open(std::move(spec), from.opened(), std::move(events));
   }();
   if (!load.ok()) return OnEnded(id, {load.status()});
