@@ -73,7 +73,7 @@ def durable_postgres() -> Iterator[loopback.Postgres]:
 def filled_postgres(rows: int) -> Iterator[Callable[[int], float]]:
     """Yields a function that sends it about that many more loads, and returns its better rate."""
     with durable_postgres() as peer:
-peer.sql(f"CREATE TABLE sales ({COLUMNS})")
+        peer.sql(f"CREATE TABLE sales ({COLUMNS})")
         drive(peer.uri(), rows, 1, 0, 0)
         for statement in ("ALTER TABLE sales ADD PRIMARY KEY (id)", "VACUUM ANALYZE sales"):
             peer.sql(statement)
@@ -145,7 +145,9 @@ def compare_partial(lake: Path, rows: int, loads: int, rounds: int) -> list[floa
             with serve(copy) as server:
                 ours = drive(server.native, rows, WRITERS, 0, loads, "partial")
                 report("partial", ours, peak_memory(server))
-            whole = output("headrace", "scan", "wide", "--lake", copy, "--count", "--where", "note IS NOT NULL")
+            whole = output(
+                "headrace", "scan", "wide", "--lake", copy, "--count", "--where", "note IS NOT NULL"
+            )
             check_count("the wide table", whole, rows, 0)
 
             rates = []
@@ -174,7 +176,9 @@ def compare_transactions(lake: Path, rows: int, rounds: int) -> list[float]:
             theirs = drive(peer.uri(), rows, CLIENTS, 0, TRANSACTIONS, "transaction")
             report("PostgreSQL", theirs)
             for table in ("orders", "lines"):
-                check_count(table, output("headrace", "scan", table, "--lake", copy, "--count"), TRANSACTIONS, 0)
+                check_count(
+                    table, output("headrace", "scan", table, "--lake", copy, "--count"), TRANSACTIONS, 0
+                )
                 check_count("PostgreSQL", peer.sql(f"SELECT count(*) FROM {table}"), TRANSACTIONS, 0)
             ratios.append(ours["rate"] / theirs["rate"])
     return ratios
@@ -215,9 +219,13 @@ def main() -> None:
             large = run_headrace("ten times the rows", Path(scratch, "large"), 10 * rows, loads)
             ratios["upsert_large_vs_small"].append(large["rate"] / statistics.median(rates))
         if "partial" in parts:
-            ratios["partial_vs_postgres"] = compare_partial(Path(scratch, "wide"), rows, loads // 2, arguments.rounds)
+            ratios["partial_vs_postgres"] = compare_partial(
+                Path(scratch, "wide"), rows, loads // 2, arguments.rounds
+            )
         if "transaction" in parts:
-            ratios["transaction_vs_postgres"] = compare_transactions(Path(scratch, "three"), rows, arguments.rounds)
+            ratios["transaction_vs_postgres"] = compare_transactions(
+                Path(scratch, "three"), rows, arguments.rounds
+            )
     for name, values in ratios.items():
         print(f"{name}, by round:", *(f"{value:.2f}" for value in values))
     for name, values in ratios.items():

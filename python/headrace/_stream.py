@@ -26,7 +26,10 @@ class Stream(OfProcess):
     duplicate: bool  # The label had been used. Appends are then dropped, so the source need not be read.
 
     def __init__(
-        self, native: _native.Stream, specs: Sequence[dict[str, Any]], make_receipt: Callable[[tuple[Any, ...]], Receipt]
+        self,
+        native: _native.Stream,
+        specs: Sequence[dict[str, Any]],
+        make_receipt: Callable[[tuple[Any, ...]], Receipt],
     ) -> None:
         super().__init__()
         self._native = native

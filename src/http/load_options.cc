@@ -128,21 +128,6 @@ absl::Status ReadColumns(Value value, Draft& draft) {
   return absl::OkStatus();
 }
 
-absl::Status ReadFormat(Value value, Draft& draft) {
-  if (absl::EqualsIgnoreCase(value, "orc")) return RefusedError(Quoted(value) + " is not supported");
-  if (absl::EqualsIgnoreCase(value, "csv_with_names")) draft.header_rows = 1;
-  if (absl::EqualsIgnoreCase(value, "csv_with_names_and_types")) draft.header_rows = 2;
-  using enum formats::Format;
-  return Choose(value,
-                {{"csv", kCsv},
-                 {"csv_with_names", kCsv},
-                 {"csv_with_names_and_types", kCsv},
-                 {"json", kJson},
-                 {"parquet", kParquet},
-                 {"arrow", kArrow}},
-                draft.format);
-}
-
 absl::Status ReadCodec(Value value, Draft& draft) {
   using enum io::Codec;
   io::Codec codec = kNone;
@@ -165,6 +150,25 @@ absl::Status ReadCodec(Value value, Draft& draft) {
     return RefusedError("another header names another compression");
   draft.codec = codec;
   return absl::OkStatus();
+}
+
+absl::Status ReadFormat(Value value, Draft& draft) {
+  if (absl::EqualsIgnoreCase(value, "orc")) return RefusedError(Quoted(value) + " is not supported");
+  // StarRocks names compressed CSV by its compression.
+  for (const Value codec : {"gzip", "bzip2", "lz4", "deflate", "zstd"}) {
+    if (absl::EqualsIgnoreCase(value, codec)) return ReadCodec(value, draft);
+  }
+  if (absl::EqualsIgnoreCase(value, "csv_with_names")) draft.header_rows = 1;
+  if (absl::EqualsIgnoreCase(value, "csv_with_names_and_types")) draft.header_rows = 2;
+  using enum formats::Format;
+  return Choose(value,
+                {{"csv", kCsv},
+                 {"csv_with_names", kCsv},
+                 {"csv_with_names_and_types", kCsv},
+                 {"json", kJson},
+                 {"parquet", kParquet},
+                 {"arrow", kArrow}},
+                draft.format);
 }
 
 // A JSON array of strings.

@@ -95,7 +95,10 @@ absl::Status TableInfo::CheckKeyOptions(const LoadOptions& options) const {
       return NeedsKeyTable(Quoted(kOperationColumn) + R"(, like the header "merge_type",)");
     if (options.update != LoadOptions::Update::kWholeRows) return NeedsKeyTable("a partial update");
     if (options.debezium) return NeedsKeyTable("the header \"envelope\"");
-    if (!options.hidden_column.empty()) return NeedsKeyTable("the header \"hidden_columns\"");
+    // Doris's Flink connector sends that header to any table. A row that does have the field is refused, but
+    // paths could pass over it.
+    if (!options.hidden_column.empty() && !options.jsonpaths.empty())
+      return NeedsKeyTable("the header \"hidden_columns\"");
     if (options.sequence.empty()) return absl::OkStatus();
     return NeedsKeyTable(R"(the header "merge_condition", like the header "function_column.sequence_col",)");
   }

@@ -93,6 +93,7 @@ headrace_library(lake
     read/inlined_rows.cc
     read/mapped_file.cc
     read/parquet_file.cc
+    read/picked_rows.cc
     read/row_order.cc
     read/scan.cc
     read/table_changes.cc

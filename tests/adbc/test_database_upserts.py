@@ -52,7 +52,9 @@ def test_a_table_without_a_key_and_a_row_without_one_are_refused(filled, headrac
 def test_random_changes_equal_a_dictionary(database):
     database.sql(CREATE)
     generator, model = random.Random(1), {}
-    schema = pa.schema({"id": "int64", "name": "string", "score": "int64", "__keep": "string", "__op": "int8"})
+    schema = pa.schema(
+        {"id": "int64", "name": "string", "score": "int64", "__keep": "string", "__op": "int8"}
+    )
     with hr.Client(database.serve()) as client:
         for number in range(8):
             rows = []
@@ -81,7 +83,9 @@ def test_a_transaction_changes_all_its_tables_or_none(filled):
     options = {"label": "a", "per_table": {"t": {"upsert": True}}}
     with hr.Client(filled.serve()) as client:
         with pytest.raises(hr.RefusedError):
-            client.load_tables({"t": pa.table({"id": [2], "score": [0]}), "u": pa.table({"id": [None]})}, **options)
+            client.load_tables(
+                {"t": pa.table({"id": [2], "score": [0]}), "u": pa.table({"id": [None]})}, **options
+            )
         assert client.load_tables({"t": change, "u": pa.table({"id": [7]})}, **options).rows == 2
         assert client.load_tables({"t": change, "u": pa.table({"id": [7]})}, **options).duplicate
     assert (contents(filled)[:2], contents(filled, "u")) == ([(1, "ann", 11), (2, "bob", 20)], [(7,)])

@@ -252,7 +252,9 @@ def event(op, before=None, after=None):
 
 def load_events(headrace, *events, run=None):
     name = headrace.write("events", "\n".join(map(json.dumps, events)))
-    return (run or headrace.run)("load", name, *TO_LAKE, "-o", "envelope=debezium", "--missing-columns", "default")
+    return (run or headrace.run)(
+        "load", name, *TO_LAKE, "-o", "envelope=debezium", "--missing-columns", "default"
+    )
 
 
 def test_debeziums_events_apply_in_order_in_any_of_their_forms(headrace):

@@ -29,7 +29,7 @@ def test_wrong_and_unsupported_options_are_named(http):
         "envelope": "debezium",
         "merge_condition": "id",
         "function_column.sequence_col": "id",
-        "hidden_columns": "__DORIS_DELETE_SIGN__",
+        "hidden_columns": "__DORIS_VERSION_COL__",
         "format": "orc",
         "columns": "id, name = upper(id",
         "compression": "xz",

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 
+import pyarrow as pa
 import pytest
 
 LAKE = ("--lake", "lake")
@@ -11,7 +12,7 @@ LAKE = ("--lake", "lake")
 LABEL_EXISTS = re.compile(r"Label \[(.*)\] has already been used, relate to txn \[(\d+)\]")
 COMMITTED = re.compile(r"transaction \[\d+\] is already (COMMITTED|VISIBLE), not pre-committed\.")
 GONE = re.compile(r"transaction \[\d+\] (is already|not found)")
-# What their Flink connector adds for a table with a key, when it writes JSON.
+# What their Flink connector adds for any table, when it writes JSON.
 FLINK = {
     "Expect": "100-continue",
     "two_phase_commit": "true",
@@ -117,6 +118,13 @@ def test_flink_aborts_a_load_that_its_last_run_left_open(keyed, headrace):
     assert (keyed.last_reply(peer)[1]["Status"], headrace.rows()) == ("Fail", [])
 
 
+def test_flink_loads_a_table_without_a_key_but_no_delete_becomes_a_row(http, headrace):
+    finish(http, "commit", txn_id=http.load('{"id": 1, "name": "a"}', **FLINK)["TxnId"])
+    assert "primary key" in http.fails(change(1, None), **FLINK)
+    assert "3 fields" in http.fails("1\ta\t1", **FLINK | {"format": "csv"})
+    assert headrace.rows() == [["1", "a"]]
+
+
 def test_a_load_prepared_on_one_server_commits_on_another(http, other, headrace):
     number = http.load("1\ta", two_phase_commit="true")["TxnId"]
     assert finish(other.start(), "commit", txn_id=number)[0] == "Success"
@@ -137,7 +145,10 @@ def test_what_connectors_ask_before_they_load(keyed):
     keyed.create("price DECIMAL(9, 2)", table="plain")
     schema = keyed.get("/api/main/t/_schema").json()
     assert (schema["code"], schema["data"]["status"], schema["data"]["keysType"]) == (0, 200, "UNIQUE_KEYS")
-    assert [(c["name"], c["type"]) for c in schema["data"]["properties"]] == [("id", "BIGINT"), ("name", "STRING")]
+    assert [(c["name"], c["type"]) for c in schema["data"]["properties"]] == [
+        ("id", "BIGINT"),
+        ("name", "STRING"),
+    ]
     plain = keyed.get("/api/main/plain/_schema").json()["data"]
     assert (plain["keysType"], plain["properties"][0]["scale"]) == ("DUP_KEYS", 2)
     assert keyed.get("/api/main/missing/_schema").status_code == 404
@@ -207,8 +218,15 @@ def test_a_server_that_was_frozen_takes_no_rows_for_a_transaction_begun_anew(uns
     http.session.close()
     http.until(lambda: http.get("/health").status_code == 200)
     assert "lost the transaction" in http.transact("load", "a", "2\tstray")["Message"]
-    assert [http.transact(verb, "a", body)["Status"] for verb, body in (("load", "3\tx"), ("commit", None))] == ["OK"] * 2
+    assert [
+        http.transact(verb, "a", body)["Status"] for verb, body in (("load", "3\tx"), ("commit", None))
+    ] == ["OK"] * 2
     assert headrace.rows() == [["3", "x"]]
+
+
+def test_starrocks_names_compressed_csv_by_its_compression(http, headrace):
+    http.load(pa.compress(b"1\tx\n", "lz4", asbytes=True), format="lz4")
+    assert headrace.rows() == [["1", "x"]]
 
 
 def test_starrocks_cancels_by_label(http, headrace):
@@ -218,7 +236,12 @@ def test_starrocks_cancels_by_label(http, headrace):
     http.transact("begin", "open")
     peer = open_stream(http, "running")
     http.load("1\tx", label="done")
-    assert [cancel(label) for label in ("open", "running", "done", "unknown")] == ["OK", "OK", "FAILED", "FAILED"]
+    assert [cancel(label) for label in ("open", "running", "done", "unknown")] == [
+        "OK",
+        "OK",
+        "FAILED",
+        "FAILED",
+    ]
     assert (http.state("open"), http.last_reply(peer)[1]["Status"]) == ("ABORTED", "Fail")
     assert headrace.rows() == [["1", "x"]]
 

@@ -35,7 +35,9 @@ def test_only_the_listed_columns_change(keyed, headrace, header):
     assert contents(headrace)[1] == "2|nobody|21"
 
 
-@pytest.mark.parametrize("header", [{"unique_key_update_mode": "UPDATE_FLEXIBLE_COLUMNS"}, {"partial_update": "true"}])
+@pytest.mark.parametrize(
+    "header", [{"unique_key_update_mode": "UPDATE_FLEXIBLE_COLUMNS"}, {"partial_update": "true"}]
+)
 def test_each_json_row_has_its_own_columns(keyed, headrace, header):
     body = '{"id": 1, "score": 11}\n{"id": 2, "__op": 1}\n{"id": 1, "name": null}\n{"id": 2, "score": 21}'
     keyed.load(body, format="json", **header)
@@ -62,7 +64,12 @@ def test_a_transaction_cannot_mix_partial_and_whole_rows(keyed, headrace):
 
 
 def test_merge_type_marks_deletes(keyed, headrace):
-    keyed.load("1\tx\t1\tgone\n3\tcem\t30\t\\N", columns="id, name, score, flag", merge_type="MERGE", delete='flag = "gone"')
+    keyed.load(
+        "1\tx\t1\tgone\n3\tcem\t30\t\\N",
+        columns="id, name, score, flag",
+        merge_type="MERGE",
+        delete='flag = "gone"',
+    )
     assert contents(headrace) == ["2|bob|20", "3|cem|30"]
     keyed.load("2\tx\t1", merge_type="DELETE")
     assert "need each other" in keyed.fails("3\tx\t1", merge_type="MERGE")
@@ -71,7 +78,11 @@ def test_merge_type_marks_deletes(keyed, headrace):
 
 
 def test_a_table_without_a_key_refuses_them(http):
-    for header in ({"partial_update": "true"}, {"merge_type": "DELETE"}, {"merge_type": "MERGE", "delete": "id=1"}):
+    for header in (
+        {"partial_update": "true"},
+        {"merge_type": "DELETE"},
+        {"merge_type": "MERGE", "delete": "id=1"},
+    ):
         assert "primary key" in http.fails("1\tx", **header)
 
 
@@ -80,4 +91,11 @@ def test_options_of_doris_for_csv(http, headrace):
     http.load('4\t\n5\t""', empty_field_as_null="true", enclose='"')
     http.load("name\tid\nString\tInt64\nf\t6", format="csv_with_names_and_types")
     rows = headrace.run("scan", "t", "--lake", "lake", "--format", "jsonl").stdout
-    assert pa.json.read_json(io.BytesIO(rows.encode()))["name"].to_pylist() == ['a"b', '"', "\\N", None, "", "f"]
+    assert pa.json.read_json(io.BytesIO(rows.encode()))["name"].to_pylist() == [
+        'a"b',
+        '"',
+        "\\N",
+        None,
+        "",
+        "f",
+    ]

@@ -66,7 +66,13 @@ class Writer:
             rows = []
             for key in self.keys():
                 amount, note = self.model[table].pop(key, (0, None))
-                rows.append({"id": key, "amount": self.generator.randrange(1000), "__op": int(self.generator.random() < 0.2)})
+                rows.append(
+                    {
+                        "id": key,
+                        "amount": self.generator.randrange(1000),
+                        "__op": int(self.generator.random() < 0.2),
+                    }
+                )
                 moved -= amount
                 if not rows[-1]["__op"]:
                     self.model[table][key] = (rows[-1]["amount"], note)
@@ -87,7 +93,9 @@ class Writer:
             tables = self.transfer() if self.generator.random() < 0.6 else self.annotate(label)
             # It does not wait for the publish, so transactions find loads that wait on some of their tables.
             options = {"label": label, "visible_timeout": 0}
-            servers.commit(random.Random(label), lambda client, t=tables, o=options: client.load_tables(t, **o))
+            servers.commit(
+                random.Random(label), lambda client, t=tables, o=options: client.load_tables(t, **o)
+            )
             progress.release()
 
 
@@ -96,7 +104,9 @@ class Writer:
 def test_three_tables_balance_at_every_snapshot(headrace, seed):
     for table in KEYED:
         columns = "id BIGINT, amount BIGINT DEFAULT 0, note VARCHAR"
-        headrace.run("table", "create", table, *LAKE, "--columns", columns, "--key", "id", "--buckets", 1 + seed % 2)
+        headrace.run(
+            "table", "create", table, *LAKE, "--columns", columns, "--key", "id", "--buckets", 1 + seed % 2
+        )
     headrace.run("table", "create", "ledger", *LAKE, "--columns", "amount BIGINT")
     servers, progress = Servers(headrace), threading.Semaphore(0)
     writers = [Writer(number, seed) for number in range(WRITERS)]
@@ -114,7 +124,9 @@ def test_three_tables_balance_at_every_snapshot(headrace, seed):
         lake.publish()
         for table in KEYED:
             found = sorted(tuple(row.values()) for row in pa.table(lake.scan(table)).to_pylist())
-            assert found == sorted((key, *row) for writer in writers for key, row in writer.model[table].items())
+            assert found == sorted(
+                (key, *row) for writer in writers for key, row in writer.model[table].items()
+            )
         snapshots = [snapshot.id for snapshot in lake.list_snapshots(100_000) if snapshot.id >= 3]
         assert len(snapshots) > STEPS
         for snapshot in snapshots:

@@ -42,7 +42,7 @@ absl::StatusOr<std::vector<std::shared_ptr<KeyState>>> CommitPublish::CatchUp() 
       const KeyedChange& change = changes_[i];
       HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, change.table_id));
       if (progress.waiting() > 0) behind.push_back(change.table_id);
-      HEADRACE_ASSIGN_OR_RETURN(states[i], KeyState::Newest(db, store_, store_.publisher.cache(),
+      HEADRACE_ASSIGN_OR_RETURN(states[i], KeyState::Recent(db, store_, store_.publisher.cache(),
                                                             change.table_id, change.version->replace));
     }
     return absl::OkStatus();

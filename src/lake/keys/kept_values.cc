@@ -14,6 +14,7 @@ namespace headrace::lake {
 namespace {
 
 constexpr int64_t kStoredRowsAtOnce = 65536;
+constexpr int64_t kRowsForStripes = 262144;  // From this size, several threads share a file.
 
 // A batch, its keys, and how far it has been used.
 struct KeyedBatch {
@@ -188,10 +189,14 @@ absl::StatusOr<BatchSource> KeptValues::Complete(BatchSource updates, const Sort
 
   SortJob sort = {job_.state.table.key->KeyParts(columns), limits, CountLeaves(columns),
                   [&staging = job_.staging] { return staging.Folder(); }, job_.stop};
-  if (in_files_.empty()) sort.limits.threads = 1;
+  // Reading is most of the work, and holds little. So more threads share the memory than in another sort.
+  const int64_t all_cuts = limits.cut_bytes * limits.threads;
+  const int64_t most_threads = in_files_.empty() ? 1 : all_cuts / (3 * plan->batch_bytes);
+  sort.limits.threads = static_cast<int>(std::clamp<int64_t>(most_threads, 1, job_.threads));
+  sort.limits.cut_bytes = all_cuts / sort.limits.threads;
   for (const auto& [place, positions] : in_files_) {
     const ListedFile& file = job_.state.files[place].listed;
-    const int stripes = file.rows > job_.options.row_group_rows ? limits.ForWidth(sort.leaves).threads : 1;
+    const int stripes = file.rows >= kRowsForStripes ? sort.limits.threads : 1;
     for (int i = 0; i < stripes; ++i) inputs.push_back({ReadPositions(plan, file, positions, {i, stripes})});
   }
   HEADRACE_ASSIGN_OR_RETURN(SortedRows sorted, SortRows(sort, std::move(inputs)));

@@ -5,6 +5,7 @@
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "lake/read/inlined_rows.h"
 #include "lake/sort/gather.h"
@@ -79,6 +80,18 @@ absl::StatusOr<std::shared_ptr<const Positions>> LiveFile::FiledDeletes(KeyCache
   return std::shared_ptr<const Positions>(positions);
 }
 
+absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Recent(Connection& db, const Store& store,
+                                                           KeyCache& cache, int64_t table_id,
+                                                           bool replacing) {
+  const std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
+  if (known && SteadyNow() - known->table_read_at < absl::Seconds(1)) {
+    HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
+    HEADRACE_ASSIGN_OR_RETURN(const bool current, snapshot == known->snapshot ? known->IsCurrent(db) : false);
+    if (current) return known;
+  }
+  return Newest(db, store, cache, table_id, replacing);
+}
+
 absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const Store& store,
                                                            KeyCache& cache, int64_t table_id,
                                                            bool replacing) {
@@ -91,6 +104,7 @@ absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Newest(Connection& db, const
   std::shared_ptr<KeyState> state = current ? known : std::make_shared<KeyState>();
   // Refresh the table even in a current state, since its options change without a snapshot.
   state->table = *std::move(table);
+  state->table_read_at = SteadyNow();
   state->snapshot = snapshot;
   if (current) return state;
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/time/time.h>
 
 #include "lake/catalog/files.h"
 #include "lake/catalog/keys.h"
@@ -42,6 +43,10 @@ struct KeyState {
   // dropped. With `replacing`, the result may lack the files and rows, so they need not be readable.
   static absl::StatusOr<std::shared_ptr<KeyState>> Newest(Connection& db, const Store& store, KeyCache& cache,
                                                           int64_t table_id, bool replacing = false);
+  // The same, but it does not read the table again if no snapshot has followed the cached state. So the
+  // table's options may be a second old.
+  static absl::StatusOr<std::shared_ptr<KeyState>> Recent(Connection& db, const Store& store, KeyCache& cache,
+                                                          int64_t table_id, bool replacing);
   static KeyCache::Key CacheKey(int64_t table_id) { return {KeyCache::Kind::kTable, table_id, 0, 0}; }
 
   // Whether the table is unchanged since this state was read. Only this check keeps two processes from
@@ -55,6 +60,7 @@ struct KeyState {
   size_t bytes() const;
 
   Table table;
+  absl::Time table_read_at;  // By SteadyNow.
   int64_t snapshot = 0;
   int64_t published = 0;
   std::string mark;  // From ReadTableMark.

@@ -18,6 +18,7 @@ constexpr int64_t kMaxInlinedAtOnce = 16384;
 // KeyState holds the keys of all inlined rows in memory. Past this many, new rows go to files until a flush.
 constexpr size_t kMaxInlinedKeys = 131072;
 constexpr int64_t kRowsForThreads = 4096;
+constexpr int64_t kPartialRowsForThreads = 256;
 constexpr size_t kLeastTaskBytes = size_t{16} << 20;
 
 std::vector<std::string_view> ViewsOf(const Keys& keys) {
@@ -62,7 +63,9 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
   job_.inlines = few && CanInline(table.columns, job_.store.catalog.dialect()) &&
                  state_->inlined.size() < kMaxInlinedKeys &&
                  std::ranges::all_of(versions, &Version::is_packed);
-  const int threads = rows < kRowsForThreads ? 1 : CoreCount();
+  // Each row of a partial update may cost a row group's reading.
+  const int64_t least_rows = job_.is_partial ? kPartialRowsForThreads : kRowsForThreads;
+  const int threads = rows < least_rows ? 1 : CoreCount();
   HEADRACE_RETURN_IF_ERROR(RunTasks(versions, rows, threads));
   if (job_.inlines) HEADRACE_RETURN_IF_ERROR(EncodeInlinedRows());
   return PrepareDeletes(few, threads);

@@ -17,6 +17,7 @@
 #include "columnar/expanded_size.h"
 #include "lake/read/mapped_file.h"
 #include "lake/read/parquet_file.h"
+#include "lake/read/picked_rows.h"
 
 namespace headrace::lake {
 namespace {
@@ -51,6 +52,7 @@ absl::StatusOr<BatchPtr> KeepRows(const BatchPtr& rows, const std::vector<bool>&
 //
 //   no `reader_`   Open the file, and choose the Parquet columns to read.
 //   no `group_`    Start the next row group, skip it if the filter rules it out, or set `done_` at the end.
+//                  If only a few of its rows are wanted, pick them in one go instead.
 //   otherwise      Read a batch, Convert it to the table's columns, and Select the rows that are visible.
 //
 // `position_` counts every row of the file so far, skipped and deleted ones too, because deletes and row ids
@@ -91,14 +93,14 @@ class FileRows {
 
   absl::Status Step(BatchPtr& batch) {
     if (!reader_) return Open();
-    if (!group_) return NextGroup();
+    if (!group_) return NextGroup(batch);
     reader_->set_batch_size(batch_rows_);
     HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored, FromArrow(group_->Next()));
     if (!stored) {
       group_.reset();
       return absl::OkStatus();
     }
-    HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*stored));
+    HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*conversion_, *stored));
     batch_rows_ = std::clamp<int64_t>(
         plan_->batch_bytes * batch->num_rows() / (arrow::util::TotalBufferSize(*batch) + 1), 1,
         kMaxBatchRows);
@@ -130,10 +132,38 @@ class FileRows {
       return absl::DataLossError("it has rows of later snapshots, and does not say which");
     }
     if (plan_->report) plan_->report->row_groups += metadata_->num_row_groups();
+    return PlanPicking();
+  }
+
+  absl::Status PlanPicking() {
+    const auto is_computed = [](const Column& column) {
+      return column.id == kRowIdField || column.id == kPositionField || column.id == kFileIdField ||
+             column.id == kSnapshotField;
+    };
+    if (!only_ || file_.mapping || std::ranges::any_of(plan_->columns, is_computed)) return absl::OkStatus();
+    picked_schema_ = PickedSchema(*reader_, leaves_);
+    if (!picked_schema_) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(picked_conversion_, Conversion::Make(*picked_schema_, *plan_->schema, kById));
     return absl::OkStatus();
   }
 
-  absl::Status NextGroup() {
+  // The wanted rows of the next row group. Null if they are too many for one batch.
+  absl::StatusOr<BatchPtr> PickWanted(int group, int64_t count) const {
+    constexpr int64_t kValueBytes = 8;
+    const int64_t most_rows = plan_->batch_bytes / (kValueBytes * std::ssize(plan_->columns));
+    std::vector<uint32_t> rows;
+    auto next = only_->begin();
+    for (next.move_equalorlarger(position_); next != only_->end() && *next < position_ + count; ++next) {
+      if (std::ssize(rows) == most_rows) return nullptr;
+      rows.push_back(*next - position_);
+    }
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored,
+                              PickRows(*reader_, group, leaves_, picked_schema_, rows, plan_->batch_bytes));
+    if (!stored) return nullptr;
+    return Convert(*picked_conversion_, *stored);
+  }
+
+  absl::Status NextGroup(BatchPtr& batch) {
     if (next_group_ == metadata_->num_row_groups()) {
       done_ = true;
       reader_.reset();
@@ -151,6 +181,14 @@ class FileRows {
       if (plan_->report) ++plan_->report->row_groups_skipped;
       return absl::OkStatus();
     }
+    if (picked_conversion_) {
+      HEADRACE_ASSIGN_OR_RETURN(batch, PickWanted(index, group->num_rows()));
+      if (batch) {
+        position_ += group->num_rows();
+        return absl::OkStatus();
+      }
+    }
+
     const int64_t row_bytes = group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1);
     batch_rows_ = std::clamp<int64_t>(plan_->batch_bytes / std::max<int64_t>(row_bytes, 1), 1, batch_rows_);
     reader_->set_batch_size(batch_rows_);
@@ -166,24 +204,25 @@ class FileRows {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<BatchPtr> Convert(const arrow::RecordBatch& stored) const {
+  absl::StatusOr<BatchPtr> Convert(const Conversion& conversion, const arrow::RecordBatch& stored) const {
     arrow::ArrayDataVector columns;
     for (int i = 0; i < std::ssize(plan_->columns); ++i) {
-      HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), ConvertColumn(stored, i));
+      HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), ConvertColumn(conversion, stored, i));
     }
     return Relabelled(plan_->schema, stored.num_rows(), columns);
   }
 
-  absl::StatusOr<std::shared_ptr<arrow::ArrayData>> ConvertColumn(const arrow::RecordBatch& stored,
+  absl::StatusOr<std::shared_ptr<arrow::ArrayData>> ConvertColumn(const Conversion& conversion,
+                                                                  const arrow::RecordBatch& stored,
                                                                   int index) const {
     const int64_t rows = stored.num_rows();
     // Bookkeeping columns that the file does not store are computed.
-    const int64_t id = conversion_->source_of(index) < 0 ? plan_->columns[index].id : 0;
+    const int64_t id = conversion.source_of(index) < 0 ? plan_->columns[index].id : 0;
     if (id == kRowIdField) return Sequence(*file_.placement.row_id_start + position_, 1, rows);
     if (id == kPositionField) return Sequence(position_, 1, rows);
     if (id == kFileIdField) return Sequence(file_.id, 0, rows);
     if (id == kSnapshotField) return Sequence(file_.placement.begin_snapshot, 0, rows);
-    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion_->Apply(stored, index, 0, rows, position_));
+    HEADRACE_ASSIGN_OR_RETURN(const ArrayPtr column, conversion.Apply(stored, index, 0, rows, position_));
     return column->data();
   }
 
@@ -219,6 +258,8 @@ class FileRows {
   std::shared_ptr<parquet::FileMetaData> metadata_;
   std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `reader_`.
   std::optional<Conversion> conversion_;
+  std::shared_ptr<arrow::Schema> picked_schema_;
+  std::optional<Conversion> picked_conversion_;  // Unset if rows cannot be picked.
   std::vector<int> leaves_;
 
   int next_group_ = 0;
