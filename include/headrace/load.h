@@ -187,6 +187,9 @@ struct LoadState {
   std::string fingerprint;
   absl::Time expires = absl::InfiniteFuture();  // When a prepared load is given up.
   absl::Status failure;  // Why the last load with this label failed, if the server still remembers.
+  // The other tables of a prepared transaction. Only a user who may load them all can commit or abort it. A
+  // sink's Lookup sets them, and clients are not told.
+  std::vector<std::string> more_tables;
 };
 
 // A table's columns, so that a client can cast before it sends.

@@ -246,6 +246,7 @@ class TransactionRequest {
     HEADRACE_CO_ASSIGN_OR_RETURN(Labels::Found found, co_await FindLabel());
     if (found.state.phase > Phase::kRunning) redirect_.reset();
     if (redirect_) co_return absl::OkStatus();
+    for (const std::string& table : found.state.more_tables) HEADRACE_CO_RETURN_IF_ERROR(UseTable(table));
     HEADRACE_CO_RETURN_IF_ERROR(UseTable(found.table));
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
 

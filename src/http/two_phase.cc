@@ -20,7 +20,7 @@ Response TwoPhaseReply(bool succeeded, std::string_view message, int code = 200)
 Async<NamedLoad> FindByNumber(const Exchange& exchange, uint64_t attempt) {
   Service& service = exchange.service;
   std::optional<NamedLoad> recent = service.attempts.Find(attempt);
-  if (recent || !service.options.find_attempt) co_return recent.value_or(NamedLoad());
+  if (recent || attempt == 0 || !service.options.find_attempt) co_return recent.value_or(NamedLoad());
 
   const auto find = [&service, attempt]() -> absl::StatusOr<NamedLoad> {
     HEADRACE_ASSIGN_OR_RETURN(const auto found, service.options.find_attempt(attempt));

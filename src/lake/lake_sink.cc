@@ -103,8 +103,12 @@ class LakeSink final : public Sink {
   }
 
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
-    return Ask<LoadState>(
-        table, [&](Connection& db, int64_t id) { return FindLabel(db, store_->labels, id, label); });
+    return Ask<LoadState>(table, [&](Connection& db, int64_t id) -> absl::StatusOr<LoadState> {
+      HEADRACE_ASSIGN_OR_RETURN(LoadState state, FindLabel(db, store_->labels, id, label));
+      if (state.phase != LoadState::Phase::kPrepared) return state;
+      HEADRACE_ASSIGN_OR_RETURN(state.more_tables, OtherTablesOfPrepared(db, id, label));
+      return state;
+    });
   }
 
   absl::StatusOr<std::vector<LoadState>> LookupParts(const std::string& table,

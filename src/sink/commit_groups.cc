@@ -39,15 +39,13 @@ CommitGroup& CommitGroups::Front() {
 }
 
 void CommitGroups::Forget(const SmallLoad& load) {
-  const auto forget = [&](auto& last_groups, const auto& key) {
-    const auto last = last_groups.find(key);
-    if (last != last_groups.end() && last->second == groups_.front().number) last_groups.erase(last);
-  };
-  forget(labels_, load.spec.label);
-  forget(clients_, load.client);
+  const auto last = labels_.find(load.spec.label);
+  if (last != labels_.end() && last->second == groups_.front().number) labels_.erase(last);
 }
 
 void CommitGroups::Pop() {
+  // Not before, since a group that splits answers some of a client's loads while others still wait.
+  std::erase_if(clients_, [&](const auto& last) { return last.second == groups_.front().number; });
   spare_ = std::move(groups_.front().loads);
   spare_.clear();
   groups_.pop_front();

@@ -244,9 +244,13 @@ absl::StatusOr<TableSchema> MemorySink::Describe(const std::string& table) {
 
 absl::StatusOr<LoadState> MemorySink::Lookup(const std::string& table, const std::string& label) {
   const MutexLock lock(tables_->mutex);
-  const auto& labels = tables_->Get(table).stored.labels;
-  const auto found = labels.find(label);
-  return found == labels.end() ? LoadState() : found->second;
+  const memory::StoredTable& named = tables_->Get(table);
+  const auto found = named.stored.labels.find(label);
+  LoadState state = found == named.stored.labels.end() ? LoadState() : found->second;
+  if (const auto prepared = named.prepared.find(label); prepared != named.prepared.end())
+    state.more_tables = prepared->second.tables;
+  std::erase(state.more_tables, table);
+  return state;
 }
 
 absl::StatusOr<std::optional<std::string>> MemorySink::ReadPosition(const std::string& table,

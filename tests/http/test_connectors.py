@@ -136,7 +136,7 @@ def test_wrong_requests_to_finish_change_nothing(http, headrace):
     number = http.load("1\ta", two_phase_commit="true", label="a")["TxnId"]
     assert "txn_operation" in finish(http, "prepare", txn_id=number)[1]
     assert "txn_id" in finish(http, "commit")[1] and "txn_id" in finish(http, "commit", txn_id="x")[1]
-    assert GONE.search(finish(http, "commit", txn_id=number + 2)[1])
+    assert all(GONE.search(finish(http, "commit", txn_id=other)[1]) for other in (0, number + 2))
     assert (http.state("a"), headrace.rows()) == ("PREPARED", [])
     assert http.put("x\ta", two_phase_commit="true", timeout="soon")["TwoPhaseCommit"] == "true"
 

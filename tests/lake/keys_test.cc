@@ -221,6 +221,26 @@ TEST_F(KeyedTest, AKeyIsCheckedWhenItIsMadeAndThenKeepsItsColumns) {
   EXPECT_EQ(lake->DescribeTable("t")->key, std::vector<std::string>{"number"});
 }
 
+TEST_F(KeyedTest, APartialVersionIsPublishedThoughAnotherProgramHasMadeItsColumnNotNull) {
+  CreateKeyed({}, {}, "id BIGINT, v BIGINT, w BIGINT");
+  std::shared_ptr<void> frozen = ours.Freeze();
+  ASSERT_OK_AND_ASSIGN(const Receipt receipt, ours.Commit({{1, 1}}));
+  Sql("UPDATE ducklake_column SET nulls_allowed = false WHERE column_name = 'w'");
+  frozen.reset();
+  ASSERT_OK(lake->Publish());
+  EXPECT_EQ(sink->Lookup("t", receipt.label).value().phase, LoadState::Phase::kVisible);
+}
+
+TEST_F(KeyedTest, APreparedTransactionNamesItsOtherTables) {
+  CreateKeyed();
+  const RecordBatchPtr rows = RowsOfChanges({{1, 1}});
+  ASSERT_OK(lake->CreateTable("u", *ParseColumns("id BIGINT, v BIGINT").value(), {}, {.key = {"id"}}));
+  const TableLoad second = {.table = "u", .schema = EncodeSchema(*rows->schema()).value()};
+  ASSERT_OK(Prepare(rows, {.label = "a", .more_tables = {second}}));
+  EXPECT_EQ(sink->Lookup("t", "a").value().more_tables, std::vector<std::string>{"u"});
+  EXPECT_EQ(sink->Lookup("u", "a").value().more_tables, std::vector<std::string>{"t"});
+}
+
 TEST_F(KeyedTest, AVersionThatWaitsFollowsTheColumnsThatALaterLoadAdds) {
   CreateKeyed();
   std::shared_ptr<void> frozen = ours.Freeze();

@@ -76,6 +76,14 @@ def test_small_transactions_in_opposite_orders_merge_and_balance_at_every_snapsh
         assert ids(lake, "orders", snapshot) == ids(lake, "items", snapshot)
 
 
+def test_a_small_transaction_follows_a_change_of_one_of_its_tables(lake, client):
+    rows = {"orders": numbers(1), "items": numbers(*range(5000))}  # The second makes a file.
+    client.load_tables(rows)
+    lake.alter_table("orders", drop_columns=["state"])
+    client.load_tables(rows)
+    assert [len(ids(lake, table)) for table in TABLES] == [1, 10_000]
+
+
 def test_each_table_may_have_its_own_options(lake, client):
     client.load_tables({"orders": pa.table({"id": [1], "state": ["new"]}), "items": numbers(1)})
     client.load_tables({"orders": numbers(1), "items": numbers(2)}, per_table={"items": {"replace": True}})

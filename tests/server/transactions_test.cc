@@ -41,11 +41,15 @@ TEST_F(SeveralTables, OneClientsSmallLoadsKeepTheirOrderAmongTransactions) {
       answer.set_value(result.status());
     };
     const std::string text = absl::StrCat(i);
-    wanted += text + " ";
+    // A duplicate among transactions splits their group.
+    const bool is_duplicate = i % 7 == 3 && i > 7;
+    if (!is_duplicate) wanted += text + " ";
     if (i % 7 < 3) {
       client->Load({.table = "b"}, TextFor(0, text), {}, done);
     } else {
-      client->Load(both, Chunk::Join({TextFor(0, "x"), TextFor(1, text)}), {}, done);
+      LoadSpec spec = both;
+      if (i % 7 == 3) spec.label = "repeated";
+      client->Load(spec, Chunk::Join({TextFor(0, "x"), TextFor(1, text)}), {}, done);
     }
   }
   for (auto& answer : answers) EXPECT_OK(answer.get_future().get());
@@ -68,6 +72,23 @@ TEST_F(SeveralTables, ASinkWithoutTransactionsRefusesThemByName) {
   const auto other = Server::Start(std::make_shared<RecordingSink>(), {.listen = ""}).value();
   EXPECT_ERROR(other->OpenStream(both), "several tables");
   EXPECT_ERROR(other->Load({.table = "a", .upsert = true}, Numbers(0, 1)), "upsert");
+}
+
+TEST_F(SeveralTables, OnlyAUserOfAllItsTablesEndsAPreparedTransaction) {
+  ASSERT_OK_AND_ASSIGN(const auto stream, client->OpenStream(both));
+  ASSERT_OK(stream->NewProducer()->Append(TextFor(1, "x")));
+  ASSERT_OK(stream->Prepare());
+
+  ServerOptions options = {.listen = "127.0.0.1:0"};
+  options.access.authorize = [](const std::string&, const std::string& table) {
+    return table == "a" ? absl::OkStatus() : absl::PermissionDeniedError("only a");
+  };
+  const auto guarded = Server::Start(sink, options).value();
+  const auto other = Client::Connect({.address = guarded->address()}).value();
+  EXPECT_ERROR(other->CommitPrepared("a", {stream->label()}), "only a");
+  EXPECT_ERROR(other->AbortPrepared("a", stream->label()), "only a");
+  EXPECT_OK(client->CommitPrepared("a", {stream->label()}));
+  EXPECT_EQ(TextOf("b"), "x ");
 }
 
 TEST_F(SeveralTables, CommitFromC) {

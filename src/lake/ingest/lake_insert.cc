@@ -123,6 +123,7 @@ class LakeInsert final : public Insert {
       const absl::StatusOr<bool> followed = CatchExceptions("the lake", [&] { return FollowTables(); });
       if (!followed.ok()) status = followed.status();
       if (!followed.value_or(false)) break;
+      if (is_refused) finished_.clear();  // Their files went with the commit that failed.
       status = attempt();
     }
 

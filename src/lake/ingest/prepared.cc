@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "lake/catalog/format.h"
 #include "lake/catalog/loads.h"
 #include "lake/catalog/positions.h"
 #include "lake/edit/apply.h"
@@ -277,6 +278,22 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const Table
     if (!seen.insert(label).second) return RefusedError("the label " + Quoted(label) + " is listed twice");
   }
   return PreparedCommit(store, name, labels).Run();
+}
+
+absl::StatusOr<std::vector<std::string>> OtherTablesOfPrepared(Connection& db, int64_t table_id,
+                                                               const std::string& label) {
+  std::vector<std::string> names;
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_migrated, IsMigrated(db));
+  if (!is_migrated) return names;
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<StagedLoad> load, FindPrepared(db, table_id, label));
+  if (!load || load->transaction_id.empty()) return names;
+
+  HEADRACE_ASSIGN_OR_RETURN(const std::vector<int64_t> ids, TablesOfTransaction(db, load->transaction_id));
+  for (const int64_t id : ids) {
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<TableName> name, FindTableName(db, id));
+    if (name && id != table_id) names.push_back(name->ToString());
+  }
+  return names;
 }
 
 absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label) {

@@ -13,4 +13,8 @@ absl::StatusOr<std::vector<Receipt>> CommitPrepared(OpenLake& store, const Table
                                                     const std::vector<std::string>& labels);
 absl::Status AbortPrepared(Store& store, const TableName& name, const std::string& label);
 
+// The names of the other tables, if the load is part of a prepared transaction.
+absl::StatusOr<std::vector<std::string>> OtherTablesOfPrepared(Connection& db, int64_t table_id,
+                                                               const std::string& label);
+
 }  // namespace headrace::lake

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "lake/edit/apply.h"
 #include "lake/edit/row_removal.h"
+#include "lake/keys/commit_publish.h"
 #include "lake/keys/publication.h"
 
 namespace headrace::lake {
@@ -29,7 +30,8 @@ absl::Status TryToReplaceKeyed(OpenLake& store, const WritePlan& plan, const Rew
   RowRemoval removal(publication.staging(), table_id, *plan.replaced, options, since);
   HEADRACE_RETURN_IF_ERROR(publication.PrepareReplacing(rows.version, removal));
   LoadedRows published = {.began = rows.began, .parts = rows.parts, .staging = &publication.staging()};
-  published.edit_rows = [&](TableEdit& edit, Connection& db, int64_t snapshot) {
+  published.edit_rows = [&](TableEdit& edit, Connection& db, int64_t snapshot) -> absl::Status {
+    if (plan.adds_columns) HEADRACE_RETURN_IF_ERROR(CheckNoVersionWaits(db, table_id));
     edit.publishes_at_commit = true;
     return publication.AddTo(edit, db, snapshot);
   };

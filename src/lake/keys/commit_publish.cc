@@ -8,6 +8,11 @@
 
 namespace headrace::lake {
 
+absl::Status CheckNoVersionWaits(Connection& db, int64_t table_id) {
+  HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, table_id));
+  return progress.waiting() > 0 ? RowsChanged() : absl::OkStatus();
+}
+
 absl::Status CommitPublish::Run(OpenLake& store, std::span<const KeyedChange> changes,
                                 const std::stop_token& stop, const Commit& commit) {
   std::set<int64_t> ids;
@@ -89,6 +94,8 @@ absl::Status CommitPublish::AddTo(size_t change, TableEdit& edit, Connection& db
   HEADRACE_ASSIGN_OR_RETURN(const bool must_follow,
                             edit.positions.empty() ? false : HasWaitingPosition(db, edit.table->id));
   absl::Status status = must_follow ? RowsChanged() : absl::OkStatus();
+  if (status.ok() && changes_[change].grown_columns != nullptr)
+    status = CheckNoVersionWaits(db, edit.table->id);
   if (status.ok() && publications_[change]) {
     edit.publishes_at_commit = true;
     status = publications_[change]->AddTo(edit, db, snapshot);

@@ -15,6 +15,10 @@
 
 namespace headrace::lake {
 
+// For a commit that adds columns: a conflict if versions wait. They know nothing of those columns, so
+// publishing them afterwards would undo its values.
+absl::Status CheckNoVersionWaits(Connection& db, int64_t table_id);
+
 // The rows for one table with a primary key.
 struct KeyedChange {
   int64_t table_id = 0;

@@ -60,7 +60,7 @@ class KeptValuesJoin {
     if (!updates_.rows) return nullptr;
 
     HEADRACE_ASSIGN_OR_RETURN(BatchPtr rows, JoinSome());
-    HEADRACE_RETURN_IF_ERROR(CheckNotNull(*rows));
+    if (job_.may_refuse) HEADRACE_RETURN_IF_ERROR(CheckNotNull(*rows));
     return rows;
   }
 

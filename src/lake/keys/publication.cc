@@ -55,6 +55,7 @@ absl::Status Publication::Prepare(std::span<const Version> versions) {
     rows += version.rows;
     loads += version.loads;
   }
+  job_.may_refuse = std::ranges::all_of(versions, [](const Version& version) { return version.number == 0; });
   job_.columns = ChangeColumns(*table.key, table.columns, job_.is_partial);
   job_.columns.push_back(RowIdColumn());
   HEADRACE_ASSIGN_OR_RETURN(job_.options, FileOptions::From(table.options));

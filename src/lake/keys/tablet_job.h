@@ -28,6 +28,7 @@ struct TabletJob {
   bool replace = false;
   bool inlines = false;
   bool is_partial = false;  // Some changes may keep stored values.
+  bool may_refuse = false;  // The changes have not committed yet.
   size_t memory_bytes = 0;  // `memory_bytes` and `threads` are for each task.
   int threads = 1;
   std::stop_token stop;

@@ -227,10 +227,6 @@ void Merger::Answer(Queue& queue, std::span<sink::SmallLoad> loads) {
   queue.unanswered -= std::ssize(loads);
   for (sink::SmallLoad& load : loads) {
     queue.groups.Forget(load);
-    const auto home = transaction_queues_.find(load.client);
-    if (home != transaction_queues_.end() && home->second == queue.table &&
-        queue.groups.LastOfClient(load.client) == 0)
-      transaction_queues_.erase(home);
     load.chunk = {};
     queue.charged -= load.charge;
     if (queue.kept.use_count() > 1) {
@@ -267,6 +263,9 @@ bool Merger::FinishGroup(const std::shared_ptr<Queue>& queue) {
   queue->committer.reset();
   queue->kept.reset();
   queue->groups.Pop();
+  std::erase_if(transaction_queues_, [&](const auto& home) {
+    return home.second == queue->table && queue->groups.LastOfClient(home.first) == 0;
+  });
   for (auto& waiters = queue->waiters; !waiters.empty() && queue->groups.IsDone(waiters.begin()->first);)
     waiters.extract(waiters.begin()).mapped()();
   const absl::Duration wait = TimeToGather(*queue, SteadyNow());

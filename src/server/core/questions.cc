@@ -17,6 +17,15 @@ absl::StatusOr<LoadState> Combine(const absl::StatusOr<LoadState>& stored, const
   return state;
 }
 
+absl::Status AuthorizeOtherTables(Sink& sink, const ingest::Question& question) {
+  if (!question.authorize || !sink.capabilities().transactions) return absl::OkStatus();
+  for (const std::string& label : question.names) {
+    HEADRACE_ASSIGN_OR_RETURN(const LoadState state, sink.Lookup(question.table, label));
+    for (const std::string& table : state.more_tables) HEADRACE_RETURN_IF_ERROR(question.authorize(table));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState& unstored,
                   ingest::Answer& answer) {
   const std::string& table = question.table;
@@ -26,6 +35,7 @@ absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState&
     field = *std::move(result);
     return absl::OkStatus();
   };
+  HEADRACE_RETURN_IF_ERROR(AuthorizeOtherTables(sink, question));
   switch (question.kind) {
     case Kind::kDescribe:
       return put(answer.schema, sink.Describe(table));

@@ -1,5 +1,7 @@
 #include "server/native/session.h"
 
+#include <functional>
+
 #include "base/clock.h"
 #include "base/outcome.h"
 #include "base/random.h"
@@ -168,7 +170,13 @@ absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
   }
   HEADRACE_ASSIGN_OR_RETURN(const auto send, from.ExpectAnswer(frame));
   const bool commits = frame.request().kind() == pb::Request::COMMIT_PREPARED;
-  core_.Ask(wire::FromWire(frame.request()), from.opened(),
+  ingest::Question question = wire::FromWire(frame.request());
+  const bool ends_prepared = commits || question.kind == ingest::Question::Kind::kAbortPrepared;
+  if (ends_prepared && user_ && core_.context().options.access.authorize) {
+    // With a copy of the gate, since the question may outlive the session.
+    question.authorize = std::bind_front(&Gate::Authorize, gate_, *user_);
+  }
+  core_.Ask(std::move(question), from.opened(),
             [send, id, commits](const auto& answer) { send(ResponseFrame(id, commits, answer)); });
   return absl::OkStatus();
 }
