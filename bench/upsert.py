@@ -150,7 +150,7 @@ def compare_partial(lake: Path, rows: int, loads: int, rounds: int) -> list[floa
             )
             check_count("the wide table", whole, rows, 0)
 
-            rates = []
+            rates: list[float] = []
             for writers, count in ((1, max(loads // 16, 1)), (WRITERS, max(loads // 4, WRITERS))):
                 result = drive(peer.uri(), rows, writers, (2 * number + len(rates)) * loads, count, "partial")
                 report(f"PostgreSQL, {writers} writing", result)

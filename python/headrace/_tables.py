@@ -47,7 +47,7 @@ class TablesLoad:
             _native.new_digest(self._batches, self._transform_entries) if stores_digest(self._spec) else None
         )
         if self._transform_entries:
-            entries = self._transform_entries | {
+            entries = dict(self._transform_entries) | {
                 name: self._spec.get(name) for name in ("on_new_column", "upsert")
             }
             self._transform = _native.new_transform(self._batches, entries, self._columns_of_table(client))

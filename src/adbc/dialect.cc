@@ -20,7 +20,7 @@ namespace headrace::adbc {
 
 absl::StatusOr<std::string> Dialect::Stage(Connection& db, const std::vector<Column>& /*columns*/,
                                            const arrow::RecordBatchVector& rows) const {
-  const std::string stage = "headrace_stage";
+  std::string stage = "headrace_stage";
   HEADRACE_RETURN_IF_ERROR(db.Ingest({{ADBC_INGEST_OPTION_TARGET_TABLE, stage},
                                       {ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED},
                                       {ADBC_INGEST_OPTION_MODE, ADBC_INGEST_OPTION_MODE_CREATE}},

@@ -167,8 +167,7 @@ class Postgres final : public Dialect {
           absl::StrAppend(out, SqlIdentifier(column.name), " ",
                           column.cast.empty() ? DeclaredType(*column.type) : "text");
         });
-    const std::string stage =
-        absl::StrCat("headrace_stage_", absl::Hex(std::hash<std::string>()(definitions)));
+    std::string stage = absl::StrCat("headrace_stage_", absl::Hex(std::hash<std::string>()(definitions)));
     HEADRACE_RETURN_IF_ERROR(
         db.Run(absl::StrCat("CREATE TEMPORARY TABLE IF NOT EXISTS ", stage, " (", definitions, ")")));
     HEADRACE_RETURN_IF_ERROR(db.Ingest(

@@ -171,7 +171,7 @@ absl::StatusOr<std::shared_ptr<TakenRows>> TakeChunk(const headrace_chunk* chunk
   if (array && (bytes || given.rows != 0))
     return RefusedError(
         "a headrace_chunk has either `arrow`, or `rows`, `bytes` and `release`, and not both");
-  const std::shared_ptr<TakenRows> rows = array ? array : bytes;
+  std::shared_ptr<TakenRows> rows = array ? array : bytes;
   rows->table = given.table;
   return rows;
 }

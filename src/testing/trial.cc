@@ -154,7 +154,7 @@ absl::Status Trial::Commit(Written& written) {
 }
 
 absl::StatusOr<std::string> Trial::AddTable() const {
-  const std::string other = table_ + "_other";
+  std::string other = table_ + "_other";
   if (subject_.create_table) HEADRACE_RETURN_IF_ERROR(subject_.create_table(other));
   return other;
 }

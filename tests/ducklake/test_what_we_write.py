@@ -237,3 +237,46 @@ def test_duckdbs_flush_after_our_compaction_of_its_deletes_changes_no_snapshot(
     for snapshot, rows in history.items():
         assert_both_read(headrace, duck, rows, snapshot)
     assert read_lake("--check", "--strict") == "ok\n"
+
+
+@pytest.mark.parametrize("count", [3, 700])
+def test_partial_updates_keep_the_values_in_files_that_duckdb_wrote(headrace, attach, count):
+    values = {
+        "small SMALLINT": "-i % 300",
+        "unsigned UINTEGER": "4294967295 - i",
+        "large UBIGINT": "18446744073709551615 - i",
+        "price DECIMAL(9,2)": "nullif(-i, -7) / 4",
+        "total DECIMAL(18,3)": "-i * 1000003",
+        "day DATE": "DATE '1960-01-01' + i::INTEGER",
+        "at TIMESTAMP": "TIMESTAMP '2026-01-01' + to_microseconds(i)",
+        "real FLOAT": "i / 8",
+        "flag BOOLEAN": "nullif(i % 3, 2) = 1",
+        "text VARCHAR": "nullif('text ' || i % 50, 'text 0')",
+        "bytes BLOB": "encode(i::VARCHAR)",
+    }
+    create(headrace, "--key", "id", columns=", ".join(["id BIGINT", "v BIGINT", *values]))
+    duck = attach()
+    duck.run(f"INSERT INTO lake.t SELECT i, 0, {', '.join(values.values())} FROM range(30000) r(i)")
+    headrace.run("reindex", "t", *LAKE)
+    kept = "SELECT * EXCLUDE (v) FROM lake.t ORDER BY id"
+    before = duck.run(kept)
+    load(headrace, range(7, 7 * count + 7, 7), 1)
+    assert duck.value("SELECT sum(v) FROM lake.t") == count
+    assert duck.run(kept) == before
+
+
+def test_duckdb_sees_a_transaction_as_one_snapshot(headrace, attach, read_lake):
+    create(headrace, "--key", "id")
+    headrace.run("table", "create", "u", *LAKE, "--columns", "id BIGINT, v BIGINT")
+    duck = attach()
+    with hr.Client(headrace.serve().address) as client:
+        snapshots = {}
+        for count in (3, 700, 3):
+            rows = pa.table({"id": range(count), "v": [len(snapshots)] * count})
+            snapshots[client.load_tables({"t": rows, "u": rows}).snapshot] = count
+    duck.run("CHECKPOINT lake")
+    for value, (snapshot, count) in enumerate(snapshots.items()):
+        for table in ("t", "u"):
+            found = [sum(row[1] == value for row in duck.rows(table, at)) for at in (snapshot - 1, snapshot)]
+            assert found == [0, count]
+    assert read_lake("--check", "--strict") == "ok\n"

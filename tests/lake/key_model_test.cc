@@ -38,7 +38,7 @@ class KeyModel : public KeyedTest, public testing::WithParamInterface<int> {
   static bool KeepsW(const ModelLoad& load, const Change& change) { return !load.has_w || change.v % 3 == 0; }
 
   static RecordBatchPtr RowsOfLoad(const ModelLoad& load) {
-    const RecordBatchPtr rows = RowsOfChanges(load.changes);
+    RecordBatchPtr rows = RowsOfChanges(load.changes);
     if (!load.has_w) return rows;
     arrow::StringBuilder kept;
     for (const Change& change : load.changes) EXPECT_TRUE(kept.Append(KeepsW(load, change) ? "w" : "").ok());

@@ -108,7 +108,7 @@ absl::StatusOr<ArrayPtr> ChangeColumn(const WritePlan& plan, const Piece& piece,
   const int width = static_cast<int>(plan.columns.size());
   if (column < width) return ConvertColumn(plan, piece, column);
   if (column == width) {
-    HEADRACE_ASSIGN_OR_RETURN(const auto is_delete, DeleteFlags(plan, piece));
+    HEADRACE_ASSIGN_OR_RETURN(auto is_delete, DeleteFlags(plan, piece));
     HEADRACE_RETURN_IF_ERROR(CheckNotNull(plan, piece, *is_delete));
     HEADRACE_RETURN_IF_ERROR(CheckKeySizes(plan, piece));
     return is_delete;

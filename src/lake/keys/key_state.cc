@@ -83,7 +83,7 @@ absl::StatusOr<std::shared_ptr<const Positions>> LiveFile::FiledDeletes(KeyCache
 absl::StatusOr<std::shared_ptr<KeyState>> KeyState::Recent(Connection& db, const Store& store,
                                                            KeyCache& cache, int64_t table_id,
                                                            bool replacing) {
-  const std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
+  std::shared_ptr<KeyState> known = cache.Find<KeyState>(CacheKey(table_id));
   if (known && SteadyNow() - known->table_read_at < absl::Seconds(1)) {
     HEADRACE_ASSIGN_OR_RETURN(const int64_t snapshot, ResolveSnapshot(db));
     HEADRACE_ASSIGN_OR_RETURN(const bool current, snapshot == known->snapshot ? known->IsCurrent(db) : false);

@@ -103,7 +103,7 @@ Merger::Groups Merger::GroupsToFollow(const sink::SmallLoad& load) const {
   return groups;
 }
 
-void Merger::After(const Groups& groups, std::function<void()> then) {
+void Merger::After(const Groups& groups, const std::function<void()>& then) {
   if (groups.empty()) return then();
   const auto left = std::make_shared<size_t>(groups.size());
   for (const auto& [queue, number] : groups) {

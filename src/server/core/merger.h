@@ -77,7 +77,7 @@ class Merger {
   // Adds the table's last group that has a load of `client`, or with `async` one that has been answered.
   void NoteLastGroup(const std::string& table, uint64_t client, bool async, Groups& groups) const;
   Groups GroupsToFollow(const sink::SmallLoad& load) const;
-  static void After(const Groups& groups, std::function<void()> then);
+  static void After(const Groups& groups, const std::function<void()>& then);
   void Hold(sink::SmallLoad&& load);
   // Lets the client's held loads into their queues, up to the first that must wait again.
   void ReleaseHeld(uint64_t client);
