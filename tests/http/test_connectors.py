@@ -1,5 +1,6 @@
 """The requests that connectors send, in their order, with the checks that they make of the answers."""
 
+import gzip
 import json
 import re
 import signal
@@ -123,6 +124,17 @@ def test_flink_loads_a_table_without_a_key_but_no_delete_becomes_a_row(http, hea
     assert "primary key" in http.fails(change(1, None), **FLINK)
     assert "3 fields" in http.fails("1\ta\t1", **FLINK | {"format": "csv"})
     assert headrace.rows() == [["1", "a"]]
+
+
+def test_kafka_connect_commits_its_compressed_buffers_in_order(http, headrace):
+    headers = {"Expect": "100-continue", "Content-Encoding": "gzip", "compress_type": "gz", "format": "json"}
+    numbers = []
+    for offset in range(3):
+        body = iter([gzip.compress(json.dumps({"id": offset}).encode())])
+        reply = http.load(body, label=f"topic__KC_0__KC_t__KC_{offset}", two_phase_commit="true", **headers)
+        numbers.append(reply["TxnId"])
+    assert [finish(http, "commit", txn_id=number)[0] for number in numbers] == ["Success"] * 3
+    assert [row[0] for row in headrace.rows()] == ["0", "1", "2"]
 
 
 def test_a_load_prepared_on_one_server_commits_on_another(http, other, headrace):
@@ -256,3 +268,10 @@ def test_vector_is_told_why_its_times_do_not_fit(unstarted, headrace):
     headrace.run("table", "alter", "t", *LAKE, "--set", "time_precision=truncate")
     http.load(event, label="vector_main_t_1", **headers)
     assert headrace.rows() == [["2024-05-06 07:08:09.123456+00", "hello"]]
+
+
+def test_vector_is_not_made_to_repeat_a_load_that_has_committed(keyed, headrace):
+    (headrace.folder / "lake/data/main").write_text("where the table's folder should be")
+    body = "".join(f"{i}\ta\n" for i in range(600))
+    reply = keyed.put(body, label="late", timeout=2, **{"User-Agent": "Vector/0.50.0"})
+    assert (reply["Status"], reply["Visible"], keyed.state("late")) == ("Success", False, "COMMITTED")
