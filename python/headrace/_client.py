@@ -233,7 +233,7 @@ class Client(Resource):
     ) -> Receipt:
         """A small transaction: loads at most 1 MiB in all, and shows it in all these tables at once.
 
-        The options hold for every table, but for what `per_table` says of one. For more rows, use `transaction`.
+        The options hold for every table, unless `per_table` has its own. For more rows, use `transaction`.
         """
         specs = transaction_specs(tables, options, per_table)
         return self._load_small(list(tables.values()), specs, merge)

@@ -94,6 +94,6 @@ def test_each_table_may_have_its_own_options(lake, client):
 def test_wrong_calls_are_refused(client):
     with pytest.raises(hr.RefusedError, match="twice"):
         client.load_tables({"items": numbers(1), "ITEMS": numbers(2)})
-    with pytest.raises(hr.RefusedError, match="table must be one of"):
-        with client.transaction(dict.fromkeys(TABLES, numbers().schema)) as stream:
-            stream.append(numbers(1))
+    stream = client.transaction(dict.fromkeys(TABLES, numbers().schema))
+    with pytest.raises(hr.RefusedError, match="table must be one of"), stream:
+        stream.append(numbers(1))

@@ -156,12 +156,12 @@ bool Merger::IsRunning(const std::string& table, const std::string& label) const
                              [&](const auto& held) { return std::ranges::any_of(held.second, is_it); });
 }
 
-void Merger::AfterAnswered(const LoadSpec& spec, std::function<void()> then) {
+void Merger::AfterAnswered(const LoadSpec& spec, const std::function<void()>& then) {
   Groups groups;
   NoteLastGroup(spec.table, /*client=*/0, /*async=*/true, groups);
   for (const TableLoad& more : spec.more_tables)
     NoteLastGroup(more.table, /*client=*/0, /*async=*/true, groups);
-  After(groups, std::move(then));
+  After(groups, then);
 }
 
 absl::Duration Merger::LongestWait(absl::Time now) const {

@@ -42,7 +42,7 @@ class Merger {
 
   bool IsRunning(const std::string& table, const std::string& label) const;
   // Runs `then` once the spec's tables have no load left that is answered now but not committed.
-  void AfterAnswered(const LoadSpec& spec, std::function<void()> then);
+  void AfterAnswered(const LoadSpec& spec, const std::function<void()>& then);
 
   // Whether every load that has come has its result.
   bool drained() const { return context_.ledger.small_loads_used() == 0; }
