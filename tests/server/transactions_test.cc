@@ -2,7 +2,6 @@
 #include <future>
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include "base/joined_chunks.h"
 #include "capi/handles.h"
@@ -18,12 +17,17 @@ Chunk TextFor(uint32_t table, std::string text) {
   return chunk;
 }
 
+std::string BytesOf(const Chunk& chunk) {
+  std::string bytes;
+  for (const std::string_view range : chunk.ranges) bytes += range;
+  return bytes;
+}
+
 class SeveralTables : public testing::Test {
  protected:
   std::string TextOf(const std::string& table) const {
     std::string text;
-    for (const Chunk& chunk : sink->Chunks(table))
-      absl::StrAppend(&text, absl::StrJoin(chunk.ranges, ""), " ");
+    for (const Chunk& chunk : sink->Chunks(table)) text += BytesOf(chunk) + " ";
     return text;
   }
 
@@ -116,7 +120,7 @@ TEST_F(SeveralTables, CommitFromC) {
 
 TEST(JoinedChunks, EveryCutAndEveryChangedByteOfAHeaderIsRefused) {
   const Chunk joined = ChunkToSend(Chunk::Join({TextFor(1, "0123456789abcdef")}), 2).value();
-  const std::string bytes = absl::StrJoin(joined.ranges, "");
+  const std::string bytes = BytesOf(joined);
   const auto split = [](std::string text) {
     return SplitJoinedChunk(Chunk::FromString(1, std::move(text)), 2);
   };
