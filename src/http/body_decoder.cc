@@ -8,6 +8,7 @@
 #include <arrow/type.h>
 
 #include "base/status.h"
+#include "columnar/names.h"
 #include "formats/csv/decoder.h"
 #include "formats/ipc/decoder.h"
 #include "formats/json/decoder.h"
@@ -21,20 +22,24 @@ using formats::Format;
 namespace {
 
 // An operation key that the request does not read would be skipped like any key that the table lacks, and a
-// row that is to be deleted would be added. So such keys are forbidden.
+// row that is to be deleted would be added. So such keys are forbidden, and so is a kKeepColumn that is not
+// read, whose row would overwrite the values that it names.
 void ForbidOperationKeys(const LoadOptions& options, const TableInfo& table, const BodyColumns& columns,
                          formats::JsonOptions& json) {
   const bool by_paths = !options.jsonpaths.empty();
   if (options.all_deletes || (by_paths && !table.has_key())) return;
-  for (const std::string_view key : kOperationColumns) {
+  const arrow::FieldVector& fields = columns.mapping.schema->fields();
+  const auto forbid = [&](std::string_view key, bool is_column) {
     const auto ends_in_key = [&](std::string_view path) {
       path = path.substr(0, path.find_last_not_of("\"'] ") + 1);
       return absl::EqualsIgnoreCase(path.substr(path.find_last_of(".\"'") + 1), key);
     };
-    const bool is_column = absl::EqualsIgnoreCase(columns.mapping.schema->fields().back()->name(), key);
     if (!is_column && std::ranges::none_of(options.jsonpaths, ends_in_key))
       json.forbidden_keys.push_back(key);
-  }
+  };
+  for (const std::string_view key : kOperationColumns)
+    forbid(key, absl::EqualsIgnoreCase(fields.back()->name(), key));
+  if (table.has_key()) forbid(kKeepColumn, IndexOfField(fields, kKeepColumn) >= 0);
   if (!table.has_key()) {
     json.why_forbidden = kNeedsKeyTable;
   } else if (by_paths) {
@@ -140,7 +145,7 @@ BodyDecoder::BodyDecoder(const LoadOptions& options, const TableInfo& table, Bod
   mapping_->bad_rows.strict = options.strict;
   if (options.update == LoadOptions::Update::kFlexibleColumns) {
     for (const std::shared_ptr<arrow::Field>& column : mapping_->schema->fields()) {
-      // Only key columns are described as NOT NULL.
+      // Only the key and the sequence column are described as NOT NULL, and every row must give those.
       const bool is_kept = column->nullable() && !table.IsMarker(column->name());
       mapping_->if_absent.push_back(is_kept ? formats::IfAbsent::kKeep : formats::IfAbsent::kDefault);
     }

@@ -53,6 +53,15 @@ def test_rows_of_csv_and_parquet_name_what_they_keep(keyed, headrace):
     assert contents(headrace) == ["1|ann|11", "2|bo|20"]
 
 
+def test_a_json_key_that_names_what_to_keep_is_never_skipped(keyed, headrace):
+    row = '{"id": 1, "name": null, "score": 11, "__keep": "name"}'
+    paths = {"columns": "id, name, score", "jsonpaths": '["$.id", "$.name", "$.score"]'}
+    for headers in ({"columns": "id, name, score"}, {"on_new_column": "ignore"}, paths):
+        assert '"__keep"' in keyed.fails(row, format="json", **headers)
+    keyed.load(row, format="json", columns="id, name, score, __keep")
+    assert contents(headrace) == ["1|ann|11", "2|bob|20"]
+
+
 def test_a_transaction_cannot_mix_partial_and_whole_rows(keyed, headrace):
     keyed.transact("begin", "a")
     assert keyed.transact("load", "a", "1\t11", columns="id, score", partial_update="true")["Status"] == "OK"
