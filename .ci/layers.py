@@ -22,21 +22,25 @@ LAYERS = {
     "columnar": "base ingest types Arrow xxHash",
     "expr": "base types columnar Arrow RE2 utf8proc OpenSSL",
     "io": "base columnar Arrow xxHash zstd libarchive iconv",
+    "postgres": "base libpq",
     "formats": "base types columnar io Arrow Parquet simdjson",
     "pipeline": "base ingest types columnar expr io formats Arrow",
     "sources": "base ingest types columnar expr io formats pipeline Arrow",
+    "sources/replication": "base ingest types columnar io postgres formats Arrow libpq xxHash",
     "http": "base sink ingest wire server server/native types columnar expr io formats pipeline "
     "sockets Beast Arrow",
-    "lake": "base sink types columnar expr io Arrow Parquet SQLite libpq CRoaring xxHash",
+    "lake": "base sink types columnar expr io postgres Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC libpq",
     "cli": "base sink ingest wire client server types columnar expr io pipeline sources http lake adbc "
-    "Arrow CLI11",
+    "sources/replication Arrow CLI11",
     "capi": "base sink client server types columnar Arrow",
-    "python": "base sink client server types columnar pipeline sources lake adbc Arrow nanobind",
+    "python": "base sink client server types columnar pipeline sources sources/replication lake adbc "
+    "Arrow nanobind",
 }
 
 # The public headers that are not named after their layer.
 OWNERS = {"chunk.h": "base", "load.h": "base", "pull.h": "sink", "files.h": "pipeline", "headrace.h": "capi"}
+OWNERS["replicate.h"] = "sources/replication"
 MAX_PUBLIC_HEADERS = 15
 
 LIBRARIES = {

@@ -13,11 +13,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+POSTGRES_MODULES = ("plpgsql", "dict_snowball", "pgoutput", "libpqwalreceiver", "utf8_and_iso8859_1")
 
 
 def output(*command: str | Path, **more: Any) -> str:  # noqa: ANN401
@@ -33,7 +35,8 @@ def copy_postgres(into: Path) -> Path:
         Path, output("pg_config", "--bindir", "--pkglibdir", "--sharedir").splitlines()
     )
     prefix = programs.parent
-    files = [programs / "initdb", programs / "postgres", modules / "plpgsql.so", modules / "dict_snowball.so"]
+    files = [programs / "initdb", programs / "postgres"]
+    files += [modules / f"{name}.so" for name in POSTGRES_MODULES]
     libraries = {Path(os.path.normpath(name)) for name in re.findall(r"=> (\S+)", output("ldd", *files))}
     files += [library for library in libraries if library.is_relative_to(prefix)]
     for pattern in (
@@ -76,10 +79,29 @@ def free_port() -> int:
 class Postgres:
     """A running server, whose superuser `tester` needs no password."""
 
-    def __init__(self, port: int) -> None:
-        self.port = port
-        self.address = f"127.0.0.1:{port}"
+    def __init__(self, programs: Path, data: Path, settings: Sequence[str], launch: dict[str, Any]) -> None:
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.data = data
+        self.log = data.parent / "log"
         self.numbers = itertools.count()
+        self.where = ["-h", "127.0.0.1", "-p", str(self.port)]
+        self.command = [str(programs / "postgres"), "-D", str(data), *self.where, "-k", ""]
+        self.command += [f"--{setting}" for setting in settings]
+        self.launch = launch
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("a") as errors:
+            self.process = subprocess.Popen(self.command, stderr=errors, **self.launch)
+        while subprocess.run(["pg_isready", "-q", *self.where, "-U", "tester"]).returncode != 0:
+            if self.process.poll() is not None:
+                sys.exit(self.log.read_text())
+            time.sleep(0.05)
+
+    def stop(self, crash: bool = False) -> None:
+        self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+        self.process.wait()
 
     def uri(self, database: str = "postgres") -> str:
         return f"postgresql://tester@{self.address}/{database}"
@@ -120,20 +142,11 @@ def postgres(*settings: str) -> Iterator[Postgres]:
             launch |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         create = ["-U", "tester", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
         output(programs / "initdb", "-D", data, *create, **launch)
-        running = Postgres(free_port())
-        where = ["-h", "127.0.0.1", "-p", str(running.port)]
-        command = [str(programs / "postgres"), "-D", str(data), *where, "-k", ""]
-        command += [f"--{setting}" for setting in settings]
-        log = Path(scratch, "log")
-        with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **launch) as server:
-            try:
-                while subprocess.run(["pg_isready", "-q", *where, "-U", "tester"]).returncode != 0:
-                    if server.poll() is not None:
-                        sys.exit(log.read_text())
-                    time.sleep(0.05)
-                yield running
-            finally:
-                server.send_signal(signal.SIGINT)
+        running = Postgres(programs, data, settings, launch)
+        try:
+            yield running
+        finally:
+            running.stop(crash=True)
 
 
 class S3:

@@ -7,11 +7,11 @@ find_package(nanobind 2 CONFIG REQUIRED)
 
 nanobind_add_module(headrace_python NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOSTRIP PROTECT_STACK
   native/client.cc native/frames.cc native/interpreter.cc native/lake.cc native/readable.cc
-  native/server.cc native/values.cc)
+  native/replication.cc native/server.cc native/values.cc)
 headrace_configure(headrace_python)
 target_compile_definitions(headrace_python PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_python PRIVATE headrace::adbc headrace::formats headrace::lake headrace::pipeline
-  headrace::server)
+  headrace::replication headrace::server)
 # Exports nothing of the static layers, of which another library in the process may have its own copy.
 target_link_options(headrace_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)

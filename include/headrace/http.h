@@ -70,6 +70,9 @@ struct HttpOptions {
   std::function<absl::StatusOr<std::shared_ptr<const void>>(const std::string& name, const std::string& note)>
       claim;
   std::function<absl::StatusOr<std::string>(const std::string& name)> find_claim;
+
+  // Answers only /metrics, and with `more_metrics` alone: for a host that takes no loads over HTTP.
+  bool only_more_metrics = false;
 };
 
 // Thread-safe.

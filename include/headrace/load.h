@@ -48,6 +48,8 @@ using Metadata = std::map<std::string, std::string>;
 
 // Moves a named place in a source (a Kafka offset, an LSN) in the same transaction as the rows.
 struct PositionMove {
+  auto operator<=>(const PositionMove&) const = default;
+
   std::string name;
   // The load fails unless this is the stored value. Unset: none is stored.
   std::optional<std::string> expected;
@@ -56,6 +58,7 @@ struct PositionMove {
 
 // How a table that a load creates arranges its rows. A table that exists must agree with what is not empty.
 struct TableShape {
+  auto operator<=>(const TableShape&) const = default;
   bool empty() const { return key.empty() && partitioned_by.empty() && sorted_by.empty(); }
 
   std::vector<std::string> key;  // The columns of the primary key.
@@ -80,12 +83,15 @@ struct TableLoad {
   OnNewColumn on_new_column = OnNewColumn::kFail;
   std::optional<MissingColumns> missing_columns;
   bool upsert = false;
+  bool recreate = false;
+  TableShape shape;
+  std::optional<PositionMove> position;  // A transaction with one here cannot be prepared.
 };
 
 // One load: one transaction on one table or, with `more_tables`, on several.
 struct LoadSpec {
   size_t table_count() const { return 1 + more_tables.size(); }
-  // The load as one of its tables has it, where 0 is `table`. Only that one has the position.
+  // The load as one of its tables has it, where 0 is `table`.
   LoadSpec ForTable(size_t index) const;
   // The other way: adds to `more_tables` what a TableLoad has of `one`.
   void AddTable(LoadSpec one);
@@ -140,10 +146,15 @@ struct LoadSpec {
   bool upsert = false;
 
   // Makes the load a transaction, whose rows become visible in all its tables at once. Chunk::table tells
-  // where each chunk goes. Every table stores the label, and `table` stores the position. The receipt counts
-  // the rows of all. At most 1,000 tables, each named once. It cannot have `replace_where`, `shape` or
-  // `parts`, nor be an async small load.
+  // where each chunk goes. Every table stores the label, and `table` stores `position`. The receipt counts
+  // the rows of all. At most 1,000 tables, each named once. It cannot have `replace_where` or `parts`, nor be
+  // an async small load.
   std::vector<TableLoad> more_tables;
+
+  // Drops the table, if it exists, and creates it with the load's columns and `shape`, all in the load's
+  // commit. Its labels and other positions go with it. The new table keeps the old one's options, and its
+  // order and partitions if they still fit. Such a load is never merged, and cannot be prepared.
+  bool recreate = false;
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and

@@ -170,6 +170,10 @@ struct Capabilities {
   // count the rows of all the tables, so a commit that must leave a merged load out returns RefusedError.
   // CommitPrepared and AbortPrepared, for any table of a prepared transaction, act on all of them.
   bool transactions = false;
+
+  bool recreate = false;  // LoadSpec::recreate
+  // TableLoad::position, which the sink finds in InsertContext::spec.
+  bool table_positions = false;
 };
 
 // A destination for loads. Must be thread-safe. The optional calls return Unimplemented by default.

@@ -33,6 +33,7 @@ from headrace._lake import (
     TableInfo,
     scan,
 )
+from headrace._replication import ReplicationProgress, remove_replication, replicate
 from headrace._rows import Rows
 from headrace._server import Incoming, Server, Sink
 from headrace._stream import Producer, Stream
@@ -59,6 +60,7 @@ __all__ = [
     "Receipt",
     "RefusedError",
     "ReindexResult",
+    "ReplicationProgress",
     "RewriteResult",
     "Rows",
     "Server",
@@ -71,6 +73,8 @@ __all__ = [
     "UnknownOutcomeError",
     "load",
     "preview",
+    "remove_replication",
+    "replicate",
     "scan",
 ]
 

@@ -22,6 +22,7 @@ namespace headrace::python {
 void BindBatches(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindLake(nb::module_& module);
+void BindReplication(nb::module_& module);
 void BindServer(nb::module_& module);
 
 // Bytes that are not UTF-8 make the round trip as they do in file names.

@@ -176,4 +176,5 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own code.
   python::BindLake(module);
   python::BindServer(module);
   python::BindClient(module);
+  python::BindReplication(module);
 }

@@ -6,7 +6,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
@@ -53,10 +52,6 @@ absl::StatusOr<arrow::RecordBatchVector> WithOrdinals(arrow::RecordBatchVector r
                               FromArrow(batch->AddColumn(batch->num_columns(), kOrdinalColumn, array)));
   }
   return rows;
-}
-
-std::string SqlLiteral(std::string_view text) {
-  return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "''"}}), "'");
 }
 
 std::string ColumnList(const std::vector<Column>& columns) {

@@ -131,9 +131,6 @@ TypePtr SqliteTypeOf(const std::string& declared);
 // Whether Arrow lacks this type of DuckDB's, or DuckDB exports it as something which it does not read back.
 bool IsDuckDbTextType(std::string_view declared);
 
-// `text`, which has no NUL, in single quotes.
-std::string SqlLiteral(std::string_view text);
-
 // A column of the temporary table with the alias `s`, in the type that its table has.
 std::string StagedValue(const Column& column);
 // The rows with kOrdinalColumn as their last, which counts from 1.

@@ -7,9 +7,13 @@
 
 namespace headrace {
 
-// Whether it asks for something that only some sinks know, and that holds for one load of one table alone.
+// Whether it asks for something that only some sinks know, and that holds for one load alone.
 inline bool HasDemands(const LoadSpec& spec) {
-  return !spec.replace_where.empty() || !spec.shape.empty() || !spec.parts.empty();
+  const auto has_demands = [](const TableLoad& more) {
+    return more.recreate || !more.shape.empty() || more.position;
+  };
+  return !spec.replace_where.empty() || !spec.shape.empty() || !spec.parts.empty() || spec.recreate ||
+         std::ranges::any_of(spec.more_tables, has_demands);
 }
 
 // Whether a small load needs a transaction of its own.

@@ -29,11 +29,12 @@ LoadSpec LoadSpec::ForTable(size_t index) const {
                   .label_is_only_a_name = label_is_only_a_name,
                   .keep_label = keep_label,
                   .replace_where = replace_where,
-                  .shape = shape,
                   .parts = parts,
                   .missing_columns = missing_columns,
-                  .upsert = upsert};
+                  .upsert = upsert,
+                  .recreate = recreate};
   if (index == 0) {
+    one.shape = shape;
     one.schema = schema;
     one.position = position;
     return one;
@@ -46,6 +47,9 @@ LoadSpec LoadSpec::ForTable(size_t index) const {
   one.on_new_column = more.on_new_column;
   one.missing_columns = more.missing_columns;
   one.upsert = more.upsert;
+  one.recreate = more.recreate;
+  one.shape = more.shape;
+  one.position = more.position;
   return one;
 }
 
@@ -56,7 +60,10 @@ void LoadSpec::AddTable(LoadSpec one) {
                          .replace = one.replace,
                          .on_new_column = one.on_new_column,
                          .missing_columns = one.missing_columns,
-                         .upsert = one.upsert});
+                         .upsert = one.upsert,
+                         .recreate = one.recreate,
+                         .shape = std::move(one.shape),
+                         .position = std::move(one.position)});
 }
 
 absl::Status Blocked() {

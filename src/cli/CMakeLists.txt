@@ -14,6 +14,8 @@ headrace_program(headrace
     progress_bar.cc
     receipt.cc
     rejects_file.cc
+    replicate_command.cc
+    replication_report.cc
     row_output.cc
     scan_command.cc
     serve_command.cc
@@ -31,6 +33,7 @@ headrace_program(headrace
     headrace::http
     headrace::lake
     headrace::pipeline
+    headrace::replication
     headrace::server
     headrace::wire
 )

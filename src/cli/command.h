@@ -52,6 +52,7 @@ void SurviveBrokenPipes();
 
 // One for each line of `headrace --help`; main.cc lists them.
 Command LoadCommand();
+Command ReplicateCommand();
 Command ServeCommand();
 Command StatusCommand();
 Command ScanCommand();

@@ -11,11 +11,11 @@
 
 namespace headrace::cli {
 
-void Destination::Declare(std::vector<Option>& options) {
+void Destination::Declare(std::vector<Option>& options, bool with_database) {
   options.push_back({"--lake", "LAKE",
                      "A lake's folder, SQLite catalog or postgresql:// URI, with no server between", &lake});
   files.DeclareData(options);
-  database.Declare(options);
+  if (with_database) database.Declare(options);
   options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
   options.push_back(
       {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});

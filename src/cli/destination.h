@@ -26,7 +26,7 @@ struct Destination {
   ClientAccessArguments access;
 
   bool is_given() const { return lake || server || database.driver; }
-  void Declare(std::vector<Option>& options);
+  void Declare(std::vector<Option>& options, bool with_database = true);
 };
 
 struct Connection {

@@ -28,8 +28,8 @@ Command Program() {
   headrace load --help
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
-      .subcommands = {LoadCommand(), ServeCommand(), StatusCommand(), ScanCommand(), DeleteCommand(),
-                      TableCommand()},
+      .subcommands = {LoadCommand(), ReplicateCommand(), ServeCommand(), StatusCommand(), ScanCommand(),
+                      DeleteCommand(), TableCommand()},
   };
   for (Command& command : UpkeepCommands()) program.subcommands.push_back(std::move(command));
   return program;

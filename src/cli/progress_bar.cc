@@ -57,8 +57,13 @@ void ProgressBar::Show(const FileProgress& progress) {
       line = absl::StrCat("[", bar, "] ", line);
     }
   }
+  Draw(line);
+}
+
+void ProgressBar::Draw(const std::string& line) {
+  if (!enabled_) return;
   // A line that wraps could not be drawn over.
-  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, width - 1).c_str());
+  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, TerminalWidth() - 1).c_str());
   drawn_ = true;
 }
 
@@ -68,10 +73,10 @@ void ProgressBar::Clear() {
   started_ = SteadyNow();
 }
 
-std::string RowCount(uint64_t rows) {
-  std::string text = absl::StrCat(rows);
+std::string CountOf(uint64_t count, std::string_view noun) {
+  std::string text = absl::StrCat(count);
   for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  return text + (rows == 1 ? " row" : " rows");
+  return absl::StrCat(text, " ", noun, count == 1 ? "" : "s");
 }
 
 }  // namespace headrace::cli

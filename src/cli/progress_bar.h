@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include <absl/time/time.h>
 
@@ -16,6 +17,9 @@ class ProgressBar {
   ProgressBar();
 
   void Show(const FileProgress& progress);
+  // Shows any other line.
+  void Draw(const std::string& line);
+  bool is_enabled() const { return enabled_; }
   // Erases the line, to make room for a message. The clock starts again.
   void Clear();
 
@@ -27,6 +31,7 @@ class ProgressBar {
 };
 
 // Such as "1 row" or "6,300,000 rows".
-std::string RowCount(uint64_t rows);
+std::string CountOf(uint64_t count, std::string_view noun);
+inline std::string RowCount(uint64_t rows) { return CountOf(rows, "row"); }
 
 }  // namespace headrace::cli

@@ -49,25 +49,6 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::vector<Metric> LakeMetrics(const Lake& lake, const UpkeepReport& upkeep) {
-  const PublishStats stats = lake.publish_stats();
-  std::vector<Metric> metrics = {
-      {"versions_published_total", stats.versions_published,
-       "Commits to tables with a primary key that became visible."},
-      {"publishes_total", stats.publishes, "Transactions that made those visible."},
-      {"publish_failures_total", stats.failures, "Publishes that failed, and are tried again."},
-      {"publish_conflicts_total", stats.conflicts,
-       "Publishes that were redone because their table had changed."},
-      {"publish_writer_waits_total", stats.writer_waits, "Times that a commit waited for earlier versions."},
-      {"versions_waiting", stats.waiting_versions, "Commits that readers do not see yet."},
-      {"key_index_memory_bytes", stats.index_memory_bytes, "Memory that caches the indexes of keys."},
-      {"key_index_read_bytes_total", stats.index_bytes_read, "Bytes read from stored indexes of keys."},
-      {"key_index_rows_total", stats.rows_indexed, "Rows whose keys were read from data files."},
-  };
-  std::ranges::move(upkeep.Metrics(), std::back_inserter(metrics));
-  return metrics;
-}
-
 absl::Status Serve(const ServeArguments& arguments) {
   const bool to_lake = !arguments.lake.location.empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");

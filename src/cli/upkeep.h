@@ -42,4 +42,7 @@ class UpkeepReport {
   std::map<std::string, uint64_t> history_at_warning_ ABSL_GUARDED_BY(mutex_);  // By table.
 };
 
+// Those of its publishes, and of its upkeep.
+std::vector<Metric> LakeMetrics(const Lake& lake, const UpkeepReport& upkeep);
+
 }  // namespace headrace::cli

@@ -68,6 +68,21 @@ std::vector<std::string> SplitNames(std::string_view text) {
   return names;
 }
 
+std::vector<std::string> SplitTableNames(std::string_view text) {
+  std::vector<std::string> names(1);
+  bool is_in_quotes = false;
+  for (const char c : text) {
+    is_in_quotes ^= c == '"';
+    if (c == ',' && !is_in_quotes) {
+      names.emplace_back();
+    } else {
+      names.back() += c;
+    }
+  }
+  for (std::string& name : names) absl::StripAsciiWhitespace(&name);
+  return names;
+}
+
 absl::Status CheckAddress(std::string_view option, std::string_view text) {
   return AsWrongCall(option, wire::Address::Parse(std::string(text)).status());
 }

@@ -26,6 +26,9 @@ absl::StatusOr<absl::Duration> ParseTime(std::string_view option, std::string_vi
 // Names between commas, each perhaps in double quotes. A name may be empty.
 std::vector<std::string> SplitNames(std::string_view text);
 
+// The same for names such as a."b.c", which keep their quotes.
+std::vector<std::string> SplitTableNames(std::string_view text);
+
 // HOST:PORT.
 absl::Status CheckAddress(std::string_view option, std::string_view text);
 

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "headrace/load.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {
@@ -68,6 +69,13 @@ absl::StatusOr<QualifiedName> QualifiedName::Parse(std::string_view text) {
   }
   HEADRACE_RETURN_IF_ERROR(CheckName("table", name.table));
   return name;
+}
+
+std::string QualifiedName::ToString() const {
+  const auto spelled = [](const std::string& name) {
+    return absl::StrContains(name, '.') || name.starts_with('"') ? SqlIdentifier(name) : name;
+  };
+  return schema ? spelled(*schema) + "." + spelled(table) : spelled(table);
 }
 
 }  // namespace headrace

@@ -25,6 +25,8 @@ std::optional<std::string> TakeQuotedName(std::string_view& text);
 struct QualifiedName {
   // Splits at the first dot outside double quotes. Text that does not split into two names is one name.
   static absl::StatusOr<QualifiedName> Parse(std::string_view text);
+  // What Parse reads back. A part is in double quotes only if it needs them.
+  std::string ToString() const;
 
   std::optional<std::string> schema;
   std::string table;

@@ -55,6 +55,7 @@ Response Metrics(const Service& service) {
       {"http_open_transactions", service.transactions.size(), "Transactions that are not yet prepared."},
       {"http_memory_used_bytes", http_memory, "Memory held or reserved for connections and bodies."},
   };
+  if (service.options.only_more_metrics) metrics.clear();
   if (service.options.more_metrics)
     std::ranges::move(service.options.more_metrics(), std::back_inserter(metrics));
   Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};

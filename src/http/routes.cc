@@ -183,6 +183,8 @@ Async<Response> Route(Service& service, Connection& connection) {
   const Request& request = connection.request();
   const absl::StatusOr<Target> target = Target::Parse(request.target);
   if (!target.ok()) co_return ErrorResponse(400, MessageOf(target.status()));
+  if (service.options.only_more_metrics && target->path != std::vector<std::string>{"metrics"})
+    co_return ErrorResponse(404, "this port has only /metrics");
   if (std::optional<Response> probe = AnswerProbe(service, request, target->path))
     co_return *std::move(probe);
 

@@ -5,7 +5,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/demands.h"
 #include "base/outcome.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -34,16 +33,34 @@ absl::Status CheckTable(const std::string& table) {
   return CheckSize("the table's name", table.size(), kMaxTableBytes);
 }
 
+absl::Status CheckPosition(const std::optional<PositionMove>& position) {
+  if (!position) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
+  const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
+  return CheckSize("the position", longer, kMaxPositionBytes);
+}
+
+size_t BytesOf(const std::optional<PositionMove>& position) {
+  if (!position) return 0;
+  return position->name.size() + position->value.size() +
+         (position->expected ? position->expected->size() : 0);
+}
+
+size_t BytesOf(const TableShape& shape) {
+  size_t bytes = shape.partitioned_by.size() + shape.sorted_by.size();
+  for (const std::string& column : shape.key) bytes += column.size() + kEntryOverhead;
+  return bytes;
+}
+
 size_t BytesOfDemands(const LoadSpec& spec) {
-  size_t bytes = spec.replace_where.size() + spec.shape.partitioned_by.size() + spec.shape.sorted_by.size();
-  for (const std::string& column : spec.shape.key) bytes += column.size() + kEntryOverhead;
+  size_t bytes = spec.replace_where.size() + BytesOf(spec.shape);
   for (const SourcePart& part : spec.parts)
     bytes += part.name.size() + part.fingerprint.size() + kEntryOverhead;
   return bytes;
 }
 
 absl::Status CheckDemands(const LoadSpec& spec) {
-  if (spec.replace && !spec.replace_where.empty())
+  if ((spec.replace || spec.recreate) && !spec.replace_where.empty())
     return RefusedError("a load replaces either all rows or those that meet a condition");
   HEADRACE_RETURN_IF_ERROR(CheckSize("the condition", spec.replace_where.size(), kMaxConditionBytes));
   if (spec.parts.size() > kMaxSourceParts)
@@ -62,19 +79,21 @@ absl::Status CheckDemands(const LoadSpec& spec) {
 size_t BytesOfMoreTables(const LoadSpec& spec) {
   size_t bytes = 0;
   for (const TableLoad& more : spec.more_tables)
-    bytes += more.table.size() + more.schema.size() + 4 * kEntryOverhead;
+    bytes += more.table.size() + more.schema.size() + BytesOf(more.shape) + BytesOf(more.position) +
+             8 * kEntryOverhead;
   return bytes;
 }
 
 absl::Status CheckMoreTables(const LoadSpec& spec) {
   if (spec.more_tables.empty()) return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(CheckTableCount(spec.table_count()));
-  if (HasDemands(spec))
-    return RefusedError("a transaction of several tables cannot have replace_where, a shape or parts");
+  if (!spec.replace_where.empty() || !spec.parts.empty())
+    return RefusedError("a transaction of several tables cannot have replace_where or parts");
   std::set<std::string_view> names = {spec.table};
   for (const TableLoad& more : spec.more_tables) {
     HEADRACE_RETURN_IF_ERROR(CheckTable(more.table));
     HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", more.schema.size(), kMaxSchemaBytes));
+    HEADRACE_RETURN_IF_ERROR(CheckPosition(more.position));
     if (!names.insert(more.table).second) return TableIsNamedTwice(more.table);
   }
   return absl::OkStatus();
@@ -89,11 +108,7 @@ absl::Status CheckLimits(const LoadSpec& spec) {
   HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
   HEADRACE_RETURN_IF_ERROR(CheckFingerprint(spec.fingerprint));
   if (spec.attempt > INT64_MAX) return RefusedError("the attempt id must be below 2^63");
-  if (const auto& position = spec.position) {
-    HEADRACE_RETURN_IF_ERROR(CheckSize("the position's name", position->name.size(), kMaxNameBytes));
-    const size_t longer = std::max(position->value.size(), position->expected.value_or("").size());
-    HEADRACE_RETURN_IF_ERROR(CheckSize("the position", longer, kMaxPositionBytes));
-  }
+  HEADRACE_RETURN_IF_ERROR(CheckPosition(spec.position));
   HEADRACE_RETURN_IF_ERROR(CheckDemands(spec));
   HEADRACE_RETURN_IF_ERROR(CheckMoreTables(spec));
   size_t metadata = 0;
@@ -147,11 +162,7 @@ size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
   constexpr size_t kFixedBytes = 1024;
   constexpr size_t kEntryBytes = 128;
   size_t charge = kFixedBytes + Aligned(chunk_bytes) + spec.table.size() + spec.format.size() +
-                  spec.schema.size() + spec.label.size() + spec.fingerprint.size();
-  if (const auto& position = spec.position) {
-    charge += position->name.size() + position->value.size() +
-              (position->expected ? position->expected->size() : 0);
-  }
+                  spec.schema.size() + spec.label.size() + spec.fingerprint.size() + BytesOf(spec.position);
   for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
   const size_t entries = spec.parts.size() + spec.shape.key.size() + spec.more_tables.size();
   return charge + BytesOfDemands(spec) + BytesOfMoreTables(spec) + entries * kEntryBytes;

@@ -158,6 +158,17 @@ absl::StatusOr<Input> Input::FromStream(SourceFile file, std::shared_ptr<Sequent
   return input;
 }
 
+absl::StatusOr<std::shared_ptr<arrow::Buffer>> SpoolFile::Read(uint64_t offset, size_t size) const {
+  const auto read = [&]() -> arrow::Result<std::shared_ptr<arrow::Buffer>> {
+    ARROW_ASSIGN_OR_RAISE(const auto file,
+                          arrow::io::ReadableFile::Open(fcntl(file_->file_descriptor(), F_DUPFD_CLOEXEC, 0)));
+    return file->ReadAt(static_cast<int64_t>(offset), static_cast<int64_t>(size));
+  };
+  absl::StatusOr<std::shared_ptr<arrow::Buffer>> bytes = FromArrow(read());
+  if (!bytes.ok()) return Annotate(bytes.status(), "cannot read a temporary file");
+  return bytes;
+}
+
 absl::StatusOr<Input> Input::FromSpool(std::string name, const SpoolFile& spool, arrow::MemoryPool* pool) {
   Input input;
   input.file_ = {.name = std::move(name), .regular = true};

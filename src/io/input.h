@@ -23,6 +23,8 @@ class SpoolFile {
   // `folder` is empty for the system's temporary one.
   static absl::StatusOr<SpoolFile> Create(const std::string& folder);
   absl::Status Write(std::string_view bytes);
+  // Reads back what has been written. More may be written afterwards.
+  absl::StatusOr<std::shared_ptr<arrow::Buffer>> Read(uint64_t offset, size_t size) const;
 
  private:
   friend class Input;

@@ -25,7 +25,6 @@ headrace_library(lake
     catalog/partitions.cc
     catalog/positions.cc
     catalog/postgres.cc
-    catalog/postgres_address.cc
     catalog/postgres_pipeline.cc
     catalog/purges.cc
     catalog/read_ahead.cc
@@ -140,7 +139,7 @@ headrace_library(lake
     upkeep/retype.cc
     upkeep/schedule.cc
   PUBLIC headrace::codec headrace::expr headrace::io headrace::sink
-  PRIVATE Parquet::parquet_shared PkgConfig::headrace_libpq PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
+  PRIVATE headrace::postgres Parquet::parquet_shared PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
 set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES
   COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

@@ -69,7 +69,9 @@ class LakeSink final : public Sink {
             .shape = true,
             .parts = true,
             .upsert = true,
-            .transactions = true};
+            .transactions = true,
+            .recreate = true,
+            .table_positions = true};
   }
 
   absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker&) override {

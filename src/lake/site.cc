@@ -14,10 +14,10 @@
 #include "io/s3.h"
 #include "lake/catalog/files.h"
 #include "lake/catalog/format.h"
-#include "lake/catalog/postgres_address.h"
 #include "lake/catalog_file.h"
 #include "lake/disk.h"
 #include "lake/ownership.h"
+#include "postgres/address.h"
 
 namespace headrace::lake {
 namespace {
@@ -197,7 +197,7 @@ absl::StatusOr<ConnectedSite> OpenSqliteLake(const std::string& location, const 
 
 absl::StatusOr<ConnectedSite> OpenPostgresLake(const std::string& uri, const std::string& data_path,
                                                const LakeOptions& options) {
-  HEADRACE_ASSIGN_OR_RETURN(const PostgresAddress address, PostgresAddress::Parse(uri));
+  HEADRACE_ASSIGN_OR_RETURN(const PostgresAddress address, PostgresAddress::Parse(uri, "the lake"));
   ConnectedSite site;
   site.timeouts = TimeoutsOf(options);
   site.connect = [address, timeouts = site.timeouts] { return ConnectToPostgres(address, timeouts); };

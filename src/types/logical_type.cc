@@ -204,6 +204,10 @@ std::string SqlTypeName(const arrow::DataType& type) {
   }
 }
 
+std::string SqlLiteral(std::string_view text) {
+  return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "''"}}), "'");
+}
+
 std::string SqlIdentifier(std::string_view name) {
   return absl::StrCat("\"", absl::StrReplaceAll(name, {{"\"", "\"\""}}), "\"");
 }

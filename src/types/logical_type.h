@@ -65,6 +65,8 @@ std::string SqlTypeName(const arrow::DataType& type);
 
 // `name` in double quotes, as SQL writes an identifier.
 std::string SqlIdentifier(std::string_view name);
+// `text`, which has no NUL, in single quotes.
+std::string SqlLiteral(std::string_view text);
 
 // The name of an extension type, or empty for any other type.
 std::string ExtensionName(const arrow::DataType& type);

@@ -45,6 +45,29 @@ absl::StatusOr<OnNewColumn> FromWire(pb::Open::OnNewColumn rule) {
   return RefusedError("the load asks for an on_new_column that this server does not know");
 }
 
+void ToWire(const TableShape& shape, pb::Open::Shape& wire) {
+  for (const std::string& column : shape.key) wire.add_key(column);
+  wire.set_partitioned_by(shape.partitioned_by);
+  wire.set_sorted_by(shape.sorted_by);
+}
+
+TableShape FromWire(const pb::Open::Shape& wire) {
+  return {{wire.key().begin(), wire.key().end()}, wire.partitioned_by(), wire.sorted_by()};
+}
+
+void ToWire(const PositionMove& position, pb::Open::Position& wire) {
+  wire.set_name(position.name);
+  wire.set_expects_value(position.expected.has_value());
+  wire.set_expected(position.expected.value_or(""));
+  wire.set_value(position.value);
+}
+
+PositionMove FromWire(const pb::Open::Position& wire) {
+  PositionMove position = {.name = wire.name(), .value = wire.value()};
+  if (wire.expects_value()) position.expected = wire.expected();
+  return position;
+}
+
 // Whether a server of release 0.1.0 would load the wrong rows if it overlooked a field that it lacks.
 bool NeedsDemands(const LoadSpec& spec) {
   return HasDemands(spec) || spec.upsert || !spec.more_tables.empty() ||
@@ -56,9 +79,8 @@ void DemandsToWire(const LoadSpec& spec, pb::Open& open) {
   demands.set_on_new_column(open.on_new_column());
   open.set_on_new_column(pb::Open::SEE_DEMANDS);
   demands.set_replace_where(spec.replace_where);
-  for (const std::string& column : spec.shape.key) demands.add_key(column);
-  demands.set_partitioned_by(spec.shape.partitioned_by);
-  demands.set_sorted_by(spec.shape.sorted_by);
+  if (!spec.shape.empty()) ToWire(spec.shape, *demands.mutable_shape());
+  demands.set_recreate(spec.recreate);
   for (const SourcePart& part : spec.parts) {
     pb::Entry& entry = *demands.add_parts();
     entry.set_key(part.name);
@@ -74,12 +96,16 @@ void DemandsToWire(const LoadSpec& spec, pb::Open& open) {
     table.set_on_new_column(static_cast<pb::Open::OnNewColumn>(more.on_new_column));
     table.set_missing_columns(ToWire(more.missing_columns));
     table.set_upsert(more.upsert);
+    table.set_recreate(more.recreate);
+    if (!more.shape.empty()) ToWire(more.shape, *table.mutable_shape());
+    if (more.position) ToWire(*more.position, *table.mutable_position());
   }
 }
 
 absl::Status DemandsFromWire(const pb::Open::Demands& demands, LoadSpec& spec) {
   spec.replace_where = demands.replace_where();
-  spec.shape = {{demands.key().begin(), demands.key().end()}, demands.partitioned_by(), demands.sorted_by()};
+  spec.shape = FromWire(demands.shape());
+  spec.recreate = demands.recreate();
   for (const pb::Entry& part : demands.parts()) spec.parts.push_back({part.key(), part.value()});
   spec.upsert = demands.upsert();
   HEADRACE_RETURN_IF_ERROR(ingest::CheckTableCount(1 + demands.more_tables().size()));
@@ -88,7 +114,10 @@ absl::Status DemandsFromWire(const pb::Open::Demands& demands, LoadSpec& spec) {
                       .schema = table.schema(),
                       .create_if_missing = table.create_if_missing(),
                       .replace = table.replace(),
-                      .upsert = table.upsert()};
+                      .upsert = table.upsert(),
+                      .recreate = table.recreate(),
+                      .shape = FromWire(table.shape())};
+    if (table.has_position()) more.position = FromWire(table.position());
     HEADRACE_ASSIGN_OR_RETURN(more.on_new_column, FromWire(table.on_new_column()));
     HEADRACE_ASSIGN_OR_RETURN(more.missing_columns, FromWire(table.missing_columns()));
     spec.more_tables.push_back(std::move(more));
@@ -129,13 +158,7 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_create_if_missing(spec.create_if_missing);
   open.set_replace(spec.replace);
   open.set_on_new_column(static_cast<pb::Open::OnNewColumn>(spec.on_new_column));
-  if (spec.position) {
-    pb::Open::Position& position = *open.mutable_position();
-    position.set_name(spec.position->name);
-    position.set_expects_value(spec.position->expected.has_value());
-    position.set_expected(spec.position->expected.value_or(""));
-    position.set_value(spec.position->value);
-  }
+  if (spec.position) ToWire(*spec.position, *open.mutable_position());
   open.set_visible_timeout_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spec.visible_timeout)));
   ToWire(spec.metadata, *open.mutable_metadata());
   open.set_attempt(spec.attempt);
@@ -169,10 +192,7 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
       .attempt = open.attempt(),
       .label_is_only_a_name = !open.chosen_label(),
       .keep_label = open.keep_label()};
-  if (open.has_position()) {
-    spec.position = PositionMove{.name = open.position().name(), .value = open.position().value()};
-    if (open.position().expects_value()) spec.position->expected = open.position().expected();
-  }
+  if (open.has_position()) spec.position = FromWire(open.position());
   HEADRACE_ASSIGN_OR_RETURN(spec.missing_columns, FromWire(open.missing_columns()));
   if (has_demands) HEADRACE_RETURN_IF_ERROR(DemandsFromWire(open.demands(), spec));
   if (spec.label.empty()) return RefusedError("the load has no label");

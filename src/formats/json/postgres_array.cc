@@ -14,29 +14,14 @@ namespace {
 
 // Each Take function consumes its piece from the front of `text`, and appends that as JSON.
 bool TakeElement(std::string_view& text, const arrow::DataType& type, std::string& json) {
-  std::string value;
-  if (absl::ConsumePrefix(&text, "\"")) {
-    for (; !absl::ConsumePrefix(&text, "\""); text.remove_prefix(1)) {
-      absl::ConsumePrefix(&text, "\\");
-      if (text.empty()) return false;
-      value += text[0];
-    }
-  } else {
-    const size_t end = std::min(text.find_first_of(",{}\"\\"), text.size());
-    value = absl::StripAsciiWhitespace(text.substr(0, end));
-    text.remove_prefix(end);
-    if (value.empty()) return false;
-    if (absl::EqualsIgnoreCase(value, "NULL")) {
-      json += "null";
-      return true;
-    }
-  }
-  if (ExtensionName(type) != kJsonExtension) {
-    AppendJsonText(value, json);
+  std::optional<std::string> value;
+  if (!TakePostgresElement(text, value)) return false;
+  if (value && ExtensionName(type) != kJsonExtension) {
+    AppendJsonText(*value, json);
     return true;
   }
-  json += value;
-  return IsJson(value);
+  json += value.value_or("null");
+  return !value || IsJson(*value);
 }
 
 bool TakeArray(std::string_view& text, const arrow::DataType& list, std::string& json) {
@@ -54,6 +39,24 @@ bool TakeArray(std::string_view& text, const arrow::DataType& list, std::string&
 }
 
 }  // namespace
+
+bool TakePostgresElement(std::string_view& text, std::optional<std::string>& value) {
+  value.emplace();
+  if (absl::ConsumePrefix(&text, "\"")) {
+    for (; !absl::ConsumePrefix(&text, "\""); text.remove_prefix(1)) {
+      absl::ConsumePrefix(&text, "\\");
+      if (text.empty()) return false;
+      *value += text[0];
+    }
+    return true;
+  }
+  const size_t end = std::min(text.find_first_of(",{}\"\\"), text.size());
+  value = absl::StripAsciiWhitespace(text.substr(0, end));
+  text.remove_prefix(end);
+  if (value->empty()) return false;
+  if (absl::EqualsIgnoreCase(*value, "NULL")) value.reset();
+  return true;
+}
 
 bool AppendPostgresArray(std::string_view text, const arrow::DataType& type, std::string& json) {
   const size_t size = json.size();

@@ -20,6 +20,7 @@
 #include <absl/time/time.h>
 
 #include "base/status.h"
+#include "postgres/address.h"
 
 namespace headrace::lake {
 
@@ -237,7 +238,6 @@ std::string ListSql(const Connection& db, std::string_view parameter, bool as_in
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToSqlite(const std::string& path, bool create,
                                                             absl::Duration busy_timeout);
 
-struct PostgresAddress;
 absl::StatusOr<std::unique_ptr<Connection>> ConnectToPostgres(const PostgresAddress& address,
                                                               CatalogTimeouts timeouts);
 

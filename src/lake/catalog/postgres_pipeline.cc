@@ -10,8 +10,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 
 #include "base/status.h"
 #include "base/text.h"
@@ -63,40 +61,23 @@ std::string InPostgresSql(std::string_view sql, std::vector<Oid>& types) {
   return out;
 }
 
-std::string OneLine(std::string_view message) {
-  return Printable(absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar(" \t\n"), absl::SkipEmpty()), " "));
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PostgresPipeline>> PostgresPipeline::Connect(const PostgresAddress& address,
                                                                             absl::Duration timeout) {
   std::map<std::string, std::string> settings = address.settings;
-  settings.insert(
-      {{"connect_timeout", "10"}, {"fallback_application_name", "headrace"}, {"keepalives_idle", "30"}});
-  settings["client_encoding"] = "UTF8";
   // Refuse a standby. It may not have replayed a commit yet, whose files would then be taken for a dead
   // load's.
   settings["target_session_attrs"] = "read-write";
-  std::vector<const char*> keys;
-  std::vector<const char*> values;
-  for (const auto& [key, value] : settings) {
-    keys.push_back(key.c_str());
-    values.push_back(value.c_str());
-  }
-  keys.push_back(nullptr);
-  values.push_back(nullptr);
   auto pipeline = std::make_unique<PostgresPipeline>();
   pipeline->name_ = address.Name();
   pipeline->timeout_ = timeout;
-  pipeline->connection_.reset(PQconnectdbParams(keys.data(), values.data(), 0));
+  pipeline->connection_ = ConnectWithLibpq(std::move(settings));
   PGconn* connection = pipeline->connection_.get();
   if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, 1) != 0 ||
       PQenterPipelineMode(connection) == 0) {
     return pipeline->Lose(PQerrorMessage(connection));
   }
-  // libpq would otherwise print notices to stderr.
-  PQsetNoticeProcessor(connection, [](void*, const char*) {}, nullptr);
   const std::string_view encoding = PQparameterStatus(connection, "server_encoding");
   if (PQserverVersion(connection) < 140000 || (encoding != "UTF8" && encoding != "SQL_ASCII")) {
     return absl::FailedPreconditionError(

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "lake/catalog/connection.h"
-#include "lake/catalog/postgres_address.h"
+#include "postgres/address.h"
+#include "postgres/connect.h"
 
 namespace headrace::lake {
 
@@ -62,7 +63,7 @@ class PostgresPipeline {
 
   std::string name_;
   absl::Duration timeout_;
-  std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
+  PostgresSocket connection_;
   std::map<std::string, Prepared, std::less<>> prepared_;
   int64_t names_ = 0;
   std::vector<size_t> sent_;  // The number of statements before each sync that has not been answered.

@@ -86,6 +86,7 @@ struct TableEdit {
 
   // Changes to the table's schema.
   bool creates = false;
+  std::shared_ptr<const Table> takes_place_of;  // With `creates`: the table of that name, which is dropped.
   Columns grown_columns;  // All of the columns, if there are new ones or new fields; see schema/growth.h.
   bool drops = false;
 

@@ -76,6 +76,7 @@ absl::Status TableEditor::ApplyToSnapshot() {
 }
 
 absl::Status TableEditor::ChangeSchema() {
+  if (edit_.takes_place_of) HEADRACE_RETURN_IF_ERROR(Drop(*edit_.takes_place_of));
   if (edit_.creates) {
     const Table& wanted = *edit_.table;
     HEADRACE_ASSIGN_OR_RETURN(Table created,
@@ -93,12 +94,15 @@ absl::Status TableEditor::ChangeSchema() {
     HEADRACE_RETURN_IF_ERROR(AddColumns(db_, snapshot_, widened, edit_.grown_columns));
     table_ = std::make_shared<const Table>(std::move(widened));
   }
-  if (!edit_.drops) return absl::OkStatus();
-  HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, table()));
-  HEADRACE_RETURN_IF_ERROR(DropTable(db_, snapshot_, table()));
-  HEADRACE_RETURN_IF_ERROR(ForgetPositions(db_, table().id));
-  HEADRACE_RETURN_IF_ERROR(ForgetKeptLabels(db_, table().id));
-  return table().key ? ForgetPrimaryKey(db_, table().id) : absl::OkStatus();
+  return edit_.drops ? Drop(table()) : absl::OkStatus();
+}
+
+absl::Status TableEditor::Drop(const Table& dropped) {
+  HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, dropped));
+  HEADRACE_RETURN_IF_ERROR(DropTable(db_, snapshot_, dropped));
+  HEADRACE_RETURN_IF_ERROR(ForgetPositions(db_, dropped.id));
+  HEADRACE_RETURN_IF_ERROR(ForgetKeptLabels(db_, dropped.id));
+  return dropped.key ? ForgetPrimaryKey(db_, dropped.id) : absl::OkStatus();
 }
 
 absl::Status TableEditor::RemoveRows() {

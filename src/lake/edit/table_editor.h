@@ -29,6 +29,7 @@ class TableEditor {
  private:
   bool ChangesKeyedRows() const;
   absl::Status ChangeSchema();
+  absl::Status Drop(const Table& dropped);
   absl::Status RemoveRows();
   absl::Status RemoveCompactedFile(const ListedFile& file);
   absl::Status AddDeletes(int64_t data_file_id, const DeletesEdit& deletes);

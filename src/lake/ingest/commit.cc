@@ -34,7 +34,12 @@ using LeftOut = std::map<size_t, absl::StatusOr<Receipt>>;
 class TableCommit {
  public:
   TableCommit(Store& store, TableRows table, std::span<const PendingLoad> loads, const LeftOut& left_out)
-      : store_(store), plan_(*table.plan), rows_(*table.rows), loads_(loads), left_out_(left_out) {}
+      : store_(store),
+        plan_(*table.plan),
+        rows_(*table.rows),
+        position_(table.position),
+        loads_(loads),
+        left_out_(left_out) {}
 
   // Finds the table, and what it has under the labels of the loads and, `with_positions`, their positions.
   absl::StatusOr<sink::Admission> FindStored(Connection& db, const NewSnapshot& snapshot,
@@ -55,14 +60,23 @@ class TableCommit {
       if (with_positions && load.position)
         HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_->id, load.position->name, admission));
     }
+    if (position_ != nullptr)
+      HEADRACE_RETURN_IF_ERROR(NotePosition(db, table_->id, position_->name, admission));
     HEADRACE_ASSIGN_OR_RETURN(auto used, FindLabels(db, store_.labels, table_->id, labels));
     for (auto& [i, state] : used) admission.labels.emplace(labels[i], std::move(state));
     return admission;
   }
 
+  // Moves the table's own position in `stored`, or refuses the commit.
+  absl::Status MovePosition(sink::Admission& stored) const {
+    if (position_ == nullptr) return absl::OkStatus();
+    const auto refusal = stored.Admit({.position = *position_});
+    return refusal ? Annotate(refusal->status(), "table " + Quoted(plan_.name.ToString())) : absl::OkStatus();
+  }
+
   // Call FindStored first. The result creates the table or its new columns, and has no rows yet.
   absl::StatusOr<TableEdit> BeginEdit(Connection& db, const NewSnapshot& snapshot) const {
-    if (table_) HEADRACE_RETURN_IF_ERROR(CheckPartsAreNew(db, table_->id));
+    if (table_ && !plan_.recreates) HEADRACE_RETURN_IF_ERROR(CheckPartsAreNew(db, table_->id));
     TableEdit edit(table_);
     if (!is_bound_) HEADRACE_RETURN_IF_ERROR(Bind(db, snapshot, edit));
     if (plan_.binding) edit.inlined_table = plan_.binding->inlined_table;
@@ -111,7 +125,8 @@ class TableCommit {
   // Checks that the plan fits the table, or adds what it takes to make it fit.
   absl::Status Bind(Connection& db, const NewSnapshot& snapshot, TableEdit& edit) const {
     plan_.binding.reset();
-    if (!edit.table) {
+    if (!edit.table || plan_.recreates) {
+      edit.takes_place_of = edit.table;
       HEADRACE_RETURN_IF_ERROR(plan_.CheckCanFollow(std::nullopt, {}, false));
       edit.creates = true;
       edit.table = std::make_shared<const Table>(plan_.new_table);
@@ -182,6 +197,7 @@ class TableCommit {
   Store& store_;
   const WritePlan& plan_;
   LoadedRows& rows_;
+  const PositionMove* const position_;
   const std::span<const PendingLoad> loads_;
   const LeftOut& left_out_;
 
@@ -250,6 +266,8 @@ class LoadCommit {
       HEADRACE_ASSIGN_OR_RETURN(const std::optional<Receipt> first,
                                 sink::AdmitToAll(stored, names_, loads_, expires_.has_value()));
       if (first) left_out_.emplace(0, *first);
+      for (size_t i = 1; !first && i < stored.size(); ++i)
+        HEADRACE_RETURN_IF_ERROR(tables_[i].MovePosition(stored[i]));
       return absl::OkStatus();
     }
     for (size_t i = 0; i < loads_.size(); ++i) {
@@ -280,7 +298,7 @@ absl::StatusOr<AppliedEdit> EndLoads(OpenLake& store, const std::vector<TableRow
                                      std::span<PendingLoad> loads, std::optional<absl::Time> expires) {
   std::vector<Staging*> stagings;
   std::string routine = "commit";
-  for (const auto& [plan, rows] : tables) {
+  for (const auto& [plan, rows, position] : tables) {
     if (rows->replace && loads.size() > 1)
       return RefusedError("loads that replace cannot share a transaction");
     stagings.push_back(rows->staging);
@@ -308,10 +326,10 @@ absl::Status EndLoadsAndPublish(OpenLake& store, std::vector<TableRows> tables, 
                                 const std::stop_token& stop) {
   std::vector<KeyedChange> changes;
   std::deque<LoadedRows> published;  // For each change, what commits in place of its version.
-  for (auto& [plan, rows] : tables) {
+  for (auto& [plan, rows, position] : tables) {
     if (!plan->key) continue;
-    changes.push_back(
-        {plan->table_id.value(), plan->name, &rows->version, plan->adds_columns ? &plan->columns : nullptr});
+    changes.push_back({plan->table_id, plan->name, &rows->version,
+                       plan->adds_columns ? &plan->columns : nullptr, &plan->new_table});
     rows = &published.emplace_back(
         LoadedRows{.began = rows->began, .replace = rows->replace, .parts = rows->parts});
   }

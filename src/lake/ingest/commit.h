@@ -43,6 +43,7 @@ struct LoadedRows {
 struct TableRows {
   const WritePlan* plan = nullptr;
   LoadedRows* rows = nullptr;
+  const PositionMove* position = nullptr;  // TableLoad::position, for any table but the first.
 };
 
 // The transaction of Insert::Commit or, with `expires`, of Insert::Prepare. Apply deals with the staged

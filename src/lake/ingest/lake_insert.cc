@@ -63,6 +63,12 @@ class LakeInsert final : public Insert {
   absl::Status Prepare(PendingLoad& load, absl::Time expires, const Waker& waker) override {
     if (tables_[0].plan().replaced || !tables_[0].context().spec.parts.empty())
       return RefusedError("a load that replaces some rows, or has parts, cannot be prepared");
+    for (size_t i = 0; i < tables_.size(); ++i) {
+      const LoadSpec& spec = tables_[i].context().spec;
+      if (spec.recreate || (i > 0 && spec.position))
+        return RefusedError(
+            "a load that recreates a table, or has a position for a further table, cannot be prepared");
+    }
     HEADRACE_RETURN_IF_ERROR(Admit(waker));  // Wait for the publisher now, since CommitPrepared cannot wait.
     return End({&load, 1}, expires);
   }
@@ -185,7 +191,8 @@ class LakeInsert final : public Insert {
       };
       if (!finished_.contains(i))
         HEADRACE_RETURN_IF_ERROR(Naming(tables_[i], tables_[i].Finish(ending, keep)));
-      all.push_back({&tables_[i].plan(), &finished_[i]});
+      const std::optional<PositionMove>& position = tables_[i].context().spec.position;
+      all.push_back({&tables_[i].plan(), &finished_[i], i > 0 && position ? &*position : nullptr});
     }
     if (expires) return EndLoads(*store_, all, loads, expires).status();
     return EndLoadsAndPublish(*store_, all, loads, tables_[0].context().stop);

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "expr/syntax.h"
+#include "lake/keys/file_index.h"
 #include "lake/schema/parse_columns.h"
 
 namespace headrace::lake {
@@ -48,6 +49,21 @@ absl::StatusOr<TableLayout> LayoutOf(const TableShape& shape) {
   if (shape.sorted_by.empty()) return layout;
   HEADRACE_ASSIGN_OR_RETURN(layout.sorted_by, ParseSortOrder(shape.sorted_by));
   return layout;
+}
+
+void KeepLayout(const Table& old, const Columns& columns, TableLayout& layout) {
+  if (old.key && !layout.key.empty()) layout.buckets = old.key->buckets;
+
+  const std::string partitions = PartitioningAsSql(WithoutTablets(old.partitioning, old.key), old.columns);
+  if (layout.partitioned_by.empty() && ParsePartitioning(partitions, columns).ok())
+    layout.partitioned_by = partitions;
+
+  // An order by the old key was only the default, so the new key takes its place.
+  const bool was_chosen =
+      !old.key || ResolveSort(old.sort, old.columns).value_or(SortColumns()) != KeyOrder(*old.key);
+  const absl::StatusOr<SortOrder> order = ParseSortOrder(SortAsSql(old.sort));
+  if (layout.sorted_by.empty() && was_chosen && order.ok() && ExpressionsFor(*order, columns).ok())
+    layout.sorted_by = *order;
 }
 
 absl::Status CheckShape(const Table& table, const TableShape& shape) {

@@ -11,6 +11,10 @@ absl::StatusOr<Table> TableWithLayout(const TableName& name, Columns columns, co
 
 absl::StatusOr<TableLayout> LayoutOf(const TableShape& shape);
 
+// For a table with `columns` that takes the place of `old`. Gives `layout` the old buckets and, unless it has
+// its own, the old order and partitions if they fit those columns.
+void KeepLayout(const Table& old, const Columns& columns, TableLayout& layout);
+
 // Refuses a table that differs from what `shape` says.
 absl::Status CheckShape(const Table& table, const TableShape& shape);
 

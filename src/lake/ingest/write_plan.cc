@@ -1,5 +1,7 @@
 #include "lake/ingest/write_plan.h"
 
+#include <iterator>
+
 #include <absl/strings/str_cat.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -107,18 +109,26 @@ absl::Status PlanForTable(Connection& db, const LoadSpec& spec, Table& table, Wr
   return CheckWritable(table);
 }
 
-absl::StatusOr<Table> PlanNewTable(Connection& db, const LoadSpec& spec, WritePlan& plan) {
+// `old` is the table that the new one takes the place of, or null.
+absl::StatusOr<Table> PlanNewTable(Connection& db, const LoadSpec& spec, const Table* old, WritePlan& plan) {
   const arrow::Schema& source = *plan.decoder.schema();
   if (spec.shape.key.empty()) HEADRACE_RETURN_IF_ERROR(CheckNoOperations(source, plan));
   // Make the new table's columns nullable. That this load has no NULLs says nothing of later loads.
   HEADRACE_ASSIGN_OR_RETURN(Columns columns,
                             ColumnsFor(WithoutMarkers(source, !spec.shape.key.empty()), /*declared=*/false));
-  HEADRACE_ASSIGN_OR_RETURN(const TableLayout layout, LayoutOf(spec.shape));
+  HEADRACE_ASSIGN_OR_RETURN(TableLayout layout, LayoutOf(spec.shape));
+  if (old != nullptr) KeepLayout(*old, columns, layout);
   HEADRACE_ASSIGN_OR_RETURN(plan.new_table, TableWithLayout(plan.name, std::move(columns), layout));
   plan.columns = plan.new_table.columns;
   plan.key = plan.new_table.key;
+  HEADRACE_ASSIGN_OR_RETURN(const TableOptions inherited, InheritedOptions(db, plan.name, kNewestSnapshot));
+  if (old != nullptr) {
+    // The options that were set on the old table itself.
+    TableOptions& own = plan.new_table.options;
+    std::ranges::set_difference(old->options, inherited, std::inserter(own, own.end()));
+  }
   Table table = plan.new_table;
-  HEADRACE_ASSIGN_OR_RETURN(table.options, InheritedOptions(db, plan.name, kNewestSnapshot));
+  table.options.insert(inherited.begin(), inherited.end());
   HEADRACE_RETURN_IF_ERROR(CheckNotEncrypted(table.options));
   return table;
 }
@@ -180,14 +190,17 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   const arrow::Schema& source = *decoder.schema();
   WritePlan plan = {.name = name, .decoder = decoder, .source_arrays = CountArrays(source.fields())};
   plan.has_demands = HasDemands(spec);
+  plan.recreates = spec.recreate;
   TableOptions options;
   HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
     db.FollowRoutine("plan " + spec.table);
     absl::StatusOr<Table> table = GetTable(db, name);
-    if (table.ok()) {
+    if (table.ok() && spec.recreate) {
+      table = PlanNewTable(db, spec, &*table, plan);
+    } else if (table.ok()) {
       HEADRACE_RETURN_IF_ERROR(PlanForTable(db, spec, *table, plan));
     } else if (absl::IsNotFound(table.status()) && spec.create_if_missing) {
-      table = PlanNewTable(db, spec, plan);
+      table = PlanNewTable(db, spec, /*old=*/nullptr, plan);
     }
     HEADRACE_RETURN_IF_ERROR(table.status());
     options = table->options;

@@ -74,6 +74,7 @@ struct WritePlan {
   SortColumns sort;  // What its files are to be sorted by.
   Partitioning partitioning;
   Table new_table;                 // If the load is to create one.
+  bool recreates = false;          // As LoadSpec::recreate. `table_id` is then unset.
   bool has_demands = false;        // As HasDemands.
   std::optional<Filter> replaced;  // LoadSpec::replace_where.
 

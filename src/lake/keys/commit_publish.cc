@@ -16,7 +16,9 @@ absl::Status CheckNoVersionWaits(Connection& db, int64_t table_id) {
 absl::Status CommitPublish::Run(OpenLake& store, std::span<const KeyedChange> changes,
                                 const std::stop_token& stop, const Commit& commit) {
   std::set<int64_t> ids;
-  for (const KeyedChange& change : changes) ids.insert(change.table_id);
+  for (const KeyedChange& change : changes) {
+    if (change.table_id) ids.insert(*change.table_id);
+  }
   std::vector<std::shared_ptr<void>> turns;
   turns.reserve(ids.size());
   for (const int64_t id : ids) turns.push_back(store.publisher.TakeTurn(id));
@@ -45,10 +47,18 @@ absl::StatusOr<std::vector<std::shared_ptr<KeyState>>> CommitPublish::CatchUp() 
     behind.clear();
     for (size_t i = 0; i < changes_.size(); ++i) {
       const KeyedChange& change = changes_[i];
-      HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, change.table_id));
-      if (progress.waiting() > 0) behind.push_back(change.table_id);
+      if (!change.table_id) {
+        states[i] = std::make_shared<KeyState>(KeyState{.table = *change.new_table});
+        HEADRACE_ASSIGN_OR_RETURN(states[i]->snapshot, ResolveSnapshot(db));
+        HEADRACE_ASSIGN_OR_RETURN(const TableOptions inherited,
+                                  InheritedOptions(db, change.name, kNewestSnapshot));
+        states[i]->table.options.insert(inherited.begin(), inherited.end());
+        continue;
+      }
+      HEADRACE_ASSIGN_OR_RETURN(const KeyProgress progress, ReadKeyProgress(db, *change.table_id));
+      if (progress.waiting() > 0) behind.push_back(*change.table_id);
       HEADRACE_ASSIGN_OR_RETURN(states[i], KeyState::Recent(db, store_, store_.publisher.cache(),
-                                                            change.table_id, change.version->replace));
+                                                            *change.table_id, change.version->replace));
     }
     return absl::OkStatus();
   };
@@ -80,7 +90,9 @@ absl::Status CommitPublish::Prepare(const std::stop_token& stop) {
     }
     publications_[i] =
         std::make_unique<Publication>(store_, publisher.cache(), state, publisher.memory_bytes(), stop);
-    HEADRACE_RETURN_IF_ERROR(publisher.Prepare(*publications_[i], *state, {change.version, 1}));
+    const std::span<const Version> version(change.version, 1);
+    HEADRACE_RETURN_IF_ERROR(change.table_id ? publisher.Prepare(*publications_[i], *state, version)
+                                             : publications_[i]->Prepare(version));
   }
   return absl::OkStatus();
 }
@@ -91,8 +103,9 @@ Staging* CommitPublish::staging(size_t change) const {
 
 absl::Status CommitPublish::AddTo(size_t change, TableEdit& edit, Connection& db, int64_t snapshot) {
   // A load that has moved the position just now is not beside this commit but before it.
-  HEADRACE_ASSIGN_OR_RETURN(const bool must_follow,
-                            edit.positions.empty() ? false : HasWaitingPosition(db, edit.table->id));
+  HEADRACE_ASSIGN_OR_RETURN(const bool must_follow, edit.positions.empty() || edit.creates
+                                                        ? false
+                                                        : HasWaitingPosition(db, edit.table->id));
   absl::Status status = must_follow ? RowsChanged() : absl::OkStatus();
   if (status.ok() && changes_[change].grown_columns != nullptr)
     status = CheckNoVersionWaits(db, edit.table->id);
@@ -106,7 +119,8 @@ absl::Status CommitPublish::AddTo(size_t change, TableEdit& edit, Connection& db
 
 void CommitPublish::Finish(const AppliedEdit& applied) {
   for (size_t i = 0; i < changes_.size(); ++i) {
-    const auto table = std::ranges::find(applied.tables, changes_[i].table_id, &AppliedTable::id);
+    if (!changes_[i].table_id) continue;
+    const auto table = std::ranges::find(applied.tables, *changes_[i].table_id, &AppliedTable::id);
     if (publications_[i] && table != applied.tables.end() && changes_[i].grown_columns == nullptr)
       publications_[i]->Finish(*table, applied.snapshot);
   }

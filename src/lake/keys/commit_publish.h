@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,10 +22,11 @@ absl::Status CheckNoVersionWaits(Connection& db, int64_t table_id);
 
 // The rows for one table with a primary key.
 struct KeyedChange {
-  int64_t table_id = 0;
+  std::optional<int64_t> table_id;  // Unset if the commit creates `new_table`.
   TableName name;
   const Version* version = nullptr;
   const Columns* grown_columns = nullptr;  // All of the table's, if the commit adds some.
+  const Table* new_table = nullptr;
 };
 
 // One attempt, during which its caller has the turns of the tables.

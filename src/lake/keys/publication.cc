@@ -151,9 +151,9 @@ absl::StatusOr<AppliedEdit> Publication::Commit() {
 }
 
 absl::Status Publication::AddTo(TableEdit& edit, Connection& db, int64_t snapshot) {
-  HEADRACE_ASSIGN_OR_RETURN(const bool is_current, state_->IsCurrent(db));
+  HEADRACE_ASSIGN_OR_RETURN(const bool is_current, edit.creates ? true : state_->IsCurrent(db));
   if (!is_current) return RowsChanged();
-  edit.deletes_all_rows = job_.replace;
+  edit.deletes_all_rows = job_.replace && !edit.creates;
   HEADRACE_RETURN_IF_ERROR(removal_ != nullptr ? removal_->AddTo(edit, db, snapshot)
                                                : deletes_.AddTo(edit, db, snapshot));
   for (const TabletResult& tablet : tablets_) {

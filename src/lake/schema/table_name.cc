@@ -6,13 +6,6 @@
 #include "types/logical_type.h"
 
 namespace headrace::lake {
-namespace {
-
-std::string QuotedIfNeeded(const std::string& name) {
-  return absl::StrContains(name, '.') || name.starts_with('"') ? SqlIdentifier(name) : name;
-}
-
-}  // namespace
 
 absl::StatusOr<TableName> TableName::Parse(std::string_view text) {
   HEADRACE_ASSIGN_OR_RETURN(const QualifiedName name, QualifiedName::Parse(text));
@@ -20,8 +13,8 @@ absl::StatusOr<TableName> TableName::Parse(std::string_view text) {
 }
 
 std::string TableName::ToString() const {
-  if (absl::EqualsIgnoreCase(schema, kDefaultSchema)) return QuotedIfNeeded(table);
-  return QuotedIfNeeded(schema) + "." + QuotedIfNeeded(table);
+  const bool is_in_default = absl::EqualsIgnoreCase(schema, kDefaultSchema);
+  return QualifiedName{is_in_default ? std::nullopt : std::optional(schema), table}.ToString();
 }
 
 }  // namespace headrace::lake

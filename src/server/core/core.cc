@@ -24,6 +24,9 @@ absl::Status CheckCapabilitiesForTable(const Capabilities& capabilities, const a
   if (table.on_new_column == OnNewColumn::kAdd && !capabilities.add_columns)
     return sink::Lacks("adding columns");
   if (table.upsert && !capabilities.upsert) return sink::Lacks("upserts");
+  if (table.recreate && !capabilities.recreate) return sink::Lacks("creating a table anew");
+  if (!table.shape.empty() && !capabilities.shape)
+    return sink::Lacks("giving a table a key, partitions or an order");
   return absl::OkStatus();
 }
 
@@ -31,12 +34,13 @@ absl::Status CheckCapabilities(const Capabilities& capabilities, const LoadSpec&
   if (!spec.more_tables.empty() && !capabilities.transactions)
     return sink::Lacks("transactions of several tables");
   HEADRACE_RETURN_IF_ERROR(CheckCapabilitiesForTable(capabilities, spec));
-  for (const TableLoad& more : spec.more_tables)
+  for (const TableLoad& more : spec.more_tables) {
     HEADRACE_RETURN_IF_ERROR(CheckCapabilitiesForTable(capabilities, more));
+    if (more.position && !capabilities.table_positions)
+      return sink::Lacks("a position for each table of a transaction");
+  }
   if (!spec.replace_where.empty() && !capabilities.replace_where)
     return sink::Lacks("replacing the rows that meet a condition");
-  if (!spec.shape.empty() && !capabilities.shape)
-    return sink::Lacks("giving a table a key, partitions or an order");
   if (!spec.parts.empty() && !capabilities.parts) return sink::Lacks("recording which files it has loaded");
   if (!spec.label_is_only_a_name && !capabilities.labels) {
     return sink::Lacks("labels, so a retry of " + Quoted(spec.label) +

@@ -7,13 +7,13 @@
 
 #include <absl/status/statusor.h>
 
-namespace headrace::lake {
+namespace headrace {
 
 bool IsPostgresUri(std::string_view location);
 
 struct PostgresAddress {
-  // The error quotes no part of the URI, which may hold a password.
-  static absl::StatusOr<PostgresAddress> Parse(const std::string& uri);
+  // The error quotes no part of the URI, which may hold a password. `whose` is such as "the lake".
+  static absl::StatusOr<PostgresAddress> Parse(const std::string& uri, std::string_view whose);
 
   // Such as postgresql://etl@db1:5432/lake.
   std::string Name() const;
@@ -23,4 +23,4 @@ struct PostgresAddress {
   std::map<std::string, std::string> settings;
 };
 
-}  // namespace headrace::lake
+}  // namespace headrace

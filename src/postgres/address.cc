@@ -1,4 +1,4 @@
-#include "lake/catalog/postgres_address.h"
+#include "postgres/address.h"
 
 #include <libpq-fe.h>
 
@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-namespace headrace::lake {
+namespace headrace {
 namespace {
 
 // libpq takes all before an @ for the user and password, even the options in //HOST?password=a@b.
@@ -28,11 +28,11 @@ bool IsPostgresUri(std::string_view location) {
   return location.starts_with("postgresql://") || location.starts_with("postgres://");
 }
 
-absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& uri) {
+absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& uri, std::string_view whose) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(uri.c_str(), nullptr), PQconninfoFree);
   PostgresAddress address;
-  bool valid = options != nullptr && !HasOptionsInUser(uri);
+  bool valid = options != nullptr && IsPostgresUri(uri) && !HasOptionsInUser(uri);
   for (const PQconninfoOption* option = options.get(); valid && option->keyword != nullptr; ++option) {
     if (option->val == nullptr) continue;
     const std::string key = option->keyword;
@@ -41,9 +41,10 @@ absl::StatusOr<PostgresAddress> PostgresAddress::Parse(const std::string& uri) {
     address.settings[key] = option->val;
   }
   if (valid) return address;
-  return absl::InvalidArgumentError(
-      "the lake's address is not postgresql://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?NAME=VALUE&...] "
-      "with names that libpq knows; write any of @ / ? & = % in a part as %40 %2F %3F %26 %3D %25");
+  return absl::InvalidArgumentError(absl::StrCat(
+      whose,
+      "'s address is not postgresql://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?NAME=VALUE&...] "
+      "with names that libpq knows; write any of @ / ? & = % in a part as %40 %2F %3F %26 %3D %25"));
 }
 
 std::string PostgresAddress::Name() const {
@@ -66,4 +67,4 @@ std::string PostgresAddress::PublicSettings() const {
   return text;
 }
 
-}  // namespace headrace::lake
+}  // namespace headrace
