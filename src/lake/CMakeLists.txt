@@ -56,6 +56,7 @@ headrace_library(lake
     ingest/reload.cc
     ingest/replace_where.cc
     ingest/row_checks.cc
+    ingest/sorted_load.cc
     ingest/table_insert.cc
     ingest/table_shape.cc
     ingest/write_plan.cc

@@ -1,4 +1,4 @@
-headrace_test(lake_test SOURCES commit_test.cc compact_test.cc edit_test.cc evolve_test.cc inline_test.cc key_model_test.cc keys_test.cc lake_fixture.cc publish_test.cc shared_test.cc write_test.cc LINK headrace::lake)
+headrace_test(lake_test SOURCES commit_test.cc compact_test.cc creation_test.cc edit_test.cc evolve_test.cc inline_test.cc key_model_test.cc keys_test.cc lake_fixture.cc publish_test.cc shared_test.cc write_test.cc LINK headrace::lake)
 # The parts that need no catalog.
 headrace_test(lake_parts_test
   SOURCES parquet/encoder_test.cc random_rows.cc read/file_rows_test.cc read_ahead_test.cc sort/sorter_test.cc

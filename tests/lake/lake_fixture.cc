@@ -17,8 +17,8 @@
 #include "columnar/arrow_status.h"
 #include "headrace/columnar.h"
 #include "io/s3.h"
-#include "lake/catalog/postgres_address.h"
 #include "lake/schema/parse_columns.h"
+#include "postgres/address.h"
 #include "types/value_text.h"
 
 namespace headrace::test {
@@ -161,7 +161,7 @@ absl::StatusOr<std::shared_ptr<Lake>> LakeTest::Reopen(LakeOptions options) cons
 }
 
 std::unique_ptr<lake::Connection> LakeTest::Connect() const {
-  return (OnPostgres() ? lake::ConnectToPostgres(lake::PostgresAddress::Parse(location).value(),
+  return (OnPostgres() ? lake::ConnectToPostgres(PostgresAddress::Parse(location, "the lake").value(),
                                                  {absl::Minutes(1), absl::Minutes(1)})
                        : lake::ConnectToSqlite(folder / "catalog.sqlite", false, absl::Minutes(1)))
       .value();

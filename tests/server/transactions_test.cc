@@ -78,6 +78,16 @@ TEST_F(SeveralTables, ASinkWithoutTransactionsRefusesThemByName) {
   EXPECT_ERROR(other->Load({.table = "a", .upsert = true}, Numbers(0, 1)), "upsert");
 }
 
+TEST_F(SeveralTables, WhatTheSinkLacksIsRefusedForAFurtherTableToo) {
+  const auto open_with = [&](const TableLoad& second) {
+    return client->OpenStream({.table = "a", .more_tables = {second}});
+  };
+  EXPECT_ERROR(open_with({.table = "b", .recreate = true}), "creating a table anew");
+  EXPECT_ERROR(open_with({.table = "b", .shape = {.key = {"id"}}}), "giving a table a key");
+  EXPECT_ERROR(open_with({.table = "b", .position = PositionMove{"p", {}, "1"}}),
+               "a position for each table");
+}
+
 TEST_F(SeveralTables, OnlyAUserOfAllItsTablesEndsAPreparedTransaction) {
   ASSERT_OK_AND_ASSIGN(const auto stream, client->OpenStream(both));
   ASSERT_OK(stream->NewProducer()->Append(TextFor(1, "x")));

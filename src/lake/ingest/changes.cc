@@ -54,30 +54,11 @@ absl::Status CheckNotNull(const WritePlan& plan, const Piece& piece, const arrow
 }
 
 absl::Status CheckKeySizes(const WritePlan& plan, const Piece& piece) {
-  arrow::FieldVector fields;
-  arrow::ArrayVector arrays;
-  std::vector<KeyPart> parts;
-  const std::vector<KeyPart> key = plan.key->KeyParts(plan.columns);
-  if (std::ranges::none_of(key, [&](const KeyPart& part) {
-        return plan.columns[part.column].type == TypeId::kVarchar ||
-               plan.columns[part.column].type == TypeId::kBlob;
-      })) {
-    return absl::OkStatus();
-  }
-  for (const KeyPart& part : key) {
-    parts.push_back({static_cast<int>(arrays.size())});
-    HEADRACE_ASSIGN_OR_RETURN(arrays.emplace_back(), ConvertColumn(plan, piece, part.column));
-    fields.push_back(arrow::field("", arrays.back()->type()));
-  }
-  HEADRACE_ASSIGN_OR_RETURN(
-      const Keys keys,
-      Keys::Encode(*arrow::RecordBatch::Make(arrow::schema(fields), piece.count, arrays), parts));
-  for (uint32_t row = 0; row < keys.size(); ++row) {
-    if (keys[row].size() <= kMaxKeyBytes) continue;
-    return RefusedError(absl::StrCat("row ", piece.rows_before + row + 1, ": its key takes ",
-                                     keys[row].size(), " bytes, and a key may take ", kMaxKeyBytes));
-  }
-  return absl::OkStatus();
+  const auto may_be_long = [](const Column& column) {
+    return column.type == TypeId::kVarchar || column.type == TypeId::kBlob;
+  };
+  if (std::ranges::none_of(plan.key->ColumnsIn(plan.columns), may_be_long)) return absl::OkStatus();
+  return CheckedKeys(plan, piece).status();
 }
 
 absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece) {
@@ -104,6 +85,25 @@ absl::StatusOr<BatchPtr> ConvertPiece(const WritePlan& plan, const Piece& piece)
 }
 
 }  // namespace
+
+absl::StatusOr<Keys> CheckedKeys(const WritePlan& plan, const Piece& piece) {
+  arrow::FieldVector fields;
+  arrow::ArrayVector arrays;
+  std::vector<KeyPart> parts;
+  for (const KeyPart& part : plan.key->KeyParts(plan.columns)) {
+    parts.push_back({static_cast<int>(arrays.size())});
+    HEADRACE_ASSIGN_OR_RETURN(arrays.emplace_back(), ConvertColumn(plan, piece, part.column));
+    fields.push_back(arrow::field("", arrays.back()->type()));
+  }
+  HEADRACE_ASSIGN_OR_RETURN(
+      Keys keys, Keys::Encode(*arrow::RecordBatch::Make(arrow::schema(fields), piece.count, arrays), parts));
+  for (uint32_t row = 0; row < keys.size(); ++row) {
+    if (keys[row].size() <= kMaxKeyBytes) continue;
+    return RefusedError(absl::StrCat("row ", piece.rows_before + row + 1, ": its key takes ",
+                                     keys[row].size(), " bytes, and a key may take ", kMaxKeyBytes));
+  }
+  return keys;
+}
 
 absl::StatusOr<ArrayPtr> ChangeColumn(const WritePlan& plan, const Piece& piece, int column) {
   const int width = static_cast<int>(plan.columns.size());

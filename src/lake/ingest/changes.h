@@ -9,6 +9,7 @@
 #include "lake/ingest/row_checks.h"
 #include "lake/ingest/write_plan.h"
 #include "lake/sort/gather.h"
+#include "lake/sort/keys.h"
 
 namespace headrace::lake {
 
@@ -28,5 +29,8 @@ absl::StatusOr<std::optional<std::vector<BatchPtr>>> ConvertChanges(const WriteP
 // Adds `count` of the rows, from `first`, to `slices`.
 void SliceChanges(std::span<const BatchPtr> batches, int64_t first, int64_t count,
                   std::vector<BatchPtr>& slices);
+
+// The keys of the piece. Refuses one that is too long.
+absl::StatusOr<Keys> CheckedKeys(const WritePlan& plan, const Piece& piece);
 
 }  // namespace headrace::lake

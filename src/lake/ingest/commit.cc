@@ -327,7 +327,7 @@ absl::Status EndLoadsAndPublish(OpenLake& store, std::vector<TableRows> tables, 
   std::vector<KeyedChange> changes;
   std::deque<LoadedRows> published;  // For each change, what commits in place of its version.
   for (auto& [plan, rows, position] : tables) {
-    if (!plan->key) continue;
+    if (!plan->key || rows->edit_rows) continue;
     changes.push_back({plan->table_id, plan->name, &rows->version,
                        plan->adds_columns ? &plan->columns : nullptr, &plan->new_table});
     rows = &published.emplace_back(

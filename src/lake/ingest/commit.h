@@ -34,8 +34,8 @@ struct LoadedRows {
   std::string packed_file;  // In `staging`, if the version's packed rows are not to go into the catalog.
 
   bool needs_stored_rows = false;  // As in RowChecks.
-  // If set, it removes the rows that the load replaces. With a primary key it also publishes the load's, and
-  // `version` is not stored.
+  // If set, it removes the rows that the load replaces, if any. With a primary key it also publishes the
+  // load's, and `version` is not stored.
   std::function<absl::Status(TableEdit&, Connection&, int64_t snapshot)> edit_rows;
 };
 

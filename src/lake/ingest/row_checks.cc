@@ -45,6 +45,7 @@ absl::Status CheckAllMeet(const RowExpression& condition, const arrow::RecordBat
 absl::StatusOr<RowChecks> RowChecks::Make(const WritePlan& plan) {
   RowChecks checks;
   checks.plan_ = &plan;
+  if (plan.may_skip_publish) checks.rising_keys_ = std::make_shared<RisingKeys>();
   HEADRACE_ASSIGN_OR_RETURN(
       checks.partitioner_,
       Partitioner::Make(WithoutTablets(plan.partitioning, plan.key), plan.columns, kPartitionsOfALoad));
@@ -59,6 +60,7 @@ absl::Status RowChecks::Check(const Piece& piece) const {
     HEADRACE_ASSIGN_OR_RETURN(const bool needs_them, NeedsStoredRows(*plan_, piece));
     if (needs_them) *needs_stored_rows_ = true;
   }
+  if (rising_keys_) HEADRACE_RETURN_IF_ERROR(rising_keys_->Add(*plan_, piece));
   if (!partitioner_ && !plan_->replaced) return absl::OkStatus();
   arrow::ArrayDataVector columns;
   for (const Column& column : columns_) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "lake/ingest/sorted_load.h"
 #include "lake/ingest/write_plan.h"
 #include "lake/schema/partitioner.h"
 
@@ -26,9 +27,13 @@ class RowChecks {
   // Whether NeedsStoredRows was true of any piece.
   bool needs_stored_rows() const { return *needs_stored_rows_; }
 
+  // Whether the plan may skip its publish, and the keys allow that.
+  bool skips_publish() const { return rising_keys_ && rising_keys_->do_rise(); }
+
  private:
   const WritePlan* plan_ = nullptr;
   std::shared_ptr<Partitioner> partitioner_;
+  std::shared_ptr<RisingKeys> rising_keys_;
   Columns columns_;  // Those that the checks read.
   std::shared_ptr<arrow::Schema> schema_;
   std::shared_ptr<std::atomic<bool>> needs_stored_rows_ = std::make_shared<std::atomic<bool>>();

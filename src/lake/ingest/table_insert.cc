@@ -7,6 +7,7 @@
 #include "lake/ingest/arrange.h"
 #include "lake/ingest/changes.h"
 #include "lake/ingest/reload.h"
+#include "lake/ingest/sorted_load.h"
 #include "lake/keys/versions.h"
 
 namespace headrace::lake {
@@ -158,9 +159,14 @@ absl::Status TableInsert::FinishFiles(LoadedRows& loaded, const Ending& ending, 
   HEADRACE_ASSIGN_OR_RETURN(files_, writer_->Finish(rows_));
   const std::optional<Partition> partition = writer_->checks().OnlyPartition();
   loaded.needs_stored_rows = writer_->checks().needs_stored_rows();
+  const bool skips_publish = writer_->checks().skips_publish() && !ending.prepares;
   writer_.reset();
   loaded.files = files_;
   loaded.staging = staging_.get();
+  if (skips_publish) {
+    HEADRACE_RETURN_IF_ERROR(CommitFilesAsTheyAre(store_, *plan_, context_.stop, loaded));
+    return commit(loaded);
+  }
   if (plan_->key && !ending.prepares) HEADRACE_RETURN_IF_ERROR(MakeVersion(loaded, ending));
   // The rows of a prepared load go to their partitions when it commits, since their ids follow that order.
   if (plan_->key || rows_ == 0 || (ending.prepares && !plan_->partitioning.empty())) return commit(loaded);

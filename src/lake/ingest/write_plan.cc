@@ -21,6 +21,7 @@
 #include "lake/ingest/changes.h"
 #include "lake/ingest/kept_sets.h"
 #include "lake/ingest/table_shape.h"
+#include "lake/keys/file_index.h"
 #include "lake/schema/growth.h"
 
 namespace headrace::lake {
@@ -160,6 +161,14 @@ absl::Status PlanMissingColumns(const LoadSpec& spec, WritePlan& plan) {
   return RefusedError("the load has none of the columns of table " + Quoted(plan.name.ToString()));
 }
 
+// Whether the load creates a table of one tablet, in key order, and only adds whole rows to it.
+bool MaySkipPublish(const WritePlan& plan) {
+  if (plan.table_id || !plan.key || plan.is_partial()) return false;
+  const bool has_operations = plan.conversion.source_of(static_cast<int>(plan.columns.size())) >= 0;
+  return !has_operations && plan.key->buckets == 1 && WithoutTablets(plan.partitioning, plan.key).empty() &&
+         plan.sort == KeyOrder(*plan.key);
+}
+
 absl::StatusOr<std::shared_ptr<arrow::Schema>> ChangeSchemaOf(const WritePlan& plan) {
   HEADRACE_ASSIGN_OR_RETURN(const auto schema, ArrowSchemaOf(plan.StoredColumns(), FieldUse::kReading));
   arrow::FieldVector fields = schema->fields();
@@ -235,7 +244,9 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   HEADRACE_ASSIGN_OR_RETURN(plan.conversion, Conversion::Make(source, *target, how));
   HEADRACE_RETURN_IF_ERROR(PlanMissingColumns(spec, plan));
 
-  HEADRACE_ASSIGN_OR_RETURN(plan.schema, FileSchema::For(plan.StoredColumns()));
+  plan.may_skip_publish = MaySkipPublish(plan);
+  HEADRACE_ASSIGN_OR_RETURN(plan.schema,
+                            FileSchema::For(plan.may_skip_publish ? plan.columns : plan.StoredColumns()));
   if (plan.key) {
     HEADRACE_ASSIGN_OR_RETURN(plan.change_schema, ChangeSchemaOf(plan));
   }

@@ -87,6 +87,9 @@ struct WritePlan {
   std::shared_ptr<arrow::Schema> change_schema;  // A column that is NULL throughout has no type, and no size.
   std::string kept_by_all;                       // The kept set of the columns that the load lacks.
   bool names_kept_columns = false;
+  // Its files become the table's if its keys rise, so `schema` has only the table's columns; see
+  // sorted_load.h.
+  bool may_skip_publish = false;
   // The plan's columns for its loads, with their defaults.
   std::shared_ptr<arrow::Schema> target;
   ChunkDecoder decoder;

@@ -96,7 +96,9 @@ Columns PrimaryKey::ColumnsIn(const Columns& all) const {
 }
 
 Column DeleteFlagColumn() {
-  return {.id = kDeleteFlagField, .name = kOperationColumn, .type = TypeId::kBoolean};
+  // A version's files lack it if they were written to be the table's own; see ingest/sorted_load.h.
+  return {
+      .id = kDeleteFlagField, .name = kOperationColumn, .type = TypeId::kBoolean, .initial_default = "false"};
 }
 
 Column KeptSetColumn() { return {.id = kKeptSetField, .name = kKeepColumn, .type = TypeId::kBlob}; }
