@@ -1,4 +1,4 @@
-"""Runs mixed loads through cuts and kills, checks every row, and checks that nothing grows."""
+"""Runs mixed loads and replication through cuts and kills, checks every row, and checks that nothing grows."""
 
 import argparse
 import random
@@ -21,7 +21,7 @@ from soak.plan import LANES, TARGETS, TICK
 from soak.rig import PATIENCE, Rig
 
 LEAST_MINUTES_FOR_LEVELS = 10
-KILL_CHANCE = 0.12  # At each tick, for the server and for the client.
+KILL_CHANCE = 0.12  # At each tick, for each kind of process, and for a cut by the source.
 
 
 class Soak:
@@ -32,17 +32,18 @@ class Soak:
         self.minutes = minutes
         self.is_long = minutes >= LEAST_MINUTES_FOR_LEVELS
         self.scale = min(minutes / 30, 1)  # A short run has smaller rounds, to have several.
-        lake = headrace.Lake(self.lake, create_if_missing=True)
-        self.auditors = [Auditor(lake, folder, seed, target, self.scale) for target in TARGETS]
+        self.reader = headrace.Lake(self.lake, create_if_missing=True)
+        self.auditors = [Auditor(self.reader, folder, seed, target, self.scale) for target in TARGETS]
         self.journals = {lane: Journal(folder, lane) for lane in LANES}
         self.levels = Levels()
 
     def run(self) -> None:
         with ExitStack() as stack:
-            rig = Rig(stack, self.folder, self.seed)
+            rig = Rig(stack, self.folder, self.seed, self.reader)
             self._endure(rig)
+            self._let_replicators_catch_up(rig)
             # A server that stops waits half a minute for a killed client, which a short run does without.
-            for process in rig.clients + (rig.servers if self.is_long else []):
+            for process in [*rig.clients, *rig.replicators, *(rig.servers if self.is_long else [])]:
                 process.stop()
         for auditor in self.auditors:
             auditor.audit(clients_ended=True)
@@ -62,9 +63,11 @@ class Soak:
         for tick in range(ticks):
             # Most loads are under way just after a tick.
             time.sleep(TICK - time.monotonic() % TICK + dice.uniform(0, 0.25))
-            for process in (rig.servers[1], rig.clients[1]):
+            for process in (rig.servers[1], rig.clients[1], rig.replicators[1]):
                 if tick == 0 or dice.random() < KILL_CHANCE:
                     rig.restart(process)
+            if dice.random() < KILL_CHANCE:
+                rig.cut_source()
             self._check_progress(rig)
             if tick % 4 == 0:
                 for auditor in self.auditors:
@@ -79,10 +82,18 @@ class Soak:
             if part >= 1:
                 break
 
+    def _let_replicators_catch_up(self, rig: Rig) -> None:
+        for replicator in rig.replicators:
+            last = replicator.schema.stop_writing()
+            while replicator.schema.model.number != last:
+                time.sleep(0.1)
+                self._check_progress(rig)
+
     def _measure(self, rig: Rig, part: float) -> None:
         # Each connection to the catalog caches pages and statements, and the newest labels are in memory.
         values = of_process("server", rig.servers[0].pid, cache_mib=8) | of_metrics(rig.servers[0].http[0])
         values |= of_process("client", rig.clients[0].pid) | of_lake(self.lake)
+        values |= of_process("replicator", rig.replicators[0].pid)
         self.levels.add(part, values)
         with (self.folder / "levels.tsv").open("a") as file:
             if file.tell() == 0:
@@ -95,6 +106,11 @@ class Soak:
         for lane, journal in self.journals.items():
             if time.time() - journal.path.stat().st_mtime > PATIENCE:
                 raise Breach(f"{lane} has loaded nothing for {PATIENCE} seconds")
+        for replicator in rig.replicators:
+            if replicator.has_copied():
+                replicator.schema.audit()
+            if time.monotonic() - replicator.schema.advanced_at > PATIENCE:
+                raise Breach(f"the {replicator.name} has got nowhere for {PATIENCE} seconds")
 
     def _marks(self) -> str:
         return "".join(line for journal in self.journals.values() for line in journal.rounds())
@@ -106,6 +122,9 @@ class Soak:
         print(f"\n{'':12}{'rows':>12}{'tables':>8}{'checks':>8}")
         for each in self.auditors:
             print(f"{each.target.name:12}{each.rows:12,}{each.journal.round() + 1:8}{each.checks:8}")
+        for replicator in rig.replicators:
+            schema = replicator.schema
+            print(f"the {replicator.name}: {schema.model.number:,} transactions, {schema.checks} checks")
 
     def _report_levels(self) -> list[str]:
         """Returns what has risen."""

@@ -1,7 +1,8 @@
 """The processes, and the faults that befall them.
 
 Two servers share the lake, and two clients each use both, through proxies that cut connections. One of each
-is killed again and again. The other lives through the run, so that what it leaks adds up.
+is killed again and again. The other lives through the run, so that what it leaks adds up. The same goes for two
+replicators, which send to those servers.
 """
 
 import os
@@ -15,9 +16,11 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from loopback import tcp_proxy
+import headrace
+from loopback import postgres, tcp_proxy
 
 from soak import Breach
+from soak.replication import ReplicatedSchema
 
 PATIENCE = 300  # Seconds. Only so that a hang ends the run.
 CUT_CHANCE = 0.01  # For each read of a proxy.
@@ -108,10 +111,24 @@ class Server(Process):
         self.native[0], self.http[0] = self._last_word(), self._last_word()
 
 
+class Replicator(Process):
+    def __init__(self, schema: ReplicatedSchema, folder: Path, servers: str) -> None:
+        command = ["headrace", "replicate", "--from", schema.uri, "--server", servers]
+        super().__init__(f"{schema.name} replicator", [*command, "--metrics", "127.0.0.1:0"], folder)
+        self.schema = schema
+
+    def has_copied(self) -> bool:
+        """Whether its first copy has ended. Before that, its tables are not of one moment."""
+        return "following the source" in self.log.read_text()
+
+    def _ask_to_stop(self) -> None:
+        os.kill(self.pid, signal.SIGTERM)
+
+
 class Rig:
     """Everything in it runs until `stack` closes."""
 
-    def __init__(self, stack: ExitStack, folder: Path, seed: int) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, seed: int, lake: headrace.Lake) -> None:
         self.faults: Counter[str] = Counter()
         self._dice = random.Random(f"cuts {seed}")
         refusing = stack.enter_context(socket.socket())
@@ -126,7 +143,13 @@ class Rig:
         self.clients = [
             Process(f"{kind} client", [*client, kind, *proxies], folder) for kind in ("steady", "killed")
         ]
-        self.processes = [*self.servers, *self.clients]
+        source = stack.enter_context(postgres("wal_level=logical", "fsync=off"))
+        servers = ",".join(pair.split(",")[0] for pair in proxies)
+        self.replicators = [
+            Replicator(ReplicatedSchema(stack, source, kind, lake), folder, servers)
+            for kind in ("steady", "killed")
+        ]
+        self.processes = [*self.servers, *self.clients, *self.replicators]
         for process in self.processes:
             stack.callback(process.kill)
             process.start()
@@ -136,6 +159,12 @@ class Rig:
         process.kill()
         self.faults[f"kills of the {process.name.split()[-1]}"] += 1
         process.start()
+
+    def cut_source(self) -> None:
+        """The killed replicator is spared: it might be starting, and a first connection is tried only once."""
+        if self.replicators[0].has_copied():
+            self.replicators[0].schema.cut("headrace")
+            self.faults["cuts by PostgreSQL"] += 1
 
     def _cut(self, data: bytes, _to_server: bool) -> bytes | None:
         if self._dice.random() >= CUT_CHANCE:

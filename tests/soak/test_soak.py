@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import headrace as hr
@@ -15,23 +16,29 @@ from soak.audit import Auditor, check_lake, check_no_strays
 from soak.journal import FIRST_TRY
 from soak.levels import Gauge, Levels, of_process
 from soak.plan import BY_NUMBER, ORDERED, rows_of
+from soak.replication import Model
 from soak.rig import Server
 
 SEED = 5
 
 
-def test_a_short_soak_loads_every_target_through_kills(tmp_path):
+def test_a_short_soak_loads_every_target_through_kills():
     path = f"{Path(soak.__file__).parents[1]}:{os.environ.get('PYTHONPATH', '')}"
-    done = subprocess.run(
-        [sys.executable, "-m", "soak", "--minutes", "0.1"],
-        env=os.environ | {"PYTHONPATH": path, "TMPDIR": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
+    # Not in tmp_path, which is closed to the user that PostgreSQL may run as.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o711)
+        done = subprocess.run(
+            [sys.executable, "-m", "soak", "--minutes", "0.1"],
+            env=os.environ | {"PYTHONPATH": path, "TMPDIR": folder},
+            capture_output=True,
+            text=True,
+        )
+        left = os.listdir(folder)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "kills of the client" in done.stdout and "kills of the server" in done.stdout
+    assert len(re.findall(r"replicator: [1-9][\d,]* transactions, [1-9]", done.stdout)) == 2, done.stdout
     assert len(re.findall(r"^\w+ +[1-9][\d,]* +\d+ +\d+$", done.stdout, re.M)) == 4, done.stdout
-    assert list(tmp_path.iterdir()) == []
+    assert left == []
 
 
 class Scene:
@@ -87,6 +94,28 @@ def test_the_audit_finds_a_key_that_is_lost_stale_or_doubled(tmp_path):
     model = scene.auditor.models[0]
     with pytest.raises(Breach, match=f"{len(rows) + 1} rows for {len(rows)} keys"):
         model.compare(pa.concat_tables([rows, rows[:1]]), dict.fromkeys(model.lanes, range(3)))
+
+
+def test_the_audit_finds_a_replicated_table_that_is_of_another_transaction():
+    def tables_at(number):
+        model = Model()
+        model.advance_to(number)
+        items = [{"id": key, "n": n, "note": note} for key, (n, note) in model.items.items()]
+        return pa.Table.from_pylist(items), pa.table({"n": range(1, number + 1)})
+
+    model = Model()
+    model.advance_to(600)
+    (items, log), (old_items, old_log) = tables_at(600), tables_at(599)
+    model.compare(items, log)
+    without_notes = items.set_column(2, "note", pa.nulls(len(items), pa.string()))
+    for wrong in (old_items, without_notes, pa.concat_tables([items, items[:1]])):
+        with pytest.raises(Breach, match="its items"):
+            model.compare(wrong, log)
+    for wrong in (old_log, pa.concat_tables([log, log[-1:]])):
+        with pytest.raises(Breach, match="its log"):
+            model.compare(items, wrong)
+    with pytest.raises(Breach, match="gone back"):
+        model.advance_to(599)
 
 
 def test_a_stray_and_a_missing_file_are_found(tmp_path):
