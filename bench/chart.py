@@ -53,6 +53,11 @@ GROUPS = {
         Bar("merge_vs_postgres_1", "One row, one client", "PostgreSQL", 0.8),
         Bar("upsert_vs_postgres", "Upserts of 10,000 keys", "PostgreSQL", 6.0),
     ],
+    "Replication": [
+        Bar("copy_vs_subscriber", "The first copy", "PostgreSQL", 3.0),
+        Bar("catchup_vs_subscriber", "A backlog of transactions", "PostgreSQL", 2.0),
+        Bar("catchup_vs_recvlogical", "The same", "pg_recvlogical", 0.7),
+    ],
     "Compaction": [
         Bar("sort_vs_duckdb", "Sorting a table", "DuckDB", 1.5),
         Bar("merge_vs_duckdb", "Merging sorted files", "DuckDB", 1.8),

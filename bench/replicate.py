@@ -35,7 +35,9 @@ EVENTS = (
 FILL_EVENTS = """
     INSERT INTO events SELECT n, (random() * 100000)::int, round((random() * 1000)::numeric, 2),
         timestamptz '2026-01-01' + n * interval '1 second', left(md5(n::text), 8 + n % 17), n % 3 = 0
-    FROM generate_series(1, {}) n"""
+    FROM generate_series(1, {rows}) n ORDER BY {order}"""
+# By the name of the ratio: the order of the source's rows. Keys that rise need no sorting.
+ROW_ORDERS = {"copy_vs_subscriber": "n", "shuffled_copy_vs_subscriber": "hashint4(n)"}
 BALANCE = "SELECT sum(abalance) FROM pgbench_accounts"
 
 type Ratios = dict[str, list[float]]
@@ -79,11 +81,10 @@ def subscribe(source_uri: str, subscriber: Postgres, uri: str) -> None:
     wait_in(subscriber, uri, "SELECT bool_and(srsubstate IN ('f', 's', 'r')) FROM pg_subscription_rel")
 
 
-def compare_copy(source: Postgres, subscriber: Postgres, lake: Path, rows: int, rounds: int) -> Ratios:
+def compare_copy(source: Postgres, subscriber: Postgres, lake: Path, fill: str, rounds: int) -> list[float]:
     uri = source.new_database()
-    source.sql(
-        f"CREATE TABLE {EVENTS}; {FILL_EVENTS.format(rows)}; CREATE PUBLICATION peer FOR TABLE events", uri
-    )
+    source.sql(f"CREATE TABLE {EVENTS}; {fill}; CREATE PUBLICATION peer FOR TABLE events", uri)
+    rows = source.sql("SELECT count(*) FROM events", uri)
     source.sql("VACUUM (FREEZE, ANALYZE)", uri)
     source.sql("CHECKPOINT")
     ratios = []
@@ -102,7 +103,8 @@ def compare_copy(source: Postgres, subscriber: Postgres, lake: Path, rows: int, 
         subscriber.sql("DROP SUBSCRIPTION peer", copy)
         subscriber.sql("DROP TABLE events; CHECKPOINT", copy)
         ratios.append(theirs / ours)
-    return {"copy_vs_subscriber": ratios}
+    source.sql("DROP TABLE events", uri)
+    return ratios
 
 
 def pgbench(uri: str, *options: object) -> list[str]:
@@ -233,9 +235,9 @@ def main() -> None:
         loopback.postgres(*SUBSCRIBER) as subscriber,
     ):
         if "copy" in arguments.parts:
-            ratios |= compare_copy(
-                source, subscriber, Path(scratch, "copy"), arguments.rows, arguments.rounds
-            )
+            for name, order in ROW_ORDERS.items():
+                fill = FILL_EVENTS.format(rows=arguments.rows, order=order)
+                ratios[name] = compare_copy(source, subscriber, Path(scratch, "copy"), fill, arguments.rounds)
         if "catchup" in arguments.parts:
             ratios |= compare_catch_up(
                 source, subscriber, Path(scratch, "catchup"), arguments.transactions, arguments.rounds

@@ -80,7 +80,7 @@ install(FILES "${staged}/HeadraceConfig.cmake" "${staged}/HeadraceConfigVersion.
 
 set(left_out "^$")
 if(HEADRACE_CORE_ONLY)
-  set(left_out "/(adbc|columnar|files|http|lake)\\.h$")
+  set(left_out "/(adbc|columnar|files|http|lake|replicate)\\.h$")
 else()
   headrace_set_rpath(headrace)
   install(TARGETS headrace COMPONENT Runtime)

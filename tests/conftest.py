@@ -13,6 +13,7 @@ from pathlib import Path
 import loopback
 import postgres_catalog
 import pytest
+import replicated
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("HEADRACE_SHARED", ROOT.parent / "shared"))
@@ -126,6 +127,13 @@ def where(request, headrace):
 def postgres():
     """One real server for all tests. Each takes its own `new_database()`."""
     with loopback.postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def logical_postgres():
+    """The same, for the tests that replicate from it."""
+    with loopback.postgres(*replicated.SETTINGS) as server:
         yield server
 
 

@@ -76,10 +76,11 @@ def test_all_code_is_in_fenced_blocks_of_a_known_kind():
 @pages_with(*RUN, "text output")
 def test_a_pages_blocks_run_in_order_and_print_what_it_shows(page, tmp_path, request):
     code = "".join(block.text for block in page.blocks if block.kind in RUN)
+    postgres = "logical_postgres" if "headrace replicate" in code else "postgres"
     run_page(
         page,
         tmp_path,
-        postgres=request.getfixturevalue("postgres") if "postgresql://" in code else None,
+        postgres=request.getfixturevalue(postgres) if "postgresql://" in code else None,
         s3=request.getfixturevalue("s3_server") if "s3://" in code else None,
     )
 

@@ -95,7 +95,7 @@ def test_find_package_finds_a_component_or_says_why_not(
     prefix, tmp_path, language, components, option, error
 ):
     source = ROOT / "examples" / ("receive.c" if language == "C" else "minimal.cc")
-    link = "capi" if language == "C" else "adbc headrace::http headrace::lake"
+    link = "capi" if language == "C" else "adbc headrace::http headrace::lake headrace::replication"
     (tmp_path / "CMakeLists.txt").write_text(
         f"cmake_minimum_required(VERSION 3.20)\nproject(P {language})\n"
         f"find_package(Headrace REQUIRED {components})\n"

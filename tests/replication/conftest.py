@@ -3,12 +3,6 @@ import pytest
 from replicated import SETTINGS, Replicated
 
 
-@pytest.fixture(scope="session")
-def logical_postgres():
-    with loopback.postgres(*SETTINGS) as server:
-        yield server
-
-
 @pytest.fixture
 def source(headrace, logical_postgres):
     """An empty database, in a server that all tests share."""

@@ -1,7 +1,13 @@
 """Changes reach the lake whole, once and in order."""
 
+import os
+import pty
+import re
+import select
+import subprocess
+
 import pytest
-from replicated import wait_until
+from replicated import PATIENCE, wait_until
 
 # Too large for a row and not compressible, so PostgreSQL stores it apart, and does not send it again.
 LARGE = "(SELECT string_agg(md5(n::text || {}), '') FROM generate_series(1, 300) n)"
@@ -213,3 +219,28 @@ def test_metrics_tell_the_copy_the_lag_and_the_wal_that_is_held(source):
     metrics = replicator.metrics()
     assert metrics["replication_slot_wal_bytes"] >= metrics["replication_lag_bytes"] > 1_000_000
     replicator.stop()
+
+
+def test_the_example_in_cpp_copies_and_then_follows(source):
+    def run_example():
+        return subprocess.check_output(["example_replicate", source.uri, source.headrace.folder / "lake"])
+
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    assert run_example() == b"2 rows copied, and 0 changes applied\n"
+    source.sql("DELETE FROM t WHERE id = 1")
+    assert run_example() == b"0 rows copied, and 1 changes applied\n"
+    assert source.rows("t") == [(2, "b")]
+
+
+def test_a_terminal_shows_the_lag_and_the_wal_that_is_held(source):
+    source.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    screen, terminal = pty.openpty()
+    command = ["headrace", *source.arguments()]
+    launch = {"cwd": source.headrace.folder, "env": os.environ | {"TERM": "xterm"}}
+    source.headrace.processes.append(subprocess.Popen(command, stderr=terminal, **launch))
+    os.close(terminal)
+    shown = b""
+    with open(screen, "rb", buffering=0) as output:
+        while not re.search(rb"0 changes; [\d.]+ \w+ and [\d.]+s behind; the slot holds \d", shown):
+            assert select.select([output], [], [], PATIENCE)[0], shown
+            shown += output.read(4096)

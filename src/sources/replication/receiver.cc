@@ -19,8 +19,9 @@ namespace {
 constexpr absl::Duration kReportInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestWait = absl::Milliseconds(50);
 // The source writes each message by itself. If we woke for each, that would take both sides more time than
-// the decoding does. So let them gather for this long.
-constexpr absl::Duration kGatheringTime = absl::Milliseconds(2);
+// the decoding does. So let them gather for this long. Once they fill our socket's buffer, TCP also joins
+// them into larger packets, which saves the source more.
+constexpr absl::Duration kGatheringTime = absl::Milliseconds(10);
 constexpr size_t kWalDataHeaderBytes = 25;  // 'w', two LSNs and a time, before each message of pgoutput.
 
 }  // namespace
