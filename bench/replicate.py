@@ -58,9 +58,8 @@ def wait_in(server: Postgres, uri: str, condition: str) -> None:
 
 def catch_up(uri: str, lake: Path, *options: str) -> float:
     usage = measure("replicate", "--from", uri, "--lake", lake, "--until-caught-up", *options)
-    print(
-        f"  headrace: {usage.seconds:.2f} s, {usage.cpu_seconds:.2f} s of CPU, {usage.peak_bytes / MEBIBYTE:.0f} MiB"
-    )
+    mebibytes = usage.peak_bytes / MEBIBYTE
+    print(f"  headrace: {usage.seconds:.2f} s, {usage.cpu_seconds:.2f} s of CPU, {mebibytes:.0f} MiB")
     return usage.seconds
 
 
@@ -197,9 +196,8 @@ def measure_lag(source: Postgres, path: Path, seconds: int) -> None:
         ]
     require_equal("the number of transactions that were seen", len(lags), len(starts))
     cuts = statistics.quantiles(lags, n=100)
-    print(
-        f"lag at {len(lags) / seconds:.0f} transactions/s: p50 {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s, most {max(lags):.2f} s"
-    )
+    figures = f"p50 {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s, most {max(lags):.2f} s"
+    print(f"lag at {len(lags) / seconds:.0f} transactions/s: {figures}")
     remove(uri)
 
 

@@ -1,4 +1,4 @@
-"""Runs mixed loads and replication through cuts and kills, checks every row, and checks that nothing grows."""
+"""Runs mixed loads and replication through cuts and kills, and checks every row and that nothing grows."""
 
 import argparse
 import random

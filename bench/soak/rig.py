@@ -1,8 +1,8 @@
 """The processes, and the faults that befall them.
 
 Two servers share the lake, and two clients each use both, through proxies that cut connections. One of each
-is killed again and again. The other lives through the run, so that what it leaks adds up. The same goes for two
-replicators, which send to those servers.
+is killed again and again. The other lives through the run, so that what it leaks adds up. The same goes
+for two replicators, which send to those servers.
 """
 
 import os
@@ -161,7 +161,7 @@ class Rig:
         process.start()
 
     def cut_source(self) -> None:
-        """The killed replicator is spared: it might be starting, and a first connection is tried only once."""
+        """Spares the killed replicator, which may be starting: a first connection is tried only once."""
         if self.replicators[0].has_copied():
             self.replicators[0].schema.cut("headrace")
             self.faults["cuts by PostgreSQL"] += 1

@@ -270,7 +270,10 @@ bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_s
   }
   const Int128 wide = Int128{seconds} * per_second + time;
   value = static_cast<int64_t>(wide);
-  return value == wide;
+  // The largest value stands for infinity. In nanoseconds it is also pandas' last time, and so is let
+  // through.
+  const bool is_infinity = per_second < 1'000'000'000 && value == std::numeric_limits<int64_t>::max();
+  return value == wide && !is_infinity;
 }
 
 std::string TruncateTimeText(std::string_view text, int64_t per_second) {

@@ -19,7 +19,8 @@ def test_duckdb_reads_every_snapshot_of_a_replica_and_keeps_it_up(headrace, atta
 
     # Enough for the first copy to go to files as it arrives.
     change(f"""CREATE TABLE t (id int PRIMARY KEY, v int, note text);
-        INSERT INTO t SELECT n, n, repeat(md5(n::text), 30) FROM generate_series(1, 10000) n ORDER BY {order}""")
+        INSERT INTO t SELECT n, n, repeat(md5(n::text), 30) FROM generate_series(1, 10000) n
+        ORDER BY {order}""")
     change("UPDATE t SET v = -v WHERE id % 3 = 0; DELETE FROM t WHERE id < 5")
     change("ALTER TABLE t ADD more int; UPDATE t SET more = 1, id = -id WHERE id = 7")
     change("ALTER TABLE t ALTER v TYPE text")

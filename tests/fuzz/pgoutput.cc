@@ -106,7 +106,8 @@ std::string RelationMessage(uint32_t oid) {
   std::string message = PgMessage('R', oid) + std::string("public\0t\0d", 10);
   AppendBigEndian(static_cast<uint16_t>(plan.table.columns.size()), message);
   for (const replication::SourceColumn& column : plan.table.columns)
-    message += '\0' + column.name + PgMessage('\0', column.type_oid, column.modifier);
+    message += PgMessage(column.number == 1 ? '\1' : '\0') + column.name +
+               PgMessage('\0', column.type_oid, column.modifier);
   return message;
 }
 
@@ -123,8 +124,8 @@ std::string SampleRow(char mark, std::string_view key, char second = 't') {
 
 std::string SampleTransaction(Lsn lsn, std::vector<std::string> messages) {
   constexpr int64_t kTime = 1'000'000;
-  messages.insert(messages.begin(), {PgMessage('B', lsn, kTime, uint32_t{900}), RelationMessage(kKeyedTable),
-                                     RelationMessage(kKeylessTable)});
+  messages.insert(messages.begin(),
+                  {PgMessage('B', lsn, kTime, uint32_t{900}), RelationMessage(kKeyedTable)});
   messages.push_back(PgMessage('C', uint8_t{0}, lsn, lsn + 8, kTime));
   messages.push_back(PgMessage('k', lsn + 16, kTime, uint8_t{1}));
   std::string framed;
@@ -133,9 +134,9 @@ std::string SampleTransaction(Lsn lsn, std::vector<std::string> messages) {
 }
 
 std::vector<std::string> PgoutputSamples() {
-  const std::string inserts =
-      SampleTransaction(100, {PgMessage('I', kKeyedTable) + SampleRow('N', "1"),
-                              PgMessage('I', kKeylessTable) + SampleRow('N', "1", 'n')});
+  const std::string inserts = SampleTransaction(
+      100, {PgMessage('I', kKeyedTable) + SampleRow('N', "1"), RelationMessage(kKeylessTable),
+            PgMessage('I', kKeylessTable) + SampleRow('N', "1", 'n')});
   const std::string updates = SampleTransaction(
       200, {PgMessage('U', kKeyedTable) + SampleRow('N', "1", 'u'),
             PgMessage('U', kKeyedTable) + SampleRow('K', "1", 'n') + SampleRow('N', "2", 'u'),

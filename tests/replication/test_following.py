@@ -25,7 +25,8 @@ def test_it_copies_the_tables_with_their_keys_and_then_follows(either, read_lake
     either.sql("""
         CREATE TABLE users (id bigint PRIMARY KEY, name text);
         CREATE SCHEMA sales;
-        CREATE TABLE sales.items (line int, "order" int, what varchar(9), PRIMARY KEY ("order", line) INCLUDE (what));
+        CREATE TABLE sales.items (line int, "order" int, what varchar(9),
+            PRIMARY KEY ("order", line) INCLUDE (what));
         INSERT INTO users SELECT n, 'user ' || n FROM generate_series(1, 1000) n;
         INSERT INTO sales.items VALUES (1, 7, 'tea'), (2, 7, NULL)""")
     either.catch_up()
@@ -79,7 +80,8 @@ def test_an_unchanged_large_value_is_kept(either, identity):
         "UPDATE t SET n = 1 WHERE id = 1",
         f"INSERT INTO t VALUES (600, 0, {LARGE.format(600)}); UPDATE t SET n = 2 WHERE id = 600",
         "UPDATE t SET id = 700 WHERE id = 2",
-        "UPDATE t SET id = 701 WHERE id = 3; UPDATE t SET id = 3 WHERE id = 4; UPDATE t SET id = 4 WHERE id = 701",
+        "UPDATE t SET id = 701 WHERE id = 3; UPDATE t SET id = 3 WHERE id = 4;"
+        "UPDATE t SET id = 4 WHERE id = 701",
         "UPDATE t SET id = 702 WHERE id = 5; DELETE FROM t WHERE id = 702",
         "UPDATE t SET id = -id",
         f"TRUNCATE t; INSERT INTO t VALUES (1, 0, {LARGE.format(0)}); UPDATE t SET n = 3",
@@ -87,6 +89,31 @@ def test_an_unchanged_large_value_is_kept(either, identity):
         either.sql(change)
         assert "copying" not in either.catch_up()
         either.assert_same("t")
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [("pair", "(1,2)", "(3,4)"), ("feeling", "sad", "fine"), ("regclass", "t", "pg_am")],
+)
+def test_a_large_value_is_kept_under_a_new_key_of_any_type(source, kind, old, new):
+    source.sql("""CREATE TYPE pair AS (a int, b int);
+        CREATE TYPE mood AS ENUM ('sad', 'fine'); CREATE DOMAIN feeling AS mood""")
+    source.sql(f"CREATE TABLE t (id {kind} PRIMARY KEY, v text)")
+    source.sql(f"INSERT INTO t VALUES ('{old}', {LARGE.format(1)})")
+    source.catch_up()
+    source.sql(f"UPDATE t SET id = '{new}'")
+    source.catch_up()
+    source.assert_same("t")
+
+
+def test_a_large_value_is_kept_when_its_row_comes_to_pass_a_filter(source):
+    source.skip_before(15)
+    source.sql(f"CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, {LARGE.format(1)})")
+    source.sql("CREATE PUBLICATION theirs FOR TABLE t WHERE (id > 10)")
+    source.catch_up("--publication", "theirs")
+    source.sql("UPDATE t SET id = 11")
+    source.catch_up("--publication", "theirs")
+    source.assert_same("t")
 
 
 def test_a_large_key_that_is_not_sent_again_is_taken_from_the_old_row(source):

@@ -116,6 +116,7 @@ def test_every_type_keeps_its_values_whatever_the_databases_settings(source, rea
         ("int[]", "{1,2}", "[0:1]={1,2}"),
         ("time", "10:00:00", "24:00:00"),
         ("timestamp", "2026-01-31 10:00:00", "294276-12-31 23:59:59"),
+        ("timestamp", "2026-01-31 10:00:00", "294247-01-10 04:00:54.775807"),
     ],
 )
 def test_a_value_that_the_type_cannot_hold_turns_its_column_into_text(source, comes_by, kind, usual, unfit):
@@ -127,6 +128,14 @@ def test_a_value_that_the_type_cannot_hold_turns_its_column_into_text(source, co
     source.sql(f"INSERT INTO t VALUES (3, '{usual}')")
     assert "copying" not in source.catch_up()
     assert source.rows("t") == [(1, usual), (2, unfit), (3, usual)]
+
+
+def test_a_table_in_the_place_of_one_with_such_a_column_has_its_own_types(source):
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, v numeric(5,2)); INSERT INTO t VALUES (1, 'NaN')")
+    source.catch_up()
+    source.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 2)")
+    source.catch_up()
+    assert source.rows("t") == [(1, 2)]
 
 
 def test_a_key_of_a_type_that_the_lake_cannot_index_is_text(source):

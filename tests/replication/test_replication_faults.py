@@ -1,4 +1,4 @@
-"""Through kills, cuts and restarts the lake has only states of the source, and it never goes on over a gap."""
+"""Through kills, cuts and restarts the lake has only states of the source, and never passes a gap."""
 
 import random
 import shutil
@@ -144,6 +144,28 @@ def test_a_slot_that_was_dropped_or_moved_stops_it(source, fault, cause):
     source.sql("INSERT INTO t VALUES (2)")
     source.sql(fault.format(source.slot))
     assert_stops_until_recopied(source, cause)
+
+
+def test_a_dropped_publication_loses_nothing(source):
+    source.sql(TABLE)
+    source.catch_up()
+    source.sql(f"DROP PUBLICATION {source.slot}")
+    source.sql("INSERT INTO t VALUES (2)")
+    if source.version() < 18:  # Later ones skip the changes, and the table is then copied again.
+        assert "--recopy" in source.refusal()
+        source.catch_up("--recopy")
+    source.catch_up()
+    source.assert_same("t")
+
+
+def test_a_new_beginning_undoes_what_was_done_to_the_lakes_columns(source):
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1)")
+    source.catch_up()
+    source.headrace.run("table", "alter", "t", "--rename-column", "v=w", "--lake", "lake")
+    source.sql("INSERT INTO t VALUES (2, 2)")
+    assert 'no column "v"' in source.refusal()
+    source.catch_up("--recopy")
+    source.assert_same("t")
 
 
 def test_an_invalidated_slot_stops_it(own_source):

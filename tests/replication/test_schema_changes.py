@@ -8,6 +8,7 @@ PARTITIONED = """
     CREATE TABLE p1 (note text, day int NOT NULL, id int NOT NULL);
     ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (10) TO (20);
     INSERT INTO p SELECT n, n, 'row ' || n FROM generate_series(0, 19) n"""
+NEW_PARTITION = "CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (20) TO (30)"
 
 
 @pytest.fixture
@@ -40,6 +41,19 @@ def copied(source):
         ("ALTER TABLE t ALTER id TYPE text", True),
         ("ALTER TABLE t ALTER a TYPE int USING a * 2", True),
         ("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (a)", True),
+        ("ALTER TABLE t REPLICA IDENTITY FULL; UPDATE t SET id = id + 10", False),
+        ("REINDEX TABLE CONCURRENTLY t", False),
+        (
+            "ALTER TABLE t REPLICA IDENTITY FULL, DROP CONSTRAINT t_pkey; UPDATE t SET id = id + 1;"
+            "ALTER TABLE t ADD PRIMARY KEY (id)",
+            True,
+        ),
+        (
+            "ALTER TABLE t ALTER a SET NOT NULL; CREATE UNIQUE INDEX i ON t (a);"
+            "ALTER TABLE t REPLICA IDENTITY USING INDEX i; UPDATE t SET id = id + 10;"
+            "ALTER TABLE t REPLICA IDENTITY DEFAULT",
+            True,
+        ),
         ("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t VALUES (5)", True),
         ("CREATE TABLE u (LIKE t INCLUDING ALL); DROP TABLE t; ALTER TABLE u RENAME TO t", True),
     ],
@@ -98,21 +112,29 @@ def test_a_generated_column_is_right_or_left_out_and_never_null(copied):
     log = copied.catch_up()
     copied.sql("UPDATE t SET a = 4 WHERE id = 1")
     copied.catch_up()
-    if copied.sql("SELECT current_setting('server_version_num')::int >= 180000") == [(1,)]:
+    if copied.version() >= 18:
         copied.assert_same("t")
     else:
         assert 'without its generated column "twice"' in log
         assert copied.rows("t") == [(1, 4, 100), (2, 20, None)]
 
 
-def test_a_new_label_of_an_enum_is_harmless_and_a_renamed_one_reaches_old_rows(source):
-    source.sql("""
-        CREATE TYPE mood AS ENUM ('sad', 'fine'); CREATE TYPE pair AS (mood mood);
-        CREATE TABLE t (id int PRIMARY KEY, pair pair); INSERT INTO t VALUES (1, ROW('sad'))""")
+@pytest.mark.parametrize(("kind", "value"), [("mood", "'{}'"), ("feeling", "'{}'"), ("pair", "ROW('{}')")])
+def test_a_renamed_label_of_an_enum_reaches_old_rows_however_new_it_is(source, kind, value):
+    source.sql(f"""
+        CREATE TYPE mood AS ENUM ('sad'); CREATE DOMAIN feeling AS mood; CREATE TYPE pair AS (mood mood);
+        CREATE TABLE t (id int PRIMARY KEY, v {kind}); INSERT INTO t VALUES (1, {value.format("sad")})""")
     source.catch_up()
     source.sql("ALTER TYPE mood ADD VALUE 'worse' BEFORE 'sad'")
-    assert "copying" not in source.catch_up()
-    for change in ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "ALTER TYPE pair ADD ATTRIBUTE n int"):
+    source.sql(f"INSERT INTO t VALUES (2, {value.format('worse')})")
+    assert ("copying" in source.catch_up()) == (kind == "pair")
+    source.sql("ALTER TYPE mood ADD VALUE 'fien'")
+    source.sql(f"INSERT INTO t VALUES (3, {value.format('fien')})")
+    for change in (
+        "ALTER TYPE mood RENAME VALUE 'fien' TO 'fine'",
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+        "ALTER TYPE pair ADD ATTRIBUTE n int",
+    ):
         source.sql(change)
         source.catch_up()
         source.assert_same("t")
@@ -122,7 +144,22 @@ def test_a_new_label_of_an_enum_is_harmless_and_a_renamed_one_reaches_old_rows(s
     ("change", "copies"),
     [
         ("UPDATE p SET day = 15 WHERE id = 1; UPDATE p1 SET note = NULL; DELETE FROM p0 WHERE id = 2", False),
-        ("CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (1, 25)", False),
+        (f"{NEW_PARTITION}; COMMIT; INSERT INTO p VALUES (1, 25)", False),
+        (f"{NEW_PARTITION}; COMMIT; INSERT INTO p VALUES (1, 25); COMMIT; TRUNCATE p2", True),
+        (f"{NEW_PARTITION}; COMMIT; INSERT INTO p VALUES (1, 25); COMMIT; DROP TABLE p2", True),
+        (f"{NEW_PARTITION}; INSERT INTO p VALUES (1, 25); TRUNCATE p2", True),
+        (f"BEGIN; SAVEPOINT s; {NEW_PARTITION}; INSERT INTO p VALUES (1, 25); TRUNCATE p2; COMMIT", True),
+        (
+            "ALTER TABLE p DETACH PARTITION p0; DELETE FROM p0 WHERE id = 2;"
+            "ALTER TABLE p ATTACH PARTITION p0 FOR VALUES FROM (0) TO (10)",
+            True,
+        ),
+        (
+            "ALTER TABLE p0 ALTER note SET NOT NULL; CREATE UNIQUE INDEX i ON p0 (note);"
+            "ALTER TABLE p0 REPLICA IDENTITY USING INDEX i; UPDATE p0 SET id = 99 WHERE id = 1;"
+            "ALTER TABLE p0 REPLICA IDENTITY DEFAULT",
+            True,
+        ),
         ("ALTER TABLE p ADD c int", False),
         ("ALTER TABLE p ADD c int DEFAULT 3", True),
         ("TRUNCATE p1", True),
@@ -147,6 +184,27 @@ def test_a_partitioned_table_is_one_table(source, change, copies):
     source.sql(change)
     assert ('copying table "p"' in source.catch_up()) == copies
     source.assert_same("p")
+
+
+def test_a_table_that_was_a_partition_for_a_while_has_the_rows_of_that_time(source):
+    source.sql(f"{PARTITIONED}; CREATE TABLE s (LIKE p INCLUDING ALL)")
+    source.catch_up()
+    source.sql("ALTER TABLE p ATTACH PARTITION s FOR VALUES FROM (20) TO (30)")
+    source.sql("INSERT INTO p VALUES (1, 25)")
+    source.sql("ALTER TABLE p DETACH PARTITION s")
+    source.catch_up()
+    source.assert_same("p", "s")
+
+
+def test_a_copy_says_that_it_waits_for_an_open_transaction(copied):
+    replicator = copied.follow()
+    with copied.session() as session:
+        session.execute("BEGIN; INSERT INTO other VALUES (1)")
+        copied.sql("CREATE TABLE fresh (n int)")
+        replicator.wait_for("taking a snapshot to read rows, which waits for the source's open transactions")
+        session.execute("COMMIT")
+    copied.wait_for_slot()
+    copied.assert_same("fresh", "other")
 
 
 def test_a_table_that_was_left_out_for_a_while_is_copied_again(copied):

@@ -78,14 +78,80 @@ def test_the_users_publication_and_slot_are_used_as_they_are(source):
 
 
 def test_a_publications_columns_and_filter_hold_for_the_copy_too(source):
-    if source.sql("SELECT current_setting('server_version_num')::int < 150000") == [(1,)]:
-        pytest.skip("publications have those from PostgreSQL 15")
+    source.skip_before(15)
     source.sql(f"{TABLE}; CREATE PUBLICATION theirs FOR TABLE t (id, b) WHERE (id > 1)")
     source.catch_up("--publication", "theirs")
     assert source.rows("t") == [(2, 2)]
     source.sql("UPDATE t SET id = 5 WHERE id = 1; UPDATE t SET id = 0 WHERE id = 2")
     assert "copying" not in source.catch_up("--publication", "theirs")
     assert source.rows("t") == [(5, 1)]
+
+
+def test_the_users_publication_may_have_a_table_without_an_identity(source):
+    source.sql("CREATE TABLE t (n int); CREATE PUBLICATION theirs FOR TABLE t WITH (publish = 'insert')")
+    for number in (1, 2):
+        source.sql(f"INSERT INTO t VALUES ({number})")
+        source.catch_up("--publication", "theirs")
+    source.assert_same("t")
+
+
+def test_the_users_slot_may_be_older_than_the_publication(source):
+    slot = f"theirs_{source.name}"
+    source.sql(TABLE)
+    source.sql(f"SELECT pg_create_logical_replication_slot('{slot}', 'pgoutput')")
+    for number in (3, 4):
+        source.sql(f"INSERT INTO t VALUES ({number})")
+        source.catch_up("--slot", slot)
+    source.assert_same("t")
+
+
+@pytest.mark.parametrize(
+    ("members", "leave", "come_back"),
+    [
+        ("ALL TABLES", "ALTER TABLE t SET UNLOGGED", "ALTER TABLE t SET LOGGED"),
+        ("TABLES IN SCHEMA public", "ALTER TABLE t SET SCHEMA o", "ALTER TABLE o.t SET SCHEMA public"),
+        (
+            "TABLES IN SCHEMA public",
+            "ALTER PUBLICATION theirs DROP TABLES IN SCHEMA public",
+            "ALTER PUBLICATION theirs ADD TABLES IN SCHEMA public",
+        ),
+    ],
+)
+def test_a_table_that_was_out_of_the_users_publication_for_a_while_is_copied(
+    source, members, leave, come_back
+):
+    source.skip_before(15 if "SCHEMA" in members else 14)
+    source.sql(f"{TABLE}; CREATE SCHEMA o; CREATE PUBLICATION theirs FOR {members}")
+    source.catch_up("--publication", "theirs")
+    source.sql("ALTER TABLE t ADD c int; INSERT INTO t VALUES (3)")
+    assert "copying" not in source.catch_up("--publication", "theirs")
+    for statement in (leave, "SET search_path = public, o; INSERT INTO t VALUES (4)", come_back):
+        source.sql(statement)
+    source.catch_up("--publication", "theirs")
+    source.assert_same("t")
+
+
+def test_a_published_schema_overrides_a_filter_and_has_the_partitions_of_other_schemas(source):
+    source.skip_before(15)
+    source.sql(f"""{TABLE}; CREATE SCHEMA o;
+        CREATE TABLE o.p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF o.p DEFAULT;
+        CREATE TABLE q (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE q0 PARTITION OF q DEFAULT;
+        CREATE PUBLICATION theirs FOR TABLE t WHERE (id > 10), TABLES IN SCHEMA public
+            WITH (publish_via_partition_root)""")
+    for number in (3, 4):
+        source.sql(";".join(f"INSERT INTO {table} VALUES ({number})" for table in ("t", "o.p", "q")))
+        assert "warning" not in source.catch_up("--publication", "theirs")
+    source.assert_same("t", "part", "q")
+
+
+def test_a_generated_column_comes_through_a_users_publication_that_sends_it(source):
+    source.skip_before(18)
+    source.sql("""CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);
+        CREATE PUBLICATION theirs FOR TABLE t WITH (publish_generated_columns = stored)""")
+    source.catch_up("--publication", "theirs")
+    source.sql("INSERT INTO t VALUES (1)")
+    assert "copying" not in source.catch_up("--publication", "theirs")
+    source.assert_same("t")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import urllib.request
 import headrace as hr
 import postgres_catalog
 import pyarrow as pa
+import pytest
 
 SETTINGS = ("wal_level=logical", "fsync=off", "max_replication_slots=20", "max_wal_senders=20")
 PATIENCE = 120  # Seconds. Only so that a hang fails its test.
@@ -84,6 +85,13 @@ class Replicated:
 
     def sql(self, statement):
         return postgres_catalog.query(self.uri, statement)
+
+    def version(self):
+        return self.sql("SELECT current_setting('server_version_num')::int / 10000")[0][0]
+
+    def skip_before(self, version):
+        if self.version() < version:
+            pytest.skip(f"this needs PostgreSQL {version}")
 
     def session(self):
         return contextlib.closing(postgres_catalog.Session(self.uri))

@@ -1,5 +1,6 @@
 headrace_library(replication
   SOURCES
+    agreement.cc
     backlog.cc
     catalog.cc
     changes.cc

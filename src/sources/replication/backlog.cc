@@ -1,6 +1,7 @@
 #include "sources/replication/backlog.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 #include <arrow/buffer.h>
@@ -83,7 +84,8 @@ absl::Status Backlog::AddOne(std::string_view message) {
       return open_ ? absl::OkStatus() : Reach(keepalive.sent);
     }
     case MessageKind::kRelation:
-      relations_[TableOf(message)] = {std::string(message)};
+      just_described_ = TableOf(message);
+      relations_[just_described_] = {std::string(message)};
       return absl::OkStatus();
     case MessageKind::kType:
     case MessageKind::kOrigin:
@@ -95,6 +97,7 @@ absl::Status Backlog::AddOne(std::string_view message) {
 
 absl::Status Backlog::AddChange(std::string_view message) {
   if (!open_) return MalformedMessage(message);
+  const Oid described = std::exchange(just_described_, 0);
   if (is_replaying_) {
     last_replayed_ = *open_;
     return absl::OkStatus();
@@ -105,8 +108,11 @@ absl::Status Backlog::AddChange(std::string_view message) {
     last_transaction_ = *open_;
     if (transactions_++ == 0) first_commit_micros_ = open_->micros;
   }
-  if (KindOf(message) != MessageKind::kTruncate)
-    HEADRACE_RETURN_IF_ERROR(HoldRelation(TableOf(message), message));
+  if (KindOf(message) == MessageKind::kTruncate) return Hold(message);
+  const Oid table = TableOf(message);
+  HEADRACE_RETURN_IF_ERROR(HoldRelation(table, message));
+  const bool is_of_partition = described != 0 && described != table;
+  if (is_of_partition) HEADRACE_RETURN_IF_ERROR(Hold(relations_.at(described).message));
   return Hold(message);
 }
 

@@ -54,7 +54,7 @@ class Backlog {
   bool is_full() const { return spool_ || held_bytes_ >= memory_bytes_ / 2; }
 
   // Visits the messages in order: a Begin before each transaction's changes, and a Relation before the first
-  // change that needs it.
+  // change that needs it. A partition's Relation comes only where the source sent it, just before a change.
   absl::Status ForEach(absl::FunctionRef<absl::Status(std::string_view)> visit) const;
 
   // Call between transactions, once they have committed.
@@ -85,6 +85,7 @@ class Backlog {
   bool is_awaited_ = false;
   uint64_t transactions_ = 0;
   std::map<Oid, KnownRelation> relations_;
+  Oid just_described_ = 0;  // The table of the last Relation, unless a change has come since.
 
   // The messages are in blocks: first those in `spool_`, and then those in memory.
   std::optional<io::SpoolFile> spool_;

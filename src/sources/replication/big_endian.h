@@ -36,7 +36,7 @@ class FieldReader {
       Fail();
       return "";
     }
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return bytes;
   }
@@ -44,7 +44,7 @@ class FieldReader {
   template <typename T>
   T Number() {
     const std::string_view bytes = Bytes(sizeof(T));
-    return bytes.empty() ? T{} : LoadBigEndian<T>(bytes.data());
+    return bytes.empty() ? T{} : LoadBigEndian<T>(&bytes.front());
   }
 
   // Text that ends with a NUL.

@@ -8,6 +8,8 @@
 
 #include "base/status.h"
 #include "columnar/keyed_table.h"
+#include "sources/replication/agreement.h"
+#include "sources/replication/column_types.h"
 #include "sources/replication/row_sender.h"
 
 namespace headrace::replication {
@@ -17,14 +19,6 @@ using Kind = Cell::Kind;
 
 // Past this many, copying the table is quicker than reading its rows one by one, and takes less memory.
 constexpr size_t kMaxMovedKeys = 20'000;
-
-// A row from before a column was added lacks that column, and has NULL there.
-bool IsPrefixOfColumns(const Relation& relation, const SourceTable& table) {
-  const auto is_same = [](const Relation::Column& sent, const SourceColumn& known) {
-    return sent.name == known.name && sent.type == known.type_oid && sent.modifier == known.modifier;
-  };
-  return std::ranges::mismatch(relation.columns, table.columns, is_same).in1 == relation.columns.end();
-}
 
 // Goes through a backlog, and gives its subclass the changes that the planned tables lack.
 class ChangeReader {
@@ -43,7 +37,7 @@ class ChangeReader {
   // in.
   virtual absl::Status OnChange(size_t table, const Change& change, size_t bytes) = 0;
   virtual void OnTruncate(size_t /*table*/) {}
-  virtual void OnOtherColumns(size_t /*table*/) {}
+  virtual void OnMustCopy(size_t /*table*/, std::string_view /*reason*/) {}
 
   uint64_t message_number() const { return message_number_; }
 
@@ -53,13 +47,15 @@ class ChangeReader {
     switch (KindOf(message)) {
       case MessageKind::kBegin: {
         HEADRACE_ASSIGN_OR_RETURN(commit_, DecodeBegin(message));
+        transaction_id_ = TransactionIdOf(message);
         return absl::OkStatus();
       }
       case MessageKind::kRelation: {
         HEADRACE_ASSIGN_OR_RETURN(const Relation relation, DecodeRelation(message));
+        just_described_ = relation;
         const auto place = places_.find(relation.oid);
         if (place == places_.end()) return absl::OkStatus();
-        const bool fits = IsPrefixOfColumns(relation, plans_[place->second].table);
+        const bool fits = DescribesTable(relation, plans_[place->second].table);
         widths_[place->second] = fits ? relation.columns.size() : 0;
         return absl::OkStatus();
       }
@@ -76,11 +72,14 @@ class ChangeReader {
   }
 
   absl::Status ReadChange(std::string_view message) {
+    if (just_described_ && just_described_->oid != TableOf(message))
+      CheckPartition(*just_described_, TableOf(message));
+    just_described_.reset();
     const std::optional<size_t> table = FindLacking(TableOf(message));
     if (!table) return absl::OkStatus();
     const size_t width = widths_[*table];
     if (width == 0) {
-      OnOtherColumns(*table);
+      OnMustCopy(*table, "its columns or its key have changed");
       return absl::OkStatus();
     }
     HEADRACE_RETURN_IF_ERROR(DecodeChange(message, change_));
@@ -99,6 +98,16 @@ class ChangeReader {
     return OnChange(*table, change_, message.size());
   }
 
+  // The catalog shows only the partitions of now. The stream also shows those of the time in between.
+  void CheckPartition(const Relation& partition, Oid root) {
+    if (const std::optional<size_t> own = FindLacking(partition.oid))
+      OnMustCopy(*own, "it was a partition for a while");
+    const std::optional<size_t> table = FindLacking(root);
+    if (!table) return;
+    const std::string_view obstacle = ObstacleOfPartition(partition, transaction_id_, plans_[*table].table);
+    if (!obstacle.empty()) OnMustCopy(*table, obstacle);
+  }
+
   // The table's place, if it needs the changes of the present transaction.
   std::optional<size_t> FindLacking(Oid oid) const {
     const auto place = places_.find(oid);
@@ -110,9 +119,11 @@ class ChangeReader {
 
   const std::span<const TablePlan> plans_;
   std::map<Oid, size_t> places_;
-  std::vector<size_t> widths_;  // Of each table's rows as they are sent now. Zero if they have other columns.
+  std::vector<size_t> widths_;  // Of each table's rows as they are sent now. Zero if they do not fit it.
   uint64_t message_number_ = 0;
   Moment commit_;
+  uint32_t transaction_id_ = 0;
+  std::optional<Relation> just_described_;  // Unless a change has come since.
   Change change_;
 };
 
@@ -128,6 +139,14 @@ bool EndsOldKey(const Change& change, const SourceTable& table) {
       table.key, [&](int column) { return change.old_row[column].text != change.new_row[column].text; });
 }
 
+// Whether a query can find rows by their keys as text. Many other types have no = with a literal.
+bool CanLookUpKeys(const SourceTable& table) {
+  return !table.key.empty() && std::ranges::all_of(table.key, [&](int place) {
+    const SourceColumn& column = table.columns[place];
+    return column.type_oid < kFirstDefinedOid && column.type.copy != ColumnType::Copy::kOutput;
+  });
+}
+
 class Survey final : public ChangeReader {
  public:
   explicit Survey(std::span<TablePlan> plans) : ChangeReader(plans), plans_(plans) {}
@@ -140,9 +159,13 @@ class Survey final : public ChangeReader {
       plan.copy_reason = "it has no primary key, and rows were updated or deleted";
     } else if (!HasKey(change.old_row, plan.table) || !HasKey(change.new_row, plan.table)) {
       plan.copy_reason = "a change came without its key";
+    } else if (HasUnknownLabel(change.new_row, plan.table) || HasUnknownLabel(change.old_row, plan.table)) {
+      plan.copy_reason = "a label of an enum was renamed";
     } else if (std::ranges::count(change.new_row, Kind::kUnchanged, &Cell::kind) > 0) {
       plan.keeps_values = true;
-      if (EndsOldKey(change, plan.table)) NoteMovedKey(change.new_row, plan);
+      // An update comes as an insert if it makes a row pass the publication's filter.
+      if (change.kind == MessageKind::kInsert || EndsOldKey(change, plan.table))
+        NoteMovedKey(change.new_row, plan);
     }
     return absl::OkStatus();
   }
@@ -152,8 +175,8 @@ class Survey final : public ChangeReader {
     key.reserve(plan.table.key.size());
     for (const int column : plan.table.key) key.emplace_back(row[column].text);
     plan.moved_keys.insert(std::move(key));
-    if (plan.moved_keys.size() > kMaxMovedKeys)
-      plan.copy_reason = "many rows with large values have new keys";
+    if (plan.moved_keys.size() > kMaxMovedKeys || !CanLookUpKeys(plan.table))
+      plan.copy_reason = "rows with large values have new keys";
   }
 
   void OnTruncate(size_t table) override {
@@ -162,7 +185,7 @@ class Survey final : public ChangeReader {
     plans_[table].moved_keys.clear();
   }
 
-  void OnOtherColumns(size_t table) override { plans_[table].copy_reason = "its columns have changed"; }
+  void OnMustCopy(size_t table, std::string_view reason) override { plans_[table].copy_reason = reason; }
 
   const std::span<TablePlan> plans_;
 };

@@ -47,7 +47,7 @@ arrow::Status MoveEpoch(std::span<T> values, T shift) {
     } else if (value < kInfinity - shift) {
       value += shift;
     } else if (value != kInfinity) {
-      return arrow::Status::Invalid("a time is too far in the future");
+      return arrow::Status::Invalid("a value is after the last day that the lake holds");
     }
   }
   return arrow::Status::OK();

@@ -38,6 +38,7 @@ constexpr char kSessionSettings[] = R"(
 // By PostgreSQL's SQLSTATE.
 absl::StatusCode CodeOf(std::string_view state) {
   if (state == "42501") return absl::StatusCode::kPermissionDenied;
+  if (state == "42704") return absl::StatusCode::kNotFound;
   // Lost connections, conflicts, a shutdown, too many connections, a lock's timeout, and a slot in use.
   for (const std::string_view passing : {"08", "40", "57", "53300", "55P03", "55006"}) {
     if (state.starts_with(passing)) return absl::StatusCode::kUnavailable;

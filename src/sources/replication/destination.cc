@@ -59,7 +59,9 @@ absl::StatusOr<std::optional<TableMark>> Destination::ReadMark(const std::string
 
 absl::StatusOr<LoadSpec> Destination::SpecFor(const TablePlan& plan) const {
   const bool is_new = !plan.stored;
-  const bool has_other_columns = !is_new && plan.stored->layout != plan.mark.layout;
+  // A new beginning also undoes whatever somebody has done to the columns in the lake.
+  const bool has_other_columns =
+      !is_new && (plan.stored->layout != plan.mark.layout || plan.stored->state_id != plan.mark.state_id);
   LoadSpec spec = {
       .table = plan.table.lake_name,
       .create_if_missing = is_new,

@@ -55,13 +55,14 @@ absl::StatusOr<Keepalive> DecodeKeepalive(std::string_view message) {
 absl::StatusOr<Relation> DecodeRelation(std::string_view message) {
   FieldReader fields = FieldsOf(message);
   Relation relation = {.oid = fields.Number<Oid>()};
-  fields.Name();    // Its schema.
-  fields.Name();    // Its name.
-  fields.Bytes(1);  // Its kind of replica identity.
+  fields.Name();  // Its schema.
+  fields.Name();  // Its name.
+  relation.logs_whole_rows = fields.Number<char>() == 'f';
   const auto count = fields.Number<uint16_t>();
   for (size_t i = 0; i < count && fields.ok(); ++i) {
-    fields.Bytes(1);  // Whether the column is in that identity.
-    relation.columns.push_back({std::string(fields.Name()), fields.Number<Oid>(), fields.Number<int32_t>()});
+    const bool is_in_identity = (fields.Number<uint8_t>() & 1) != 0;
+    relation.columns.push_back(
+        {std::string(fields.Name()), fields.Number<Oid>(), fields.Number<int32_t>(), is_in_identity});
   }
   if (!fields.is_done()) return MalformedMessage(message);
   return relation;
@@ -98,6 +99,12 @@ absl::Status DecodeChange(std::string_view message, Change& change) {
 }
 
 Oid TableOf(std::string_view message) { return FieldsOf(message).Number<Oid>(); }
+
+uint32_t TransactionIdOf(std::string_view begin) {
+  FieldReader fields = FieldsOf(begin);
+  fields.Bytes(sizeof(Lsn) + sizeof(int64_t));
+  return fields.Number<uint32_t>();
+}
 
 absl::Status MalformedMessage(std::string_view message) {
   return absl::DataLossError(absl::StrCat("the source sent a malformed or unexpected message, of kind ",

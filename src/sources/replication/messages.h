@@ -1,7 +1,8 @@
 // Decoding the messages of pgoutput, PostgreSQL's logical replication protocol, in its version 1.
 //
 // The source sends each transaction whole, once it has committed: a Begin, its changes, and a Commit. Before
-// the first change to a table, and again after it is altered, a Relation describes its columns.
+// the first change to a table, and again after it is altered, a Relation describes its columns. A change
+// to a partition names the partitioned table, and a Relation for the partition itself then comes last.
 #pragma once
 
 #include <cstdint>
@@ -53,8 +54,10 @@ struct Relation {
     std::string name;
     Oid type = 0;
     int32_t modifier = 0;
+    bool is_in_identity = false;
   };
   Oid oid = 0;
+  bool logs_whole_rows = false;  // REPLICA IDENTITY FULL
   std::vector<Column> columns;
 };
 
@@ -90,6 +93,7 @@ absl::Status DecodeChange(std::string_view message, Change& change);
 
 // The table of a Relation, an insert, an update or a delete. Zero if the message is too short.
 Oid TableOf(std::string_view message);
+uint32_t TransactionIdOf(std::string_view begin);
 
 absl::Status MalformedMessage(std::string_view message);
 

@@ -121,9 +121,11 @@ void Mirror::WarnOfOmissions(const Catalog& catalog) {
   for (const SourceTable& table : catalog.tables) {
     if (!table.is_chosen) continue;
     if (!table.has_identity) {
-      job_.monitor.WarnOnce("table " + Quoted(table.lake_name) +
-                            " replicates inserts only, since it has no replica identity; to get its updates "
-                            "and deletes, give it a primary key");
+      job_.monitor.WarnOnce(
+          "table " + Quoted(table.lake_name) +
+          " replicates inserts only, since it has no replica identity that can be relied on; to get its "
+          "updates "
+          "and deletes, give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT");
     }
     for (const std::string& column : table.unsent_generated_columns) {
       job_.monitor.WarnOnce(absl::StrCat("table ", Quoted(table.lake_name),
@@ -131,6 +133,13 @@ void Mirror::WarnOfOmissions(const Catalog& catalog) {
                                          ", which the source does not send"));
     }
   }
+}
+
+absl::StatusOr<Snapshot> Mirror::TakeSnapshot(const std::string& name) {
+  const std::string what =
+      name.empty() ? "taking a snapshot to read rows" : "creating the slot " + Quoted(name);
+  job_.monitor.Say(LogLevel::kInfo, what + ", which waits for the source's open transactions");
+  return Snapshot::OfNewSlot(job_.source, name);
 }
 
 Copier Mirror::CopierFor(Snapshot snapshot) const {
@@ -157,7 +166,7 @@ absl::StatusOr<Lsn> Mirror::MakeFirstCopy(std::optional<Snapshot> snapshot) {
       return latest;
     }
     if (!snapshot) {
-      HEADRACE_ASSIGN_OR_RETURN(snapshot, Snapshot::OfNewSlot(job_.source));
+      HEADRACE_ASSIGN_OR_RETURN(snapshot, TakeSnapshot());
     }
     Copier copier = CopierFor(*std::move(snapshot));
     snapshot.reset();
@@ -205,7 +214,9 @@ absl::Status Mirror::SendFromSource(const TablePlan& plan, Copier& copier, Strea
     progress.copying = name;
     progress.copied_share = 0;
   });
-  return copier.Send(plan, stream, place, next_batch);
+  absl::Status status = copier.Send(plan, stream, place, next_batch);
+  // The source's errors do not name the table.
+  return absl::IsFailedPrecondition(status) ? Annotate(status, "copying table " + Quoted(name)) : status;
 }
 
 absl::Status Mirror::Commit(const Backlog& backlog, GatherUpTo gather) {
@@ -221,7 +232,7 @@ absl::Status Mirror::TryToCommit(const Backlog& backlog, GatherUpTo gather) {
   if (std::ranges::none_of(plans, &TablePlan::reads_source))
     return CommitPlans(backlog, std::move(plans), nullptr);
 
-  HEADRACE_ASSIGN_OR_RETURN(Snapshot snapshot, Snapshot::OfNewSlot(job_.source));
+  HEADRACE_ASSIGN_OR_RETURN(Snapshot snapshot, TakeSnapshot());
   Copier copier = CopierFor(std::move(snapshot));
   HEADRACE_RETURN_IF_ERROR(gather(copier.lsn()));
   HEADRACE_ASSIGN_OR_RETURN(plans, PlanAtSnapshot(copier));

@@ -51,6 +51,9 @@ class Mirror {
   // Checks the tables on both sides, and publishes them.
   absl::Status SetUp();
 
+  // Of the new slot `name`, or of a temporary one. It says what it waits for.
+  absl::StatusOr<Snapshot> TakeSnapshot(const std::string& name = "");
+
   // Copies each table that lacks a valid copy, in a load of its own. It takes a snapshot if it needs one and
   // is given none. Returns the LSN that the next commit must reach, for the tables to agree with each other.
   absl::StatusOr<Lsn> MakeFirstCopy(std::optional<Snapshot> snapshot);

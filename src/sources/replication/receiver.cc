@@ -80,8 +80,8 @@ bool Receiver::WaitForRoom() {
 
 absl::Status Receiver::Read() {
   const MutexLock lock(mutex_);
-  std::string& buffer = buffer_;
   const auto add = [&](std::string_view message) -> absl::Status {
+    mutex_.AssumeHeld();
     if (message.starts_with('w') && message.size() > kWalDataHeaderBytes) {
       message.remove_prefix(kWalDataHeaderBytes);
     } else if (KindOf(message) == MessageKind::kKeepalive) {
@@ -91,13 +91,17 @@ absl::Status Receiver::Read() {
     } else {
       return MalformedMessage(message);
     }
-    AppendFramed(message, buffer);
+    AppendFramed(message, buffer_);
     return absl::OkStatus();
   };
-  HEADRACE_ASSIGN_OR_RETURN(const bool goes_on, db_.ReadMessages(add));
-  if (!goes_on)
+  const absl::StatusOr<bool> goes_on = db_.ReadMessages(add);
+  // The source looks a publication up as of each change, so one that was dropped or is too new is not found.
+  if (absl::IsNotFound(goes_on.status()))
+    return GapError(absl::StrCat(goes_on.status().message(), " at some change that the lake lacks"));
+  HEADRACE_RETURN_IF_ERROR(goes_on.status());
+  if (!*goes_on)
     return absl::UnavailableError("the source has ended the stream, as it does when it shuts down");
-  if (!buffer.empty()) changed_.NotifyAll();
+  if (!buffer_.empty()) changed_.NotifyAll();
   return absl::OkStatus();
 }
 

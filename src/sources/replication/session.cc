@@ -30,14 +30,16 @@ absl::Status Session::Check() {
   return mirror_.SetUp();
 }
 
+absl::Status Session::ForeignSlotError() const {
+  return absl::FailedPreconditionError(absl::StrCat("the slot ", Quoted(names_.slot),
+                                                    " is of another database or plugin; choose another ",
+                                                    names_.owns_slot ? "--name" : "--slot"));
+}
+
 absl::Status Session::CheckCanBegin(bool has_state) {
   HEADRACE_ASSIGN_OR_RETURN(const std::optional<Slot> slot, FindSlot(db_, names_.slot));
   const std::string name = Quoted(names_.slot);
-  if (slot && !slot->is_ours_to_read) {
-    return absl::FailedPreconditionError(absl::StrCat("the slot ", name,
-                                                      " is of another database or plugin; choose another ",
-                                                      names_.owns_slot ? "--name" : "--slot"));
-  }
+  if (slot && !slot->is_ours_to_read) return ForeignSlotError();
   if (!names_.owns_slot && (!slot || slot->is_lost)) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the source has no valid slot ", name, "; create it with: SELECT pg_create_logical_replication_slot(",
@@ -53,10 +55,12 @@ absl::Status Session::CheckCanBegin(bool has_state) {
 absl::StatusOr<Slot> Session::CheckNoGap() {
   const State& state = mirror_.state();
   if (state.system_id != system_id_)
-    return GapError("the source is not the server that this lake has followed");
+    return GapError("the source is not the server that this lake has followed under the name " +
+                    Quoted(names_.name) + " (a further source needs its own --name)");
   HEADRACE_ASSIGN_OR_RETURN(const std::optional<Slot> slot, FindSlot(db_, names_.slot));
   const std::string name = "the slot " + Quoted(names_.slot);
-  if (!slot || !slot->is_ours_to_read) return GapError(name + " is gone from the source");
+  if (!slot) return GapError(name + " is gone from the source");
+  if (!slot->is_ours_to_read) return ForeignSlotError();
   if (slot->is_lost)
     return GapError(name + " has been invalidated, as when it holds more WAL than max_slot_wal_keep_size");
   const std::string lake = ", and the lake is at " + FormatLsn(state.lsn);
@@ -69,21 +73,16 @@ absl::StatusOr<Slot> Session::CheckNoGap() {
   return *slot;
 }
 
-absl::StatusOr<std::optional<Snapshot>> Session::Begin() {
+absl::StatusOr<Snapshot> Session::Begin() {
   State state = {.id = RandomNumber(), .system_id = system_id_};
   HEADRACE_ASSIGN_OR_RETURN(const std::optional<Slot> slot, FindSlot(db_, names_.slot));
-  std::optional<Snapshot> snapshot;
-  if (names_.owns_slot) {
-    // Store a state first, so that after a crash the slot is known to be ours.
-    HEADRACE_RETURN_IF_ERROR(mirror_.StoreState(state));
-    if (slot) HEADRACE_RETURN_IF_ERROR(DropSlot(db_, names_.slot));
-    job_.monitor.Say(LogLevel::kInfo, "creating the slot " + Quoted(names_.slot) +
-                                          ", which waits for the source's open transactions");
-    HEADRACE_ASSIGN_OR_RETURN(snapshot, Snapshot::OfNewSlot(job_.source, names_.slot));
-    state.lsn = snapshot->lsn();
-  } else {
-    state.lsn = slot.value_or(Slot()).confirmed;
-  }
+  // Store a state first, so that after a crash the slot is known to be ours.
+  HEADRACE_RETURN_IF_ERROR(mirror_.StoreState(state));
+  if (names_.owns_slot && slot) HEADRACE_RETURN_IF_ERROR(DropSlot(db_, names_.slot));
+  HEADRACE_ASSIGN_OR_RETURN(Snapshot snapshot, mirror_.TakeSnapshot(names_.owns_slot ? names_.slot : ""));
+  state.lsn = snapshot.lsn();
+  // The copy will have the earlier changes. The source could not even send those from before the publication.
+  if (!names_.owns_slot) HEADRACE_RETURN_IF_ERROR(AdvanceSlot(db_, names_.slot, state.lsn));
   HEADRACE_RETURN_IF_ERROR(mirror_.StoreState(state));
   job_.must_recopy = false;
   return snapshot;

@@ -28,11 +28,12 @@ class Session {
 
   absl::Status Check();
   bool must_begin() const { return job_.must_recopy || mirror_.state().lsn == 0; }
+  absl::Status ForeignSlotError() const;
   absl::Status CheckCanBegin(bool has_state);
   // Returns the slot, if the stream from it goes on where the lake ends.
   absl::StatusOr<Slot> CheckNoGap();
-  // Stores a new state. Returns the snapshot of the slot, if it has created one.
-  absl::StatusOr<std::optional<Snapshot>> Begin();
+  // Stores a new state. Returns a snapshot of the place at which the slot now stands.
+  absl::StatusOr<Snapshot> Begin();
   absl::StatusOr<Lsn> FindGoal();
 
   Job& job_;

@@ -109,9 +109,8 @@ absl::Status CheckServer(Connection& db) {
 
 absl::Status LockName(Connection& db, const Names& names) {
   // Wait a little, since the source may not have noticed yet that the last holder has died.
-  const absl::Status status =
-      db.Run(absl::StrCat("SET LOCAL lock_timeout = '3s'; SELECT pg_advisory_lock(", kNameLockClass,
-                          ", hashtext(", SqlLiteral(names.name), "))"));
+  absl::Status status = db.Run(absl::StrCat("SET LOCAL lock_timeout = '3s'; SELECT pg_advisory_lock(",
+                                            kNameLockClass, ", hashtext(", SqlLiteral(names.name), "))"));
   if (!absl::IsUnavailable(status) || !db.Run("SELECT").ok()) return status;
   return absl::UnavailableError("another process is replicating under the name " + Quoted(names.name));
 }
@@ -157,6 +156,7 @@ absl::StatusOr<std::string> CheckUsersPublication(Connection& db, const Names& n
 }
 
 bool IsPublished(const Names& names, const Catalog& catalog) {
+  if (!names.owns_publication()) return true;  // The catalog then has only the tables of the user's one.
   return std::ranges::all_of(catalog.tables, [&](const SourceTable& table) {
     return table.publication == WantedPublication(names, table);
   });

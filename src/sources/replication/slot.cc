@@ -26,6 +26,11 @@ absl::Status DropSlot(Connection& db, const std::string& name) {
   return db.Run("SELECT pg_drop_replication_slot(" + SqlLiteral(name) + ")");
 }
 
+absl::Status AdvanceSlot(Connection& db, const std::string& name, Lsn lsn) {
+  return db.Run(
+      absl::StrCat("SELECT pg_replication_slot_advance(", SqlLiteral(name), ", '", FormatLsn(lsn), "')"));
+}
+
 absl::StatusOr<Snapshot> Snapshot::OfNewSlot(const Source& source, const std::string& name) {
   HEADRACE_ASSIGN_OR_RETURN(Connection db, Connection::Open(source, Connection::Mode::kReplication));
   const std::string slot = name.empty() ? "headrace_copy_" + RandomId() + " TEMPORARY" : SqlIdentifier(name);

@@ -21,6 +21,7 @@ struct Slot {
 
 absl::StatusOr<std::optional<Slot>> FindSlot(Connection& db, const std::string& name);
 absl::Status DropSlot(Connection& db, const std::string& name);
+absl::Status AdvanceSlot(Connection& db, const std::string& name, Lsn lsn);
 
 // The snapshot can be imported for as long as this object lives.
 class Snapshot {

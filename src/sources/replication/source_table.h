@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +32,7 @@ struct SourceColumn {
   Oid type_oid = 0;
   int32_t modifier = -1;
   ColumnType type;
+  std::set<std::string, std::less<>> labels;  // If it is an enum.
 };
 
 // Something that is true of a table, and that its stored rows depend on: a column, a label of an enum or a
@@ -52,6 +56,7 @@ struct SourceTable {
   std::vector<std::string> unsent_generated_columns;
   std::vector<int> key;       // Places in `columns`. Empty if no key comes with every update and delete.
   bool has_identity = false;  // Whether the source can send its updates and deletes.
+  Oid key_constraint = 0;     // Its primary key's. While that was dropped, keys may have repeated.
   std::string row_filter;     // SQL from the user's publication, or empty.
 
   bool is_chosen = true;    // False for one that is only still in our publication.
@@ -69,7 +74,8 @@ struct SourceTable {
   std::string storage;
   std::string column_versions;
 
-  std::vector<Oid> stored_in;  // The table itself, or its partitions.
+  std::vector<Oid> stored_in;                  // The table itself, or its partitions.
+  std::map<Oid, uint32_t> partition_creators;  // The id of the transaction that created each partition.
 };
 
 }  // namespace headrace::replication

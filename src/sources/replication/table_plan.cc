@@ -39,7 +39,8 @@ TableMark MarkOf(const SourceTable& table) {
   std::string layout = key;
   for (const SourceColumn& column : table.columns)
     absl::StrAppend(&layout, ",", SqlIdentifier(column.name), SqlTypeName(*column.type.type));
-  return {.identity = HashOf(absl::StrCat(table.oid, ",", key, ",", table.membership, ",", table.row_filter)),
+  return {.identity = HashOf(absl::StrCat(table.oid, ",", key, ",", table.key_constraint, ",",
+                                          table.membership, ",", table.row_filter)),
           .layout = HashOf(layout),
           .storage = HashOf(table.storage),
           .column_versions = HashOf(table.column_versions),
@@ -75,7 +76,11 @@ absl::StatusOr<TablePlan> TablePlan::Make(SourceTable table, const State& state,
   }
 
   std::set<int> text_columns = more_text_columns;
-  if (has_same_beginning) text_columns.insert(stored->text_columns.begin(), stored->text_columns.end());
+  // The stored numbers may be those of another table's columns, or of columns that have been retyped.
+  if (has_same_beginning && MarkOf(table).identity == stored->identity &&
+      HasOnlyGainedHarmless(table.column_facts, stored->columns)) {
+    text_columns.insert(stored->text_columns.begin(), stored->text_columns.end());
+  }
   ChooseTypes(text_columns, table);
   TablePlan plan = {.table = std::move(table), .stored = std::move(stored)};
   plan.mark = MarkOf(plan.table);
