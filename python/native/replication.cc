@@ -29,7 +29,7 @@ ReplicationOptions ReplicationOptionsFrom(const nb::dict& given) {
   Read(given, "memory", options.memory_bytes);
   Read(given, "threads", options.threads);
   Read(given, "retry_for", options.retry_for);
-  options.on_notice = QueuedLog().callback;
+  options.on_notice = [](LogLevel level, const std::string& notice) { QueuedLog().callback(level, notice); };
   return options;
 }
 
