@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ class Usage:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    seconds_to_output: float = 0
 
 
 def peak_bytes(process: int) -> int:
@@ -28,18 +30,22 @@ def peak_bytes(process: int) -> int:
     return 0
 
 
-def measure(*arguments: object) -> Usage:
-    """Runs one command to its end, and drops what it prints."""
-    start, peak = time.perf_counter(), 0
+def measure(*arguments: object, times_output: bool = False) -> Usage:
+    """Runs one command to its end, and drops what it prints. With `times_output`, that must be little."""
+    start, peak, to_output = time.perf_counter(), 0, 0.0
     command = ["headrace", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    stdout = subprocess.PIPE if times_output else subprocess.DEVNULL
+    with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True) as process:
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             peak = max(peak, peak_bytes(process.pid))
+            if process.stdout and not to_output and select.select([process.stdout], [], [], 0)[0]:
+                to_output = time.perf_counter() - start
             time.sleep(0.005)
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         if process.returncode != 0:
             sys.exit(process.communicate()[1])
-    return Usage(time.perf_counter() - start, ended[2].ru_utime + ended[2].ru_stime, peak)
+    seconds = time.perf_counter() - start
+    return Usage(seconds, ended[2].ru_utime + ended[2].ru_stime, peak, to_output or seconds)
 
 
 @dataclass

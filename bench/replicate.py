@@ -1,6 +1,7 @@
 """Replication, against PostgreSQL's own into a second PostgreSQL. docs/performance.md has the method."""
 
 import argparse
+import os
 import shutil
 import statistics
 import subprocess
@@ -57,10 +58,12 @@ def wait_in(server: Postgres, uri: str, condition: str) -> None:
 
 
 def catch_up(uri: str, lake: Path, *options: str) -> float:
-    usage = measure("replicate", "--from", uri, "--lake", lake, "--until-caught-up", *options)
-    mebibytes = usage.peak_bytes / MEBIBYTE
-    print(f"  headrace: {usage.seconds:.2f} s, {usage.cpu_seconds:.2f} s of CPU, {mebibytes:.0f} MiB")
-    return usage.seconds
+    """Returns the time until it says that it has caught up. It then keeps the lake up, and ends."""
+    command = ("replicate", "--from", uri, "--lake", lake, "--until-caught-up", *options)
+    usage = measure(*command, times_output=True)
+    in_all = f"{usage.seconds:.2f} s, {usage.cpu_seconds:.2f} s of CPU, {usage.peak_bytes / MEBIBYTE:.0f} MiB"
+    print(f"  headrace: {usage.seconds_to_output:.2f} s; with its upkeep {in_all}")
+    return usage.seconds_to_output
 
 
 def remove(uri: str) -> None:
@@ -131,6 +134,7 @@ def compare_catch_up(
         source.sql("SELECT pg_create_logical_replication_slot('bare', 'pgoutput')", uri)
         output(*pgbench(uri, "-t", transactions // 4))
         source.sql("CHECKPOINT")
+        os.sync()  # Or whoever runs first shares the cores with the writing back of what came before.
         end = source.sql("SELECT pg_current_wal_flush_lsn()")
         balance = source.sql(BALANCE, uri)
 

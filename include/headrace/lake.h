@@ -368,6 +368,12 @@ class Lake {
   // A host that takes small loads should run it, or else call those three itself.
   void RunUpkeep(const UpkeepOptions& options, std::stop_token stop);
 
+  // Upkeep for a job that may be short, where RunUpkeep would be stopped before it had finished anything.
+  // Calls `job` and returns its result. RunUpkeep runs beside it once it has taken ten seconds. If it
+  // succeeds, what is due is then done to its end, unless `stop` is requested.
+  absl::Status RunWithUpkeep(const UpkeepOptions& options, const std::stop_token& stop,
+                             const std::function<absl::Status()>& job);
+
   // The statement with which DuckDB opens this lake.
   std::string AttachStatement() const;
 

@@ -61,12 +61,16 @@ nb::object RunReplication(const ClientHandle& client, const nb::dict& given, nb:
   {
     const Unlocked unlocked;
     const Event ended;
-    std::jthread upkeep;
-    if (kept_up)
-      upkeep = StartStoppableThread("hr-flush", std::bind_front(&Lake::RunUpkeep, kept_up, upkeep_options));
     std::jthread replication = StartStoppableThread("hr-python", [&](std::stop_token stop) {
       options.stop = std::move(stop);
-      result = Replicate(*client.client, options);
+      const auto replicate = [&] {
+        result = Replicate(*client.client, options);
+        return result.status();
+      };
+      const absl::Status status = CatchExceptions("the replication", [&] {
+        return kept_up ? kept_up->RunWithUpkeep(upkeep_options, options.stop, replicate) : replicate();
+      });
+      if (!status.ok()) result = status;
       ended.Set();
     });
     while (!ended.WaitBriefly()) {

@@ -4,13 +4,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/interrupt.h"
@@ -123,18 +121,17 @@ absl::Status RunReplication(const ReplicateArguments& arguments) {
                               }));
     HEADRACE_RETURN_IF_ERROR(Print("metrics on " + port.http->address() + "\n"));
   }
-  std::jthread upkeep;
-  if (lake) {
-    HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
-    upkeep = StartStoppableThread("hr-flush", std::bind_front(&Lake::RunUpkeep, lake, upkeep_options));
-  }
-
-  const absl::StatusOr<ReplicationProgress> end = Replicate(connection.ingest(), options);
-  report.End();
-  ExitIfStuck(end.status(), absl::Seconds(30));
-  HEADRACE_RETURN_IF_ERROR(end.status());
-  Print(absl::StrCat(options.until_caught_up ? "caught up" : "stopped", Summary(*end), "\n")).IgnoreError();
-  return absl::OkStatus();
+  const auto replicate = [&]() -> absl::Status {
+    const absl::StatusOr<ReplicationProgress> end = Replicate(connection.ingest(), options);
+    report.End();
+    ExitIfStuck(end.status(), absl::Seconds(30));
+    HEADRACE_RETURN_IF_ERROR(end.status());
+    Print(absl::StrCat(options.until_caught_up ? "caught up" : "stopped", Summary(*end), "\n")).IgnoreError();
+    return absl::OkStatus();
+  };
+  if (!lake) return replicate();
+  HEADRACE_RETURN_IF_ERROR(lake->BeginWriting());
+  return lake->RunWithUpkeep(upkeep_options, options.stop, replicate);
 }
 
 }  // namespace

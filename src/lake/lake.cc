@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include <absl/strings/match.h>
 #include <arrow/type.h>
 
+#include "base/clock.h"
 #include "base/status.h"
+#include "base/thread.h"
 #include "lake/catalog/format.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/inventory.h"
@@ -302,6 +305,19 @@ void Lake::RunUpkeep(const UpkeepOptions& options, std::stop_token stop) {
   const absl::Status status =
       CatchExceptions("starting the lake's upkeep", [&] { lake::RunSchedule(*store_, options, stop); });
   if (!status.ok() && options.on_error) options.on_error(status);
+}
+
+absl::Status Lake::RunWithUpkeep(const UpkeepOptions& options, const std::stop_token& stop,
+                                 const std::function<absl::Status()>& job) {
+  constexpr absl::Duration kShortJob = absl::Seconds(10);
+  {
+    const std::jthread upkeep = StartStoppableThread("hr-flush", [&](const std::stop_token& job_has_ended) {
+      if (Sleep(kShortJob, job_has_ended)) RunUpkeep(options, job_has_ended);
+    });
+    HEADRACE_RETURN_IF_ERROR(job());
+  }
+  lake::FinishSchedule(*store_, options, stop);
+  return absl::OkStatus();
 }
 
 std::string Lake::AttachStatement() const { return store_->attach_statement; }

@@ -46,6 +46,18 @@ def test_it_copies_the_tables_with_their_keys_and_then_follows(either, read_lake
     assert read_lake("--check", "--strict") == "ok\n"
 
 
+def test_short_runs_compact_and_expire_their_lake(source):
+    source.sql("CREATE TABLE t (n int)")
+    runs = 12
+    for _ in range(runs):
+        source.sql("INSERT INTO t SELECT generate_series(1, 5000)")
+        source.catch_up("--retain", "0s", "--keep-files", "0s")
+    assert len(source.snapshots()) == 1
+    with source.lake() as lake:
+        assert lake.describe_table("t").files < runs / 2
+    source.assert_same("t")
+
+
 def test_a_run_without_changes_makes_no_snapshot(source):
     source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     source.catch_up()

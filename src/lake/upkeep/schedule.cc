@@ -66,12 +66,18 @@ class Scheduler {
   // Calls `round` until the stop, and pauses unless it says that there is more to do.
   void Repeat(bool (Scheduler::*round)()) {
     while (!stop_.stop_requested()) {
-      bool busy = false;
+      RepeatWhileBusy(round);
+      Sleep(std::max(options_.interval, absl::Milliseconds(1)), stop_);
+    }
+  }
+
+  void RepeatWhileBusy(bool (Scheduler::*round)()) {
+    for (bool busy = true; busy;) {
+      busy = false;
       Try("upkeep", [&] {
         busy = (this->*round)();
         return absl::OkStatus();
       });
-      if (!busy) Sleep(std::max(options_.interval, absl::Milliseconds(1)), stop_);
     }
   }
 
@@ -276,6 +282,11 @@ void RunSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_
       "hr-compact", [&] { Scheduler(store, options, stop).Repeat(&Scheduler::CompactAndExpire); });
   Scheduler(store, options, stop).Repeat(&Scheduler::FlushWhatIsDue);
   compactor.join();
+}
+
+void FinishSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_token& stop) {
+  Scheduler(store, options, stop).RepeatWhileBusy(&Scheduler::FlushWhatIsDue);
+  Scheduler(store, options, stop).RepeatWhileBusy(&Scheduler::CompactAndExpire);
 }
 
 }  // namespace headrace::lake

@@ -42,5 +42,7 @@ absl::StatusOr<ReindexResult> ReindexTable(OpenLake& store, const TableName& nam
 // Implements Lake::RunUpkeep. Flushes run on the caller's thread, and compaction and expiry on another, so
 // that a long compaction does not let inlined rows pile up.
 void RunSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_token& stop);
+// Does what RunSchedule would do now, on the caller's thread, and returns.
+void FinishSchedule(OpenLake& store, const UpkeepOptions& options, const std::stop_token& stop);
 
 }  // namespace headrace::lake
