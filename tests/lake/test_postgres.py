@@ -30,7 +30,7 @@ def server_behind(headrace, postgres, edit, *arguments):
 @pytest.mark.parametrize("shard", SHARDS)
 def test_the_lakes_own_tests_pass(postgres, catalog, shard):
     chosen = "LakeShared.*:LakeCommit.*:LakePrepared.*:LakeMerged.*:LakeLabels.*:LakeUpkeep.*:Publishing.*"
-    chosen += ":*LakeEvolution.*:KeyedColumns.*"
+    chosen += ":*LakeEvolution.*:KeyedColumns.*:Creation.*"
     run_lake_test("*" if EVERYTHING else chosen, shard, HEADRACE_TEST_POSTGRES=postgres.new_database())
 
 

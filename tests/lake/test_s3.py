@@ -46,7 +46,7 @@ def write_big_table(headrace):
 def test_the_lakes_own_tests_pass(postgres, prefix, in_postgres, shard):
     chosen = (
         "LakeShared.ALoad*:LakeShared.ALabel*:LakePrepared.*:*OddNames*:*Evolution*ThatWon*:*RetypingChecks*"
-        ":*AGuessIsRemembered*"
+        ":*AGuessIsRemembered*:Creation.Rising*"
     )
     catalog = postgres.new_database() if in_postgres else ""
     run_lake_test(

@@ -134,7 +134,8 @@ def test_a_table_that_was_out_of_the_users_publication_for_a_while_is_copied(
 def test_a_published_schema_overrides_a_filter_and_has_the_partitions_of_other_schemas(source):
     source.skip_before(15)
     source.sql(f"""{TABLE}; CREATE SCHEMA o;
-        CREATE TABLE o.p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF o.p DEFAULT;
+        CREATE TABLE o.p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE part PARTITION OF o.p DEFAULT;
         CREATE TABLE q (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE q0 PARTITION OF q DEFAULT;
         CREATE PUBLICATION theirs FOR TABLE t WHERE (id > 10), TABLES IN SCHEMA public
             WITH (publish_via_partition_root)""")
