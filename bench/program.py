@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import statistics
 import subprocess
 import sys
 import time
@@ -46,6 +47,14 @@ def measure(*arguments: object, times_output: bool = False) -> Usage:
             sys.exit(process.communicate()[1])
     seconds = time.perf_counter() - start
     return Usage(seconds, ended[2].ru_utime + ended[2].ru_stime, peak, to_output or seconds)
+
+
+def print_ratios(ratios: dict[str, list[float]]) -> None:
+    """Prints each round's value, and then the medians, in the form that chart.py reads."""
+    for name, values in ratios.items():
+        print(f"{name}, by round:", *(f"{value:.2f}" for value in values))
+    for name, values in ratios.items():
+        print(f"ratio {name} {statistics.median(values):.2f}")
 
 
 @dataclass

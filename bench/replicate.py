@@ -16,7 +16,7 @@ import headrace
 import loopback
 import pyarrow as pa
 from loopback import Postgres, output
-from program import MEBIBYTE, measure
+from program import MEBIBYTE, measure, print_ratios
 
 PARTS = ("copy", "catchup", "lag", "memory")
 # Neither server checkpoints or vacuums while it is timed.
@@ -248,10 +248,7 @@ def main() -> None:
             measure_lag(source, Path(scratch, "lag"), arguments.seconds)
         if "memory" in arguments.parts:
             measure_memory(source, Path(scratch, "memory"), arguments.memory)
-    for name, values in ratios.items():
-        print(f"{name}, by round:", *(f"{value:.2f}" for value in values))
-    for name, values in ratios.items():
-        print(f"ratio {name} {statistics.median(values):.2f}")
+    print_ratios(ratios)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from pathlib import Path
 import loopback
 from compact import fresh_copy
 from loopback import output
-from program import MEBIBYTE, Server, serve
+from program import MEBIBYTE, Server, print_ratios, serve
 
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE PRECISION, note VARCHAR"
 NEW_KEYS_PER_LOAD = 5000
@@ -226,10 +226,7 @@ def main() -> None:
             ratios["transaction_vs_postgres"] = compare_transactions(
                 Path(scratch, "three"), rows, arguments.rounds
             )
-    for name, values in ratios.items():
-        print(f"{name}, by round:", *(f"{value:.2f}" for value in values))
-    for name, values in ratios.items():
-        print(f"ratio {name} {statistics.median(values):.2f}")
+    print_ratios(ratios)
 
 
 if __name__ == "__main__":

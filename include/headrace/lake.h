@@ -368,9 +368,9 @@ class Lake {
   // A host that takes small loads should run it, or else call those three itself.
   void RunUpkeep(const UpkeepOptions& options, std::stop_token stop);
 
-  // Upkeep for a job that may be short, where RunUpkeep would be stopped before it had finished anything.
-  // Calls `job` and returns its result. RunUpkeep runs beside it once it has taken ten seconds. If it
-  // succeeds, what is due is then done to its end, unless `stop` is requested.
+  // Calls `job`, keeps the lake up meanwhile, and returns the job's result. Use this for a job that may be
+  // short, since stopping RunUpkeep abandons its work. Upkeep starts once the job has run for ten seconds.
+  // After a job that succeeds, the upkeep that is due runs to its end, unless `stop` is requested.
   absl::Status RunWithUpkeep(const UpkeepOptions& options, const std::stop_token& stop,
                              const std::function<absl::Status()>& job);
 

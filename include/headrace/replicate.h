@@ -38,13 +38,14 @@ struct ReplicationOptions {
   std::vector<std::string> tables;
   // Tells replications apart: 1 to 40 lower-case letters, digits and underscores. Empty: the database's name.
   std::string name;
-  // Set these to use a publication or a slot of your own. Headrace never creates, alters or drops those.
+  // Set these to use a publication or a slot of your own. Headrace never creates or drops them, and never
+  // alters the publication.
   std::string publication;
   std::string slot;
 
   // Returns once the lake has all that had committed when the first copy ended, or when the call began.
   bool until_caught_up = false;
-  // Begins anew: copies every table again, with a new slot. It is the way on after a gap.
+  // Begins anew: creates and copies every table again. Use it to go on after a gap.
   bool recopy = false;
 
   // Changes are gathered this long after one commit has begun. A longer time makes fewer files and snapshots.

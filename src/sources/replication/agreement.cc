@@ -35,11 +35,14 @@ bool DescribesTable(const Relation& relation, const SourceTable& table) {
 
 std::string_view ObstacleOfPartition(const Relation& partition, uint32_t transaction,
                                      const SourceTable& table) {
-  constexpr uint32_t kNearbyTransactions = 1 << 20;  // Ids wrap around.
+  constexpr uint32_t kMostIdsInATransaction = 1 << 20;
   const auto creator = table.partition_creators.find(partition.oid);
   if (creator == table.partition_creators.end()) return "a partition has come and gone";
-  // The transaction that creates a partition can truncate it without a trace. A savepoint has a later id.
-  if (creator->second - transaction < kNearbyTransactions) return "a partition was filled as it was created";
+  // The transaction that creates a partition can also truncate it, and neither the stream nor the catalog
+  // shows that. The creator's id is this transaction's or, within a savepoint, a somewhat later one. Ids wrap
+  // around, so compare their distance.
+  const bool may_have_created_it = creator->second - transaction < kMostIdsInATransaction;
+  if (may_have_created_it) return "a partition was filled as it was created";
   return IdentifiesByKey(partition, table) ? "" : "a partition had another key for a while";
 }
 

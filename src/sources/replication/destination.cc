@@ -59,16 +59,16 @@ absl::StatusOr<std::optional<TableMark>> Destination::ReadMark(const std::string
 
 absl::StatusOr<LoadSpec> Destination::SpecFor(const TablePlan& plan) const {
   const bool is_new = !plan.stored;
-  // A new beginning also undoes whatever somebody has done to the columns in the lake.
-  const bool has_other_columns =
-      !is_new && (plan.stored->layout != plan.mark.layout || plan.stored->state_id != plan.mark.state_id);
+  const bool has_other_columns = !is_new && plan.stored->layout != plan.mark.layout;
+  // After --recopy, the table is always created anew. That undoes any change to its columns in the lake.
+  const bool begins_anew = !is_new && plan.stored->state_id != plan.mark.state_id;
   LoadSpec spec = {
       .table = plan.table.lake_name,
       .create_if_missing = is_new,
       .replace = plan.copies() || plan.truncated_at > 0,
       .on_new_column = has_other_columns && !plan.copies() ? OnNewColumn::kAdd : OnNewColumn::kFail,
       .position = PositionMove{.name = position_, .value = plan.mark.Encode()},
-      .recreate = has_other_columns && plan.copies()};
+      .recreate = (has_other_columns || begins_anew) && plan.copies()};
   if (!is_new) spec.position->expected = plan.stored->Encode();
   if (plan.copies()) {
     for (const int column : plan.table.key) spec.shape.key.push_back(plan.table.columns[column].name);

@@ -34,13 +34,16 @@ void ChooseTypes(const std::set<int>& text_columns, SourceTable& table) {
   }
 }
 
+uint64_t IdentityOf(const SourceTable& table) {
+  return HashOf(absl::StrCat(table.oid, ",", absl::StrJoin(table.key, " "), ",", table.key_constraint, ",",
+                             table.membership, ",", table.row_filter));
+}
+
 TableMark MarkOf(const SourceTable& table) {
-  const std::string key = absl::StrJoin(table.key, " ");
-  std::string layout = key;
+  std::string layout = absl::StrJoin(table.key, " ");
   for (const SourceColumn& column : table.columns)
     absl::StrAppend(&layout, ",", SqlIdentifier(column.name), SqlTypeName(*column.type.type));
-  return {.identity = HashOf(absl::StrCat(table.oid, ",", key, ",", table.key_constraint, ",",
-                                          table.membership, ",", table.row_filter)),
+  return {.identity = IdentityOf(table),
           .layout = HashOf(layout),
           .storage = HashOf(table.storage),
           .column_versions = HashOf(table.column_versions),
@@ -76,8 +79,9 @@ absl::StatusOr<TablePlan> TablePlan::Make(SourceTable table, const State& state,
   }
 
   std::set<int> text_columns = more_text_columns;
-  // The stored numbers may be those of another table's columns, or of columns that have been retyped.
-  if (has_same_beginning && MarkOf(table).identity == stored->identity &&
+  // A column stays text only while the table and its columns are the same. Otherwise the stored number might
+  // now mean another column.
+  if (has_same_beginning && IdentityOf(table) == stored->identity &&
       HasOnlyGainedHarmless(table.column_facts, stored->columns)) {
     text_columns.insert(stored->text_columns.begin(), stored->text_columns.end());
   }
