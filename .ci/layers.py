@@ -10,6 +10,7 @@ from pathlib import Path
 # Abseil, and the system's headers apart from its sockets, are open to all.
 LAYERS = {
     "base": "",
+    "encoder": "base",
     "sink": "base",
     "ingest": "base",
     "wire": "base ingest sockets Asio Protobuf spdlog OpenSSL xxHash LZ4 zstd",
@@ -19,7 +20,7 @@ LAYERS = {
     "server": "base sink ingest server/core server/native",
     "testing": "base sink ingest client server",
     "types": "base Arrow simdjson",
-    "columnar": "base ingest types Arrow xxHash",
+    "columnar": "base encoder ingest types Arrow xxHash",
     "expr": "base types columnar Arrow RE2 utf8proc OpenSSL",
     "io": "base columnar Arrow xxHash zstd libarchive iconv",
     "postgres": "base libpq",
@@ -31,12 +32,15 @@ LAYERS = {
     "sockets Beast Arrow",
     "lake": "base sink types columnar expr io postgres Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC libpq",
-    "cli": "base sink ingest wire client server types columnar expr io pipeline sources http lake adbc "
+    "cli": "base sink ingest wire client server server/native types columnar expr io pipeline sources http lake adbc "
     "sources/replication Arrow CLI11",
-    "capi": "base sink client server types columnar Arrow",
+    "capi": "base encoder sink client server types columnar Arrow",
     "python": "base sink client server types columnar pipeline sources sources/replication lake adbc "
     "Arrow nanobind",
 }
+
+# Folders that use Headrace as any other program would.
+GUESTS = {"examples": "an example", "integrations": "an integration"}
 
 # The public headers that are not named after their layer.
 OWNERS = {"chunk.h": "base", "load.h": "base", "pull.h": "sink", "files.h": "pipeline", "headrace.h": "capi"}
@@ -98,8 +102,8 @@ def fault(root: Path, file: Path, name: str) -> str | None:
     own = next((place for place in places if (root / place).is_file()), None)
     if ".." in Path(name).parts:
         return "a path with .. hides its layer"
-    if layer == "examples":
-        return "an example uses public headers only" if own and own.parts[0] == "src" else None
+    if layer in GUESTS:
+        return f"{GUESTS[layer]} uses public headers only" if own and own.parts[0] == "src" else None
     if own:
         used = layer_of(own)
         if name in LAYERS[layer].split() or (name == "headrace/server.h" and layer.startswith("server/")):
@@ -120,10 +124,10 @@ def fault(root: Path, file: Path, name: str) -> str | None:
 def faults(root: Path) -> Iterator[str]:
     if (count := len(list(root.glob("include/**/*.h")))) > MAX_PUBLIC_HEADERS:
         yield f"include: there are {count} public headers, and the limit is {MAX_PUBLIC_HEADERS}"
-    for folder in ("include", "src", "python", "examples"):
+    for folder in ("include", "src", "python", *GUESTS):
         for path in sorted(path for path in (root / folder).rglob("*") if path.suffix in (".h", ".c", ".cc")):
             file = path.relative_to(root)
-            if folder != "examples" and layer_of(file) not in LAYERS:
+            if folder not in GUESTS and layer_of(file) not in LAYERS:
                 yield f"{file}: it belongs to no known layer"
                 continue
             for number, line in enumerate(path.read_text().splitlines(), 1):

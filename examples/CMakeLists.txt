@@ -9,6 +9,9 @@ add_test(NAME example_engine COMMAND example_engine)
 headrace_program(example_custom_sink SOURCES custom_sink.cc LINK headrace::testing)
 add_test(NAME example_custom_sink COMMAND example_custom_sink)
 
+# tests/examples runs it against a lake.
+headrace_program(example_light_client SOURCES light_client.cc LINK headrace::client)
+
 # tests/package builds these two again, against an installed Headrace, and runs them.
 enable_language(C)
 headrace_program(example_receive SOURCES receive.c LINK headrace::capi)

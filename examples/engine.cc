@@ -99,6 +99,7 @@ class Engine {
     const headrace::Waker again = [this] { scheduler.Schedule([this] { Step(); }); };
     const absl::Status status = load_ == nullptr ? Accept(again) : Drain(again);
     if (headrace::IsBlocked(status)) return;
+    if (!status.ok() && load_ == nullptr) return;  // The server has stopped.
     if (!status.ok()) {
       database.Execute("ROLLBACK").IgnoreError();
       std::exchange(load_, nullptr)->Finish(status);

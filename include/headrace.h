@@ -21,13 +21,17 @@
  * of waiting, having changed nothing.
  *
  * Arrow. The structs are those of the Arrow C Data and Stream interfaces. A library built with
- * HEADRACE_CORE_ONLY answers HEADRACE_UNSUPPORTED to them, and leaves them to the caller. */
+ * HEADRACE_CORE_ONLY links no Arrow library. It sends them all the same, but gives a receiver only bytes. */
 #ifndef HEADRACE_H_
 #define HEADRACE_H_
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* The release of this header. The number is 10000 * major + 100 * minor + patch. */
+#define HEADRACE_VERSION "0.1.0"
+#define HEADRACE_VERSION_NUMBER 100
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,7 +42,7 @@ struct ArrowArray;
 struct ArrowArrayStream;
 struct ArrowSchema;
 
-/* Such as "0.1.0". Do not free it. */
+/* HEADRACE_VERSION of the library, which may be later than that of the header. Do not free it. */
 const char* headrace_version(void);
 
 /* Of a load, every code but the first two means that it was rolled back. Treat an unknown one as
@@ -115,6 +119,16 @@ enum {
 typedef int32_t headrace_merge;
 enum { HEADRACE_MERGE_SYNC = 0, HEADRACE_MERGE_ASYNC = 1, HEADRACE_MERGE_OFF = 2 };
 
+/* Each is a bit of its own. */
+typedef uint32_t headrace_operation;
+enum {
+  HEADRACE_OPERATION_APPEND = 1,
+  HEADRACE_OPERATION_UPSERT = 2,
+  HEADRACE_OPERATION_REPLACE = 4,
+  HEADRACE_OPERATION_CREATE = 8,
+  HEADRACE_OPERATION_ALTER = 16
+};
+
 typedef struct headrace_load_spec {
   size_t struct_size;
   const char* table;
@@ -144,6 +158,10 @@ typedef struct headrace_load_spec {
    * `on_new_column`, `missing_columns` and `upsert`. */
   const struct headrace_load_spec* const* more_tables;
   size_t more_table_count;
+  /* The server sets these for a sink, and a client does not read them. */
+  const char* user;
+  const char* peer_address;
+  headrace_operation denied;
 } headrace_load_spec;
 
 typedef struct headrace_receipt {
@@ -240,7 +258,22 @@ typedef struct headrace_client_options {
   int64_t timeout_ms;
   int64_t connect_timeout_ms;
   headrace_log log;
+  size_t message_bytes;
 } headrace_client_options;
+
+typedef struct headrace_client_stats {
+  size_t struct_size;
+  uint64_t bytes_acked;
+  uint64_t bytes_sent;
+  uint64_t messages_sent;
+  uint64_t messages_resent;
+  uint64_t reconnects;
+  uint64_t budget_waits;
+  uint64_t memory_used;
+  uint64_t memory_peak;
+} headrace_client_stats;
+
+void headrace_client_stats_free(headrace_client_stats* stats);
 
 /* Waits for the first handshake. `options` may be NULL. */
 headrace_error* headrace_client_connect(const headrace_client_options* options, headrace_client** client);
@@ -249,6 +282,7 @@ headrace_error* headrace_client_create(const headrace_client_options* options, h
 /* Fails the calls that other threads are waiting in, and aborts the open streams. Freeing does that too. */
 void headrace_client_close(headrace_client* client);
 void headrace_client_free(headrace_client* client);
+headrace_error* headrace_client_get_stats(const headrace_client* client, headrace_client_stats** stats);
 
 /* One load of all that `source` has, in its order and with its schema. Releases `source`, even if it fails.
  * Here and below, `receipt` may be NULL. */
@@ -324,8 +358,8 @@ typedef struct headrace_server headrace_server;     /* Thread-safe. */
 typedef struct headrace_incoming headrace_incoming; /* Thread-safe. It may outlive its server. */
 typedef struct headrace_reply headrace_reply;       /* Valid during the callback that is given it. */
 
-/* Consecutive rows of a load. Holding one holds the server's memory, so never wait for a later one meanwhile.
- */
+/* Consecutive rows of a load. The engine's tasks may hold up to 256 that they have popped while another waits
+ * for a later one. Further ones hold the server's memory, and can stop the load until they are freed. */
 typedef struct headrace_batch {
   size_t struct_size;
   uint64_t ordinal;
@@ -339,6 +373,11 @@ typedef struct headrace_batch {
 } headrace_batch;
 
 void headrace_batch_free(headrace_batch* batch);
+
+/* Gives a batch with the same bytes, which the server does not count and which lasts until it is freed. So
+ * `write` can keep rows without a copy, and a host that pops can hold any number once it frees the originals.
+ */
+headrace_error* headrace_batch_detach(const headrace_batch* batch, headrace_batch** detached);
 
 /* The batch of an Arrow load, validated. The stream and its arrays share the batch's bytes, and may outlive
  * it; the server does not count them then. */
@@ -392,6 +431,14 @@ headrace_error* headrace_reply_committed(headrace_reply* reply, const headrace_r
                                          const char* fingerprint);
 headrace_error* headrace_reply_position(headrace_reply* reply, headrace_bytes value);
 
+typedef struct headrace_credentials {
+  size_t struct_size;
+  headrace_bytes token;
+  const char* claimed_user;
+  const char* certificate_name;
+  const char* peer_address;
+} headrace_credentials;
+
 typedef struct headrace_server_options {
   size_t struct_size;
   const char* listen;
@@ -408,13 +455,54 @@ typedef struct headrace_server_options {
   const char* spill_folder;
   int64_t lease_ms;
   headrace_log log;
+  size_t max_message_bytes;
+  size_t batch_bytes;
+
+  /* The hooks of Access. Each allows with NULL, and refuses with an error, which the library frees. */
+  void* access_context; /* Used until the server is freed. */
+  /* Writes the user's name, with its NUL, to `user`, which has room for `user_size` bytes. */
+  headrace_error* (*authenticate)(void* context, const headrace_credentials* credentials, char* user,
+                                  size_t user_size);
+  headrace_error* (*authorize)(void* context, const char* user, const char* table);
+  headrace_error* (*authorize_operation)(void* context, const char* user, const char* peer_address,
+                                         const char* table, headrace_operation operation);
 } headrace_server_options;
+
+typedef struct headrace_server_stats {
+  size_t struct_size;
+  uint64_t bytes_received;
+  uint64_t messages_received;
+  uint64_t messages_duplicated;
+  uint64_t loans;
+  uint64_t bytes_spilled;
+  uint64_t loads_committed;
+  uint64_t loads_failed;
+  uint64_t async_loads_failed;
+  uint64_t merged_commits;
+  uint64_t merge_splits;
+  uint64_t busy_answers;
+  uint64_t credit_waits;
+  uint64_t sink_waits;
+  uint64_t access_refusals;
+  uint64_t connections;
+  uint64_t open_loads;
+  uint64_t memory_used;
+  uint64_t memory_peak;
+  uint64_t spill_used;
+  int64_t small_load_wait_ms;
+  int64_t longest_sink_call_ms;
+} headrace_server_stats;
+
+void headrace_server_stats_free(headrace_server_stats* stats);
 
 /* `options` may be NULL. So may `sink`, for the pull form with no capabilities. */
 headrace_error* headrace_server_start(const headrace_server_options* options, const headrace_sink* sink,
                                       headrace_server** server);
-/* HOST:PORT as bound. Valid until the server is freed. */
+/* As bound. Valid until the server is freed. */
 const char* headrace_server_address(const headrace_server* server);
+headrace_error* headrace_server_get_stats(const headrace_server* server, headrace_server_stats** stats);
+/* Of `options`, it reads the TLS files, the tokens, `allow_anonymous` and the hooks. */
+headrace_error* headrace_server_set_access(headrace_server* server, const headrace_server_options* options);
 /* Lets open loads finish for up to `grace_ms`. Afterwards headrace_server_accept returns HEADRACE_CANCELLED.
  */
 headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms);

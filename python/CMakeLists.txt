@@ -9,7 +9,6 @@ nanobind_add_module(headrace_python NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOST
   native/client.cc native/frames.cc native/interpreter.cc native/lake.cc native/readable.cc
   native/replication.cc native/server.cc native/values.cc)
 headrace_configure(headrace_python)
-target_compile_definitions(headrace_python PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(headrace_python PRIVATE headrace::adbc headrace::formats headrace::lake headrace::pipeline
   headrace::replication headrace::server)
 # Exports nothing of the static layers, of which another library in the process may have its own copy.

@@ -17,6 +17,7 @@ headrace_test(base_test
 headrace_test(core_test
   SOURCES
     capi/capi_test.cc
+    capi/host_test.cc
     client/load_queue_test.cc
     client/resume_test.cc
     client/servers_test.cc
@@ -27,14 +28,17 @@ headrace_test(core_test
     server/failure_test.cc
     server/local_stream_test.cc
     server/memory_test.cc
+    server/operations_test.cc
     server/reassembly_test.cc
     server/small_loads_test.cc
     server/transactions_test.cc
     server/task_pool_test.cc
+    server/unix_socket_test.cc
     server/visibility_test.cc
     simulation/commits.cc
     simulation/faulty_sink.cc
     simulation/host.cc
+    simulation/parking_engine.cc
     simulation/simulation_test.cc
     simulation/world.cc
     sink/commit_groups_test.cc
@@ -60,7 +64,7 @@ if(NOT HEADRACE_CORE_ONLY)
   headrace_test(types_test
     SOURCES types/json_syntax_test.cc types/logical_type_test.cc types/values_test.cc
     LINK headrace::types)
-  headrace_test(columnar_test SOURCES columnar/codec_test.cc LINK headrace::columnar headrace::server)
+  headrace_test(columnar_test SOURCES columnar/codec_test.cc columnar/encoder_test.cc LINK headrace::columnar headrace::server)
   headrace_test(formats_test
     SOURCES
       formats/csv/csv_test.cc

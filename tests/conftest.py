@@ -66,7 +66,9 @@ class Headrace:
         with open(self.folder / "serve.log", "ab") as log:
             server = self.start("serve", *sink, "--listen", address, *arguments, stderr=log)
         ready = server.stdout.readline().decode()
-        assert ready.startswith("listening on 127.0.0.1:"), (self.folder / "serve.log").read_text()
+        assert ready.startswith(("listening on 127.0.0.1:", "listening on unix:")), (
+            self.folder / "serve.log"
+        ).read_text()
         server.address = ready.split()[-1]
         return server
 

@@ -21,11 +21,11 @@ class Store;
 
 struct AdbcOptions {
   // "duckdb", "postgresql" or "sqlite"; or the path of a driver's shared library or manifest.
-  std::string driver;
+  std::string driver = {};
   // The file of a DuckDB or SQLite database, which is created if it is missing; or a PostgreSQL URI.
-  std::string uri;
+  std::string uri = {};
   // Further options for the driver's database, such as DuckDB's memory_limit.
-  std::map<std::string, std::string> database_options;
+  std::map<std::string, std::string> database_options = {};
   // Loads that may be open at once, each on a connection of its own. SQLite allows only one.
   int max_open_loads = 16;
   // How long a statement waits for a lock that another transaction holds.
@@ -65,11 +65,11 @@ class AdbcSink final : public Sink {
 
 struct QueryOptions {
   // A postgresql:// URI, sqlite:PATH or duckdb:PATH, or just the path of either file. A file must exist.
-  std::string from;
+  std::string from = {};
   // One SELECT, in the database's own SQL. It runs in a transaction that cannot write.
-  std::string query;
+  std::string query = {};
   // Cancels the query, if its driver can.
-  std::stop_token stop;
+  std::stop_token stop = {};
 };
 
 // Starts a query, whose rows are then streamed with the database's types, such as to LoadArrow in

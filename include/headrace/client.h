@@ -23,22 +23,22 @@ enum class Compression { kNone, kLz4, kZstd };
 
 // Files are PEM. The server's certificate is always checked, and must be made out to `server_name`.
 struct ClientTls {
-  std::string ca_file;      // The authorities to trust. Empty: the system's.
-  std::string server_name;  // Empty: the host of ClientOptions::address.
+  std::string ca_file = {};      // The authorities to trust. Empty: the system's.
+  std::string server_name = {};  // Empty: the host of ClientOptions::address.
   // For a server that asks for a client certificate.
-  std::string certificate_file;
-  std::string key_file;
+  std::string certificate_file = {};
+  std::string key_file = {};
 };
 
 struct ClientOptions {
-  // HOST:PORT, or [IPv6]:PORT. Servers that share one sink may be listed with commas: the client keeps to
-  // one, and moves to another when it is gone.
+  // HOST:PORT, [IPv6]:PORT or unix:PATH. Servers that share one sink may be listed with commas: the client
+  // keeps to one, and moves to another when it is gone.
   std::string address = "127.0.0.1:7420";
   // If set, called in place of dialling `address`. Returns a connected stream socket, which the client then
   // owns. Server::ConnectLocally fits here.
-  std::function<absl::StatusOr<int>()> connector;
-  std::optional<ClientTls> tls;
-  std::string token;  // For a server that has Access::tokens. Without `tls` it travels in the clear.
+  std::function<absl::StatusOr<int>()> connector = {};
+  std::optional<ClientTls> tls = {};
+  std::string token = {};  // For a server that has Access::tokens. Without `tls` it travels in the clear.
   // Sockets that all streams share, 1 to 64. More than one fills a link that a single TCP window does not.
   int connections = 2;
   // Threads that drive the sockets. Zero: one per connection, but no more than there are cores.
@@ -55,7 +55,7 @@ struct ClientOptions {
   absl::Duration connect_timeout = absl::Seconds(30);
   // How long later batches wait for a silent head batch before the server is asked to spill them to disk.
   absl::Duration stall_delay = absl::Seconds(1);
-  LogOptions log;
+  LogOptions log = {};
 };
 
 // Counters since the client was made.

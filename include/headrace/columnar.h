@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,16 +17,11 @@
 #include "headrace/chunk.h"
 #include "headrace/load.h"
 
-struct ArrowArray;
-
 namespace headrace {
 
 class Producer;
 
-// The value of LoadSpec::format and TableSchema::format for this encoding.
-inline constexpr std::string_view kArrowFormat = "arrow";
-
-// Sets `format` and `schema` of `spec`.
+// Sets `schema` of `spec`, and its `format` to kArrowFormat.
 absl::Status SetSchema(LoadSpec& spec, const arrow::Schema& schema);
 
 // To and from the `schema` of a LoadSpec or a TableSchema.
@@ -60,6 +56,44 @@ class ChunkDecoder {
  private:
   struct State;
   explicit ChunkDecoder(std::shared_ptr<const State> state);
+  std::shared_ptr<const State> state_;
+};
+
+// For a sink: LoadSpec::table as the lake and the databases read it.
+struct QualifiedName {
+  // Splits at the first dot outside double quotes. Text that does not split into two names is one name.
+  static absl::StatusOr<QualifiedName> Parse(std::string_view text);
+  // What Parse reads back. A part is in double quotes only if it needs them.
+  std::string ToString() const;
+
+  std::optional<std::string> schema = {};
+  std::string table = {};
+};
+
+// The same columns in the types that a SQL database keeps them in: without dictionaries, run ends, views or
+// large offsets. For a sink that creates a table.
+absl::StatusOr<std::shared_ptr<arrow::Schema>> PlainSchema(const arrow::Schema& schema);
+
+// For a sink: casts a load's batches to the types of its table, by the rules of the lake. A value that would
+// be rounded or cut is refused. Columns match by name, without case. Thread-safe, and cheap to copy.
+class TableCast {
+ public:
+  // Refuses a load with a column or a field that the table lacks, unless it is to ignore those.
+  static absl::StatusOr<TableCast> Make(const arrow::Schema& load, const arrow::Schema& table,
+                                        bool ignore_new_columns = false);
+
+  // The columns of PlainSchema(table) that the load fills.
+  const std::shared_ptr<arrow::Schema>& schema() const;
+
+  // Casts the batch's first rows: all of them, or fewer if they take over 16 MiB once they are decoded. So
+  // call it again for the rest. The error names the column, the value and the row, of which the load has
+  // `rows_before` ahead of this batch.
+  absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> Apply(const arrow::RecordBatch& batch,
+                                                            uint64_t rows_before) const;
+
+ private:
+  struct State;
+  explicit TableCast(std::shared_ptr<const State> state);
   std::shared_ptr<const State> state_;
 };
 

@@ -21,14 +21,14 @@ class Server;
 
 // A figure for /metrics, which puts "headrace_" before its name. A counter's name ends in "_total".
 struct Metric {
-  std::string name;
+  std::string name = {};
   uint64_t value = 0;
-  std::string help;
+  std::string help = {};
 };
 
 // Credentials, TLS, the log, max_connections and the spill folder and quota are those of the ServerOptions.
 struct HttpOptions {
-  std::string listen = "127.0.0.1:8030";  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one.
+  std::string listen = "127.0.0.1:8030";  // As ServerOptions::listen.
   // Threads that drive the sockets and parse text. Zero: one for every two cores, at most 8.
   int threads = 0;
   // Bounds connections, bodies and rows on their way to the server, beside the server's own memory. At least
@@ -48,11 +48,11 @@ struct HttpOptions {
   // has seen lately are known across tables, to get_load_state, and to the commit of a prepared transaction.
   std::function<absl::StatusOr<std::vector<std::string>>(const std::string& db,
                                                          const std::vector<std::string>& labels)>
-      find_labels;
+      find_labels = {};
 
   // The sink's own figures, which follow the server's. May run on several threads at once, and must not
   // block.
-  std::function<std::vector<Metric>()> more_metrics;
+  std::function<std::vector<Metric>()> more_metrics = {};
 
   // Replaces stall_timeout within a body that comes in chunks. A stream processor keeps such a request open
   // from one checkpoint to the next, with or without rows.
@@ -62,17 +62,22 @@ struct HttpOptions {
 
   // The table and label of the load that was prepared with this LoadSpec::attempt, or empty strings. Doris's
   // clients commit by that number. Without it, the numbers do not outlive this HttpServer.
-  std::function<absl::StatusOr<std::pair<std::string, std::string>>(uint64_t attempt)> find_attempt;
+  std::function<absl::StatusOr<std::pair<std::string, std::string>>(uint64_t attempt)> find_attempt = {};
 
   // For several servers on one sink, so that a request can be redirected to the server on which its
   // transaction began. `claim` takes a name for as long as its result lives, or gives null if the name is
   // taken. `find_claim` gives the note of whoever has it, or an empty string. Set both or neither.
   std::function<absl::StatusOr<std::shared_ptr<const void>>(const std::string& name, const std::string& note)>
-      claim;
-  std::function<absl::StatusOr<std::string>(const std::string& name)> find_claim;
+      claim = {};
+  std::function<absl::StatusOr<std::string>(const std::string& name)> find_claim = {};
 
   // Answers only /metrics, and with `more_metrics` alone: for a host that takes no loads over HTTP.
   bool only_more_metrics = false;
+
+  // A port with neither credentials nor TLS answers only to an IP address, to localhost, to the host in
+  // `listen`, and to these names. Otherwise any web page could reach it, by making its own name resolve to
+  // this address.
+  std::vector<std::string> allowed_hosts = {};
 };
 
 // Thread-safe.
@@ -86,7 +91,7 @@ class HttpServer {
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
 
-  // HOST:PORT as bound.
+  // As bound.
   const std::string& address() const;
 
   // Stops listening, lets the requests under way finish for up to `grace`, and aborts the rest, along with

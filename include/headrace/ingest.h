@@ -123,6 +123,20 @@ class Stream {
   virtual absl::StatusOr<Receipt> TryFinish(std::optional<absl::Duration> keep_for, const Waker& waker) = 0;
 };
 
+// Keeps the place of Ingest::TryOpenStream from one try to the next. Dropping it gives up: a stream that
+// opens after that is aborted.
+class OpeningStream {
+ public:
+  OpeningStream();
+  OpeningStream(const OpeningStream&) = delete;
+  OpeningStream& operator=(const OpeningStream&) = delete;
+
+ private:
+  friend class Ingest;
+  struct State;
+  const std::shared_ptr<State> state_;
+};
+
 // Thread-safe.
 class Ingest {
  public:
@@ -136,6 +150,10 @@ class Ingest {
   // Waits until the sink has begun the load.
   absl::StatusOr<std::unique_ptr<Stream>> OpenStream(LoadSpec spec);
   virtual void OpenStream(LoadSpec spec, Callback<absl::StatusOr<std::unique_ptr<Stream>>> done) = 0;
+  // The first try reads `spec` and starts the load. Repeat it with the same `opening`, from any thread, until
+  // it is not blocked. Only that one try gets the stream.
+  absl::StatusOr<std::unique_ptr<Stream>> TryOpenStream(const LoadSpec& spec, OpeningStream& opening,
+                                                        const Waker& waker);
 
   // A small load: one chunk of at most 1 MiB, merged with others into one transaction. `spec.order` is
   // ignored.

@@ -41,15 +41,15 @@ struct LakeOptions {
   // Where a lake that is created keeps its files: a folder, or s3://BUCKET/PREFIX. Only a PostgreSQL catalog
   // needs it; a SQLite one has data/ beside it by default. The catalog remembers it, and refuses another. If
   // DuckDB has stored a relative one, this says which folder that is.
-  std::string data_path;
+  std::string data_path = {};
   // Such as http://127.0.0.1:8333. Empty: AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, or else AWS itself. The
   // region and the credentials come from the usual AWS variables and files.
-  std::string s3_endpoint;
+  std::string s3_endpoint = {};
   // Others take over the work of a process that has been silent for this long. From 100 ms to a day.
   absl::Duration lease = absl::Seconds(30);  // A load that began before so long a freeze cannot commit.
   // Stored with each snapshot that this object makes. A lake with the option require_commit_message needs
   // one.
-  std::string commit_message;
+  std::string commit_message = {};
 };
 
 // DuckLake's options, by name: target_file_size, parquet_compression, parquet_compression_level,
@@ -59,57 +59,59 @@ struct LakeOptions {
 using TableOptions = std::map<std::string, std::string>;
 
 struct SortKey {
-  std::string column;  // One without children.
+  std::string column = {};  // One without children.
   bool descending = false;
   bool nulls_first = false;
-  std::string expression;  // In place of `column`: SQL such as lower(name).
+  std::string expression = {};  // In place of `column`: SQL such as lower(name).
 };
 using SortOrder = std::vector<SortKey>;
 
 // How a table arranges its rows in files.
 struct TableLayout {
-  SortOrder sorted_by;  // Empty: by the key if there is one, or else in the order of loading.
+  SortOrder sorted_by = {};  // Empty: by the key if there is one, or else in the order of loading.
   // The columns of the primary key, which become NOT NULL. Every load into a table that has one is an upsert,
   // and a row whose column `__op` is 1 or "delete" deletes its key. The rest needs a key. None can change.
-  std::vector<std::string> key;
-  int buckets = 1;       // The table's tablets, from 1 to 256. The first key column's hash chooses one.
-  std::string sequence;  // Of two rows with one key, the larger value here wins. Empty: the later row does.
+  std::vector<std::string> key = {};
+  int buckets = 1;  // The table's tablets, from 1 to 256. The first key column's hash chooses one.
+  // Of two rows with one key, the larger value here wins. Empty: the later row does.
+  std::string sequence = {};
 
   // With or without a key: SQL such as "year(day), country". Each part is a column, or year, month, day or
   // hour of one, or bucket(N, COLUMN). A file then has only rows that agree in all of them.
-  std::string partitioned_by;
+  std::string partitioned_by = {};
 };
 
 // Changes that are made together, in this order. Only top-level columns can change.
 struct TableChange {
   // To any type that holds every value exactly. Unless that is a widening, the table's rows are rewritten.
-  arrow::FieldVector retype_columns;
-  std::vector<std::string> drop_columns;
-  std::vector<std::pair<std::string, std::string>> rename_columns;  // The old name, and the new.
-  arrow::FieldVector widen_columns;    // To a wider integer of the same signedness, or from FLOAT to DOUBLE.
-  arrow::FieldVector add_columns;      // The rows that are there get their defaults, or NULL.
-  std::optional<SortOrder> sorted_by;  // Unset keeps the order, and empty removes it.
-  TableOptions options;
+  arrow::FieldVector retype_columns = {};
+  std::vector<std::string> drop_columns = {};
+  std::vector<std::pair<std::string, std::string>> rename_columns = {};  // The old name, and the new.
+  // To a wider integer of the same signedness, or from FLOAT to DOUBLE.
+  arrow::FieldVector widen_columns = {};
+  arrow::FieldVector add_columns = {};      // The rows that are there get their defaults, or NULL.
+  std::optional<SortOrder> sorted_by = {};  // Unset keeps the order, and empty removes it.
+  TableOptions options = {};
   // As in TableLayout. Unset keeps it, and empty removes it. Compaction applies it to the rows that are
   // there.
-  std::optional<std::string> partitioned_by;
-  std::string
-      new_name;  // In the same schema. Empty keeps the name. Labels and positions stay with the table.
+  std::optional<std::string> partitioned_by = {};
+  // In the same schema. Empty keeps the name. Labels and positions stay with the table.
+  std::string new_name = {};
 };
 
 struct ColumnInfo {
-  std::string name;
-  std::string type;  // As SQL spells it, such as BIGINT or VARCHAR[].
+  std::string name = {};
+  std::string type = {};  // As SQL spells it, such as BIGINT or VARCHAR[].
   bool nullable = true;
-  std::optional<std::string> default_value;  // As text, or as SQL if DuckDB has stored an expression.
+  std::optional<std::string> default_value = {};  // As text, or as SQL if DuckDB has stored an expression.
 };
 
 // A table at the newest snapshot.
 struct TableInfo {
-  std::string name;  // In the form that finds the table again.
-  std::vector<ColumnInfo> columns;
-  TableOptions options;   // Those in force, whether set on the table, its schema or the lake.
-  std::string sorted_by;  // As SQL. Empty if it has no sort order.
+  std::string name = {};  // In the form that finds the table again.
+  std::vector<ColumnInfo> columns = {};
+  TableOptions options = {};   // Those in force, whether set on the table, its schema or the lake.
+  std::string sorted_by = {};  // As SQL. Empty if it has no sort order.
   int64_t snapshot = 0;
   uint64_t inlined_rows = 0;
   uint64_t files = 0;
@@ -122,13 +124,13 @@ struct TableInfo {
   uint64_t overlapping_files = 0;  // Whose range of the first sort column meets that of another sorted run.
   uint64_t overlap_depth = 0;      // The most runs that one value of that column may be in. One is ideal.
   // As in TableLayout. Empty and zero without a primary key.
-  std::vector<std::string> key;
+  std::vector<std::string> key = {};
   int buckets = 0;
-  std::string sequence;
+  std::string sequence = {};
   uint64_t waiting_versions = 0;  // Commits that readers do not see yet.
 
-  std::string partitioned_by;  // As in TableLayout.
-  uint64_t partitions = 0;     // Those that have files.
+  std::string partitioned_by = {};  // As in TableLayout.
+  uint64_t partitions = 0;          // Those that have files.
 };
 
 // What one Lake object has done for tables with a primary key, since it was opened.
@@ -148,10 +150,10 @@ struct PublishStats {
 // compares, and NaN is above every number.
 struct ScanFilter {
   enum class Op { kEqual, kNotEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual };
-  std::string column;  // One without children.
+  std::string column = {};  // One without children.
   Op op = Op::kEqual;
-  std::string value;      // As text, which must be exactly a value of the column's type.
-  std::string condition;  // In place of the others: SQL such as "total > 100 AND country = 'DE'".
+  std::string value = {};      // As text, which must be exactly a value of the column's type.
+  std::string condition = {};  // In place of the others: SQL such as "total > 100 AND country = 'DE'".
 };
 
 // What a filter's use of statistics has saved.
@@ -163,22 +165,22 @@ struct ScanReport {
 };
 
 struct ScanOptions {
-  std::optional<int64_t> snapshot;   // Unset: the newest.
-  std::vector<std::string> columns;  // Empty: all.
-  std::optional<ScanFilter> where;
-  std::optional<uint64_t> limit;
-  std::shared_ptr<ScanReport> report;  // If set, the reader's calls add to it, without a lock.
+  std::optional<int64_t> snapshot = {};   // Unset: the newest.
+  std::vector<std::string> columns = {};  // Empty: all.
+  std::optional<ScanFilter> where = {};
+  std::optional<uint64_t> limit = {};
+  std::shared_ptr<ScanReport> report = {};  // If set, the reader's calls add to it, without a lock.
   // Gives, in place of the rows, how they differ from those of this earlier snapshot. A last column `__op`
   // says "delete", "insert" or, for a table with a primary key, "update". The deletes come first.
-  std::optional<int64_t> changes_since;
+  std::optional<int64_t> changes_since = {};
 };
 
 struct RewriteOptions {
   // For the rows that are being sorted. What does not fit goes to files in the lake's data folder, or in
   // the temporary folder if its data is on S3.
   size_t memory_bytes = size_t{1} << 30;
-  int threads = 0;       // Zero: one for each core.
-  std::stop_token stop;  // Ends the call with Cancelled. What it has committed by then stays.
+  int threads = 0;            // Zero: one for each core.
+  std::stop_token stop = {};  // Ends the call with Cancelled. What it has committed by then stays.
   // For Compact: rewrites every file that has a deleted row. Once Expire has removed the snapshots before
   // this call, it also clears the catalog of what is left of those rows.
   bool purge = false;
@@ -195,8 +197,8 @@ struct RewriteResult {
 
 struct SnapshotInfo {
   int64_t id = 0;
-  absl::Time time;
-  std::string changes;  // In DuckLake's words, such as inserted_into_table:1.
+  absl::Time time = {};
+  std::string changes = {};  // In DuckLake's words, such as inserted_into_table:1.
 };
 
 // Where one of the two times is left at its default, the lake's option expire_older_than or delete_older_than
@@ -226,21 +228,21 @@ struct CheckOptions {
 struct ReindexOptions {
   // Of the rows of one key, keep the one with the largest sequence value, or else the one written last.
   bool keep_newest = false;
-  size_t memory_bytes =
-      size_t{256} << 20;  // For sorting the keys. What does not fit goes to temporary files.
-  std::stop_token stop;   // Ends the call with Cancelled.
+  // For sorting the keys. What does not fit goes to temporary files.
+  size_t memory_bytes = size_t{256} << 20;
+  std::stop_token stop = {};  // Ends the call with Cancelled.
 };
 
 struct ReindexResult {
   uint64_t keys = 0;
-  uint64_t duplicate_keys = 0;        // Those that had more than one row.
-  std::vector<std::string> examples;  // The first hundred of them, such as id=7.
+  uint64_t duplicate_keys = 0;             // Those that had more than one row.
+  std::vector<std::string> examples = {};  // The first hundred of them, such as id=7.
   uint64_t rows_deleted = 0;
 };
 
 // The size of a table's data files.
 struct TableStorage {
-  std::string table;
+  std::string table = {};
   uint64_t live_bytes = 0;
   uint64_t history_bytes = 0;  // Of the files that only earlier snapshots read. Expiring those frees them.
 };
@@ -250,13 +252,13 @@ struct UpkeepOptions {
   // A table is flushed once it has this many inlined rows or 16 MiB of them, or has had some for this long.
   uint64_t flush_rows = 32768;
   absl::Duration flush_after = absl::Minutes(1);
-  ExpireOptions expire;
+  ExpireOptions expire = {};
   absl::Duration interval = absl::Seconds(1);  // Between looks at the lake.
   // What failed is tried again after a minute. May run on two threads at once.
-  std::function<void(const absl::Status&)> on_error;
+  std::function<void(const absl::Status&)> on_error = {};
   // Gets every table that has files, after each round of expiry: at the start, and then at least once a
   // minute.
-  std::function<void(const std::vector<TableStorage>&)> on_storage;
+  std::function<void(const std::vector<TableStorage>&)> on_storage = {};
 };
 
 // Thread-safe, and any number of processes may use one lake at once. Calls block on the disk. One that names

@@ -8,7 +8,8 @@
 //   or a sink that it calls.
 // - Errors are returned. No exception leaves the library, and no message is empty.
 // - Later releases may add fields, calls and enum values. So set fields by name, and give a switch a default.
-//   The namespaces within `headrace` are private.
+//   Every field has a default, so leaving one out gives no warning. The namespaces within `headrace` are
+//   private.
 #pragma once
 
 #include <compare>
@@ -17,6 +18,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +26,10 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
+
+// The release of these headers. The number is 10000 * major + 100 * minor + patch.
+#define HEADRACE_VERSION "0.1.0"
+#define HEADRACE_VERSION_NUMBER 100
 
 namespace headrace {
 
@@ -43,6 +49,22 @@ enum class MissingColumns {
   kDefault,  // The column becomes its default, or NULL.
 };
 
+// What a load does to a table, for Access::authorize_operation.
+enum class Operation {
+  kAppend,
+  kUpsert,   // Replaces or deletes rows by their primary key.
+  kReplace,  // Removes all rows, or those that meet a condition.
+  kCreate,
+  kAlter,  // Adds columns, or gives the table others.
+};
+
+// Who has sent a load.
+struct Requester {
+  std::string user = {};  // Empty where the server has no credentials.
+  // The peer's HOST:PORT, or "unix:pid=N,uid=N" on a Unix socket. Empty within the server's process.
+  std::string address = {};
+};
+
 // Opaque to Headrace: for a host's client to talk to the host's sink.
 using Metadata = std::map<std::string, std::string>;
 
@@ -50,10 +72,10 @@ using Metadata = std::map<std::string, std::string>;
 struct PositionMove {
   auto operator<=>(const PositionMove&) const = default;
 
-  std::string name;
+  std::string name = {};
   // The load fails unless this is the stored value. Unset: none is stored.
-  std::optional<std::string> expected;
-  std::string value;
+  std::optional<std::string> expected = {};
+  std::string value = {};
 };
 
 // How a table that a load creates arranges its rows. A table that exists must agree with what is not empty.
@@ -61,31 +83,33 @@ struct TableShape {
   auto operator<=>(const TableShape&) const = default;
   bool empty() const { return key.empty() && partitioned_by.empty() && sorted_by.empty(); }
 
-  std::vector<std::string> key;  // The columns of the primary key.
-  std::string partitioned_by;    // As SQL, such as "year(day), country".
-  std::string sorted_by;         // As SQL, such as "lower(name), day DESC".
+  std::vector<std::string> key = {};  // The columns of the primary key.
+  std::string partitioned_by = {};    // As SQL, such as "year(day), country".
+  std::string sorted_by = {};         // As SQL, such as "lower(name), day DESC".
 };
 
 // A part of a load's source, such as a file, that goes into a table at most once.
 struct SourcePart {
-  std::string name;         // 1 to 255 bytes.
-  std::string fingerprint;  // Stored with it, to tell later whether the part has changed. At most 256 bytes.
+  std::string name = {};  // 1 to 255 bytes.
+  // Stored with it, to tell later whether the part has changed. At most 256 bytes.
+  std::string fingerprint = {};
 };
 
 // A further table of a transaction. The fields mean what they do in LoadSpec, whose format it shares.
 struct TableLoad {
   auto operator<=>(const TableLoad&) const = default;
 
-  std::string table;
-  std::string schema;
+  std::string table = {};
+  std::string schema = {};
   bool create_if_missing = true;
   bool replace = false;
   OnNewColumn on_new_column = OnNewColumn::kFail;
-  std::optional<MissingColumns> missing_columns;
+  std::optional<MissingColumns> missing_columns = {};
   bool upsert = false;
   bool recreate = false;
-  TableShape shape;
-  std::optional<PositionMove> position;  // A transaction with one here cannot be prepared.
+  TableShape shape = {};
+  std::optional<PositionMove> position = {};  // A transaction with one here cannot be prepared.
+  std::set<Operation> denied = {};
 };
 
 // One load: one transaction on one table or, with `more_tables`, on several.
@@ -96,26 +120,26 @@ struct LoadSpec {
   // The other way: adds to `more_tables` what a TableLoad has of `one`.
   void AddTable(LoadSpec one);
 
-  std::string table;  // 1 to 1,024 bytes.
+  std::string table = {};  // 1 to 1,024 bytes.
   // How chunks are encoded, and their schema in that encoding (at most 2 MiB). Only the sink reads these;
   // headrace/columnar.h sets them for Arrow.
-  std::string format;
-  std::string schema;
+  std::string format = {};
+  std::string schema = {};
   Order order = Order::kSerial;
   // A label commits at most once per table, so a retry with the same label is safe. Generated if empty.
   // At most 256 bytes.
-  std::string label;
+  std::string label = {};
   // Identifies the source (at most 256 bytes). If a label committed with one fingerprint and comes again with
   // another, that is an error rather than a duplicate. An empty fingerprint matches any.
-  std::string fingerprint;
+  std::string fingerprint = {};
   bool create_if_missing = true;
   bool replace = false;  // The load's rows replace the table's, atomically.
   OnNewColumn on_new_column = OnNewColumn::kFail;
-  std::optional<PositionMove> position;
+  std::optional<PositionMove> position = {};
   // How long the answer waits for a sink that shows rows only some time after their commit. Past it, the load
   // succeeds with Receipt::visible false.
   absl::Duration visible_timeout = absl::Minutes(1);
-  Metadata metadata;  // At most 1 MiB.
+  Metadata metadata = {};  // At most 1 MiB.
   // Tells this try from others with the same label, so that after a lost answer it can recognize its own
   // commit. Generated if zero. Otherwise it must be below 2^63.
   uint64_t attempt = 0;
@@ -132,14 +156,14 @@ struct LoadSpec {
 
   // A condition in SQL. The load's rows replace those of the table that meet it, and must meet it too. The
   // load fails if another adds such rows while it runs. At most 1 MiB.
-  std::string replace_where;
-  TableShape shape;
+  std::string replace_where = {};
+  TableShape shape = {};
   // Stored with the rows, for as long as the table. The load fails with AlreadyExists if one has been stored
   // before; Ingest::LookupParts tells which. At most 50,000, of 2 MiB in all.
-  std::vector<SourcePart> parts;
+  std::vector<SourcePart> parts = {};
 
   // For an upsert. Unset is kKeep, except that a JSON file whose rows lack keys is then refused.
-  std::optional<MissingColumns> missing_columns;
+  std::optional<MissingColumns> missing_columns = {};
 
   // Rows replace or delete those with their primary key, and a table without one is refused. A database needs
   // this to upsert. In a lake, every load into a table with a key does so anyway.
@@ -149,12 +173,20 @@ struct LoadSpec {
   // where each chunk goes. Every table stores the label, and `table` stores `position`. The receipt counts
   // the rows of all. At most 1,000 tables, each named once. It cannot have `replace_where` or `parts`, nor be
   // an async small load.
-  std::vector<TableLoad> more_tables;
+  std::vector<TableLoad> more_tables = {};
 
   // Drops the table, if it exists, and creates it with the load's columns and `shape`, all in the load's
   // commit. Its labels and other positions go with it. The new table keeps the old one's options, and its
   // order and partitions if they still fit. Such a load is never merged, and cannot be prepared.
   bool recreate = false;
+
+  // The server sets these two for its sink. A client does not send them.
+
+  Requester requester = {};
+  // What the load could turn out to do, and its user may not. With kCreate or kAlter here, the server has
+  // turned `create_if_missing` or OnNewColumn::kAdd off. With kUpsert, a sink in which any load into a table
+  // with a key replaces rows must refuse such a table.
+  std::set<Operation> denied = {};
 };
 
 // How a small load, which is one chunk, shares a transaction with others. It keeps its own label, receipt and
@@ -172,15 +204,15 @@ struct MergeOptions {
 
 // Proof of a commit.
 struct Receipt {
-  std::string label;
+  std::string label = {};
   uint64_t rows = 0;
-  uint64_t bytes = 0;               // Of the chunks as appended, before any compression.
-  std::optional<int64_t> snapshot;  // The version that made the rows visible, if the sink has versions.
-  bool duplicate = false;           // The label had committed before; this is the receipt of that commit.
-  bool durable = true;              // False only in the answer to MergeOptions::Mode::kAsync.
-  bool visible = true;    // False while readers may not see it: async, prepared, or not yet published.
-  uint64_t bad_rows = 0;  // Left out by the reader, in this call. The sink does not store it.
-  Metadata metadata;
+  uint64_t bytes = 0;                    // Of the chunks as appended, before any compression.
+  std::optional<int64_t> snapshot = {};  // The version that made the rows visible, if the sink has versions.
+  bool duplicate = false;  // The label had committed before; this is the receipt of that commit.
+  bool durable = true;     // False only in the answer to MergeOptions::Mode::kAsync.
+  bool visible = true;     // False while readers may not see it: async, prepared, or not yet published.
+  uint64_t bad_rows = 0;   // Left out by the reader, in this call. The sink does not store it.
+  Metadata metadata = {};
   uint64_t attempt = 0;  // LoadSpec::attempt of the load that committed. Zero if the sink does not store it.
 };
 
@@ -194,19 +226,19 @@ struct LoadState {
     kVisible,
   };
   Phase phase = Phase::kAbsent;
-  Receipt receipt;  // From kPrepared on.
-  std::string fingerprint;
+  Receipt receipt = {};  // From kPrepared on.
+  std::string fingerprint = {};
   absl::Time expires = absl::InfiniteFuture();  // When a prepared load is given up.
-  absl::Status failure;  // Why the last load with this label failed, if the server still remembers.
+  absl::Status failure = {};  // Why the last load with this label failed, if the server still remembers.
   // The other tables of a prepared transaction. Only a user who may load them all can commit or abort it. A
   // sink's Lookup sets them, and clients are not told.
-  std::vector<std::string> more_tables;
+  std::vector<std::string> more_tables = {};
 };
 
 // A table's columns, so that a client can cast before it sends.
 struct TableSchema {
-  std::string format;
-  std::string schema;
+  std::string format = {};
+  std::string schema = {};
 };
 
 // Calls that must not block take a Waker, and return Blocked() when they cannot go on. They have then changed
@@ -238,7 +270,7 @@ enum class LogLevel { kDebug, kInfo, kWarning, kError };
 // host has registered one, else nowhere. The callback runs on the library's threads and must not call back
 // in.
 struct LogOptions {
-  std::function<void(LogLevel, std::string_view)> callback;
+  std::function<void(LogLevel, std::string_view)> callback = {};
   std::string logger = "headrace";
 };
 

@@ -15,39 +15,65 @@
 #include "headrace/sink.h"
 
 namespace headrace {
+namespace http {
+struct Service;
+}  // namespace http
 namespace server {
 class Core;
+class Gate;
 class Listener;
 }  // namespace server
 
 // Files are PEM.
 struct ServerTls {
-  std::string certificate_file;  // With its chain.
-  std::string key_file;
+  std::string certificate_file = {};  // With its chain.
+  std::string key_file = {};
   // If set, every client must show a certificate from one of these authorities. Where there are no tokens,
   // its common name is the user.
-  std::string client_ca_file;
+  std::string client_ca_file = {};
+};
+
+// What a client shows, for Access::authenticate.
+struct Credentials {
+  std::string token = {};         // Over HTTP, the password of Basic authentication. Empty if there is none.
+  std::string claimed_user = {};  // The name beside that password. A native client sends none.
+  std::string certificate_name = {};  // The common name of its verified certificate, if it has one.
+  std::string address = {};           // As in Requester.
 };
 
 // Who may connect, and what they may touch. None of it applies to ConnectLocally, or to the server's own
-// Ingest calls.
+// Ingest calls. The hooks run on the socket threads, so they must be quick and must not call the server.
 struct Access {
-  std::optional<ServerTls> tls;
+  std::optional<ServerTls> tls = {};
   // Each user's token: 1 to 1,024 bytes, and no two alike. If there are any, every client must show one.
-  std::map<std::string, std::string> tokens;
-  // Asked before each load and each question about a table; an error refuses it. `user` is empty where there
-  // are no credentials. It runs on the socket threads, so it must be quick and must not call the server.
-  // `table` is as the client spelled it, and a sink may have many spellings of one table (the lake takes t, T
-  // and main.t), so list the names that are allowed, never those that are not.
-  std::function<absl::Status(const std::string& user, const std::string& table)> authorize;
+  std::map<std::string, std::string> tokens = {};
+  // Whether the user may use the table at all. It is asked before each load and each question about a table,
+  // and an error refuses that. `user` is empty where there are no credentials. `table` is as the client
+  // spelled it, and a sink may have many spellings of one table (the lake takes t, T and main.t), so list the
+  // names that are allowed, never those that are not.
+  std::function<absl::Status(const std::string& user, const std::string& table)> authorize = {};
   // Lets the server listen beyond loopback with neither tokens nor client certificates.
   bool allow_anonymous = false;
+
+  // In place of `tokens`, for a host with users of its own. Returns the user, or an error, whose message goes
+  // to the client. It is asked for each native connection and each HTTP request.
+  std::function<absl::StatusOr<std::string>(const Credentials&)> authenticate = {};
+
+  // Asked after `authorize`, for each table of a load. An error refuses what the load surely does: kReplace
+  // and kUpsert if it asks for them, and otherwise kAppend. Creating a table anew takes kReplace, kCreate and
+  // kAlter.
+  //
+  // It is also asked what the load would do only if it had to: create a missing table, add new columns, and
+  // upsert because the table has a key. After an error the load goes on without that right, and fails if it
+  // needs it. See LoadSpec::denied.
+  std::function<absl::Status(const Requester&, const std::string& table, Operation)> authorize_operation = {};
 };
 
 struct ServerOptions {
-  // HOST:PORT, or [IPv6]:PORT. Port 0 takes a free one. Empty: no listening socket.
+  // HOST:PORT or [IPv6]:PORT, where port 0 takes a free one. Or unix:PATH, for a socket file that admits
+  // whoever may write to it. Empty: no listening socket.
   std::string listen = "127.0.0.1:7420";
-  Access access;
+  Access access = {};
   // Threads that drive the sockets. Zero: one per core, at most 8.
   int io_threads = 0;
   // The most scan tasks that one load runs at once. Zero: one per core.
@@ -73,7 +99,7 @@ struct ServerOptions {
 
   // Where batches go that arrive far ahead of a missing one. Empty: the system's temporary folder. The files
   // have no name, so nothing is left after a crash.
-  std::string spill_folder;
+  std::string spill_folder = {};
   uint64_t spill_quota_bytes = uint64_t{64} << 30;  // Over all loads. Zero: never spill.
 
   // A load is aborted, and a connection closed, when its client has been silent for this long. A live client
@@ -82,7 +108,7 @@ struct ServerOptions {
   absl::Duration handshake_timeout = absl::Seconds(10);
   int max_connections = 4096;
   int max_streams = 4096;
-  LogOptions log;
+  LogOptions log = {};
   // How long a stream from Server::OpenStream may wait without progress.
   absl::Duration timeout = absl::Minutes(10);
 };
@@ -108,8 +134,8 @@ struct ServerStats {
   size_t memory_used = 0;  // Held or promised to clients, with the sink's reservations.
   size_t memory_peak = 0;
   uint64_t spill_used = 0;
-  absl::Duration small_load_wait;    // How long the oldest small load has been waiting for its commit.
-  absl::Duration longest_sink_call;  // Of those that streams have under way.
+  absl::Duration small_load_wait = {};    // How long the oldest small load has been waiting for its commit.
+  absl::Duration longest_sink_call = {};  // Of those that streams have under way.
 };
 
 // Takes loads from clients and, as an Ingest, from its own process. Thread-safe.
@@ -122,7 +148,7 @@ class Server final : public Ingest {
   // Stops without grace, then waits for calls that are still inside the sink. Never commits.
   ~Server() override;
 
-  // HOST:PORT as bound, or empty.
+  // As bound, or empty.
   const std::string& address() const;
 
   // A socket connected to this server that no other process can reach, for ClientOptions::connector. The
@@ -146,17 +172,27 @@ class Server final : public Ingest {
 
   ServerStats stats() const;
 
+  // Puts other credentials, hooks and certificates in force, for an HttpServer too. It reads the files again.
+  // Open loads go on, and every client is checked anew before its next load or question. After an error
+  // nothing has changed. It cannot turn TLS on or off, nor leave a server that had credentials open to all
+  // unless that is asked for with `allow_anonymous`. options() keeps what Start was given.
+  absl::Status SetAccess(const Access& access);
+
   // Refuses new loads, lets open ones finish for up to `grace`, aborts the rest, and closes every connection.
   // Returns within `grace` and one second: with DeadlineExceeded if a call into the sink has still not
   // returned. Do not call it from the sink.
   absl::Status Stop(absl::Duration grace = absl::ZeroDuration());
 
  private:
-  Server(std::shared_ptr<server::Core> core, std::unique_ptr<server::Listener> listener);
+  friend struct http::Service;
+
+  Server(std::shared_ptr<server::Core> core, std::shared_ptr<server::Gate> gate);
   void Ask(ingest::Question question, Callback<absl::StatusOr<ingest::Answer>> done) override;
 
   const std::shared_ptr<server::Core> core_;  // Streams that outlive the server keep it.
+  const std::shared_ptr<server::Gate> gate_;
   const std::unique_ptr<server::Listener> listener_;
+  bool sink_is_attached_ = false;  // From OnServerStart to OnServerStop. Guarded by the core's lock.
 };
 
 }  // namespace headrace

@@ -46,7 +46,8 @@ class Budget {
 // A run of consecutive rows of a load, ready to be written.
 //
 // Holding a Batch holds its share of the server's memory, and the load stops when that runs out. So never
-// keep a batch while waiting for a later one: copy what must stay, or Detach it.
+// keep a batch while waiting for a later one: copy what must stay, or Detach it. A batch that is popped from
+// an Incoming has looser rules; see headrace/pull.h.
 struct Batch {
   uint64_t ordinal = 0;    // 0, 1, 2... in source order, with no gaps.
   uint64_t first_row = 0;  // The number of rows in all batches with lower ordinals.
@@ -56,8 +57,8 @@ struct Batch {
   // Zero in an unordered load.
   uint64_t first_index = 0;
   uint64_t last_index = 0;
-  std::vector<Chunk> chunks;  // Whole, as the producers appended them. Never empty.
-  Reservation reservation;
+  std::vector<Chunk> chunks = {};  // Whole, as the producers appended them. Never empty.
+  Reservation reservation = {};
 
   // In a transaction, the table of all these chunks, as in Chunk::table. Each table then has ordinals and
   // first rows of its own.
@@ -87,14 +88,15 @@ struct PendingLoad {
   // them back in Lookup: the attempt id is how a load recognizes its own commit. The sink may add snapshot
   // and metadata, or clear `visible` and answer Sink::WhenVisible. If the label turns out to have committed
   // before, the sink stores none of its rows and puts the first receipt here, as a duplicate.
-  Receipt receipt;
-  uint64_t first_row = 0;   // Where its rows start among those of the insert.
-  std::string fingerprint;  // Store this one. A stream's may have come only after InsertContext::spec.
-  std::optional<PositionMove> position;
+  Receipt receipt = {};
+  uint64_t first_row = 0;        // Where its rows start among those of the insert.
+  std::string fingerprint = {};  // Store this one. A stream's may have come only after InsertContext::spec.
+  std::optional<PositionMove> position = {};
   bool keep_label = false;  // See LoadSpec.
   // Set by a sink that commits the insert without this load. One that cannot leave a load's rows out returns
   // RefusedError from Commit instead, and is then given the loads in smaller groups.
-  absl::Status status;
+  absl::Status status = {};
+  Requester requester = {};
 };
 
 enum class Concurrency {
@@ -130,14 +132,15 @@ class Insert {
 
 // What the server gives a sink to begin a load with. Copy what must outlive the call.
 struct InsertContext {
-  // For small loads that can merge, even one, what they have in common: no label, fingerprint or position.
-  LoadSpec spec;
+  // For small loads that can merge, even one, what they have in common: their user, but no label,
+  // fingerprint, position or address.
+  LoadSpec spec = {};
   // The sink's part of the server's memory, shared by all its inserts. See Capabilities::memory_share.
-  std::shared_ptr<Budget> budget;
+  std::shared_ptr<Budget> budget = {};
   // The most writers that will run at once.
   int max_writers = 1;
   // Requested as soon as the load has failed or the server is stopping: a long call should return early.
-  std::stop_token stop;
+  std::stop_token stop = {};
 };
 
 // What a sink can do. The server refuses, by name, a request that needs something else.
@@ -183,6 +186,11 @@ class Sink {
 
   // Read once, when the server starts.
   virtual Capabilities capabilities() const { return {}; }
+
+  // Each server that has started on this sink calls the first once, and the second once it will begin no more
+  // loads. Neither may call the server.
+  virtual void OnServerStart() {}
+  virtual void OnServerStop() {}
 
   // Opens a transaction. The server owns the result, and destroys it before the sink.
   virtual absl::StatusOr<std::unique_ptr<Insert>> Begin(const InsertContext& context, const Waker& waker) = 0;

@@ -54,25 +54,25 @@ class MemorySink final : public Sink {
 // A sink, and how to put numbers into it and get them back.
 struct SinkUnderTest {
   // It must have no table whose name begins with "conformance_".
-  std::shared_ptr<Sink> sink;
+  std::shared_ptr<Sink> sink = {};
   // Those of every load.
-  std::string format;
-  std::string schema;
+  std::string format = {};
+  std::string schema = {};
   // A chunk with one row for each number, of at most 64 bytes a row. Called from several threads.
-  std::function<absl::StatusOr<Chunk>(std::span<const int64_t> numbers)> encode;
+  std::function<absl::StatusOr<Chunk>(std::span<const int64_t> numbers)> encode = {};
   // The numbers that a reader of the table sees now, in the order of their rows. NotFound counts as none.
   // Also called while a load is open.
-  std::function<absl::StatusOr<std::vector<int64_t>>(const std::string& table)> read;
+  std::function<absl::StatusOr<std::vector<int64_t>>(const std::string& table)> read = {};
   // If set, called before a table's first load.
-  std::function<absl::Status(const std::string& table)> create_table;
+  std::function<absl::Status(const std::string& table)> create_table = {};
   // A check fails when it has made no progress for this long.
   absl::Duration patience = absl::Seconds(60);
 };
 
 struct ConformanceResult {
-  std::string check;     // The promise, such as "KeepsSourceOrder".
-  absl::Status status;   // How it was broken, or OK.
-  bool skipped = false;  // It needs a capability that the sink does not declare.
+  std::string check = {};    // The promise, such as "KeepsSourceOrder".
+  absl::Status status = {};  // How it was broken, or OK.
+  bool skipped = false;      // It needs a capability that the sink does not declare.
 };
 
 // Runs every check, through a server in this process and by calling the sink as a server would. It loads

@@ -41,12 +41,14 @@ class Incoming(Rows):
     on_new_column: OnNewColumn
     position: PositionMove | None
     metadata: Mapping[str, str]
+    user: str  # Whose token the client showed. Empty on a server without credentials.
+    peer_address: str  # Empty for merged small loads.
     _reads_once = True
 
     def __init__(self, native: _native.Incoming) -> None:
         super().__init__(native.batches)
         self._native = native
-        spec, position = native.describe()
+        spec, (self.user, self.peer_address), position = native.describe()
         self.table, self.label, self.create_if_missing, self.replace, on_new, self.metadata = spec
         self.on_new_column = ON_NEW_COLUMN[on_new]
         self.position = None if position is None else from_fields(PositionMove, position)

@@ -11,7 +11,7 @@
 #include "bindings.h"
 #include "columnar/arrow_status.h"
 #include "columnar/conversion.h"
-#include "columnar/flat_encoder.h"
+#include "columnar/encoder.h"
 #include "headrace/adbc.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
@@ -80,23 +80,20 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint3
       Repeat([&](const Waker& waker) { return producer->TryAppend(chunk, waker); });
     };
     while (true) {
-      BatchPtr batch;
+      absl::StatusOr<std::vector<Chunk>> chunks;
       if (foreign != nullptr) {
         AttendIfDue();
         ArrowArray array{};
         Unwrap(FromArrow(foreign->ReadArray(array)));
         if (array.release == nullptr) break;
-        if (std::optional<Chunk> chunk = columnar::EncodeIfFlat(array, *schema, max_bytes)) {
-          send(*std::move(chunk));
-          continue;
-        }
-        batch = Unwrap(FromArrow(arrow::ImportRecordBatch(&array, schema)));
+        chunks = columnar::EncodeArray(*schema, array, max_bytes);
       } else {
-        batch = NextBatch(*data.reader);
+        BatchPtr batch = NextBatch(*data.reader);
         if (batch == nullptr) break;
         if (!fits) batch = Fit(*batch, schema, rows);
+        chunks = EncodeChunks(*batch, max_bytes);
       }
-      for (Chunk& chunk : Unwrap(EncodeChunks(*batch, max_bytes))) send(std::move(chunk));
+      for (Chunk& chunk : Unwrap(std::move(chunks))) send(std::move(chunk));
     }
   }
   handle.rows[table] = rows;

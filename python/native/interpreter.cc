@@ -9,6 +9,7 @@
 
 #include "base/label.h"
 #include "bindings.h"
+#include "headrace/load.h"
 
 namespace headrace::python {
 namespace {

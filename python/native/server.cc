@@ -7,7 +7,6 @@
 
 #include <arrow/record_batch.h>
 
-#include "base/wait.h"
 #include "bindings.h"
 #include "headrace/columnar.h"
 #include "headrace/pull.h"
@@ -134,8 +133,7 @@ class IncomingReader final : public arrow::RecordBatchReader {
   absl::Status Next(std::shared_ptr<arrow::RecordBatch>& batch) {
     batch = nullptr;
     if (!current_) {
-      HEADRACE_ASSIGN_OR_RETURN(
-          current_, WaitWhileBlocked([&](const Waker& waker) { return load_->TryPopBatch(waker); }));
+      HEADRACE_ASSIGN_OR_RETURN(current_, load_->PopBatch());
       next_chunk_ = 0;
       if (!current_) return absl::OkStatus();
     }
@@ -186,6 +184,7 @@ nb::object DescribeLoad(const IncomingHandle& self) {
   const auto& move = spec.position;
   return nb::make_tuple(Tuple(spec.table, spec.label, spec.create_if_missing, spec.replace,
                               static_cast<int>(spec.on_new_column), spec.metadata),
+                        Tuple(spec.requester.user, spec.requester.address),
                         move ? Tuple(move->name, move->expected, move->value) : nb::none());
 }
 
@@ -214,7 +213,7 @@ class Serving {
     for (; !stopped_.stop_requested(); woken.Wait()) {
       if (pulled_ == nullptr) continue;
       auto load = pulled_->TryAccept([woken] { woken.Set(); });
-      if (!IsBlocked(load.status())) return Unwrap(std::move(load));
+      if (!IsBlocked(load.status())) return load.value_or(nullptr);
     }
     return nullptr;
   }

@@ -10,6 +10,7 @@ namespace {
 // Payloads, because no status code is free: a sink may pass on any code from its own libraries.
 constexpr char kBlockedUrl[] = "headrace/blocked";
 constexpr char kConflictUrl[] = "headrace/conflict";
+constexpr char kDeniedUrl[] = "headrace/denied";
 constexpr char kUnknownOutcomeUrl[] = "headrace/outcome-unknown";
 
 }  // namespace
@@ -32,8 +33,10 @@ LoadSpec LoadSpec::ForTable(size_t index) const {
                   .parts = parts,
                   .missing_columns = missing_columns,
                   .upsert = upsert,
-                  .recreate = recreate};
+                  .recreate = recreate,
+                  .requester = requester};
   if (index == 0) {
+    one.denied = denied;
     one.shape = shape;
     one.schema = schema;
     one.position = position;
@@ -50,6 +53,7 @@ LoadSpec LoadSpec::ForTable(size_t index) const {
   one.recreate = more.recreate;
   one.shape = more.shape;
   one.position = more.position;
+  one.denied = more.denied;
   return one;
 }
 
@@ -63,7 +67,8 @@ void LoadSpec::AddTable(LoadSpec one) {
                          .upsert = one.upsert,
                          .recreate = one.recreate,
                          .shape = std::move(one.shape),
-                         .position = std::move(one.position)});
+                         .position = std::move(one.position),
+                         .denied = std::move(one.denied)});
 }
 
 absl::Status Blocked() {
@@ -97,6 +102,14 @@ absl::Status ConflictError(std::string_view message) {
 }
 
 bool IsConflict(const absl::Status& status) { return status.GetPayload(kConflictUrl).has_value(); }
+
+absl::Status DeniedError(std::string_view message) {
+  absl::Status status = absl::PermissionDeniedError(std::string(message));
+  status.SetPayload(kDeniedUrl, absl::Cord());
+  return status;
+}
+
+bool IsDenied(const absl::Status& status) { return status.GetPayload(kDeniedUrl).has_value(); }
 
 Outcome OutcomeOf(const absl::StatusOr<Receipt>& result) {
   if (result.ok()) return result->duplicate ? Outcome::kDuplicate : Outcome::kCommitted;

@@ -43,6 +43,11 @@ bool IsUnknownOutcome(const absl::Status& status);
 absl::Status ConflictError(std::string_view message);
 bool IsConflict(const absl::Status& status);
 
+// The user lacks a right. Its code is PermissionDenied, which may also mean that the server cannot open a
+// file.
+absl::Status DeniedError(std::string_view message);
+bool IsDenied(const absl::Status& status);
+
 // Runs `call`, which returns a Status or a StatusOr, and turns an exception into an error that names `what`.
 template <typename Call>
   requires(!std::is_void_v<std::invoke_result_t<Call&>>)

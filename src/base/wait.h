@@ -72,15 +72,21 @@ bool IsBlocked(const absl::StatusOr<T>& result) {
   return IsBlocked(result.status());
 }
 
-// Repeats `attempt`, which takes a Waker, until it is not blocked.
+// Repeats `attempt`, which takes a Waker, until it is not blocked. Returns Cancelled if `stop` is requested
+// while it waits.
 template <typename Attempt>
-auto WaitWhileBlocked(Attempt attempt) {
+auto WaitWhileBlocked(const std::stop_token& stop, Attempt attempt) -> decltype(attempt(Waker())) {
   const Handoff<bool> woken;
   const Waker waker = [woken] { woken.Set(true); };
   while (true) {
     if (auto result = attempt(waker); !IsBlocked(result)) return result;
-    woken.Take();
+    if (!woken.Take(stop)) return absl::CancelledError("the wait was stopped");
   }
+}
+
+template <typename Attempt>
+auto WaitWhileBlocked(Attempt attempt) {
+  return WaitWhileBlocked(std::stop_token(), std::move(attempt));
 }
 
 }  // namespace headrace

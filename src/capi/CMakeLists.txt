@@ -1,13 +1,12 @@
 headrace_library(capi SHARED
-  SOURCES arguments.cc c_client.cc c_server.cc c_sink.cc c_stream.cc results.cc
+  SOURCES arguments.cc arrow_rows.cc c_access.cc c_client.cc c_server.cc c_sink.cc c_stream.cc results.cc
   PRIVATE headrace::client headrace::server)
 if(HEADRACE_CORE_ONLY)
   target_sources(headrace_capi PRIVATE no_arrow.cc)
 else()
-  target_sources(headrace_capi PRIVATE arrow_data.cc)
-  target_link_libraries(headrace_capi PRIVATE headrace::columnar)
+  target_sources(headrace_capi PRIVATE arrow_load.cc)
+  target_link_libraries(headrace_capi PRIVATE headrace::codec)
 endif()
-set_source_files_properties(results.cc PROPERTIES COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
 
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_options(headrace_capi PRIVATE "LINKER:--version-script=${exports}")

@@ -15,7 +15,7 @@ class TakenBytes final : public TakenRows {
     if (chunk_.release != nullptr) chunk_.release(chunk_.context);
   }
 
-  absl::StatusOr<std::vector<Chunk>> Encode(const ArrowSchemaPtr&, size_t) override {
+  absl::StatusOr<std::vector<Chunk>> Encode(const TableEncoder&, size_t) override {
     HEADRACE_ASSIGN_OR_RETURN(const std::string_view bytes, ViewOf(chunk_.bytes));
     if (chunk_.rows == 0 && !bytes.empty()) return RefusedError("a chunk with bytes needs its rows counted");
     if (chunk_.release == nullptr) return std::vector{Chunk::FromString(chunk_.rows, std::string(bytes))};
@@ -103,11 +103,11 @@ absl::StatusOr<Request> ReadOneTable(const headrace_load_spec& given) {
                               .create_if_missing = !given.must_exist,
                               .replace = given.replace,
                               .upsert = given.upsert},
-                     .arrow_schemas = {nullptr}};
+                     .encoders = {std::nullopt}};
   LoadSpec& load = request.spec;
   HEADRACE_ASSIGN_OR_RETURN(load.schema, ViewOf(given.schema));
   if (given.arrow_schema != nullptr) {
-    HEADRACE_ASSIGN_OR_RETURN(request.arrow_schemas[0], SetArrowSchema(load, *given.arrow_schema));
+    HEADRACE_ASSIGN_OR_RETURN(request.encoders[0], SetArrowSchema(load, *given.arrow_schema));
   }
   HEADRACE_ASSIGN_OR_RETURN(
       load.order, Choose("order", given.order, {Order::kSerial, Order::kParallel, Order::kUnordered}));
@@ -144,7 +144,7 @@ absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec) {
     if (!more.spec.label.empty() || more.spec.position || other.more_table_count > 0)
       return RefusedError("only the first spec of a transaction has its label, its position and more_tables");
     request.spec.AddTable(std::move(more.spec));
-    request.arrow_schemas.push_back(std::move(more.arrow_schemas[0]));
+    request.encoders.push_back(std::move(more.encoders[0]));
   }
   return request;
 }
@@ -176,10 +176,10 @@ absl::StatusOr<std::shared_ptr<TakenRows>> TakeChunk(const headrace_chunk* chunk
   return rows;
 }
 
-absl::StatusOr<std::vector<Chunk>> EncodeForTable(TakenRows& rows, const std::vector<ArrowSchemaPtr>& schemas,
+absl::StatusOr<std::vector<Chunk>> EncodeForTable(TakenRows& rows, const std::vector<TableEncoder>& encoders,
                                                   size_t max_bytes) {
-  if (rows.table >= schemas.size()) return NoSuchTable(rows.table, schemas.size());
-  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, rows.Encode(schemas[rows.table], max_bytes));
+  if (rows.table >= encoders.size()) return NoSuchTable(rows.table, encoders.size());
+  HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks, rows.Encode(encoders[rows.table], max_bytes));
   for (Chunk& chunk : chunks) chunk.table = static_cast<uint32_t>(rows.table);
   return chunks;
 }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/wait.h"
-#include "capi/arrow_data.h"
+#include "capi/arrow_rows.h"
 #include "capi/results.h"
 
 namespace headrace::capi {
@@ -70,7 +70,7 @@ absl::StatusOr<T> Choose(const char* name, int32_t place, std::initializer_list<
 struct Request {
   LoadSpec spec;
   MergeOptions merge;
-  std::vector<ArrowSchemaPtr> arrow_schemas;  // For each table. Null for opaque bytes.
+  std::vector<TableEncoder> encoders;  // For each table.
 };
 absl::StatusOr<Request> ReadRequest(const headrace_load_spec* spec);
 
@@ -81,7 +81,7 @@ absl::StatusOr<Receipt> ReadReceipt(const headrace_receipt* receipt, uint32_t ca
 // Takes a host's chunk at once, so that it is released whatever fails afterwards.
 absl::StatusOr<std::shared_ptr<TakenRows>> TakeChunk(const headrace_chunk* chunk);
 // Encodes them for their table, among those of a Request.
-absl::StatusOr<std::vector<Chunk>> EncodeForTable(TakenRows& rows, const std::vector<ArrowSchemaPtr>& schemas,
+absl::StatusOr<std::vector<Chunk>> EncodeForTable(TakenRows& rows, const std::vector<TableEncoder>& encoders,
                                                   size_t max_bytes);
 
 // Calls a function at most once: on Fire, from any thread, or else in the destructor if the attempt was

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "capi/arguments.h"
+#include "capi/arrow_load.h"
 
 namespace headrace::capi {
 namespace {
@@ -22,6 +23,7 @@ absl::StatusOr<ClientOptions> ReadClientOptions(const headrace_client_options* f
   }
   Override(options.connections, given.connections);
   Override(options.memory_bytes, given.memory_bytes);
+  Override(options.message_bytes, given.message_bytes);
   Override(options.timeout, given.timeout_ms);
   Override(options.connect_timeout, given.connect_timeout_ms);
   HEADRACE_ASSIGN_OR_RETURN(
@@ -48,7 +50,7 @@ absl::StatusOr<SmallLoad> ReadSmallLoad(const headrace_client* client, const hea
   for (const auto& rows : taken) {
     // Not split: the client refuses what is too large, and names the limit.
     HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
-                              EncodeForTable(**rows, request.arrow_schemas, size_t{1} << 40));
+                              EncodeForTable(**rows, request.encoders, size_t{1} << 40));
     if (chunks.size() > 1)
       return RefusedError("the Arrow array is too large for a small load; send it in a stream");
     std::ranges::move(chunks, std::back_inserter(all));
@@ -124,6 +126,23 @@ void headrace_client_close(headrace_client* client) {
 }
 
 void headrace_client_free(headrace_client* client) { delete client; }
+
+headrace_error* headrace_client_get_stats(const headrace_client* client, headrace_client_stats** stats) {
+  return GuardResult(stats, [&]() -> absl::StatusOr<headrace_client_stats*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(client));
+    const ClientStats now = client->client->stats();
+    const headrace_client_stats shown = {.struct_size = sizeof shown,
+                                         .bytes_acked = now.bytes_acked,
+                                         .bytes_sent = now.bytes_sent,
+                                         .messages_sent = now.messages_sent,
+                                         .messages_resent = now.messages_resent,
+                                         .reconnects = now.reconnects,
+                                         .budget_waits = now.budget_waits,
+                                         .memory_used = now.memory_used,
+                                         .memory_peak = now.memory_peak};
+    return Publish<PlainResult<headrace_client_stats>>(shown);
+  });
+}
 
 headrace_error* headrace_client_load_arrow(headrace_client* client, const headrace_load_spec* spec,
                                            ArrowArrayStream* source, headrace_receipt** receipt) {

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string>
 
-#include "base/mutex.h"
+#include "capi/c_access.h"
 #include "capi/c_sink.h"
 #include "headrace/server.h"
 
@@ -11,9 +11,6 @@
 struct headrace_server {
   std::shared_ptr<headrace::capi::HostSink> sink;
   std::unique_ptr<headrace::Server> server;
-  headrace::Mutex mutex;
-  bool stopped ABSL_GUARDED_BY(mutex) = false;
-  std::vector<std::weak_ptr<headrace::capi::Wake>> acceptors ABSL_GUARDED_BY(mutex);
 };
 
 struct headrace_incoming {
@@ -37,32 +34,18 @@ absl::Status AlreadyStreamed() {
 
 absl::StatusOr<ServerOptions> ReadServerOptions(const headrace_server_options* from) {
   HEADRACE_ASSIGN_OR_RETURN(const headrace_server_options given, ReadStruct("headrace_server_options", from));
-  ServerOptions options = {.access = {.allow_anonymous = given.allow_anonymous},
-                           .io_threads = given.io_threads,
+  ServerOptions options = {.io_threads = given.io_threads,
                            .tasks_per_load = given.tasks_per_load,
                            .scan_threads = given.scan_threads,
                            .spill_folder = TextOf(given.spill_folder),
                            .log = LogOf(given.log)};
   Override(options.listen, given.listen);
-  if (given.tls_certificate_file || given.tls_key_file || given.tls_client_ca_file) {
-    options.access.tls = {TextOf(given.tls_certificate_file), TextOf(given.tls_key_file),
-                          TextOf(given.tls_client_ca_file)};
-  }
-  HEADRACE_ASSIGN_OR_RETURN(options.access.tokens, MetadataOf(given.tokens, given.token_count));
+  HEADRACE_ASSIGN_OR_RETURN(options.access, ReadAccess(given));
   Override(options.memory_bytes, given.memory_bytes);
+  Override(options.max_message_bytes, given.max_message_bytes);
+  Override(options.batch_bytes, given.batch_bytes);
   Override(options.lease, given.lease_ms);
   return options;
-}
-
-absl::StatusOr<std::shared_ptr<Incoming>> AcceptOnce(headrace_server& server,
-                                                     const std::shared_ptr<Wake>& wake) {
-  {
-    const MutexLock lock(server.mutex);
-    if (server.stopped) return absl::CancelledError("the server has stopped");
-    std::erase_if(server.acceptors, [](const auto& acceptor) { return acceptor.expired(); });
-    server.acceptors.push_back(wake);
-  }
-  return server.sink->TryAccept(WakerOf(wake));
 }
 
 absl::StatusOr<std::optional<Batch>> PopBatch(Incoming& load, const headrace_waker* waker) {
@@ -88,25 +71,53 @@ const char* headrace_server_address(const headrace_server* server) {
   return server != nullptr ? server->server->address().c_str() : "";
 }
 
-headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms) {
-  return Guard([&]() -> absl::Status {
+headrace_error* headrace_server_get_stats(const headrace_server* server, headrace_server_stats** stats) {
+  return GuardResult(stats, [&]() -> absl::StatusOr<headrace_server_stats*> {
     HEADRACE_RETURN_IF_ERROR(NotNull(server));
-    absl::Status status = server->server->Stop(absl::Milliseconds(std::max<int64_t>(grace_ms, 0)));
-    MutexLock lock(server->mutex);
-    server->stopped = true;
-    const auto acceptors = std::exchange(server->acceptors, {});
-    lock.Unlock();
-    for (const auto& acceptor : acceptors) {
-      if (const auto wake = acceptor.lock()) wake->Fire();
-    }
-    return status;
+    const ServerStats now = server->server->stats();
+    const headrace_server_stats shown = {
+        .struct_size = sizeof shown,
+        .bytes_received = now.bytes_received,
+        .messages_received = now.messages_received,
+        .messages_duplicated = now.messages_duplicated,
+        .loans = now.loans,
+        .bytes_spilled = now.bytes_spilled,
+        .loads_committed = now.loads_committed,
+        .loads_failed = now.loads_failed,
+        .async_loads_failed = now.async_loads_failed,
+        .merged_commits = now.merged_commits,
+        .merge_splits = now.merge_splits,
+        .busy_answers = now.busy_answers,
+        .credit_waits = now.credit_waits,
+        .sink_waits = now.sink_waits,
+        .access_refusals = now.access_refusals,
+        .connections = now.connections,
+        .open_loads = now.open_loads,
+        .memory_used = now.memory_used,
+        .memory_peak = now.memory_peak,
+        .spill_used = now.spill_used,
+        .small_load_wait_ms = absl::ToInt64Milliseconds(now.small_load_wait),
+        .longest_sink_call_ms = absl::ToInt64Milliseconds(now.longest_sink_call)};
+    return Publish<PlainResult<headrace_server_stats>>(shown);
   });
 }
 
-void headrace_server_free(headrace_server* server) {
-  if (server != nullptr) headrace_error_free(headrace_server_stop(server, 0));
-  delete server;
+headrace_error* headrace_server_set_access(headrace_server* server, const headrace_server_options* options) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(server, options));
+    HEADRACE_ASSIGN_OR_RETURN(const ServerOptions given, ReadServerOptions(options));
+    return server->server->SetAccess(given.access);
+  });
 }
+
+headrace_error* headrace_server_stop(headrace_server* server, int64_t grace_ms) {
+  return Guard([&]() -> absl::Status {
+    HEADRACE_RETURN_IF_ERROR(NotNull(server));
+    return server->server->Stop(absl::Milliseconds(std::max<int64_t>(grace_ms, 0)));
+  });
+}
+
+void headrace_server_free(headrace_server* server) { delete server; }
 
 headrace_error* headrace_server_accept(headrace_server* server, const headrace_waker* waker,
                                        headrace_incoming** load) {
@@ -115,9 +126,10 @@ headrace_error* headrace_server_accept(headrace_server* server, const headrace_w
     if (!server->sink->pulls())
       return RefusedError("a server whose sink has a begin callback has no loads to accept");
     while (true) {
-      HEADRACE_ASSIGN_OR_RETURN(
-          std::shared_ptr<Incoming> incoming,
-          TryOrWait(waker, [&](const std::shared_ptr<Wake>& wake) { return AcceptOnce(*server, wake); }));
+      HEADRACE_ASSIGN_OR_RETURN(std::shared_ptr<Incoming> incoming,
+                                TryOrWait(waker, [&](const std::shared_ptr<Wake>& wake) {
+                                  return server->sink->TryAccept(WakerOf(wake));
+                                }));
       const LoadSpec& spec = incoming->context().spec;
       auto arrow = ArrowLoad::Make(spec);
       if (arrow.ok()) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "capi/c_access.h"
 #include "sink/function_writer.h"
 
 struct headrace_reply {  // NOLINT(readability-identifier-naming)
@@ -18,15 +19,6 @@ struct headrace_reply {  // NOLINT(readability-identifier-naming)
 
 namespace headrace::capi {
 namespace {
-
-// Names reach the host as C strings, so it would confuse two that differ only after a NUL.
-absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    if (name.find('\0') != std::string_view::npos)
-      return RefusedError("this sink takes no NUL in " + Quoted(name));
-  }
-  return absl::OkStatus();
-}
 
 class HostInsert final : public Insert {
  public:
@@ -123,7 +115,10 @@ SpecView::SpecView(LoadSpec from, std::shared_ptr<const ArrowLoad> decoded)
             .replace = spec.replace,
             .metadata = metadata.data(),
             .metadata_count = metadata.size(),
-            .visible_timeout_ms = visible_ms > 0 ? visible_ms : -1};
+            .visible_timeout_ms = visible_ms > 0 ? visible_ms : -1,
+            .user = spec.requester.user.c_str(),
+            .peer_address = spec.requester.address.c_str()};
+  for (const Operation operation : spec.denied) get()->denied |= BitOf(operation);
   static_assert(static_cast<int>(OnNewColumn::kAdd) == HEADRACE_ON_NEW_COLUMN_ADD);
   if (spec.missing_columns) {
     get()->missing_columns = spec.missing_columns == MissingColumns::kKeep ? HEADRACE_MISSING_COLUMNS_KEEP
@@ -184,7 +179,8 @@ Capabilities HostSink::capabilities() const {
 
 absl::StatusOr<std::unique_ptr<Insert>> HostSink::Begin(const InsertContext& context, const Waker& waker) {
   const LoadSpec& spec = context.spec;
-  HEADRACE_RETURN_IF_ERROR(CheckNoNul({spec.table, spec.format, spec.label, spec.fingerprint}));
+  HEADRACE_RETURN_IF_ERROR(
+      CheckNoNul({spec.table, spec.format, spec.label, spec.fingerprint, spec.requester.user}));
   if (spec.position) HEADRACE_RETURN_IF_ERROR(CheckNoNul({spec.position->name}));
   if (pulls()) return PullSink::Begin(context, waker);
   HEADRACE_ASSIGN_OR_RETURN(auto arrow, ArrowLoad::Make(spec));
@@ -219,6 +215,16 @@ absl::StatusOr<std::optional<std::string>> HostSink::ReadPosition(const std::str
 }
 
 extern "C" {
+
+headrace_error* headrace_batch_detach(const headrace_batch* batch, headrace_batch** detached) {
+  return GuardResult(detached, [&]() -> absl::StatusOr<headrace_batch*> {
+    HEADRACE_RETURN_IF_ERROR(NotNull(batch));
+    const auto& owner = static_cast<const BatchResult&>(*OwnerOf(batch));
+    Batch shared = owner.batch;
+    shared.Detach();
+    return Publish<BatchResult>(std::move(shared), owner.arrow);
+  });
+}
 
 headrace_error* headrace_batch_to_arrow(const headrace_batch* batch, ArrowArrayStream* stream) {
   return Guard([&]() -> absl::Status {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "capi/arguments.h"
+#include "capi/arrow_load.h"
 #include "headrace/pull.h"
 
 namespace headrace::capi {

@@ -6,12 +6,12 @@
 // NOLINTBEGIN(readability-identifier-naming)
 struct headrace_stream {
   std::unique_ptr<headrace::Stream> stream;
-  std::vector<headrace::capi::ArrowSchemaPtr> arrow_schemas;
+  std::vector<headrace::capi::TableEncoder> encoders;
 };
 
 struct headrace_producer {
   std::unique_ptr<headrace::Producer> producer;
-  std::vector<headrace::capi::ArrowSchemaPtr> arrow_schemas;
+  std::vector<headrace::capi::TableEncoder> encoders;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -24,7 +24,7 @@ absl::Status AppendChunk(headrace_producer* handle, const headrace_chunk* chunk,
   HEADRACE_RETURN_IF_ERROR(NotNull(handle));
   Producer& producer = *handle->producer;
   HEADRACE_ASSIGN_OR_RETURN(std::vector<Chunk> chunks,
-                            EncodeForTable(*rows, handle->arrow_schemas, producer.max_chunk_bytes()));
+                            EncodeForTable(*rows, handle->encoders, producer.max_chunk_bytes()));
   if (waker == nullptr) {
     for (Chunk& each : chunks) HEADRACE_RETURN_IF_ERROR(producer.Append(std::move(each)));
     return absl::OkStatus();
@@ -59,7 +59,7 @@ headrace_error* headrace_stream_open(headrace_client* client, const headrace_loa
     HEADRACE_RETURN_IF_ERROR(NotNull(client));
     HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
     HEADRACE_ASSIGN_OR_RETURN(auto opened, client->client->OpenStream(std::move(request.spec)));
-    return new headrace_stream{std::move(opened), std::move(request.arrow_schemas)};
+    return new headrace_stream{std::move(opened), std::move(request.encoders)};
   });
 }
 
@@ -70,11 +70,11 @@ headrace_error* headrace_stream_open_async(headrace_client* client, const headra
     HEADRACE_RETURN_IF_ERROR(NotNull(client, done));
     HEADRACE_ASSIGN_OR_RETURN(Request request, ReadRequest(spec));
     const auto answer = [done, context,
-                         schema = request.arrow_schemas](absl::StatusOr<std::unique_ptr<Stream>> opened) {
+                         encoders = request.encoders](absl::StatusOr<std::unique_ptr<Stream>> opened) {
       headrace_stream* stream = nullptr;
       headrace_error* const error = GuardResult(&stream, [&]() -> absl::StatusOr<headrace_stream*> {
         if (!opened.ok()) return opened.status();
-        return new headrace_stream{*std::move(opened), schema};
+        return new headrace_stream{*std::move(opened), encoders};
       });
       done(context, error, stream);
     };
@@ -130,7 +130,7 @@ void headrace_stream_free(headrace_stream* stream) { delete stream; }
 headrace_error* headrace_producer_new(headrace_stream* stream, headrace_producer** producer) {
   return GuardResult(producer, [&]() -> absl::StatusOr<headrace_producer*> {
     HEADRACE_RETURN_IF_ERROR(NotNull(stream));
-    return new headrace_producer{stream->stream->NewProducer(), stream->arrow_schemas};
+    return new headrace_producer{stream->stream->NewProducer(), stream->encoders};
   });
 }
 

@@ -1,5 +1,7 @@
 #include "capi/results.h"
 
+#include "base/text.h"
+
 namespace headrace::capi {
 namespace {
 
@@ -43,6 +45,14 @@ std::vector<headrace_pair> PairsOf(const Metadata& metadata) {
   pairs.reserve(metadata.size());
   for (const auto& [key, value] : metadata) pairs.push_back({key.c_str(), BytesOf(value)});
   return pairs;
+}
+
+absl::Status CheckNoNul(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (name.find('\0') != std::string_view::npos)
+      return RefusedError("this sink takes no NUL in " + Quoted(name));
+  }
+  return absl::OkStatus();
 }
 
 ErrorResult::ErrorResult(const absl::Status& status) : message(MessageOf(status)) {
@@ -108,10 +118,12 @@ const char* headrace_version() { return HEADRACE_VERSION; }
 
 void headrace_batch_free(headrace_batch* batch) { headrace::capi::FreeResult(batch); }
 void headrace_bytes_free(headrace_bytes* bytes) { headrace::capi::FreeResult(bytes); }
+void headrace_client_stats_free(headrace_client_stats* stats) { headrace::capi::FreeResult(stats); }
 void headrace_error_free(headrace_error* error) { headrace::capi::FreeResult(error); }
 void headrace_load_state_free(headrace_load_state* state) { headrace::capi::FreeResult(state); }
 void headrace_load_states_free(headrace_load_states* states) { headrace::capi::FreeResult(states); }
 void headrace_receipt_free(headrace_receipt* receipt) { headrace::capi::FreeResult(receipt); }
+void headrace_server_stats_free(headrace_server_stats* stats) { headrace::capi::FreeResult(stats); }
 void headrace_table_schema_free(headrace_table_schema* schema) { headrace::capi::FreeResult(schema); }
 
 headrace_error* headrace_error_new(headrace_code code, const char* message) {

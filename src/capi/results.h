@@ -47,6 +47,15 @@ auto* Publish(Arguments&&... arguments) {
 inline headrace_bytes BytesOf(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
 std::vector<headrace_pair> PairsOf(const Metadata& metadata);
 
+// Names reach the host as C strings, so it would confuse two that differ only after a NUL.
+absl::Status CheckNoNul(std::initializer_list<std::string_view> names);
+
+// A result that points to nothing.
+template <typename T>
+struct PlainResult : Result<T> {
+  explicit PlainResult(const T& value) { *this->get() = value; }
+};
+
 struct ErrorResult : Result<headrace_error> {
   explicit ErrorResult(const absl::Status& status);
   const std::string message;

@@ -1,6 +1,7 @@
 headrace_program(headrace
   SOURCES
     access.cc
+    auth_file.cc
     command.cc
     database_arguments.cc
     delete_command.cc
@@ -39,4 +40,3 @@ headrace_program(headrace
 )
 # Do not lower the optimization of this file to build it sooner. The linker would take its copies of inline
 # functions, such as those of std::string, for the whole program.
-set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

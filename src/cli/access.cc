@@ -7,8 +7,6 @@
 #include <system_error>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
-#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include "base/status.h"
@@ -39,42 +37,20 @@ absl::StatusOr<std::string> ReadSecrets(const std::string& path) {
   return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
 
-// An error gives the number of a line and none of its text, which may be a token.
-absl::StatusOr<std::map<std::string, std::string>> ReadTokens(const std::string& path) {
-  HEADRACE_ASSIGN_OR_RETURN(std::string text, ReadSecrets(path));
-  const char line_end = text.find('\n') == std::string::npos ? '\r' : '\n';
-  std::map<std::string, std::string> tokens;
-  int number = 0;
-  for (std::string_view line : absl::StrSplit(text, line_end)) {
-    const std::string place = absl::StrCat(Quoted(path, 4096), " line ", ++number);
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.starts_with('#')) continue;
-    const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(line, absl::MaxSplits(':', 1));
-    const std::string_view user = absl::StripAsciiWhitespace(parts.first);
-    const std::string_view token = absl::StripAsciiWhitespace(parts.second);
-    if (user.empty() || token.empty()) return absl::InvalidArgumentError(place + " is not USER:TOKEN");
-    if (!tokens.emplace(user, token).second) {
-      return absl::InvalidArgumentError(place + " names a user for the second time");
-    }
-  }
-  // Refuse a file without tokens, because a server that has none asks for none.
-  if (tokens.empty()) return absl::InvalidArgumentError(Quoted(path, 4096) + " has no USER:TOKEN line");
-  return tokens;
-}
-
 }  // namespace
 
 void ServerAccessArguments::Declare(std::vector<Option>& options) {
   options.insert(
       options.end(),
-      {{"--auth-file", "FILE", "Admit only these users: one USER:TOKEN a line", &auth_file},
+      {{"--auth-file", "FILE", "Admit only these users, and limit what they may do; SIGHUP reloads it",
+        &auth_file},
        {"--tls-cert", "FILE", "Take only TLS, with this PEM certificate chain", &tls.certificate_file},
        {"--tls-key", "FILE", "The certificate's PEM key", &tls.key_file},
        {"--tls-client-ca", "FILE", "Admit only clients that these authorities certify", &tls.client_ca_file},
        {"--allow-anonymous", "", "Listen beyond loopback without credentials", &allow_anonymous}});
 }
 
-absl::StatusOr<Access> ServerAccessArguments::Read() const {
+absl::StatusOr<Access> ServerAccessArguments::Read(const TableSpelling& spell) const {
   Access access{.allow_anonymous = allow_anonymous};
   if (!(tls.certificate_file + tls.key_file + tls.client_ca_file).empty()) {
     if (tls.certificate_file.empty() || tls.key_file.empty()) {
@@ -83,7 +59,8 @@ absl::StatusOr<Access> ServerAccessArguments::Read() const {
     access.tls = tls;
   }
   if (!auth_file.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(access.tokens, ReadTokens(auth_file));
+    HEADRACE_ASSIGN_OR_RETURN(const std::string text, ReadSecrets(auth_file));
+    HEADRACE_RETURN_IF_ERROR(ApplyAuthFile(Quoted(auth_file, 4096), text, spell, access));
   }
   return access;
 }

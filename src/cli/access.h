@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/auth_file.h"
 #include "cli/command.h"
 #include "headrace/client.h"
 #include "headrace/server.h"
@@ -16,7 +17,7 @@ struct ServerAccessArguments {
   bool allow_anonymous = false;
 
   void Declare(std::vector<Option>& options);
-  absl::StatusOr<Access> Read() const;
+  absl::StatusOr<Access> Read(const TableSpelling& spell) const;
 };
 
 struct ClientAccessArguments {

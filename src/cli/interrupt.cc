@@ -19,6 +19,7 @@ namespace {
 // A handler may do little more than set these; the stop's callbacks run on the watcher.
 sem_t signalled;
 std::atomic<bool> was_signalled;
+sem_t hung_up;
 
 void RestoreSignals() {
   std::signal(SIGINT, SIG_DFL);
@@ -56,6 +57,20 @@ void Interrupt::CatchUp() {
 
 void Interrupt::Wait() {
   if (watcher_.joinable()) watcher_.join();
+}
+
+void CatchHangups() {
+  sem_init(&hung_up, 0, 0);
+  std::signal(SIGHUP, [](int /*signal*/) { sem_post(&hung_up); });
+}
+
+std::jthread OnHangup(std::function<void()> reload) {
+  return StartStoppableThread("headrace-reload", [reload = std::move(reload)](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [] { sem_post(&hung_up); });
+    while (!stop.stop_requested()) {
+      if (sem_wait(&hung_up) == 0 && !stop.stop_requested()) reload();
+    }
+  });
 }
 
 void ExitIfStuck(absl::Status status, absl::Duration timeout) {

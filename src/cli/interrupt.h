@@ -1,6 +1,7 @@
-// Ctrl-C and SIGTERM as a stop token.
+// Ctrl-C and SIGTERM as a stop token, and SIGHUP as a call.
 #pragma once
 
+#include <functional>
 #include <stop_token>
 #include <thread>
 
@@ -30,6 +31,11 @@ class Interrupt {
   std::stop_source stop_;
   std::thread watcher_;
 };
+
+// From now on SIGHUP does not end the process. It waits for OnHangup.
+void CatchHangups();
+// Calls `reload` after each SIGHUP, on a thread that lasts as long as the result. There may be only one.
+std::jthread OnHangup(std::function<void()> reload);
 
 // Ends the process after `timeout`, with the exit code for `status`, unless it has ended by then. Call it
 // once the command's outcome is known. A thread may be stuck in a call to storage that has stalled, and

@@ -14,6 +14,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "headrace/load.h"
 
 namespace headrace::cli {
 namespace {

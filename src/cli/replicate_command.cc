@@ -31,6 +31,7 @@ struct ReplicateArguments {
   std::string memory = "1GB";
   std::optional<std::string> threads;
   std::optional<std::string> metrics;
+  std::vector<std::string> allowed_hosts;
   UpkeepArguments upkeep;
 };
 
@@ -60,7 +61,7 @@ absl::StatusOr<ReplicationOptions> ReadOptions(const ReplicateArguments& argumen
 
 // An HTTP port that answers only /metrics. The server behind it takes no loads.
 struct MetricsPort {
-  static absl::StatusOr<MetricsPort> Open(const std::string& address,
+  static absl::StatusOr<MetricsPort> Open(const ReplicateArguments& arguments,
                                           std::function<std::vector<Metric>()> metrics) {
     const auto refuse = [](const LoadSpec&, Batch&) { return RefusedError("this port takes no loads"); };
     MetricsPort port;
@@ -69,11 +70,13 @@ struct MetricsPort {
         Server::Start(
             MakeSink(refuse),
             {.listen = "", .access = {.allow_anonymous = true}, .tasks_per_load = 1, .scan_threads = 1}));
-    HEADRACE_ASSIGN_OR_RETURN(port.http, HttpServer::Start(*port.server, {.listen = address,
-                                                                          .threads = 1,
-                                                                          .memory_bytes = 16 << 20,
-                                                                          .more_metrics = std::move(metrics),
-                                                                          .only_more_metrics = true}));
+    HEADRACE_ASSIGN_OR_RETURN(port.http,
+                              HttpServer::Start(*port.server, {.listen = *arguments.metrics,
+                                                               .threads = 1,
+                                                               .memory_bytes = 16 << 20,
+                                                               .more_metrics = std::move(metrics),
+                                                               .only_more_metrics = true,
+                                                               .allowed_hosts = arguments.allowed_hosts}));
     return port;
   }
 
@@ -112,7 +115,7 @@ absl::Status RunReplication(const ReplicateArguments& arguments) {
 
   MetricsPort port;
   if (arguments.metrics) {
-    HEADRACE_ASSIGN_OR_RETURN(port, MetricsPort::Open(*arguments.metrics, [&] {
+    HEADRACE_ASSIGN_OR_RETURN(port, MetricsPort::Open(arguments, [&] {
                                 std::vector<Metric> metrics = report.Metrics();
                                 if (lake)
                                   std::ranges::move(LakeMetrics(*lake, upkeep_report),
@@ -166,6 +169,7 @@ Examples:
                &arguments->threads},
               {"--memory", "SIZE", "The most memory to hold rows in", &arguments->memory},
               {"--metrics", "HOST:PORT", "Serve /metrics here", &arguments->metrics},
+              {"--allow-host", "NAME", "A name that --metrics answers to", &arguments->allowed_hosts},
           },
       .run = [arguments] { return RunReplication(*arguments); },
   };

@@ -8,6 +8,8 @@
 #include <memory>
 #include <thread>
 
+#include <absl/strings/ascii.h>
+
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -21,9 +23,11 @@
 #include "cli/upkeep.h"
 #include "cli/values.h"
 #include "headrace/adbc.h"
+#include "headrace/columnar.h"
 #include "headrace/http.h"
 #include "headrace/lake.h"
 #include "headrace/server.h"
+#include "lake/schema/table_name.h"
 
 namespace headrace::cli {
 namespace {
@@ -35,6 +39,7 @@ struct ServeArguments {
   DatabaseArguments database;
   std::string listen = ServerOptions().listen;
   std::optional<std::string> http;
+  std::vector<std::string> allowed_hosts;
   std::string memory = "1GB";
   std::string grace = "5m";
   ServerAccessArguments access;
@@ -49,6 +54,22 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+absl::StatusOr<Access> ReadAccess(const ServeArguments& arguments) {
+  // The databases differ in which names they take for one table, so there a name counts as it is spelled.
+  if (arguments.lake.location.empty()) return arguments.access.Read(std::identity());
+  return arguments.access.Read([](const std::string& table) {
+    const lake::TableName name = lake::TableName::Parse(table).value_or(lake::TableName());
+    return absl::AsciiStrToLower(QualifiedName{name.schema, name.table}.ToString());
+  });
+}
+
+void ReloadAccess(const ServeArguments& arguments, Server& server) {
+  const absl::StatusOr<Access> access = ReadAccess(arguments);
+  const absl::Status status = access.ok() ? server.SetAccess(*access) : access.status();
+  if (status.ok()) return Log(LogLevel::kInfo, "reloaded the users and the certificates");
+  Log(LogLevel::kError, "kept the users and the certificates as they were: " + MessageOf(status));
+}
+
 absl::Status Serve(const ServeArguments& arguments) {
   const bool to_lake = !arguments.lake.location.empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
@@ -59,7 +80,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   if (arguments.http) HEADRACE_RETURN_IF_ERROR(CheckAddress("--http", *arguments.http));
   ServerOptions options{.listen = arguments.listen, .log = {.callback = Log}};
   HEADRACE_ASSIGN_OR_RETURN(options.memory_bytes, ParseSize("--memory", arguments.memory, 32 << 20));
-  HEADRACE_ASSIGN_OR_RETURN(options.access, arguments.access.Read());
+  HEADRACE_ASSIGN_OR_RETURN(options.access, ReadAccess(arguments));
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration grace, ParseAge("--grace", arguments.grace));
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration lease, ParseTime("--lease", arguments.lease));
   HEADRACE_ASSIGN_OR_RETURN(const absl::Duration label_retention,
@@ -71,7 +92,7 @@ absl::Status Serve(const ServeArguments& arguments) {
   const size_t quarter = options.memory_bytes / 4;
   upkeep_options.memory_bytes = quarter;
   if (to_lake) options.memory_bytes -= quarter;
-  HttpOptions http_options;
+  HttpOptions http_options = {.allowed_hosts = arguments.allowed_hosts};
   if (arguments.http) {
     http_options.listen = *arguments.http;
     http_options.memory_bytes = std::max<size_t>(quarter, 16 << 20);
@@ -86,6 +107,9 @@ absl::Status Serve(const ServeArguments& arguments) {
   // If the reader of the log closes its pipe, SIGPIPE must not end the server and its loads.
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
+  // With nothing to reload, closing the terminal ends the server as it ends any program.
+  const bool reloads = !arguments.access.auth_file.empty() || options.access.tls;
+  if (reloads) CatchHangups();
   Interrupt interrupt;
   HEADRACE_ASSIGN_OR_RETURN(
       const std::shared_ptr<AdbcSink> database,
@@ -111,6 +135,8 @@ absl::Status Serve(const ServeArguments& arguments) {
   if (arguments.http) {
     HEADRACE_ASSIGN_OR_RETURN(http, HttpServer::Start(*server, std::move(http_options)));
   }
+  const std::jthread reloader =
+      reloads ? OnHangup([&] { ReloadAccess(arguments, *server); }) : std::jthread();
   HEADRACE_RETURN_IF_ERROR(Print("listening on " + server->address() + "\n"));
   if (http) HEADRACE_RETURN_IF_ERROR(Print("http on " + http->address() + "\n"));
   std::jthread upkeep;
@@ -151,8 +177,11 @@ Examples:
           {
               {"--lake", "LAKE", "The lake's folder, SQLite catalog or postgresql:// URI; created if missing",
                &arguments->lake.location},
-              {"--listen", "HOST:PORT", "Where to listen; port 0 takes a free one", &arguments->listen},
+              {"--listen", "HOST:PORT", "Where to listen, or unix:PATH; port 0 takes a free one",
+               &arguments->listen},
               {"--http", "HOST:PORT", "Also take Stream Load over HTTP here", &arguments->http},
+              {"--allow-host", "NAME", "A name that --http answers to without credentials",
+               &arguments->allowed_hosts},
               {"--memory", "SIZE", "The most memory to hold rows in, for loads and upkeep",
                &arguments->memory},
               {"--grace", "TIME", "How long open loads may go on after a signal", &arguments->grace},

@@ -10,12 +10,11 @@ headrace_library(codec
     row_digest.cc
     small_chunks.cc
     sql_parser.cc
-    chunk_layout.cc
     decoder.cc
     encoder.cc
-    flat_encoder.cc
+    table_cast.cc
     validate.cc
-  PUBLIC headrace::types
+  PUBLIC headrace::encoder headrace::types
   PRIVATE PkgConfig::headrace_xxhash)
 
 # What a program that sends Arrow links. The lake needs only the codec.

@@ -209,6 +209,8 @@ arrow::Result<ArrayPtr> FlattenAs(const arrow::Array& array, std::vector<int32_t
     if (total > std::numeric_limits<int32_t>::max()) return arrow::Status::Invalid("a list is too long");
     offsets.push_back(static_cast<int32_t>(total));
   }
+  // Arrow would build the empty array anew, which it cannot do for a type with a UUID or JSON in it.
+  if (total == 0) return lists.values()->Slice(0, 0);
   return lists.Flatten();
 }
 

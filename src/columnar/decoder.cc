@@ -15,8 +15,9 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/chunk_layout.h"
+#include "columnar/encoder.h"
 #include "columnar/validate.h"
+#include "encoder/message.h"
 #include "headrace/columnar.h"
 
 namespace headrace {
@@ -100,10 +101,10 @@ class Messages final : public arrow::ipc::MessageReader {
 
   arrow::Result<std::unique_ptr<Message>> ReadNextMessage() override {
     if (first_ != nullptr) return std::move(first_);
-    ARROW_ASSIGN_OR_RAISE(const auto prefix, Take(columnar::kMessagePrefixBytes));
+    ARROW_ASSIGN_OR_RAISE(const auto prefix, Take(encoder::kMessagePrefixBytes));
     uint32_t words[2];
     std::memcpy(words, prefix->data(), sizeof words);
-    if (words[0] != columnar::kMessageMarker) return arrow::Status::Invalid("it is not an Arrow IPC message");
+    if (words[0] != encoder::kMessageMarker) return arrow::Status::Invalid("it is not an Arrow IPC message");
     ARROW_ASSIGN_OR_RAISE(auto metadata, Take(words[1]));
     // The body's length is in the metadata. The last message has the rest, which saves opening it twice.
     ARROW_ASSIGN_OR_RAISE(auto message, Message::Open(metadata, arrow::SliceBuffer(bytes_, position_)));
@@ -166,7 +167,7 @@ struct ChunkDecoder::State {
 };
 
 std::shared_ptr<arrow::RecordBatch> ChunkDecoder::State::ReadScattered(const Chunk& chunk) const {
-  constexpr size_t kMetadataStart = sizeof signature + columnar::kMessagePrefixBytes;
+  constexpr size_t kMetadataStart = sizeof signature + encoder::kMessagePrefixBytes;
   if (chunk.ranges.size() < 2 || schema_bytes != nullptr) return nullptr;
   const std::string_view head = chunk.ranges[0];
   if (head.size() <= kMetadataStart || reinterpret_cast<uintptr_t>(head.data()) % 8 != 0 ||
@@ -218,8 +219,9 @@ absl::StatusOr<ChunkDecoder> ChunkDecoder::Make(const LoadSpec& spec) {
   }
   auto state = std::make_shared<State>();
   HEADRACE_ASSIGN_OR_RETURN(state->schema, DecodeSchema(spec.schema));
-  state->signature = columnar::Signature(*state->schema);
-  if (columnar::HasDictionary(*state->schema)) state->schema_bytes = arrow::Buffer::FromString(spec.schema);
+  const std::vector<encoder::Field> columns = columnar::EncoderFieldsOf(state->schema->fields());
+  state->signature = encoder::Signature(columns);
+  if (encoder::HasDictionary(columns)) state->schema_bytes = arrow::Buffer::FromString(spec.schema);
   return ChunkDecoder(std::move(state));
 }
 
@@ -233,9 +235,9 @@ absl::StatusOr<std::shared_ptr<arrow::RecordBatch>> ChunkDecoder::Decode(const C
     batch = *std::move(gathered);
   }
   const int64_t rows = batch->num_rows();
-  if (rows < 0 || rows > columnar::kMaxChunkRows)
-    return Malformed(
-        "chunk", arrow::Status::Invalid("it has ", rows, " rows; the limit is ", columnar::kMaxChunkRows));
+  if (rows < 0 || rows > encoder::kMaxChunkRows)
+    return Malformed("chunk",
+                     arrow::Status::Invalid("it has ", rows, " rows; the limit is ", encoder::kMaxChunkRows));
   if (std::cmp_not_equal(rows, chunk.rows))
     return Malformed("chunk", arrow::Status::Invalid("it has ", rows, " rows but was sent as ", chunk.rows));
   HEADRACE_RETURN_IF_ERROR(columnar::ValidateBatch(*batch));

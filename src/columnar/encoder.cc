@@ -1,132 +1,102 @@
-#include <algorithm>
-#include <utility>
+#include "columnar/encoder.h"
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_base.h>
-#include <arrow/array/builder_base.h>
+#include <arrow/array/data.h>
 #include <arrow/buffer.h>
-#include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
-#include "columnar/chunk_layout.h"
-#include "columnar/flat_encoder.h"
+#include "encoder/c_array.h"
+#include "encoder/chunk_writer.h"
 #include "headrace/columnar.h"
+#include "types/logical_type.h"
 
 namespace headrace {
 namespace {
 
-constexpr char kZeros[8] = {};
+static_assert(static_cast<int>(encoder::TypeId::kDecimal64) == arrow::Type::DECIMAL64 &&
+                  arrow::Type::DECIMAL64 + 1 == arrow::Type::MAX_ID,
+              "encoder::TypeId must have each of Arrow's types, with its number");
 
-size_t Padding(size_t size) { return -size & 7; }
-
-// What an encoded chunk's ranges point into.
-struct Encoded {
-  std::vector<arrow::ipc::IpcPayload> messages;
-  std::vector<std::string> headers;  // One for each message: its prefix and metadata.
-};
-
-arrow::Result<std::vector<arrow::ipc::IpcPayload>> MessagesOf(const arrow::RecordBatch& batch) {
-  const auto options = arrow::ipc::IpcWriteOptions::Defaults();
-  std::vector<arrow::ipc::IpcPayload> messages;
-  if (columnar::HasDictionary(*batch.schema())) {
-    const arrow::ipc::DictionaryFieldMapper mapper(*batch.schema());
-    ARROW_ASSIGN_OR_RAISE(const auto dictionaries, arrow::ipc::CollectDictionaries(batch, mapper));
-    for (const auto& [id, values] : dictionaries) {
-      ARROW_RETURN_NOT_OK(arrow::ipc::GetDictionaryPayload(id, values, options, &messages.emplace_back()));
-    }
+void DescribeForEncoder(const arrow::DataType& declared, encoder::Field& field) {
+  const arrow::DataType& type = StorageOf(declared);
+  const arrow::Type::type id = type.id();
+  field.type = static_cast<encoder::TypeId>(id);
+  if (type.num_fields() > 0) field.children = columnar::EncoderFieldsOf(type.fields());
+  if (id == arrow::Type::DICTIONARY) {
+    const auto& dictionary = static_cast<const arrow::DictionaryType&>(type);
+    DescribeForEncoder(*dictionary.index_type(), field.children.emplace_back());
+    DescribeForEncoder(*dictionary.value_type(), field.children.emplace_back());
+  } else if (id == arrow::Type::TIMESTAMP) {
+    field.unit = static_cast<const arrow::TimestampType&>(type).unit();
+    field.timezone = static_cast<const arrow::TimestampType&>(type).timezone();
+  } else if (arrow::is_time(id)) {
+    field.unit = static_cast<const arrow::TimeType&>(type).unit();
+  } else if (id == arrow::Type::DURATION) {
+    field.unit = static_cast<const arrow::DurationType&>(type).unit();
+  } else if (arrow::is_decimal(id)) {
+    field.precision = static_cast<const arrow::DecimalType&>(type).precision();
+    field.scale = static_cast<const arrow::DecimalType&>(type).scale();
+  } else if (id == arrow::Type::FIXED_SIZE_BINARY) {
+    field.size = type.byte_width();
+  } else if (id == arrow::Type::FIXED_SIZE_LIST) {
+    field.size = static_cast<const arrow::FixedSizeListType&>(type).list_size();
+  } else if (arrow::is_union(id)) {
+    const std::vector<int8_t>& codes = static_cast<const arrow::UnionType&>(type).type_codes();
+    field.type_codes.assign(codes.begin(), codes.end());
   }
-  ARROW_RETURN_NOT_OK(arrow::ipc::GetRecordBatchPayload(batch, options, &messages.emplace_back()));
-  return messages;
 }
 
-template <typename T>
-void AppendNumber(std::string& out, T value) {
-  out.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-absl::StatusOr<Chunk> EncodeWhole(const arrow::RecordBatch& batch) {
-  if (std::optional<Chunk> tiny = columnar::EncodeIfTiny(batch)) return *std::move(tiny);
-  auto encoded = std::make_shared<Encoded>();
-  HEADRACE_ASSIGN_OR_RETURN(encoded->messages, FromArrow(MessagesOf(batch)));
-  encoded->headers.resize(encoded->messages.size());
-  AppendNumber(encoded->headers[0], columnar::Signature(*batch.schema()));
-
-  Chunk chunk{.rows = static_cast<uint64_t>(batch.num_rows())};
-  chunk.ranges.reserve(1 + 2 * encoded->messages.back().body_buffers.size());
-  for (size_t i = 0; i < encoded->messages.size(); ++i) {
-    const arrow::ipc::IpcPayload& message = encoded->messages[i];
-    const std::string_view metadata(*message.metadata);
-    std::string& header = encoded->headers[i];
-    AppendNumber(header, columnar::kMessageMarker);
-    AppendNumber(header, static_cast<uint32_t>(metadata.size() + Padding(metadata.size())));
-    header.append(metadata).append(Padding(metadata.size()), '\0');
-    chunk.ranges.emplace_back(header);
-    for (const auto& buffer : message.body_buffers) {
-      if (buffer == nullptr || buffer->size() == 0) continue;
-      if (!buffer->is_cpu()) return RefusedError("the record batch is not in main memory");
-      chunk.ranges.emplace_back(*buffer);
-      if (const size_t padding = Padding(buffer->size())) chunk.ranges.emplace_back(kZeros, padding);
+absl::Status ViewForEncoder(const encoder::Field& field, const arrow::ArrayData* data,
+                            encoder::Column& column) {
+  const encoder::Layout layout = field.info().layout;
+  const bool is_dictionary = layout == encoder::Layout::kDictionary;
+  if (data == nullptr || (!is_dictionary && data->child_data.size() != field.children.size()))
+    return RefusedError("a child or a dictionary is missing");
+  column.length = data->length;
+  column.offset = data->offset;
+  column.nulls = data->null_count;
+  for (size_t i = 0; i < data->buffers.size(); ++i) {
+    const arrow::Buffer* const buffer = data->buffers[i].get();
+    if (buffer != nullptr && !buffer->is_cpu()) return RefusedError("it is not in main memory");
+    encoder::Buffer view = {.size = 0};
+    if (buffer != nullptr) view = {buffer->data(), buffer->size()};
+    if (layout == encoder::Layout::kViews && i >= 2) {
+      column.view_data.push_back(view);
+    } else if (i < std::size(column.buffers)) {
+      column.buffers[i] = view;
     }
   }
-  chunk.owner = std::move(encoded);
-  return chunk;
-}
 
-// A slice of a dictionary or a view still carries all the values of its parent; a copy has only its own.
-arrow::Result<std::shared_ptr<arrow::RecordBatch>> Compact(const arrow::RecordBatch& batch) {
-  arrow::ArrayVector columns = batch.columns();
-  for (auto& column : columns) {
-    auto builder = arrow::MakeBuilderExactIndex(column->type());
-    if (!builder.ok()) continue;
-    const arrow::Status status = (*builder)->AppendArraySlice(*column->data(), 0, column->length());
-    if (status.IsNotImplemented()) continue;
-    ARROW_RETURN_NOT_OK(status);
-    ARROW_ASSIGN_OR_RAISE(column, (*builder)->Finish());
-  }
-  return arrow::RecordBatch::Make(batch.schema(), batch.num_rows(), std::move(columns));
-}
-
-// Encodes the batch, and if that is over `max_bytes`, cuts it into even pieces and encodes each of those.
-// `expected_bytes` is a piece's share of its parent's size. A piece that is half as large again still carries
-// its parent's values, and is compacted.
-absl::Status EncodeSplitting(const arrow::RecordBatch& batch, size_t max_bytes, size_t expected_bytes,
-                             std::vector<Chunk>& chunks) {
-  const int64_t rows = batch.num_rows();
-  int64_t pieces = (rows - 1) / columnar::kMaxChunkRows + 1;
-  size_t size = 0;
-  if (pieces == 1) {
-    HEADRACE_ASSIGN_OR_RETURN(Chunk chunk, EncodeWhole(batch));
-    size = chunk.size();
-    if (size > max_bytes && (rows == 1 || size / 3 > expected_bytes / 2)) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto compact, FromArrow(Compact(batch)));
-      HEADRACE_ASSIGN_OR_RETURN(chunk, EncodeWhole(*compact));
-      size = chunk.size();
-    }
-    if (size <= max_bytes) {
-      chunks.push_back(std::move(chunk));
-      return absl::OkStatus();
-    }
-    if (rows == 1) {
-      return RefusedError(absl::StrCat("a single row of ", ByteSize(size), " is larger than the limit of ",
-                                       ByteSize(max_bytes), " for a chunk; raise the memory limits"));
-    }
-    // Leave an eighth to spare, so that rows of uneven size seldom need a second split.
-    pieces = std::min<int64_t>(rows, (size + size / 8) / std::max<size_t>(max_bytes, 1) + 1);
-  }
-  int64_t step = (rows - 1) / pieces + 1;
-  if (step > 64) step &= ~int64_t{7};  // Bitmaps are copied unless they are cut at a byte.
-  for (int64_t start = 0; start < rows; start += step) {
-    HEADRACE_RETURN_IF_ERROR(EncodeSplitting(*batch.Slice(start, step), max_bytes, size / pieces, chunks));
+  if (is_dictionary)
+    return ViewForEncoder(field.children[1], data->dictionary.get(), column.children.emplace_back());
+  for (size_t i = 0; i < field.children.size(); ++i) {
+    HEADRACE_RETURN_IF_ERROR(
+        ViewForEncoder(field.children[i], data->child_data[i].get(), column.children.emplace_back()));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+std::vector<encoder::Field> columnar::EncoderFieldsOf(const arrow::FieldVector& fields) {
+  std::vector<encoder::Field> described(fields.size());
+  for (size_t i = 0; i < fields.size(); ++i) {
+    described[i].name = fields[i]->name();
+    DescribeForEncoder(*fields[i]->type(), described[i]);
+  }
+  return described;
+}
+
+absl::StatusOr<std::vector<Chunk>> columnar::EncodeArray(const arrow::Schema& schema, ArrowArray& array,
+                                                         size_t max_bytes) {
+  return encoder::EncodeArray(EncoderFieldsOf(schema.fields()), array, max_bytes);
+}
 
 absl::StatusOr<std::string> EncodeSchema(const arrow::Schema& schema) {
   HEADRACE_ASSIGN_OR_RETURN(const auto buffer, FromArrow(arrow::ipc::SerializeSchema(schema)));
@@ -140,21 +110,28 @@ absl::Status SetSchema(LoadSpec& spec, const arrow::Schema& schema) {
 }
 
 absl::StatusOr<std::vector<Chunk>> EncodeChunks(const arrow::RecordBatch& batch, size_t max_bytes) {
-  std::vector<Chunk> chunks;
-  if (batch.num_rows() == 0) return chunks;
-  // RecordBatch::Make does not check that the columns have the schema's types. The signature comes from the
-  // schema, so the receiver would misread such a column without noticing.
-  for (int i = 0; i < batch.num_columns(); ++i) {
-    const arrow::Field& field = *batch.schema()->field(i);
-    const auto& type = batch.column_data()[i]->type;
-    if (type != field.type() && !type->Equals(*field.type())) {
-      return RefusedError(absl::StrCat("column ", Quoted(field.name()), " holds ",
-                                       Printable(type->ToString()), ", but its schema says ",
-                                       Printable(field.type()->ToString())));
+  if (batch.num_rows() == 0) return std::vector<Chunk>();
+  const std::vector<encoder::Field> fields = columnar::EncoderFieldsOf(batch.schema()->fields());
+  const auto arrays = std::make_shared<const arrow::ArrayDataVector>(batch.column_data());
+  std::vector<encoder::Column> columns(fields.size());
+  for (size_t i = 0; i < fields.size(); ++i) {
+    // RecordBatch::Make does not check that the columns have the schema's types and its rows. The signature
+    // comes from the schema, so the receiver would misread such a column without noticing.
+    const auto& declared = batch.schema()->fields()[i]->type();
+    const arrow::ArrayData& array = *(*arrays)[i];
+    const auto place = [&] { return "column " + Quoted(fields[i].name); };
+    if (array.type != declared && !array.type->Equals(*declared)) {
+      return RefusedError(absl::StrCat(place(), " holds ", Printable(array.type->ToString()),
+                                       ", but its schema says ", Printable(declared->ToString())));
     }
+    if (array.length != batch.num_rows()) {
+      return RefusedError(absl::StrCat(place(), " is malformed: it has ", array.length, " values for ",
+                                       batch.num_rows(), " rows"));
+    }
+    const absl::Status viewed = ViewForEncoder(fields[i], &array, columns[i]);
+    if (!viewed.ok()) return Annotate(viewed, place() + " is malformed");
   }
-  HEADRACE_RETURN_IF_ERROR(EncodeSplitting(batch, max_bytes, SIZE_MAX, chunks));
-  return chunks;
+  return encoder::WriteChunks({fields, columns, {0, batch.num_rows()}, arrays}, max_bytes);
 }
 
 }  // namespace headrace

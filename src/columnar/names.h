@@ -1,4 +1,4 @@
-// The names that users give tables and columns.
+// The names that users give tables and columns. QualifiedName is in headrace/columnar.h.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,8 @@
 
 #include <absl/status/statusor.h>
 #include <arrow/type_fwd.h>
+
+#include "headrace/columnar.h"
 
 namespace headrace {
 
@@ -21,15 +23,5 @@ int IndexOfField(const arrow::FieldVector& fields, std::string_view name);
 
 // Removes an identifier in double quotes from the front of `text`, if one is there.
 std::optional<std::string> TakeQuotedName(std::string_view& text);
-
-struct QualifiedName {
-  // Splits at the first dot outside double quotes. Text that does not split into two names is one name.
-  static absl::StatusOr<QualifiedName> Parse(std::string_view text);
-  // What Parse reads back. A part is in double quotes only if it needs them.
-  std::string ToString() const;
-
-  std::optional<std::string> schema;
-  std::string table;
-};
 
 }  // namespace headrace

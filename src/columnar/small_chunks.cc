@@ -10,8 +10,9 @@
 #include <arrow/type_traits.h>
 
 #include "base/status.h"
-#include "columnar/chunk_layout.h"
+#include "columnar/encoder.h"
 #include "columnar/validate.h"
+#include "encoder/message.h"
 #include "types/logical_type.h"
 
 namespace headrace {
@@ -93,19 +94,19 @@ bool AppendStrings(std::string_view offsets, std::string_view bytes, int64_t row
 // False for anything but a well-formed chunk of one uncompressed record batch. See Message.fbs in Arrow.
 bool AppendChunk(const Chunk& chunk, uint64_t signature, int64_t rows_before,
                  std::vector<GrowingColumn>& columns) {
-  constexpr int kMessageStart = 8 + columnar::kMessagePrefixBytes;
-  constexpr int kVersion5 = 4, kRecordBatch = 3;
+  constexpr int kMessageStart = 8 + encoder::kMessagePrefixBytes;
   const std::string_view bytes = chunk.ranges[0];
   BoundedBytes in(bytes);
-  if (in.At<uint64_t>(0) != signature || in.At<uint32_t>(8) != columnar::kMessageMarker) return false;
+  if (in.At<uint64_t>(0) != signature || in.At<uint32_t>(8) != encoder::kMessageMarker) return false;
   const int64_t body_start = kMessageStart + int64_t{in.At<uint32_t>(12)};
   const int64_t message = in.Follow(kMessageStart);
   const int64_t batch = in.Follow(in.Field(message, 2));
   const int64_t nodes = in.Follow(in.Field(batch, 1));
   const int64_t buffers = in.Follow(in.Field(batch, 2));
   const auto rows = in.At<int64_t>(in.Field(batch, 0));
-  if (in.At<int16_t>(in.Field(message, 0)) != kVersion5 ||
-      in.At<uint8_t>(in.Field(message, 1)) != kRecordBatch || body_start > std::ssize(bytes) ||
+  if (in.At<int16_t>(in.Field(message, 0)) != encoder::kMetadataVersion5 ||
+      in.At<uint8_t>(in.Field(message, 1)) != encoder::kRecordBatchMessage ||
+      body_start > std::ssize(bytes) ||
       in.At<int64_t>(in.Field(message, 3)) != std::ssize(bytes) - body_start || in.Field(batch, 3) >= 0 ||
       in.At<uint32_t>(nodes) != columns.size() || rows <= 0 || rows > 8 * std::ssize(bytes) ||
       std::cmp_not_equal(rows, chunk.rows) || in.failed()) {
@@ -163,7 +164,7 @@ std::shared_ptr<arrow::RecordBatch> JoinChunks(const std::shared_ptr<arrow::Sche
     columns[i].values.reserve(8 * chunks.size());
     if (*width == GrowingColumn::kVaries) columns[i].offsets.push_back(0);
   }
-  const uint64_t signature = columnar::Signature(*schema);
+  const uint64_t signature = encoder::Signature(columnar::EncoderFieldsOf(schema->fields()));
   int64_t rows = 0;
   for (const Chunk& chunk : chunks) {
     if (!AppendChunk(chunk, signature, rows, columns)) return nullptr;

@@ -7,6 +7,7 @@ headrace_library(http
     discovery.cc
     feed.cc
     fiber.cc
+    host_check.cc
     http_server.cc
     labels.cc
     load_options.cc

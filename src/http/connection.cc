@@ -51,7 +51,10 @@ Connection::Connection(Service& service, std::shared_ptr<Fiber> fiber,
       opened_(service.watchdog.Mark(TimeInBacklog(fd))),
       buffer_(kNarrowBufferBytes) {}
 
-std::string Connection::certificate_name() const { return transport_->PeerName(); }
+server::Visitor& Connection::visitor() {
+  if (!visitor_) visitor_ = {transport_->peer()};
+  return *visitor_;
+}
 
 Step Connection::Serve(Handler handler) {
   while (keep_alive_) {

@@ -11,6 +11,7 @@
 #include "http/fiber.h"
 #include "http/request.h"
 #include "http/response.h"
+#include "server/native/gate.h"
 #include "wire/event_loop.h"
 
 namespace headrace::http {
@@ -49,7 +50,8 @@ class Connection {
 
   Fiber& fiber() const { return *fiber_; }
   const Request& request() const { return parser_.request(); }
-  std::string certificate_name() const;
+  // Call it only while there is a request.
+  server::Visitor& visitor();
 
   // The next piece of the body, valid until the next call, or nothing at its end. The first call tells a
   // client that waits for it to continue.
@@ -73,6 +75,7 @@ class Connection {
   const int fd_;
   const Watchdog::Moment opened_;
   RequestParser parser_;
+  std::optional<server::Visitor> visitor_;
   std::vector<char> buffer_;
   std::string_view unread_;  // In `buffer_`.
   Reservation wide_;         // For a buffer that has grown.

@@ -21,7 +21,8 @@ MissingColumns MissingColumnsFor(const LoadOptions& options) {
 
 }  // namespace
 
-LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options) {
+LoadSpec SpecFor(const Requester& requester, const TableInfo& table, const std::string& label,
+                 const LoadOptions& options) {
   return {.table = table.name(),
           .format = std::string(kArrowFormat),
           .label = label,
@@ -30,7 +31,8 @@ LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOpt
           .visible_timeout = std::min(options.timeout, LoadSpec().visible_timeout),
           .label_is_only_a_name = options.label.empty(),
           .missing_columns = MissingColumnsFor(options),
-          .upsert = options.upsert};
+          .upsert = options.upsert,
+          .requester = requester};
 }
 
 absl::Status FitSpecToBody(const TableInfo& table, const std::string& schema, const LoadOptions& options,
@@ -75,6 +77,7 @@ Step Feed::Open(Fiber& fiber, const std::string& schema, const LoadOptions& opti
 }
 
 Step Feed::OpenStream(Fiber& fiber, absl::Time deadline) {
+  HEADRACE_CO_RETURN_IF_ERROR(service_.gate.AuthorizeOperations(spec_));
   using Opened = absl::StatusOr<std::unique_ptr<Stream>>;
   const auto open = [&](auto done) { service_.server.OpenStream(spec_, std::move(done)); };
   Opened opened = co_await fiber.Call<Opened>(deadline, open);

@@ -58,7 +58,8 @@ class Feed final : public ChunkTarget {
 };
 
 // All but the schema. `label` is the one that the options name, or a generated one.
-LoadSpec SpecFor(const TableInfo& table, const std::string& label, const LoadOptions& options);
+LoadSpec SpecFor(const Requester& requester, const TableInfo& table, const std::string& label,
+                 const LoadOptions& options);
 
 // Completes the spec by the first body of its table, or checks that a later body agrees.
 absl::Status FitSpecToBody(const TableInfo& table, const std::string& schema, const LoadOptions& options,

@@ -137,7 +137,7 @@ Reservation Listener::TakeIdleConnectionsPlace(Worker& worker) {
 
 absl::Status Listener::Adopt(Worker& worker, int fd, Reservation memory) {
   HEADRACE_ASSIGN_OR_RETURN(std::unique_ptr<wire::Transport> transport, worker.loop.Adopt(fd));
-  if (const auto& tls = service_->gate.tls()) {
+  if (const auto tls = service_->gate.tls()) {
     HEADRACE_ASSIGN_OR_RETURN(transport, tls->Wrap(worker.loop, std::move(transport)));
   }
   const auto fiber = std::make_shared<Fiber>(worker.inbox);

@@ -129,7 +129,7 @@ std::string Target::Parameter(std::string_view name) const {
   return "";
 }
 
-std::optional<Credentials> Credentials::Parse(std::string_view header) {
+std::optional<BasicCredentials> BasicCredentials::Parse(std::string_view header) {
   constexpr std::string_view kScheme = "Basic ";
   std::string pair;
   if (!absl::StartsWithIgnoreCase(header, kScheme) ||
@@ -138,7 +138,7 @@ std::optional<Credentials> Credentials::Parse(std::string_view header) {
   }
   const size_t colon = pair.find(':');
   if (colon == std::string::npos) return std::nullopt;
-  return Credentials{.user = pair.substr(0, colon), .token = pair.substr(colon + 1)};
+  return BasicCredentials{.user = pair.substr(0, colon), .token = pair.substr(colon + 1)};
 }
 
 struct RequestParser::Beast {

@@ -40,9 +40,9 @@ struct Target {
   std::vector<std::pair<std::string, std::string>> query;
 };
 
-struct Credentials {
+struct BasicCredentials {
   // From the value of an Authorization header. Unset unless it is well-formed Basic.
-  static std::optional<Credentials> Parse(std::string_view header);
+  static std::optional<BasicCredentials> Parse(std::string_view header);
 
   std::string user;
   std::string token;

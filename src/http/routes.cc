@@ -2,20 +2,25 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/host_check.h"
 #include "http/load_options.h"
 
 namespace headrace::http {
 namespace {
 
-absl::StatusOr<std::string> Authenticate(const Service& service, const Connection& connection) {
+absl::StatusOr<std::string> Authenticate(const Service& service, Connection& connection) {
   const server::Gate& gate = service.gate;
-  if (!gate.wants_token()) return gate.Authenticate("", connection.certificate_name());
-  const auto credentials = Credentials::Parse(connection.request().Header("authorization").value_or(""));
-  if (!credentials) return absl::UnauthenticatedError("the server needs Basic authentication, as USER:TOKEN");
-  absl::StatusOr<std::string> user = gate.Authenticate(credentials->token, "");
+  if (!gate.wants_token()) return gate.Authenticate(connection.visitor(), "");
+  const auto shown = BasicCredentials::Parse(connection.request().Header("authorization").value_or(""));
+  if (!shown) {
+    // A host's own check may be content with a certificate or an address.
+    absl::StatusOr<std::string> user = gate.Authenticate(connection.visitor(), "");
+    return user.ok() ? user
+                     : absl::UnauthenticatedError("the server needs Basic authentication, as USER:TOKEN");
+  }
+  absl::StatusOr<std::string> user = gate.Authenticate(connection.visitor(), shown->token, shown->user);
   // The message leaves out the user's name, since people often put the token there by mistake.
-  if (!user.ok() || *user != credentials->user)
-    return absl::UnauthenticatedError("the user or the token is wrong");
+  if (!user.ok() || *user != shown->user) return absl::UnauthenticatedError("the user or the token is wrong");
   return user;
 }
 
@@ -63,8 +68,7 @@ Async<Response> GetLoadState(const Exchange& exchange, const std::string& db, co
 
 // For a while, the log's name is enough to read it: it cannot be guessed, and StarRocks's SDK sends no
 // credentials for it.
-absl::StatusOr<Response> GetErrorLog(Service& service, const Connection& connection,
-                                     const std::string& file) {
+absl::StatusOr<Response> GetErrorLog(Service& service, Connection& connection, const std::string& file) {
   constexpr absl::Duration kOpenFor = absl::Minutes(5);
   std::optional<ErrorLog> log = service.error_logs.Find(file);
   if (!log || SteadyNow() - log->made > kOpenFor || connection.request().Header("authorization")) {
@@ -115,42 +119,6 @@ Async<Response> DispatchOnTable(const Exchange& exchange, const Target& target) 
   co_return IsGet(request) ? GetNodes(exchange) : WrongMethod(request, "GET");
 }
 
-// Authenticates the request, and runs the handler of its URL.
-Async<Response> Dispatch(Service& service, Connection& connection, const Target& target) {
-  const Request& request = connection.request();
-  const std::vector<std::string>& path = target.path;
-  const size_t api_parts = !path.empty() && path[0] == "api" ? path.size() : 0;
-  if (api_parts == 2 && path[1] == "_load_error_log") {
-    if (!IsGet(request)) co_return WrongMethod(request, "GET");
-    co_return GetErrorLog(service, connection, target.Parameter("file"));
-  }
-
-  HEADRACE_CO_ASSIGN_OR_RETURN(std::string user, Authenticate(service, connection));
-  const Exchange exchange{service, connection, connection.fiber(), request, std::move(user)};
-  if (api_parts == 4) co_return co_await DispatchOnTable(exchange, target);
-  if (api_parts == 3 && path[2] == "get_load_state") {
-    if (!IsGet(request)) co_return WrongMethod(request, "GET");
-    const std::string label = target.Parameter("label");
-    co_return co_await GetLoadState(exchange, path[1], label);
-  }
-  if (api_parts == 3 && path[2] == "_stream_load_2pc") {
-    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
-    co_return co_await FinishTwoPhaseLoad(exchange, path[1]);
-  }
-  if (const auto verb = api_parts == 3 && path[1] == "transaction" ? VerbNamed(path[2]) : std::nullopt) {
-    const std::string_view method = verb == TransactionVerb::kLoad ? "PUT" : "POST";
-    if (request.method != method) co_return WrongMethod(request, method);
-    co_return co_await Transact(exchange, *verb);
-  }
-  if (api_parts == 2 && path[1] == "backends") {
-    co_return IsGet(request) ? GetBackends(exchange) : WrongMethod(request, "GET");
-  }
-  if (path.size() == 1 && path[0] == "metrics") {
-    co_return IsGet(request) ? Metrics(exchange.service) : WrongMethod(request, "GET");
-  }
-  co_return NothingHere();
-}
-
 // Fails while small loads do not get through. A stream that stalls, or takes long to sort, holds up no other
 // load, and so is only mentioned.
 Response Health(const Server& server) {
@@ -177,17 +145,53 @@ std::optional<Response> AnswerProbe(const Service& service, const Request& reque
   return health ? Health(service.server) : JsonObject().Add("msg", "success").Add("code", 0).Finish();
 }
 
+// Authenticates the request, and runs the handler of its URL.
+Async<Response> Dispatch(Service& service, Connection& connection, const Target& target) {
+  const Request& request = connection.request();
+  const std::vector<std::string>& path = target.path;
+  HEADRACE_CO_RETURN_IF_ERROR(CheckHost(service, request));
+  if (service.options.only_more_metrics && path != std::vector<std::string>{"metrics"})
+    co_return ErrorResponse(404, "this port has only /metrics");
+  if (std::optional<Response> probe = AnswerProbe(service, request, path)) co_return *std::move(probe);
+
+  const size_t api_parts = !path.empty() && path[0] == "api" ? path.size() : 0;
+  if (api_parts == 2 && path[1] == "_load_error_log") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    co_return GetErrorLog(service, connection, target.Parameter("file"));
+  }
+
+  HEADRACE_CO_ASSIGN_OR_RETURN(std::string user, Authenticate(service, connection));
+  const Exchange exchange{
+      service, connection, connection.fiber(), request, {std::move(user), connection.visitor().peer.address}};
+  if (api_parts == 4) co_return co_await DispatchOnTable(exchange, target);
+  if (api_parts == 3 && path[2] == "get_load_state") {
+    if (!IsGet(request)) co_return WrongMethod(request, "GET");
+    const std::string label = target.Parameter("label");
+    co_return co_await GetLoadState(exchange, path[1], label);
+  }
+  if (api_parts == 3 && path[2] == "_stream_load_2pc") {
+    if (request.method != "PUT") co_return WrongMethod(request, "PUT");
+    co_return co_await FinishTwoPhaseLoad(exchange, path[1]);
+  }
+  if (const auto verb = api_parts == 3 && path[1] == "transaction" ? VerbNamed(path[2]) : std::nullopt) {
+    const std::string_view method = verb == TransactionVerb::kLoad ? "PUT" : "POST";
+    if (request.method != method) co_return WrongMethod(request, method);
+    co_return co_await Transact(exchange, *verb);
+  }
+  if (api_parts == 2 && path[1] == "backends") {
+    co_return IsGet(request) ? GetBackends(exchange) : WrongMethod(request, "GET");
+  }
+  if (path.size() == 1 && path[0] == "metrics") {
+    co_return IsGet(request) ? Metrics(exchange.service) : WrongMethod(request, "GET");
+  }
+  co_return NothingHere();
+}
+
 }  // namespace
 
 Async<Response> Route(Service& service, Connection& connection) {
-  const Request& request = connection.request();
-  const absl::StatusOr<Target> target = Target::Parse(request.target);
+  const absl::StatusOr<Target> target = Target::Parse(connection.request().target);
   if (!target.ok()) co_return ErrorResponse(400, MessageOf(target.status()));
-  if (service.options.only_more_metrics && target->path != std::vector<std::string>{"metrics"})
-    co_return ErrorResponse(404, "this port has only /metrics");
-  if (std::optional<Response> probe = AnswerProbe(service, request, target->path))
-    co_return *std::move(probe);
-
   absl::StatusOr<Response> response = co_await Dispatch(service, connection, *target);
   if (response.ok()) co_return response;
   const absl::Status& error = response.status();

@@ -15,13 +15,15 @@ Async<Response> Route(Service& service, Connection& connection);
 // A request whose user is known.
 struct Exchange {
   // Route answers the error with 403.
-  absl::Status Authorize(const std::string& table) const { return service.gate.Authorize(user, table); }
+  absl::Status Authorize(const std::string& table) const {
+    return service.gate.Authorize(requester.user, table);
+  }
 
   Service& service;
   Connection& connection;
   Fiber& fiber;
   const Request& request;
-  std::string user;
+  Requester requester;
 };
 
 Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, const std::string& table);

@@ -66,15 +66,14 @@ absl::StatusOr<std::unique_ptr<Service>> Service::Make(Server& server, HttpOptio
     return wrong("stall_timeout, chunked_stall_timeout and idle_timeout must be at least 10 ms");
   }
   if (!options.claim != !options.find_claim) return wrong("claim and find_claim must be set together");
-  HEADRACE_ASSIGN_OR_RETURN(server::Gate gate, server::Gate::Make(server.options().access));
-  return std::make_unique<Service>(server, std::move(options), std::move(gate));
+  return std::make_unique<Service>(server, std::move(options));
 }
 
-Service::Service(Server& target, HttpOptions checked, server::Gate access)
+Service::Service(Server& target, HttpOptions checked)
     : server(target),
       options(std::move(checked)),
       memory(options),
-      gate(std::move(access)),
+      gate(*server.gate_),
       next_id(absl::ToUnixMicros(WallNow())),  // So that ids keep rising across restarts.
       connection_memory(memory.connection_bytes),
       body_memory(memory.body_bytes),

@@ -63,7 +63,7 @@ struct NamedLoad {
 // Thread-safe. Its fibers must have ended before it is destroyed.
 struct Service {
   static absl::StatusOr<std::unique_ptr<Service>> Make(Server& server, HttpOptions options);
-  Service(Server& target, HttpOptions checked, server::Gate access);
+  Service(Server& target, HttpOptions checked);
 
   // Logs at most a few lines a second, since any client can cause them.
   void Warn(std::string_view message);
@@ -71,7 +71,7 @@ struct Service {
   Server& server;
   const HttpOptions options;
   const MemoryShares memory;
-  const server::Gate gate;
+  const server::Gate& gate;
   std::string address;  // Set before the first request.
   Watchdog watchdog{server.options().lease};
   Counters counters;

@@ -19,7 +19,7 @@ class SingleLoad {
       : service_(exchange.service),
         connection_(exchange.connection),
         fiber_(exchange.fiber),
-        user_(exchange.user),
+        requester_(exchange.requester),
         db_(db),
         table_(table),
         options_(options),
@@ -32,7 +32,7 @@ class SingleLoad {
     // A generated label is unique, so it needs a claim only for an abort to find the load.
     Labels::Claim claim;
     if (!options_.label.empty() || options_.two_phase) {
-      const Labels::Holder holder = {table_, user_, attempt(), fiber_.shared_from_this()};
+      const Labels::Holder holder = {table_, requester_.user, attempt(), fiber_.shared_from_this()};
       HEADRACE_CO_ASSIGN_OR_RETURN(
           claim, co_await service_.labels.Take(fiber_, db_, report_.label, holder, deadline_));
     }
@@ -69,7 +69,7 @@ class SingleLoad {
         co_return co_await Merge(*table, chunks[0]);
       }
     }
-    LoadSpec spec = SpecFor(*table, report_.label, options_);
+    LoadSpec spec = SpecFor(requester_, *table, report_.label, options_);
     spec.attempt = attempt();
     feed_.emplace(service_, table, std::move(spec));
     HEADRACE_CO_RETURN_IF_ERROR(co_await upload_->SendAll(*feed_, std::move(batch)));
@@ -88,13 +88,14 @@ class SingleLoad {
     // The outer error means that the wait was cut short, and so the outcome is unknown. The inner is the
     // server's.
     using Answer = absl::StatusOr<std::optional<absl::StatusOr<Receipt>>>;
+    LoadSpec spec = SpecFor(requester_, table, report_.label, options_);
+    spec.schema = upload_->schema();
+    HEADRACE_CO_RETURN_IF_ERROR(service_.gate.AuthorizeOperations(spec));
     const absl::Time start = SteadyNow();
     const auto load = [&](const auto& done) {
       const auto wrap = [done](absl::StatusOr<Receipt> result) {
         done(Answer(std::in_place, std::move(result)));
       };
-      LoadSpec spec = SpecFor(table, report_.label, options_);
-      spec.schema = upload_->schema();
       service_.server.Load(std::move(spec), chunk, options_.merge, wrap);
       // The chunk now counts against the server's memory.
       chunk = {};
@@ -114,7 +115,7 @@ class SingleLoad {
   Service& service_;
   const Connection& connection_;
   Fiber& fiber_;
-  const std::string& user_;
+  const Requester& requester_;
   const std::string& db_;
   const std::string& table_;
   const LoadOptions& options_;
@@ -144,6 +145,7 @@ Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, cons
     outcome = co_await load.Run();
   }
   CountOutcome(exchange.service, name, report, outcome);
+  if (IsDenied(outcome)) co_return outcome;
   co_return ReplyWith(exchange.service, exchange.request, name, std::move(report), outcome,
                       two_phase ? Vocabulary::kTwoPhaseLoad : Vocabulary::kLoad);
 }

@@ -40,6 +40,7 @@ class TransactionRequest {
   Async<Response> Answer() {
     const absl::Status outcome = co_await Run();
     if (!denial_.ok()) co_return denial_;
+    if (IsDenied(outcome)) co_return outcome;
     if (redirect_) co_return *redirect_;
     co_return ReplyWith(service_, exchange_.request, table_, std::move(report_), outcome,
                         Vocabulary::kTransaction);
@@ -58,7 +59,7 @@ class TransactionRequest {
   }
 
   absl::Status CheckBegunBy(const std::string& user) {
-    if (user == exchange_.user) return absl::OkStatus();
+    if (user == exchange_.requester.user) return absl::OkStatus();
     return denial_ = absl::PermissionDeniedError("another user began the transaction " + Quoted(label_));
   }
 
@@ -115,19 +116,21 @@ class TransactionRequest {
     // The other servers are asked first: a transaction that leaves one of them is in the sink by then.
     const std::string url = UrlOf(service_, exchange_.request);
     HEADRACE_CO_ASSIGN_OR_RETURN(
-        open->ownership, co_await service_.owners.Take(fiber_, db_, label_, url, exchange_.user, deadline_));
-    const Labels::Holder holder = {table_, exchange_.user};
+        open->ownership,
+        co_await service_.owners.Take(fiber_, db_, label_, url, exchange_.requester.user, deadline_));
+    const Labels::Holder holder = {table_, exchange_.requester.user};
     HEADRACE_CO_ASSIGN_OR_RETURN(open->claim,
                                  co_await service_.labels.Take(fiber_, db_, label_, holder, deadline_));
     if (options_->many_tables) {
       open->spooled.emplace(service_);
     } else {
       HEADRACE_CO_ASSIGN_OR_RETURN(open->table, co_await service_.tables.Describe(fiber_, table_, deadline_));
-      open->feed.emplace(service_, open->table, SpecFor(*open->table, label_, *options_));
+      open->feed.emplace(service_, open->table,
+                         SpecFor(exchange_.requester, *open->table, label_, *options_));
     }
 
     report_.id = service_.next_id++;
-    open->user = exchange_.user;
+    open->user = exchange_.requester.user;
     open->db = db_;
     open->label = label_;
     open->parsing_headers = ParsingHeadersOf(exchange_.request);
@@ -185,7 +188,8 @@ class TransactionRequest {
     TableInfoPtr table = open.table;
     if (!table) {
       HEADRACE_CO_ASSIGN_OR_RETURN(table, co_await service_.tables.Describe(fiber_, name, deadline_));
-      HEADRACE_CO_ASSIGN_OR_RETURN(table, open.spooled->Choose(table, SpecFor(*table, label_, *options_)));
+      HEADRACE_CO_ASSIGN_OR_RETURN(
+          table, open.spooled->Choose(table, SpecFor(exchange_.requester, *table, label_, *options_)));
       if (open.first_table.empty()) open.first_table = name;
     }
 
@@ -252,7 +256,7 @@ class TransactionRequest {
 
     if (verb_ == Verb::kRollback && found.state.phase == Phase::kRunning && IsMeant(found.state)) {
       HEADRACE_CO_RETURN_IF_ERROR(
-          co_await service_.labels.Cancel(fiber_, db_, label_, exchange_.user, deadline_));
+          co_await service_.labels.Cancel(fiber_, db_, label_, exchange_.requester.user, deadline_));
       HEADRACE_CO_ASSIGN_OR_RETURN(found, co_await FindLabel());
     }
     if (IsMeant(found.state)) found_ = std::move(found.state);

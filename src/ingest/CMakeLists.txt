@@ -1,1 +1,1 @@
-headrace_library(ingest SOURCES ingest.cc limits.cc stall_timer.cc stamper.cc PUBLIC headrace::base)
+headrace_library(ingest SOURCES ingest.cc limits.cc stall_timer.cc stamper.cc PUBLIC headrace::encoder)

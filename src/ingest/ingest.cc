@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/wait.h"
 #include "ingest/question.h"
 
@@ -84,6 +85,37 @@ StatusOr<Receipt> Ingest::Load(LoadSpec spec, Chunk chunk, MergeOptions merge) {
 StatusOr<std::unique_ptr<Stream>> Ingest::OpenStream(LoadSpec spec) {
   return WaitForCallback<StatusOr<std::unique_ptr<Stream>>>(
       [&](const auto& done) { OpenStream(std::move(spec), done); });
+}
+
+struct OpeningStream::State {
+  void Finish(StatusOr<std::unique_ptr<Stream>> opened) {
+    MutexLock lock(mutex);
+    result = std::move(opened);
+    const std::vector<Waker> woken = std::exchange(wakers, {});
+    lock.Unlock();
+    for (const Waker& waker : woken) waker();
+  }
+
+  std::once_flag started;
+  Mutex mutex;
+  StatusOr<std::unique_ptr<Stream>> result ABSL_GUARDED_BY(mutex) = Blocked();
+  std::vector<Waker> wakers ABSL_GUARDED_BY(mutex);
+};
+
+OpeningStream::OpeningStream() : state_(std::make_shared<State>()) {}
+
+StatusOr<std::unique_ptr<Stream>> Ingest::TryOpenStream(const LoadSpec& spec, OpeningStream& opening,
+                                                        const Waker& waker) {
+  OpeningStream::State& state = *opening.state_;
+  std::call_once(state.started, [&] {
+    OpenStream(spec, [weak = std::weak_ptr(opening.state_)](StatusOr<std::unique_ptr<Stream>> opened) {
+      if (const auto still_wanted = weak.lock()) still_wanted->Finish(std::move(opened));
+    });
+  });
+  const MutexLock lock(state.mutex);
+  if (IsBlocked(state.result) && waker) state.wakers.push_back(waker);
+  if (!state.result.ok()) return state.result.status();
+  return std::exchange(state.result, absl::FailedPreconditionError("an earlier try has taken the stream"));
 }
 
 StatusOr<TableSchema> Ingest::Describe(const std::string& table) {

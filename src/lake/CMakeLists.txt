@@ -142,5 +142,3 @@ headrace_library(lake
   PUBLIC headrace::codec headrace::expr headrace::io headrace::sink
   PRIVATE headrace::postgres Parquet::parquet_shared PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)
-set_source_files_properties(catalog/format.cc parquet/footer.cc PROPERTIES
-  COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

@@ -22,6 +22,7 @@ headrace_library(server
     native/load_window.cc
     native/outlet.cc
     native/session.cc
+    native/token_table.cc
     server.cc
   PUBLIC headrace::ingest headrace::sink
   PRIVATE headrace::wire OpenSSL::Crypto)

@@ -74,8 +74,10 @@ std::optional<absl::StatusOr<Receipt>> Submit(server::Core& core, sink::SmallLoa
 
 }  // namespace
 
-Server::Server(std::shared_ptr<server::Core> core, std::unique_ptr<server::Listener> listener)
-    : core_(std::move(core)), listener_(std::move(listener)) {}
+Server::Server(std::shared_ptr<server::Core> core, std::shared_ptr<server::Gate> gate)
+    : core_(std::move(core)),
+      gate_(std::move(gate)),
+      listener_(std::make_unique<server::Listener>(*core_, gate_)) {}
 
 Server::~Server() {
   Stop().IgnoreError();
@@ -98,12 +100,13 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::shared_ptr<Sink> sink
     HEADRACE_ASSIGN_OR_RETURN(const auto plan, server::MemoryPlan::Make(options, capabilities.memory_share));
     HEADRACE_ASSIGN_OR_RETURN(auto gate, server::Gate::Make(options.access));
     const auto core = std::make_shared<server::Core>(std::move(sink), capabilities, std::move(options), plan);
-    std::unique_ptr<Server> server(
-        new Server(core, std::make_unique<server::Listener>(*core, std::move(gate))));
+    std::unique_ptr<Server> server(new Server(core, std::move(gate)));
     const Lock lock(core->context());
     Tick(*core, *server->listener_, server->options().scan_threads + spare_threads);
     const std::string& address = server->options().listen;
     if (!address.empty()) HEADRACE_RETURN_IF_ERROR(server->listener_->Listen(address));
+    core->context().Unlocked([&] { core->context().sink->OnServerStart(); });
+    server->sink_is_attached_ = true;
     return server;
   });
 }
@@ -146,10 +149,17 @@ ServerStats Server::stats() const {
   return stats;
 }
 
+absl::Status Server::SetAccess(const Access& access) {
+  return CatchExceptions("setting the access", [&] { return gate_->Replace(access); });
+}
+
 absl::Status Server::Stop(absl::Duration grace) {
   const Lock lock(core_->context());
   const bool is_idle = core_->Stop(grace);
   listener_->Close();
+  if (std::exchange(sink_is_attached_, false))
+    core_->context().Unlocked(
+        [this] { IgnoreExceptions([this] { core_->context().sink->OnServerStop(); }); });
   core_->context().Await(kCloseTimeout, [&] { return listener_->connections() == 0; });
   if (is_idle) return absl::OkStatus();
   return absl::DeadlineExceededError("the server has stopped, but a call into its sink has not returned");

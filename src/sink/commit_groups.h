@@ -63,7 +63,8 @@ class CommitGroups {
     static auto Of(const SmallLoad& load) {
       const LoadSpec& spec = load.spec;
       return std::tie(spec.create_if_missing, spec.on_new_column, load.options.interval, spec.format,
-                      spec.schema, spec.metadata, spec.missing_columns, spec.upsert, spec.more_tables);
+                      spec.schema, spec.metadata, spec.missing_columns, spec.upsert, spec.more_tables,
+                      spec.requester.user, spec.denied);
     }
     static auto Of(const CommitGroup* group) { return Of(group->loads.front()); }
     bool operator()(const auto& a, const auto& b) const { return Of(a) < Of(b); }

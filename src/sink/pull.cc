@@ -1,14 +1,25 @@
 #include "headrace/pull.h"
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "base/mutex.h"
+#include "base/wait.h"
 #include "sink/function_writer.h"
 
 namespace headrace {
 namespace {
+
+// How many popped batches the engine may hold outside the server's memory; see Incoming.
+constexpr int kLeastUncountedBatches = 256;
+
+// Wakes every waiter. If only one were woken and it had gone away, the others would wait for ever.
+void WakeAll(const std::vector<Waker>& wakers) {
+  for (const Waker& waker : wakers) waker();
+}
 
 // A bounded queue of batches, from the server's one writer to the tasks of the engine that pulls the load. It
 // goes through these states:
@@ -26,22 +37,17 @@ class Exchange {
   const InsertContext& context() const { return context_; }
 
   absl::Status Push(Batch& batch, const Waker& waker) {
-    Waker popper;
-    {
-      const MutexLock lock(mutex_);
-      if (outcome_) return *outcome_;
-      // A short queue leaves the backlog with the server, which can coalesce it and slow the client.
-      if (batches_.size() >= static_cast<size_t>(context_.max_writers) + poppers_.size()) {
-        server_ = waker;
-        return Blocked();
-      }
-      batches_.push_back(std::move(batch));
-      if (!poppers_.empty()) {
-        popper = std::move(poppers_.front());
-        poppers_.pop_front();
-      }
+    MutexLock lock(mutex_);
+    if (outcome_) return *outcome_;
+    // A short queue leaves the backlog with the server, which can coalesce it and slow the client.
+    if (std::ssize(batches_) >= context_.max_writers) {
+      server_ = waker;
+      return Blocked();
     }
-    if (popper) popper();
+    batches_.push_back(std::move(batch));
+    const std::vector<Waker> poppers = std::exchange(poppers_, {});
+    lock.Unlock();
+    WakeAll(poppers);
     return absl::OkStatus();
   }
 
@@ -59,6 +65,8 @@ class Exchange {
     batches_.pop_front();
     const Waker server = complete_ ? nullptr : std::exchange(server_, nullptr);
     lock.Unlock();
+    if (absl::StatusOr<Reservation> place = uncounted_.TryReserve(1, {}); place.ok())
+      batch->reservation = *std::move(place);
     if (server) server();
     return batch;
   }
@@ -76,9 +84,9 @@ class Exchange {
     complete_ = true;
     fingerprint_ = load.fingerprint;
     server_ = waker;
-    const std::deque<Waker> poppers = std::exchange(poppers_, {});
+    const std::vector<Waker> poppers = std::exchange(poppers_, {});
     lock.Unlock();
-    for (const Waker& popper : poppers) popper();
+    WakeAll(poppers);
     return Blocked();
   }
 
@@ -91,10 +99,10 @@ class Exchange {
     outcome_ = std::move(outcome);
     receipt_ = std::move(receipt);
     const std::deque<Batch> dropped = std::exchange(batches_, {});
-    std::deque<Waker> wakers = std::exchange(poppers_, {});
+    std::vector<Waker> wakers = std::exchange(poppers_, {});
     if (server_) wakers.push_back(std::exchange(server_, nullptr));
     lock.Unlock();
-    for (const Waker& waker : wakers) waker();
+    WakeAll(wakers);
   }
 
   // Whether the engine has been told to commit.
@@ -110,9 +118,11 @@ class Exchange {
 
  private:
   const InsertContext context_;
+  Budget uncounted_{
+      static_cast<size_t>(std::max(kLeastUncountedBatches, context_.max_writers))};  // In batches.
   Mutex mutex_;
   std::deque<Batch> batches_ ABSL_GUARDED_BY(mutex_);
-  std::deque<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Waker> poppers_ ABSL_GUARDED_BY(mutex_);
   Waker server_ ABSL_GUARDED_BY(mutex_);  // The waker of a blocked Write or Commit.
   bool complete_ ABSL_GUARDED_BY(mutex_) = false;
   bool drained_ ABSL_GUARDED_BY(mutex_) = false;
@@ -161,12 +171,19 @@ class PushInsert final : public Insert {
 
 }  // namespace
 
+absl::StatusOr<std::optional<Batch>> Incoming::PopBatch(const std::stop_token& stop) {
+  return WaitWhileBlocked(stop, [this](const Waker& waker) { return TryPopBatch(waker); });
+}
+
 // Pairs the server's calls of Begin with the engine's calls of TryAccept. A load begins only when the engine
 // has asked for one. Until then it holds nothing, and is simply dropped if its client gives up.
 struct PullSink::Backlog {
   Mutex mutex;
   std::deque<std::shared_ptr<Incoming>> begun ABSL_GUARDED_BY(mutex);
-  std::deque<Waker> acceptors ABSL_GUARDED_BY(mutex);
+  bool is_asked_for ABSL_GUARDED_BY(mutex) = false;
+  std::vector<Waker> acceptors ABSL_GUARDED_BY(mutex);
+  int running_servers ABSL_GUARDED_BY(mutex) = 0;
+  bool has_stopped ABSL_GUARDED_BY(mutex) = false;  // The last of those servers has.
   std::vector<std::pair<std::stop_token, Waker>> waiting ABSL_GUARDED_BY(mutex);
 };
 
@@ -176,32 +193,54 @@ PullSink::~PullSink() = default;
 
 absl::StatusOr<std::shared_ptr<Incoming>> PullSink::TryAccept(const Waker& waker) {
   MutexLock lock(backlog_->mutex);
+  if (backlog_->has_stopped) return absl::CancelledError("the server has stopped");
   if (!backlog_->begun.empty()) {
     std::shared_ptr<Incoming> load = std::move(backlog_->begun.front());
     backlog_->begun.pop_front();
     return load;
   }
-  // An engine that polls without a waker asks for one load, however often it polls.
-  if (waker || backlog_->acceptors.empty()) backlog_->acceptors.push_back(waker);
+  backlog_->is_asked_for = true;
+  if (waker) backlog_->acceptors.push_back(waker);
   const auto waiting = std::exchange(backlog_->waiting, {});
   lock.Unlock();
   for (const auto& [stop, begin_again] : waiting) begin_again();
   return Blocked();
 }
 
+absl::StatusOr<std::shared_ptr<Incoming>> PullSink::Accept(const std::stop_token& stop) {
+  return WaitWhileBlocked(stop, [this](const Waker& waker) { return TryAccept(waker); });
+}
+
+void PullSink::OnServerStart() {
+  const MutexLock lock(backlog_->mutex);
+  ++backlog_->running_servers;
+  backlog_->has_stopped = false;
+}
+
+void PullSink::OnServerStop() {
+  MutexLock lock(backlog_->mutex);
+  if (--backlog_->running_servers > 0) return;
+  backlog_->has_stopped = true;
+  backlog_->is_asked_for = false;
+  // The server has failed these loads already.
+  const auto never_accepted = std::exchange(backlog_->begun, {});
+  const std::vector<Waker> acceptors = std::exchange(backlog_->acceptors, {});
+  lock.Unlock();
+  WakeAll(acceptors);
+}
+
 absl::StatusOr<std::unique_ptr<Insert>> PullSink::Begin(const InsertContext& context, const Waker& waker) {
   MutexLock lock(backlog_->mutex);
-  if (backlog_->acceptors.empty()) {
+  if (!std::exchange(backlog_->is_asked_for, false)) {
     std::erase_if(backlog_->waiting, [](const auto& load) { return load.first.stop_requested(); });
     backlog_->waiting.emplace_back(context.stop, waker);
     return Blocked();
   }
   auto exchange = std::make_shared<Exchange>(context);
   backlog_->begun.push_back(std::make_shared<PulledLoad>(exchange));
-  const Waker acceptor = std::move(backlog_->acceptors.front());
-  backlog_->acceptors.pop_front();
+  const std::vector<Waker> acceptors = std::exchange(backlog_->acceptors, {});
   lock.Unlock();
-  if (acceptor) acceptor();
+  WakeAll(acceptors);
   return std::make_unique<PushInsert>(std::move(exchange));
 }
 

@@ -1,7 +1,11 @@
 #include "sink/transaction.h"
 
+#include <algorithm>
 #include <utility>
 
+#include <absl/strings/match.h>
+
+#include "base/operation.h"
 #include "base/status.h"
 
 namespace headrace::sink {
@@ -12,7 +16,29 @@ template <typename Step>
 absl::Status BeforeCommit(const char* name, Step step) {
   absl::Status status = CatchExceptions(name, step);
   if (status.ok() || IsBlocked(status)) return status;
-  return {status.code(), MessageOf(status)};
+  return IsDenied(status) ? DeniedError(MessageOf(status)) : absl::Status(status.code(), MessageOf(status));
+}
+
+// The server has turned off what the user may not do, so the sink's error would only tell the user to turn it
+// on. This adds the true cause.
+absl::Status ExplainDenials(const LoadSpec& spec, const absl::Status& error) {
+  const bool lacks_table = absl::IsNotFound(error);
+  const bool lacks_column =
+      absl::IsInvalidArgument(error) && absl::StrContains(error.message(), "the table has no ");
+  if (!lacks_table && !lacks_column) return error;
+  const Operation needed = lacks_table ? Operation::kCreate : Operation::kAlter;
+  std::vector<std::string> denied_for;
+  if (spec.denied.contains(needed)) denied_for.push_back(spec.table);
+  for (const TableLoad& more : spec.more_tables) {
+    if (more.denied.contains(needed)) denied_for.push_back(more.table);
+  }
+  if (denied_for.empty()) return error;
+  // Of several tables, name the one that the error names.
+  const auto named = std::ranges::find_if(denied_for, [&](const std::string& table) {
+    return absl::StrContains(error.message(), Quoted(table));
+  });
+  const std::string& table = named != denied_for.end() ? *named : denied_for.front();
+  return DeniedError(MayNot(spec.requester.user, needed, table) + ": " + MessageOf(error));
 }
 
 absl::Status RejectBlocked(const std::string& call, const absl::Status& status) {
@@ -56,12 +82,13 @@ Transaction::Transaction(Sink& sink, const Capabilities& capabilities, InsertCon
 }
 
 absl::Status Transaction::Begin(const Waker& waker) {
-  return BeforeCommit("the sink's Begin", [&]() -> absl::Status {
+  const absl::Status begun = BeforeCommit("the sink's Begin", [&]() -> absl::Status {
     HEADRACE_ASSIGN_OR_RETURN(insert_, sink_.Begin(context_, waker));
     if (insert_ == nullptr) return absl::InternalError("the sink's Begin returned no insert");
     concurrency_ = tables_ ? Concurrency::kSerial : insert_->concurrency();
     return absl::OkStatus();
   });
+  return ExplainDenials(spec(), begun);
 }
 
 absl::Status Transaction::Write(size_t writer, Batch& batch, const Waker& waker) {
@@ -75,9 +102,10 @@ absl::Status Transaction::Write(size_t writer, Batch& batch, const Waker& waker)
                                : absl::InternalError("the sink's NewWriter returned no writer");
     }));
   }
-  return BeforeCommit("the sink's Write", [&] {
+  const absl::Status written = BeforeCommit("the sink's Write", [&] {
     return tables_ ? WriteToTables(*writers_[writer], batch, waker) : writers_[writer]->Write(batch, waker);
   });
+  return ExplainDenials(spec(), written);
 }
 
 absl::Status Transaction::WriteToTables(Writer& writer, Batch& batch, const Waker& waker) {
@@ -108,7 +136,7 @@ absl::Status Transaction::Commit(std::span<PendingLoad> loads, std::optional<abs
   // An exception promises nothing: it may have come after the commit.
   if (!thrown.ok()) return UnknownOutcomeError(MessageOf(thrown));
   has_committed_ = status.ok();
-  return status;
+  return ExplainDenials(spec(), status);
 }
 
 absl::Status Transaction::End(const absl::Status& cause) {

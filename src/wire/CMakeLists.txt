@@ -19,6 +19,7 @@ headrace_library(wire
     frame_writer.cc
     logger.cc
     payload.cc
+    socket_file.cc
     tls.cc
   PUBLIC headrace::ingest protobuf::libprotobuf
   PRIVATE Boost::headers OpenSSL::SSL spdlog::spdlog PkgConfig::headrace_lz4 PkgConfig::headrace_zstd PkgConfig::headrace_xxhash)

@@ -1,4 +1,4 @@
-// HOST:PORT.
+// HOST:PORT, or unix:PATH.
 #pragma once
 
 #include <string>
@@ -13,6 +13,7 @@ struct Address {
 
   std::string host;
   int port = 0;
+  std::string path;  // Of a Unix socket, in place of those two.
 };
 
 }  // namespace headrace::wire

@@ -43,8 +43,8 @@ class Channel : public std::enable_shared_from_this<Channel>, protected FrameRea
  protected:
   explicit Channel(EventLoop& loop);
 
-  // As Transport::PeerName. Call it only from OnControl or OnFrame, when the socket is sure to exist.
-  std::string PeerName() const { return socket_->PeerName(); }
+  // As Transport::peer. Call it only from OnControl or OnFrame, when the socket is sure to exist.
+  Peer peer() const { return socket_->peer(); }
 
   // Adds what is waiting to be sent, or about one write's worth of it.
   virtual void Pull(FrameWriter& writer) = 0;

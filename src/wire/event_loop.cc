@@ -18,12 +18,14 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include "base/status.h"
 #include "base/thread.h"
+#include "wire/socket_file.h"
 
 namespace headrace::wire {
 namespace {
@@ -31,6 +33,7 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
+using Local = asio::local::stream_protocol;
 using Descriptor = asio::posix::stream_descriptor;
 
 std::chrono::nanoseconds ToChrono(absl::Duration duration) {
@@ -44,24 +47,40 @@ absl::StatusOr<size_t> Transferred(ssize_t result) {
   return absl::UnavailableError(std::generic_category().message(errno));
 }
 
-bool PeerIsLoopback(int fd) {
+// Unset unless the socket is of TCP.
+std::optional<tcp::endpoint> TcpPeerOf(int fd) {
   tcp::endpoint peer;
   auto size = static_cast<socklen_t>(peer.capacity());
-  if (getpeername(fd, peer.data(), &size) != 0) return false;
+  if (getpeername(fd, peer.data(), &size) != 0) return std::nullopt;
   const int family = peer.data()->sa_family;
-  return (family == AF_INET || family == AF_INET6) && peer.address().is_loopback();
+  return family == AF_INET || family == AF_INET6 ? std::optional(peer) : std::nullopt;
 }
 
-// The TCP options fail, harmlessly, on a local socket.
+Address AddressOf(const tcp::endpoint& endpoint) {
+  return {.host = endpoint.address().to_string(), .port = endpoint.port()};
+}
+
+std::string PeerAddressOf(int fd) {
+  if (const std::optional<tcp::endpoint> peer = TcpPeerOf(fd)) return AddressOf(*peer).ToString();
+  ucred process = {};
+  socklen_t size = sizeof process;
+  if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process, &size) != 0 || process.uid == uid_t(-1)) return "";
+  return "unix:pid=" + std::to_string(process.pid) + ",uid=" + std::to_string(process.uid);
+}
+
 void Tune(int fd) {
   const auto set = [fd](int level, int option, int value) {
     setsockopt(fd, level, option, &value, sizeof value);
   };
+  const std::optional<tcp::endpoint> peer = TcpPeerOf(fd);
+  // Unlike TCP's, a Unix socket's buffer does not grow by itself. At the default size, the reader would be
+  // woken for every 200 KB.
+  if (!peer) return set(SOL_SOCKET, SO_SNDBUF, 1 << 20);
   set(IPPROTO_TCP, TCP_NODELAY, 1);  // Frames are gathered before they are written.
   // Limit the unsent bytes in the kernel: while they wait they fall out of the cache, and a message of the
   // head batch cannot get ahead of them. This does not limit the bytes in flight.
   set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10);
-  if (!PeerIsLoopback(fd)) return;
+  if (!peer->address().is_loopback()) return;
   // Loopback has no latency for a large receive window to cover, so keep that small for the same reasons. It
   // has no congestion either, so use Reno: BBR, where it is the default, would pace the packets with timers.
   set(SOL_SOCKET, SO_RCVBUF, 512 << 10);
@@ -117,9 +136,19 @@ class Dialer : public std::enable_shared_from_this<Dialer> {
   EventLoop::OnSocket done_;
 };
 
+// A Unix socket connects at once or not at all, and so needs no time limit.
+void DialLocal(asio::io_context& io, const std::string& path, const EventLoop::OnSocket& done) {
+  const auto socket = std::make_shared<Local::socket>(io);
+  socket->async_connect(Local::endpoint(path), [socket, done](error_code error) {
+    const int fd = error ? -1 : socket->release(error);
+    error ? done(absl::UnavailableError(error.message())) : done(fd);
+  });
+}
+
 class Socket final : public Transport {
  public:
-  explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+  explicit Socket(Descriptor descriptor)
+      : descriptor_(std::move(descriptor)), peer_address_(PeerAddressOf(descriptor_.native_handle())) {}
 
   // This bypasses Asio, which passes at most 64 buffers to one system call. An Arrow chunk has three for each
   // column.
@@ -144,6 +173,8 @@ class Socket final : public Transport {
   void WhenReadable(EventLoop::Task task) override { Wait(Descriptor::wait_read, std::move(task)); }
   void WhenWritable(EventLoop::Task task) override { Wait(Descriptor::wait_write, std::move(task)); }
 
+  Peer peer() const override { return {.address = peer_address_}; }
+
  private:
   void Wait(Descriptor::wait_type type, EventLoop::Task task) {
     descriptor_.async_wait(type, [task = std::move(task)](error_code error) {
@@ -152,6 +183,7 @@ class Socket final : public Transport {
   }
 
   Descriptor descriptor_;
+  const std::string peer_address_;
 };
 
 }  // namespace
@@ -159,7 +191,7 @@ class Socket final : public Transport {
 struct EventLoop::Asio {
   void Accept(EventLoop& loop) {
     if (!acceptor) return;
-    acceptor->async_wait(tcp::acceptor::wait_read, [this, &loop](error_code error) {
+    acceptor->async_wait(Descriptor::wait_read, [this, &loop](error_code error) {
       if (error || !acceptor) return;
       const int fd = accept4(acceptor->native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
       if (fd >= 0) {
@@ -173,9 +205,37 @@ struct EventLoop::Asio {
     });
   }
 
+  // These two throw as Asio does, and return the address as bound.
+  absl::StatusOr<Address> ListenOnPort(const Address& address,
+                                       const std::function<absl::Status(const std::string&)>& allow) {
+    const auto found =
+        tcp::resolver(io).resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service);
+    HEADRACE_RETURN_IF_ERROR(allow(found.begin()->endpoint().address().to_string()));
+    tcp::acceptor port(io, found.begin()->endpoint());
+    const Address bound = AddressOf(port.local_endpoint());
+    acceptor.emplace(io, port.release());
+    return bound;
+  }
+
+  absl::StatusOr<Address> ListenOnFile(const Address& address) {
+    Local::acceptor socket(io, Local());
+    auto file = SocketFile::Bind(socket.native_handle(), address.path);
+    if (!file.ok()) return Annotate(file.status(), "cannot listen on " + address.ToString());
+    socket.listen();
+    socket_file = *std::move(file);
+    acceptor.emplace(io, socket.release());
+    return address;
+  }
+
+  void StopListening() {
+    socket_file.reset();
+    acceptor.reset();
+  }
+
   asio::io_context io{1};
   asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
-  std::optional<tcp::acceptor> acceptor;
+  std::optional<Descriptor> acceptor;
+  std::unique_ptr<SocketFile> socket_file;
   OnSocket accepted;
   std::thread thread;
 };
@@ -191,7 +251,7 @@ EventLoop::~EventLoop() { Stop(); }
 void EventLoop::Stop() {
   asio_->io.stop();
   if (asio_->thread.joinable()) asio_->thread.join();
-  asio_->acceptor.reset();
+  asio_->StopListening();
 }
 
 void EventLoop::Post(Task task) { asio::post(asio_->io, std::move(task)); }
@@ -203,6 +263,7 @@ void EventLoop::PostAfter(absl::Duration delay, Task task) {
 
 void EventLoop::Dial(const Address& address, absl::Duration timeout, OnSocket done) {
   Post([=, this, done = std::move(done)] {
+    if (!address.path.empty()) return DialLocal(asio_->io, address.path, done);
     std::make_shared<Dialer>(asio_->io, done)->Start(address, timeout);
   });
 }
@@ -211,23 +272,20 @@ absl::StatusOr<Address> EventLoop::Listen(const Address& address,
                                           const std::function<absl::Status(const std::string&)>& allow,
                                           OnSocket accepted) {
   try {
-    const auto found = tcp::resolver(asio_->io).resolve(address.host, std::to_string(address.port),
-                                                        tcp::resolver::numeric_service);
-    HEADRACE_RETURN_IF_ERROR(allow(found.begin()->endpoint().address().to_string()));
-    tcp::acceptor& acceptor = asio_->acceptor.emplace(asio_->io, found.begin()->endpoint());
-    acceptor.non_blocking(true);
-    fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
-    const tcp::endpoint bound = acceptor.local_endpoint();
+    HEADRACE_ASSIGN_OR_RETURN(Address bound, address.path.empty() ? asio_->ListenOnPort(address, allow)
+                                                                  : asio_->ListenOnFile(address));
+    asio_->acceptor->non_blocking(true);
+    fcntl(asio_->acceptor->native_handle(), F_SETFD, FD_CLOEXEC);
     asio_->accepted = std::move(accepted);
     Post([this] { asio_->Accept(*this); });
-    return Address{.host = bound.address().to_string(), .port = bound.port()};
+    return bound;
   } catch (const boost::system::system_error& error) {
     return absl::UnavailableError("cannot listen on " + address.ToString() + ": " + error.code().message());
   }
 }
 
 void EventLoop::StopListening() {
-  Post([this] { asio_->acceptor.reset(); });
+  Post([this] { asio_->StopListening(); });
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> EventLoop::Adopt(int fd) {

@@ -35,7 +35,7 @@ class EventLoop {
   void Dial(const Address& address, absl::Duration timeout, OnSocket done);
 
   // Accepts connections until StopListening, and returns the address as bound. Call it at most once per loop.
-  // Before it binds, it passes the numeric host to `allow`, which may refuse it.
+  // Before it binds a TCP port, it passes the numeric host to `allow`, which may refuse it.
   absl::StatusOr<Address> Listen(const Address& address,
                                  const std::function<absl::Status(const std::string&)>& allow,
                                  OnSocket accepted);

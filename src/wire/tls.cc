@@ -74,6 +74,17 @@ bool IsIpAddress(const std::string& name) {
   return inet_pton(AF_INET, name.c_str(), &parsed) == 1 || inet_pton(AF_INET6, name.c_str(), &parsed) == 1;
 }
 
+std::string CommonNameOf(const X509& certificate) {
+  auto* const subject = X509_get_subject_name(&certificate);
+  const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+  if (index < 0) return {};
+  unsigned char* text = nullptr;
+  const int size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+  std::string name(text, text + std::max(size, 0));
+  OPENSSL_free(text);
+  return name;
+}
+
 // TLS over another transport. OpenSSL reads and writes memory buffers, so that it never touches the socket or
 // raises SIGPIPE: Fill moves bytes from the socket to OpenSSL, and Flush from OpenSSL to the socket. Read
 // drives the handshake, and Write takes nothing until that is done. Only the loop's thread may use this
@@ -136,18 +147,14 @@ class TlsTransport final : public Transport {
     Flush();
   }
 
-  std::string PeerName() const override {
+  Peer peer() const override {
+    Peer other = socket_->peer();
     const X509* const certificate = SSL_get0_peer_certificate(ssl_.get());
-    if (certificate == nullptr) return {};
-    auto* const subject = X509_get_subject_name(certificate);
-    const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
-    if (index < 0) return {};
-    unsigned char* text = nullptr;
-    const int size =
-        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-    std::string name(text, text + std::max(size, 0));
-    OPENSSL_free(text);
-    return name;
+    if (certificate == nullptr) return other;
+    other.certificate_name = CommonNameOf(*certificate);
+    other.chain.reset(X509_chain_up_ref(SSL_get0_verified_chain(ssl_.get())),
+                      [](stack_st_X509* chain) { sk_X509_pop_free(chain, X509_free); });
+    return other;
   }
 
  private:
@@ -274,6 +281,20 @@ absl::StatusOr<std::shared_ptr<const TlsContext>> TlsContext::ForClient(const Fi
     return absl::InvalidArgumentError(Quoted(server_name) + " is not a name that a certificate can have");
   }
   return tls;
+}
+
+absl::Status TlsContext::Verify(const Peer& client) const {
+  if (SSL_CTX_get_verify_mode(context_.get()) == SSL_VERIFY_NONE) return absl::OkStatus();
+  stack_st_X509* const chain = client.chain.get();
+  const std::unique_ptr<X509_STORE_CTX, void (*)(X509_STORE_CTX*)> check(X509_STORE_CTX_new(),
+                                                                         X509_STORE_CTX_free);
+  const bool is_trusted = chain != nullptr && check != nullptr &&
+                          X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(context_.get()),
+                                              sk_X509_value(chain, 0), chain) == 1 &&
+                          X509_verify_cert(check.get()) == 1;
+  ERR_clear_error();
+  return is_trusted ? absl::OkStatus()
+                    : absl::UnauthenticatedError("the server no longer accepts this client's certificate");
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> TlsContext::Wrap(EventLoop& loop,

@@ -27,6 +27,9 @@ class TlsContext {
   static absl::StatusOr<std::shared_ptr<const TlsContext>> ForClient(const Files& files,
                                                                      const std::string& server_name);
 
+  // On a server: whether a client that an earlier context has admitted would get in now.
+  absl::Status Verify(const Peer& client) const;
+
   // A transport that encrypts over `socket`. The handshake happens during its first reads and writes.
   absl::StatusOr<std::unique_ptr<Transport>> Wrap(EventLoop& loop, std::unique_ptr<Transport> socket) const;
 

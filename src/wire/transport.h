@@ -5,12 +5,23 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 
 #include <absl/status/statusor.h>
 
+struct stack_st_X509;
+
 namespace headrace::wire {
+
+// The other end of a connection.
+struct Peer {
+  std::string address;  // As Requester::address.
+  // If it has shown a certificate: its common name, and the chain as it was verified.
+  std::string certificate_name;
+  std::shared_ptr<stack_st_X509> chain;
+};
 
 // Use it on its loop's thread, and destroy it before the loop.
 class Transport {
@@ -25,8 +36,8 @@ class Transport {
   virtual void WhenReadable(std::function<void()> task) = 0;
   virtual void WhenWritable(std::function<void()> task) = 0;
 
-  // The common name in the peer's verified certificate, if it has shown one.
-  virtual std::string PeerName() const { return {}; }
+  // With TLS, call it only after the first bytes have been read.
+  virtual Peer peer() const = 0;
 };
 
 }  // namespace headrace::wire

@@ -15,7 +15,7 @@
 #include <arrow/scalar.h>
 #include <arrow/util/compression.h>
 
-#include "columnar/flat_encoder.h"
+#include "columnar/encoder.h"
 #include "columnar/validate.h"
 #include "headrace/client.h"
 #include "headrace/columnar.h"
@@ -249,11 +249,8 @@ TEST(ChunkEncoding, EverySliceOfFlatColumnsReadsBackFromABatchOrTheCInterface) {
       ASSERT_OK_AND_ASSIGN(std::vector<Chunk> chunks, EncodeChunks(*batch, SIZE_MAX));
       ArrowArray array{};
       ASSERT_TRUE(arrow::ExportRecordBatch(*batch, &array).ok());
-      std::optional<Chunk> flat = columnar::EncodeIfFlat(array, *batch->schema(), SIZE_MAX);
-      EXPECT_EQ(flat.has_value(), rows > 64 && offset % 8 == 0);
-      EXPECT_EQ(flat.has_value(), array.release == nullptr);
-      if (flat) chunks.push_back(*std::move(flat));
-      if (array.release != nullptr) array.release(&array);
+      ASSERT_OK_AND_ASSIGN(const auto from_array, columnar::EncodeArray(*batch->schema(), array, SIZE_MAX));
+      chunks.push_back(from_array.at(0));
       for (const Chunk& chunk : chunks) {
         ASSERT_OK_AND_ASSIGN(const BatchPtr decoded, decoder.Decode(chunk));
         EXPECT_TRUE(decoded->Equals(*batch)) << decoded->ToString();

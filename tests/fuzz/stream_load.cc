@@ -68,7 +68,7 @@ void FuzzStreamLoad(std::string_view input) {
   if (!whole.done) return;
   Require(whole.body == cut.body && whole.request.headers == cut.request.headers, "nor does what it holds");
   http::Target::Parse(whole.request.target).IgnoreError();
-  http::Credentials::Parse(whole.request.Header("authorization").value_or(""));
+  http::BasicCredentials::Parse(whole.request.Header("authorization").value_or(""));
   const absl::StatusOr<http::LoadOptions> options = http::LoadOptions::Parse(whole.request);
   Require(options.ok() || absl::IsInvalidArgument(options.status()), "bad options are refused");
   if (!options.ok() || !IsText(options->format)) return;

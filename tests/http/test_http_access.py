@@ -1,4 +1,4 @@
-"""Basic authentication and TLS."""
+"""Basic authentication, TLS, what a user may do, and the names that a port answers to."""
 
 import json
 import subprocess
@@ -76,3 +76,53 @@ def test_only_its_user_can_touch_an_open_transaction(unstarted, headrace):
         assert response.status_code == 403
     assert http.transact("commit", "hers")["Status"] == "OK"
     assert headrace.rows() == [["1", "ann"]]
+
+
+def test_a_user_may_do_only_what_the_file_allows(unstarted, headrace):
+    http = unstarted
+    http.create()
+    http.create(table="other")
+    headrace.run("table", "create", "keyed", "--lake", "lake", "--columns", "id BIGINT", "--key", "id")
+    http.start("--auth-file", headrace.write("users", "ann:a\nallow ann append on t, keyed, new"))
+    http.session.auth = ("ann", "a")
+    http.load('{"id": 1}', format="json", on_new_column="add")
+
+    large = b"2\n" * 600_000
+    for table, body, headers, refusal in [
+        ("other", b"2\tx", {}, "may not use table"),
+        ("keyed", b"2", {}, "may not upsert into"),
+        ("keyed", large, {}, "may not upsert into"),
+        ("t", b'{"id": 2, "more": 3}', {"format": "json", "on_new_column": "add"}, "may not alter"),
+        ("new", b'{"id": 2}', {"format": "json", "create_if_missing": "true"}, "may not create"),
+    ]:
+        response = http.session.put(f"{http.url}/api/main/{table}/_stream_load", data=body, headers=headers)
+        assert response.status_code == 403 and refusal in response.text, response.text
+
+    http.transact("begin", "both", transaction_type="multi")
+    http.transact("load", "both", "3\tx")
+    http.transact("load", "both", "3", table="keyed")
+    response = http.session.post(
+        f"{http.url}/api/transaction/commit", headers={"db": "main", "label": "both"}
+    )
+    assert response.status_code == 403 and "may not upsert into" in response.text
+    assert (headrace.rows(), headrace.rows("keyed")) == ([["1", ""]], [])
+
+
+def test_a_port_without_credentials_refuses_a_foreign_host(unstarted, headrace):
+    http = unstarted
+    http.create()
+    http.start("--allow-host", "Loader.test")
+    for host in ("evil.test", "evil.test:8030", "127.0.0.1.evil.test", "localhost.evil.test", "[evil.test]"):
+        for method, path in (("PUT", LOAD), ("GET", "/metrics"), ("GET", "/health")):
+            response = http.session.request(
+                method, http.url + path, data=b"2\tintruder", headers={"Host": host}
+            )
+            assert response.status_code == 403 and "--allow-host" in response.text
+    for host in ("localhost:8030", "LOCALHOST.", "[::1]:8030", "192.0.2.1", "loader.test:80"):
+        http.load("1\tx", Host=host)
+    assert headrace.rows() == [["1", "x"]] * 5
+
+    http.kill()
+    http.start("--auth-file", headrace.write("users", "ann:a"))
+    http.session.auth = ("ann", "a")
+    http.load("1\tx", Host="any.test")

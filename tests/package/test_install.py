@@ -63,6 +63,26 @@ def test_the_c_library_exports_what_its_header_declares_and_nothing_else(prefix)
     assert set(exported.split()) == declared and len(declared) > 30
 
 
+def test_the_headers_have_the_version_and_their_structs_can_be_set_in_part_without_a_warning(
+    prefix, tmp_path
+):
+    version = run(prefix / "bin/headrace", "--version").split()[-1]
+    major, minor, patch = map(int, version.split("."))
+    check = f"static_assert(HEADRACE_VERSION_NUMBER == {10000 * major + 100 * minor + patch});"
+    compiler = (TOOLCHAIN / "bin/g++", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{prefix}/include")
+    run(*compiler, "-xc++", "-", input=f"#include <headrace.h>\n{check}")
+
+    headers = sorted((prefix / "include/headrace").iterdir())
+    text = re.sub(r"//.*", "", "".join(header.read_text() for header in headers))
+    # Each struct, with its first field alone.
+    first_fields = re.findall(r"^struct (\w+) \{.*?(\w+) =\s(?!default)", text, re.MULTILINE | re.DOTALL)
+    assert ("ClientOptions", "address") in first_fields and len(first_fields) > 50
+    lines = [*(f"#include <headrace/{header.name}>" for header in headers), check]
+    lines += [f"headrace::{name} some_{name} = {{.{field} = {{}}}};" for name, field in first_fields]
+    (tmp_path / "partial.cc").write_text("\n".join(lines))
+    run(*compiler, "-std=c++20", "-isystem", TOOLCHAIN / "include", tmp_path / "partial.cc")
+
+
 def test_a_project_builds_against_the_client_alone(prefix, tmp_path):
     source = shutil.copytree(ROOT / "examples/package", tmp_path / "source")
     without = [

@@ -202,6 +202,17 @@ def test_tls_and_tokens(lake, tmp_path):
         assert hr.load(ROWS, "t", token="secret", **where).rows == ROWS.num_rows
 
 
+def test_a_sink_is_told_the_user_and_the_peer():
+    seen = []
+
+    def receive(load):
+        seen.append((load.user, load.peer_address.split(":")[0], sum(batch.num_rows for batch in load)))
+
+    with hr.Server(receive, ANY_PORT, tokens={"ann": "a", "bob": "b"}) as server:
+        hr.load(ROWS, "t", server=server.address, token="b")
+    assert seen == [("bob", "127.0.0.1", ROWS.num_rows)]
+
+
 def test_an_address_without_a_server():
     with pytest.raises(hr.UnavailableError, match="127.0.0.1"):
         hr.Client(f"127.0.0.1:{loopback.free_port()}")

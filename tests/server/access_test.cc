@@ -1,4 +1,4 @@
-// TLS, tokens and the authorize hook.
+// TLS, tokens, the hooks that admit a user to a server and a table, and changing them while it runs.
 #include <random>
 
 #include "server/native/gate.h"
@@ -115,6 +115,83 @@ TEST_F(Guarded, TheHookIsAskedForEveryKindOfCall) {
   }
 }
 
+TEST_F(Guarded, TheHostMayCheckCredentialsItself) {
+  UseTls();
+  server_options.access.tls->client_ca_file = loader.file();
+  client_options.tls = {certificate.file(), "", loader.file(), loader.key_file()};
+  server_options.access.authenticate = [](const Credentials& shown) -> absl::StatusOr<std::string> {
+    if (shown.token == "throws") throw std::runtime_error("oops");
+    if (!shown.address.starts_with("127.0.0.1:") || shown.token != "right")
+      return absl::UnavailableError("wrong");
+    return shown.certificate_name + "!";
+  };
+  server_options.access.authorize = [](const std::string& user, const std::string&) {
+    return RefusedError(user);
+  };
+  EXPECT_EQ(Connect().code(), absl::StatusCode::kUnauthenticated);
+  client_options.token = "throws";
+  EXPECT_ERROR(Connect(), "oops");
+  client_options.token = "right";
+  EXPECT_ERROR(NewClient()->Describe("t"), R"(user "loader!" may not)");
+
+  server_options.access.tokens = {{"ann", "a"}};
+  EXPECT_ERROR(Server::Start(sink, server_options), "either tokens or authenticate");
+}
+
+TEST_F(Guarded, NewTokensLetAnOpenLoadFinishButNotItsClientBeginAnother) {
+  server_options.access.tokens = {{"ann", client_options.token = "old"}};
+  const auto stream = Open(Order::kParallel);
+  ASSERT_OK(server->SetAccess({.tokens = {{"ann", "old"}, {"bob", "b"}}}));
+  EXPECT_OK(client->Load({.table = "small"}, Numbers(0, 1)));
+  ASSERT_OK(server->SetAccess({.tokens = {{"ann", "new"}, {"bob", "old"}}}));
+  EXPECT_ERROR(client->OpenStream({.table = "other"}), "another user's");
+  ASSERT_OK(server->SetAccess({.tokens = {{"ann", "new"}}}));
+  EXPECT_ERROR(client->Load({.table = "small"}, Numbers(0, 1)), "does not know this token");
+  EXPECT_ERROR(Connect(), "does not know this token");
+
+  ASSERT_OK(SendInParallel(*stream, 2, 10, 100, 100));
+  ASSERT_OK(stream->Commit());
+  EXPECT_EQ(sink->RowsIn("t"), Iota(1000));
+  client_options.token = "new";
+  EXPECT_OK(Connect());
+}
+
+TEST_F(Guarded, NewCertificatesHoldForNewConnectionsAndForNewLoadsOfOldOnes) {
+  UseTls();
+  Access& access = server_options.access;
+  access.tls->client_ca_file = loader.file();
+  client_options.tls = {certificate.file(), "", loader.file(), loader.key_file()};
+  client_options.connections = 1;
+  const auto stream = Open(Order::kSerial);
+
+  const Certificate renewed("server", "IP:127.0.0.1");
+  access.tls = {renewed.file(), renewed.key_file(), loader.file()};
+  ASSERT_OK(server->SetAccess(access));
+  EXPECT_OK(client->Load({.table = "small"}, Numbers(0, 1)));
+  EXPECT_ERROR(Connect(), "the certificate is not accepted");
+  client_options.tls->ca_file = renewed.file();
+  EXPECT_OK(Connect());
+
+  access.tls->client_ca_file = renewed.file();
+  ASSERT_OK(server->SetAccess(access));
+  EXPECT_ERROR(client->Load({.table = "small"}, Numbers(0, 1)),
+               "no longer accepts this client's certificate");
+  EXPECT_OK(stream->Commit());
+}
+
+TEST_F(Guarded, AWrongOrWeakerAccessLeavesTheOldOneInForce) {
+  server_options.access.tokens = {{"ann", client_options.token = "a"}};
+  StartServer();
+  EXPECT_ERROR(server->SetAccess({}), "would admit anyone");
+  EXPECT_ERROR(server->SetAccess({.tokens = {{"ann", ""}}}), "1 to 1024 bytes");
+  EXPECT_ERROR(
+      server->SetAccess({.tls = {{certificate.file(), certificate.key_file()}}, .tokens = {{"b", "b"}}}),
+      "TLS cannot be turned on");
+  EXPECT_OK(Connect());
+  client_options.token = "b";
+  EXPECT_ERROR(Connect(), "does not know this token");
+}
+
 TEST_F(Guarded, AnotherUserCannotResumeAStreamEvenWithItsClientsId) {
   server_options.access.tokens = {{"ann", "a"}, {"bob", "b"}};
   StartServer();
@@ -144,7 +221,7 @@ TEST_F(Guarded, AnotherUserCannotResumeAStreamEvenWithItsClientsId) {
 
 TEST_F(Guarded, BeyondLoopbackItNeedsCredentialsOrAFlag) {
   const auto check = [](const Access& access, const char* host) {
-    return server::Gate::Make(access).value().CheckListening(host);
+    return server::Gate::Make(access).value()->CheckListening(host);
   };
   EXPECT_OK(check({}, "::1"));
   EXPECT_ERROR(check({}, "::"), "--allow-anonymous");

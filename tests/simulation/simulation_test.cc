@@ -32,7 +32,7 @@ TEST_F(Simulation, EveryScheduleDeliversEachRowOnceInOrderWithinTheBudgets) {
   if (!HasSeedsForEveryCase()) return;
   for (uint64_t count :
        {coverage.loans, coverage.spills, coverage.duplicates, coverage.cuts, coverage.runs_with_stuck_sinks,
-        coverage.failed_sinks, coverage.refunds, coverage.pauses}) {
+        coverage.failed_sinks, coverage.refunds, coverage.pauses, coverage.parked_tasks}) {
     EXPECT_GT(count, 0);
   }
 }

@@ -13,6 +13,7 @@
 #include "server/core/intake.h"
 #include "server/native/frames.h"
 #include "simulation/host.h"
+#include "simulation/parking_engine.h"
 #include "support/raw_peer.h"
 #include "wire/convert.h"
 #include "wire/frame.h"
@@ -31,8 +32,10 @@ absl::Status Broken(const std::string& what) { return absl::InternalError(what);
 struct Receiver {
   std::optional<Intake> intake;
   bool ordered = true;
-  int stuck_for = 0;  // Other streams that must finish before this sink releases anything.
+  int stuck_for = 0;                   // Other streams that must finish before this sink releases anything.
+  std::vector<server::Charge> let_go;  // By the engine, and not yet returned to the intake.
   std::vector<server::ReadyBatch> writing;
+  std::unique_ptr<ParkingEngine> engine;  // If set, it is the sink.
   std::optional<Intake::SpillJob> disk_job;
   std::map<server::Stamp, std::vector<std::string>> disk;
   std::vector<uint64_t> rows;
@@ -200,6 +203,10 @@ class World {
     Receiver& receiver = receivers_[id];
     receiver.ordered = hosts_[id].order() != Order::kUnordered && !dice_.OneIn(8);
     receiver.intake.emplace(ledger_, receiver.ordered, 1 + dice_.Below(6000));
+    if (dice_.OneIn(4)) {
+      receiver.engine = std::make_unique<ParkingEngine>(dice_);
+      return;
+    }
     if (dice_.OneIn(6)) receiver.fails_after = dice_.Below(200);
     // Slots must outnumber stuck sinks. The client's room for heads is as large as one chunk, so it needs
     // more.
@@ -306,16 +313,35 @@ class World {
     Tell(id, static_cast<int>(dice_.Below(kLinks)));
   }
 
+  // Offers the next batch to the engine, runs its tasks, and returns the memory that they have let go of.
+  absl::Status EngineWorks(Receiver& receiver) {
+    if (!receiver.writing.empty()) {
+      server::ReadyBatch& next = receiver.writing.front();
+      const auto let_go = [&receiver, charge = next.charge](const void*) {
+        receiver.let_go.push_back(charge);
+      };
+      if (next.batch.reservation == nullptr) next.batch.reservation = Reservation(&receiver, let_go);
+      if (receiver.engine->Offer(next.batch)) receiver.writing.erase(receiver.writing.begin());
+    }
+    for (int i = 0; i < 8; ++i) HEADRACE_RETURN_IF_ERROR(receiver.engine->Step());
+    for (const server::Charge& charge : std::exchange(receiver.let_go, {})) receiver.intake->Release(charge);
+    return absl::OkStatus();
+  }
+
   absl::Status SinkWorks(uint64_t id) {
     Receiver& receiver = receivers_[id];
     if (!receiver.intake || receiver.ended) return absl::OkStatus();
     Intake& intake = *receiver.intake;
     const bool stuck = std::ranges::count_if(receivers_, &Receiver::ended) < receiver.stuck_for;
+    if (receiver.engine) {
+      HEADRACE_RETURN_IF_ERROR(EngineWorks(receiver));
+      HEADRACE_RETURN_IF_ERROR(Balance(id));
+    }
     if (receiver.fails_after && (*receiver.fails_after)-- == 0) {
       FailSink(id);
     } else if (receiver.disk_job && dice_.OneIn(2)) {
       HEADRACE_RETURN_IF_ERROR(DiskWorks(receiver));
-    } else if (!receiver.writing.empty() && !stuck && dice_.OneIn(2)) {
+    } else if (!receiver.writing.empty() && !receiver.engine && !stuck && dice_.OneIn(2)) {
       std::swap(receiver.writing[dice_.Below(receiver.writing.size())], receiver.writing.back());
       intake.Release(receiver.writing.back().charge);
       receiver.writing.pop_back();
@@ -329,6 +355,12 @@ class World {
       intake.Flush();
     } else if (intake.drained() && receiver.writing.empty() && !receiver.disk_job && !stuck) {
       HEADRACE_RETURN_IF_ERROR(intake.CheckDelivered());
+      if (receiver.engine) {
+        if (!receiver.engine->Commit()) return absl::OkStatus();
+        if (receiver.engine->batches_written() != receiver.batches)
+          return Broken("the engine missed a batch");
+        coverage_.parked_tasks += receiver.engine->times_parked();
+      }
       if (!receiver.ordered) std::ranges::sort(receiver.rows);
       for (uint64_t row = 0; row < std::max(receiver.rows.size(), hosts_[id].chunks()); ++row) {
         if (row >= receiver.rows.size() || row >= hosts_[id].chunks() || receiver.rows[row] != row) {

@@ -17,9 +17,11 @@ struct Coverage {
   uint64_t failed_sinks = 0;
   uint64_t refunds = 0;
   uint64_t pauses = 0;
+  uint64_t parked_tasks = 0;
 };
 
-// Runs a few streams to their end through delays, cuts, slow, stuck and failing sinks, and tiny budgets.
+// Runs a few streams to their end through delays, cuts, slow, stuck and failing sinks, engines that park
+// their tasks, and tiny budgets.
 // Fails if a row is lost, doubled or reordered, if either side holds more than its budget, or if a stream
 // does not finish. Also if a small load finds no room in its own part of the memory, or if streams keep
 // unspent credit while their hosts pause.

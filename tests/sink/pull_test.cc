@@ -7,28 +7,16 @@
 namespace headrace::test {
 namespace {
 
-// Repeats `attempt` until it is not blocked.
-template <typename Attempt>
-auto Await(Attempt attempt) {
-  const auto wakes = std::make_shared<Counter>();
-  for (uint64_t tries = 1;; ++tries) {
-    if (auto result = attempt([wakes] { wakes->Add(); }); !IsBlocked(result.status())) return result;
-    wakes->WaitFor(tries);
-  }
-}
-
 class Pull : public Rig {
  protected:
   void SetUp() override {
     server_options.memory_bytes = 256 << 10;
     ASSERT_OK_AND_ASSIGN(server, Server::Start(source, server_options));
     const std::jthread opener([&] { stream = Open({.table = "t", .order = Order::kParallel}); });
-    ASSERT_OK_AND_ASSIGN(incoming, Await([&](const Waker& waker) { return source->TryAccept(waker); }));
+    ASSERT_OK_AND_ASSIGN(incoming, source->Accept());
   }
 
-  absl::StatusOr<std::optional<Batch>> Pop() {
-    return Await([&](const Waker& waker) { return incoming->TryPopBatch(waker); });
-  }
+  absl::StatusOr<std::optional<Batch>> Pop() { return incoming->PopBatch(); }
 
   std::shared_ptr<PullSink> source = std::make_shared<PullSink>();
   std::unique_ptr<Stream> stream;
@@ -66,17 +54,94 @@ TEST_F(Pull, TasksDrainEveryBatchAndTheEngineDecidesTheReceipt) {
   EXPECT_EQ(std::pair(receipt.rows, *receipt.snapshot), (std::pair<uint64_t, int64_t>(300'000, 42)));
 }
 
-TEST_F(Pull, WaitingTasksAreWokenOldestFirst) {
-  Counter older;
-  Counter newer;
-  ASSERT_TRUE(IsBlocked(incoming->TryPopBatch([&] { older.Add(); }).status()));
-  ASSERT_TRUE(IsBlocked(incoming->TryPopBatch([&] { newer.Add(); }).status()));
+TEST_F(Pull, ATaskThatHasGoneAwaySwallowsNoWakeUp) {
+  Counter woken;
+  ASSERT_TRUE(IsBlocked(incoming->TryPopBatch([] {}).status()));
+  ASSERT_TRUE(IsBlocked(incoming->TryPopBatch([&] { woken.Add(); }).status()));
   ASSERT_OK(SendInParallel(*stream, 1, 1, 1, 1));
-  older.WaitFor(1);
-  EXPECT_EQ(newer.value(), 0);
+  woken.WaitFor(1);
+  ASSERT_OK(Pop());
+
+  ASSERT_TRUE(IsBlocked(source->TryAccept([] {}).status()));
+  ASSERT_TRUE(IsBlocked(source->TryAccept([&] { woken.Add(); }).status()));
+  const auto second = Open({.table = "second"});
+  woken.WaitFor(2);
+  EXPECT_EQ(source->TryAccept({}).value()->context().spec.table, "second");
+}
+
+TEST_F(Pull, AFailureWakesTheWaitingTasksWithItsCause) {
+  Counter woken;
+  ASSERT_TRUE(IsBlocked(incoming->TryPopBatch([&] { woken.Add(); }).status()));
   stream->Abort(absl::InternalError("the source broke"));
-  newer.WaitFor(1);
+  woken.WaitFor(1);
   EXPECT_ERROR(Pop(), "the source broke");
+}
+
+TEST_F(Pull, ParkedBatchesKeepNoLaterOneOutUpToTheirLimit) {
+  // Each batch is larger than a tenth of the server's credit.
+  ASSERT_OK(SendInParallel(*stream, 1, 4000, 1500, 1500));
+  std::vector<Batch> parked;
+  while (parked.size() < 256) parked.push_back(*Pop().value());
+
+  // From here on they count, so the client is slowed before the engine holds much more.
+  const uint64_t uncounted = parked.back().first_row + parked.back().rows;
+  parked.push_back(*Pop().value());
+  while (true) {
+    auto batch = incoming->TryPopBatch({});
+    if (!batch.ok()) break;
+    parked.push_back(**std::move(batch));
+  }
+  EXPECT_LE(8 * (parked.back().first_row + parked.back().rows - uncounted), server_options.memory_bytes);
+}
+
+TEST_F(Pull, AcceptLearnsThatTheServerHasStopped) {
+  Counter woken;
+  ASSERT_TRUE(IsBlocked(source->TryAccept([&] { woken.Add(); }).status()));
+  const std::jthread blocked([&] { EXPECT_ERROR(source->Accept(), "the server has stopped"); });
+  ASSERT_OK(server->Stop());
+  EXPECT_EQ(woken.value(), 1);
+  EXPECT_TRUE(absl::IsCancelled(source->TryAccept({}).status()));
+}
+
+TEST_F(Pull, ASinkThatServersShareStopsWithTheLastAndServesALaterOne) {
+  ASSERT_OK_AND_ASSIGN(auto second, Server::Start(source, server_options));
+  server.reset();
+  EXPECT_TRUE(IsBlocked(source->TryAccept({}).status()));
+  second.reset();
+  EXPECT_TRUE(absl::IsCancelled(source->TryAccept({}).status()));
+  ASSERT_OK_AND_ASSIGN(second, Server::Start(source, server_options));
+  EXPECT_TRUE(IsBlocked(source->TryAccept({}).status()));
+}
+
+TEST_F(Pull, AStopEndsAWaitButNotTheLoad) {
+  const std::stop_source stop;
+  stop.request_stop();
+  EXPECT_TRUE(absl::IsCancelled(source->Accept(stop.get_token()).status()));
+  EXPECT_TRUE(absl::IsCancelled(incoming->PopBatch(stop.get_token()).status()));
+  ASSERT_OK(SendInParallel(*stream, 1, 1, 10, 10));
+  EXPECT_EQ(RowsOf(*Pop().value()), Iota(10));
+}
+
+TEST_F(Pull, TryOpenStreamWakesItsCallersOnceTheEngineHasAsked) {
+  for (Ingest* const ingest : std::initializer_list<Ingest*>{client.get(), server.get()}) {
+    OpeningStream opening;
+    Counter woken;
+    const auto open = [&] { return ingest->TryOpenStream({.table = "u"}, opening, [&] { woken.Add(); }); };
+    ASSERT_TRUE(IsBlocked(open().status()) && IsBlocked(open().status()));
+    ASSERT_OK_AND_ASSIGN(const auto accepted, source->Accept());
+    woken.WaitFor(2);
+    ASSERT_OK_AND_ASSIGN(const auto opened, open());
+    EXPECT_EQ(opened->label(), accepted->context().spec.label);
+    EXPECT_ERROR(open(), "has taken the stream");
+  }
+}
+
+TEST_F(Pull, AStreamWhoseOpeningWasDroppedIsAborted) {
+  {
+    OpeningStream opening;
+    ASSERT_TRUE(IsBlocked(client->TryOpenStream({.table = "u"}, opening, {}).status()));
+  }
+  EXPECT_ERROR(source->Accept().value()->PopBatch(), "the client gave up");
 }
 
 TEST_F(Pull, TheEnginesErrorReachesTheClient) {

@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "headrace/load.h"
 #include "lake/catalog/migration.h"
 #include "lake/catalog/snapshot.h"
 #include "lake/catalog/tables.h"

@@ -34,15 +34,21 @@ class PlanCache {
   // Plans expire, because a commit notices a change of the table itself, but not a change of its options.
   static constexpr absl::Duration kLifetime = absl::Seconds(1);
 
-  using Key =
-      std::tuple<std::string, std::string, std::string, OnNewColumn, std::optional<MissingColumns>, bool>;
+  using Key = std::tuple<std::string, std::string, std::string, OnNewColumn, std::optional<MissingColumns>,
+                         bool, bool>;
   struct Entry {
     std::shared_ptr<const WritePlan> plan;
     absl::Time expires;
   };
 
   static Key KeyOf(const LoadSpec& spec) {
-    return {spec.table, spec.format, spec.schema, spec.on_new_column, spec.missing_columns, spec.upsert};
+    return {spec.table,
+            spec.format,
+            spec.schema,
+            spec.on_new_column,
+            spec.missing_columns,
+            spec.upsert,
+            spec.denied.contains(Operation::kUpsert)};
   }
 
   Cache<Key, Entry> plans_{kCapacity};

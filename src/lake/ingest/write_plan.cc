@@ -7,6 +7,7 @@
 #include <arrow/type.h>
 
 #include "base/demands.h"
+#include "base/operation.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/expanded_size.h"
@@ -100,6 +101,10 @@ absl::Status PlanForTable(Connection& db, const LoadSpec& spec, Table& table, Wr
   HEADRACE_RETURN_IF_ERROR(MarkGuessedColumns(db, table));
   plan.columns = plan.found_columns = table.columns;
   plan.key = table.key;
+  if (plan.key && spec.denied.contains(Operation::kUpsert)) {
+    return DeniedError(MayNot(spec.requester.user, Operation::kUpsert, spec.table) +
+                       ": it has a primary key, so every load into it is an upsert");
+  }
   if (plan.key && !spec.replace) HEADRACE_RETURN_IF_ERROR(CheckReadable(db, table, kNewestSnapshot));
   if (spec.on_new_column == OnNewColumn::kAdd)
     HEADRACE_RETURN_IF_ERROR(PlanNewColumns(db, *plan.decoder.schema(), plan));

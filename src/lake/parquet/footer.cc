@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
+#include "headrace/load.h"
 
 namespace headrace::lake {
 namespace {

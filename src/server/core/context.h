@@ -1,7 +1,7 @@
 // What the parts of one server share: its lock, its sink, its memory and its threads.
 //
 // One lock guards the bookkeeping of the whole server. It is never held while the sink or any other code of
-// the host runs, apart from the log and the authorize hook. So a job that calls the sink releases it
+// the host runs, apart from the log and the hooks of Access. So a job that calls the sink releases it
 // meanwhile, with Unlocked, and wakers and callbacks are put off with AfterUnlock.
 #pragma once
 

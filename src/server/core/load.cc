@@ -137,7 +137,8 @@ void Load::RunCommit() {
   PendingLoad load{.receipt = attempt.receipt,
                    .fingerprint = attempt.fingerprint,
                    .position = spec().position,
-                   .keep_label = spec().keep_label};
+                   .keep_label = spec().keep_label,
+                   .requester = spec().requester};
   std::optional<absl::Time> prepare_until;
   if (totals.prepare_for) prepare_until = WallNow() + *totals.prepare_for;
 

@@ -50,12 +50,16 @@ absl::Status Connection::Greet(const pb::Frame& frame) {
     return absl::InvalidArgumentError("the client's id must have 16 to 64 bytes");
   }
   std::optional<std::string> user;
+  Visitor visitor = {peer()};
   if (!local_) {
-    absl::StatusOr<std::string> known = sessions_.gate().Authenticate(hello.token(), PeerName());
+    // Without the lock, since the host's check of a password may take a while.
+    absl::StatusOr<std::string> known =
+        context_.Unlocked([&] { return sessions_.gate().Authenticate(visitor, hello.token()); });
     context_.stats.access_refusals += known.ok() ? 0 : 1;
     HEADRACE_ASSIGN_OR_RETURN(user, std::move(known));
   }
   HEADRACE_ASSIGN_OR_RETURN(session_, sessions_.FindOrAdd(user, hello.client_id()));
+  session_->NoteCredentials(std::move(visitor), hello.token());
   pb::Frame reply;
   pb::Welcome& welcome = *reply.mutable_welcome();
   welcome.set_version(std::min(hello.max_version(), wire::kVersion));

@@ -1,13 +1,13 @@
 // Enforces Access, for the server and for any front end beside it.
 #pragma once
 
-#include <array>
+#include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <vector>
 
+#include "base/mutex.h"
 #include "headrace/server.h"
+#include "wire/transport.h"
 
 namespace headrace::wire {
 class TlsContext;
@@ -15,34 +15,48 @@ class TlsContext;
 
 namespace headrace::server {
 
-// Thread-safe. No error holds a token.
+// A connected client, as the gate has seen it.
+struct Visitor {
+  wire::Peer peer;
+  // That of the rules which last admitted it. Zero: none has.
+  uint64_t generation = 0;
+};
+
+// Thread-safe. Its rules are immutable, and Replace swaps them for the next *generation*. The hooks run on
+// the caller's thread, with no lock of the gate held.
 class Gate {
  public:
-  static absl::StatusOr<Gate> Make(const Access& access);
+  static absl::StatusOr<std::shared_ptr<Gate>> Make(const Access& access);
+  // As Server::SetAccess.
+  absl::Status Replace(const Access& access);
 
   // Refuses an address beyond loopback if anyone could connect to it. `host` is numeric, as bound.
   absl::Status CheckListening(const std::string& host) const;
 
   // Null without TLS.
-  const std::shared_ptr<const wire::TlsContext>& tls() const { return tls_; }
-  bool wants_token() const { return !users_.empty(); }
+  std::shared_ptr<const wire::TlsContext> tls() const;
+  bool wants_token() const;
+  bool limits_tables() const;  // Whether Authorize can fail.
 
-  // Returns the user who has this token. The search takes constant time, so that timing reveals no token. A
-  // server without tokens returns `certificate_name`.
-  absl::StatusOr<std::string> Authenticate(std::string_view token, const std::string& certificate_name) const;
+  // Returns the user. On a server without tokens, that is the name in the client's certificate.
+  absl::StatusOr<std::string> Authenticate(Visitor& visitor, const std::string& token,
+                                           const std::string& claimed_user = "") const;
+  // Whether the rules are still those that admitted the visitor.
+  bool IsCurrent(const Visitor& visitor) const;
 
+  // The errors of these two are DeniedErrors.
   absl::Status Authorize(const std::string& user, const std::string& table) const;
+  // For a load whose requester is set. Sets `denied`, and turns off the options that it names.
+  absl::Status AuthorizeOperations(LoadSpec& spec) const;
 
  private:
-  struct User {
-    std::string name;
-    std::array<unsigned char, 32> digest;
-  };
+  struct Rules;
 
-  std::vector<User> users_;
-  std::shared_ptr<const wire::TlsContext> tls_;
-  decltype(Access::authorize) authorize_;
-  bool may_leave_loopback_ = false;
+  static absl::StatusOr<std::shared_ptr<Rules>> RulesOf(const Access& access);
+  std::shared_ptr<const Rules> rules() const;
+
+  mutable Mutex mutex_;
+  std::shared_ptr<const Rules> rules_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace headrace::server

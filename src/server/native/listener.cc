@@ -41,10 +41,6 @@ absl::StatusOr<int> Listener::ConnectLocally() {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     return absl::UnavailableError("cannot make a local socket: " + std::generic_category().message(errno));
   }
-  // Unlike TCP's, a local socket's buffer does not grow by itself. At the default size, the reader would be
-  // woken for every 200 KB.
-  const int buffer_bytes = 1 << 20;
-  setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
   Adopt(ends[0], /*local=*/true);
   return ends[1];
 }

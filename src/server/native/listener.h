@@ -16,7 +16,8 @@ namespace headrace::server {
 // loads from its own process has none.
 class Listener {
  public:
-  Listener(Core& core, Gate gate) : context_(core.context()), sessions_(core, std::move(gate)) {}
+  Listener(Core& core, std::shared_ptr<const Gate> gate)
+      : context_(core.context()), sessions_(core, std::move(gate)) {}
 
   // These two may throw if a thread cannot be started.
   absl::Status Listen(const std::string& address);

@@ -69,8 +69,7 @@ absl::Status LoadWindow::Charge(const pb::SmallLoad& load, sink::SmallLoad& requ
   request.in_doubt = load.in_doubt();
   HEADRACE_ASSIGN_OR_RETURN(request.spec, wire::FromWire(load.spec()));
   HEADRACE_ASSIGN_OR_RETURN(request.options, wire::FromWire(load.merge()));
-  HEADRACE_RETURN_IF_ERROR(authorize_(request.spec.table));
-  for (const TableLoad& more : request.spec.more_tables) HEADRACE_RETURN_IF_ERROR(authorize_(more.table));
+  HEADRACE_RETURN_IF_ERROR(authorize_(request.spec));
   HEADRACE_RETURN_IF_ERROR(ingest::CheckChunkRows(load.rows()));
   if (load.in_doubt() && !context_.capabilities.labels) {
     return UnknownOutcomeError("the server has lost track of it, and its sink does not store labels");

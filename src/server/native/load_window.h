@@ -20,7 +20,7 @@ namespace headrace::server {
 // Callers hold the server's lock.
 class LoadWindow {
  public:
-  using Authorizer = std::function<absl::Status(const std::string& table)>;
+  using Authorizer = std::function<absl::Status(LoadSpec&)>;
 
   // `client` is as in SmallLoad.
   LoadWindow(Core& core, uint64_t client, Authorizer authorize)

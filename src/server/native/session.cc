@@ -42,11 +42,38 @@ pb::Frame ResponseFrame(uint64_t id, bool commits, const absl::StatusOr<ingest::
 
 }  // namespace
 
-Session::Session(Core& core, const Gate& gate, std::optional<std::string> user)
-    : core_(core), gate_(gate), user_(std::move(user)), id_(RandomNumber()) {}
+Session::Session(Core& core, std::shared_ptr<const Gate> gate, std::optional<std::string> user)
+    : core_(core), gate_(std::move(gate)), user_(std::move(user)), id_(RandomNumber()) {}
 
-absl::Status Session::Authorize(const std::string& table) const {
-  absl::Status verdict = user_ ? gate_.Authorize(*user_, table) : absl::OkStatus();
+void Session::NoteCredentials(Visitor visitor, std::string token) {
+  visitor_ = std::move(visitor);
+  token_ = std::move(token);
+}
+
+absl::Status Session::CheckStillAdmitted() {
+  if (gate_->IsCurrent(visitor_)) return absl::OkStatus();
+  Visitor checked = visitor_;
+  HEADRACE_ASSIGN_OR_RETURN(const std::string user, gate_->Authenticate(checked, token_));
+  if (user != user_)
+    return absl::UnauthenticatedError("these credentials are now another user's; connect again");
+  visitor_ = std::move(checked);
+  return absl::OkStatus();
+}
+
+absl::Status Session::Authorize(const std::string& table) {
+  if (!user_) return absl::OkStatus();
+  absl::Status verdict = CheckStillAdmitted();
+  if (verdict.ok()) verdict = gate_->Authorize(*user_, table);
+  if (!verdict.ok()) ++core_.context().stats.access_refusals;
+  return verdict;
+}
+
+absl::Status Session::AuthorizeLoad(LoadSpec& spec) {
+  if (!user_) return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(Authorize(spec.table));
+  for (const TableLoad& more : spec.more_tables) HEADRACE_RETURN_IF_ERROR(Authorize(more.table));
+  spec.requester = {*user_, visitor_.peer.address};
+  absl::Status verdict = gate_->AuthorizeOperations(spec);
   if (!verdict.ok()) ++core_.context().stats.access_refusals;
   return verdict;
 }
@@ -172,10 +199,9 @@ absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
   const bool commits = frame.request().kind() == pb::Request::COMMIT_PREPARED;
   ingest::Question question = wire::FromWire(frame.request());
   const bool ends_prepared = commits || question.kind == ingest::Question::Kind::kAbortPrepared;
-  if (ends_prepared && user_ && core_.context().options.access.authorize) {
-    // With a copy of the gate, since the question may outlive the session.
+  // This shares the gate, since the question may outlive the session.
+  if (ends_prepared && user_ && gate_->limits_tables())
     question.authorize = std::bind_front(&Gate::Authorize, gate_, *user_);
-  }
   core_.Ask(std::move(question), from.opened(),
             [send, id, commits](const auto& answer) { send(ResponseFrame(id, commits, answer)); });
   return absl::OkStatus();
@@ -202,8 +228,7 @@ void Session::Open(const Outlet& from, uint64_t id, const pb::Open& open) {
                          .is_abandoned = [this] { return connections_.empty(); }};
   const auto load = [&]() -> absl::StatusOr<std::shared_ptr<Load>> {
     HEADRACE_ASSIGN_OR_RETURN(LoadSpec spec, wire::FromWire(open));
-    HEADRACE_RETURN_IF_ERROR(Authorize(spec.table));
-    for (const TableLoad& more : spec.more_tables) HEADRACE_RETURN_IF_ERROR(Authorize(more.table));
+    HEADRACE_RETURN_IF_ERROR(AuthorizeLoad(spec));
     return core_.Open(std::move(spec), from.opened(), std::move(events));
   }();
   if (!load.ok()) return OnEnded(id, {load.status()});
@@ -229,7 +254,8 @@ bool Session::Expire(absl::Time now) {
   return !connections_.empty() || !loads_.empty() || !answers_.empty() || small_loads_.InUse(now);
 }
 
-Sessions::Sessions(Core& core, Gate gate) : core_(core), gate_(std::move(gate)), server_id_(RandomNumber()) {}
+Sessions::Sessions(Core& core, std::shared_ptr<const Gate> gate)
+    : core_(core), gate_(std::move(gate)), server_id_(RandomNumber()) {}
 
 absl::StatusOr<Session*> Sessions::FindOrAdd(const std::optional<std::string>& user,
                                              const std::string& client_id) {

@@ -25,13 +25,14 @@ namespace headrace::server {
 class Session {
  public:
   // Without a `user`, the client is in the server's own process, and may do anything.
-  Session(Core& core, const Gate& gate, std::optional<std::string> user);
+  Session(Core& core, std::shared_ptr<const Gate> gate, std::optional<std::string> user);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
   // Random, and never zero.
   uint64_t id() const { return id_; }
-  absl::Status Authorize(const std::string& table) const;
+  // What its latest connection has shown, to be checked again when the gate's rules change.
+  void NoteCredentials(Visitor visitor, std::string token);
   LoadWindow& small_loads() { return small_loads_; }
 
   void Attach(Outlet& connection);
@@ -59,6 +60,10 @@ class Session {
     absl::Time last_heard;
   };
 
+  // Each counts a refusal. The second also sets the spec's requester, and what is denied.
+  absl::Status Authorize(const std::string& table);
+  absl::Status AuthorizeLoad(LoadSpec& spec);
+  absl::Status CheckStillAdmitted();
   // Tells the client where the stream stands.
   void Announce(uint64_t id);
   void SendCredit(uint64_t id);
@@ -72,10 +77,12 @@ class Session {
   void Renew(uint64_t id);
 
   Core& core_;
-  const Gate& gate_;
+  const std::shared_ptr<const Gate> gate_;
   const std::optional<std::string> user_;
+  Visitor visitor_;
+  std::string token_;
   const uint64_t id_;
-  LoadWindow small_loads_{core_, id_, [this](const std::string& table) { return Authorize(table); }};
+  LoadWindow small_loads_{core_, id_, [this](LoadSpec& spec) { return AuthorizeLoad(spec); }};
   std::vector<Outlet*> connections_;      // The last is the one heard from last.
   std::map<uint64_t, OpenStream> loads_;  // Until their clients are told how they ended.
   std::map<uint64_t, Answer> answers_;
@@ -84,20 +91,20 @@ class Session {
 // All the clients of a server. Called with the server's lock held.
 class Sessions {
  public:
-  Sessions(Core& core, Gate gate);
+  Sessions(Core& core, std::shared_ptr<const Gate> gate);
 
   // Fails for a new client once the server is stopping, so that it can turn to another.
   absl::StatusOr<Session*> FindOrAdd(const std::optional<std::string>& user, const std::string& client_id);
   void Expire(absl::Time now);
 
   Core& core() { return core_; }
-  const Gate& gate() const { return gate_; }
+  const Gate& gate() const { return *gate_; }
   // A random id, by which a client tells apart the servers behind one address, and notices a restart.
   uint64_t server_id() const { return server_id_; }
 
  private:
   Core& core_;
-  const Gate gate_;
+  const std::shared_ptr<const Gate> gate_;
   const uint64_t server_id_;
   // Keyed by user as well as client id, so that only its owner can resume a stream.
   std::map<std::pair<std::optional<std::string>, std::string>, Session> sessions_;
