@@ -1,0 +1,213 @@
+#include "outgoing.h"
+
+#include <duckdb/common/types/hash.hpp>
+
+#include <absl/strings/str_cat.h>
+
+#include "errors.h"
+#include "secrets.h"
+#include "types.h"
+
+namespace headrace::duck {
+namespace {
+
+// DuckDB's hash of a row may change between its releases, so a fingerprint names the release.
+constexpr std::string_view kAnyDuckDb = "DuckDB ";
+constexpr std::string_view kThisDuckDb = "DuckDB " HEADRACE_DUCKDB_VERSION " ";
+
+std::unique_ptr<Client> NewClient(duckdb::ClientContext& context, const CopyOptions& options) {
+  CheckExternalAccess(context);
+  ClientOptions client = options.client;
+  ApplySecret(context, options.url, client);
+  return Unwrap(Client::Create(std::move(client)));
+}
+
+using NoExtensionTypes =
+    duckdb::unordered_map<duckdb::idx_t, const duckdb::shared_ptr<duckdb::ArrowTypeExtensionData>>;
+
+// The layouts of TravelTypeOf, whatever the session's settings are. "Lossless" gives a UUID as its 16 bytes.
+duckdb::ClientProperties ArrowLayout() {
+  duckdb::ClientProperties layout;
+  layout.arrow_lossless_conversion = true;
+  return layout;
+}
+
+uint64_t SumOfRowHashes(duckdb::DataChunk& rows) {
+  duckdb::Vector hashes(duckdb::LogicalType::HASH);
+  rows.Hash(hashes);
+  hashes.Flatten(rows.size());
+  const auto* const each = duckdb::FlatVector::GetData<duckdb::hash_t>(hashes);
+  uint64_t sum = 0;
+  for (duckdb::idx_t row = 0; row < rows.size(); ++row) sum += duckdb::MurmurHash64(each[row]);
+  return sum;
+}
+
+}  // namespace
+
+// The answer to Lookup, on its way.
+struct Outgoing::StoredLabel {
+  std::mutex mutex;
+  absl::StatusOr<LoadState> state = Blocked();
+  Waker waker;
+};
+
+Outgoing::Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEncoder encoder)
+    : options_(std::move(options)),
+      encoder_(std::move(encoder)),
+      context_(context.shared_from_this()),
+      client_(NewClient(context, options_)),
+      parked_(context.interrupted, [this] { AbortIfAbandoned(); }) {
+  // Start now, so that the server is ready by the time of the first row.
+  TryGetStream({}).IgnoreError();
+}
+
+absl::StatusOr<Stream*> Outgoing::TryGetStream(const Waker& waker) {
+  const std::lock_guard lock(mutex_);
+  if (stream_ == nullptr) {
+    auto opened = client_->TryOpenStream(options_.spec, opening_, waker);
+    if (!opened.ok()) return opened.status();
+    stream_ = *std::move(opened);
+  }
+  return stream_.get();
+}
+
+void Outgoing::Abort(const absl::Status& cause) {
+  if (const absl::StatusOr<Stream*> stream = TryGetStream({}); stream.ok()) (*stream)->Abort(cause);
+}
+
+// After Ctrl-C, DuckDB's Python package does not interrupt the query. It only stops waiting for it, and the
+// background threads would go on and commit. The only trace is that the waiter drops its reference to the
+// query's context.
+void Outgoing::AbortIfAbandoned() {
+  constexpr int kReferencesWithoutWaiter = 2;  // Those of the connection and of the result's collector.
+  const bool had_waiter = had_waiter_;
+  if (context_.use_count() > kReferencesWithoutWaiter) {
+    had_waiter_ = true;
+  } else if (had_waiter) {
+    Abort(absl::CancelledError("the query was interrupted"));
+  }
+}
+
+std::string Outgoing::Fingerprint() const { return absl::StrCat(kThisDuckDb, absl::Hex(row_hashes_.load())); }
+
+absl::Status Outgoing::TryCommit(const Waker& waker) {
+  const absl::StatusOr<Stream*> opened = TryGetStream(waker);
+  if (!opened.ok()) return opened.status();
+  Stream& stream = **opened;
+  const LoadSpec& spec = options_.spec;
+  if (!std::exchange(is_finishing_, true) && !stream.duplicate()) {
+    if ((spec.replace || !spec.replace_where.empty()) && rows_ == 0 && !options_.allow_empty) {
+      return RefusedError("the query has no rows, and would empty table " + InQuotes(spec.table) +
+                          ", or the part that it replaces; if that is meant, add ALLOW_EMPTY");
+    }
+    // Only a server of release 0.1.0 refuses this, and it can still commit.
+    if (!spec.label.empty()) stream.SetFingerprint(Fingerprint()).IgnoreError();
+  }
+
+  AbortIfAbandoned();
+  const absl::StatusOr<Receipt> receipt = stream.TryCommit(waker);
+  if (!receipt.ok()) return receipt.status();
+  if (receipt->duplicate) return TryCompareWithFirst(waker);
+  rows_added_ = receipt->rows;
+  return absl::OkStatus();
+}
+
+absl::Status Outgoing::TryCompareWithFirst(const Waker& waker) {
+  const LoadSpec& spec = options_.spec;
+  if (stored_ == nullptr) {
+    stored_ = std::make_shared<StoredLabel>();
+    client_->Lookup(spec.table, spec.label, [stored = stored_](absl::StatusOr<LoadState> state) {
+      const std::lock_guard lock(stored->mutex);
+      stored->state = std::move(state);
+      if (stored->waker) stored->waker();
+    });
+  }
+  const std::lock_guard lock(stored_->mutex);
+  stored_->waker = waker;
+  if (!stored_->state.ok()) return stored_->state.status();
+
+  const LoadState& first = *stored_->state;
+  const std::string& theirs = first.fingerprint;
+  const bool can_compare_hashes =
+      !theirs.empty() && (theirs.starts_with(kThisDuckDb) || !theirs.starts_with(kAnyDuckDb));
+  if (first.receipt.rows == rows_ && (!can_compare_hashes || theirs == Fingerprint()))
+    return absl::OkStatus();
+  return RefusedError(
+      absl::StrCat("the label ", InQuotes(spec.label), " has committed to table ", InQuotes(spec.table),
+                   " before, with ", first.receipt.rows,
+                   " rows that are not this query's; nothing was loaded, so use a new label for new rows"));
+}
+
+TaskSender::~TaskSender() {
+  const std::lock_guard lock(load_.mutex_);
+  if (producer_ != nullptr) load_.unfinished_.push_back(std::move(producer_));
+}
+
+absl::Status TaskSender::TryStart(const Waker& waker) {
+  if (stream_ != nullptr) return absl::OkStatus();
+  const absl::StatusOr<Stream*> opened = load_.TryGetStream(waker);
+  if (!opened.ok()) return opened.status();
+  stream_ = *opened;
+  producer_ = stream_->NewProducer();
+  is_duplicate_ = stream_->duplicate().has_value();
+  return absl::OkStatus();
+}
+
+absl::Status TaskSender::TrySend(duckdb::DataChunk& rows, const duckdb::SourcePartitionInfo& place,
+                                 const Waker& waker) {
+  absl::Status status = TryStart(waker);
+  if (!status.ok()) return status;
+  if (!has_taken_rows_) Gather(rows, place);
+  status = TryAppendEncoded(waker);
+  has_taken_rows_ = !status.ok();
+  return status;
+}
+
+void TaskSender::Gather(duckdb::DataChunk& rows, const duckdb::SourcePartitionInfo& place) {
+  load_.rows_ += rows.size();
+  if (!load_.options_.spec.label.empty()) load_.row_hashes_ += SumOfRowHashes(rows);
+  if (is_duplicate_) return;
+  if (place.batch_index.IsValid() && !std::exchange(has_open_batch_, true))
+    Check(producer_->BeginBatch(place.batch_index.GetIndex(),
+                                load_.watermark_.Note(place.min_batch_index.GetIndex())));
+
+  for (duckdb::Vector& column : rows.data) CheckCanSend(column, rows.size());
+  if (!gathered_) gathered_.emplace(types_, STANDARD_VECTOR_SIZE, ArrowLayout(), NoExtensionTypes());
+  gathered_->Append(rows, 0, rows.size(), rows.size());
+  // Only the few rows that a filter leaves are worth gathering. The client joins chunks into messages.
+  if (gathered_->RowCount() >= STANDARD_VECTOR_SIZE / 2) EncodeGathered();
+}
+
+void TaskSender::EncodeGathered() {
+  if (!gathered_) return;
+  ArrowArray array = gathered_->Finalize();
+  gathered_.reset();
+  for (Chunk& chunk : Unwrap(load_.encoder_.Encode(array, producer_->max_chunk_bytes())))
+    encoded_.push_back(std::move(chunk));
+}
+
+absl::Status TaskSender::TryAppendEncoded(const Waker& waker) {
+  for (; !encoded_.empty(); encoded_.pop_front()) {
+    if (absl::Status status = producer_->TryAppend(encoded_.front(), waker); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TaskSender::TryEndBatch(const duckdb::SourcePartitionInfo& place, const Waker& waker) {
+  if (absl::Status status = TryStart(waker); !status.ok()) return status;
+  EncodeGathered();
+  if (absl::Status status = TryAppendEncoded(waker); !status.ok()) return status;
+  if (!place.min_batch_index.IsValid()) return absl::OkStatus();
+  // A batch that a filter has emptied was never begun. The watermark tells the server not to wait for it.
+  const uint64_t watermark = load_.watermark_.Note(place.min_batch_index.GetIndex());
+  return std::exchange(has_open_batch_, false) ? producer_->EndBatch(watermark)
+                                               : stream_->AdvanceWatermark(watermark);
+}
+
+absl::Status TaskSender::TryFinish(const duckdb::SourcePartitionInfo& place, const Waker& waker) {
+  absl::Status status = TryEndBatch(place, waker);
+  if (status.ok()) producer_.reset();
+  return status;
+}
+
+}  // namespace headrace::duck
