@@ -12,7 +12,7 @@ from terminal import Terminal, split_commands
 
 RUN = ("sh", "sh fails", "python", "sql")
 EXTRACTS = ("c", "cpp", "cmake")
-KINDS = (*RUN, *EXTRACTS, "sh ci", "sh slow", "python spark", "text output", "text diagram")
+KINDS = (*RUN, *EXTRACTS, "sh ci", "sh slow", "python spark", "sql extension", "text output", "text diagram")
 OFFLINE = """import duckdb
 duckdb.execute("SET autoinstall_known_extensions = false; SET autoload_known_extensions = false")
 """
@@ -71,6 +71,7 @@ def test_all_code_is_in_fenced_blocks_of_a_known_kind():
         assert [(block.place, block.kind) for block in page.blocks if block.kind not in KINDS] == []
         assert re.findall(r"(?:\n\n(?: {4}|\t)|```|~~~|<pre).*", page.prose) == [], page.name
     assert {block.place.split()[0] for block in blocks_of("python spark")} == {"spark.md"}
+    assert {block.place.split()[0] for block in blocks_of("sql extension")} == {"duckdb-extension.md"}
 
 
 @pages_with(*RUN, "text output")
