@@ -43,6 +43,8 @@ GROUPS = {
         Bar("partitioned_vs_duckdb", "A CSV file into 365 partitions", "DuckDB", 1.5),
         Bar("derived_vs_duckdb", "A CSV file, filtered and derived", "DuckDB", 1.5),
         Bar("adbc_vs_direct", "Over TCP into a DuckDB file", "direct ADBC", 0.9),
+        Bar("extension_vs_local", "From one DuckDB into another", "a local INSERT", 0.8),
+        Bar("extension_vs_flight", "The same", "Arrow Flight", 1.5),
         Bar("spark_vs_jdbc", "A Spark DataFrame", "JDBC, PostgreSQL", 2.0),
     ],
     "Durable small loads": [

@@ -233,6 +233,8 @@ struct LoadState {
   // The other tables of a prepared transaction. Only a user who may load them all can commit or abort it. A
   // sink's Lookup sets them, and clients are not told.
   std::vector<std::string> more_tables = {};
+  // Likewise, PendingLoad::requester's user of a prepared load. See Access::authorize_operation.
+  std::string user = {};
 };
 
 // A table's columns, so that a client can cast before it sends.

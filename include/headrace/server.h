@@ -66,6 +66,8 @@ struct Access {
   // It is also asked what the load would do only if it had to: create a missing table, add new columns, and
   // upsert because the table has a key. After an error the load goes on without that right, and fails if it
   // needs it. See LoadSpec::denied.
+  //
+  // To commit or abort a load that another user has prepared, one needs every operation on its tables.
   std::function<absl::Status(const Requester&, const std::string& table, Operation)> authorize_operation = {};
 };
 

@@ -31,6 +31,7 @@ add_library(headrace_duckdb MODULE
   labels.cc
   outgoing.cc
   parked_tasks.cc
+  python_waiter.cc
   scan.cc
   secrets.cc
   serve.cc

@@ -25,10 +25,19 @@ namespace {
 // Keeps a connection's load until its query ends. Only then does DuckDB tell why a query has failed.
 class RunningCopy final : public duckdb::ClientContextState {
  public:
-  static Outgoing& Start(duckdb::ClientContext& context, const CopyOptions& options,
-                         const ArrowEncoder& encoder) {
-    const auto running = context.registered_state->GetOrCreate<RunningCopy>("headrace_copy");
-    return running->loads_.emplace_back(context, options, encoder);
+  // The first call comes while a COPY is planned, so before it runs.
+  static RunningCopy& Of(duckdb::ClientContext& context) {
+    return *context.registered_state->GetOrCreate<RunningCopy>("headrace_copy", context);
+  }
+
+  explicit RunningCopy(duckdb::ClientContext& context) { QueryBegin(context); }
+
+  Outgoing& Start(duckdb::ClientContext& context, const CopyOptions& options, const ArrowEncoder& encoder) {
+    return loads_.emplace_back(context, options, encoder, references_before_);
+  }
+
+  void QueryBegin(duckdb::ClientContext& context) override {
+    references_before_ = PythonWaiter::CountReferences(context);
   }
 
   using ClientContextState::QueryEnd;
@@ -40,6 +49,7 @@ class RunningCopy final : public duckdb::ClientContextState {
   }
 
  private:
+  long references_before_ = 0;
   std::deque<Outgoing> loads_;
 };
 
@@ -69,7 +79,7 @@ class PhysicalSend final : public duckdb::PhysicalOperator {
 
   duckdb::unique_ptr<duckdb::GlobalSinkState> GetGlobalSinkState(
       duckdb::ClientContext& context) const override {
-    return duckdb::make_uniq<QueryState>(RunningCopy::Start(context, options_, encoder_));
+    return duckdb::make_uniq<QueryState>(RunningCopy::Of(context).Start(context, options_, encoder_));
   }
 
   duckdb::unique_ptr<duckdb::LocalSinkState> GetLocalSinkState(
@@ -185,6 +195,7 @@ ArrowEncoder EncoderFor(const arrow::FieldVector& columns) {
 }
 
 duckdb::BoundStatement PlanCopy(duckdb::Binder& binder, duckdb::CopyStatement& statement) {
+  RunningCopy::Of(binder.context);
   CopyOptions options = CopyOptions::Read(*statement.info);
   duckdb::BoundStatement query = binder.Bind(*statement.info->select_statement->Copy());
   duckdb::QueryResult::DeduplicateColumns(query.names);
@@ -193,6 +204,7 @@ duckdb::BoundStatement PlanCopy(duckdb::Binder& binder, duckdb::CopyStatement& s
   duckdb::vector<duckdb::unique_ptr<duckdb::Expression>> casts;
   arrow::FieldVector columns;
   for (size_t i = 0; i < query.names.size(); ++i) {
+    CheckTravels(query.names[i], query.types[i]);
     const TravelType type = TravelTypeOf(query.types[i]);
     auto column =
         duckdb::make_uniq<duckdb::BoundColumnRefExpression>(query.names[i], query.types[i], bindings[i]);

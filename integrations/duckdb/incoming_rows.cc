@@ -16,6 +16,11 @@ namespace {
 
 size_t BytesHeldBy(const Piece& piece) { return sizeof piece + piece.chunk.size(); }
 
+std::shared_ptr<const void> Charge(ClaimedMemory& memory, size_t bytes) {
+  memory.used += bytes;
+  return {&memory, [bytes](ClaimedMemory* from) { from->used -= bytes; }};
+}
+
 // Removes the first rows of the first piece.
 void DropRows(std::deque<Piece>& pieces, uint64_t rows) {
   Piece& first = pieces.front();
@@ -34,32 +39,38 @@ void ReadTypes(duckdb::ClientContext& context, const arrow::Schema& schema, duck
 }
 
 IncomingRows::IncomingRows(duckdb::ClientContext& context, std::shared_ptr<Incoming> load,
-                           ChunkDecoder decoder, const TableColumns& table, size_t memory_bytes)
+                           ChunkDecoder decoder, const TableColumns& table, ClaimedMemory& memory)
     : load_(std::move(load)),
       decoder_(std::move(decoder)),
       cast_(Unwrap(TableCast::Make(*decoder_.schema(), *SchemaOf(table),
                                    load_->context().spec.on_new_column == OnNewColumn::kIgnore))),
-      max_claim_bytes_(memory_bytes / (context.db->NumberOfThreads() + 1)),
+      memory_(memory),
+      max_claim_bytes_(memory.limit / (context.db->NumberOfThreads() + 1)),
       parked_(context.interrupted) {
   ReadTypes(context, *cast_.schema(), columns_);
   for (const duckdb::ColumnDefinition& column : table) {
-    if (cast_.schema()->GetFieldIndex(column.Name()) >= 0) stored_types_.push_back(column.Type());
+    if (cast_.schema()->GetFieldIndex(column.Name()) < 0) continue;
+    CheckTravels(column.Name(), column.Type());
+    stored_types_.push_back(column.Type());
   }
 }
 
 absl::Status IncomingRows::TryClaim(Claim& claim, const Waker& waker) {
   constexpr uint64_t kRowGroupRows = DEFAULT_ROW_GROUP_SIZE;
   const std::lock_guard lock(mutex_);
-  while (gathered_.empty() || (gathered_rows_ < kRowGroupRows && gathered_bytes_ < max_claim_bytes_)) {
+  const auto has_room = [&] { return gathered_bytes_ < max_claim_bytes_ && memory_.used < memory_.limit; };
+  while (gathered_.empty() || (gathered_rows_ < kRowGroupRows && has_room())) {
     // The batch itself is dropped, and with it the server's count of these chunks.
     absl::StatusOr<std::optional<Batch>> batch = load_->TryPopBatch(waker);
     if (!batch.ok()) return batch.status();
     if (!batch->has_value()) break;
     for (Chunk& chunk : (*batch)->chunks) {
       const uint64_t rows = chunk.rows;
-      gathered_.push_back({.chunk = std::move(chunk), .rows = rows, .rows_before = totals_.rows});
+      Piece& piece =
+          gathered_.emplace_back(Piece{.chunk = std::move(chunk), .rows = rows, .rows_before = totals_.rows});
+      piece.charge = Charge(memory_, BytesHeldBy(piece));
       gathered_rows_ += rows;
-      gathered_bytes_ += BytesHeldBy(gathered_.back());
+      gathered_bytes_ += BytesHeldBy(piece);
       totals_.rows += rows;
     }
     totals_.bytes += (*batch)->bytes;

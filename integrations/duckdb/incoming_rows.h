@@ -1,6 +1,7 @@
 // The rows of one load, as DuckDB's scan tasks claim them.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <duckdb/function/table/arrow.hpp>
 #include <duckdb/main/client_context_state.hpp>
@@ -20,7 +21,14 @@ struct Piece {
   Chunk chunk;
   uint64_t offset = 0;
   uint64_t rows = 0;
-  uint64_t rows_before = 0;  // In the load.
+  uint64_t rows_before = 0;            // In the load.
+  std::shared_ptr<const void> charge;  // Counts the chunk as ClaimedMemory.
+};
+
+// The chunks that a server's loads have popped, and DuckDB has not yet inserted. Thread-safe.
+struct ClaimedMemory {
+  const size_t limit;  // Past it, tasks claim a batch at a time.
+  std::atomic<size_t> used = 0;
 };
 
 // What one task inserts at a time. DuckDB places it by its index.
@@ -38,10 +46,9 @@ class IncomingRows final : public duckdb::ClientContextState {
  public:
   static constexpr char kKey[] = "headrace_incoming";
 
-  // The claims that DuckDB's tasks hold, and the one that is being gathered, take about `memory_bytes` in
-  // all.
+  // `memory` must outlive the load's transaction.
   IncomingRows(duckdb::ClientContext& context, std::shared_ptr<Incoming> load, ChunkDecoder decoder,
-               const TableColumns& table, size_t memory_bytes);
+               const TableColumns& table, ClaimedMemory& memory);
 
   // The table's columns that the load fills, in their travel types.
   duckdb::ArrowTableSchema& columns() { return columns_; }
@@ -63,7 +70,8 @@ class IncomingRows final : public duckdb::ClientContextState {
   const std::shared_ptr<Incoming> load_;
   const ChunkDecoder decoder_;
   const TableCast cast_;
-  const size_t max_claim_bytes_;
+  ClaimedMemory& memory_;
+  const size_t max_claim_bytes_;  // Leaves room for a claim on each thread, and one that is being gathered.
   duckdb::ArrowTableSchema columns_;
   std::vector<duckdb::LogicalType> stored_types_;  // Of those columns, in the table.
   ParkedTasks parked_;

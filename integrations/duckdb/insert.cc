@@ -51,6 +51,8 @@ class LoadTransaction {
     }
     lock_.emplace(destination_.table_locks, name_.Key(), /*is_exclusive=*/true, stop);
     if (!spec_.create_if_missing || absl::EqualsIgnoreCase(name_.schema, "main")) return;
+    // A schema with its database's name would make that name ambiguous in every query.
+    if (absl::EqualsIgnoreCase(name_.schema, destination_.catalog)) return;
     const std::lock_guard one_at_a_time(destination_.schema_mutex);
     database_.Run("CREATE SCHEMA IF NOT EXISTS " + database_.SchemaSql(name_));
   }
@@ -100,7 +102,7 @@ class LoadTransaction {
   Receipt InsertRows(const TableColumns& columns) {
     duckdb::ClientContext& context = database_.context();
     const auto rows = context.registered_state->GetOrCreate<IncomingRows>(
-        IncomingRows::kKey, context, load_, decoder_, columns, destination_.memory_per_load);
+        IncomingRows::kKey, context, load_, decoder_, columns, destination_.claimed);
     const auto quote = [](std::string* out, const std::string& name) { *out += InQuotes(name); };
     const auto inserted = database_.Run(absl::StrCat("INSERT INTO ", database_.TableSql(name_), " (",
                                                      absl::StrJoin(rows->columns().GetNames(), ", ", quote),

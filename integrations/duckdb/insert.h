@@ -7,6 +7,7 @@
 #include <string>
 
 #include "headrace/pull.h"
+#include "incoming_rows.h"
 #include "table_locks.h"
 
 namespace headrace::duck {
@@ -15,7 +16,7 @@ namespace headrace::duck {
 struct Destination {
   const duckdb::shared_ptr<duckdb::DatabaseInstance> instance;
   const std::string catalog;
-  const size_t memory_per_load;  // For the rows that DuckDB's tasks have claimed.
+  ClaimedMemory claimed;
   TableLocks table_locks;
   std::mutex schema_mutex;  // Two loads that both created a schema would conflict.
 };

@@ -15,6 +15,8 @@ namespace {
 constexpr std::string_view kAnyDuckDb = "DuckDB ";
 constexpr std::string_view kThisDuckDb = "DuckDB " HEADRACE_DUCKDB_VERSION " ";
 
+absl::Status Interrupted() { return absl::CancelledError("the query was interrupted"); }
+
 std::unique_ptr<Client> NewClient(duckdb::ClientContext& context, const CopyOptions& options) {
   CheckExternalAccess(context);
   ClientOptions client = options.client;
@@ -51,12 +53,15 @@ struct Outgoing::StoredLabel {
   Waker waker;
 };
 
-Outgoing::Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEncoder encoder)
+Outgoing::Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEncoder encoder,
+                   long references_before)
     : options_(std::move(options)),
       encoder_(std::move(encoder)),
-      context_(context.shared_from_this()),
+      waiter_(context, references_before),
       client_(NewClient(context, options_)),
-      parked_(context.interrupted, [this] { AbortIfAbandoned(); }) {
+      parked_(context.interrupted, [this] {
+        if (waiter_.HasLeft()) Abort(Interrupted());
+      }) {
   // Start now, so that the server is ready by the time of the first row.
   TryGetStream({}).IgnoreError();
 }
@@ -75,20 +80,11 @@ void Outgoing::Abort(const absl::Status& cause) {
   if (const absl::StatusOr<Stream*> stream = TryGetStream({}); stream.ok()) (*stream)->Abort(cause);
 }
 
-// After Ctrl-C, DuckDB's Python package does not interrupt the query. It only stops waiting for it, and the
-// background threads would go on and commit. The only trace is that the waiter drops its reference to the
-// query's context.
-void Outgoing::AbortIfAbandoned() {
-  constexpr int kReferencesWithoutWaiter = 2;  // Those of the connection and of the result's collector.
-  const bool had_waiter = had_waiter_;
-  if (context_.use_count() > kReferencesWithoutWaiter) {
-    had_waiter_ = true;
-  } else if (had_waiter) {
-    Abort(absl::CancelledError("the query was interrupted"));
-  }
+std::string Outgoing::Fingerprint() const {
+  const LoadSpec& spec = options_.spec;
+  const std::string rest = absl::StrCat(spec.replace, spec.upsert, spec.schema, spec.replace_where);
+  return absl::StrCat(kThisDuckDb, absl::Hex(row_hashes_ + duckdb::Hash(rest.data(), rest.size())));
 }
-
-std::string Outgoing::Fingerprint() const { return absl::StrCat(kThisDuckDb, absl::Hex(row_hashes_.load())); }
 
 absl::Status Outgoing::TryCommit(const Waker& waker) {
   const absl::StatusOr<Stream*> opened = TryGetStream(waker);
@@ -104,7 +100,7 @@ absl::Status Outgoing::TryCommit(const Waker& waker) {
     if (!spec.label.empty()) stream.SetFingerprint(Fingerprint()).IgnoreError();
   }
 
-  AbortIfAbandoned();
+  if (waiter_.HasSurelyLeft()) Abort(Interrupted());
   const absl::StatusOr<Receipt> receipt = stream.TryCommit(waker);
   if (!receipt.ok()) return receipt.status();
   if (receipt->duplicate) return TryCompareWithFirst(waker);
@@ -132,10 +128,10 @@ absl::Status Outgoing::TryCompareWithFirst(const Waker& waker) {
       !theirs.empty() && (theirs.starts_with(kThisDuckDb) || !theirs.starts_with(kAnyDuckDb));
   if (first.receipt.rows == rows_ && (!can_compare_hashes || theirs == Fingerprint()))
     return absl::OkStatus();
-  return RefusedError(
-      absl::StrCat("the label ", InQuotes(spec.label), " has committed to table ", InQuotes(spec.table),
-                   " before, with ", first.receipt.rows,
-                   " rows that are not this query's; nothing was loaded, so use a new label for new rows"));
+  return RefusedError(absl::StrCat("the label ", InQuotes(spec.label), " has committed to table ",
+                                   InQuotes(spec.table), " before, with ", first.receipt.rows,
+                                   " rows that are not this query's, or with other options; nothing was "
+                                   "loaded, so use a new label for new rows"));
 }
 
 TaskSender::~TaskSender() {

@@ -13,6 +13,7 @@
 #include "copy_options.h"
 #include "headrace/client.h"
 #include "parked_tasks.h"
+#include "python_waiter.h"
 #include "watermark.h"
 
 namespace headrace::duck {
@@ -20,7 +21,8 @@ namespace headrace::duck {
 // Thread-safe. It opens its stream at once, and aborts it unless it has committed.
 class Outgoing {
  public:
-  Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEncoder encoder);
+  // `references_before` is for PythonWaiter.
+  Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEncoder encoder, long references_before);
 
   ParkedTasks& parked() { return parked_; }
 
@@ -37,19 +39,17 @@ class Outgoing {
   struct StoredLabel;
 
   absl::StatusOr<Stream*> TryGetStream(const Waker& waker);
-  void AbortIfAbandoned();
   std::string Fingerprint() const;
   // For a label that had committed: refuses a query with other rows than that one's.
   absl::Status TryCompareWithFirst(const Waker& waker);
 
   const CopyOptions options_;
   const ArrowEncoder encoder_;
-  const duckdb::weak_ptr<duckdb::ClientContext> context_;
+  PythonWaiter waiter_;
   Watermark watermark_;
   const std::unique_ptr<Client> client_;
   std::atomic<uint64_t> rows_ = 0;
   std::atomic<uint64_t> row_hashes_ = 0;  // Their sum, which no order changes. Only with a label.
-  std::atomic<bool> had_waiter_ = false;
   uint64_t rows_added_ = 0;
   bool is_finishing_ = false;
   std::shared_ptr<StoredLabel> stored_;

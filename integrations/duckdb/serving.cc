@@ -68,11 +68,12 @@ LogOptions LogTo(duckdb::DatabaseInstance& instance) {
 Serving::Serving(duckdb::ClientContext& context, ServerOptions options)
     : destination_{.instance = context.db,
                    .catalog = duckdb::DatabaseManager::GetDefaultDatabase(context),
-                   .memory_per_load = options.memory_bytes / 4},
+                   .claimed = {.limit = options.memory_bytes / 4}},
       sink_(std::make_shared<DuckDbSink>(destination_)) {
   Database database(*destination_.instance, destination_.catalog);
   CreateLabelTables(database);
 
+  options.memory_bytes -= destination_.claimed.limit;
   // All loads but one may be waiting for a table, and the one that has it needs a slot too.
   options.reserve_slots = kMaxOpenLoads;
   options.log = LogTo(*destination_.instance);

@@ -129,6 +129,15 @@ TravelType TravelTypeOf(const LogicalType& type) {
   }
 }
 
+void CheckTravels(const std::string& column, const LogicalType& type) {
+  if (duckdb::TypeVisitor::Contains(type, TypeId::UNION) ||
+      duckdb::TypeVisitor::Contains(type, TypeId::VARIANT)) {
+    Check(
+        RefusedError("column " + InQuotes(column) +
+                     " has a UNION or a VARIANT, whose values would lose their types; use JSON or a STRUCT"));
+  }
+}
+
 // Arrow counts the time of an interval in nanoseconds, which overflow after 292 years.
 void CheckCanSend(duckdb::Vector& values, duckdb::idx_t count) {
   const LogicalType& type = values.GetType();
@@ -161,6 +170,9 @@ void CheckCanStore(const arrow::Array& values, const LogicalType& type) {
       return CheckDecimals(static_cast<const arrow::StringArray&>(values), 0, type);
     case TypeId::TIME_TZ:
       return CheckDecimals(static_cast<const arrow::StringArray&>(values), 6, type);
+    case TypeId::TIME_NS:
+      if (!kConvertsNanosecondTimes) CheckDecimals(static_cast<const arrow::StringArray&>(values), 9, type);
+      return;
     case TypeId::INTERVAL:
       for (const auto interval : static_cast<const arrow::MonthDayNanoIntervalArray&>(values)) {
         if (interval && interval->nanoseconds % 1000 != 0)

@@ -17,6 +17,9 @@ struct TravelType {
 
 TravelType TravelTypeOf(const duckdb::LogicalType& type);
 
+// Throws for a type whose text does not tell its values apart.
+void CheckTravels(const std::string& column, const duckdb::LogicalType& type);
+
 // Each throws for a value that DuckDB would change without a word: as it writes Arrow, and as it stores
 // values of the travel type in a column of `type`.
 void CheckCanSend(duckdb::Vector& values, duckdb::idx_t count);

@@ -100,6 +100,10 @@ absl::StatusOr<std::set<Operation>> ParseOperations(std::string_view text) {
 
 // `text` comes after the word "allow".
 absl::Status AddGrant(std::string_view text, int line, Grants& grants) {
+  // The words of a comment would be taken for tables.
+  const size_t hash = text.find('#');
+  if (hash != std::string_view::npos && std::ranges::count(text.substr(0, hash), '"') % 2 == 0)
+    return RefusedError("has a comment, which needs a line of its own");
   std::string spaced(text);
   std::ranges::replace(spaced, '\t', ' ');
   const std::pair<std::string_view, std::string_view> user_and_rest =
@@ -107,7 +111,7 @@ absl::Status AddGrant(std::string_view text, int line, Grants& grants) {
   const std::pair<std::string_view, std::string_view> lists =
       absl::StrSplit(user_and_rest.second, absl::MaxSplits(" on ", 1));
   Grant grant = {.line = line, .tables = ListIn(lists.second)};
-  if (std::ranges::any_of(grant.tables, &std::string::empty))
+  if (user_and_rest.first.starts_with(':') || std::ranges::any_of(grant.tables, &std::string::empty))
     return RefusedError("is not: allow USER OPERATIONS on TABLES");
   HEADRACE_ASSIGN_OR_RETURN(grant.operations, ParseOperations(lists.first));
   for (std::string& table : grant.tables) {
@@ -142,7 +146,7 @@ absl::Status ApplyAuthFile(const std::string& name, std::string_view text, const
     ++number;
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.starts_with('#')) continue;
-    const std::string_view first_word = line.substr(0, line.find_first_of(" \t"));
+    const std::string_view first_word = line.substr(0, line.find_first_of(" \t:"));
     const absl::Status added = absl::EqualsIgnoreCase(first_word, "allow")
                                    ? AddGrant(line.substr(first_word.size()), number, *grants)
                                    : AddToken(line, tokens);

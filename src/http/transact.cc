@@ -250,7 +250,6 @@ class TransactionRequest {
     HEADRACE_CO_ASSIGN_OR_RETURN(Labels::Found found, co_await FindLabel());
     if (found.state.phase > Phase::kRunning) redirect_.reset();
     if (redirect_) co_return absl::OkStatus();
-    for (const std::string& table : found.state.more_tables) HEADRACE_CO_RETURN_IF_ERROR(UseTable(table));
     HEADRACE_CO_RETURN_IF_ERROR(UseTable(found.table));
     HEADRACE_CO_RETURN_IF_ERROR(co_await RefuseBody());
 
@@ -258,6 +257,10 @@ class TransactionRequest {
       HEADRACE_CO_RETURN_IF_ERROR(
           co_await service_.labels.Cancel(fiber_, db_, label_, exchange_.requester.user, deadline_));
       HEADRACE_CO_ASSIGN_OR_RETURN(found, co_await FindLabel());
+    }
+    if (found.state.phase == Phase::kPrepared) {
+      denial_ = service_.gate.AuthorizeEnding(exchange_.requester, found.table, found.state);
+      HEADRACE_CO_RETURN_IF_ERROR(denial_);
     }
     if (IsMeant(found.state)) found_ = std::move(found.state);
     co_return co_await RunOnWhatWasFound();

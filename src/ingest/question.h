@@ -25,8 +25,8 @@ struct Question {
   Kind kind = Kind::kDescribe;
   std::string table;
   std::vector<std::string> names;  // Labels, or the names of a position or of parts.
-  // If set, it must allow the other tables of each transaction that is to be committed or aborted.
-  std::function<absl::Status(const std::string& table)> authorize;
+  // If set, it must allow each load that is to be committed or aborted.
+  std::function<absl::Status(const LoadState&)> authorize;
 };
 
 // Each kind of question fills at most one of these.

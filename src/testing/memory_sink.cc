@@ -247,8 +247,10 @@ absl::StatusOr<LoadState> MemorySink::Lookup(const std::string& table, const std
   const memory::StoredTable& named = tables_->Get(table);
   const auto found = named.stored.labels.find(label);
   LoadState state = found == named.stored.labels.end() ? LoadState() : found->second;
-  if (const auto prepared = named.prepared.find(label); prepared != named.prepared.end())
+  if (const auto prepared = named.prepared.find(label); prepared != named.prepared.end()) {
     state.more_tables = prepared->second.tables;
+    state.user = prepared->second.load.requester.user;
+  }
   std::erase(state.more_tables, table);
   return state;
 }

@@ -100,6 +100,24 @@ def test_a_user_may_do_only_what_the_file_allows(headrace, monkeypatch):
     assert headrace.rows("keyed") == [["1"], ["5"]]
 
 
+def test_a_prepared_load_is_ended_by_its_user_or_by_one_who_may_do_everything(headrace):
+    headrace.run("table", "create", "orders", "--lake", "lake", "--columns", "n BIGINT")
+    server = headrace.serve("--auth-file", headrace.write("users", USERS))
+    with hr.Client(server.address, token="r") as root, hr.Client(server.address, token="e1") as etl:
+        for client, label, n in ((root, "root's", 1), (etl, "own", 2), (etl, "for root", 3)):
+            rows = pa.table({"n": [n]})
+            with client.stream("orders", rows.schema, label=label, replace=client is root) as stream:
+                stream.append(rows)
+                stream.prepare()
+        with pytest.raises(hr.Error, match="another user prepared"):
+            etl.commit_prepared("orders", ["own", "root's"])
+        with pytest.raises(hr.Error, match="another user prepared"):
+            etl.abort_prepared("orders", "root's")
+        root.commit_prepared("orders", ["root's", "for root"])
+        assert [etl.commit_prepared("orders", ["own"])[0].duplicate for _ in range(2)] == [False, True]
+    assert headrace.rows("orders") == [["1"], ["3"], ["2"]]
+
+
 def test_users_with_certificates_can_be_limited_too(headrace):
     headrace.write("a.csv", "n\n1\n")
     own = make_certificate(headrace, "ann")
@@ -173,6 +191,8 @@ def test_a_load_through_a_unix_socket_that_a_killed_server_left_behind(headrace)
         ("ann:secret\nallow ann read on t\n", "line 2 has an operation that is none of append, upsert"),
         ("ann:secret\nallow ann append t\n", "line 2 is not: allow USER OPERATIONS on TABLES"),
         ("ann:secret\nallow ann append on t,\n", "line 2 is not: allow"),
+        ("ann:secret\nallow: ann append on t\n", "line 2 is not: allow"),
+        ("ann:secret\nallow ann all on t # never u, v\n", "line 2 has a comment"),
         ("allow ann append on t\n", "has no USER:TOKEN line"),
         ("ann:secret\nbob:secret\n", "have the same token"),
         ("# nobody\n", "has no USER:TOKEN line"),

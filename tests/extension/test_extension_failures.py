@@ -106,12 +106,15 @@ def test_parked_tasks_hold_no_thread_and_an_interrupt_ends_them(sender, watcher)
     assert "Interrupted" in watcher.end()
 
 
-def test_ctrl_c_in_python_aborts_the_load_at_once(watcher):
+@pytest.mark.parametrize("run", ["execute", "sql"])
+@pytest.mark.parametrize("before", ["", "kept = connection.sql('FROM numbers'); kept.fetchone()"])
+def test_ctrl_c_in_python_aborts_the_load_at_once(watcher, before, run):
     program = f"""import duckdb_peer, sys
 connection = duckdb_peer.connect(threads=8)
 connection.execute("{NUMBERS}")
+{before}
 try:
-    connection.execute("COPY numbers TO 'headrace://{watcher.address}/t' (FORMAT headrace, MEMORY '1MB')")
+    connection.{run}("COPY numbers TO 'headrace://{watcher.address}/t' (FORMAT headrace, MEMORY '1MB')")
 except (KeyboardInterrupt, RuntimeError):
     print("interrupted", flush=True)
     sys.stdin.read()  # As at a prompt.
@@ -176,9 +179,14 @@ def test_a_label_that_comes_again_with_other_rows_is_an_error(sender, receiver, 
     options = ", LABEL 'it''s 100%\\ ü'"
     assert sender.copy("FROM numbers WHERE i < 5000", server, options=options) == 5000
     assert sender.copy("FROM numbers WHERE i < 5000 ORDER BY i DESC", server, "T", options) == 0
-    for other in ("FROM numbers WHERE i BETWEEN 1 AND 5000", "FROM numbers WHERE false"):
+    for other, more in [
+        ("FROM numbers WHERE i BETWEEN 1 AND 5000", ""),
+        ("FROM numbers WHERE false", ""),
+        ("SELECT i AS text, text AS i FROM numbers WHERE numbers.i < 5000", ""),
+        ("FROM numbers WHERE i < 5000", ", REPLACE"),
+    ]:
         with pytest.raises(duckdb.InvalidInputException, match="5000 rows that are not this query's"):
-            sender.copy(other, server, options=options)
+            sender.copy(other, server, options=options + more)
 
 
 def test_a_replacing_query_without_rows_is_refused_unless_that_is_meant(sender, receiver):

@@ -23,7 +23,8 @@ NESTED = """SELECT i, CASE WHEN i % 7 != 0 THEN {
 def test_every_type_of_duckdb_comes_back_equal_in_a_table_of_the_same_columns(sender, receiver):
     query = f"SELECT * EXCLUDE ({TOO_WIDE}) FROM test_all_types()"
     receiver.run(f"CREATE TABLE t AS {query} LIMIT 0")
-    # The text of a union does not tell which member it is.
+    with pytest.raises(duckdb.Error, match='column "union" has a UNION'):
+        sender.copy(query, receiver)
     query = query.replace("EXCLUDE (", 'EXCLUDE ("union", ')
     sender.run("SET arrow_large_buffer_size = true; SET produce_arrow_string_view = true")
     assert sender.copy(query, receiver) == 3
@@ -89,6 +90,8 @@ def test_a_value_that_arrow_cannot_hold_fails_the_copy(sender, receiver, value, 
             pa.array([[("k", "01:00:00.1234567")]], pa.map_(pa.utf8(), pa.utf8())),
             "rounded",
         ),
+        ("TIME_NS", pa.array(["01:00:00.1234567891"]), 'column "v"'),
+        ("UNION(n INTEGER, s VARCHAR)[]", pa.array([["1"]]), "would lose their types"),
         ("ENUM('a')", pa.array(["b"]), "Could not convert"),
         ("INTEGER[2]", pa.array([[1, 2, 3]]), "length"),
         ("STRUCT(a INTEGER)", pa.array([{"a": 1, "b": 2}]), 'no field "b"'),

@@ -37,6 +37,33 @@ def test_a_prepared_copy_runs_each_time_and_explain_sends_nothing(sender, receiv
     assert receiver.run("SELECT i FROM t") == [(0,), (1,), (0,), (1,), (2,)]
 
 
+@pytest.mark.parametrize("threads", [1, 8])
+def test_no_way_to_run_a_copy_from_python_is_taken_for_an_interrupt(duck, receiver, threads):
+    sender = duck(threads=threads)
+    connection, statement = sender.connection, sender.statement("SELECT 1 AS n", receiver)
+    ways = [
+        lambda: connection.sql(statement),
+        lambda: connection.execute(statement).fetch_arrow_table(),
+        lambda: connection.execute(f"FROM range(9000); {statement}; SELECT 1"),
+        lambda: connection.execute(f"BEGIN; {statement}; COMMIT"),
+        lambda: connection.execute("EXPLAIN ANALYZE " + statement),
+        lambda: connection.sql("EXPLAIN ANALYZE " + statement).fetchall(),
+        lambda: connection.executemany(statement.replace("SELECT 1", "SELECT ?"), [[1]]),
+        lambda: connection.cursor().execute(statement),
+    ]
+    for way in ways:
+        way()
+        connection.execute("FROM range(9000)").fetchone()
+        way()
+    assert receiver.value("SELECT count(*) FROM t") == 2 * len(ways)
+
+
+def test_a_target_makes_no_schema_with_its_databases_name(duck, receiver):
+    with pytest.raises(duckdb.Error, match="memory"):
+        duck().copy("SELECT 1 AS n", receiver, "memory.t")
+    assert receiver.run("FROM duckdb_schemas() WHERE schema_name = 'memory'") == []
+
+
 def test_new_columns_are_refused_ignored_or_added(duck, receiver):
     sender = duck()
     sender.copy("SELECT 1 AS a", receiver)

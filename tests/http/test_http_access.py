@@ -78,6 +78,23 @@ def test_only_its_user_can_touch_an_open_transaction(unstarted, headrace):
     assert headrace.rows() == [["1", "ann"]]
 
 
+def test_a_limited_user_ends_no_transaction_that_another_has_prepared(unstarted, headrace):
+    http = unstarted
+    http.create()
+    users = "ann:a\nbob:b\nallow ann append on t\nallow bob append on t"
+    http.start("--auth-file", headrace.write("users", users))
+    http.session.auth = ("bob", "b")
+    http.transact("begin", "bobs")
+    http.transact("load", "bobs", "3\tx")
+    http.transact("prepare", "bobs")
+    for verb in ("commit", "rollback"):
+        headers = {"db": "main", "label": "bobs"}
+        response = http.session.post(f"{http.url}/api/transaction/{verb}", headers=headers, auth=("ann", "a"))
+        assert response.status_code == 403 and "another user prepared" in response.text
+    http.transact("commit", "bobs")
+    assert headrace.rows() == [["3", "x"]]
+
+
 def test_a_user_may_do_only_what_the_file_allows(unstarted, headrace):
     http = unstarted
     http.create()

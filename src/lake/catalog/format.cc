@@ -103,7 +103,8 @@ CREATE TABLE headrace_position (table_id {id}, name {bytes}, value {bytes},
 CREATE TABLE headrace_prepared (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
   byte_count BIGINT, expires_at BIGINT, staging_id VARCHAR, table_columns VARCHAR, replaces BIGINT,
   position_name {bytes}, position_expected {bytes}, position_value {bytes}, attempt BIGINT,
-  keep_label BIGINT, is_partial BIGINT, transaction_id VARCHAR, PRIMARY KEY (table_id, label)) {clustered};
+  keep_label BIGINT, is_partial BIGINT, transaction_id VARCHAR, user_name {bytes},
+  PRIMARY KEY (table_id, label)) {clustered};
 CREATE TABLE headrace_prepared_file (staging_id VARCHAR, file_index {id}, name VARCHAR, row_count BIGINT,
   byte_count BIGINT, footer_size BIGINT, sorted_by VARCHAR, PRIMARY KEY (staging_id, file_index)) {clustered};
 CREATE TABLE headrace_prepared_stats (staging_id VARCHAR, file_index {id}, column_id {id}, byte_count BIGINT,

@@ -12,7 +12,7 @@ namespace {
 int64_t Now() { return absl::ToUnixMicros(WallNow()); }
 
 // The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last
-// four.
+// five.
 enum PreparedColumn {
   kLabel = 1,
   kFingerprint,
@@ -29,6 +29,7 @@ enum PreparedColumn {
   kKeepLabel,
   kIsPartial,
   kTransactionId,
+  kUserName,
 };
 
 LoadState StateOfPrepared(const Row& row) {
@@ -38,6 +39,7 @@ LoadState StateOfPrepared(const Row& row) {
                                  .bytes = static_cast<uint64_t>(row[kByteCount].integer())},
                      .fingerprint = row[kFingerprint].text()};
   if (row.size() > kAttempt) state.receipt.attempt = row[kAttempt].integer();
+  if (row.size() > kUserName) state.user = row[kUserName].text();
   if (const int64_t expires = row[kExpiresAt].integer();
       expires != absl::ToUnixMicros(absl::InfiniteFuture()))
     state.expires = absl::FromUnixMicros(expires);
@@ -119,12 +121,12 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;
   HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
               absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
               move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
               move ? Value(move->value) : Value(), load.receipt.attempt, load.keep_label, load.is_partial,
-              load.transaction_id}));
+              load.transaction_id, load.user}));
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(

@@ -235,6 +235,7 @@ class LoadCommit {
       if (expires_) {
         table.prepared = tables_[i].AsPrepared();
         table.prepared->transaction_id = transaction_id_;
+        table.prepared->user = loads_[0].requester.user;
         if (i == 0) table.prepared->position = loads_[0].position;
         table.prepared_until = *expires_;
       } else {

@@ -17,11 +17,11 @@ absl::StatusOr<LoadState> Combine(const absl::StatusOr<LoadState>& stored, const
   return state;
 }
 
-absl::Status AuthorizeOtherTables(Sink& sink, const ingest::Question& question) {
-  if (!question.authorize || !sink.capabilities().transactions) return absl::OkStatus();
+absl::Status AuthorizeEachLoad(Sink& sink, const ingest::Question& question) {
+  if (!question.authorize || !sink.capabilities().prepare) return absl::OkStatus();
   for (const std::string& label : question.names) {
     HEADRACE_ASSIGN_OR_RETURN(const LoadState state, sink.Lookup(question.table, label));
-    for (const std::string& table : state.more_tables) HEADRACE_RETURN_IF_ERROR(question.authorize(table));
+    HEADRACE_RETURN_IF_ERROR(question.authorize(state));
   }
   return absl::OkStatus();
 }
@@ -35,7 +35,7 @@ absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState&
     field = *std::move(result);
     return absl::OkStatus();
   };
-  HEADRACE_RETURN_IF_ERROR(AuthorizeOtherTables(sink, question));
+  HEADRACE_RETURN_IF_ERROR(AuthorizeEachLoad(sink, question));
   switch (question.kind) {
     case Kind::kDescribe:
       return put(answer.schema, sink.Describe(table));

@@ -11,15 +11,18 @@ namespace {
 
 using OperationHook = decltype(Access::authorize_operation);
 
+absl::Status AskHook(const OperationHook& hook, const Requester& requester, const std::string& table,
+                     Operation operation) {
+  const absl::Status verdict =
+      CatchExceptions("the authorize_operation hook", [&] { return hook(requester, table, operation); });
+  if (verdict.ok()) return absl::OkStatus();
+  return DeniedError(MayNot(requester.user, operation, table) + ": " + MessageOf(verdict));
+}
+
 // `load` is a LoadSpec or a TableLoad.
 absl::Status AuthorizeOperationsOn(const OperationHook& hook, const Requester& requester, bool replaces_some,
                                    auto& load) {
-  const auto ask = [&](Operation operation) {
-    const absl::Status verdict = CatchExceptions("the authorize_operation hook",
-                                                 [&] { return hook(requester, load.table, operation); });
-    if (verdict.ok()) return absl::OkStatus();
-    return DeniedError(MayNot(requester.user, operation, load.table) + ": " + MessageOf(verdict));
-  };
+  const auto ask = [&](Operation operation) { return AskHook(hook, requester, load.table, operation); };
   const bool replaces = load.replace || load.recreate || replaces_some;
   if (replaces) HEADRACE_RETURN_IF_ERROR(ask(Operation::kReplace));
   if (load.upsert) HEADRACE_RETURN_IF_ERROR(ask(Operation::kUpsert));
@@ -104,7 +107,10 @@ std::shared_ptr<const wire::TlsContext> Gate::tls() const { return rules()->tls;
 
 bool Gate::wants_token() const { return rules()->authenticate != nullptr; }
 
-bool Gate::limits_tables() const { return rules()->authorize != nullptr; }
+bool Gate::limits_users() const {
+  const std::shared_ptr<const Rules> now = rules();
+  return now->authorize || now->authorize_operation;
+}
 
 bool Gate::IsCurrent(const Visitor& visitor) const { return visitor.generation == rules()->generation; }
 
@@ -152,6 +158,27 @@ absl::Status Gate::AuthorizeOperations(LoadSpec& spec) const {
   HEADRACE_RETURN_IF_ERROR(AuthorizeOperationsOn(hook, spec.requester, !spec.replace_where.empty(), spec));
   for (TableLoad& more : spec.more_tables)
     HEADRACE_RETURN_IF_ERROR(AuthorizeOperationsOn(hook, spec.requester, /*replaces_some=*/false, more));
+  return absl::OkStatus();
+}
+
+absl::Status Gate::AuthorizeEnding(const Requester& requester, const std::string& table,
+                                   const LoadState& found) const {
+  const std::shared_ptr<const Rules> now = rules();
+  // Another user's load may do anything.
+  const bool needs_all =
+      now->authorize_operation && found.phase == LoadState::Phase::kPrepared && found.user != requester.user;
+  std::vector<std::string> tables = found.more_tables;
+  tables.push_back(table);
+  for (const std::string& each : tables) {
+    HEADRACE_RETURN_IF_ERROR(Authorize(requester.user, each));
+    for (size_t i = 0; needs_all && i < std::size(kOperationNames); ++i) {
+      const absl::Status verdict =
+          AskHook(now->authorize_operation, requester, each, static_cast<Operation>(i));
+      if (!verdict.ok())
+        return DeniedError("another user prepared " + Quoted(found.receipt.label) + ", and " +
+                           MessageOf(verdict));
+    }
+  }
   return absl::OkStatus();
 }
 

@@ -36,7 +36,7 @@ class Gate {
   // Null without TLS.
   std::shared_ptr<const wire::TlsContext> tls() const;
   bool wants_token() const;
-  bool limits_tables() const;  // Whether Authorize can fail.
+  bool limits_users() const;  // Whether any of the Authorize calls can fail.
 
   // Returns the user. On a server without tokens, that is the name in the client's certificate.
   absl::StatusOr<std::string> Authenticate(Visitor& visitor, const std::string& token,
@@ -44,10 +44,13 @@ class Gate {
   // Whether the rules are still those that admitted the visitor.
   bool IsCurrent(const Visitor& visitor) const;
 
-  // The errors of these two are DeniedErrors.
+  // The errors of these three are DeniedErrors.
   absl::Status Authorize(const std::string& user, const std::string& table) const;
   // For a load whose requester is set. Sets `denied`, and turns off the options that it names.
   absl::Status AuthorizeOperations(LoadSpec& spec) const;
+  // For committing or aborting what a Lookup in `table` has found.
+  absl::Status AuthorizeEnding(const Requester& requester, const std::string& table,
+                               const LoadState& found) const;
 
  private:
   struct Rules;

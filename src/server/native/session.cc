@@ -200,8 +200,10 @@ absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
   ingest::Question question = wire::FromWire(frame.request());
   const bool ends_prepared = commits || question.kind == ingest::Question::Kind::kAbortPrepared;
   // This shares the gate, since the question may outlive the session.
-  if (ends_prepared && user_ && gate_->limits_tables())
-    question.authorize = std::bind_front(&Gate::Authorize, gate_, *user_);
+  if (ends_prepared && user_ && gate_->limits_users()) {
+    question.authorize = std::bind_front(&Gate::AuthorizeEnding, gate_,
+                                         Requester{*user_, visitor_.peer.address}, question.table);
+  }
   core_.Ask(std::move(question), from.opened(),
             [send, id, commits](const auto& answer) { send(ResponseFrame(id, commits, answer)); });
   return absl::OkStatus();
