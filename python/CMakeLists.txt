@@ -11,8 +11,8 @@ nanobind_add_module(headrace_python NB_DOMAIN headrace NB_SUPPRESS_WARNINGS NOST
 headrace_configure(headrace_python)
 target_link_libraries(headrace_python PRIVATE headrace::adbc headrace::formats headrace::lake headrace::pipeline
   headrace::replication headrace::server)
-# Exports nothing of the static layers, of which another library in the process may have its own copy.
-target_link_options(headrace_python PRIVATE LINKER:--exclude-libs,ALL)
+# Exports only its entry point, since another library in the process may have its own copy of the static layers.
+target_link_options(headrace_python PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 # A folder for PYTHONPATH. Its sources are links, so that an edit needs no build.

@@ -111,7 +111,8 @@ absl::Status AddGrant(std::string_view text, int line, Grants& grants) {
   const std::pair<std::string_view, std::string_view> lists =
       absl::StrSplit(user_and_rest.second, absl::MaxSplits(" on ", 1));
   Grant grant = {.line = line, .tables = ListIn(lists.second)};
-  if (user_and_rest.first.starts_with(':') || std::ranges::any_of(grant.tables, &std::string::empty))
+  const bool has_tables = !grant.tables.empty() && std::ranges::none_of(grant.tables, &std::string::empty);
+  if (!has_tables || user_and_rest.first.starts_with(':'))
     return RefusedError("is not: allow USER OPERATIONS on TABLES");
   HEADRACE_ASSIGN_OR_RETURN(grant.operations, ParseOperations(lists.first));
   for (std::string& table : grant.tables) {

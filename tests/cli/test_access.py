@@ -168,7 +168,7 @@ def test_sighup_reloads_users_and_certificates_under_an_open_load_and_keeps_them
         headrace.write(file, content)
         said = reload()
         assert "kept the users" in said and message in said
-        assert load("new") == "" and "does not know this token" in load("never")
+        assert "loaded t" in load("new") and "does not know this token" in load("never")
     assert headrace.rows() == [["7"], ["7"], ["1"], ["1"]]
 
 
