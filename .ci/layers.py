@@ -32,8 +32,8 @@ LAYERS = {
     "sockets Beast Arrow",
     "lake": "base sink types columnar expr io postgres Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC libpq",
-    "cli": "base sink ingest wire client server server/native types columnar expr io pipeline sources http lake adbc "
-    "sources/replication Arrow CLI11",
+    "cli": "base sink ingest wire client server server/native types columnar expr io pipeline sources "
+    "http lake adbc sources/replication Arrow CLI11",
     "capi": "base encoder sink client server types columnar Arrow",
     "python": "base sink client server types columnar pipeline sources sources/replication lake adbc "
     "Arrow nanobind",

@@ -1,9 +1,9 @@
 """Times an ordered insert from one DuckDB process into another, through Headrace's extension.
 
-Its peers are the same INSERT ... SELECT within one DuckDB, and the query streamed through pyarrow's Flight into
-the second DuckDB, which inserts from that stream. The source is a table of orders in a DuckDB file, warm in
-memory. The target is a new table in a DuckDB file. Each time ends with the commit, and each result is checked
-for its rows and their order. A ratio is the peer's time over ours in the same round, so higher is better.
+Its peers are the same INSERT ... SELECT within one DuckDB, and the query streamed through pyarrow's Flight
+into the second DuckDB, which inserts from that stream. The source is a table of orders in a DuckDB file,
+warm in memory. The target is a new table in a DuckDB file. Each time ends with the commit, and each result is
+checked for its rows and their order. A ratio is the peer's time over ours in one round, so higher is better.
 """
 
 import argparse

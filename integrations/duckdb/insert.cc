@@ -79,6 +79,7 @@ class LoadTransaction {
     duckdb::ArrowTableSchema types;
     ReadTypes(database_.context(), *Unwrap(PlainSchema(arrow::Schema(fields))), types);
     std::vector<std::string> declarations;
+    declarations.reserve(fields.size());
     for (size_t i = 0; i < fields.size(); ++i)
       declarations.push_back(InQuotes(fields[i]->name()) + " " + types.GetTypes()[i].ToString());
     return declarations;

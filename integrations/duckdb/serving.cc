@@ -41,7 +41,7 @@ class DuckDbSink final : public PullSink {
   template <typename Answer>
   absl::StatusOr<Answer> Ask(const std::function<Answer(Database&)>& question) const {
     Answer answer;
-    const absl::Status status = Catch([&] {
+    absl::Status status = Catch([&] {
       Database database(*destination_.instance, destination_.catalog);
       answer = question(database);
     });

@@ -212,7 +212,7 @@ struct EventLoop::Asio {
         tcp::resolver(io).resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service);
     HEADRACE_RETURN_IF_ERROR(allow(found.begin()->endpoint().address().to_string()));
     tcp::acceptor port(io, found.begin()->endpoint());
-    const Address bound = AddressOf(port.local_endpoint());
+    Address bound = AddressOf(port.local_endpoint());
     acceptor.emplace(io, port.release());
     return bound;
   }

@@ -29,7 +29,7 @@ def die():
 
 
 class Watcher:
-    """A server whose sink reads a batch, waits to be told, and then reads on until it finds out how the load ended."""
+    """A server whose sink reads a batch, waits to be told, and reads on to find out how the load ends."""
 
     def __init__(self):
         self.has_rows, self.may_go_on, self.has_ended = (threading.Event() for _ in range(3))

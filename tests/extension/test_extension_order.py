@@ -98,7 +98,8 @@ def test_loads_that_create_append_to_and_replace_one_table_at_once_stay_whole(se
         jobs += [pool.submit(copy, n, "NEW.replaced", ", REPLACE") for n in range(10)]
     for job in jobs:
         job.result()
-    whole = "SELECT count(*) FROM (SELECT load FROM new.{} GROUP BY load HAVING list(i ORDER BY rowid) = range(130000))"
+    whole = """SELECT count(*) FROM (
+        SELECT load FROM new.{} GROUP BY load HAVING list(i ORDER BY rowid) = range(130000))"""
     assert [receiver.value(whole.format(table)) for table in ("appended", "replaced")] == [10, 1]
 
 

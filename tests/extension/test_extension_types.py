@@ -9,11 +9,12 @@ import pyarrow as pa
 import pytest
 
 # The extremes of these are beyond Arrow's types, and are refused; see below.
-TOO_WIDE = "hugeint, uhugeint, time"
+TOO_WIDE = "'hugeint', 'uhugeint', 'time', 'time_ns'"
 NESTED = """SELECT i, CASE WHEN i % 7 != 0 THEN {
         'flag': CASE WHEN i % 3 != 0 THEN i % 2 = 0 END,
         'tags': CASE WHEN i % 5 != 0 THEN [NULL, 'tag ' || i, repeat('x', i % 20)][1:i % 4] END,
-        'parts': [CASE WHEN i % 11 != 0 THEN {'id': md5(i::VARCHAR)::UUID, 'sizes': [[i], NULL, []]} END, NULL][1:i % 3],
+        'parts': [CASE WHEN i % 11 != 0 THEN {'id': md5(i::VARCHAR)::UUID, 'sizes': [[i], NULL, []]} END,
+                  NULL][1:i % 3],
         'map': CASE WHEN i % 13 != 0 THEN MAP {'a': [i % 2 = 0], 'k' || i: NULL} END,
         'json': to_json([i]),
         'wait': to_minutes(i)} END AS nested
@@ -21,11 +22,11 @@ NESTED = """SELECT i, CASE WHEN i % 7 != 0 THEN {
 
 
 def test_every_type_of_duckdb_comes_back_equal_in_a_table_of_the_same_columns(sender, receiver):
-    query = f"SELECT * EXCLUDE ({TOO_WIDE}) FROM test_all_types()"
+    query = f"SELECT COLUMNS(lambda name: name NOT IN ({TOO_WIDE})) FROM test_all_types()"
     receiver.run(f"CREATE TABLE t AS {query} LIMIT 0")
     with pytest.raises(duckdb.Error, match='column "union" has a UNION'):
         sender.copy(query, receiver)
-    query = query.replace("EXCLUDE (", 'EXCLUDE ("union", ')
+    query = query.replace("NOT IN (", "NOT IN ('union', ")
     sender.run("SET arrow_large_buffer_size = true; SET produce_arrow_string_view = true")
     assert sender.copy(query, receiver) == 3
     as_text = "SELECT COLUMNS(*)::VARCHAR FROM ({})"
@@ -37,8 +38,8 @@ def test_every_type_of_duckdb_comes_back_equal_in_a_table_of_the_same_columns(se
 def test_a_new_table_gets_the_querys_types_or_text_for_those_that_arrow_lacks(sender, receiver):
     kept = [
         "BOOLEAN", "UTINYINT", "BIGINT", "FLOAT", "DECIMAL(4,1)", "DECIMAL(38,10)", "VARCHAR", "BLOB", "UUID",
-        "JSON", "DATE", "TIME", "TIMESTAMP_S", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE", "INTERVAL", "UUID[]",
-        'STRUCT("select" JSON, "a ""b""" BOOLEAN)', "MAP(VARCHAR, DATE[])",
+        "JSON", "DATE", "TIME", "TIMESTAMP_S", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE", "INTERVAL",
+        "UUID[]", 'STRUCT("select" JSON, "a ""b""" BOOLEAN)', "MAP(VARCHAR, DATE[])",
     ]  # fmt: skip
     changed = {
         "HUGEINT": "DECIMAL(38,0)",

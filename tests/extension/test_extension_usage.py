@@ -103,7 +103,8 @@ def test_tokens_and_certificates_come_from_secrets(duck, tmp_path):
     sender, receiver = duck(), duck()
     receiver.run("CREATE SECRET ann (TYPE headrace_user, TOKEN 'hidden-1')")
     receiver.serve(f", tls_cert := '{tmp_path}/cert.pem', tls_key := '{tmp_path}/key.pem'")
-    secret = f"CREATE OR REPLACE SECRET mine (TYPE headrace, TLS_CA '{tmp_path}/cert.pem', TOKEN '{{}}', SCOPE '{{}}')"
+    secret = f"""CREATE OR REPLACE SECRET mine (
+        TYPE headrace, TLS_CA '{tmp_path}/cert.pem', TOKEN '{{}}', SCOPE '{{}}')"""
 
     for token, scope, message in (
         ("hidden-1", "headrace://elsewhere", "only TLS"),
@@ -158,7 +159,10 @@ def test_there_is_one_server_until_it_is_stopped_or_its_connection_closes(duck, 
 
 
 def test_a_process_that_ends_while_it_serves_ends_cleanly():
-    program = "import duckdb_peer; kept = duckdb_peer.connect(); kept.execute(\"CALL headrace_serve('127.0.0.1:0')\")"
+    program = """import duckdb_peer
+kept = duckdb_peer.connect()
+kept.execute("CALL headrace_serve('127.0.0.1:0')")
+"""
     variables = os.environ | {"PYTHONPATH": ":".join(sys.path)}
     ended = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, timeout=120)
     assert (ended.returncode, ended.stderr) == (0, b"")

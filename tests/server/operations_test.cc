@@ -103,10 +103,10 @@ TEST_F(Operations, SmallLoadsOfTwoUsersShareNoTransaction) {
   StartServer();
   // The first is a transaction of its own, and holds the others back.
   server->Load({.table = "t"}, Numbers(0, 1), {.mode = MergeOptions::Mode::kOff},
-               [&](auto) { answers.Add(); });
+               [&](const auto&) { answers.Add(); });
   for (const char* user : {"ann", "bob", "ann", "bob"}) {
     server->Load({.table = "t", .requester = {user}}, Numbers(0, 1), {.interval = absl::Hours(1)},
-                 [&](auto) { answers.Add(); });
+                 [&](const auto&) { answers.Add(); });
   }
   queued.Add();
   answers.WaitFor(5);
