@@ -171,12 +171,19 @@ CREATE INDEX IF NOT EXISTS headrace_partitions_by_table ON ducklake_partition_in
 CREATE INDEX IF NOT EXISTS headrace_partition_columns_by_id ON ducklake_partition_column (partition_id);
 )";
 
-// Runs statements that are written for PostgreSQL, with four placeholders:
-// - {id} is an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, so a
-//   commit writes no index page for it.
-// - {clustered} has SQLite keep a table in the order of a key of several columns.
-// - {bytes} is text that may hold any byte.
-// - {caseless table_name} is that column as HasNameSql compares it.
+absl::Status UnknownDuckLakeVersion(const std::string& version) {
+  const std::string_view way_forward =
+      version.starts_with("0.")
+          ? "Attach it once in DuckDB with AUTOMATIC_MIGRATION, using an extension that writes 1.0"
+          : "In DuckDB, attach a new lake with the option DUCKLAKE_VERSION '1.0', fill it with COPY FROM "
+            "DATABASE, and never attach that one with AUTOMATIC_MIGRATION";
+  return absl::FailedPreconditionError(absl::StrCat("it is DuckLake version ", Quoted(version),
+                                                    ", and this program knows only ", kDuckLakeVersion, ". ",
+                                                    way_forward));
+}
+
+}  // namespace
+
 absl::Status RunDdl(Connection& db, std::string_view statements) {
   const std::string sql =
       db.dialect() == Dialect::kPostgres
@@ -196,19 +203,6 @@ absl::Status RunDdl(Connection& db, std::string_view statements) {
     HEADRACE_RETURN_IF_ERROR(db.Run(absl::StripAsciiWhitespace(statement)));
   return absl::OkStatus();
 }
-
-absl::Status UnknownDuckLakeVersion(const std::string& version) {
-  const std::string_view way_forward =
-      version.starts_with("0.")
-          ? "Attach it once in DuckDB with AUTOMATIC_MIGRATION, using an extension that writes 1.0"
-          : "In DuckDB, attach a new lake with the option DUCKLAKE_VERSION '1.0', fill it with COPY FROM "
-            "DATABASE, and never attach that one with AUTOMATIC_MIGRATION";
-  return absl::FailedPreconditionError(absl::StrCat("it is DuckLake version ", Quoted(version),
-                                                    ", and this program knows only ", kDuckLakeVersion, ". ",
-                                                    way_forward));
-}
-
-}  // namespace
 
 absl::Status CreateCatalog(Connection& db, const std::string& data_path) {
   HEADRACE_RETURN_IF_ERROR(RunDdl(db, kDuckLakeTables));

@@ -3,10 +3,19 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "lake/catalog/connection.h"
 
 namespace headrace::lake {
+
+// Runs statements that are written for PostgreSQL, with four placeholders:
+// - {id} is an integer of a primary key. In SQLite, a key of one INTEGER is the table's own order, so a
+//   commit writes no index page for it.
+// - {clustered} has SQLite keep a table in the order of a key of several columns.
+// - {bytes} is text that may hold any byte.
+// - {caseless table_name} is that column as HasNameSql compares it.
+absl::Status RunDdl(Connection& db, std::string_view statements);
 
 // Fills an empty database with a lake that has the schema `main` and no table.
 absl::Status CreateCatalog(Connection& db, const std::string& data_path);

@@ -83,10 +83,8 @@ absl::Status ForgetWrongBuckets(Connection& db) {
 
 absl::Status MigrateFromVersion1(Connection& db) {
   for (const std::string_view statement : kStatements) HEADRACE_RETURN_IF_ERROR(db.Run(statement));
-  const bool is_sqlite = db.dialect() == Dialect::kSqlite;
-  HEADRACE_RETURN_IF_ERROR(db.Run(is_sqlite ? "ALTER TABLE headrace_prepared ADD COLUMN user_name VARCHAR"
-                                            : "ALTER TABLE headrace_prepared ADD COLUMN user_name BYTEA"));
-  if (is_sqlite) HEADRACE_RETURN_IF_ERROR(db.Run(kSqliteStatement));
+  HEADRACE_RETURN_IF_ERROR(RunDdl(db, "ALTER TABLE headrace_prepared ADD COLUMN user_name {bytes}"));
+  if (db.dialect() == Dialect::kSqlite) HEADRACE_RETURN_IF_ERROR(db.Run(kSqliteStatement));
   HEADRACE_ASSIGN_OR_RETURN(const Rows keyed, db.Query("SELECT table_id FROM headrace_key"));
   for (const Row& table : keyed) HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table[0].integer()));
   HEADRACE_ASSIGN_OR_RETURN(const Rows sorted, db.Query("SELECT DISTINCT table_id FROM ducklake_sort_info"));
