@@ -19,6 +19,10 @@ ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("HEADRACE_SHARED", ROOT.parent / "shared"))
 PATIENCE = 120  # Seconds. Only so that a hang fails its test.
 
+# Those of whoever runs the tests must not send a test's loads to their own lake.
+for variable in ("HEADRACE_LAKE", "HEADRACE_SERVER"):
+    os.environ.pop(variable, None)
+
 
 class Headrace:
     """Runs commands in a folder of the test's own, where the lake is `lake`."""

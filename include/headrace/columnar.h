@@ -6,12 +6,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <absl/numeric/int128.h>
 #include <arrow/type_fwd.h>
 
 #include "headrace/chunk.h"
@@ -57,6 +59,30 @@ class ChunkDecoder {
   struct State;
   explicit ChunkDecoder(std::shared_ptr<const State> state);
   std::shared_ptr<const State> state_;
+};
+
+// The fingerprint that LoadArrow stores with a label, for a host that feeds a stream itself. It depends on
+// the names and kinds of the columns, and on the rows' values. The order of the rows, their batches and their
+// encodings do not count, so a query that is run again matches. For one thread at a time.
+class RowDigest {
+ public:
+  explicit RowDigest(const arrow::Schema& schema);
+
+  // `batch` has that schema. Refuses one that is malformed.
+  absl::Status Add(const arrow::RecordBatch& batch);
+  // Adds the rows that another thread has digested.
+  void Add(const RowDigest& other);
+
+  uint64_t rows() const { return rows_; }
+  // Of the rows so far. It has no spaces.
+  std::string Text() const;
+  // For Stream::SetFingerprint: the same, with the options that change what the load does to the table.
+  std::string Fingerprint(const LoadSpec& spec) const;
+
+ private:
+  std::string columns_;
+  uint64_t rows_ = 0;
+  absl::uint128 sum_ = 0;
 };
 
 // For a sink: LoadSpec::table as the lake and the databases read it.

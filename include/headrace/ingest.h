@@ -188,6 +188,11 @@ class Ingest {
   absl::StatusOr<std::vector<LoadState>> ListPrepared(const std::string& table);
   void ListPrepared(const std::string& table, Callback<absl::StatusOr<std::vector<LoadState>>> done);
 
+  // The loads that are running on the server, and then its last hundred failures. A client sees another
+  // user's load only if its own user may do every operation on that table.
+  absl::StatusOr<std::vector<LoadActivity>> ListLoads();
+  void ListLoads(Callback<absl::StatusOr<std::vector<LoadActivity>>> done);
+
  protected:
   Ingest() = default;
 

@@ -201,6 +201,25 @@ struct SnapshotInfo {
   std::string changes = {};  // In DuckLake's words, such as inserted_into_table:1.
 };
 
+// What one snapshot has done to one table. Loads that share a snapshot have an entry for each user and
+// source.
+struct HistoryEntry {
+  int64_t snapshot = 0;
+  absl::Time time = {};
+  std::string table = {};  // As it was named then.
+  // For loads: "load", "upsert" or "replace". Otherwise "create", "alter", "rename", "drop", "delete",
+  // "restore", "flush" or "compact". Rows that another program has written are an "insert" or an "update".
+  std::string action = {};
+  uint64_t loads = 0;
+  uint64_t rows = 0;        // Those that the loads sent.
+  std::string label = {};   // Of the first load.
+  std::string source = {};  // As in LoadSpec.
+  // The client's user for a load from another process. Otherwise the system's user, or what another program
+  // has stored as the author.
+  std::string user = {};
+  std::string message = {};  // As LakeOptions::commit_message.
+};
+
 // Where one of the two times is left at its default, the lake's option expire_older_than or delete_older_than
 // takes its place, if that is set.
 struct ExpireOptions {
@@ -354,6 +373,10 @@ class Lake {
 
   // The newest `limit`, oldest first.
   absl::StatusOr<std::vector<SnapshotInfo>> ListSnapshots(uint64_t limit) const;
+
+  // The newest `limit` entries, oldest first, of the snapshots that have not expired. With `table`, only
+  // those of the tables that have or once had this name.
+  absl::StatusOr<std::vector<HistoryEntry>> History(uint64_t limit, const std::string& table = "") const;
 
   // Removes old snapshots, and deletes the files that no snapshot has listed for a while. Labels stay.
   absl::StatusOr<ExpireResult> Expire(const ExpireOptions& options);

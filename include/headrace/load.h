@@ -180,6 +180,10 @@ struct LoadSpec {
   // order and partitions if they still fit. Such a load is never merged, and cannot be prepared.
   bool recreate = false;
 
+  // Where the rows come from, in words for people, such as a file's name. Listings of loads and the lake's
+  // history show it. At most 256 bytes.
+  std::string source = {};
+
   // The server sets these two for its sink. A client does not send them.
 
   Requester requester = {};
@@ -235,6 +239,22 @@ struct LoadState {
   std::vector<std::string> more_tables = {};
   // Likewise, PendingLoad::requester's user of a prepared load. See Access::authorize_operation.
   std::string user = {};
+};
+
+// A load that is running on a server, or that has failed there. See Ingest::ListLoads.
+struct LoadActivity {
+  std::string table = {};
+  // Small loads that wait for the same thing are counted together, and then have no label, requester or
+  // source.
+  uint64_t loads = 1;
+  std::string label = {};
+  Requester requester = {};
+  std::string source = {};
+  absl::Time time = {};  // When it began or, for a failure, when it failed.
+  uint64_t rows = 0;     // Received so far.
+  uint64_t bytes = 0;
+  std::string waiting_for = {};  // In words. Empty for a failure.
+  absl::Status failure = {};
 };
 
 // A table's columns, so that a client can cast before it sends.

@@ -18,6 +18,9 @@ namespace headrace {
 namespace http {
 struct Service;
 }  // namespace http
+namespace ingest {
+struct TableStats;
+}  // namespace ingest
 namespace server {
 class Core;
 class Gate;
@@ -190,6 +193,9 @@ class Server final : public Ingest {
 
   Server(std::shared_ptr<server::Core> core, std::shared_ptr<server::Gate> gate);
   void Ask(ingest::Question question, Callback<absl::StatusOr<ingest::Answer>> done) override;
+  std::map<std::string, ingest::TableStats> table_stats() const;
+  // For a load that fails before the server has it.
+  void NoteFailure(LoadActivity failure);
 
   const std::shared_ptr<server::Core> core_;  // Streams that outlive the server keep it.
   const std::shared_ptr<server::Gate> gate_;

@@ -97,6 +97,7 @@ struct PendingLoad {
   // RefusedError from Commit instead, and is then given the loads in smaller groups.
   absl::Status status = {};
   Requester requester = {};
+  std::string source = {};  // See LoadSpec.
 };
 
 enum class Concurrency {
@@ -133,7 +134,7 @@ class Insert {
 // What the server gives a sink to begin a load with. Copy what must outlive the call.
 struct InsertContext {
   // For small loads that can merge, even one, what they have in common: their user, but no label,
-  // fingerprint, position or address.
+  // fingerprint, position, source or address.
   LoadSpec spec = {};
   // The sink's part of the server's memory, shared by all its inserts. See Capabilities::memory_share.
   std::shared_ptr<Budget> budget = {};

@@ -90,6 +90,7 @@ CopyOptions CopyOptions::Read(const duckdb::CopyInfo& statement) {
   CopyOptions options = {.url = statement.file_path};
   ReadUrl(options);
   LoadSpec& spec = options.spec;
+  spec.source = "DuckDB";
   using Given = const GivenOption&;
   const std::map<std::string, std::function<void(Given)>> readers = {
       {"LABEL", [&](Given given) { spec.label = given.Text(); }},

@@ -35,6 +35,7 @@ class Database {
   Database(duckdb::DatabaseInstance& instance, std::string catalog);
 
   duckdb::ClientContext& context() { return *connection_.context; }
+  const std::string& catalog() const { return catalog_; }
 
   duckdb::unique_ptr<duckdb::MaterializedQueryResult> Run(const std::string& sql);
 

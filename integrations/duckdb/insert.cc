@@ -27,6 +27,7 @@ class LoadTransaction {
 
   void Run() {
     if (IsLabelTable(name_)) Check(RefusedError("table " + InQuotes(spec_.table) + " is Headrace's own"));
+    RecordTableIfNew();
     LockTable();
     database_.Run("BEGIN");
     // The server has asked already, but a load that spelled the table otherwise may have committed since.
@@ -42,6 +43,14 @@ class LoadTransaction {
   }
 
  private:
+  // In a transaction of its own, since the table's other loads would conflict with it.
+  void RecordTableIfNew() {
+    const std::lock_guard one_at_a_time(destination_.schema_mutex);
+    database_.Run("BEGIN");
+    RecordTable(database_, name_);
+    database_.Run("COMMIT");
+  }
+
   // Loads that only append share a table.
   void LockTable() {
     const std::stop_token& stop = load_->context().stop;
@@ -93,6 +102,7 @@ class LoadTransaction {
     if (!found) {
       database_.Run("CREATE TABLE " + table + " (" + absl::StrJoin(added, ", ") + ")");
       ForgetLabels(database_, name_);
+      RecordTable(database_, name_);
     } else {
       for (const std::string& column : added)
         database_.Run(absl::StrCat("ALTER TABLE ", table, " ADD COLUMN ", column));

@@ -18,7 +18,7 @@ struct Destination {
   const std::string catalog;
   ClaimedMemory claimed;
   TableLocks table_locks;
-  std::mutex schema_mutex;  // Two loads that both created a schema would conflict.
+  std::mutex schema_mutex;  // Two loads that both created a schema, or recorded a table, would conflict.
 };
 
 // Creates or alters the table if it must, runs INSERT ... SELECT, stores the label, commits, and calls

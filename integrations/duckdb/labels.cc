@@ -1,8 +1,12 @@
 #include "labels.h"
 
+#include <duckdb/common/types/uuid.hpp>
+#include <duckdb/parser/keyword_helper.hpp>
+
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/clock.h>
 #include <arrow/util/uri.h>
 
@@ -12,6 +16,9 @@ namespace headrace::duck {
 namespace {
 
 constexpr absl::Duration kLabelRetention = absl::Hours(7 * 24);
+// A table's identity is the digits after this text in its comment.
+constexpr std::string_view kMark = "[headrace ";
+constexpr size_t kMarkDigits = 16;
 
 std::string SinkTable(const Database& database, const std::string& what) {
   return database.TableSql({"main", "headrace_sink_" + what});
@@ -25,6 +32,41 @@ std::string StoredText(std::string_view bytes) {
     literal += is_plain ? std::string(1, byte) : absl::StrFormat("%%%02X", static_cast<unsigned char>(byte));
   }
   return literal + "'";
+}
+
+// Unset if there is no such table.
+std::optional<std::string> CommentOf(Database& database, const TableName& name) {
+  const auto found = database.Run(
+      "SELECT schema_name, table_name, coalesce(comment, '') FROM duckdb_tables() WHERE database_name = " +
+      duckdb::KeywordHelper::WriteQuoted(database.catalog()) + " AND lower(table_name) = lower(" +
+      duckdb::KeywordHelper::WriteQuoted(name.table) + ")");
+  for (duckdb::idx_t row = 0; row < found->RowCount(); ++row) {
+    const TableName each = {found->GetValue(0, row).ToString(), found->GetValue(1, row).ToString()};
+    if (each.Key() == name.Key()) return found->GetValue(2, row).ToString();
+  }
+  return std::nullopt;
+}
+
+std::string IdentityIn(const std::string& comment) {
+  const size_t mark = comment.rfind(kMark);
+  return mark == std::string::npos ? "" : comment.substr(mark + kMark.size(), kMarkDigits);
+}
+
+std::optional<std::string> RecordedIdentity(Database& database, const TableName& name) {
+  const auto found = database.Run("SELECT value FROM " + SinkTable(database, "position") +
+                                  " WHERE name = '%table' AND table_key = " + StoredText(name.Key()));
+  if (found->RowCount() == 0) return std::nullopt;
+  return arrow::util::UriUnescape(found->GetValue(0, 0).ToString());
+}
+
+// Whether the labels under this name are those of a table that was dropped. A new table with rows is likely a
+// copy of the old one, and keeps them.
+bool WasDropped(Database& database, const TableName& name) {
+  const std::optional<std::string> comment = CommentOf(database, name);
+  if (!comment) return true;
+  const std::optional<std::string> recorded = RecordedIdentity(database, name);
+  return recorded && *recorded != IdentityIn(*comment) &&
+         database.Run("SELECT 1 FROM " + database.TableSql(name) + " LIMIT 1")->RowCount() == 0;
 }
 
 }  // namespace
@@ -52,11 +94,27 @@ void CreateLabelTables(Database& database) {
 
 bool IsLabelTable(const TableName& name) { return name.Key().starts_with(R"("main"."headrace_sink_)"); }
 
+void RecordTable(Database& database, const TableName& name) {
+  const std::optional<std::string> found = CommentOf(database, name);
+  if (!found || RecordedIdentity(database, name) == IdentityIn(*found)) return;
+  if (WasDropped(database, name)) ForgetLabels(database, name);
+  std::string comment = *found;
+  if (IdentityIn(comment).empty()) {
+    const std::string random =
+        absl::StrReplaceAll(duckdb::UUID::ToString(duckdb::UUID::GenerateRandomUUID()), {{"-", ""}});
+    absl::StrAppend(&comment, comment.empty() ? "" : " ", kMark, random.substr(0, kMarkDigits), "]");
+    database.Run("COMMENT ON TABLE " + database.TableSql(name) + " IS " +
+                 duckdb::KeywordHelper::WriteQuoted(comment));
+  }
+  database.Run(absl::StrCat("INSERT OR REPLACE INTO ", SinkTable(database, "position"), " VALUES (",
+                            StoredText(name.Key()), ", '%table', ", StoredText(IdentityIn(comment)), ")"));
+}
+
 LoadState FindLabel(Database& database, const TableName& name, const std::string& label) {
   const auto found = database.Run(absl::StrCat(
       "SELECT fingerprint, row_count, byte_count, coalesce(attempt, 0) FROM ", SinkTable(database, "label"),
       " WHERE label = ", StoredText(label), " AND table_key = ", StoredText(name.Key())));
-  if (found->RowCount() == 0 || !database.ColumnsOf(name)) return {};
+  if (found->RowCount() == 0 || WasDropped(database, name)) return {};
   const auto number = [&](int column) { return found->GetValue(column, 0).GetValue<uint64_t>(); };
   return {.phase = LoadState::Phase::kVisible,
           .receipt = {.label = label, .rows = number(1), .bytes = number(2), .attempt = number(3)},

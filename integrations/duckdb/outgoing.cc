@@ -1,8 +1,10 @@
 #include "outgoing.h"
 
-#include <duckdb/common/types/hash.hpp>
+#include <duckdb/common/arrow/arrow_wrapper.hpp>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/c/bridge.h>
+#include <arrow/record_batch.h>
 
 #include "errors.h"
 #include "secrets.h"
@@ -10,10 +12,6 @@
 
 namespace headrace::duck {
 namespace {
-
-// DuckDB's hash of a row may change between its releases, so a fingerprint names the release.
-constexpr std::string_view kAnyDuckDb = "DuckDB ";
-constexpr std::string_view kThisDuckDb = "DuckDB " HEADRACE_DUCKDB_VERSION " ";
 
 absl::Status Interrupted() { return absl::CancelledError("the query was interrupted"); }
 
@@ -34,16 +32,6 @@ duckdb::ClientProperties ArrowLayout() {
   return layout;
 }
 
-uint64_t SumOfRowHashes(duckdb::DataChunk& rows) {
-  duckdb::Vector hashes(duckdb::LogicalType::HASH);
-  rows.Hash(hashes);
-  hashes.Flatten(rows.size());
-  const auto* const each = duckdb::FlatVector::GetData<duckdb::hash_t>(hashes);
-  uint64_t sum = 0;
-  for (duckdb::idx_t row = 0; row < rows.size(); ++row) sum += duckdb::MurmurHash64(each[row]);
-  return sum;
-}
-
 }  // namespace
 
 // The answer to Lookup, on its way.
@@ -57,6 +45,7 @@ Outgoing::Outgoing(duckdb::ClientContext& context, CopyOptions options, ArrowEnc
                    long references_before)
     : options_(std::move(options)),
       encoder_(std::move(encoder)),
+      schema_(Unwrap(DecodeSchema(options_.spec.schema))),
       waiter_(context, references_before),
       client_(NewClient(context, options_)),
       parked_(context.interrupted, [this] {
@@ -80,10 +69,20 @@ void Outgoing::Abort(const absl::Status& cause) {
   if (const absl::StatusOr<Stream*> stream = TryGetStream({}); stream.ok()) (*stream)->Abort(cause);
 }
 
-std::string Outgoing::Fingerprint() const {
-  const LoadSpec& spec = options_.spec;
-  const std::string rest = absl::StrCat(spec.replace, spec.upsert, spec.schema, spec.replace_where);
-  return absl::StrCat(kThisDuckDb, absl::Hex(row_hashes_ + duckdb::Hash(rest.data(), rest.size())));
+void Outgoing::AddToDigest(const ArrowArray& rows) {
+  ArrowArray borrowed = rows;  // The caller still needs the buffers.
+  borrowed.release = [](ArrowArray* array) { array->release = nullptr; };
+  const auto batch = arrow::ImportRecordBatch(&borrowed, schema_);
+  Check(batch.status());
+  RowDigest part(*schema_);
+  Check(part.Add(**batch));
+  const std::lock_guard lock(mutex_);
+  digest_.Add(part);
+}
+
+std::string Outgoing::Fingerprint() {
+  const std::lock_guard lock(mutex_);
+  return digest_.Fingerprint(options_.spec);
 }
 
 absl::Status Outgoing::TryCommit(const Waker& waker) {
@@ -118,16 +117,14 @@ absl::Status Outgoing::TryCompareWithFirst(const Waker& waker) {
       if (stored->waker) stored->waker();
     });
   }
+  const std::string ours = Fingerprint();
   const std::lock_guard lock(stored_->mutex);
   stored_->waker = waker;
   if (!stored_->state.ok()) return stored_->state.status();
 
   const LoadState& first = *stored_->state;
-  const std::string& theirs = first.fingerprint;
-  const bool can_compare_hashes =
-      !theirs.empty() && (theirs.starts_with(kThisDuckDb) || !theirs.starts_with(kAnyDuckDb));
-  if (first.receipt.rows == rows_ && (!can_compare_hashes || theirs == Fingerprint()))
-    return absl::OkStatus();
+  const bool is_same = first.fingerprint.empty() || first.fingerprint == ours;
+  if (is_same && first.receipt.rows == rows_) return absl::OkStatus();
   return RefusedError(absl::StrCat("the label ", InQuotes(spec.label), " has committed to table ",
                                    InQuotes(spec.table), " before, with ", first.receipt.rows,
                                    " rows that are not this query's, or with other options; nothing was "
@@ -161,9 +158,7 @@ absl::Status TaskSender::TrySend(duckdb::DataChunk& rows, const duckdb::SourcePa
 
 void TaskSender::Gather(duckdb::DataChunk& rows, const duckdb::SourcePartitionInfo& place) {
   load_.rows_ += rows.size();
-  if (!load_.options_.spec.label.empty()) load_.row_hashes_ += SumOfRowHashes(rows);
-  if (is_duplicate_) return;
-  if (place.batch_index.IsValid() && !std::exchange(has_open_batch_, true))
+  if (!is_duplicate_ && place.batch_index.IsValid() && !std::exchange(has_open_batch_, true))
     Check(producer_->BeginBatch(place.batch_index.GetIndex(),
                                 load_.watermark_.Note(place.min_batch_index.GetIndex())));
 
@@ -176,9 +171,12 @@ void TaskSender::Gather(duckdb::DataChunk& rows, const duckdb::SourcePartitionIn
 
 void TaskSender::EncodeGathered() {
   if (!gathered_) return;
-  ArrowArray array = gathered_->Finalize();
+  duckdb::ArrowArrayWrapper rows;
+  rows.arrow_array = gathered_->Finalize();
   gathered_.reset();
-  for (Chunk& chunk : Unwrap(load_.encoder_.Encode(array, producer_->max_chunk_bytes())))
+  if (!load_.options_.spec.label.empty()) load_.AddToDigest(rows.arrow_array);
+  if (is_duplicate_) return;
+  for (Chunk& chunk : Unwrap(load_.encoder_.Encode(rows.arrow_array, producer_->max_chunk_bytes())))
     encoded_.push_back(std::move(chunk));
 }
 

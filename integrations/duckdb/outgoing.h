@@ -12,6 +12,7 @@
 
 #include "copy_options.h"
 #include "headrace/client.h"
+#include "headrace/columnar.h"
 #include "parked_tasks.h"
 #include "python_waiter.h"
 #include "watermark.h"
@@ -39,22 +40,24 @@ class Outgoing {
   struct StoredLabel;
 
   absl::StatusOr<Stream*> TryGetStream(const Waker& waker);
-  std::string Fingerprint() const;
+  void AddToDigest(const ArrowArray& rows);
+  std::string Fingerprint();
   // For a label that had committed: refuses a query with other rows than that one's.
   absl::Status TryCompareWithFirst(const Waker& waker);
 
   const CopyOptions options_;
   const ArrowEncoder encoder_;
+  const std::shared_ptr<arrow::Schema> schema_;
   PythonWaiter waiter_;
   Watermark watermark_;
   const std::unique_ptr<Client> client_;
   std::atomic<uint64_t> rows_ = 0;
-  std::atomic<uint64_t> row_hashes_ = 0;  // Their sum, which no order changes. Only with a label.
   uint64_t rows_added_ = 0;
   bool is_finishing_ = false;
   std::shared_ptr<StoredLabel> stored_;
 
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;            // Guards the next four.
+  RowDigest digest_{*schema_};  // Only with a label.
   OpeningStream opening_;
   std::unique_ptr<Stream> stream_;
   // Those of tasks that were cancelled. Dropping one would fail the stream before its true cause is known.

@@ -33,8 +33,10 @@ class DuckDbSink final : public PullSink {
   }
 
   absl::StatusOr<LoadState> Lookup(const std::string& table, const std::string& label) override {
-    return Ask<LoadState>(
-        [&](Database& database) { return FindLabel(database, TableName::Parse(table), label); });
+    return Ask<LoadState>([&](Database& database) {
+      database.Run("BEGIN");  // So that the label and its table are seen at one moment.
+      return FindLabel(database, TableName::Parse(table), label);
+    });
   }
 
  private:

@@ -1,5 +1,7 @@
 """Brings rows to a database in source order, exactly once and in bounded memory."""
 
+import _headrace_wheel
+
 try:
     from headrace import _native
 except ImportError:
@@ -26,6 +28,7 @@ from headrace._errors import (
 from headrace._lake import (
     ColumnInfo,
     ExpireResult,
+    HistoryEntry,
     Lake,
     ReindexResult,
     RewriteResult,
@@ -39,6 +42,8 @@ from headrace._server import Incoming, Server, Sink
 from headrace._stream import Producer, Stream
 from headrace._values import BadRow, ClientTls, FilePreview, LoadState, PositionMove, Receipt, ServerTls
 
+_headrace_wheel.find_authorities()
+
 __version__ = _native.version
 __all__ = [
     "AccessError",
@@ -51,6 +56,7 @@ __all__ = [
     "ExpireResult",
     "FailedError",
     "FilePreview",
+    "HistoryEntry",
     "Incoming",
     "Lake",
     "LoadState",

@@ -6,16 +6,18 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from headrace import _native
+from headrace._dicts import DictRows
 from headrace._errors import Error, NotFoundError, RefusedError, committing, naming_keywords, reading_source
 from headrace._frames import with_room
 from headrace._lake import Lake
+from headrace._progress import Progress
 from headrace._resource import Resource, sending
 from headrace._rows import (
     ArrowData,
@@ -62,10 +64,11 @@ from headrace._values import (
 if TYPE_CHECKING:
     import pyarrow
 
-type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path]
+type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path] | Iterable[Mapping[str, object]]
 type Compression = Literal["none", "lz4", "zstd"]
 
 _TIMEOUT = timedelta(minutes=10)
+_MERGE_MODES = ("sync", "async", "off")
 READER_OPTIONS = tuple(ReaderOptions.__annotations__)
 
 
@@ -74,7 +77,7 @@ def _is_path(data: object) -> bool:
 
 
 def _pieces(data: object) -> tuple[Any, Iterator[Any]]:
-    """The first table or path of `data`, and the rest."""
+    """The first table, path or dict of `data`, and the rest."""
     if is_arrow(data) or _is_path(data):
         return data, iter(())
     if isinstance(data, set | frozenset):
@@ -83,8 +86,8 @@ def _pieces(data: object) -> tuple[Any, Iterator[Any]]:
         rest = iter(data)
         for first in rest:
             return first, rest
-        raise RefusedError("there is nothing to load: no path, and no table to take the columns from")
-    raise TypeError(f"expected Arrow data or paths, not {type(data).__name__}")
+        raise RefusedError("there is nothing to load: no path, and no table or dict to take the columns from")
+    raise TypeError(f"expected Arrow data or paths, or a list of dicts, not {type(data).__name__}")
 
 
 def _reader_settings(options: Mapping[str, Any]) -> dict[str, str]:
@@ -201,7 +204,7 @@ class Client(Resource):
     def load(
         self, data: Data | None = None, table: str | None = None, **options: Unpack[AllOptions]
     ) -> Receipt:
-        """Loads a table, a file, an iterable of either, or a query, in order and as one transaction.
+        """Loads a table, a file, an iterable of either or of dicts, or a query, in order and as one transaction.
 
         The data must stay unchanged until the call returns, and is not kept.
         """
@@ -222,6 +225,39 @@ class Client(Resource):
         With `merge="async"` it is answered before it is durable, and with "off" it has its own transaction.
         """
         return self._load_small([data], [load_spec(table, options)], merge)
+
+    async def load_small_async(
+        self,
+        data: ArrowData,
+        table: str,
+        *,
+        merge: Literal["sync", "async", "off"] = "sync",
+        **options: Unpack[LoadOptions],
+    ) -> Receipt:
+        """`load_small` for asyncio. Loads to one table commit in the order in which their tasks start.
+
+        Cancelling the task does not take the load back.
+        """
+        import asyncio  # It is slow to import, and whoever awaits this has done so already.
+
+        spec = load_spec(table, options)
+        mode = choice("merge", merge, _MERGE_MODES)
+        if is_spent(data):
+            return await asyncio.to_thread(self._answer_spent, spec, data)
+        loop = asyncio.get_running_loop()
+        answered = asyncio.Event()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # The loop has been closed.
+                loop.call_soon_threadsafe(answered.set)
+
+        batches = batches_of(data)
+        with committing(spec["label"]):
+            with reading_source(), sending():
+                batches = with_room(self._handle, table, data, batches)
+                answer = self._handle.load_small_later([(batches, spec)], mode, wake)
+            await answered.wait()
+            return self._receipt(table, answer.get())
 
     def load_tables(
         self,
@@ -326,7 +362,7 @@ class Client(Resource):
         return receipt
 
     def _load_small(self, data: Sequence[ArrowData], specs: Sequence[dict[str, Any]], merge: str) -> Receipt:
-        mode = choice("merge", merge, ("sync", "async", "off"))
+        mode = choice("merge", merge, _MERGE_MODES)
         for spent in filter(is_spent, data):
             return self._answer_spent(specs[0], spent)
         all_batches = [batches_of(rows) for rows in data]
@@ -360,20 +396,34 @@ def _plan_load(
     if not isinstance(allow_empty := options.get("allow_empty", False), bool):
         raise TypeError(f"allow_empty must be True or False, not {type(allow_empty).__name__}")
 
+    progress = Progress(options.get("progress"))
+
+    def name_source(source: str) -> None:
+        if spec.get("source") is None:
+            spec["source"] = source
+
     def answer_spent(client: Client) -> Receipt:
         return client._answer_spent(spec, data)
 
     def load_files(client: Client) -> Receipt:
         entries = files.entries | client._for_files | {"allow_empty": allow_empty}
-        with files.reading() as rejected:
+        if progress.is_shown:
+            entries["on_progress"] = progress.show
+        with progress, files.reading() as rejected:
             return client._receipt(spec["table"], client._handle.load_files(entries, spec, rejected))
 
+    def load_dicts(client: Client) -> Receipt:
+        with dicts.naming_rows():
+            return load_files(client)
+
     def load_tables(client: Client) -> Receipt:
-        with naming_keywords():
+        with progress, naming_keywords():
             return tables.run(client)
 
     if _names_its_source(data, for_files):
         files = _Files([], for_files)
+        if "query" in files.entries:
+            name_source("a query")
         return spec, load_files
     if is_spent(data):
         return spec, answer_spent
@@ -384,10 +434,17 @@ def _plan_load(
             return spec, load_files
         for name in for_files.keys() - TransformOptions.__annotations__:
             raise TypeError(f"{name} is an option for files, not for {type(first).__name__}")
+        if isinstance(first, Mapping) and not is_arrow(first):
+            spend(data)
+            dicts = DictRows(itertools.chain([first], rest))
+            files = _Files([dicts.path], for_files | {"format": "json", "types": dicts.types()})
+            name_source("Python dicts")
+            return spec, load_dicts
         if is_spent(first):
             spend(data)
             return spec, answer_spent
-        tables = TablesLoad(data, first, rest, spec, allow_empty, transform_entries(options))
+        name_source(f"{type(first).__module__.partition('.')[0].lstrip('_')} {type(first).__name__}"[:60])
+        tables = TablesLoad(data, first, rest, spec, allow_empty, transform_entries(options), progress)
         return spec, load_tables
 
 
@@ -406,9 +463,10 @@ def load(
 ) -> Receipt:
     """Loads `data` into `table` of a lake or a server, in order and as one transaction.
 
-    `data` is anything with `__arrow_c_stream__`, the path of a file or folder, or an iterable of either. In
-    its place, give a database as `from_` with a `query`, or give `from_command`. A missing lake or table is
-    created. A `label` commits at most once, so that a retry is safe; with other data it is an error.
+    `data` is anything with `__arrow_c_stream__`, the path of a file or folder, an iterable of either, or a
+    list of dicts. In its place, give a database as `from_` with a `query`, or give `from_command`. A missing
+    lake or table is created. A `label` commits at most once, so that a retry is safe; with other data it is
+    an error. Progress shows on a terminal or in a notebook, unless `progress` is False.
 
     Thread-safe. The data must stay unchanged until the call returns, and is not kept.
     """

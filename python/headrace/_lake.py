@@ -51,6 +51,22 @@ class SnapshotInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistoryEntry:
+    """What one snapshot has done to one table."""
+
+    snapshot: int
+    time: datetime
+    table: str  # As it was named then.
+    action: str  # Such as "load", "replace" or "compact".
+    loads: int
+    rows: int  # Those that the loads sent.
+    label: str  # Of the first load.
+    source: str
+    user: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class RewriteResult:
     rows_flushed: int
     files_replaced: int
@@ -283,6 +299,13 @@ class Lake(OfProcess):
         return [
             SnapshotInfo(id=number, time=datetime.fromtimestamp(time, UTC), changes=changes)
             for number, time, changes in self._handle.snapshots({"limit": limit})
+        ]
+
+    def history(self, table: str | None = None, *, limit: int = 100) -> list[HistoryEntry]:
+        """What has been loaded or changed, in this table or in all. The newest `limit`, oldest first."""
+        return [
+            from_fields(HistoryEntry, (snapshot, datetime.fromtimestamp(time, UTC), *rest))
+            for snapshot, time, *rest in self._handle.history({"table": table, "limit": limit})
         ]
 
     def expire(

@@ -1,4 +1,4 @@
-"""Arrow data, on its way in and on its way out. Only iterating and `schema` need pyarrow."""
+"""Arrow data, on its way in and on its way out. Loading it needs no pyarrow."""
 
 import sys
 import threading
@@ -12,6 +12,8 @@ from headrace._errors import FailedError, RefusedError
 from headrace._frames import loadable
 
 if TYPE_CHECKING:
+    import pandas
+    import polars
     import pyarrow
 
 
@@ -136,6 +138,37 @@ class Rows:
         import pyarrow
 
         return pyarrow.schema(self._columns)
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """All the rows, in memory, as are those of the next two."""
+        return self._read_for("pyarrow")
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """An integer column with NULLs gets a nullable type, since a float would round large values."""
+        import pandas
+        import pyarrow
+
+        table = self._read_for("pandas")
+        frame = table.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+        for place, column in enumerate(table.columns):
+            if pyarrow.types.is_integer(column.type) and column.null_count:
+                nullable = str(column.type).replace("uint", "UInt").replace("int", "Int")
+                frame.isetitem(place, pandas.array(frame.iloc[:, place], dtype=nullable))
+        return frame
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        return polars.DataFrame(self)
+
+    def _read_for(self, library: str) -> "pyarrow.Table":
+        import pyarrow
+
+        reader = pyarrow.RecordBatchReader.from_stream(self._open().readable_by(library))
+        try:
+            return reader.read_all()
+        except (OSError, pyarrow.ArrowException) as error:
+            raise FailedError(str(error)) from None
 
     def __iter__(self) -> Iterator["pyarrow.RecordBatch"]:
         import pyarrow

@@ -162,7 +162,13 @@ class Producer:
             self._stream._fail(error)
         self.close()
 
-    def _append(self, data: object, copy: bool, table: str | None = None) -> None:
+    def _append(
+        self,
+        data: object,
+        copy: bool,
+        table: str | None = None,
+        on_chunk: Callable[[int, int], None] | None = None,
+    ) -> None:
         self._stream._check_process()
         with self._stream._failing(), reading_source(), sending():
             if self._stream._parallel and not self._in_batch:
@@ -170,4 +176,5 @@ class Producer:
             place = self._stream._place_of(table)
             if self._stream.duplicate and is_spent(data):
                 return
-            self._native.append(data if isinstance(data, _native.Batches) else batches_of(data), copy, place)
+            batches = data if isinstance(data, _native.Batches) else batches_of(data)
+            self._native.append(batches, copy, place, on_chunk)

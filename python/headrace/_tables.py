@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from headrace import _native
 from headrace._errors import FailedError, NotFoundError, UnavailableError, reading_source
 from headrace._frames import with_room
+from headrace._progress import Progress
 from headrace._resource import sending
 from headrace._rows import batches_of, reads_once, remember_digest, spend, spending
 from headrace._stream import Stream
@@ -30,6 +31,7 @@ class TablesLoad:
         spec: dict[str, Any],
         allow_empty: bool,
         transform: Mapping[str, Any],
+        progress: Progress,
     ) -> None:
         self._data = data
         self._first = first
@@ -37,6 +39,7 @@ class TablesLoad:
         self._rest = rest
         self._spec = spec
         self._allow_empty = allow_empty
+        self._on_chunk = progress.add if progress.is_shown else None
         self._transform_entries = transform
         self._transform: _native.Transform | None = None
 
@@ -81,9 +84,9 @@ class TablesLoad:
         with stream.producer() as producer:
             # An iterator may use its buffers again for the next table.
             copy = self._first is not self._data or reads_once(self._data)
-            producer._append(watched(self._batches), copy)
+            producer._append(watched(self._batches), copy, on_chunk=self._on_chunk)
             for piece in self._rest:
-                producer._append(watched(batches_of(piece)), copy=True)
+                producer._append(watched(batches_of(piece)), copy=True, on_chunk=self._on_chunk)
             if (self._spec.get("replace") or self._spec.get("replace_where")) and not self._allow_empty:
                 producer._native.check_has_rows(self._spec["table"])
 

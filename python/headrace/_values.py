@@ -127,6 +127,7 @@ class LoadOptions(TableOptions, total=False):
     position: PositionMove | None
     visible_timeout: Duration
     metadata: Mapping[str, str]
+    source: str | None
 
 
 class ReaderOptions(TypedDict, total=False):
@@ -177,6 +178,7 @@ class SourceOptions(FileOptions, TransformOptions, total=False):
 
 class AllOptions(LoadOptions, SourceOptions, total=False):
     allow_empty: bool
+    progress: bool | None
 
 
 def check_keywords(given: Mapping[str, object], known: type) -> None:

@@ -154,7 +154,7 @@ class _Write:
         with Client(**self.connection) as client:
             if not self._has_committed(client, run):
                 with client.stream(
-                    self.table, first.schema, label=label, on_new_column=self.on_new_column
+                    self.table, first.schema, label=label, on_new_column=self.on_new_column, source="Spark"
                 ) as stream:
                     for batch in itertools.chain([first], batches):
                         stream.append(batch)
@@ -247,6 +247,7 @@ class _Write:
                 replace=self.overwrite,
                 on_new_column=self.on_new_column,
                 position=position,
+                source="Spark",
             ).prepare(self.keep_for)
             client.commit_prepared(self.table, [run.label, *labels])
         except (RefusedError, NotFoundError):

@@ -16,6 +16,7 @@
 #include "headrace/columnar.h"
 #include "headrace/files.h"
 #include "pipeline/load.h"
+#include "pipeline/progress_line.h"
 #include "sending.h"
 #include "sources/arrow_source.h"
 #include "sources/preview_files.h"
@@ -63,8 +64,10 @@ Chunk CopyOf(const Chunk& chunk) {
   return Chunk::FromString(chunk.rows, std::move(bytes));
 }
 
-// Without `copy`, the data must stay unchanged until the stream has ended.
-void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint32_t table) {
+// Without `copy`, the data must stay unchanged until the stream has ended. `on_chunk` is None, or gets the
+// rows and the bytes of each chunk.
+void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint32_t table,
+                   nb::handle on_chunk) {
   const std::shared_ptr<Producer> producer = handle.Open();
   const SchemaPtr& schema = handle.schemas.at(table);
   uint64_t rows = handle.rows[table];
@@ -78,6 +81,9 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint3
       if (copy) chunk = CopyOf(chunk);
       chunk.table = table;
       Repeat([&](const Waker& waker) { return producer->TryAppend(chunk, waker); });
+      if (on_chunk.is_none()) return;
+      const Locked locked;
+      on_chunk(chunk.rows, chunk.size());
     };
     while (true) {
       absl::StatusOr<std::vector<Chunk>> chunks;
@@ -131,8 +137,10 @@ LoadSpec JoinSpecs(std::vector<LoadSpec> specs) {
   return joined;
 }
 
-// `tables` has the batches and the spec of each.
-nb::object LoadSmall(const ClientHandle& self, const nb::list& tables, int mode) {
+// Reads the batches, and starts the load. `tables` has the batches and the spec of each table.
+// `make_callback` is called only once nothing can fail any more.
+template <typename MakeCallback>
+void StartSmallLoad(const ClientHandle& self, const nb::list& tables, int mode, MakeCallback make_callback) {
   std::vector<Batches> data;
   std::vector<LoadSpec> specs;
   for (const nb::handle table : tables) {
@@ -140,14 +148,46 @@ nb::object LoadSmall(const ClientHandle& self, const nb::list& tables, int mode)
     Unwrap(
         SetSchema(specs.emplace_back(SpecFrom(nb::cast<nb::dict>(table[1]))), *data.back().reader->schema()));
   }
-  return ToPython(Await<StatusOr<Receipt>>([&](const auto& done) {
-    std::vector<Chunk> chunks;
-    for (uint32_t i = 0; i < data.size(); ++i)
-      chunks.emplace_back(OneChunk(*data[i].reader, specs[i])).table = i;
-    Attend();  // Ctrl-C may also have cut the source short.
-    self.client->Load(JoinSpecs(std::move(specs)), Chunk::Join(std::move(chunks)),
-                      {static_cast<MergeOptions::Mode>(mode)}, done);
-  }));
+  const Unlocked unlocked;
+  std::vector<Chunk> chunks;
+  for (uint32_t i = 0; i < data.size(); ++i)
+    chunks.emplace_back(OneChunk(*data[i].reader, specs[i])).table = i;
+  Attend();  // Ctrl-C may also have cut the source short.
+  self.client->Load(JoinSpecs(std::move(specs)), Chunk::Join(std::move(chunks)),
+                    {static_cast<MergeOptions::Mode>(mode)}, make_callback());
+}
+
+// The answer to a small load, which is there once its waker has fired.
+struct AnswerHandle {
+  Client::Callback<StatusOr<Receipt>> Callback(Waker waker) const {
+    return [slot = slot, waker = std::move(waker)](StatusOr<Receipt> answer) {
+      *slot = std::move(answer);
+      waker();
+    };
+  }
+  nb::object Get() const { return ToPython(Unwrap(*slot)); }
+
+  std::shared_ptr<StatusOr<Receipt>> slot = std::make_shared<StatusOr<Receipt>>();
+};
+
+nb::object LoadSmall(const ClientHandle& self, const nb::list& tables, int mode) {
+  const AnswerHandle answer;
+  const Event done;
+  StartSmallLoad(self, tables, mode, [&] { return answer.Callback([done] { done.Set(); }); });
+  {
+    const Unlocked unlocked;
+    done.Wait();
+  }
+  return answer.Get();
+}
+
+AnswerHandle LoadSmallLater(const ClientHandle& self, const nb::list& tables, int mode, nb::handle wake) {
+  AnswerHandle answer;
+  StartSmallLoad(self, tables, mode, [&] {
+    const Locked locked;
+    return answer.Callback(WakerFor(wake));
+  });
+  return answer;
 }
 
 // `tables` has the columns and the spec of each.
@@ -202,6 +242,7 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
       return absl::OkStatus();
     };
   }
+  const nb::object on_progress = given.get("on_progress", nb::none());
   decltype(read(paths, options)) result;
   Interruptible([&](const Interruption& interruption) {
     options.stop = interruption.stop;
@@ -209,6 +250,9 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
       // Ctrl-C also ends the program that writes to a pipe. Notice the signal now, so that the early end of
       // the input is not committed as a complete load.
       if (!progress.total_bytes) interruption.catch_up();
+      if (on_progress.is_none()) return;
+      const Locked locked;
+      CallQuietly(on_progress, nb::make_tuple(progress.rows, progress.bytes, ToPython(progress.total_bytes)));
     };
     result = read(paths, options);
     return absl::OkStatus();
@@ -313,6 +357,7 @@ LoadSpec SpecFrom(const nb::dict& given) {
   Read(given, "partitioned_by", spec.shape.partitioned_by);
   Read(given, "sorted_by", spec.shape.sorted_by);
   Read(given, "upsert", spec.upsert);
+  Read(given, "source", spec.source);
   if (const auto rule = Get<std::optional<int>>(given, "missing_columns"))
     spec.missing_columns = static_cast<MissingColumns>(*rule);
   if (given.contains("position.name")) {
@@ -352,7 +397,7 @@ void BindClient(nb::module_& module) {
   using WithoutGil = nb::call_guard<Unlocked>;
   const auto any = nb::arg().none();
   nb::class_<ProducerHandle>(module, "Producer")
-      .def("append", AppendBatches)
+      .def("append", AppendBatches, nb::arg(), nb::arg(), nb::arg(), any)
       .def("begin_batch",
            [](const ProducerHandle& self, nb::handle index, nb::handle watermark) {
              const auto number = As<uint64_t>("index", index);
@@ -386,9 +431,12 @@ void BindClient(nb::module_& module) {
         self.stream->Abort(status);
       });
 
+  nb::class_<AnswerHandle>(module, "Answer").def("get", &AnswerHandle::Get);
+
   nb::class_<ClientHandle>(module, "Client")
       .def("open", OpenStream)
       .def("load_small", LoadSmall)
+      .def("load_small_later", LoadSmallLater)
       .def("load_files", LoadPaths, any, any, any)
       .def("describe", DescribeColumns)
       .def("lookup", Question<StatusOr<LoadState>, std::string>(&Client::Lookup, "label"))
@@ -401,6 +449,14 @@ void BindClient(nb::module_& module) {
       .def("close", [](const ClientHandle& self) { self.client->Close(); }, WithoutGil());
   module.def("connect", Connect, any, any);
   module.def("preview", PreviewPaths, any, any, any);
+  module.def(
+      "progress_line",
+      [](uint64_t rows, uint64_t bytes, nb::handle total, double seconds, size_t width) {
+        FileProgress progress = {.rows = rows, .bytes = bytes};
+        if (!total.is_none()) FromPython("total", total, progress.total_bytes);
+        return ToPython(pipeline::ProgressLine(progress, absl::Seconds(seconds), width));
+      },
+      nb::arg(), nb::arg(), any, nb::arg(), nb::arg());
   BindFrames(module);
 }
 

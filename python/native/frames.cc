@@ -16,7 +16,6 @@
 #include "columnar/roomy_decimal.h"
 #include "columnar/row_digest.h"
 #include "headrace/columnar.h"
-#include "pipeline/load.h"
 #include "pipeline/transform.h"
 #include "sending.h"
 #include "types/exact_cast.h"
@@ -26,7 +25,7 @@ namespace {
 
 struct DigestHandle {
   std::string Fingerprint(const LoadSpec& spec) const {
-    return digest->Text() + of_transform + pipeline::DigestSuffix(spec);
+    return digest->Text() + of_transform + DigestSuffix(spec);
   }
 
   SchemaPtr schema;

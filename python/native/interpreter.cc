@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/executor.h"
 #include "base/label.h"
 #include "bindings.h"
 #include "headrace/load.h"
@@ -81,7 +82,8 @@ void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 }  // namespace
 
-Unlocked::Unlocked() : state_(_PyThreadState_UncheckedGet() != nullptr ? PyEval_SaveThread() : nullptr) {}
+// The stable ABI has no call that asks whether this thread has the GIL. But without it, there is no dict.
+Unlocked::Unlocked() : state_(PyThreadState_GetDict() != nullptr ? PyEval_SaveThread() : nullptr) {}
 
 Unlocked::~Unlocked() {
   if (state_ != nullptr) TakeGil([&] { PyEval_RestoreThread(state_); });
@@ -111,6 +113,31 @@ void AttendIfDue() {
   if (std::chrono::steady_clock::now() < due) return;
   Attend();
   due = std::chrono::steady_clock::now() + kAttendInterval;
+}
+
+void CallQuietly(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result = nullptr;
+  // Python code lets go of the GIL now and then, and so asks for it again.
+  TakeGil([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) PyErr_WriteUnraisable(function.ptr());
+  Py_XDECREF(result);
+}
+
+Waker WakerFor(nb::handle function) {
+  // The GIL guards these. The thread is never joined, and the child of a fork needs one of its own.
+  static Executor* executor = nullptr;
+  static pid_t process = 0;
+  if (process != getpid()) {
+    executor = new Executor("hr-python-wake");
+    process = getpid();
+  }
+  return [to = executor, held = function.inc_ref()] {
+    to->Post([held] {
+      const Locked locked;
+      CallQuietly(held, nb::tuple());
+      held.dec_ref();
+    });
+  };
 }
 
 void Event::Set() const {

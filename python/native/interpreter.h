@@ -92,6 +92,14 @@ void Attend();
 // The same, unless this thread has done so within the last 50 ms.
 void AttendIfDue();
 
+// Calls a function of the package that has nobody to raise to. Needs the GIL, and suits a thread that may
+// outlive the interpreter.
+void CallQuietly(nb::handle function, const nb::tuple& arguments);
+
+// A waker that calls `function` on a thread of the package, so that the library's threads never wait for the
+// GIL. Making it needs the GIL, and it must then be called exactly once.
+Waker WakerFor(nb::handle function);
+
 // Set by any thread, and cleared by the one that waits. Copies share it.
 class Event {
  public:

@@ -141,6 +141,17 @@ nb::object ListSnapshots(const LakeHandle& self, const nb::dict& given) {
   return snapshots;
 }
 
+nb::object ListHistory(const LakeHandle& self, const nb::dict& given) {
+  const auto limit = As<uint64_t>("limit", given["limit"]);
+  const auto table = Get<std::string>(given, "table");
+  nb::list entries;
+  for (const HistoryEntry& entry : Run([&] { return self.lake->History(limit, table); })) {
+    entries.append(Tuple(entry.snapshot, entry.time, entry.table, entry.action, entry.loads, entry.rows,
+                         entry.label, entry.source, entry.user, entry.message));
+  }
+  return entries;
+}
+
 nb::object ExpireSnapshots(const LakeHandle& self, const nb::dict& given) {
   ExpireOptions options;
   Read(given, "retain", options.retain);
@@ -186,6 +197,7 @@ void BindLake(nb::module_& module) {
       .def("restore", RestoreTable)
       .def("rewrite", RewriteTable)
       .def("snapshots", ListSnapshots)
+      .def("history", ListHistory)
       .def("expire", ExpireSnapshots)
       .def("check",
            [](const LakeHandle& self, const nb::dict& given) {

@@ -138,7 +138,7 @@ class AdbcInsert final : public Insert {
       HEADRACE_RETURN_IF_ERROR(BeginTransaction(wait, waker));
       again = false;
       for (size_t i = 0; i < tables_.size() && !again; ++i) {
-        const absl::StatusOr<bool> must_restart = Survey(tables_[i]);
+        const absl::StatusOr<bool> must_restart = Survey(tables_[i], waker);
         HEADRACE_RETURN_IF_ERROR(Naming(tables_[i], must_restart.status()));
         again = *must_restart;
       }
@@ -161,7 +161,7 @@ class AdbcInsert final : public Insert {
   }
 
   // Finds the table and the columns that it must gain. Returns whether the transaction has to begin again.
-  absl::StatusOr<bool> Survey(TableInUse& table) {
+  absl::StatusOr<bool> Survey(TableInUse& table, const Waker& waker) {
     const LoadSpec& spec = table.context.spec;
     const Dialect& dialect = store_->dialect();
     HEADRACE_ASSIGN_OR_RETURN(table.definition, dialect.Describe(*db_, table.name));
@@ -179,11 +179,33 @@ class AdbcInsert final : public Insert {
       if (table.new_columns.empty()) return RefusedError("a table needs a column");
       return dialect.MakeSchema(*db_, table.name);
     }
+    HEADRACE_ASSIGN_OR_RETURN(const Standing standing, store_->records().StandingOf(*db_, table.name));
+    if (standing != Standing::kRecorded) {
+      HEADRACE_RETURN_IF_ERROR(RecordTable(table, waker));
+      return true;
+    }
     // If the table must be altered, begin again with the stronger lock. Upgrading the lock instead would
     // deadlock two servers that both did so. If another has added the columns meanwhile, go back to the
     // weaker.
     const TableUse needed = table.new_columns.empty() ? UsualUseOf(spec) : TableUse::kAlter;
     return std::exchange(table.use, needed) != needed;
+  }
+
+  // Records the identity of a table that the sink has not made, and commits that at once. In the load's own
+  // transaction it would hold up the table's other loads.
+  absl::Status RecordTable(TableInUse& table, const Waker& waker) {
+    const Records& records = store_->records();
+    HEADRACE_RETURN_IF_ERROR(table.lock->Take(/*exclusive=*/true, table.context.stop, waker));
+    // Another server may be doing the same, so look again with the record locked.
+    HEADRACE_ASSIGN_OR_RETURN(const Standing standing,
+                              records.StandingOf(*db_, table.name, /*for_update=*/true));
+    if (standing == Standing::kRecreated) HEADRACE_RETURN_IF_ERROR(records.Forget(*db_, table.name));
+    if (standing != Standing::kRecorded) HEADRACE_RETURN_IF_ERROR(records.RecordIdentity(*db_, table.name));
+    HEADRACE_RETURN_IF_ERROR(db_->Run("COMMIT"));
+    runner_.Watch(nullptr);
+    store_->Recycle(std::move(db_));
+    table.lock.reset();
+    return absl::OkStatus();
   }
 
   absl::Status Fit(TableInUse& table, const Waker& waker) {
@@ -249,7 +271,8 @@ class AdbcInsert final : public Insert {
     const absl::Status created = db_->Run(
         absl::StrCat("CREATE TABLE ", table.name.sql, " (", absl::StrJoin(table.new_columns, ", "), ")"));
     HEADRACE_RETURN_IF_ERROR(Annotate(created, "creating table " + Quoted(table.context.spec.table)));
-    return store_->records().Forget(*db_, table.name);
+    HEADRACE_RETURN_IF_ERROR(store_->records().Forget(*db_, table.name));
+    return store_->records().RecordIdentity(*db_, table.name);
   }
 
   absl::Status AddColumns(const TableInUse& table) {

@@ -10,13 +10,20 @@
 namespace headrace {
 namespace {
 
-// Empties `found` unless the table is there: one that was dropped leaves its records until it is made again.
-template <typename Found>
-absl::Status ClearIfDropped(const adbc::Store& store, adbc::Connection& db, const adbc::TableName& name,
-                            Found& found) {
+// Sets `found` to the records that `find` gives, unless their table was dropped. Those of such a table stay
+// until the next load of its name.
+template <typename Found, typename Find>
+absl::Status FindUnlessDropped(const adbc::Store& store, adbc::Connection& db, const adbc::TableName& name,
+                               Found& found, Find find) {
+  HEADRACE_ASSIGN_OR_RETURN(found, find());
   if (found.empty()) return absl::OkStatus();
+  found.clear();
   HEADRACE_ASSIGN_OR_RETURN(const adbc::TableDefinition table, store.dialect().Describe(db, name));
-  if (table.columns.empty()) found.clear();
+  if (table.columns.empty()) return absl::OkStatus();
+  HEADRACE_ASSIGN_OR_RETURN(const adbc::Standing standing, store.records().StandingOf(db, name));
+  if (standing == adbc::Standing::kRecreated) return absl::OkStatus();
+  // Find them again, since another load may have just forgotten them and recorded the new table.
+  HEADRACE_ASSIGN_OR_RETURN(found, find());
   return absl::OkStatus();
 }
 
@@ -65,8 +72,8 @@ absl::StatusOr<LoadState> AdbcSink::Lookup(const std::string& table, const std::
   HEADRACE_ASSIGN_OR_RETURN(const adbc::TableName name, store_->Locate(table));
   std::map<std::string, LoadState> found;
   HEADRACE_RETURN_IF_ERROR(store_->Read([&](adbc::Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(found, store_->records().FindLabels(db, name, {label}));
-    return ClearIfDropped(*store_, db, name, found);
+    return FindUnlessDropped(*store_, db, name, found,
+                             [&] { return store_->records().FindLabels(db, name, {label}); });
   }));
   return found.empty() ? LoadState() : found.begin()->second;
 }
@@ -76,9 +83,9 @@ absl::StatusOr<std::optional<std::string>> AdbcSink::ReadPosition(const std::str
   HEADRACE_ASSIGN_OR_RETURN(const adbc::TableName located, store_->Locate(table));
   std::map<std::string, std::string> found;
   HEADRACE_RETURN_IF_ERROR(store_->Read([&](adbc::Connection& db) -> absl::Status {
-    HEADRACE_ASSIGN_OR_RETURN(found,
-                              store_->records().FindPositions(db, located, {name}, /*for_update=*/false));
-    return ClearIfDropped(*store_, db, located, found);
+    return FindUnlessDropped(*store_, db, located, found, [&] {
+      return store_->records().FindPositions(db, located, {name}, /*for_update=*/false);
+    });
   }));
   return found.empty() ? std::nullopt : std::optional(found.begin()->second);
 }
@@ -94,8 +101,10 @@ absl::StatusOr<std::vector<std::string>> AdbcSink::TablesOfLabels(
       const adbc::TableName name = store_->dialect().Locate(parsed);
       parsed.schema = is_default ? std::nullopt : std::optional(schema);
       if (store_->dialect().Locate(parsed).key != name.key) continue;
-      HEADRACE_RETURN_IF_ERROR(ClearIfDropped(*store_, db, name, table));
-      if (!table.empty()) table_of[label] = table;
+      std::map<std::string, LoadState> stored;
+      HEADRACE_RETURN_IF_ERROR(FindUnlessDropped(
+          *store_, db, name, stored, [&] { return store_->records().FindLabels(db, name, {label}); }));
+      if (!stored.empty()) table_of[label] = table;
     }
     return absl::OkStatus();
   }));

@@ -82,6 +82,14 @@ class Dialect {
 
   virtual absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const = 0;
 
+  // Text that tells the table from any other that has had its name. It stays the same while the table is
+  // altered. Two identities can be compared only if they agree up to their last slash, if any. It is empty
+  // until Mark has been called, and unset if there is no such table or the sink cannot keep track of it.
+  virtual absl::StatusOr<std::optional<std::string>> IdentityOf(Connection& db,
+                                                                const TableName& name) const = 0;
+  // Gives the table an identity, in a database that has none of its own for tables.
+  virtual absl::Status Mark(Connection& /*db*/, const TableName& /*name*/) const { return absl::OkStatus(); }
+
   // The names of the columns of its primary key, a row each. Empty if it has none.
   virtual absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const = 0;
 

@@ -13,6 +13,7 @@
 
 #include "adbc/dialect.h"
 #include "base/mutex.h"
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/plain_type.h"
@@ -20,6 +21,10 @@
 
 namespace headrace::adbc {
 namespace {
+
+// DuckDB numbers its tables anew at each start. So a table's identity is in its comment, after this text.
+constexpr std::string_view kCommentMark = "[headrace ";
+constexpr size_t kCommentMarkDigits = 16;
 
 absl::StatusCode ClassifyDuckDb(std::string_view, std::string_view message) {
   const std::string_view kind = message.substr(0, message.find(':'));
@@ -76,19 +81,10 @@ class DuckDb final : public Dialect {
   }
 
   absl::StatusOr<TableDefinition> Describe(Connection& db, const TableName& name) const override {
-    // Look the table up in the catalog. A SELECT will not do, since DuckDB takes the name of a missing table
-    // for that of a file.
-    HEADRACE_ASSIGN_OR_RETURN(
-        const Rows alike,
-        db.Query(absl::StrCat("SELECT schema_name, table_name, index_count + check_constraint_count, sql "
-                              "FROM duckdb_tables() WHERE database_name = ",
-                              SqlLiteral(catalog_), " AND lower(table_name) = lower(", SqlLiteral(name.table),
-                              ")")));
-    const auto found = std::ranges::find_if(alike, [&](const Row& row) {
-      return absl::EqualsIgnoreCase(*row[0], name.schema) && absl::EqualsIgnoreCase(*row[1], name.table);
-    });
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Row> found,
+                              FindTable(db, name, "index_count + check_constraint_count, sql"));
     TableDefinition table = {.name = name};
-    if (found == alike.end()) return table;
+    if (!found) return table;
     // Stage the rows of a table with indexes or checks, because the driver's direct ingest would not tell
     // which constraint a row has broken. See Append.
     table.staged = (*found)[2] != "0";
@@ -120,6 +116,22 @@ class DuckDb final : public Dialect {
       table.columns.push_back(std::move(column));
     }
     return table;
+  }
+
+  absl::StatusOr<std::optional<std::string>> IdentityOf(Connection& db,
+                                                        const TableName& name) const override {
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> comment, CommentOf(db, name));
+    if (!comment) return std::nullopt;
+    const size_t mark = comment->rfind(kCommentMark);
+    return mark == std::string::npos ? "" : comment->substr(mark + kCommentMark.size(), kCommentMarkDigits);
+  }
+
+  absl::Status Mark(Connection& db, const TableName& name) const override {
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> found, CommentOf(db, name));
+    std::string comment = found.value_or("");
+    absl::StrAppend(&comment, comment.empty() ? "" : " ", kCommentMark,
+                    RandomId().substr(0, kCommentMarkDigits), "]");
+    return db.Run(absl::StrCat("COMMENT ON TABLE ", name.sql, " IS ", SqlLiteral(comment)));
   }
 
   absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {
@@ -185,6 +197,28 @@ class DuckDb final : public Dialect {
   }
 
  private:
+  // The table's schema and name, and then these columns of duckdb_tables(). A SELECT from the table would
+  // not tell whether it exists, since DuckDB takes the name of a missing table for that of a file.
+  absl::StatusOr<std::optional<Row>> FindTable(Connection& db, const TableName& name,
+                                               std::string_view columns) const {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows alike,
+        db.Query(absl::StrCat("SELECT schema_name, table_name, ", columns,
+                              " FROM duckdb_tables() WHERE database_name = ", SqlLiteral(catalog_),
+                              " AND lower(table_name) = lower(", SqlLiteral(name.table), ")")));
+    for (const Row& row : alike) {
+      if (absl::EqualsIgnoreCase(*row[0], name.schema) && absl::EqualsIgnoreCase(*row[1], name.table))
+        return row;
+    }
+    return std::nullopt;
+  }
+
+  // Unset if there is no such table.
+  absl::StatusOr<std::optional<std::string>> CommentOf(Connection& db, const TableName& name) const {
+    HEADRACE_ASSIGN_OR_RETURN(const std::optional<Row> found, FindTable(db, name, "coalesce(comment, '')"));
+    return found ? (*found)[2] : std::nullopt;
+  }
+
   // A generated column takes no values. Only duckdb_columns() gives its expression as a default.
   absl::Status DropGenerated(Connection& db, const Row& table, Rows& described) const {
     HEADRACE_ASSIGN_OR_RETURN(

@@ -82,6 +82,22 @@ class Postgres final : public Dialect {
     return table;
   }
 
+  // The identity is the table's object id. Restoring a dump changes every such id. So those of the database
+  // and of the table that stores identities come before the slash.
+  absl::StatusOr<std::optional<std::string>> IdentityOf(Connection& db,
+                                                        const TableName& name) const override {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows rows,
+        db.Query(absl::StrCat(
+            "SELECT d.oid || '/' || own.oid || '/' || t.oid FROM pg_database d, pg_class own, pg_class t "
+            "WHERE d.datname = current_database() AND own.oid = to_regclass('public.headrace_sink_position') "
+            "AND has_table_privilege(own.oid, 'SELECT') AND has_table_privilege(own.oid, 'INSERT') "
+            "AND has_table_privilege(own.oid, 'UPDATE') AND has_table_privilege(own.oid, 'DELETE') "
+            "AND has_table_privilege(t.oid, 'SELECT') AND t.oid = to_regclass(",
+            SqlLiteral(name.sql), ")")));
+    return rows.empty() ? std::nullopt : rows[0][0];
+  }
+
   absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {
     return db.Query(
         absl::StrCat("SELECT attname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid "

@@ -21,6 +21,9 @@ constexpr std::string_view kFormatVersion = "1";
 // keeps the label from the expiry of an older server that shares the database.
 constexpr int64_t kNeverOld = std::numeric_limits<int64_t>::max();
 
+// A table's identity is stored as a position. No user's position has this name, since Stored escapes the %.
+constexpr std::string_view kIdentityName = "'%table'";
+
 // Labels and positions may hold any bytes, which a text column may not, so some are stored as %XX. The result
 // is safe as a literal; not every driver has parameters for a query.
 std::string Stored(std::string_view bytes) {
@@ -186,6 +189,37 @@ absl::Status Records::SetPosition(Connection& db, const TableName& table, const 
   }
   return db.Run(absl::StrCat("UPDATE ", positions_.sql, " SET value = ", Stored(value),
                              " WHERE table_key = ", Stored(table.key), " AND name = ", Stored(name)));
+}
+
+absl::StatusOr<Standing> Records::StandingOf(Connection& db, const TableName& table, bool for_update) const {
+  HEADRACE_ASSIGN_OR_RETURN(const std::optional<std::string> identity, dialect_.IdentityOf(db, table));
+  if (!identity) return Standing::kRecorded;
+  HEADRACE_ASSIGN_OR_RETURN(
+      const Rows found,
+      db.Query(absl::StrCat("SELECT value FROM ", positions_.sql, " WHERE table_key = ", Stored(table.key),
+                            " AND name = ", kIdentityName, for_update ? dialect_.traits.lock_rows : "")));
+  if (found.empty()) return Standing::kUnrecorded;
+  const std::string recorded = Restored(found[0][0]);
+  if (recorded == *identity) return Standing::kRecorded;
+
+  const auto scope = [](const std::string& text) { return text.substr(0, text.rfind('/') + 1); };
+  if (scope(recorded) != scope(*identity)) return Standing::kUnrecorded;
+  // A new table with rows is likely a copy of the old one, as a migration makes. It keeps the labels, or a
+  // retry would double its rows.
+  HEADRACE_ASSIGN_OR_RETURN(const Rows any, db.Query("SELECT 1 FROM " + table.sql + " LIMIT 1"));
+  return any.empty() ? Standing::kRecreated : Standing::kUnrecorded;
+}
+
+absl::Status Records::RecordIdentity(Connection& db, const TableName& table) const {
+  HEADRACE_ASSIGN_OR_RETURN(std::optional<std::string> identity, dialect_.IdentityOf(db, table));
+  if (identity == "") {
+    HEADRACE_RETURN_IF_ERROR(dialect_.Mark(db, table));
+    HEADRACE_ASSIGN_OR_RETURN(identity, dialect_.IdentityOf(db, table));
+  }
+  if (!identity) return absl::OkStatus();
+  return db.Run(absl::StrCat("INSERT INTO ", positions_.sql, " (table_key, name, value) VALUES (",
+                             Stored(table.key), ", ", kIdentityName, ", ", Stored(*identity),
+                             ") ON CONFLICT (table_key, name) DO UPDATE SET value = excluded.value"));
 }
 
 absl::Status Records::Forget(Connection& db, const TableName& table) const {

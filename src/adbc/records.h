@@ -1,4 +1,7 @@
 // The tables in which the sink keeps labels, positions and the version of their format.
+//
+// Labels and positions are stored under a table's name, and a user may drop the table and create another of
+// that name. So the table's identity (see Dialect::IdentityOf) is recorded beside them.
 #pragma once
 
 #include <map>
@@ -9,6 +12,13 @@
 #include "adbc/dialect.h"
 
 namespace headrace::adbc {
+
+// How a table stands to the labels and positions that are stored under its name.
+enum class Standing {
+  kRecorded,    // They are its own.
+  kUnrecorded,  // They count as its own, but its identity has yet to be recorded.
+  kRecreated,   // They are those of an earlier table, and this one is empty.
+};
 
 // Immutable, and so thread-safe. Calls take part in the connection's transaction, if it has one.
 class Records {
@@ -36,6 +46,9 @@ class Records {
   absl::Status SetPosition(Connection& db, const TableName& table, const std::string& name,
                            const std::string& value, bool is_new) const;
 
+  // The table must exist.
+  absl::StatusOr<Standing> StandingOf(Connection& db, const TableName& table, bool for_update = false) const;
+  absl::Status RecordIdentity(Connection& db, const TableName& table) const;
   // Deletes what an earlier table of this name has left.
   absl::Status Forget(Connection& db, const TableName& table) const;
   absl::Status Expire(Connection& db, absl::Time before) const;

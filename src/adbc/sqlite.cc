@@ -12,6 +12,7 @@
 #include <arrow/extension/uuid.h>
 
 #include "adbc/dialect.h"
+#include "base/random.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
@@ -120,6 +121,23 @@ class Sqlite final : public Dialect {
                                .default_sql = "(" + row[3].value_or("NULL") + ")"});
     }
     return table;
+  }
+
+  // The identity is the name of an index that holds no rows. A view or a virtual table cannot have one.
+  absl::StatusOr<std::optional<std::string>> IdentityOf(Connection& db,
+                                                        const TableName& name) const override {
+    HEADRACE_ASSIGN_OR_RETURN(
+        const Rows rows,
+        db.Query("SELECT (SELECT coalesce(min(i.name), '') FROM pragma_index_list(t.name, 'main') i "
+                 "WHERE i.name GLOB 'headrace_table_*') FROM main.sqlite_master t "
+                 "WHERE t.type = 'table' AND t.rootpage > 0 AND t.name = " +
+                 SqlLiteral(name.table) + " COLLATE NOCASE"));
+    return rows.empty() ? std::nullopt : rows[0][0];
+  }
+
+  absl::Status Mark(Connection& db, const TableName& name) const override {
+    return db.Run(absl::StrCat("CREATE INDEX main.headrace_table_", RandomId(), " ON ",
+                               SqlIdentifier(name.table), " (0 + 0) WHERE 0"));
   }
 
   absl::StatusOr<Rows> PrimaryKeyOf(Connection& db, const TableName& name) const override {

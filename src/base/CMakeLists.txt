@@ -8,6 +8,7 @@ headrace_library(base
     load.cc
     outcome.cc
     random.cc
+    system_user.cc
     temporary_file.cc
     text.cc
     thread.cc

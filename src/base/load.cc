@@ -11,6 +11,7 @@ namespace {
 constexpr char kBlockedUrl[] = "headrace/blocked";
 constexpr char kConflictUrl[] = "headrace/conflict";
 constexpr char kDeniedUrl[] = "headrace/denied";
+constexpr char kMissingColumnUrl[] = "headrace/missing-column";
 constexpr char kUnknownOutcomeUrl[] = "headrace/outcome-unknown";
 
 }  // namespace
@@ -34,6 +35,7 @@ LoadSpec LoadSpec::ForTable(size_t index) const {
                   .missing_columns = missing_columns,
                   .upsert = upsert,
                   .recreate = recreate,
+                  .source = source,
                   .requester = requester};
   if (index == 0) {
     one.denied = denied;
@@ -110,6 +112,22 @@ absl::Status DeniedError(std::string_view message) {
 }
 
 bool IsDenied(const absl::Status& status) { return status.GetPayload(kDeniedUrl).has_value(); }
+
+absl::Status MissingColumnError(std::string_view column) {
+  absl::Status status = RefusedError("the table has no " + std::string(column));
+  status.SetPayload(kMissingColumnUrl, absl::Cord());
+  return status;
+}
+
+bool IsMissingColumn(const absl::Status& status) { return status.GetPayload(kMissingColumnUrl).has_value(); }
+
+absl::Status AsPlainFailure(const absl::Status& error) {
+  absl::Status plain(error.code(), MessageOf(error));
+  for (const char* cause : {kDeniedUrl, kMissingColumnUrl}) {
+    if (error.GetPayload(cause).has_value()) plain.SetPayload(cause, absl::Cord());
+  }
+  return plain;
+}
 
 Outcome OutcomeOf(const absl::StatusOr<Receipt>& result) {
   if (result.ok()) return result->duplicate ? Outcome::kDuplicate : Outcome::kCommitted;

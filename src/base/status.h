@@ -48,6 +48,14 @@ bool IsConflict(const absl::Status& status);
 absl::Status DeniedError(std::string_view message);
 bool IsDenied(const absl::Status& status);
 
+// A RefusedError for a load with a column that its table lacks. `column` is such as: column "price".
+absl::Status MissingColumnError(std::string_view column);
+bool IsMissingColumn(const absl::Status& status);
+
+// The same error for a load that has surely not committed and will not go on. So it no longer counts as
+// blocked, as a conflict or as an unknown outcome.
+absl::Status AsPlainFailure(const absl::Status& error);
+
 // Runs `call`, which returns a Status or a StatusOr, and turns an exception into an error that names `what`.
 template <typename Call>
   requires(!std::is_void_v<std::invoke_result_t<Call&>>)

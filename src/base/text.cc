@@ -60,6 +60,12 @@ std::string Quoted(std::string_view text, size_t limit) {
   return '"' + Printable(text.substr(0, limit)) + "...\"";
 }
 
+std::string CountOf(uint64_t count, std::string_view noun) {
+  std::string text = std::to_string(count);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return text.append(" ").append(noun).append(count == 1 ? "" : "s");
+}
+
 std::string ByteSize(uint64_t bytes) {
   if (bytes < 1024) return absl::StrFormat("%d bytes", bytes);
   constexpr const char* kUnits[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

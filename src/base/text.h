@@ -15,6 +15,9 @@ std::string Printable(std::string_view text);
 // Printable, in double quotes, and cut short with "..." after `limit` bytes.
 std::string Quoted(std::string_view text, size_t limit = 120);
 
+// Such as "1 row" or "6,300,000 rows".
+std::string CountOf(uint64_t count, std::string_view noun);
+
 // Such as "512 bytes" or "1.5 MiB".
 std::string ByteSize(uint64_t bytes);
 

@@ -3,12 +3,15 @@ headrace_program(headrace
     access.cc
     auth_file.cc
     command.cc
+    completion_command.cc
     database_arguments.cc
     delete_command.cc
     destination.cc
+    history_command.cc
     interrupt.cc
     lake_location.cc
     load_command.cc
+    loads_command.cc
     log.cc
     main.cc
     parquet_output.cc

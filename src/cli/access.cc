@@ -15,29 +15,29 @@
 namespace headrace::cli {
 namespace {
 
-constexpr size_t kMaxSecretFileBytes = size_t{1} << 20;
+constexpr size_t kMaxSettingsFileBytes = size_t{1} << 20;
 
-absl::StatusOr<std::string> ReadSecrets(const std::string& path) {
+}  // namespace
+
+absl::StatusOr<std::string> ReadSettingsFile(const std::string& path) {
   const auto unreadable = [&] {
     return absl::InvalidArgumentError("cannot read " + Quoted(path, 4096) + ": " +
                                       std::generic_category().message(errno));
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (file == nullptr) return unreadable();
-  std::string text(kMaxSecretFileBytes + 1, '\0');
+  std::string text(kMaxSettingsFileBytes + 1, '\0');
   text.resize(std::fread(text.data(), 1, text.size(), file.get()));
   if (std::ferror(file.get()) != 0) return unreadable();
-  if (text.size() > kMaxSecretFileBytes) {
+  if (text.size() > kMaxSettingsFileBytes) {
     return absl::InvalidArgumentError(Quoted(path, 4096) + " is over the limit of " +
-                                      ByteSize(kMaxSecretFileBytes));
+                                      ByteSize(kMaxSettingsFileBytes));
   }
   if (text.find('\0') != std::string::npos) {
     return absl::InvalidArgumentError(Quoted(path, 4096) + " is not UTF-8 text");
   }
   return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 }
-
-}  // namespace
 
 void ServerAccessArguments::Declare(std::vector<Option>& options) {
   options.insert(
@@ -59,7 +59,7 @@ absl::StatusOr<Access> ServerAccessArguments::Read(const TableSpelling& spell) c
     access.tls = tls;
   }
   if (!auth_file.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(const std::string text, ReadSecrets(auth_file));
+    HEADRACE_ASSIGN_OR_RETURN(const std::string text, ReadSettingsFile(auth_file));
     HEADRACE_RETURN_IF_ERROR(ApplyAuthFile(Quoted(auth_file, 4096), text, spell, access));
   }
   return access;
@@ -88,7 +88,7 @@ absl::Status ClientAccessArguments::Apply(ClientOptions& client) const {
   if (wants_tls()) client.tls = tls;
   if (const char* token = std::getenv("HEADRACE_TOKEN")) client.token = token;
   if (!token_file.empty()) {
-    HEADRACE_ASSIGN_OR_RETURN(client.token, ReadSecrets(token_file));
+    HEADRACE_ASSIGN_OR_RETURN(client.token, ReadSettingsFile(token_file));
   }
   absl::StripAsciiWhitespace(&client.token);
   if (!token_file.empty() && client.token.empty()) {

@@ -11,6 +11,9 @@
 
 namespace headrace::cli {
 
+// A file of settings or secrets: at most 1 MiB of text.
+absl::StatusOr<std::string> ReadSettingsFile(const std::string& path);
+
 struct ServerAccessArguments {
   std::string auth_file;
   ServerTls tls;

@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/json_line.h"
 
 namespace headrace::cli {
 namespace {
@@ -39,6 +40,13 @@ absl::Status Print(std::string_view text) {
     return absl::ErrnoToStatus(errno, "cannot write to standard output");
   }
   return absl::OkStatus();
+}
+
+absl::Status PrintLines(const std::vector<std::string>& texts, std::string_view name, bool as_json) {
+  std::string lines;
+  for (const std::string& text : texts)
+    lines += as_json ? JsonLine().Add(name, text).Finish() : Printable(text) + "\n";
+  return Print(lines);
 }
 
 void Say(std::string_view message) { std::fprintf(stderr, "headrace: %s\n", Printable(message).c_str()); }

@@ -1,6 +1,7 @@
 // How a file declares a subcommand. Only main.cc knows the argument parser, which is slow to compile.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,7 +32,11 @@ struct Command {
   // it; main prints it and picks the exit code.
   std::function<absl::Status()> run;
   std::vector<Command> subcommands;  // In place of `options` and `run`.
+  bool takes_config = false;         // Its options may also come from the file that --config names.
 };
+
+// For a command that lists things.
+inline Option JsonFlag(bool& target) { return {"--json", "", "Print JSON, an object a line", &target}; }
 
 // The error for arguments that make no sense, as opposed to work that failed: exit code 2.
 absl::Status WrongCall(std::string_view message);
@@ -44,8 +49,19 @@ int ExitCode(const absl::Status& status);
 // Writes data to stdout and flushes it. Fails if it could not be written.
 absl::Status Print(std::string_view text);
 
+// Prints each text as a line or, with `as_json`, as an object that has it under `name`.
+absl::Status PrintLines(const std::vector<std::string>& texts, std::string_view name, bool as_json);
+
 // Writes "headrace: message" as one line to stderr, with control characters escaped. Thread-safe.
 void Say(std::string_view message);
+
+// Cuts a listing to its --limit, and says so. The caller has asked for one entry more than that.
+template <typename Entry>
+void KeepNewest(int64_t limit, std::vector<Entry>& oldest_first) {
+  if (std::ssize(oldest_first) <= limit) return;
+  oldest_first.erase(oldest_first.begin());
+  Say("these are the newest " + std::to_string(limit) + "; raise --limit for more");
+}
 
 // Makes a write to a broken pipe fail, instead of ending the process with an exit code that tells nothing.
 void SurviveBrokenPipes();
@@ -55,9 +71,13 @@ Command LoadCommand();
 Command ReplicateCommand();
 Command ServeCommand();
 Command StatusCommand();
+Command LoadsCommand();
+Command HistoryCommand();
 Command ScanCommand();
 Command DeleteCommand();
 Command TableCommand();
 std::vector<Command> UpkeepCommands();
+// `program` is called only when the command runs, since the program includes this command.
+Command CompletionCommand(Command (*program)());
 
 }  // namespace headrace::cli

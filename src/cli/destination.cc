@@ -13,10 +13,21 @@ namespace headrace::cli {
 
 void Destination::Declare(std::vector<Option>& options, bool with_database) {
   options.push_back({"--lake", "LAKE",
-                     "A lake's folder, SQLite catalog or postgresql:// URI, with no server between", &lake});
+                     "A lake's folder, SQLite catalog or postgresql:// URI (default: $HEADRACE_LAKE)",
+                     &lake});
   files.DeclareData(options);
   if (with_database) database.Declare(options);
-  options.push_back({"--server", "HOST:PORT", "A running `headrace serve`", &server});
+  DeclareServer(options);
+}
+
+void Destination::ReadEnvironment() {
+  if (!is_given()) server = EnvironmentValue("HEADRACE_SERVER");
+  if (!is_given()) lake = EnvironmentValue("HEADRACE_LAKE");
+}
+
+void Destination::DeclareServer(std::vector<Option>& options) {
+  options.push_back(
+      {"--server", "HOST:PORT", "A running `headrace serve` (default: $HEADRACE_SERVER)", &server});
   options.push_back(
       {"--timeout", "TIME", "How long to wait without progress, or for a lost server to return", &timeout});
   access.Declare(options);

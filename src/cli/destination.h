@@ -27,6 +27,9 @@ struct Destination {
 
   bool is_given() const { return lake || server || database.driver; }
   void Declare(std::vector<Option>& options, bool with_database = true);
+  void DeclareServer(std::vector<Option>& options);
+  // If no option names a destination, takes HEADRACE_SERVER, or else HEADRACE_LAKE.
+  void ReadEnvironment();
 };
 
 struct Connection {

@@ -1,9 +1,12 @@
 #include "cli/lake_location.h"
 
+#include "cli/values.h"
+
 namespace headrace::cli {
 
 Option LakeLocation::Required() {
-  return {"--lake", "LAKE", "The lake's folder, its SQLite catalog, or a postgresql:// URI", &location, true};
+  return {"--lake", "LAKE",
+          "The lake's folder, SQLite catalog or postgresql:// URI (default: $HEADRACE_LAKE)", &location};
 }
 
 void LakeLocation::DeclareData(std::vector<Option>& options) {
@@ -24,10 +27,12 @@ Command LakeLocation::WithData(Command command) {
 }
 
 absl::StatusOr<std::shared_ptr<Lake>> LakeLocation::Open(LakeOptions options) const {
+  const std::optional<std::string> place = location ? location : EnvironmentValue("HEADRACE_LAKE");
+  if (!place) return WrongCall("--lake is required, unless HEADRACE_LAKE is set");
   options.data_path = data;
   options.s3_endpoint = s3_endpoint;
   options.commit_message = commit_message;
-  return Lake::Open(location, std::move(options));
+  return Lake::Open(*place, std::move(options));
 }
 
 }  // namespace headrace::cli

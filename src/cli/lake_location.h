@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct LakeLocation {
 
   absl::StatusOr<std::shared_ptr<Lake>> Open(LakeOptions options = {}) const;
 
-  std::string location;
+  std::optional<std::string> location;  // Unset: HEADRACE_LAKE.
   std::string data;
   std::string s3_endpoint;
   std::string commit_message;

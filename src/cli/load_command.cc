@@ -187,9 +187,9 @@ absl::StatusOr<std::optional<MissingColumns>> ParseMissingColumns(const std::opt
 
 absl::Status Report(const LoadArguments& arguments, const Receipt& receipt, absl::Duration time) {
   if (arguments.json) {
-    return Print(absl::StrCat("{", JsonMembers(receipt), R"(, "bad_rows": )", receipt.bad_rows,
-                              R"(, "duplicate": )", receipt.duplicate ? "true" : "false", R"(, "visible": )",
-                              receipt.visible ? "true" : "false", "}\n"));
+    JsonLine line;
+    AddReceipt(receipt, line).Add("bad_rows", receipt.bad_rows);
+    return Print(line.Add("duplicate", receipt.duplicate).Add("visible", receipt.visible).Finish());
   }
   if (receipt.duplicate) {
     Say(absl::StrFormat("nothing added: the label %s is already in %s (%s)", Quoted(receipt.label),
@@ -371,7 +371,8 @@ absl::Status Load(const LoadArguments& arguments) {
                          .shape = {arguments.key ? SplitNames(*arguments.key) : std::vector<std::string>(),
                                    arguments.partitioned_by.value_or(""), arguments.sorted_by.value_or("")},
                          .missing_columns = missing_columns,
-                         .upsert = arguments.upsert};
+                         .upsert = arguments.upsert,
+                         .source = query ? "a query" : ""};
   const absl::StatusOr<Receipt> receipt =
       query ? LoadArrow(connection.ingest(), *query, spec, options)
             : LoadFiles(connection.ingest(), arguments.files, spec, options);
@@ -494,7 +495,12 @@ Examples:
   headrace load orders.csv --table orders --adbc sqlite --uri shop.sqlite
   sort rows.tsv | headrace load - --table t --lake ./lake --columns id,name -o 'null=\N')",
       .options = std::move(options),
-      .run = [arguments] { return Load(*arguments); },
+      .run =
+          [arguments] {
+            // A dry run without a table only looks at the files.
+            if (!arguments->dry_run || !arguments->table.empty()) arguments->destination.ReadEnvironment();
+            return Load(*arguments);
+          },
   };
 }
 

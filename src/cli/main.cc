@@ -5,14 +5,19 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <set>
+#include <sstream>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include "base/status.h"
 #include "base/text.h"
+#include "cli/access.h"
 #include "cli/command.h"
 #include "headrace/load.h"
 
@@ -29,10 +34,11 @@ Command Program() {
   headrace load --help
 
 Exit codes: 0 success, 1 failed, 2 wrong call, 3 outcome unknown.)",
-      .subcommands = {LoadCommand(), ReplicateCommand(), ServeCommand(), StatusCommand(), ScanCommand(),
-                      DeleteCommand(), TableCommand()},
+      .subcommands = {LoadCommand(), ReplicateCommand(), ServeCommand(), StatusCommand(), LoadsCommand(),
+                      HistoryCommand(), ScanCommand(), DeleteCommand(), TableCommand()},
   };
   for (Command& command : UpkeepCommands()) program.subcommands.push_back(std::move(command));
+  program.subcommands.push_back(CompletionCommand(Program));
   return program;
 }
 
@@ -62,9 +68,43 @@ void Declare(CLI::App& app, const Command& command) {
   app.footer(command.footer);
   app.require_subcommand(0, 1);
   for (const Option& option : command.options) Declare(app, option);
+  if (command.takes_config)
+    app.add_option("--config")
+        ->description(R"(A TOML file of these options, such as memory = "4GB")")
+        ->type_name("FILE");
   for (const Command& subcommand : command.subcommands) {
     Declare(*app.add_subcommand(subcommand.name, subcommand.summary)->group("COMMANDS"), subcommand);
   }
+}
+
+// Gives the options that the command line has left out their values from a file.
+absl::Status ApplyConfig(const std::string& path, CLI::App& app) {
+  const absl::StatusOr<std::string> text = ReadSettingsFile(path);
+  HEADRACE_RETURN_IF_ERROR(AsWrongCall("--config", text.status()));
+  const auto wrong = [&](const std::string& why) { return WrongCall(Quoted(path, 4096) + ": " + why); };
+  std::istringstream lines(*text);
+  std::set<std::string> seen;
+  try {
+    for (CLI::ConfigItem& item : CLI::ConfigTOML().from_config(lines)) {
+      if (!item.parents.empty()) return wrong("write each option as NAME = VALUE, without sections");
+      // What follows the name in a malformed line may be a secret.
+      const std::string name =
+          absl::StrReplaceAll(item.name.substr(0, item.name.find_first_of(" :")), {{"_", "-"}});
+      CLI::Option* const option = app.get_option_no_throw("--" + name);
+      if (option == nullptr || name == "config" || name == "help")
+        return wrong("there is no option " + Quoted(name));
+      if (name.size() != item.name.size()) return wrong("write it as " + name + " = VALUE");
+      if (!seen.insert(name).second) return wrong(name + " is given twice");
+      if (option->count() > 0) continue;
+      if (option->get_type_name() == "A,B") item.inputs = {absl::StrJoin(item.inputs, ",")};
+      if (item.inputs.size() > 1 && option->get_items_expected_max() <= 1)
+        return wrong(name + " takes one value; give it once, and put text in quotes");
+      option->add_result(item.inputs)->run_callback();
+    }
+  } catch (const CLI::ParseError& error) {
+    return wrong(error.what());
+  }
+  return absl::OkStatus();
 }
 
 // Names the first word that fits nothing, which is likelier the mistake than an option that is then missing.
@@ -112,7 +152,7 @@ absl::Status Run(int argc, char** argv) {
     mistake = error.what();
   }
 
-  const CLI::App* app = &root;
+  CLI::App* app = &root;
   const Command* command = &program;
   std::string path = program.name;
   while (!app->get_subcommands().empty()) {
@@ -132,6 +172,8 @@ absl::Status Run(int argc, char** argv) {
     mistake = Unexpected(*command, unknown);
   }
   if (!mistake.empty()) return WrongCall(mistake + " (see `" + path + " --help`)");
+  if (command->takes_config && app->count("--config") > 0)
+    HEADRACE_RETURN_IF_ERROR(ApplyConfig(app->get_option("--config")->as<std::string>(), *app));
   return command->run();
 }
 

@@ -1,9 +1,7 @@
 // One line on a terminal that shows how far a load has come.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <string_view>
 
 #include <absl/time/time.h>
 
@@ -29,9 +27,5 @@ class ProgressBar {
   absl::Time started_;
   absl::Time last_drawn_;
 };
-
-// Such as "1 row" or "6,300,000 rows".
-std::string CountOf(uint64_t count, std::string_view noun);
-inline std::string RowCount(uint64_t rows) { return CountOf(rows, "row"); }
 
 }  // namespace headrace::cli

@@ -85,6 +85,8 @@ struct MetricsPort {
 };
 
 absl::Status RunReplication(const ReplicateArguments& arguments) {
+  if (arguments.options.from.empty())
+    return WrongCall("--from is required (see `headrace replicate --help`)");
   if (arguments.remove) return Remove(arguments.options);
   HEADRACE_ASSIGN_OR_RETURN(ReplicationOptions options, ReadOptions(arguments));
   HEADRACE_ASSIGN_OR_RETURN(UpkeepOptions upkeep_options, arguments.upkeep.Read());
@@ -153,7 +155,7 @@ Examples:
   headrace replicate --from postgresql://etl@db1/shop --remove)",
       .options =
           {
-              {"--from", "URI", "The source, as postgresql://USER@HOST/DATABASE", &options.from, true},
+              {"--from", "URI", "Required: the source, as postgresql://USER@HOST/DATABASE", &options.from},
               {"--tables", "A,B", "Each is TABLE or SCHEMA.TABLE (default: all, and those that come later)",
                &arguments->tables},
               {"--name", "NAME", "Tells replications apart (default: the database's name)", &options.name},
@@ -171,7 +173,12 @@ Examples:
               {"--metrics", "HOST:PORT", "Serve /metrics here", &arguments->metrics},
               {"--allow-host", "NAME", "A name that --metrics answers to", &arguments->allowed_hosts},
           },
-      .run = [arguments] { return RunReplication(*arguments); },
+      .run =
+          [arguments] {
+            arguments->destination.ReadEnvironment();
+            return RunReplication(*arguments);
+          },
+      .takes_config = true,
   };
   arguments->destination.Declare(command.options, /*with_database=*/false);
   command.options.push_back(arguments->destination.files.CommitMessage());

@@ -18,8 +18,9 @@ std::string StatusLine(const ReplicationProgress& progress) {
   const std::string slot = "; the slot holds " + ByteSize(progress.slot_wal_bytes);
   if (progress.is_connected && progress.tables_to_copy > 0) {
     return absl::StrFormat("copying %s, %d%%; %s copied, %s to go%s", Printable(progress.copying),
-                           static_cast<int>(100 * progress.copied_share), RowCount(progress.rows_copied),
-                           CountOf(progress.tables_to_copy, "table"), slot);
+                           static_cast<int>(100 * progress.copied_share),
+                           CountOf(progress.rows_copied, "row"), CountOf(progress.tables_to_copy, "table"),
+                           slot);
   }
   return absl::StrFormat("%s; %s and %.1fs behind%s",
                          progress.is_connected ? CountOf(progress.changes, "change") : "connecting",
@@ -76,8 +77,8 @@ std::vector<Metric> ReplicationReport::Metrics() const {
 
 std::string Summary(const ReplicationProgress& progress) {
   return absl::StrCat(progress.lsn.empty() ? "" : " at ", progress.lsn, ": ",
-                      CountOf(progress.tables, "table"), ", ", RowCount(progress.rows_copied), " copied, ",
-                      CountOf(progress.changes, "change"), " in ",
+                      CountOf(progress.tables, "table"), ", ", CountOf(progress.rows_copied, "row"),
+                      " copied, ", CountOf(progress.changes, "change"), " in ",
                       CountOf(progress.transactions, "transaction"));
 }
 

@@ -32,6 +32,7 @@ struct Arguments {
   std::optional<std::string> changes_since;
   std::optional<std::string> limit;
   bool count = false;
+  bool json = false;
   bool for_spreadsheet = false;
 };
 
@@ -148,8 +149,15 @@ Examples:
                   {"--format", "FORMAT", "table, csv, jsonl or parquet", &arguments->format},
                   {"--for-spreadsheet", "", "In CSV, put ' before text that starts like a formula",
                    &arguments->for_spreadsheet},
+                  {"--json", "", "The same as --format jsonl", &arguments->json},
                   {"--count", "", "Print only the number of rows", &arguments->count}},
-      .run = [arguments] { return Scan(*arguments); },
+      .run =
+          [arguments] {
+            if (arguments->json && arguments->format != Arguments().format)
+              return WrongCall("give either --json or --format");
+            if (arguments->json) arguments->format = "jsonl";
+            return Scan(*arguments);
+          },
   };
   return arguments->lake.WithData(std::move(command));
 }

@@ -56,7 +56,7 @@ void RaiseDescriptorLimit() {
 
 absl::StatusOr<Access> ReadAccess(const ServeArguments& arguments) {
   // The databases differ in which names they take for one table, so there a name counts as it is spelled.
-  if (arguments.lake.location.empty()) return arguments.access.Read(std::identity());
+  if (arguments.database.driver) return arguments.access.Read(std::identity());
   return arguments.access.Read([](const std::string& table) {
     const lake::TableName name = lake::TableName::Parse(table).value_or(lake::TableName());
     return absl::AsciiStrToLower(QualifiedName{name.schema, name.table}.ToString());
@@ -71,7 +71,7 @@ void ReloadAccess(const ServeArguments& arguments, Server& server) {
 }
 
 absl::Status Serve(const ServeArguments& arguments) {
-  const bool to_lake = !arguments.lake.location.empty();
+  const bool to_lake = !arguments.lake.location.value_or("").empty();
   if (to_lake == arguments.database.driver.has_value()) return WrongCall("give either --lake or --adbc");
   if (!to_lake && (arguments.upkeep.retain || !arguments.lake.data.empty())) {
     return WrongCall("--retain and --data need --lake");
@@ -172,10 +172,12 @@ Logs to stderr. On SIGTERM or Ctrl-C it refuses new loads and finishes the open 
 Examples:
   headrace serve --lake ./lake --listen 127.0.0.1:7420
   headrace serve --lake postgresql://headrace@db1/lake --data s3://bucket/lake
-  headrace serve --adbc postgresql --uri postgresql://loader@localhost/shop)",
+  headrace serve --adbc postgresql --uri postgresql://loader@localhost/shop
+  headrace serve --config /etc/headrace/serve.toml)",
       .options =
           {
-              {"--lake", "LAKE", "The lake's folder, SQLite catalog or postgresql:// URI; created if missing",
+              {"--lake", "LAKE",
+               "A folder, SQLite catalog or postgresql:// URI, created if missing (default: $HEADRACE_LAKE)",
                &arguments->lake.location},
               {"--listen", "HOST:PORT", "Where to listen, or unix:PATH; port 0 takes a free one",
                &arguments->listen},
@@ -186,7 +188,13 @@ Examples:
                &arguments->memory},
               {"--grace", "TIME", "How long open loads may go on after a signal", &arguments->grace},
           },
-      .run = [arguments] { return Serve(*arguments); },
+      .run =
+          [arguments] {
+            if (!arguments->lake.location && !arguments->database.driver)
+              arguments->lake.location = EnvironmentValue("HEADRACE_LAKE");
+            return Serve(*arguments);
+          },
+      .takes_config = true,
   };
   arguments->lake.DeclareData(command.options);
   command.options.push_back(arguments->lake.CommitMessage());

@@ -45,7 +45,8 @@ absl::Status ShowStatus(const StatusArguments& arguments) {
   state.receipt.label = arguments.label;
   if (!state.failure.ok()) Say("the last load with this label failed: " + MessageOf(state.failure));
   if (arguments.json) {
-    return Print(absl::StrCat(R"({"state": ")", name, "\", ", JsonMembers(state.receipt), "}\n"));
+    JsonLine line;
+    return Print(AddReceipt(state.receipt, line.Add("state", name)).Finish());
   }
   if (state.phase == Phase::kAbsent || state.phase == Phase::kRunning) return Print(absl::StrCat(name, "\n"));
   return Print(absl::StrCat(name, state.phase == Phase::kVisible ? ": committed " : ": ",
@@ -75,7 +76,11 @@ Command StatusCommand() {
 Example:
   headrace status --label exports-2026-12 --table orders --server 127.0.0.1:7420)",
       .options = std::move(options),
-      .run = [arguments] { return ShowStatus(*arguments); },
+      .run =
+          [arguments] {
+            arguments->destination.ReadEnvironment();
+            return ShowStatus(*arguments);
+          },
   };
 }
 

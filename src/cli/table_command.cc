@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
+#include "cli/json_line.h"
 #include "cli/lake_location.h"
 #include "cli/text_table.h"
 #include "cli/values.h"
@@ -45,6 +46,7 @@ struct TableArguments {
   std::vector<std::string> widen;
   std::vector<std::string> retype;
   std::string memory = "1GB";
+  bool json = false;
 };
 
 absl::StatusOr<TableOptions> ReadSettings(const TableArguments& arguments) {
@@ -147,11 +149,34 @@ absl::Status Alter(const TableArguments& arguments) {
   return absl::OkStatus();
 }
 
+// `rows` is unset if they cannot be counted.
+std::string TableAsJson(const TableInfo& info, std::optional<uint64_t> rows) {
+  std::vector<JsonLine> columns;
+  for (const ColumnInfo& column : info.columns) {
+    JsonLine& added = columns.emplace_back().Add("name", column.name).Add("type", column.type);
+    added.Add("nullable", column.nullable).Add("default", column.default_value);
+  }
+  JsonLine options;
+  for (const auto& [name, value] : info.options) options.Add(name, value);
+  JsonLine line;
+  line.Add("table", info.name).Add("snapshot", info.snapshot).Add("rows", rows).Add("columns", columns);
+  line.Add("inlined_rows", info.inlined_rows).Add("files", info.files).Add("file_bytes", info.file_bytes);
+  line.Add("smallest_file_bytes", info.smallest_file_bytes)
+      .Add("largest_file_bytes", info.largest_file_bytes);
+  line.Add("history_bytes", info.history_bytes).Add("key", info.key).Add("buckets", info.buckets);
+  line.Add("sequence", info.sequence).Add("waiting_versions", info.waiting_versions);
+  line.Add("partitioned_by", info.partitioned_by).Add("partitions", info.partitions);
+  line.Add("sorted_by", info.sorted_by).Add("unsorted_files", info.unsorted_files);
+  line.Add("overlapping_files", info.overlapping_files).Add("overlap_depth", info.overlap_depth);
+  return line.Add("options", options).Finish();
+}
+
 absl::Status Show(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const TableInfo info, lake->DescribeTable(arguments.table));
   const absl::StatusOr<uint64_t> rows = lake->Count(arguments.table, {.snapshot = info.snapshot});
   if (!absl::IsUnimplemented(rows.status())) HEADRACE_RETURN_IF_ERROR(rows.status());
+  if (arguments.json) return Print(TableAsJson(info, rows.ok() ? std::optional(*rows) : std::nullopt));
   TextTable facts = {.rows = {
                          {"table", info.name},
                          {"rows", rows.ok() ? absl::StrCat(*rows) : "unknown: " + MessageOf(rows.status())},
@@ -198,9 +223,7 @@ absl::Status Show(const TableArguments& arguments) {
 absl::Status List(const TableArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> names, lake->ListTables());
-  std::string text;
-  for (const std::string& name : names) absl::StrAppend(&text, Printable(name), "\n");
-  return Print(text);
+  return PrintLines(names, "table", arguments.json);
 }
 
 absl::Status RenameTable(const TableArguments& arguments) {
@@ -324,11 +347,11 @@ Example:
            alter,
            {.name = "show",
             .summary = "Show a table's columns, options, files and sort order",
-            .options = {table, lake},
+            .options = {table, lake, JsonFlag(arguments->json)},
             .run = [arguments] { return Show(*arguments); }},
            {.name = "list",
             .summary = "Print the name of each table",
-            .options = {lake},
+            .options = {lake, JsonFlag(arguments->json)},
             .run = [arguments] { return List(*arguments); }},
            {.name = "rename",
             .summary = "Give a table a new name in its schema",
@@ -340,8 +363,7 @@ Example:
                       "again:\ntheir labels and files count as not loaded, and positions go back.",
             .options = {table,
                         lake,
-                        {"--snapshot", "N", "One that `headrace snapshots` lists", &arguments->snapshot,
-                         true},
+                        {"--snapshot", "N", "One that `headrace history` lists", &arguments->snapshot, true},
                         message},
             .run = [arguments] { return Restore(*arguments); }},
            {.name = "drop",

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/json_line.h"
 #include "cli/lake_location.h"
 #include "cli/text_table.h"
 #include "cli/upkeep.h"
@@ -26,23 +27,20 @@ struct LakeArguments {
   bool purge = false;
   bool quick = false;
   bool keep_newest = false;
+  bool json = false;
 };
 
 using Rewrite = absl::StatusOr<RewriteResult> (Lake::*)(const std::string&, const RewriteOptions&);
 
-std::string Counted(uint64_t count, std::string_view noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
-
 std::string DescribeRewrite(const RewriteResult& result) {
   if (result.rows_flushed == 0 && result.files_replaced == 0) return "nothing to do";
   std::string text;
-  if (result.rows_flushed > 0) absl::StrAppend(&text, "flushed ", Counted(result.rows_flushed, "row"), ", ");
+  if (result.rows_flushed > 0) absl::StrAppend(&text, "flushed ", CountOf(result.rows_flushed, "row"), ", ");
   if (result.files_replaced > 0) {
-    absl::StrAppend(&text, "replaced ", Counted(result.files_replaced, "file"), " (", result.files_presorted,
+    absl::StrAppend(&text, "replaced ", CountOf(result.files_replaced, "file"), " (", result.files_presorted,
                     " already in order), ");
   }
-  absl::StrAppend(&text, "wrote ", Counted(result.files_written, "file"), " (",
+  absl::StrAppend(&text, "wrote ", CountOf(result.files_written, "file"), " (",
                   ByteSize(result.bytes_written), ")");
   if (result.bytes_spilled > 0) absl::StrAppend(&text, ", spilled ", ByteSize(result.bytes_spilled));
   return text;
@@ -92,17 +90,16 @@ absl::Status PrintSnapshots(const LakeArguments& arguments) {
                             ParseInteger("--limit", arguments.limit, 1, std::numeric_limits<int32_t>::max()));
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(std::vector<SnapshotInfo> snapshots, lake->ListSnapshots(limit + 1));
-  if (std::ssize(snapshots) > limit) {
-    snapshots.erase(snapshots.begin());
-    Say(absl::StrCat("these are the newest ", limit, "; raise --limit for more"));
-  }
+  KeepNewest(limit, snapshots);
+  std::string json;
   TextTable table = {.rows = {{"snapshot", "time", "changes"}}, .header_rows = 1, .right_aligned = {true}};
   for (const SnapshotInfo& snapshot : snapshots) {
-    table.rows.push_back({absl::StrCat(snapshot.id),
-                          absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", snapshot.time, absl::UTCTimeZone()),
-                          snapshot.changes});
+    const std::string time = TimeText(snapshot.time);
+    table.rows.push_back({absl::StrCat(snapshot.id), time, snapshot.changes});
+    json +=
+        JsonLine().Add("snapshot", snapshot.id).Add("time", time).Add("changes", snapshot.changes).Finish();
   }
-  return Print(table.Render());
+  return Print(arguments.json ? json : table.Render());
 }
 
 absl::Status ExpireSnapshots(const LakeArguments& arguments) {
@@ -111,8 +108,8 @@ absl::Status ExpireSnapshots(const LakeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const ExpireResult result, lake->Expire(options.expire));
   const bool keeps_all = !arguments.expiry.retain && result.snapshots == 0;
   Say(absl::StrCat(
-      "expired ", Counted(result.snapshots, "snapshot"), keeps_all ? " (no --retain was given)" : "",
-      ", deleted ", Counted(result.files_deleted, "file"),
+      "expired ", CountOf(result.snapshots, "snapshot"), keeps_all ? " (no --retain was given)" : "",
+      ", deleted ", CountOf(result.files_deleted, "file"),
       result.files_waiting > 0 ? absl::StrCat(", kept ", result.files_waiting, " that readers may still need")
                                : ""));
   if (result.held_back) Say("another program has a transaction open; run this again later to free the rest");
@@ -122,9 +119,9 @@ absl::Status ExpireSnapshots(const LakeArguments& arguments) {
 absl::Status CheckFiles(const LakeArguments& arguments) {
   HEADRACE_ASSIGN_OR_RETURN(const auto lake, arguments.lake.Open());
   HEADRACE_ASSIGN_OR_RETURN(const std::vector<std::string> faults, lake->Check({.quick = arguments.quick}));
-  for (const std::string& fault : faults) HEADRACE_RETURN_IF_ERROR(Print(fault + "\n"));
-  return faults.empty() ? Print("ok\n")
-                        : absl::DataLossError("the lake has " + Counted(faults.size(), "fault"));
+  HEADRACE_RETURN_IF_ERROR(PrintLines(faults, "fault", arguments.json));
+  if (!faults.empty()) return absl::DataLossError("the lake has " + CountOf(faults.size(), "fault"));
+  return arguments.json ? absl::OkStatus() : Print("ok\n");
 }
 
 absl::Status ReindexKeys(const LakeArguments& arguments) {
@@ -134,15 +131,15 @@ absl::Status ReindexKeys(const LakeArguments& arguments) {
   const Interrupt interrupt;
   options.stop = interrupt.token();
   HEADRACE_ASSIGN_OR_RETURN(const ReindexResult result, lake->Reindex(*arguments.table, options));
-  for (const std::string& key : result.examples) HEADRACE_RETURN_IF_ERROR(Print(key + "\n"));
+  HEADRACE_RETURN_IF_ERROR(PrintLines(result.examples, "key", arguments.json));
   const std::string table = "table " + Quoted(*arguments.table);
   if (result.duplicate_keys > 0 && !options.keep_newest) {
     return absl::FailedPreconditionError(
-        absl::StrCat(table, " has two rows or more for ", Counted(result.duplicate_keys, "key"),
+        absl::StrCat(table, " has two rows or more for ", CountOf(result.duplicate_keys, "key"),
                      "; delete the wrong rows in DuckDB and run this again, or pass --keep-newest"));
   }
-  Say(absl::StrCat(table, " has ", Counted(result.keys, "key"), ", each with one row",
-                   result.rows_deleted > 0 ? "; deleted " + Counted(result.rows_deleted, "older row") : ""));
+  Say(absl::StrCat(table, " has ", CountOf(result.keys, "key"), ", each with one row",
+                   result.rows_deleted > 0 ? "; deleted " + CountOf(result.rows_deleted, "older row") : ""));
   return absl::OkStatus();
 }
 
@@ -191,7 +188,7 @@ Example:
        .run = [arguments] { return RewriteTables(*arguments, &Lake::Compact); }},
       {.name = "snapshots",
        .summary = "List the lake's snapshots, oldest first",
-       .options = {lake, {"--limit", "N", "Only the newest N", &arguments->limit}},
+       .options = {lake, {"--limit", "N", "Only the newest N", &arguments->limit}, JsonFlag(arguments->json)},
        .run = [arguments] { return PrintSnapshots(*arguments); }},
       {.name = "expire",
        .summary = "Remove old snapshots, and delete the files that nothing needs",
@@ -205,7 +202,9 @@ Examples:
       {.name = "check",
        .summary = "Find files that are missing or damaged, and keys with two rows",
        .footer = "Prints `ok`, or a line for each fault and then exits with 1.",
-       .options = {lake, {"--quick", "", "Read only the footers of files, and no keys", &arguments->quick}},
+       .options = {lake,
+                   {"--quick", "", "Read only the footers of files, and no keys", &arguments->quick},
+                   JsonFlag(arguments->json)},
        .run = [arguments] { return CheckFiles(*arguments); }},
       {.name = "reindex",
        .summary = "Let a table with a key take loads again after another program has written to it",
@@ -215,7 +214,8 @@ Examples:
                    lake,
                    {"--keep-newest", "", "Delete all rows of a key but the newest", &arguments->keep_newest},
                    memory,
-                   message},
+                   message,
+                   JsonFlag(arguments->json)},
        .run = [arguments] { return ReindexKeys(*arguments); }},
       {.name = "adopt",
        .summary = "Make this catalog the owner of the lake's files, after a restore",

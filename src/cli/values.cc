@@ -1,6 +1,7 @@
 #include "cli/values.h"
 
 #include <cmath>
+#include <cstdlib>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -81,6 +82,12 @@ std::vector<std::string> SplitTableNames(std::string_view text) {
   }
   for (std::string& name : names) absl::StripAsciiWhitespace(&name);
   return names;
+}
+
+std::optional<std::string> EnvironmentValue(const char* name) {
+  const char* const value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
 }
 
 absl::Status CheckAddress(std::string_view option, std::string_view text) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,9 @@ std::vector<std::string> SplitNames(std::string_view text);
 
 // The same for names such as a."b.c", which keep their quotes.
 std::vector<std::string> SplitTableNames(std::string_view text);
+
+// Unset if the environment variable is missing or empty.
+std::optional<std::string> EnvironmentValue(const char* name);
 
 // HOST:PORT.
 absl::Status CheckAddress(std::string_view option, std::string_view text);

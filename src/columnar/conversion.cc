@@ -108,7 +108,7 @@ absl::StatusOr<std::vector<Step>> PlanFields(const arrow::FieldVector& source,
     const auto match = by_key.find(key);
     if (match == by_key.end()) {
       if (options.ignore_extra) continue;
-      return RefusedError("the table has no " + place(*source[i]));
+      return MissingColumnError(place(*source[i]));
     }
     Step& step = steps[match->second];
     if (step.source >= 0) return RefusedError(place(*source[i]) + " appears twice");

@@ -46,6 +46,11 @@ Cell Hash(const void* bytes, size_t size) {
   return {hash.low64, hash.high64};
 }
 
+std::string HexHash(const std::string& bytes) {
+  const Cell hash = Hash(bytes.data(), bytes.size());
+  return absl::StrFormat("%016x%016x", hash.high, hash.low);
+}
+
 Cell IntegerCell(int64_t value) { return {static_cast<uint64_t>(value), value < 0 ? 2U : 1U}; }
 
 Cell FloatCell(double value) {
@@ -395,11 +400,26 @@ absl::Status RowDigest::Add(const arrow::RecordBatch& batch) {
   return absl::OkStatus();
 }
 
+void RowDigest::Add(const RowDigest& other) {
+  rows_ += other.rows_;
+  sum_ += other.sum_;
+}
+
 std::string RowDigest::Text() const {
   const uint64_t totals[] = {rows_, 1, absl::Uint128Low64(sum_), absl::Uint128High64(sum_)};
   const std::string all = columns_ + std::string(reinterpret_cast<const char*>(totals), sizeof totals);
-  const digest::Cell hash = digest::Hash(all.data(), all.size());
-  return absl::StrFormat("rows1:%016x%016x", hash.high, hash.low);
+  return "rows1:" + digest::HexHash(all);
+}
+
+std::string RowDigest::Fingerprint(const LoadSpec& spec) const { return Text() + DigestSuffix(spec); }
+
+std::string DigestSuffix(const LoadSpec& spec) {
+  std::string suffix;
+  if (spec.replace) suffix += " replace";
+  if (spec.on_new_column == OnNewColumn::kIgnore) suffix += " ignore";
+  if (spec.missing_columns == MissingColumns::kDefault) suffix += " default";
+  if (!spec.replace_where.empty()) suffix += " where " + digest::HexHash(spec.replace_where);
+  return suffix;
 }
 
 }  // namespace headrace

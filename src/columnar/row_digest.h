@@ -1,5 +1,4 @@
-// A digest of Arrow data that depends only on the columns' names and kinds, and on the rows' values. The
-// order of the rows, their batches and their encodings do not count, so a query that is run again matches.
+// The definition of RowDigest, which headrace/columnar.h declares.
 //
 // Sinks store it, so its definition must never change. A new one needs a new prefix.
 //
@@ -21,31 +20,13 @@
 // the sum of the rows' cells modulo 2^128).
 #pragma once
 
-#include <cstdint>
 #include <string>
 
-#include <absl/numeric/int128.h>
-#include <absl/status/status.h>
-#include <arrow/type_fwd.h>
+#include "headrace/columnar.h"
 
 namespace headrace {
 
-// For one thread at a time.
-class RowDigest {
- public:
-  explicit RowDigest(const arrow::Schema& schema);
-
-  // `batch` has that schema. Refuses one that is malformed.
-  absl::Status Add(const arrow::RecordBatch& batch);
-
-  uint64_t rows() const { return rows_; }
-  // Of the rows so far. It has no spaces.
-  std::string Text() const;
-
- private:
-  std::string columns_;
-  uint64_t rows_ = 0;
-  absl::uint128 sum_ = 0;
-};
+// Follows a source's digest in a fingerprint: the options that change what the load does to the table.
+std::string DigestSuffix(const LoadSpec& spec);
 
 }  // namespace headrace

@@ -3,6 +3,7 @@
 #include "base/outcome.h"
 #include "base/text.h"
 #include "headrace/columnar.h"
+#include "http/report.h"
 #include "http/service.h"
 
 namespace headrace::http {
@@ -32,6 +33,7 @@ LoadSpec SpecFor(const Requester& requester, const TableInfo& table, const std::
           .label_is_only_a_name = options.label.empty(),
           .missing_columns = MissingColumnsFor(options),
           .upsert = options.upsert,
+          .source = kHttpSource,
           .requester = requester};
 }
 

@@ -1,13 +1,61 @@
 // GET /metrics
 #include <algorithm>
 
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 #include <arrow/memory_pool.h>
 
+#include "base/text.h"
 #include "http/routes.h"
 
 namespace headrace::http {
+namespace {
 
-Response Metrics(const Service& service) {
+void AppendMetricHeader(std::string_view name, std::string_view type, std::string_view help,
+                        std::string& text) {
+  absl::StrAppend(&text, "# HELP headrace_", name, " ", help, "\n# TYPE headrace_", name, " ", type, "\n");
+}
+
+void AppendHistogram(std::string_view name, const std::string& labels, const ingest::Histogram& histogram,
+                     std::string& text) {
+  const auto& bounds = ingest::Histogram::kBounds;
+  uint64_t count = 0;
+  for (size_t i = 0; i <= bounds.size(); ++i) {
+    count += histogram.counts[i];
+    const std::string bound = i < bounds.size() ? absl::StrCat(bounds[i]) : "+Inf";
+    absl::StrAppend(&text, "headrace_", name, "_bucket{", labels, ",le=\"", bound, "\"} ", count, "\n");
+  }
+  absl::StrAppendFormat(&text, "headrace_%s_sum{%s} %.6f\n", name, labels, histogram.total_seconds);
+  absl::StrAppendFormat(&text, "headrace_%s_count{%s} %d\n", name, labels, count);
+}
+
+// Of the tables that the user may use.
+void AppendTableMetrics(const Exchange& exchange, std::string& text) {
+  std::map<std::string, ingest::TableStats> by_label;
+  for (const auto& [table, stats] : exchange.service.table_stats()) {
+    if (table != ingest::kOtherTables && !exchange.Authorize(table).ok()) continue;
+    const std::string escaped = absl::StrReplaceAll(Printable(table), {{"\\", "\\\\"}, {"\"", "\\\""}});
+    by_label.emplace("table=\"" + escaped + "\"", stats);
+  }
+  AppendMetricHeader("rows_committed_total", "counter", "Rows of the loads that were committed or prepared.",
+                     text);
+  for (const auto& [label, stats] : by_label)
+    absl::StrAppend(&text, "headrace_rows_committed_total{", label, "} ", stats.rows, "\n");
+  AppendMetricHeader("load_seconds", "histogram", "From the start of a load in the server to its commit.",
+                     text);
+  for (const auto& [label, stats] : by_label) {
+    AppendHistogram("load_seconds", label + R"(,kind="stream")", stats.streams, text);
+    AppendHistogram("load_seconds", label + R"(,kind="small")", stats.small_loads, text);
+  }
+  AppendMetricHeader("commit_seconds", "histogram", "How long the lake or the database took to commit.",
+                     text);
+  for (const auto& [label, stats] : by_label) AppendHistogram("commit_seconds", label, stats.commits, text);
+}
+
+}  // namespace
+
+Response Metrics(const Exchange& exchange) {
+  const Service& service = exchange.service;
   const ServerStats core = service.server.stats();
   const Counters& http = service.counters;
   const size_t http_memory = service.connection_memory.used() + service.body_memory.used() +
@@ -60,9 +108,10 @@ Response Metrics(const Service& service) {
     std::ranges::move(service.options.more_metrics(), std::back_inserter(metrics));
   Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
   for (const auto& [name, value, help] : metrics) {
-    absl::StrAppend(&response.body, "# HELP headrace_", name, " ", help, "\n# TYPE headrace_", name,
-                    name.ends_with("_total") ? " counter" : " gauge", "\nheadrace_", name, " ", value, "\n");
+    AppendMetricHeader(name, name.ends_with("_total") ? "counter" : "gauge", help, response.body);
+    absl::StrAppend(&response.body, "headrace_", name, " ", value, "\n");
   }
+  if (!service.options.only_more_metrics) AppendTableMetrics(exchange, response.body);
   return response;
 }
 

@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
+#include "base/label.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "http/service.h"
@@ -75,8 +76,8 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
   return json.Finish();
 }
 
-void CountOutcome(Service& service, const std::string& table, const Report& report,
-                  const absl::Status& outcome) {
+void CountOutcome(Service& service, const Requester& requester, const std::string& table,
+                  const Report& report, const absl::Status& outcome) {
   Counters& counters = service.counters;
   counters.rows_filtered += report.bad_rows;
   counters.body_bytes += report.bytes;
@@ -87,6 +88,14 @@ void CountOutcome(Service& service, const std::string& table, const Report& repo
     ++counters.labels_refused;
   } else {
     ++counters.loads_failed;
+    service.NoteFailure(
+        {.table = table,
+         .label = report.label.substr(0, kMaxLabelBytes),  // Its length may be what was refused.
+         .requester = requester,
+         .source = kHttpSource,
+         .rows = report.good_rows,
+         .bytes = report.bytes,
+         .failure = outcome});
     service.Warn(absl::StrCat("HTTP load ", Quoted(report.label), " into ", Quoted(table),
                               " failed: ", MessageOf(outcome)));
   }

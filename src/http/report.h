@@ -8,12 +8,16 @@
 #include <absl/time/time.h>
 
 #include "base/clock.h"
+#include "headrace/load.h"
 #include "http/request.h"
 #include "http/response.h"
 
 namespace headrace::http {
 
 struct Service;
+
+// The LoadSpec::source of every load over HTTP.
+inline constexpr char kHttpSource[] = "Stream Load";
 
 struct Report {
   int64_t id = 0;
@@ -44,7 +48,7 @@ Response ReplyWith(Service& service, const Request& request, const std::string& 
                    const absl::Status& outcome, Vocabulary vocabulary);
 
 // Counts a load or a transaction that has ended, and logs it if it failed.
-void CountOutcome(Service& service, const std::string& table, const Report& report,
-                  const absl::Status& outcome);
+void CountOutcome(Service& service, const Requester& requester, const std::string& table,
+                  const Report& report, const absl::Status& outcome);
 
 }  // namespace headrace::http

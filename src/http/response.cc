@@ -1,11 +1,9 @@
 #include "http/response.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <boost/beast/http/status.hpp>
 
-#include "base/text.h"
 #include "types/value_text.h"
 
 namespace headrace::http {
@@ -37,11 +35,7 @@ JsonObject::JsonObject() {
 
 JsonObject& JsonObject::Add(std::string_view name, std::string_view text) {
   AddLiteral(name, "");
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
-    AppendJsonText(text, text_);
-  } else {
-    AppendJsonText(Printable(text), text_);
-  }
+  AppendJsonBytes(text, text_);
   return *this;
 }
 

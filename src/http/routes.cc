@@ -182,7 +182,7 @@ Async<Response> Dispatch(Service& service, Connection& connection, const Target&
     co_return IsGet(request) ? GetBackends(exchange) : WrongMethod(request, "GET");
   }
   if (path.size() == 1 && path[0] == "metrics") {
-    co_return IsGet(request) ? Metrics(exchange.service) : WrongMethod(request, "GET");
+    co_return IsGet(request) ? Metrics(exchange) : WrongMethod(request, "GET");
   }
   co_return NothingHere();
 }

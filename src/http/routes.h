@@ -59,6 +59,6 @@ Response GetBackends(const Exchange& exchange);
 Response GetNodes(const Exchange& exchange);
 
 // In Prometheus's text format.
-Response Metrics(const Service& service);
+Response Metrics(const Exchange& exchange);
 
 }  // namespace headrace::http

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -16,6 +17,7 @@
 #include "http/owners.h"
 #include "http/table_cache.h"
 #include "http/transactions.h"
+#include "ingest/table_stats.h"
 #include "server/native/gate.h"
 
 namespace headrace::http {
@@ -67,6 +69,10 @@ struct Service {
 
   // Logs at most a few lines a second, since any client can cause them.
   void Warn(std::string_view message);
+
+  // These reach private calls of the server.
+  std::map<std::string, ingest::TableStats> table_stats() const { return server.table_stats(); }
+  void NoteFailure(LoadActivity failure) const { server.NoteFailure(std::move(failure)); }
 
   Server& server;
   const HttpOptions options;

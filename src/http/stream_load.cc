@@ -144,7 +144,7 @@ Async<Response> StreamLoad(const Exchange& exchange, const std::string& db, cons
     SingleLoad load(exchange, db, name, *options, report);
     outcome = co_await load.Run();
   }
-  CountOutcome(exchange.service, name, report, outcome);
+  CountOutcome(exchange.service, exchange.requester, name, report, outcome);
   if (IsDenied(outcome)) co_return outcome;
   co_return ReplyWith(exchange.service, exchange.request, name, std::move(report), outcome,
                       two_phase ? Vocabulary::kTwoPhaseLoad : Vocabulary::kLoad);

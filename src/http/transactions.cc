@@ -42,7 +42,7 @@ void Transactions::End(OpenTransaction& transaction, const absl::Status& outcome
   // Remember the table even if the sink has stored the label. The sink may have that label for other tables
   // too, and a later commit need not name its table.
   service_.labels.Note(transaction.db, transaction.label, table, outcome, /*stored=*/false);
-  CountOutcome(service_, table, transaction.totals, outcome);
+  CountOutcome(service_, {.user = transaction.user}, table, transaction.totals, outcome);
   {
     const MutexLock lock(mutex_);
     open_.erase(LabelKey(transaction.db, transaction.label));

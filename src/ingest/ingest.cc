@@ -77,6 +77,10 @@ void Ingest::ListPrepared(const std::string& table, Callback<StatusOr<std::vecto
   Ask({Kind::kListPrepared, table}, Picking(std::move(done), &Answer::loads));
 }
 
+void Ingest::ListLoads(Callback<StatusOr<std::vector<LoadActivity>>> done) {
+  Ask({Kind::kListLoads, "*"}, Picking(std::move(done), &Answer::activity));
+}
+
 StatusOr<Receipt> Ingest::Load(LoadSpec spec, Chunk chunk, MergeOptions merge) {
   return WaitForCallback<StatusOr<Receipt>>(
       [&](const auto& done) { Load(std::move(spec), std::move(chunk), merge, done); });
@@ -150,6 +154,10 @@ absl::Status Ingest::AbortPrepared(const std::string& table, const std::string& 
 StatusOr<std::vector<LoadState>> Ingest::ListPrepared(const std::string& table) {
   return WaitForCallback<StatusOr<std::vector<LoadState>>>(
       [&](const auto& done) { ListPrepared(table, done); });
+}
+
+StatusOr<std::vector<LoadActivity>> Ingest::ListLoads() {
+  return WaitForCallback<StatusOr<std::vector<LoadActivity>>>([&](const auto& done) { ListLoads(done); });
 }
 
 }  // namespace headrace

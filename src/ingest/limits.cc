@@ -107,6 +107,7 @@ absl::Status CheckLimits(const LoadSpec& spec) {
   HEADRACE_RETURN_IF_ERROR(CheckSize("the schema", spec.schema.size(), kMaxSchemaBytes));
   HEADRACE_RETURN_IF_ERROR(CheckSize("the label", spec.label.size(), kMaxNameBytes));
   HEADRACE_RETURN_IF_ERROR(CheckFingerprint(spec.fingerprint));
+  HEADRACE_RETURN_IF_ERROR(CheckSize("the source", spec.source.size(), kMaxNameBytes));
   if (spec.attempt > INT64_MAX) return RefusedError("the attempt id must be below 2^63");
   HEADRACE_RETURN_IF_ERROR(CheckPosition(spec.position));
   HEADRACE_RETURN_IF_ERROR(CheckDemands(spec));
@@ -162,7 +163,8 @@ size_t ChargeOfSmallLoad(const LoadSpec& spec, size_t chunk_bytes) {
   constexpr size_t kFixedBytes = 1024;
   constexpr size_t kEntryBytes = 128;
   size_t charge = kFixedBytes + Aligned(chunk_bytes) + spec.table.size() + spec.format.size() +
-                  spec.schema.size() + spec.label.size() + spec.fingerprint.size() + BytesOf(spec.position);
+                  spec.schema.size() + spec.label.size() + spec.fingerprint.size() + spec.source.size() +
+                  BytesOf(spec.position);
   for (const auto& [key, value] : spec.metadata) charge += key.size() + value.size() + kEntryBytes;
   const size_t entries = spec.parts.size() + spec.shape.key.size() + spec.more_tables.size();
   return charge + BytesOfDemands(spec) + BytesOfMoreTables(spec) + entries * kEntryBytes;

@@ -11,7 +11,7 @@
 namespace headrace::ingest {
 
 struct Question {
-  // Each stands for the call of Sink with that name. The numbers are those of the wire.
+  // Each stands for the call of Ingest with that name. The numbers are those of the wire.
   enum class Kind {
     kDescribe = 1,
     kLookup,
@@ -19,7 +19,8 @@ struct Question {
     kCommitPrepared,
     kAbortPrepared,
     kListPrepared,
-    kLookupParts
+    kLookupParts,
+    kListLoads
   };
 
   Kind kind = Kind::kDescribe;
@@ -27,6 +28,8 @@ struct Question {
   std::vector<std::string> names;  // Labels, or the names of a position or of parts.
   // If set, it must allow each load that is to be committed or aborted.
   std::function<absl::Status(const LoadState&)> authorize;
+  // If set, only the loads that it allows are listed.
+  std::function<bool(const LoadActivity&)> may_see;
 };
 
 // Each kind of question fills at most one of these.
@@ -35,6 +38,7 @@ struct Answer {
   std::vector<LoadState> loads;
   std::optional<std::string> position;
   std::vector<Receipt> receipts;
+  std::vector<LoadActivity> activity;
 };
 
 }  // namespace headrace::ingest

@@ -149,8 +149,7 @@ absl::Status CommittedOrPrepared() {
 absl::Status FailureFrom(const absl::Status& cause) {
   // OK would read as success, and Blocked() as an invitation to wait.
   if (cause.ok() || IsBlocked(cause)) return absl::CancelledError("the load was aborted");
-  if (IsDenied(cause)) return DeniedError(MessageOf(cause));
-  return {cause.code(), MessageOf(cause)};
+  return AsPlainFailure(cause);
 }
 
 std::string DescribeMissingHead(uint64_t head) {

@@ -66,6 +66,7 @@ arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeS3(std::string_view 
   options.region = Variable("AWS_REGION");
   if (options.region.empty()) options.region = Variable("AWS_DEFAULT_REGION");
   options.tls_ca_file_path = Variable("AWS_CA_BUNDLE");
+  if (options.tls_ca_file_path.empty()) options.tls_ca_file_path = Variable("SSL_CERT_FILE");
   options.connect_timeout = 5;
   options.request_timeout = 60;       // Seconds without a byte.
   options.allow_delayed_open = true;  // So that a small file takes one request.

@@ -11,6 +11,7 @@ headrace_library(lake
     catalog/format.cc
     catalog/guessed_columns.cc
     catalog/hidden_sort.cc
+    catalog/history.cc
     catalog/inlined.cc
     catalog/inventory.cc
     catalog/kept_labels.cc
@@ -18,6 +19,7 @@ headrace_library(lake
     catalog/label_log.cc
     catalog/leases.cc
     catalog/lineage.cc
+    catalog/load_notes.cc
     catalog/loads.cc
     catalog/lockable_file.cc
     catalog/migration.cc

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/thread.h"
 #include "lake/catalog/format.h"
+#include "lake/catalog/history.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/inventory.h"
 #include "lake/catalog/loads.h"
@@ -284,6 +285,14 @@ absl::StatusOr<RewriteResult> Lake::Compact(const std::string& table, const Rewr
 
 absl::StatusOr<std::vector<SnapshotInfo>> Lake::ListSnapshots(uint64_t limit) const {
   return store_->catalog.Get([&](Connection& db) { return lake::ListSnapshots(db, limit); });
+}
+
+absl::StatusOr<std::vector<HistoryEntry>> Lake::History(uint64_t limit, const std::string& table) const {
+  std::optional<lake::TableName> name;
+  if (!table.empty()) {
+    HEADRACE_ASSIGN_OR_RETURN(name, lake::TableName::Parse(table));
+  }
+  return store_->catalog.Get([&](Connection& db) { return lake::ReadHistory(db, limit, name); });
 }
 
 absl::StatusOr<ExpireResult> Lake::Expire(const ExpireOptions& options) {

@@ -4,6 +4,7 @@ headrace_library(pipeline
     block_pump.cc
     load.cc
     mapping.cc
+    progress_line.cc
     read_rows.cc
     transform.cc
   PUBLIC headrace::columnar headrace::decoders headrace::expr)

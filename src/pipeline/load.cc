@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "columnar/keyed_table.h"
+#include "columnar/row_digest.h"
 #include "formats/sniff/type_guess.h"
 #include "headrace/columnar.h"
 #include "io/digest.h"
@@ -199,16 +200,6 @@ class RestartingLoad {
 };
 
 }  // namespace
-
-std::string DigestSuffix(const LoadSpec& spec) {
-  std::string suffix = absl::StrCat(spec.replace ? " replace" : "",
-                                    spec.on_new_column == OnNewColumn::kIgnore ? " ignore" : "",
-                                    spec.missing_columns == MissingColumns::kDefault ? " default" : "");
-  if (spec.replace_where.empty()) return suffix;
-  io::Digest condition;
-  condition.Add(spec.replace_where);
-  return suffix + " where " + condition.Hex();
-}
 
 absl::Status NothingToReplaceWith(const std::string& table) {
   return RefusedError("the load has no rows, so it would empty the table " + Quoted(table) +

@@ -13,9 +13,6 @@ namespace headrace::pipeline {
 // Does for any source what headrace/files.h says of LoadFiles.
 absl::StatusOr<Receipt> Load(Ingest& ingest, Source& source, LoadSpec spec, const FileOptions& options);
 
-// Follows a source's digest in a fingerprint: the options that change what the load does to the table.
-std::string DigestSuffix(const LoadSpec& spec);
-
 // The refusal of a replacing load without rows, unless FileOptions::allow_empty is set.
 absl::Status NothingToReplaceWith(const std::string& table);
 

@@ -1,5 +1,6 @@
 headrace_library(server
   SOURCES
+    core/activity.cc
     core/buffer_pool.cc
     core/context.cc
     core/core.cc

@@ -138,6 +138,17 @@ void Server::Ask(ingest::Question question, Callback<absl::StatusOr<ingest::Answ
   core_->Ask(std::move(question), core_->context().watchdog.Mark(), std::move(done));
 }
 
+std::map<std::string, ingest::TableStats> Server::table_stats() const {
+  const Lock lock(core_->context());
+  return core_->context().activity.tables();
+}
+
+void Server::NoteFailure(LoadActivity failure) {
+  const absl::Status cause = failure.failure;
+  const Lock lock(core_->context());
+  core_->context().activity.NoteFailure(std::move(failure), cause);
+}
+
 size_t Server::max_load_bytes() const { return core_->merger().max_load_bytes(); }
 
 const ServerOptions& Server::options() const { return core_->context().options; }

@@ -28,6 +28,7 @@ void CommitGroups::Add(SmallLoad&& load, bool alone, absl::Time now) {
   label_group = client_group = group->number;
   if (load.options.mode == MergeOptions::Mode::kAsync) last_async_ = group->number;
   group->bytes += load.charge;
+  load.queued = now;
   group->loads.push_back(std::move(load));
   if (!alone && group->loads.size() == 1) open_.insert(group);
 }

@@ -63,7 +63,7 @@ void Committer::SetUpTransaction(std::span<const SmallLoad> loads) {
   // Leave only what the loads have in common. Do so even for one load, so that the sink can tell it from a
   // stream, and keep what it works out for the next.
   if (loads.size() > 1 || (capabilities_.merged_commits && !CommitsAlone(spec))) {
-    spec.label = spec.fingerprint = spec.requester.address = "";
+    spec.label = spec.fingerprint = spec.source = spec.requester.address = "";
     spec.position.reset();
     spec.attempt = 0;
     spec.keep_label = false;
@@ -81,7 +81,8 @@ void Committer::SetUpTransaction(std::span<const SmallLoad> loads) {
                           .fingerprint = load.spec.fingerprint,
                           .position = load.spec.position,
                           .keep_label = load.spec.keep_label,
-                          .requester = load.spec.requester});
+                          .requester = load.spec.requester,
+                          .source = load.spec.source});
     }
     if (load.chunk.rows == 0) continue;
     const size_t bytes = load.chunk.size();

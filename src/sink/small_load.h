@@ -26,6 +26,7 @@ struct SmallLoad {
   uint64_t client = 0;    // Loads that share a number other than zero commit in the order of their arrival.
   bool in_doubt = false;  // As in Attempt.
   Watchdog::Moment received;
+  absl::Time queued;  // When it joined a commit group.
   size_t charge = 0;  // What it holds of the server's memory.
   std::function<void(absl::StatusOr<Receipt>)> done;
   absl::StatusOr<Receipt> result = Receipt();  // Set by the Committer.

@@ -16,16 +16,14 @@ template <typename Step>
 absl::Status BeforeCommit(const char* name, Step step) {
   absl::Status status = CatchExceptions(name, step);
   if (status.ok() || IsBlocked(status)) return status;
-  return IsDenied(status) ? DeniedError(MessageOf(status)) : absl::Status(status.code(), MessageOf(status));
+  return AsPlainFailure(status);
 }
 
 // The server has turned off what the user may not do, so the sink's error would only tell the user to turn it
 // on. This adds the true cause.
 absl::Status ExplainDenials(const LoadSpec& spec, const absl::Status& error) {
   const bool lacks_table = absl::IsNotFound(error);
-  const bool lacks_column =
-      absl::IsInvalidArgument(error) && absl::StrContains(error.message(), "the table has no ");
-  if (!lacks_table && !lacks_column) return error;
+  if (!lacks_table && !IsMissingColumn(error)) return error;
   const Operation needed = lacks_table ? Operation::kCreate : Operation::kAlter;
   std::vector<std::string> denied_for;
   if (spec.denied.contains(needed)) denied_for.push_back(spec.table);

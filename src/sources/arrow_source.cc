@@ -13,7 +13,7 @@
 #include "columnar/conversion.h"
 #include "columnar/keyed_table.h"
 #include "columnar/names.h"
-#include "columnar/row_digest.h"
+#include "headrace/columnar.h"
 #include "pipeline/load.h"
 #include "pipeline/read_rows.h"
 #include "pipeline/transform.h"

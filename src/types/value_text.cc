@@ -15,6 +15,7 @@
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>
 
+#include "base/text.h"
 #include "types/json_syntax.h"
 #include "types/logical_type.h"
 #include "types/parse_values.h"
@@ -209,6 +210,11 @@ void AppendJsonText(std::string_view text, std::string& out) {
   }
   out += text.substr(copied);
   out += '"';
+}
+
+void AppendJsonBytes(std::string_view bytes, std::string& out) {
+  const bool is_ascii = std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; });
+  is_ascii ? AppendJsonText(bytes, out) : AppendJsonText(Printable(bytes), out);
 }
 
 }  // namespace headrace

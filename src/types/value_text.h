@@ -28,5 +28,7 @@ void AppendText(const arrow::Array& array, int64_t row, std::string& out);
 // Any value as JSON on one line. NaN and the infinities, which JSON lacks, become strings.
 void AppendJson(const arrow::Array& array, int64_t row, std::string& out);
 void AppendJsonText(std::string_view text, std::string& out);
+// The same for text that may not be UTF-8, whose stray bytes it spells as \xNN.
+void AppendJsonBytes(std::string_view bytes, std::string& out);
 
 }  // namespace headrace

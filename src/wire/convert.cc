@@ -68,6 +68,33 @@ PositionMove FromWire(const pb::Open::Position& wire) {
   return position;
 }
 
+void ToWire(const LoadActivity& load, pb::LoadActivity& wire) {
+  wire.set_table(load.table);
+  wire.set_loads(load.loads);
+  wire.set_label(load.label);
+  wire.set_user(load.requester.user);
+  wire.set_address(load.requester.address);
+  wire.set_source(load.source);
+  wire.set_time_unix_ms(absl::ToUnixMillis(load.time));
+  wire.set_rows(load.rows);
+  wire.set_bytes(load.bytes);
+  wire.set_waiting_for(load.waiting_for);
+  if (!load.failure.ok()) *wire.mutable_failure() = wire::ToWire(load.failure);
+}
+
+LoadActivity FromWire(const pb::LoadActivity& load) {
+  return {.table = load.table(),
+          .loads = load.loads(),
+          .label = load.label(),
+          .requester = {load.user(), load.address()},
+          .source = load.source(),
+          .time = absl::FromUnixMillis(load.time_unix_ms()),
+          .rows = load.rows(),
+          .bytes = load.bytes(),
+          .waiting_for = load.waiting_for(),
+          .failure = load.has_failure() ? wire::FromWire(load.failure()) : absl::OkStatus()};
+}
+
 // Whether a server of release 0.1.0 would load the wrong rows if it overlooked a field that it lacks.
 bool NeedsDemands(const LoadSpec& spec) {
   return HasDemands(spec) || spec.upsert || !spec.more_tables.empty() ||
@@ -164,6 +191,7 @@ pb::Open ToWire(const LoadSpec& spec) {
   open.set_attempt(spec.attempt);
   open.set_chosen_label(!spec.label_is_only_a_name);
   open.set_keep_label(spec.keep_label);
+  open.set_source(spec.source);
   open.set_missing_columns(ToWire(spec.missing_columns));
   if (NeedsDemands(spec)) DemandsToWire(spec, open);
   return open;
@@ -191,7 +219,8 @@ absl::StatusOr<LoadSpec> FromWire(const pb::Open& open) {
       .metadata = FromWire(open.metadata()),
       .attempt = open.attempt(),
       .label_is_only_a_name = !open.chosen_label(),
-      .keep_label = open.keep_label()};
+      .keep_label = open.keep_label(),
+      .source = open.source()};
   if (open.has_position()) spec.position = FromWire(open.position());
   HEADRACE_ASSIGN_OR_RETURN(spec.missing_columns, FromWire(open.missing_columns()));
   if (has_demands) HEADRACE_RETURN_IF_ERROR(DemandsFromWire(open.demands(), spec));
@@ -265,7 +294,7 @@ absl::StatusOr<MergeOptions> FromWire(const pb::Merge& merge) {
                       .interval = absl::Microseconds(std::min<uint64_t>(merge.interval_us(), INT64_MAX))};
 }
 
-static_assert(static_cast<int>(ingest::Question::Kind::kLookupParts) == pb::Request::LOOKUP_PARTS);
+static_assert(static_cast<int>(ingest::Question::Kind::kListLoads) == pb::Request::LIST_LOADS);
 
 pb::Request ToWire(const ingest::Question& question) {
   pb::Request request;
@@ -287,6 +316,7 @@ pb::Response ToWire(const ingest::Answer& answer) {
   for (const LoadState& load : answer.loads) *response.add_loads() = ToWire(load);
   if (answer.position) response.add_position(*answer.position);
   for (const Receipt& receipt : answer.receipts) *response.add_receipts() = ToWire(receipt);
+  for (const LoadActivity& load : answer.activity) ToWire(load, *response.add_activity());
   return response;
 }
 
@@ -295,6 +325,7 @@ ingest::Answer FromWire(const pb::Response& response) {
   for (const pb::LoadState& load : response.loads()) answer.loads.push_back(FromWire(load));
   if (!response.position().empty()) answer.position = response.position(0);
   for (const pb::Receipt& receipt : response.receipts()) answer.receipts.push_back(FromWire(receipt));
+  for (const pb::LoadActivity& load : response.activity()) answer.activity.push_back(FromWire(load));
   return answer;
 }
 

@@ -267,6 +267,38 @@ TEST_P(Adbc, ForgetsLabelsAndPositionsWithTheirTable) {
   EXPECT_THAT(*Ids(), ElementsAre(2));
 }
 
+TEST_P(Adbc, ForgetsThemAlsoIfTheUserCreatesTheTableAgain) {
+  const LoadSpec spec = {.label = "x", .position = PositionMove{"p", std::nullopt, "1"}};
+  ASSERT_OK(Load({1}, spec));
+  for (const int64_t id : {2, 3}) {
+    ASSERT_OK(Sql("DROP TABLE t"));
+    ASSERT_OK(Sql("CREATE TABLE t (id BIGINT PRIMARY KEY)"));
+    EXPECT_EQ(*client->ReadPosition("t", "p"), std::nullopt);
+    EXPECT_THAT(*sink->TablesOfLabels("main", {"x"}), ElementsAre(""));
+    EXPECT_EQ(OutcomeOf(Load({id}, spec)), Outcome::kCommitted);
+    EXPECT_EQ(OutcomeOf(Load({id}, spec)), Outcome::kDuplicate);
+    EXPECT_THAT(*Ids(), ElementsAre(id));
+  }
+}
+
+TEST_P(Adbc, KeepsLabelsWhileItsTableIsAlteredEmptiedOrCopied) {
+  ASSERT_OK(Load({1}, {.label = "x"}));
+  ASSERT_OK(Sql("ALTER TABLE t ADD COLUMN more BIGINT"));
+  ASSERT_OK(Sql("DELETE FROM t"));
+  Open();
+  EXPECT_EQ(OutcomeOf(Load({1}, {.label = "x"})), Outcome::kDuplicate);
+
+  ASSERT_OK(Load({2}, {.label = "y"}));
+  ASSERT_OK(Sql("CREATE TABLE migrated AS SELECT id FROM t"));
+  ASSERT_OK(Sql("DROP TABLE t"));
+  ASSERT_OK(Sql("ALTER TABLE migrated RENAME TO t"));
+  EXPECT_EQ(OutcomeOf(Load({2}, {.label = "y"})), Outcome::kDuplicate);
+  ASSERT_OK(Load({3}));
+  EXPECT_THAT(*Ids(), ElementsAre(2, 3));
+  ASSERT_OK(Sql("DELETE FROM t"));
+  EXPECT_EQ(OutcomeOf(Load({2}, {.label = "y"})), Outcome::kDuplicate);
+}
+
 TEST_P(Adbc, KeepsALabelUntilItsRetentionHasPassed) {
   ASSERT_OK(Load({1}, {.label = "old"}));
   ASSERT_OK(Load({2}, {.label = "new"}));

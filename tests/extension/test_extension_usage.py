@@ -194,3 +194,29 @@ def test_the_manuals_statements_run_in_duckdbs_shell(tmp_path):
     ran = subprocess.run(shell, input=script, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "500000" in ran.stdout.split()
+
+
+def test_labels_go_with_a_table_that_the_user_creates_again(sender, receiver):
+    def load():
+        return sender.copy("FROM numbers LIMIT 3", receiver, options=", LABEL 'one'")
+
+    assert load() == 3
+    receiver.run("CREATE OR REPLACE TABLE t (i BIGINT, text VARCHAR); COMMENT ON TABLE t IS 'it''s mine'")
+    assert [load(), load()] == [3, 0]
+    assert receiver.value("SELECT comment FROM duckdb_tables() WHERE table_name = 't'").startswith(
+        "it's mine ["
+    )
+    receiver.run("ALTER TABLE t ADD COLUMN more DATE; DELETE FROM t")
+    assert load() == 0
+    receiver.run("INSERT INTO t (i) VALUES (1); CREATE OR REPLACE TABLE t AS FROM t")
+    assert load() == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("NULL::BIGINT", "0::BIGINT"), ("[1, NULL]", "[NULL, 1]"), ("INTERVAL 1 MONTH", "INTERVAL 30 DAY")],
+)
+def test_a_label_tells_rows_apart_that_duckdb_may_hash_alike(sender, receiver, first, second):
+    assert sender.copy(f"SELECT {first} AS v", receiver, options=", LABEL 'one'") == 1
+    with pytest.raises(duckdb.InvalidInputException, match="has committed"):
+        sender.copy(f"SELECT {second} AS v", receiver, options=", LABEL 'one'")

@@ -1,7 +1,13 @@
 """Dashboards and alerts rely on these names, so one may be added but none renamed or removed."""
 
+import json
 import re
+from pathlib import Path
 
+import headrace as hr
+import pyarrow as pa
+
+ROOT = Path(__file__).parents[2]
 RELEASED = """
 received_bytes_total messages_total messages_duplicated_total loans_total spilled_bytes_total
 loads_committed_total loads_failed_total async_loads_failed_total merged_commits_total merge_splits_total
@@ -33,3 +39,71 @@ def test_a_flush_that_fails_is_counted_and_logged(unstarted):
     http.load("1\ta\n")
     http.until(lambda: http.metric("upkeep_failures_total") == 1)
     assert 'warning flushing table "t"' in (http.headrace.folder / "serve.log").read_text()
+
+
+def samples(http, **more):
+    lines = http.get("/metrics", **more).text.splitlines()
+    return dict(line.removeprefix("headrace_").rsplit(" ", 1) for line in lines if not line.startswith("#"))
+
+
+def test_histograms_count_each_load_and_commit_of_a_table(http):
+    http.load("1\ta\n2\tb\n")
+    http.load("3\tc\n", label="once")
+    http.put("3\tc\n", label="once")
+    http.headrace.load("-", "--server", http.process.address, stdin=b"id\n4\n")
+    found = samples(http)
+    assert found['rows_committed_total{table="t"}'] == "4"
+    assert found['load_seconds_count{table="t",kind="stream"}'] == "1"
+    assert found['commit_seconds_count{table="t"}'] == "3"
+    assert 0 < float(found['commit_seconds_sum{table="t"}']) < http.patience
+    buckets = [
+        int(n) for name, n in found.items() if name.startswith('load_seconds_bucket{table="t",kind="small"')
+    ]
+    assert buckets == sorted(buckets) and buckets[-1] == 2
+
+
+def test_tables_past_a_hundred_share_a_label_and_a_user_sees_only_those_allowed(unstarted):
+    users = unstarted.headrace.write("users", "root:r\nann:a\nallow ann append on t1\n")
+    http = unstarted.start("--auth-file", users)
+    with hr.Client(http.process.address, token="r") as client:
+        for table in ['a\\b"c\nd', *(f"t{number}" for number in range(104))]:
+            client.load_small(pa.table({"n": [1]}), table)
+
+    def rows(*user):
+        return {
+            name: n for name, n in samples(http, auth=user).items() if name.startswith("rows_committed_total")
+        }
+
+    assert len(rows("root", "r")) == 101
+    assert r'rows_committed_total{table="a\\b\"c\\nd"}' in rows("root", "r")
+    assert rows("ann", "a") == {
+        'rows_committed_total{table="t1"}': "1",
+        'rows_committed_total{table="(other)"}': "5",
+    }
+
+
+def test_a_body_that_fails_before_it_reaches_the_lake_is_among_the_servers_failures(http):
+    http.fails("x\ta\n", label="bad")
+    failure = json.loads(http.headrace.run("loads", "--server", http.process.address, "--json").stdout)
+    assert (failure["label"], failure["source"]) == ("bad", "Stream Load") and "not a BIGINT" in failure[
+        "cause"
+    ]
+
+
+def test_the_dashboard_and_the_alerts_name_only_metrics_that_exist(http, logical_postgres):
+    http.load("1\ta\n")
+    offered = {re.match(r"\w+", name)[0] for name in samples(http)}
+    source = ("--from", logical_postgres.new_database())
+    replication = http.headrace.start("replicate", *source, "--lake", "mirror", "--metrics", "127.0.0.1:0")
+    http.url = "http://" + replication.stdout.readline().decode().split()[-1]
+    offered |= samples(http).keys()
+    replication.terminate()
+    replication.wait()
+    http.headrace.run("replicate", *source, "--remove", code=None)
+
+    dashboard = json.loads((ROOT / "examples/monitoring/dashboard.json").read_text())
+    queries = " ".join(target["expr"] for panel in dashboard["panels"] for target in panel["targets"])
+    alerts = " ".join(re.findall(r"expr: (.*)", (ROOT / "examples/monitoring/alerts.yml").read_text()))
+    for text in (queries, alerts):
+        named = set(re.findall(r"\bheadrace_(\w+)", text))
+        assert len(named) > 5 and named - offered == set()

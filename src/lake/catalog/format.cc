@@ -103,7 +103,7 @@ CREATE TABLE headrace_position (table_id {id}, name {bytes}, value {bytes},
 CREATE TABLE headrace_prepared (table_id {id}, label {bytes}, fingerprint {bytes}, row_count BIGINT,
   byte_count BIGINT, expires_at BIGINT, staging_id VARCHAR, table_columns VARCHAR, replaces BIGINT,
   position_name {bytes}, position_expected {bytes}, position_value {bytes}, attempt BIGINT,
-  keep_label BIGINT, is_partial BIGINT, transaction_id VARCHAR, user_name {bytes},
+  keep_label BIGINT, is_partial BIGINT, transaction_id VARCHAR, user_name {bytes}, source {bytes},
   PRIMARY KEY (table_id, label)) {clustered};
 CREATE TABLE headrace_prepared_file (staging_id VARCHAR, file_index {id}, name VARCHAR, row_count BIGINT,
   byte_count BIGINT, footer_size BIGINT, sorted_by VARCHAR, PRIMARY KEY (staging_id, file_index)) {clustered};
@@ -115,7 +115,7 @@ CREATE TABLE headrace_key (table_id {id}, key_columns VARCHAR, sequence_column B
   has_foreign_rows BIGINT, unique_since BIGINT, PRIMARY KEY (table_id));
 CREATE TABLE headrace_version (table_id BIGINT, version BIGINT, replaces BIGINT, load_count BIGINT,
   row_count BIGINT, log_id BIGINT, committed_at BIGINT, byte_count BIGINT, packed BYTEA, checksum BIGINT,
-  is_partial BIGINT);
+  is_partial BIGINT, load_notes VARCHAR);
 CREATE TABLE headrace_version_file (table_id {id}, version {id}, file_index {id}, staging_id VARCHAR,
   name VARCHAR, row_count BIGINT, PRIMARY KEY (table_id, version, file_index)) {clustered};
 CREATE TABLE headrace_key_index (data_file_id {id}, table_id BIGINT, path VARCHAR, byte_count BIGINT,

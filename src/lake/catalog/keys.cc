@@ -108,7 +108,9 @@ absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool
 }
 
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
-                          int64_t label_row) {
+                          int64_t label_row, const std::vector<LoadNote>& notes) {
+  std::string notes_text;
+  AppendLoadNotes(notes, table_id, notes_text);
   const Cell row[] = {Cell::Integer(table_id),
                       Cell::Integer(number),
                       Cell::Integer(version.replace ? 1 : 0),
@@ -119,9 +121,10 @@ absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& versi
                       Cell::Integer(std::ssize(version.packed)),
                       Cell::Blob(version.files.empty() ? version.packed : std::string_view()),
                       version.checksum ? Cell::Integer(*version.checksum) : Cell(),
-                      Cell::Integer(version.is_partial ? 1 : 0)};
+                      Cell::Integer(version.is_partial ? 1 : 0),
+                      Cell::Text(notes_text)};
   HEADRACE_RETURN_IF_ERROR(
-      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
+      db.Execute("INSERT INTO headrace_version VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row));
   for (size_t i = 0; i < version.files.size(); ++i) {
     const VersionFile& file = version.files[i];
     HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO headrace_version_file VALUES (?, ?, ?, ?, ?, ?)",
@@ -153,13 +156,14 @@ absl::StatusOr<std::vector<Version>> ReadVersions(Connection& db, int64_t table_
 absl::StatusOr<std::optional<Version>> FindVersion(Connection& db, int64_t table_id, int64_t number) {
   std::optional<Version> version;
   const Cell which[] = {Cell::Integer(table_id), Cell::Integer(number)};
-  // Select *, because a catalog of format version 1 lacks the last two columns.
+  // Select *, because a catalog of format version 1 lacks the last three columns.
   HEADRACE_RETURN_IF_ERROR(
       db.Each("SELECT * FROM headrace_version WHERE table_id = ? AND version = ?", which, [&](Cells row) {
         version = {number,         row[2].integer != 0, row[3].integer,
                    row[4].integer, row[5].integer,      std::string(row[8].bytes)};
         if (row.size() > 9 && row[9].kind == Cell::Kind::kInteger) version->checksum = row[9].integer;
         version->is_partial = row.size() > 10 && row[10].kind == Cell::Kind::kInteger && row[10].integer != 0;
+        if (row.size() > 11) version->notes = ParseLoadNotes(row[11].bytes);
         return true;
       }));
   if (!version || !version->packed.empty()) return version;

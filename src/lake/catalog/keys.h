@@ -58,6 +58,7 @@ struct Version {
   std::optional<int64_t> checksum;  // Of the packed rows, wherever they are. Format version 1 had none.
   bool superseded = false;          // A later version replaces the table, so these rows need not be read.
   bool is_partial = false;          // Its rows may have the KeptSetColumn.
+  std::vector<LoadNote> notes;      // Only as it is read back.
 };
 
 // FailedPrecondition if the table has foreign rows (see foreign_rows.h), unless a version that waits replaces
@@ -67,9 +68,9 @@ absl::Status CheckKeysAreUnique(Connection& db, const Table& table);
 // Takes the table's next version number, and returns the progress with it. Checks the same, unless this
 // version replaces the rows.
 absl::StatusOr<KeyProgress> TakeVersion(Connection& db, const Table& table, bool replace);
-// Stores the version under `number` and `label_row`. Its own fields of those names are ignored.
+// Stores the version with `number`, `label_row` and `notes`. Its own fields of those names are ignored.
 absl::Status StoreVersion(Connection& db, int64_t table_id, const Version& version, int64_t number,
-                          int64_t label_row);
+                          int64_t label_row, const std::vector<LoadNote>& notes);
 
 // The oldest versions that wait, with up to `max_bytes` of packed rows, but at least one if any waits. If
 // some replace the table, the result reaches at least to the newest of those, and the versions before it are

@@ -12,7 +12,7 @@ namespace {
 int64_t Now() { return absl::ToUnixMicros(WallNow()); }
 
 // The columns of headrace_prepared. We select them all, since a catalog of format version 1 lacks the last
-// five.
+// six.
 enum PreparedColumn {
   kLabel = 1,
   kFingerprint,
@@ -30,6 +30,7 @@ enum PreparedColumn {
   kIsPartial,
   kTransactionId,
   kUserName,
+  kSource,
 };
 
 LoadState StateOfPrepared(const Row& row) {
@@ -121,12 +122,12 @@ absl::Status StorePrepared(Connection& db, int64_t table_id, const StagedLoad& l
   HEADRACE_RETURN_IF_ERROR(DeleteExpiredPrepared(db));
   const std::optional<PositionMove>& move = load.position;
   HEADRACE_RETURN_IF_ERROR(
-      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      db.Run("INSERT INTO headrace_prepared VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
              {table_id, load.receipt.label, load.fingerprint, load.receipt.rows, load.receipt.bytes,
               absl::ToUnixMicros(expires), load.staging_id, load.table_columns, load.replace,
               move ? Value(move->name) : Value(), move ? Value(move->expected) : Value(),
               move ? Value(move->value) : Value(), load.receipt.attempt, load.keep_label, load.is_partial,
-              load.transaction_id, load.user}));
+              load.transaction_id, load.user, load.source}));
   for (size_t i = 0; i < load.files.size(); ++i) {
     const DataFile& file = load.files[i];
     HEADRACE_RETURN_IF_ERROR(
@@ -153,9 +154,11 @@ absl::StatusOr<std::optional<StagedLoad>> FindPrepared(Connection& db, int64_t t
                      .replace = row[kReplaces].integer() != 0,
                      .staging_id = row[kStagingId].text(),
                      .table_columns = row[kTableColumns].text()};
-  if (row.size() > kTransactionId) {
+  if (row.size() > kSource) {
     load.is_partial = row[kIsPartial].integer() != 0;
     load.transaction_id = row[kTransactionId].text();
+    load.user = state.user;
+    load.source = row[kSource].text();
   }
   if (!row[kPositionName].is_null())
     load.position = {row[kPositionName].text(), row[kPositionExpected].optional_text(),

@@ -29,6 +29,7 @@ struct StagedLoad {
   bool is_partial = false;     // As in Version.
   std::string transaction_id;  // Shared by the loads of a transaction of several tables. Otherwise empty.
   std::string user;
+  std::string source;
 };
 
 // These need Headrace's own tables. Labels and prepared loads that have expired count as absent.

@@ -32,6 +32,7 @@ constexpr std::string_view kStatements[] = {
 
     "ALTER TABLE headrace_version ADD COLUMN checksum BIGINT",
     "ALTER TABLE headrace_version ADD COLUMN is_partial BIGINT",
+    "ALTER TABLE headrace_version ADD COLUMN load_notes VARCHAR",
     "ALTER TABLE headrace_lease ADD COLUMN note VARCHAR",
     "ALTER TABLE headrace_prepared ADD COLUMN attempt BIGINT",
     "ALTER TABLE headrace_prepared ADD COLUMN keep_label BIGINT",
@@ -84,6 +85,7 @@ absl::Status ForgetWrongBuckets(Connection& db) {
 absl::Status MigrateFromVersion1(Connection& db) {
   for (const std::string_view statement : kStatements) HEADRACE_RETURN_IF_ERROR(db.Run(statement));
   HEADRACE_RETURN_IF_ERROR(RunDdl(db, "ALTER TABLE headrace_prepared ADD COLUMN user_name {bytes}"));
+  HEADRACE_RETURN_IF_ERROR(RunDdl(db, "ALTER TABLE headrace_prepared ADD COLUMN source {bytes}"));
   if (db.dialect() == Dialect::kSqlite) HEADRACE_RETURN_IF_ERROR(db.Run(kSqliteStatement));
   HEADRACE_ASSIGN_OR_RETURN(const Rows keyed, db.Query("SELECT table_id FROM headrace_key"));
   for (const Row& table : keyed) HEADRACE_RETURN_IF_ERROR(PrepareInlinedDeletes(db, table[0].integer()));

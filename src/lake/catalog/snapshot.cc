@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "base/system_user.h"
 
 namespace headrace::lake {
 
@@ -139,12 +140,14 @@ absl::StatusOr<int64_t> NewSnapshot::Store(Connection& db) const {
   } else if (db.requires_message) {
     message = "Headrace: " + description_;
   }
+  const auto unless_empty = [](const std::string& text) { return text.empty() ? Value() : Value(text); };
   const std::string now = CatalogTime(WallNow());
   HEADRACE_RETURN_IF_ERROR(db.Run("INSERT INTO ducklake_snapshot VALUES (?, ?, ?, ?, ?)",
                                   {id_, now, schema_version_, next_catalog_id_, next_file_id_}));
   HEADRACE_RETURN_IF_ERROR(db.Run(
-      "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, commit_message) VALUES (?, ?, ?)",
-      {id_, absl::StrJoin(changes_, ","), message}));
+      "INSERT INTO ducklake_snapshot_changes (snapshot_id, changes_made, author, commit_message, "
+      "commit_extra_info) VALUES (?, ?, ?, ?, ?)",
+      {id_, absl::StrJoin(changes_, ","), unless_empty(SystemUser()), message, unless_empty(load_notes_)}));
   return id_;
 }
 

@@ -9,6 +9,7 @@
 
 #include "headrace/lake.h"
 #include "lake/catalog/connection.h"
+#include "lake/catalog/load_notes.h"
 
 // The SQL condition that a row exists at the snapshot in parameter 1.
 #define HEADRACE_LIVE "begin_snapshot <= ?1 AND (end_snapshot IS NULL OR end_snapshot > ?1)"
@@ -73,6 +74,11 @@ class NewSnapshot {
   void NoteDeletes(int64_t table_id);
   void NoteCompaction(int64_t table_id, bool merged);
 
+  // For the loads that become visible in this snapshot.
+  void NoteLoads(int64_t table_id, const std::vector<LoadNote>& notes) {
+    AppendLoadNotes(notes, table_id, load_notes_);
+  }
+
   // Describes a snapshot that no user asked for. The text becomes its commit message if the lake requires one
   // and the user has given none.
   void Describe(std::string what) { description_ = std::move(what); }
@@ -88,6 +94,7 @@ class NewSnapshot {
   bool schema_changed_ = true;  // The first snapshot has version 0, though it creates a schema.
   std::vector<std::string> changes_;
   std::string description_;
+  std::string load_notes_;
 };
 
 }  // namespace headrace::lake

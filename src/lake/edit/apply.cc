@@ -18,6 +18,16 @@ bool KeepsStagedFiles(const TableEdit& edit) {
   return edit.prepared || (edit.version != nullptr && !edit.version->is_packed());
 }
 
+// The notes of the loads that the edit makes visible.
+std::vector<LoadNote> VisibleLoads(const TableEdit& edit) {
+  std::vector<LoadNote> notes;
+  if (edit.version == nullptr) notes = edit.load_notes;
+  for (const Version& version : edit.published) {
+    for (const LoadNote& note : version.notes) AddLoadNote(note, notes);
+  }
+  return notes;
+}
+
 absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, NewSnapshot& snapshot,
                                                const LakeEdit& edit, std::span<Staging* const> stagings,
                                                LabelLog::Appended& appended) {
@@ -28,6 +38,7 @@ absl::StatusOr<AppliedEdit> ApplyInTransaction(Store& store, Connection& db, New
   for (const TableEdit& table : edit.tables) {
     TableEditor& editor = editors.emplace_back(db, snapshot, table);
     HEADRACE_RETURN_IF_ERROR(editor.ApplyToSnapshot());
+    snapshot.NoteLoads(editor.table().id, VisibleLoads(table));
     if (Staging* const staging = staging_of(editors.size() - 1))
       HEADRACE_RETURN_IF_ERROR(staging->NoteTableFolder(db, editor.table().folder, KeepsStagedFiles(table)));
   }

@@ -144,6 +144,8 @@ struct TableEdit {
   std::map<std::string, std::string> positions;
   std::vector<LabelEntry> labels;
   std::span<const SourcePart> parts;
+
+  std::vector<LoadNote> load_notes;  // For the history. They go with `version`, if there is one.
 };
 
 struct LakeEdit {

@@ -7,6 +7,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/status.h"
+#include "base/system_user.h"
 #include "lake/catalog/alter.h"
 #include "lake/catalog/deleted_keys.h"
 #include "lake/catalog/foreign_rows.h"
@@ -237,6 +238,11 @@ absl::Status TableEditor::Relist(const RelistedFile& file) {
 absl::Status TableEditor::Restore(const TableEdit::Restore& restore) {
   HEADRACE_RETURN_IF_ERROR(CheckNothingPrepared(db_, table()));
   snapshot_.Note(absl::StrCat("altered_table:", table().id));
+  // DuckLake has no word for a restore, so the history gets a note without loads.
+  snapshot_.NoteLoads(table().id, {{.action = "restore",
+                                    .loads = 0,
+                                    .user = SystemUser(),
+                                    .source = absl::StrCat("snapshot ", restore.snapshot)}});
   snapshot_.TakeFileId();  // DuckDB caches a table's statistics by this counter.
   HEADRACE_RETURN_IF_ERROR(RestoreSchema(db_, snapshot_, table(), restore.table, restore.snapshot));
   HEADRACE_RETURN_IF_ERROR(RestorePositions(db_, table(), restore.snapshot, snapshot_.id()));
@@ -311,8 +317,8 @@ absl::StatusOr<AppliedTable> TableEditor::Finish(int64_t newest, int64_t label_r
     HEADRACE_RETURN_IF_ERROR(
         LabelLog::NoteVisible(db_, version.label_row, table().id, version.number, newest));
   if (edit_.version != nullptr)
-    HEADRACE_RETURN_IF_ERROR(
-        StoreVersion(db_, table().id, *edit_.version, applied_.progress->committed, label_row));
+    HEADRACE_RETURN_IF_ERROR(StoreVersion(db_, table().id, *edit_.version, applied_.progress->committed,
+                                          label_row, edit_.load_notes));
   return std::move(applied_);
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/random.h"
 #include "base/status.h"
+#include "base/system_user.h"
 #include "base/text.h"
 #include "lake/catalog/inlined.h"
 #include "lake/catalog/kept_labels.h"
@@ -29,6 +30,11 @@ using Phase = LoadState::Phase;
 // The answers of the loads that store nothing, by their places. Such a load is *left out*, because its label
 // has committed before or its position is wrong.
 using LeftOut = std::map<size_t, absl::StatusOr<Receipt>>;
+
+// A load that no client has sent comes from this process.
+const std::string& UserOf(const Requester& requester) {
+  return requester.user.empty() && requester.address.empty() ? SystemUser() : requester.user;
+}
 
 // Plans the edit of one table, with the rows of the loads that are not left out.
 class TableCommit {
@@ -98,6 +104,33 @@ class TableCommit {
     return awaits_publish() ? AddVersion(edit) : absl::OkStatus();
   }
 
+  // Notes the loads for the lake's history. In a transaction of several tables, their receipts count the rows
+  // of all, so only this table's total is known.
+  void NoteLoads(bool is_only_table, TableEdit& edit) const {
+    const std::string action =
+        LoadAction(rows_.replace || plan_.replaced || plan_.recreates, plan_.key.has_value());
+    for (size_t i = 0; i < loads_.size(); ++i) {
+      if (left_out_.contains(i)) continue;
+      const PendingLoad& load = loads_[i];
+      const auto is_alike = [&](const LoadNote& note) {
+        return note.source == load.source && note.user == UserOf(load.requester);
+      };
+      // Merged loads are mostly alike, and this spares them the copies.
+      if (!edit.load_notes.empty() && is_alike(edit.load_notes[0])) {
+        ++edit.load_notes[0].loads;
+        edit.load_notes[0].rows += load.receipt.rows;
+        continue;
+      }
+      AddLoadNote({.action = action,
+                   .rows = load.receipt.rows,
+                   .user = UserOf(load.requester),
+                   .source = load.source,
+                   .label = load.receipt.label},
+                  edit.load_notes, is_only_table ? kMostLoadNotes : 1);
+    }
+    if (!is_only_table) edit.load_notes.at(0).rows = RowCount();
+  }
+
   StagedLoad AsPrepared() const {
     return {.receipt = loads_[0].receipt,
             .fingerprint = loads_[0].fingerprint,
@@ -112,6 +145,14 @@ class TableCommit {
   bool awaits_publish() const { return plan_.key && !rows_.edit_rows; }
 
  private:
+  int64_t RowCount() const {
+    if (plan_.key) return rows_.version.rows;
+    if (!rows_.files.empty()) return CountRows(rows_.files);
+    int64_t rows = 0;
+    for (const BatchPtr& batch : rows_.batches) rows += batch->num_rows();
+    return rows;
+  }
+
   absl::Status CheckPartsAreNew(Connection& db, int64_t table_id) const {
     std::vector<std::string_view> names;
     for (const SourcePart& part : rows_.parts) names.push_back(part.name);
@@ -236,11 +277,13 @@ class LoadCommit {
         table.prepared = tables_[i].AsPrepared();
         table.prepared->transaction_id = transaction_id_;
         table.prepared->user = loads_[0].requester.user;
+        table.prepared->source = loads_[0].source;
         if (i == 0) table.prepared->position = loads_[0].position;
         table.prepared_until = *expires_;
       } else {
         table.positions = std::move(stored[i].positions);
         HEADRACE_RETURN_IF_ERROR(tables_[i].AddCommitted(db, snapshot, table));
+        tables_[i].NoteLoads(tables_.size() == 1, table);
       }
       edit.tables.push_back(std::move(table));
     }
@@ -331,8 +374,10 @@ absl::Status EndLoadsAndPublish(OpenLake& store, std::vector<TableRows> tables, 
     if (!plan->key || rows->edit_rows) continue;
     changes.push_back({plan->table_id, plan->name, &rows->version,
                        plan->adds_columns ? &plan->columns : nullptr, &plan->new_table});
-    rows = &published.emplace_back(
-        LoadedRows{.began = rows->began, .replace = rows->replace, .parts = rows->parts});
+    rows = &published.emplace_back(LoadedRows{.began = rows->began,
+                                              .replace = rows->replace,
+                                              .parts = rows->parts,
+                                              .version = {.rows = rows->version.rows}});
   }
   return CommitPublish::Run(store, changes, stop, [&](CommitPublish& publish) {
     for (size_t i = 0; i < changes.size(); ++i) {

@@ -6,6 +6,7 @@
 #include <arrow/array.h>
 #include <arrow/builder.h>
 
+#include "base/status.h"
 #include "base/text.h"
 #include "columnar/arrow_status.h"
 #include "columnar/keyed_table.h"
@@ -23,7 +24,7 @@ absl::StatusOr<std::string> KeptSetOf(const WritePlan& plan, const std::map<std:
     const auto id = ids.find(absl::AsciiStrToLower(name));
     // A column that has only had NULLs so far is not added to the table, and has nothing to keep.
     if (id == ids.end() && IndexOfField(plan.decoder.schema()->fields(), name) >= 0) continue;
-    if (id == ids.end()) return RefusedError("the table has no column " + Quoted(name));
+    if (id == ids.end()) return MissingColumnError("column " + Quoted(name));
     if (plan.key->Uses(id->second))
       return RefusedError(Quoted(name) + " is a key or sequence column, which every row must give");
     AddToKeptSet(id->second, set);

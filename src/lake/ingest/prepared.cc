@@ -56,6 +56,12 @@ struct PreparedTable {
       if (const auto refusal = admission.Admit({.position = load.position})) return refusal->status();
       edit.ended_prepared.push_back(load.receipt.label);
       edit.labels.push_back(LabelEntryOf(load.receipt, load.fingerprint, load.keep_label));
+      AddLoadNote({.action = LoadAction(version.replace, table.key.has_value()),
+                   .rows = static_cast<uint64_t>(CountRows(load.files)),
+                   .user = load.user,
+                   .source = load.source,
+                   .label = load.receipt.label},
+                  edit.load_notes);
       if (!table.key) edit.added_runs.emplace_back(AddedRun::Of(load.files)).staging_id = load.staging_id;
     }
     edit.positions = std::move(admission.positions);

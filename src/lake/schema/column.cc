@@ -124,7 +124,7 @@ int IndexOfId(const Columns& columns, int64_t id) {
 
 absl::StatusOr<int> FindColumn(const Columns& columns, std::string_view name) {
   const int index = IndexOf(columns, name);
-  if (index < 0) return RefusedError("the table has no column " + Quoted(name));
+  if (index < 0) return MissingColumnError("column " + Quoted(name));
   return index;
 }
 

@@ -10,7 +10,6 @@ namespace headrace::server {
 namespace {
 
 constexpr size_t kMaxIdleBufferBytes = size_t{64} << 20;
-constexpr size_t kMaxKeptMessageBytes = 1024;
 constexpr size_t kMinSharedBytes = size_t{8} << 10;
 
 }  // namespace
@@ -109,10 +108,7 @@ void Context::NoteOutcome(const std::string& table, const std::string& label, co
     if (failures_.used() > 0) failures_.Erase({table, label});
     return;
   }
-  const std::string message = MessageOf(outcome).substr(0, kMaxKeptMessageBytes);
-  const absl::Status kept =
-      IsUnknownOutcome(outcome) ? UnknownOutcomeError(message) : absl::Status(outcome.code(), message);
-  failures_.Put({table, label}, kept, /*weight=*/1);
+  failures_.Put({table, label}, Shortened(outcome), /*weight=*/1);
 }
 
 absl::Status Context::FailureOf(const std::string& table, const std::string& label) {

@@ -21,6 +21,7 @@
 #include "base/mutex.h"
 #include "base/watchdog.h"
 #include "headrace/server.h"
+#include "server/core/activity.h"
 #include "server/core/buffer_pool.h"
 #include "server/core/ledger.h"
 #include "server/core/semaphore.h"
@@ -106,6 +107,7 @@ class Context {
   // Guarded by the lock.
   Ledger ledger;
   ServerStats stats;
+  Activity activity;
   Semaphore inserts{capabilities.max_open_loads};
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <iterator>
 
 #include <absl/strings/str_cat.h>
 
@@ -67,13 +68,21 @@ absl::Status Core::ClaimLabel(const LoadSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Load>> Core::Open(LoadSpec spec, Watchdog::Moment received,
-                                                 Load::Events events) {
+absl::Status Core::CheckCanOpen(const LoadSpec& spec) {
   HEADRACE_RETURN_IF_ERROR(ClaimLabel(spec));
   if (merger_.IsRunning(spec.table, spec.label)) return LabelInUse(spec.table, spec.label);
   if (const int limit = context_.options.max_streams; std::cmp_greater_equal(by_label_.size(), limit)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the server is at its limit of ", limit, " open loads (max_streams)"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Load>> Core::Open(LoadSpec spec, Watchdog::Moment received,
+                                                 Load::Events events) {
+  if (absl::Status refusal = CheckCanOpen(spec); !refusal.ok()) {
+    context_.activity.NoteFailure(ActivityOf(spec), refusal);
+    return refusal;
   }
   Load::Owner& owner = *this;
   auto load = std::make_shared<Load>(context_, owner, std::move(spec), received, std::move(events));
@@ -94,6 +103,7 @@ std::optional<absl::StatusOr<Receipt>> Core::Submit(sink::SmallLoad&& load) {
   if (load.options.mode == MergeOptions::Mode::kAsync && !load.spec.more_tables.empty())
     status.Update(RefusedError("a transaction of several tables cannot be async"));
   if (!status.ok()) {
+    context_.activity.NoteFailure(ActivityOf(load.spec), status);
     merger_.Release(load.charge);
     return status;
   }
@@ -109,6 +119,7 @@ void Core::OnConcluded(Load& load, sink::Ending ending, decltype(Load::Events::e
   const std::string name = "load " + Quoted(spec.label) + " into " + Quoted(spec.table);
   if (!result.ok()) {
     ++context_.stats.loads_failed;
+    context_.activity.NoteFailure(load.Describe(), result.status());
     context_.Log(absl::IsCancelled(result.status()) ? LogLevel::kInfo : LogLevel::kWarning,
                  name + " failed: " + MessageOf(result.status()));
   } else if (result->duplicate) {
@@ -139,9 +150,28 @@ LoadState Core::StateOf(const std::string& table, const std::string& label) {
   return {.failure = context_.FailureOf(table, label)};
 }
 
+std::vector<LoadActivity> Core::ListLoads() const {
+  std::vector<LoadActivity> loads;
+  loads.reserve(by_label_.size());
+  for (const auto& [name, load] : by_label_) loads.push_back(load->Describe());
+  merger_.Describe(loads);
+  visibility_.Describe(loads);
+  std::ranges::stable_sort(loads, {}, &LoadActivity::time);
+  std::ranges::copy(context_.activity.failures(), std::back_inserter(loads));
+  return loads;
+}
+
 void Core::Ask(ingest::Question question, Watchdog::Moment received,
                std::function<void(absl::StatusOr<ingest::Answer>)> done) {
   using Kind = ingest::Question::Kind;
+  if (question.kind == Kind::kListLoads) {
+    // Not on a scan thread: operators ask just when all of those are stuck in the sink.
+    context_.AfterUnlock([loads = ListLoads(), may_see = question.may_see, done = std::move(done)]() mutable {
+      if (may_see) std::erase_if(loads, std::not_fn(may_see));
+      done(ingest::Answer{.activity = std::move(loads)});
+    });
+    return;
+  }
   // Read the server's state before asking the sink. In the other order, a load that committed in between
   // would be found in neither.
   const LoadState unstored =

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/label.h"
 #include "ingest/question.h"
@@ -64,6 +65,8 @@ class Core final : private Load::Owner {
 
   // Whether the load may start. Ends an earlier stream with its label whose client is gone.
   absl::Status ClaimLabel(const LoadSpec& spec);
+  absl::Status CheckCanOpen(const LoadSpec& spec);
+  std::vector<LoadActivity> ListLoads() const;
   // What the server knows of a label, without the sink.
   LoadState StateOf(const std::string& table, const std::string& label);
   void AnswerWhenVisible(const std::string& table, ingest::Answer answer,

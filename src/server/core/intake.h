@@ -67,6 +67,14 @@ class Intake {
   bool lingering() const { return reassembly_.has_unflushed() && !reassembly_.has_ready(); }
   void Flush() { reassembly_.Flush(); }
 
+  // Of the messages that have been accepted.
+  uint64_t rows() const { return rows_; }
+  uint64_t bytes() const { return bytes_; }
+  // The batch that later ones have arrived ahead of, if any have.
+  std::optional<uint64_t> missing_batch() const {
+    return reassembly_.waiting() > 0 ? std::optional(reassembly_.cursor().batch) : std::nullopt;
+  }
+
   bool finalized() const { return totals_.has_value(); }
   // Finalized, and every batch claimed.
   bool drained() const { return finalized() && reassembly_.prefix_empty() && spilled_.empty(); }

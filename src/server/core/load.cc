@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/strings/str_cat.h>
+
 #include "base/clock.h"
 #include "base/status.h"
 #include "sink/errors.h"
@@ -15,6 +17,7 @@ Load::Load(Context& context, Owner& owner, LoadSpec spec, Watchdog::Moment recei
       owner_(owner),
       events_(std::move(events)),
       received_(received),
+      began_(SteadyNow()),
       transaction_(*context.sink, context.capabilities,
                    {.spec = std::move(spec),
                     .budget = context.sink_budget,
@@ -71,6 +74,30 @@ absl::Time Load::in_sink_since() const {
   return oldest;
 }
 
+LoadActivity Load::Describe() const {
+  LoadActivity load = ActivityOf(spec());
+  load.time = WallNow() - (SteadyNow() - began_);
+  load.waiting_for = WaitingFor();
+  if (intake_) {
+    load.rows = intake_->rows();
+    load.bytes = intake_->bytes();
+  }
+  return load;
+}
+
+std::string Load::WaitingFor() const {
+  if (phase_ == Phase::kQueued) return "earlier loads to finish";
+  if (phase_ == Phase::kBeginning) return "its table";
+  if (phase_ != Phase::kRunning) return "its commit";
+  if (is_abandoned()) return "its client to connect again";
+  const auto is_writing = [](const Task& task) { return task.state != Caller::State::kIdle; };
+  if (std::ranges::any_of(tasks_, is_writing)) return "its rows to be written";
+  if (intake_->needs_room()) return "memory";
+  if (const std::optional<uint64_t> batch = intake_->missing_batch())
+    return absl::StrCat("batch ", *batch, " from its client");
+  return "rows from its client";
+}
+
 void Load::Begin() {
   phase_ = Phase::kBeginning;
   holds_insert_ = true;
@@ -125,7 +152,10 @@ void Load::RunBegin() {
 }
 
 void Load::RunCommit() {
-  if (phase_ == Phase::kClosing) phase_ = Phase::kCommitting;
+  if (phase_ == Phase::kClosing) {
+    phase_ = Phase::kCommitting;
+    commit_began_ = SteadyNow();
+  }
   if (phase_ != Phase::kCommitting) return;
   const Totals& totals = intake_->totals();
   const Attempt attempt{.receipt = {.label = spec().label,
@@ -138,7 +168,8 @@ void Load::RunCommit() {
                    .fingerprint = attempt.fingerprint,
                    .position = spec().position,
                    .keep_label = spec().keep_label,
-                   .requester = spec().requester};
+                   .requester = spec().requester,
+                   .source = spec().source};
   std::optional<absl::Time> prepare_until;
   if (totals.prepare_for) prepare_until = WallNow() + *totals.prepare_for;
 
@@ -150,6 +181,13 @@ void Load::RunCommit() {
   });
   if (IsBlocked(status)) return;
   failure_ = status;
+  if (ending.result.ok() && !ending.result->duplicate) {
+    ingest::TableStats& stats = context_.activity.StatsOf(spec().table);
+    const absl::Time now = SteadyNow();
+    stats.rows += ending.result->rows;
+    stats.streams.Add(now - began_);
+    stats.commits.Add(now - commit_began_);
+  }
   Conclude(std::move(ending));
 }
 

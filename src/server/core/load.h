@@ -75,6 +75,7 @@ class Load : public std::enable_shared_from_this<Load> {
   // none.
   absl::Time in_sink_since() const;
   bool holds_insert() const { return holds_insert_; }
+  LoadActivity Describe() const;
 
  private:
   enum class Phase { kQueued, kBeginning, kRunning, kClosing, kCommitting, kEnding, kGone };
@@ -103,6 +104,8 @@ class Load : public std::enable_shared_from_this<Load> {
   // Blocked(), `caller` is parked.
   absl::Status CallSink(Caller& caller, const std::function<absl::Status()>& call);
 
+  std::string WaitingFor() const;
+
   void RunBegin();
   void RunCommit();
   void RunEnd();
@@ -120,6 +123,8 @@ class Load : public std::enable_shared_from_this<Load> {
   Owner& owner_;
   Events events_;  // Empty once the outcome is known.
   const Watchdog::Moment received_;
+  const absl::Time began_;
+  absl::Time commit_began_;
   std::stop_source stop_;
 
   Phase phase_ = Phase::kQueued;

@@ -170,6 +170,16 @@ absl::Duration Merger::LongestWait(absl::Time now) const {
   return now - oldest;
 }
 
+void Merger::Describe(std::vector<LoadActivity>& loads) const {
+  for (const auto& [table, queue] : queues_) {
+    if (queue->unanswered == 0) continue;
+    loads.push_back({.table = table,
+                     .loads = static_cast<uint64_t>(queue->unanswered),
+                     .time = WallNow() - (SteadyNow() - queue->groups.waiting_since()),
+                     .waiting_for = "a merged commit"});
+  }
+}
+
 void Merger::Halt() {
   if (std::exchange(halted_, true)) return;
   // The stop comes first, since the executor runs its tasks in order.
@@ -219,12 +229,27 @@ void Merger::Run(const std::shared_ptr<Queue>& queue) {
   }
 }
 
+void Merger::NoteActivity(const Queue& queue, std::span<const sink::SmallLoad> loads, absl::Time now) {
+  ingest::TableStats* stats = nullptr;
+  for (const sink::SmallLoad& load : loads) {
+    if (!load.result.ok()) {
+      context_.activity.NoteFailure(ActivityOf(load.spec), load.result.status());
+    } else if (!load.result->duplicate) {
+      if (stats == nullptr) stats = &context_.activity.StatsOf(queue.table);
+      stats->rows += load.result->rows;
+      stats->small_loads.Add(now - load.queued);
+    }
+  }
+  if (stats != nullptr) stats->commits.Add(now - queue.started);
+}
+
 void Merger::Answer(Queue& queue, std::span<sink::SmallLoad> loads) {
   ServerStats& stats = context_.stats;
   const absl::Time now = SteadyNow();
   const bool is_slow = now - queue.started >= std::ssize(loads) * kLeastTimePerLoadToGather;
   queue.pacer.NoteEnd(queue.started, now, is_slow ? queue.unanswered : 0);
   queue.unanswered -= std::ssize(loads);
+  NoteActivity(queue, loads, now);
   for (sink::SmallLoad& load : loads) {
     queue.groups.Forget(load);
     load.chunk = {};

@@ -8,6 +8,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "base/pacer.h"
 #include "server/core/context.h"
@@ -48,6 +49,8 @@ class Merger {
   bool drained() const { return context_.ledger.small_loads_used() == 0; }
   // How long the oldest load without a result has waited.
   absl::Duration LongestWait(absl::Time now) const;
+  // Adds an entry for each table that has loads without a result.
+  void Describe(std::vector<LoadActivity>& loads) const;
   // Fails whatever the sink has not been asked to commit.
   void Halt();
 
@@ -87,6 +90,7 @@ class Merger {
   void Wake(const std::shared_ptr<Queue>& queue);
   void StartJob(const std::shared_ptr<Queue>& queue);
   void Run(const std::shared_ptr<Queue>& queue);
+  void NoteActivity(const Queue& queue, std::span<const sink::SmallLoad> loads, absl::Time now);
   void Answer(Queue& queue, std::span<sink::SmallLoad> loads);
   // Returns whether to go on with the next group in the same job.
   bool FinishGroup(const std::shared_ptr<Queue>& queue);

@@ -51,6 +51,8 @@ absl::Status Fill(Sink& sink, const ingest::Question& question, const LoadState&
       return sink.AbortPrepared(table, name);
     case Kind::kListPrepared:
       return put(answer.loads, sink.ListPrepared(table));
+    case Kind::kListLoads:  // The server answers this itself.
+      break;
   }
   return absl::UnimplementedError("this server does not know that request; it may be older than the client");
 }

@@ -1,13 +1,16 @@
 #include "server/core/visibility.h"
 
+#include <algorithm>
+
 #include "base/clock.h"
 #include "base/status.h"
 
 namespace headrace::server {
 
 void Visibility::Await(const std::string& table, Receipt receipt, absl::Duration timeout, Then then) {
-  Question question{{SteadyNow() + timeout, next_serial_++}, table, receipt.label};
-  waits_.emplace(question.key, Wait{std::move(receipt), std::move(then)});
+  const absl::Time now = SteadyNow();
+  Question question{{now + timeout, next_serial_++}, table, receipt.label};
+  waits_.emplace(question.key, Wait{table, now, std::move(receipt), std::move(then)});
   context_.BeginWork();
   if (halted_ || timeout <= absl::ZeroDuration()) return End(question.key, std::nullopt);
   if (unasked_.empty()) {
@@ -61,6 +64,21 @@ void Visibility::End(const Key& key, const std::optional<Receipt>& visible) {
     const Context::Lock lock(context);
     context.EndWork();
   });
+}
+
+void Visibility::Describe(std::vector<LoadActivity>& loads) const {
+  const absl::Duration to_wall_time = WallNow() - SteadyNow();
+  std::map<std::string, LoadActivity> by_table;
+  for (const auto& [key, wait] : waits_) {
+    const LoadActivity none = {
+        .table = wait.table, .loads = 0, .time = absl::InfiniteFuture(), .waiting_for = "a publish"};
+    LoadActivity& entry = by_table.try_emplace(wait.table, none).first->second;
+    ++entry.loads;
+    entry.time = std::min(entry.time, wait.since + to_wall_time);
+    entry.rows += wait.receipt.rows;
+    entry.bytes += wait.receipt.bytes;
+  }
+  for (auto& [table, entry] : by_table) loads.push_back(std::move(entry));
 }
 
 void Visibility::Halt() {

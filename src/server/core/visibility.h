@@ -24,6 +24,8 @@ class Visibility {
   explicit Visibility(Context& context) : context_(context) {}
 
   void Await(const std::string& table, Receipt receipt, absl::Duration timeout, Then then);
+  // Adds an entry for each table that has waits.
+  void Describe(std::vector<LoadActivity>& loads) const;
   // Ends every wait, and each later one at once.
   void Halt();
 
@@ -31,6 +33,8 @@ class Visibility {
   using Key = std::pair<absl::Time, uint64_t>;  // The deadline, and a serial number.
 
   struct Wait {
+    std::string table;
+    absl::Time since;
     Receipt receipt;
     Then then;
   };

@@ -19,6 +19,13 @@ absl::Status AskHook(const OperationHook& hook, const Requester& requester, cons
   return DeniedError(MayNot(requester.user, operation, table) + ": " + MessageOf(verdict));
 }
 
+absl::Status AskForEveryOperation(const OperationHook& hook, const Requester& requester,
+                                  const std::string& table) {
+  for (size_t i = 0; hook && i < std::size(kOperationNames); ++i)
+    HEADRACE_RETURN_IF_ERROR(AskHook(hook, requester, table, static_cast<Operation>(i)));
+  return absl::OkStatus();
+}
+
 // `load` is a LoadSpec or a TableLoad.
 absl::Status AuthorizeOperationsOn(const OperationHook& hook, const Requester& requester, bool replaces_some,
                                    auto& load) {
@@ -165,21 +172,25 @@ absl::Status Gate::AuthorizeEnding(const Requester& requester, const std::string
                                    const LoadState& found) const {
   const std::shared_ptr<const Rules> now = rules();
   // Another user's load may do anything.
-  const bool needs_all =
-      now->authorize_operation && found.phase == LoadState::Phase::kPrepared && found.user != requester.user;
+  const bool needs_all = found.phase == LoadState::Phase::kPrepared && found.user != requester.user;
   std::vector<std::string> tables = found.more_tables;
   tables.push_back(table);
   for (const std::string& each : tables) {
     HEADRACE_RETURN_IF_ERROR(Authorize(requester.user, each));
-    for (size_t i = 0; needs_all && i < std::size(kOperationNames); ++i) {
-      const absl::Status verdict =
-          AskHook(now->authorize_operation, requester, each, static_cast<Operation>(i));
-      if (!verdict.ok())
-        return DeniedError("another user prepared " + Quoted(found.receipt.label) + ", and " +
-                           MessageOf(verdict));
-    }
+    if (!needs_all) continue;
+    if (const absl::Status verdict = AskForEveryOperation(now->authorize_operation, requester, each);
+        !verdict.ok())
+      return DeniedError("another user prepared " + Quoted(found.receipt.label) + ", and " +
+                         MessageOf(verdict));
   }
   return absl::OkStatus();
+}
+
+bool Gate::MaySee(const Requester& requester, const LoadActivity& load) const {
+  const bool is_only_a_count = load.label.empty();
+  if (!is_only_a_count && load.requester.user == requester.user) return true;
+  if (!Authorize(requester.user, load.table).ok()) return false;
+  return is_only_a_count || AskForEveryOperation(rules()->authorize_operation, requester, load.table).ok();
 }
 
 }  // namespace headrace::server

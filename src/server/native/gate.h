@@ -52,6 +52,9 @@ class Gate {
   absl::Status AuthorizeEnding(const Requester& requester, const std::string& table,
                                const LoadState& found) const;
 
+  // Whether Ingest::ListLoads shows the load. The cause of a failure may quote its rows.
+  bool MaySee(const Requester& requester, const LoadActivity& load) const;
+
  private:
   struct Rules;
 

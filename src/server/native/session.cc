@@ -70,11 +70,15 @@ absl::Status Session::Authorize(const std::string& table) {
 
 absl::Status Session::AuthorizeLoad(LoadSpec& spec) {
   if (!user_) return absl::OkStatus();
-  HEADRACE_RETURN_IF_ERROR(Authorize(spec.table));
-  for (const TableLoad& more : spec.more_tables) HEADRACE_RETURN_IF_ERROR(Authorize(more.table));
   spec.requester = {*user_, visitor_.peer.address};
-  absl::Status verdict = gate_->AuthorizeOperations(spec);
-  if (!verdict.ok()) ++core_.context().stats.access_refusals;
+  absl::Status verdict = Authorize(spec.table);
+  for (size_t i = 0; verdict.ok() && i < spec.more_tables.size(); ++i)
+    verdict = Authorize(spec.more_tables[i].table);
+  if (verdict.ok()) {
+    verdict = gate_->AuthorizeOperations(spec);
+    if (!verdict.ok()) ++core_.context().stats.access_refusals;
+  }
+  if (!verdict.ok()) core_.context().activity.NoteFailure(ActivityOf(spec), verdict);
   return verdict;
 }
 
@@ -191,7 +195,10 @@ absl::Status Session::OnFrame(Outlet& from, const pb::Frame& frame) {
 
 absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
   const uint64_t id = frame.stream();
-  if (const absl::Status allowed = Authorize(frame.request().table()); !allowed.ok()) {
+  // A list of loads is not about one table, so each of its entries is authorized instead.
+  const bool lists_loads = frame.request().kind() == pb::Request::LIST_LOADS && user_.has_value();
+  if (const absl::Status allowed = lists_loads ? CheckStillAdmitted() : Authorize(frame.request().table());
+      !allowed.ok()) {
     from.Send(ResponseFrame(id, /*commits=*/false, allowed));
     return absl::OkStatus();
   }
@@ -204,6 +211,8 @@ absl::Status Session::Ask(Outlet& from, const pb::Frame& frame) {
     question.authorize = std::bind_front(&Gate::AuthorizeEnding, gate_,
                                          Requester{*user_, visitor_.peer.address}, question.table);
   }
+  if (lists_loads && user_)
+    question.may_see = std::bind_front(&Gate::MaySee, gate_, Requester{*user_, visitor_.peer.address});
   core_.Ask(std::move(question), from.opened(),
             [send, id, commits](const auto& answer) { send(ResponseFrame(id, commits, answer)); });
   return absl::OkStatus();

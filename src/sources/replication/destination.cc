@@ -91,6 +91,7 @@ absl::Status Destination::Commit(const std::optional<State>& state, std::span<co
     spec.AddTable(std::move(more));
   }
   spec.order = Order::kParallel;
+  spec.source = "replication";
   // Don't wait for a first copy's publish. The next table is read meanwhile, and the transaction that ends
   // the first copy publishes whatever still waits.
   spec.visible_timeout = absl::ZeroDuration();
