@@ -49,6 +49,10 @@ def main() -> None:
         run("auditwheel", "repair", "-z", "0", "-w", repaired, arguments.wheel)
         run("wheel", "unpack", "-d", unpacked, only(repaired))
         shutil.copy(arguments.prefix / "lib" / RUNTIME, only(unpacked) / "headrace")
+        program = only(unpacked) / "headrace/bin/headrace"
+        subprocess.run(
+            ["patchelf", "--force-rpath", "--add-rpath", "$ORIGIN/..", program], check=True
+        )  # For RUNTIME.
         copy_licences(only(unpacked), arguments.prefix)
         packed.mkdir()
         run("wheel", "pack", "-d", packed, only(unpacked))
