@@ -12,7 +12,17 @@ from terminal import Terminal, split_commands
 
 RUN = ("sh", "sh fails", "python", "sql")
 EXTRACTS = ("c", "cpp", "cmake")
-KINDS = (*RUN, *EXTRACTS, "sh ci", "sh slow", "python spark", "sql extension", "text output", "text diagram")
+KINDS = (
+    *RUN,
+    *EXTRACTS,
+    "sh ci",
+    "sh slow",
+    "python spark",
+    "sql extension",
+    "sql ducklake",
+    "text output",
+    "text diagram",
+)
 OFFLINE = """import duckdb
 duckdb.execute("SET autoinstall_known_extensions = false; SET autoload_known_extensions = false")
 """
@@ -72,6 +82,7 @@ def test_all_code_is_in_fenced_blocks_of_a_known_kind():
         assert re.findall(r"(?:\n\n(?: {4}|\t)|```|~~~|<pre).*", page.prose) == [], page.name
     assert {block.place.split()[0] for block in blocks_of("python spark")} == {"spark.md"}
     assert {block.place.split()[0] for block in blocks_of("sql extension")} == {"duckdb-extension.md"}
+    assert {block.place.split()[0] for block in blocks_of("sql ducklake")} == {"recipes.md"}
 
 
 @pages_with(*RUN, "text output")
@@ -93,7 +104,7 @@ def test_the_python_blocks_pass_a_strict_check_of_types(tmp_path):
     # Only this package's types are under test, and reading the others' takes long.
     (tmp_path / "mypy.ini").write_text(
         "[mypy]\nstrict = True\n"
-        "[mypy-pyarrow.*,duckdb.*,polars.*]\nignore_missing_imports = True\nfollow_imports = skip\n"
+        "[mypy-pyarrow.*,duckdb.*,pandas.*,polars.*]\nignore_missing_imports = True\nfollow_imports = skip\n"
     )
     done = subprocess.run(
         [sys.executable, "-m", "mypy", *programs], cwd=tmp_path, capture_output=True, text=True
