@@ -46,13 +46,13 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         repaired, unpacked, packed = (Path(scratch, name) for name in ("repaired", "unpacked", "packed"))
-        run("auditwheel", "repair", "-z", "0", "-w", repaired, arguments.wheel)
+        # The start-up code of conda-forge's glibc marks every program as needing x86-64-v2.
+        run("auditwheel", "repair", "--disable-isa-ext-check", "-z", "0", "-w", repaired, arguments.wheel)
         run("wheel", "unpack", "-d", unpacked, only(repaired))
         shutil.copy(arguments.prefix / "lib" / RUNTIME, only(unpacked) / "headrace")
         program = only(unpacked) / "headrace/bin/headrace"
-        subprocess.run(
-            ["patchelf", "--force-rpath", "--add-rpath", "$ORIGIN/..", program], check=True
-        )  # For RUNTIME.
+        # So that it finds RUNTIME.
+        subprocess.run(["patchelf", "--force-rpath", "--add-rpath", "$ORIGIN/..", program], check=True)
         copy_licences(only(unpacked), arguments.prefix)
         packed.mkdir()
         run("wheel", "pack", "-d", packed, only(unpacked))
