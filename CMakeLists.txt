@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Headrace VERSION 0.1.0 LANGUAGES CXX)
+project(Headrace VERSION 0.2.0 LANGUAGES CXX)
 
 option(HEADRACE_CORE_ONLY "Build only the layers that need no Arrow" OFF)
 option(HEADRACE_DEVELOPER "Build tests, examples and benchmarks, with warnings as errors" OFF)

@@ -30,8 +30,8 @@
 #include <stdint.h>
 
 /* The release of this header. The number is 10000 * major + 100 * minor + patch. */
-#define HEADRACE_VERSION "0.1.0"
-#define HEADRACE_VERSION_NUMBER 100
+#define HEADRACE_VERSION "0.2.0"
+#define HEADRACE_VERSION_NUMBER 200
 
 #ifdef __cplusplus
 extern "C" {

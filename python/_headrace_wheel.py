@@ -8,7 +8,7 @@ _PACKAGE = os.path.join(os.path.dirname(__file__), "headrace")
 
 
 def find_authorities() -> None:
-    """A wheel's own OpenSSL looks for trusted certificates where it was built. Python knows where they are."""
+    """A wheel's own OpenSSL looks for certificates where it was built. Python knows where they are."""
     if not os.path.isdir(_PACKAGE + ".libs"):
         return
     import ssl

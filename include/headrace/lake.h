@@ -214,8 +214,8 @@ struct HistoryEntry {
   uint64_t rows = 0;        // Those that the loads sent.
   std::string label = {};   // Of the first load.
   std::string source = {};  // As in LoadSpec.
-  // The client's user for a load from another process. Otherwise the system's user, or what another program
-  // has stored as the author.
+  // The client's user, if it has one, for a load that was prepared or came from another process. Otherwise
+  // the system's user, or what another program has stored as the author.
   std::string user = {};
   std::string message = {};  // As LakeOptions::commit_message.
 };

@@ -28,8 +28,8 @@
 #include <absl/time/time.h>
 
 // The release of these headers. The number is 10000 * major + 100 * minor + patch.
-#define HEADRACE_VERSION "0.1.0"
-#define HEADRACE_VERSION_NUMBER 100
+#define HEADRACE_VERSION "0.2.0"
+#define HEADRACE_VERSION_NUMBER 200
 
 namespace headrace {
 

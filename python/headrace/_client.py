@@ -64,7 +64,7 @@ from headrace._values import (
 if TYPE_CHECKING:
     import pyarrow
 
-type Data = ArrowData | Path | Iterable[ArrowData] | Iterable[Path] | Iterable[Mapping[str, object]]
+type Data = ArrowData | Path | Iterable[ArrowData | Path | Mapping[str, object]]
 type Compression = Literal["none", "lz4", "zstd"]
 
 _TIMEOUT = timedelta(minutes=10)
@@ -204,7 +204,7 @@ class Client(Resource):
     def load(
         self, data: Data | None = None, table: str | None = None, **options: Unpack[AllOptions]
     ) -> Receipt:
-        """Loads a table, a file, an iterable of either or of dicts, or a query, in order and as one transaction.
+        """Loads tables, files, dicts or a query, in order and as one transaction.
 
         The data must stay unchanged until the call returns, and is not kept.
         """

@@ -1,4 +1,4 @@
-"""Rows that come as dicts. They go through the JSON reader, which fits them to the table or finds their types."""
+"""Rows that come as dicts. The JSON reader fits them to the table, or finds their types."""
 
 import json
 import tempfile

@@ -46,7 +46,12 @@ def batches_of(data: object) -> _native.Batches:
     if is_spent(data):
         raise spent_error()
     spend(data)
-    return _native.import_batches(loadable(data))
+    try:
+        return _native.import_batches(loadable(data))
+    except RefusedError as error:
+        if "non-struct type" in str(error):
+            error.add_note("A Series or an array is one column. Make a table of it, as with to_frame().")
+        raise
 
 
 def reads_once(data: object) -> bool:

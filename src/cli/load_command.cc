@@ -211,7 +211,8 @@ class Watcher {
  public:
   absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
     if (arguments.rejects) {
-      HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects));
+      // Files that an earlier run has loaded are not read again, so their bad rows must stay listed.
+      HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects, arguments.new_files_only));
     }
     if (arguments.rejects && !arguments.files.empty()) {
       HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint, nullptr,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include <absl/strings/str_cat.h>
 
@@ -13,26 +14,28 @@
 
 namespace headrace::cli {
 
-absl::StatusOr<std::unique_ptr<RejectsFile>> RejectsFile::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<RejectsFile>> RejectsFile::Open(const std::string& path, bool append) {
   const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + Printable(path));
-  return std::unique_ptr<RejectsFile>(new RejectsFile(path, fd));
+  return std::unique_ptr<RejectsFile>(new RejectsFile(path, fd, append));
 }
 
 RejectsFile::~RejectsFile() { close(fd_); }
 
 absl::Status RejectsFile::Begin() {
   if (begun_) return absl::OkStatus();
-  // A pipe or a terminal cannot be emptied.
-  if (ftruncate(fd_, 0) != 0 && errno != EINVAL)
+  const std::optional<off_t> kept = append_ ? std::exchange(start_, std::nullopt) : 0;
+  // A pipe or a terminal cannot be emptied, and has no size.
+  if (kept && ftruncate(fd_, *kept) != 0 && errno != EINVAL)
     return absl::ErrnoToStatus(errno, "cannot empty " + Printable(path_));
-  HEADRACE_RETURN_IF_ERROR(Write("file,line,column,value,cause,text\n"));
+  if (lseek(fd_, 0, SEEK_END) <= 0) HEADRACE_RETURN_IF_ERROR(Write("file,line,column,value,cause,text\n"));
   begun_ = true;
   return absl::OkStatus();
 }
 
 absl::Status RejectsFile::Add(const BadRow& row) {
   HEADRACE_RETURN_IF_ERROR(Begin());
+  if (!start_) start_ = lseek(fd_, 0, SEEK_END);
   std::string text;
   for (const std::string& field :
        {row.file, absl::StrCat(row.line), row.column, row.value, row.cause, row.text}) {

@@ -1,7 +1,10 @@
 // The file of `load --rejects`: CSV with a row for each bad row.
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,13 +18,14 @@ namespace headrace::cli {
 // thread at a time.
 class RejectsFile {
  public:
-  static absl::StatusOr<std::unique_ptr<RejectsFile>> Open(const std::string& path);
+  // With `append`, what it held stays for good.
+  static absl::StatusOr<std::unique_ptr<RejectsFile>> Open(const std::string& path, bool append);
   RejectsFile(const RejectsFile&) = delete;
   RejectsFile& operator=(const RejectsFile&) = delete;
   ~RejectsFile();
 
-  // Call this once rows are being read. The first call, and the first after Restart, empties the file and
-  // writes the header.
+  // Call this once rows are being read. The first call, and the first after Restart, removes what is not to
+  // stay, and gives an empty file its header.
   absl::Status Begin();
   void Restart() { begun_ = false; }
 
@@ -29,11 +33,13 @@ class RejectsFile {
   absl::Status Add(const BadRow& row);
 
  private:
-  RejectsFile(std::string path, int fd) : path_(std::move(path)), fd_(fd) {}
+  RejectsFile(std::string path, int fd, bool append) : path_(std::move(path)), fd_(fd), append_(append) {}
   absl::Status Write(std::string_view text);
 
   const std::string path_;
   const int fd_;
+  const bool append_;
+  std::optional<off_t> start_;  // Where the rows of this load start, once it has written any.
   bool begun_ = false;
 };
 

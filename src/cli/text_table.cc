@@ -57,6 +57,9 @@ std::string TextTable::Render() const {
   if (header_rows > 0) {
     std::vector<Cell>& rule = *lines.emplace(lines.begin() + header_rows);
     for (const size_t width : widths) rule.push_back({std::string(width, '-'), width});
+    // A last column of messages may be wider than the terminal.
+    constexpr size_t kLongestLastRule = 60;
+    if (!rule.empty()) rule.back().text.resize(std::min(widths.back(), kLongestLastRule));
   }
   std::string text;
   for (const std::vector<Cell>& line : lines) {

@@ -178,6 +178,10 @@ absl::StatusOr<ConnectedSite> OpenSqliteLake(const std::string& location, const 
       return absl::NotFoundError(absl::StrCat("there is no lake at ", Printable(location), " (no ",
                                               Printable(catalog.substr(FolderOf(catalog).size())), ")"));
     }
+    if (location.starts_with("~/")) {
+      return RefusedError(absl::StrCat("cannot create the lake ", Printable(location),
+                                       ": only a shell expands ~, so write the home folder out"));
+    }
     HEADRACE_RETURN_IF_ERROR(
         CreateSqliteLake(catalog, data_path.empty() ? DefaultDataPath(catalog) : data_path, options));
   }

@@ -19,6 +19,20 @@
 
 namespace headrace {
 namespace sources {
+namespace {
+
+// For LoadSpec::source. It leaves out the text of a command, which may hold a password.
+std::string DescribeFiles(const std::vector<io::SourceFile>& files) {
+  if (files.empty()) return "";
+  if (!files[0].command.empty()) return "a command";
+  constexpr size_t kShownBytes = 200;
+  std::string text = files[0].name;
+  if (text.size() > kShownBytes) text = "..." + text.substr(text.size() - kShownBytes);
+  if (files.size() > 1) text += " and " + std::to_string(files.size() - 1) + " more";
+  return text;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<FileSource>> FileSource::Make(const std::vector<std::string>& paths,
                                                              const LoadSpec& spec,
@@ -153,6 +167,7 @@ absl::StatusOr<bool> FileSource::Matches(const std::string& stored) {
 }
 
 absl::StatusOr<Receipt> FileSource::Load(Ingest& ingest, LoadSpec spec) {
+  if (spec.source.empty()) spec.source = DescribeFiles(files_);
   absl::StatusOr<Receipt> receipt = pipeline::Load(ingest, *this, std::move(spec), options_);
   // The load has ended, so an exception from the callback must not change its outcome.
   if (receipt.ok() && !receipt->duplicate) IgnoreExceptions([&] { GiveNotices(); });
@@ -196,24 +211,9 @@ absl::Status FileSource::SurveyAll() {
 
 }  // namespace sources
 
-namespace {
-
-// For LoadSpec::source. It leaves out the text of a command, which may hold a password.
-std::string DescribePaths(const std::vector<std::string>& paths) {
-  if (paths.empty()) return "a command";
-  constexpr size_t kShownBytes = 200;
-  std::string text = paths[0] == "-" ? "standard input" : paths[0];
-  if (text.size() > kShownBytes) text = "..." + text.substr(text.size() - kShownBytes);
-  if (paths.size() > 1) text += " and " + std::to_string(paths.size() - 1) + " more";
-  return text;
-}
-
-}  // namespace
-
 absl::StatusOr<Receipt> LoadFiles(Ingest& ingest, const std::vector<std::string>& paths, LoadSpec spec,
                                   const FileOptions& options) {
   return CatchExceptions("loading files", [&]() -> absl::StatusOr<Receipt> {
-    if (spec.source.empty()) spec.source = DescribePaths(paths);
     HEADRACE_ASSIGN_OR_RETURN(const auto source, sources::FileSource::Make(paths, spec, options));
     if (options.new_files_only) return sources::LoadNewFiles(ingest, *source, spec, options);
     return source->Load(ingest, std::move(spec));

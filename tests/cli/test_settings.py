@@ -72,6 +72,11 @@ def test_a_wrong_configuration_file_is_a_wrong_call(headrace, text, message):
     assert message in said and "secret" not in said
 
 
+def test_a_tilde_that_no_shell_has_expanded_makes_no_folder(headrace):
+    assert "expands ~" in headrace.fails("serve", "--config", headrace.write("serve.toml", 'lake = "~/lake"'))
+    assert not (headrace.folder / "~").exists()
+
+
 def test_replicate_takes_a_configuration_file(headrace, logical_postgres):
     uri = logical_postgres.new_database()
     for table in "abc":

@@ -28,6 +28,26 @@ def test_each_file_loads_once_for_the_life_of_the_table(headrace, where):
     assert headrace.load(*NEW, *where)["rows"] == 3
 
 
+def test_the_rejects_of_earlier_runs_stay_listed(headrace):
+    deliver(headrace, 1)
+    headrace.load(*NEW)
+    # The last file has a new column whose type shows late, so its load starts again.
+    late = "id,n\nlost3,1\n" + "3,1\n" * 400_000 + "3,1.5\n"
+    for name, text in [("a", "id\nlost1\n"), ("b", "id\n2\n"), ("c", "id\nlost2\n"), ("d", late)]:
+        headrace.write(f"inbox/{name}.csv", text)
+        headrace.load(*NEW, "--rejects", "bad.csv", "--on-new-column", "add")
+    lines = (headrace.folder / "bad.csv").read_text().splitlines()
+    assert [line.split(",")[3] for line in lines] == ["value", "lost1", "lost2", "lost3"]
+
+
+def test_the_history_names_the_files_that_were_new(headrace):
+    for numbers in ([1, 2, 3], [4]):
+        deliver(headrace, *numbers)
+        headrace.load(*NEW)
+    history = headrace.run("history", "--json", *LAKE).stdout.splitlines()
+    assert [json.loads(line)["source"] for line in history] == ["inbox/001.csv and 2 more", "inbox/004.csv"]
+
+
 def test_a_changed_file_is_an_error_but_a_touched_one_is_not(headrace):
     deliver(headrace, 1)
     snapshot = headrace.load(*NEW)["snapshot"]

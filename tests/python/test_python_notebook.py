@@ -11,6 +11,7 @@ from decimal import Decimal
 
 import headrace as hr
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -65,6 +66,11 @@ def test_a_dict_that_lacks_a_key_does_not_silently_empty_a_stored_value(lake):
         hr.load(changes, "t", lake=lake)
     hr.load(changes, "t", lake=lake, missing_columns="keep")
     assert lake.scan("t", where="id = 1").to_arrow().to_pylist() == [{"id": 1, "name": "Ann", "score": 7}]
+
+
+def test_a_series_is_refused_with_the_way_to_load_it(lake):
+    with pytest.raises(hr.RefusedError, match="to_frame"):
+        hr.load(pd.Series([1.5], name="total"), "t", lake=lake)
 
 
 def test_a_scan_becomes_a_frame_without_rounding_large_integers(lake):
