@@ -4,7 +4,6 @@ v1/make_lake.py tells their history.
 """
 
 import contextlib
-import gzip
 import itertools
 import os
 import shutil
@@ -16,9 +15,9 @@ import postgres_catalog
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pinned_lake import copy_pinned_lake
 
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
-PINNED = Path(__file__).parent / "v1"
 LAKE = ("--lake", "lake")
 
 # After "k0", which is false in the row and true in the key that was deleted.
@@ -58,16 +57,7 @@ PUBLISHED = {
 
 @pytest.fixture(autouse=True)
 def copy(headrace):
-    folder = headrace.folder.resolve() / "lake"
-    if not headrace.catalog:
-        shutil.copytree(PINNED / "lake", folder)
-        (packed,) = folder.rglob("*.gz")
-        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
-        packed.unlink()
-        return
-    shutil.copytree(PINNED / "postgres_lake/data", folder / "data")
-    sql(headrace, (PINNED / "postgres_lake/catalog.sql").read_text())
-    sql(headrace, f"UPDATE ducklake_metadata SET value = '{folder}/data/' WHERE key = 'data_path'")
+    copy_pinned_lake(headrace, 1)
 
 
 def sql(headrace, statement):

@@ -1,13 +1,9 @@
 """How long labels last, in a server and through the migration from format version 1."""
 
-import gzip
-import shutil
-from pathlib import Path
-
 import pytest
 from id_table import LAKE, write_rows
+from pinned_lake import copy_pinned_lake
 
-PINNED = Path(__file__).parents[1] / "compat/v1"
 pytestmark = pytest.mark.catalogs("sqlite", "postgres")
 
 
@@ -27,15 +23,7 @@ def test_a_server_keeps_a_chosen_label_of_a_file_past_its_retention(headrace):
 
 
 def test_the_migration_keeps_the_labels_of_files(headrace, oracle):
-    folder = headrace.folder.resolve() / "lake"
-    if headrace.catalog:
-        shutil.copytree(PINNED / "postgres_lake/data", folder / "data")
-        oracle.catalog((PINNED / "postgres_lake/catalog.sql").read_text())
-        oracle.catalog(f"UPDATE ducklake_metadata SET value = '{folder}/data/' WHERE key = 'data_path'")
-    else:
-        shutil.copytree(PINNED / "lake", folder)
-        for packed in folder.rglob("*.gz"):
-            packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    copy_pinned_lake(headrace, 1)
     entries = (b"\x07\x08\x03\x09" + b"nightly" + b"files1:0" + b"\x05\x02\x01\x09" + b"small" + b"f1").hex()
     blob = f"decode('{entries}', 'hex')" if headrace.catalog else f"x'{entries}'"
     oracle.catalog(f"UPDATE headrace_label_log SET labels = {blob} WHERE log_id = 1")
