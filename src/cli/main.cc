@@ -95,6 +95,11 @@ absl::Status ApplyConfig(const std::string& path, CLI::App& app) {
         return wrong("there is no option " + Quoted(name));
       if (name.size() != item.name.size()) return wrong("write it as " + name + " = VALUE");
       if (!seen.insert(name).second) return wrong(name + " is given twice");
+      // As in text that is pasted from a web page. The parser would take it, and any quotes, for the value.
+      for (const std::string& value : item.inputs) {
+        if (value.starts_with("\u00a0") || value.ends_with("\u00a0"))
+          return wrong(name + " has a no-break space beside its value; use a plain space");
+      }
       if (option->count() > 0) continue;
       if (option->get_type_name() == "A,B") item.inputs = {absl::StrJoin(item.inputs, ",")};
       if (item.inputs.size() > 1 && option->get_items_expected_max() <= 1)

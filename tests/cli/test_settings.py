@@ -55,6 +55,7 @@ def test_a_configuration_file_gives_what_the_command_line_leaves_out(
         ("commit-message = two words", "put text in quotes"),
         ('allow-anonymous = "perhaps"', "allow-anonymous"),
         ('memory = "lots"', "is not a size"),
+        ('commit-message =\u00a0"text"', "no-break space"),
         ('memory = "1GB"'.encode("utf-16"), "not UTF-8"),
     ],
 )
