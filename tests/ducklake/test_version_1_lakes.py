@@ -1,28 +1,13 @@
 """A lake that release 1 wrote, with its flat bucket folders, is safe for DuckDB after our first write."""
 
-import gzip
-import shutil
-from pathlib import Path
-
-import postgres_catalog
 import pytest
 from id_table import LAKE, assert_same
-
-PINNED = Path(__file__).parents[1] / "compat/v1"
+from pinned_lake import copy_pinned_lake
 
 
 @pytest.fixture(autouse=True)
 def copy(headrace):
-    folder = headrace.folder / "lake"
-    if headrace.catalog:
-        shutil.copytree(PINNED / "postgres_lake/data", folder / "data")
-        move = f"UPDATE ducklake_metadata SET value = '{folder}/data/' WHERE key = 'data_path'"
-        postgres_catalog.query(headrace.catalog, (PINNED / "postgres_lake/catalog.sql").read_text())
-        postgres_catalog.query(headrace.catalog, move)
-    else:
-        shutil.copytree(PINNED / "lake", folder)
-        for packed in folder.rglob("*.gz"):
-            packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    copy_pinned_lake(headrace, 1)
 
 
 @pytest.mark.catalogs("sqlite", "postgres")
