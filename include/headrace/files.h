@@ -89,6 +89,9 @@ struct FileOptions {
   // rows. It is no error if there are none, but it is if a recorded file has changed. More than 50,000 new
   // files take several transactions.
   bool new_files_only = false;
+  // With new_files_only, runs on the calling thread after each transaction. A restart goes back only to
+  // there.
+  std::function<void()> on_commit = {};
 };
 
 // Loads `paths`, in this order, as one transaction. A path is a file, a pipe, "-" for standard input, a

@@ -1,7 +1,10 @@
 // The sending half: clients, streams, producers and files.
 #include "headrace/client.h"
 
+#include <map>
+
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <arrow/array/array_base.h>
 #include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
@@ -15,6 +18,7 @@
 #include "headrace/adbc.h"
 #include "headrace/columnar.h"
 #include "headrace/files.h"
+#include "io/digest.h"
 #include "pipeline/load.h"
 #include "pipeline/progress_line.h"
 #include "sending.h"
@@ -105,7 +109,8 @@ void AppendBatches(ProducerHandle& handle, const Batches& data, bool copy, uint3
   handle.rows[table] = rows;
 }
 
-Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
+// Also adds the rows to `digest`, unless that is null.
+Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec, RowDigest* digest) {
   const auto check = [](bool fits) {
     if (!fits)
       throw Failure(RefusedError("load_small takes at most 1 MiB of Arrow data; for more, call load"));
@@ -121,6 +126,7 @@ Chunk OneChunk(arrow::RecordBatchReader& reader, const LoadSpec& spec) {
     if (batch->num_rows() == 0) continue;
     bytes += pieces.emplace_back(encode(*batch)).size();
     check(bytes <= 16 * kMaxSmallLoadBytes);  // Tiny batches shrink as they are joined.
+    if (digest != nullptr) Unwrap(digest->Add(*batch));
   }
   if (pieces.size() <= 1) return pieces.empty() ? Chunk() : std::move(pieces[0]);
   const ChunkDecoder decoder = Unwrap(ChunkDecoder::Make(spec));
@@ -137,6 +143,14 @@ LoadSpec JoinSpecs(std::vector<LoadSpec> specs) {
   return joined;
 }
 
+// One fingerprint for those of a transaction's tables, by name. Sinks store it, so it must never change.
+std::string JoinFingerprints(const std::map<std::string, std::string>& fingerprints) {
+  if (fingerprints.size() == 1) return fingerprints.begin()->second;
+  io::Digest digest;
+  digest.Add(absl::StrJoin(fingerprints, "\n", absl::PairFormatter(" ")));
+  return "tables1:" + digest.Hex();
+}
+
 // Reads the batches, and starts the load. `tables` has the batches and the spec of each table.
 // `make_callback` is called only once nothing can fail any more.
 template <typename MakeCallback>
@@ -149,9 +163,17 @@ void StartSmallLoad(const ClientHandle& self, const nb::list& tables, int mode, 
         SetSchema(specs.emplace_back(SpecFrom(nb::cast<nb::dict>(table[1]))), *data.back().reader->schema()));
   }
   const Unlocked unlocked;
+  // As in `load`, a label of the user's is stored with a digest, so that it cannot hide other rows.
+  const bool needs_digest = !specs[0].label_is_only_a_name && specs[0].fingerprint.empty();
   std::vector<Chunk> chunks;
-  for (uint32_t i = 0; i < data.size(); ++i)
-    chunks.emplace_back(OneChunk(*data[i].reader, specs[i])).table = i;
+  std::map<std::string, std::string> fingerprints;
+  for (uint32_t i = 0; i < data.size(); ++i) {
+    std::optional<RowDigest> digest;
+    if (needs_digest) digest.emplace(*data[i].reader->schema());
+    chunks.emplace_back(OneChunk(*data[i].reader, specs[i], digest ? &*digest : nullptr)).table = i;
+    if (digest) fingerprints[specs[i].table] = digest->Fingerprint(specs[i]);
+  }
+  if (needs_digest) specs[0].fingerprint = JoinFingerprints(fingerprints);
   Attend();  // Ctrl-C may also have cut the source short.
   self.client->Load(JoinSpecs(std::move(specs)), Chunk::Join(std::move(chunks)),
                     {static_cast<MergeOptions::Mode>(mode)}, make_callback());
@@ -232,8 +254,10 @@ auto ReadFiles(const nb::dict& given, nb::handle rejects, Reading read) {
   options.transform = TransformFrom(given);
   options.on_notice = [](const std::string& notice) { QueuedLog().callback(LogLevel::kWarning, notice); };
   std::vector<BadRow> rejected;
+  size_t committed = 0;  // So many of them belong to transactions that have committed.
+  options.on_commit = [&] { committed = rejected.size(); };
   options.on_restart = [&](const absl::Status& cause) {
-    rejected.clear();
+    rejected.resize(committed);
     QueuedLog().callback(LogLevel::kInfo, "starting the load again: " + MessageOf(cause));
   };
   if (!rejects.is_none()) {

@@ -212,7 +212,11 @@ class Watcher {
   absl::Status Watch(const LoadArguments& arguments, FileOptions& options) {
     if (arguments.rejects) {
       // Files that an earlier run has loaded are not read again, so their bad rows must stay listed.
-      HEADRACE_ASSIGN_OR_RETURN(rejects_, RejectsFile::Open(*arguments.rejects, arguments.new_files_only));
+      const auto on_wait = [&] {
+        Say("waiting for another run that writes " + Printable(*arguments.rejects));
+      };
+      HEADRACE_ASSIGN_OR_RETURN(rejects_,
+                                RejectsFile::Open(*arguments.rejects, arguments.new_files_only, on_wait));
     }
     if (arguments.rejects && !arguments.files.empty()) {
       HEADRACE_ASSIGN_OR_RETURN(const auto files, io::ListFiles(arguments.files, options.s3_endpoint, nullptr,
@@ -235,18 +239,22 @@ class Watcher {
     };
     options.on_restart = [this](const absl::Status& cause) {
       bar_.Clear();
-      restarted_ = true;
+      if (!first_bad_stays_) first_bad_.reset();
       if (rejects_) rejects_->Restart();
       Say(absl::StrCat(
           absl::IsInvalidArgument(cause) ? "starting again after a look at all rows: " : "starting again: ",
           MessageOf(cause)));
+    };
+    options.on_commit = [this] {
+      first_bad_stays_ = first_bad_.has_value();
+      if (rejects_) rejects_->Keep();
     };
     options.on_notice = [this](const std::string& notice) {
       bar_.Clear();
       Say(notice);
     };
     options.on_bad_row = [this](const BadRow& row) {
-      if (std::exchange(restarted_, false) || !first_bad_) first_bad_ = row;
+      if (!first_bad_) first_bad_ = row;
       return rejects_ ? rejects_->Add(row) : absl::OkStatus();
     };
     return absl::OkStatus();
@@ -271,7 +279,7 @@ class Watcher {
   Interrupt* interrupt_ = nullptr;
   std::unique_ptr<RejectsFile> rejects_;
   std::optional<BadRow> first_bad_;
-  bool restarted_ = false;
+  bool first_bad_stays_ = false;  // Its transaction has committed.
 };
 
 // Null if there is no such table, no lake or database yet, or no destination.

@@ -1,9 +1,11 @@
 #include "cli/rejects_file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -14,10 +16,17 @@
 
 namespace headrace::cli {
 
-absl::StatusOr<std::unique_ptr<RejectsFile>> RejectsFile::Open(const std::string& path, bool append) {
+absl::StatusOr<std::unique_ptr<RejectsFile>> RejectsFile::Open(const std::string& path, bool append,
+                                                               absl::FunctionRef<void()> on_wait) {
   const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (fd < 0) return absl::ErrnoToStatus(errno, "cannot write " + Printable(path));
-  return std::unique_ptr<RejectsFile>(new RejectsFile(path, fd, append));
+  std::unique_ptr<RejectsFile> file(new RejectsFile(path, fd, append));
+  std::error_code ignored;
+  if (!append || !std::filesystem::is_regular_file(path, ignored) || flock(fd, LOCK_EX | LOCK_NB) == 0)
+    return file;
+  if (errno == EWOULDBLOCK) on_wait();
+  if (flock(fd, LOCK_EX) != 0) return absl::ErrnoToStatus(errno, "cannot lock " + Printable(path));
+  return file;
 }
 
 RejectsFile::~RejectsFile() { close(fd_); }

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include "headrace/files.h"
@@ -18,8 +19,10 @@ namespace headrace::cli {
 // thread at a time.
 class RejectsFile {
  public:
-  // With `append`, what it held stays for good.
-  static absl::StatusOr<std::unique_ptr<RejectsFile>> Open(const std::string& path, bool append);
+  // With `append`, what it held stays for good. Runs that share the file then take turns, since a restart of
+  // one would cut off the rows of another: this waits for its turn, and calls `on_wait` first.
+  static absl::StatusOr<std::unique_ptr<RejectsFile>> Open(const std::string& path, bool append,
+                                                           absl::FunctionRef<void()> on_wait);
   RejectsFile(const RejectsFile&) = delete;
   RejectsFile& operator=(const RejectsFile&) = delete;
   ~RejectsFile();
@@ -28,6 +31,8 @@ class RejectsFile {
   // stay, and gives an empty file its header.
   absl::Status Begin();
   void Restart() { begun_ = false; }
+  // With `append`: the rows so far stay, whatever restarts later.
+  void Keep() { start_.reset(); }
 
   // Not buffered: the row is in the file before the load can commit without it.
   absl::Status Add(const BadRow& row);
@@ -39,7 +44,7 @@ class RejectsFile {
   const std::string path_;
   const int fd_;
   const bool append_;
-  std::optional<off_t> start_;  // Where the rows of this load start, once it has written any.
+  std::optional<off_t> start_;  // Where the rows of this transaction start, once it has written any.
   bool begun_ = false;
 };
 

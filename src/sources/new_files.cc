@@ -165,6 +165,7 @@ absl::StatusOr<Receipt> LoadNewFiles(Ingest& ingest, const FileSource& all, cons
       continue;
     }
     HEADRACE_RETURN_IF_ERROR(receipt.status());
+    if (options.on_commit) IgnoreExceptions(options.on_commit);
     receipt->rows += total.rows;
     receipt->bytes += total.bytes;
     receipt->bad_rows += total.bad_rows;

@@ -1,5 +1,6 @@
 """`load --new-files-only` and `--filename-column`."""
 
+import fcntl
 import json
 import os
 import uuid
@@ -38,6 +39,26 @@ def test_the_rejects_of_earlier_runs_stay_listed(headrace):
         headrace.load(*NEW, "--rejects", "bad.csv", "--on-new-column", "add")
     lines = (headrace.folder / "bad.csv").read_text().splitlines()
     assert [line.split(",")[3] for line in lines] == ["value", "lost1", "lost2", "lost3"]
+
+
+def test_a_restart_keeps_the_rejects_of_the_runs_earlier_transaction(headrace):
+    headrace.load(headrace.write("first.csv", "id\n0\n"))
+    deliver(headrace, *range(1, 50_000))
+    headrace.write("inbox/000.csv", "id\nlost1\n")
+    headrace.write("inbox/late.csv", "id,n\nlost2,1\n" + "3,1\n" * 400_000 + "3,1.5\n")
+    run = headrace.run("load", *NEW, "--table", "t", *LAKE, "--rejects", "bad.csv", "--on-new-column", "add")
+    assert "starting again" in run.stderr and "2 bad rows, the first being inbox/000.csv" in run.stderr
+    lines = (headrace.folder / "bad.csv").read_text().splitlines()
+    assert [line.split(",")[3] for line in lines] == ["value", "lost1", "lost2"]
+
+
+def test_runs_that_share_a_file_of_rejects_take_turns(headrace):
+    deliver(headrace, 1)
+    with open(headrace.folder / "bad.csv", "w") as of_another_run:
+        fcntl.flock(of_another_run, fcntl.LOCK_EX)
+        run = headrace.start("load", *NEW, "--table", "t", *LAKE, "--rejects", "bad.csv")
+        assert b"waiting for another run that writes bad.csv" in run.stderr.readline()
+    assert run.wait() == 0 and scan(headrace) == [(1,)]
 
 
 def test_the_history_names_the_files_that_were_new(headrace):

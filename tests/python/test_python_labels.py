@@ -185,6 +185,27 @@ def test_a_source_is_read_on_the_callers_thread(lake):
             assert hr.load(tables, "t", lake=lake, label="l").duplicate == duplicate
 
 
+def test_a_small_loads_label_does_not_hide_other_rows(client, lake):
+    assert not client.load_small(ROWS, "t", label="l").duplicate
+    assert client.load_small(ROWS.sort_by("text"), "t", label="l").duplicate
+    assert client.load(ROWS, "t", label="l").duplicate
+    with pytest.raises(hr.RefusedError, match="different data"):
+        client.load_small(ROWS[1:], "t", label="l")
+    assert not client.load_small(ROWS[:1], "t", label="named", fingerprint="f").duplicate
+    assert client.load_small(ROWS[:2], "t", label="named", fingerprint="f").duplicate
+    assert lake.count("t") == 101
+
+
+def test_a_small_transactions_label_does_not_hide_other_rows(client, lake):
+    assert not client.load_tables({"a": ROWS[:1], "b": ROWS[:2]}, label="l").duplicate
+    assert client.load_tables({"b": ROWS[:2], "a": ROWS[:1]}, label="l").duplicate
+    with pytest.raises(hr.RefusedError, match="different data"):
+        client.load_tables({"a": ROWS[:2], "b": ROWS[:1]}, label="l")
+    assert (lake.count("a"), lake.count("b")) == (1, 2)
+    # Lakes hold this value, so it must never change.
+    assert client.lookup("a", "l").fingerprint == "tables1:ba276423c331a582b63f8c1790e358e1"
+
+
 def test_a_sink_without_labels_takes_only_generated_ones():
     with hr.Server(list, "127.0.0.1:0") as server, hr.Client(server.address) as client:
         assert client.load(ROWS, "t").rows == client.load_small(ROWS, "t").rows == 100
