@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -15,11 +16,13 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 namespace headrace::lake {
 namespace {
 
 constexpr int64_t kWritebackBytes = int64_t{4} << 20;
+constexpr int64_t kEarlySyncBytes = int64_t{8} << 20;
 
 // Never InvalidArgument or NotFound, which would blame the load or its table.
 absl::Status DiskError(std::string_view action, const std::string& path, int error = errno) {
@@ -52,6 +55,12 @@ absl::Status MakeMissingFolders(const std::string& path, bool share) {
 
 }  // namespace
 
+struct Handle::EarlySync {
+  std::atomic<bool> is_done = false;
+  int error = 0;  // The kernel tells of a failed write only once, so Sync must report this.
+  std::thread thread;
+};
+
 absl::StatusOr<Handle> Handle::CreateFile(const std::string& path) {
   absl::StatusOr<Handle> file = Open(path, O_WRONLY | O_CREAT | O_EXCL);
   if (file.ok()) ShareAsItsFolder(path);
@@ -77,10 +86,13 @@ Handle& Handle::operator=(Handle&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(size_, other.size_);
   std::swap(flushed_, other.flushed_);
+  std::swap(size_at_early_sync_, other.size_at_early_sync_);
+  early_sync_.swap(other.early_sync_);
   return *this;
 }
 
 Handle::~Handle() {
+  FinishEarlySync().IgnoreError();
   if (is_open()) close(descriptor_);
 }
 
@@ -99,10 +111,38 @@ absl::Status Handle::Append(std::string_view bytes) {
     flushed_ = end;
   }
 #endif
+  if (size_ - size_at_early_sync_ < kEarlySyncBytes || (early_sync_ && !early_sync_->is_done))
+    return absl::OkStatus();
+  HEADRACE_RETURN_IF_ERROR(FinishEarlySync());
+  size_at_early_sync_ = size_;
+  StartEarlySync();
   return absl::OkStatus();
 }
 
-absl::Status Handle::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : DiskError("sync", path_); }
+void Handle::StartEarlySync() {
+  // Without a thread, Sync only takes longer.
+  IgnoreExceptions([&] {
+    auto sync = std::make_shared<EarlySync>();
+    sync->thread = StartThread("hr-sync", [descriptor = descriptor_, &state = *sync] {
+      if (fdatasync(descriptor) != 0) state.error = errno;
+      state.is_done = true;
+    });
+    early_sync_ = std::move(sync);
+  });
+}
+
+absl::Status Handle::FinishEarlySync() {
+  if (!early_sync_) return absl::OkStatus();
+  if (early_sync_->thread.joinable()) early_sync_->thread.join();
+  if (early_sync_->error != 0) return DiskError("sync", path_, early_sync_->error);
+  early_sync_.reset();
+  return absl::OkStatus();
+}
+
+absl::Status Handle::Sync() {
+  HEADRACE_RETURN_IF_ERROR(FinishEarlySync());
+  return fsync(descriptor_) == 0 ? absl::OkStatus() : DiskError("sync", path_);
+}
 
 absl::Status Handle::Lock(Mode mode, absl::Duration timeout) {
   // It polls, since flock has no time limit and the holder may be a stopped process.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,7 +30,8 @@ class Handle {
   bool is_open() const { return descriptor_ >= 0; }
   int64_t size() const { return size_; }
 
-  // Starts writeback after every few MiB, so that Sync has little left to wait for.
+  // Starts writeback after every few MiB, and now and then a sync on another thread, so that Sync has little
+  // left to wait for. Writeback alone would leave the bytes in the device's cache.
   absl::Status Append(std::string_view bytes);
   absl::Status Sync();
 
@@ -40,11 +42,16 @@ class Handle {
 
  private:
   static absl::StatusOr<Handle> Open(const std::string& path, int flags);
+  struct EarlySync;
+  void StartEarlySync();
+  absl::Status FinishEarlySync();
 
   std::string path_;
   int descriptor_ = -1;
   int64_t size_ = 0;
   int64_t flushed_ = 0;
+  int64_t size_at_early_sync_ = 0;
+  std::shared_ptr<EarlySync> early_sync_;  // Null if none has started since the last Sync.
 };
 
 bool Exists(const std::string& path);

@@ -31,7 +31,7 @@ using Parsed = arrow::Result<ParsedColumn>;
 
 // These are the words that programs write for NULL. "N/A" is typed by people, so where the type is being
 // guessed it counts as text, and makes the column a VARCHAR.
-bool IsNullWord(std::string_view text, const TextStyle& style) {
+[[gnu::noinline]] bool IsNullWord(std::string_view text, const TextStyle& style) {
   constexpr std::string_view kWords[] = {"NULL", "null", "Null", "\\N", "NA", "None", "#N/A"};
   return style.null_words && (std::ranges::find(kWords, text) != std::end(kWords) ||
                               (!style.exact && (text == "N/A" || text == "n/a")));
@@ -47,7 +47,7 @@ class ColumnParser {
 
   // `copy` is bool(std::string_view, char*& out), and writes no more than it reads.
   template <typename Copy>
-  Parsed Strings(Copy copy) {
+  [[gnu::flatten]] Parsed Strings(Copy copy) {
     const TextColumn column = column_;
     const bool null_words = style_.null_words;
     size_t total = 0;
@@ -74,7 +74,7 @@ class ColumnParser {
 
   // `parse` is bool(std::string_view, T&), and never sees an empty value.
   template <typename T, typename Parse>
-  Parsed Values(Parse parse) {
+  [[gnu::flatten]] Parsed Values(Parse parse) {
     const TextColumn column = column_;
     ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(rows_ * sizeof(T)));
     T* const values = buffer->template mutable_data_as<T>();
@@ -142,7 +142,7 @@ class ColumnParser {
 
  private:
   // Returns false once there are too many bad rows.
-  bool SetNull(size_t row, bool bad) {
+  [[gnu::noinline]] bool SetNull(size_t row, bool bad) {
     if (bad || !field_.nullable()) {
       bad_rows_.push_back(row);
       if (bad_rows_.size() > max_bad_) return false;
@@ -153,9 +153,9 @@ class ColumnParser {
     return true;
   }
 
-  ParsedColumn GiveUp() { return {nullptr, std::move(bad_rows_)}; }
+  [[gnu::noinline]] ParsedColumn GiveUp() { return {nullptr, std::move(bad_rows_)}; }
 
-  ParsedColumn Finish(arrow::BufferVector buffers) {
+  [[gnu::noinline]] ParsedColumn Finish(arrow::BufferVector buffers) {
     if (nulls_ > 0) buffers[0] = arrow::Buffer::FromVector(std::move(valid_));
     return {arrow::ArrayData::Make(field_.type(), rows_, std::move(buffers), nulls_), std::move(bad_rows_)};
   }

@@ -64,9 +64,12 @@ struct TextColumn {
   std::span<const std::string> more_nulls;  // Further spellings like `null`.
 
   std::string_view Value(const TextField& field) const { return {text + field.begin, field.size}; }
-  bool IsNull(const TextField& field) const {
-    if (field.size == null.size() && !field.quoted && Value(field) == null) return true;
-    return !more_nulls.empty() && !field.quoted && std::ranges::count(more_nulls, Value(field)) > 0;
+  [[gnu::always_inline]] bool IsNull(const TextField& field) const {
+    if (field.size == null.size() && !field.quoted && (null.empty() || Value(field) == null)) return true;
+    return !more_nulls.empty() && !field.quoted && IsAmongMoreNulls(field);
+  }
+  [[gnu::noinline]] bool IsAmongMoreNulls(TextField field) const {
+    return std::ranges::count(more_nulls, Value(field)) > 0;
   }
 };
 

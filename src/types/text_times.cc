@@ -80,7 +80,10 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
   int64_t fraction = 0;
   if (text.size() >= 8 && MatchShape(&text[0], "00:00:00", pairs)) {
     text.remove_prefix(8);
-    if (absl::ConsumePrefix(&text, ".") && !TakeFraction(text, per_second, fraction)) return false;
+    if (text.starts_with('.')) {
+      text.remove_prefix(1);
+      if (!TakeFraction(text, per_second, fraction)) return false;
+    }
   } else if (text.size() >= 5 && text[2] == ':') {
     pairs = TwoDigits(&text[0]) | TwoDigits(&text[3]) << 24;
     text.remove_prefix(5);
@@ -146,7 +149,7 @@ bool TakeHour(std::string_view& text, int64_t per_second, int64_t& value) {
                                                   int32_t& days) {
   if (style.date_format.empty()) [[likely]] {
     std::string_view rest = text;
-    if (TakeDate(rest, days) && !rest.starts_with(" (")) {
+    if (TakeDate(rest, days) && !(rest.size() > 1 && rest[1] == '(' && rest[0] == ' ')) {
       text = rest;
       return true;
     }

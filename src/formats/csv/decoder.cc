@@ -55,15 +55,14 @@ Scan ScanWords(const CsvSyntax& syntax, CsvText& text) {
       separators |= spaces & ~(spaces + (spaces & (separators << 1 | was_separator)));
       was_separator = separators >> 63;
     }
-    uint64_t quoted = was_quoted;
-    while (quotes != 0) {
+    uint64_t quoted = 0;
+    while (true) {  // Even without a quote, since a branch on that would often be mispredicted.
       // A quote may open after a separator, or after a closing quote, which is how a quote is doubled. One
       // that would open anywhere else is text, and makes the parity after it wrong. Drop it and try again.
       quoted = RunningParity(quotes) ^ was_quoted;
       const uint64_t stray = quotes & quoted & ~((separators | quotes) << 1 | was_boundary);
       if (stray == 0) break;
       quotes ^= stray & -stray;
-      quoted = was_quoted;
     }
     const uint64_t line_ends = returns | (feeds & ~(returns << 1 | was_return));
     const uint64_t row_ends = line_ends & ~quoted;

@@ -39,7 +39,7 @@ struct JsonColumn {
 
   // Not push_back, for which the compiler writes the value to the stack in parts and then waits to read it
   // whole.
-  [[gnu::always_inline]] void Add(TextField value) { values.emplace_back() = value; }
+  [[gnu::always_inline, gnu::flatten]] void Add(TextField value) { values.emplace_back() = value; }
   void AddNull();
   void Truncate(size_t count);
   // Null if there is no such field.

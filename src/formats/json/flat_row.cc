@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "types/text_field.h"
 
@@ -61,7 +62,10 @@ bool TakeMark(const char*& at, char mark) {
 bool TakeKey(const char*& at, const char* end, std::string_view key) {
   if (end - at < std::ssize(key)) return false;
   bool is_equal = false;
-  if (key.size() >= 8 && key.size() <= 16) {  // Two words need no call.
+  if (key.size() >= 4 && key.size() < 8) {  // Two words need no call.
+    const size_t last = key.size() - 4;
+    is_equal = std::memcmp(at, &key[0], 4) == 0 && std::memcmp(at + last, &key[last], 4) == 0;
+  } else if (key.size() >= 8 && key.size() <= 16) {
     const size_t last = key.size() - 8;
     is_equal = LoadLittleEndian(at) == LoadLittleEndian(&key[0]) &&
                LoadLittleEndian(at + last) == LoadLittleEndian(&key[last]);

@@ -17,7 +17,7 @@ inline std::string_view TrimToken(std::string_view token) {
 }
 
 // With NaN and the infinities, which Python writes.
-inline bool IsNumberToken(std::string_view token) {
+[[gnu::always_inline]] inline bool IsNumberToken(std::string_view token) {
   return IsJsonNumber(token) || token == "NaN" || token == "Infinity" || token == "-Infinity";
 }
 

@@ -22,6 +22,13 @@ uint64_t Mix(uint64_t value) {
   return (static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64)) * 0xd6e8feb86659fd93;
 }
 
+// The first eight bytes, with zeros for those past `length`.
+uint64_t FirstBytes(const char* bytes, uint32_t length) {
+  static constexpr uint64_t kMasks[] = {
+      0, 0xff, 0xffff, 0xffffff, 0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff, ~uint64_t{0}};
+  return Load<uint64_t>(bytes) & kMasks[std::min(length, 8U)];
+}
+
 }  // namespace
 
 void Dictionary::Reset(int width, int64_t rows) {
@@ -61,23 +68,25 @@ bool Dictionary::AddAll(const char* values, int64_t count) {
     const uint32_t length = kWidth == 0 ? Load<uint32_t>(values) : kWidth;
     const char* value = values + (kWidth == 0 ? 4 : 0);
     values = value + length;
-    const uint64_t head =
-        Load<uint64_t>(value) & (length >= 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * length) - 1);
-    uint64_t hash = Mix(head + length);
-    for (uint32_t at = 8; at < length; at += 8)
+    // Strings of up to 16 bytes need no branch on their length, which would be mispredicted.
+    const Words words = {
+        FirstBytes(value, length),
+        kWidth == 4 || kWidth == 8 ? 0 : FirstBytes(value + 8, length - std::min(length, 8U))};
+    uint64_t hash = Mix(words[0] + length + std::rotl(words[1] * 0x9e3779b97f4a7c15, 32));
+    for (uint32_t at = 16; at < length; at += 8)
       hash = Mix(hash ^ Load<uint64_t>(value + std::min(at, length - 8)));
 
     size_t slot = hash >> hash_shift_;
     for (int probes = 0; slots_[slot] != 0; slot = (slot + 1) & mask) {
       const Entry& entry = entries_[slots_[slot] - 1];
-      if (entry.head == head && entry.length == length &&
-          (length <= 8 || std::memcmp(plain_.data() + entry.start, value, length) == 0)) {
+      if (entry.words[0] == words[0] && entry.words[1] == words[1] && entry.length == length &&
+          (length <= 16 || std::memcmp(plain_.data() + entry.start, value, length) == 0)) {
         break;
       }
       if (++probes == kMaxProbes) return false;
     }
     if (slots_[slot] == 0) {
-      if (!Insert({value, length}, head, first + i)) return false;
+      if (!Insert({value, length}, words, first + i)) return false;
       slots_[slot] = static_cast<uint16_t>(entries_.size());
     }
     out[i] = slots_[slot] - 1;
@@ -85,12 +94,12 @@ bool Dictionary::AddAll(const char* values, int64_t count) {
   return true;
 }
 
-bool Dictionary::Insert(std::string_view value, uint64_t head, size_t values_seen) {
+bool Dictionary::Insert(std::string_view value, Words words, size_t values_seen) {
   if (entries_.size() == max_entries_ || plain_.size() + value.size() > kMaxBytes) return false;
   if (entries_.size() == kSampleEntries && values_seen < kSampleEntries + kFewestRepeats) return false;
   const auto length = static_cast<uint32_t>(value.size());
   if (width_ == 0) Save(length, plain_.Extend(4));
-  entries_.push_back({head, length, static_cast<uint32_t>(plain_.size())});
+  entries_.push_back({words, length, static_cast<uint32_t>(plain_.size())});
   plain_.Append(value);
   return true;
 }

@@ -1,6 +1,7 @@
 // Numbering the distinct values of a column chunk.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -26,15 +27,16 @@ class Dictionary {
   std::span<const uint16_t> indexes() const { return indexes_; }
 
  private:
+  using Words = std::array<uint64_t, 2>;  // A value's first 16 bytes, padded with zeros.
   struct Entry {
-    uint64_t head;  // The first eight bytes, padded with zeros.
+    Words words;
     uint32_t length;
     uint32_t start;  // In `plain_`.
   };
 
   template <int kWidth>
   bool AddAll(const char* values, int64_t count);
-  bool Insert(std::string_view value, uint64_t head, size_t values_seen);
+  bool Insert(std::string_view value, Words words, size_t values_seen);
 
   int width_ = 0;
   size_t max_entries_ = 0;
