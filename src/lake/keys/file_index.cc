@@ -60,7 +60,7 @@ class IndexInMemory final : public IndexSource {
  public:
   explicit IndexInMemory(std::string_view bytes) : bytes_(bytes) {}
   int64_t size() const override { return std::ssize(bytes_); }
-  absl::StatusOr<std::string_view> Read(Piece, Extent extent, Extent) override {
+  absl::StatusOr<std::string_view> Read(Piece, Extent extent) override {
     return bytes_.substr(extent.offset, extent.size);
   }
 
@@ -68,6 +68,9 @@ class IndexInMemory final : public IndexSource {
   std::string_view bytes_;
 };
 
+// Keeps all pieces but the blocks in the cache. A local block is read again each time, since the system
+// caches it, and that is quicker than to keep so many small items. From an object store, a block's whole
+// segment is fetched and cached, which takes about as long as fetching the block.
 class IndexInFile final : public IndexSource {
  public:
   IndexInFile(const Store& store, KeyCache& cache, const LiveFile& file)
@@ -76,40 +79,56 @@ class IndexInFile final : public IndexSource {
   int64_t size() const override { return file_.index.bytes; }
   bool has_failed_to_read() const { return reading_; }
 
-  absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) override {
-    // Fetch the whole segment from an object store, where that takes about as long as fetching one block.
-    const bool widened = remote_ && piece == Piece::kBlock;
-    const Extent stored = widened ? segment : extent;
+  void ExpectBlocks(Extent segment, size_t most_blocks) override {
+    // Reading a local segment takes as long as reading this many of its blocks, one by one.
+    constexpr size_t kBlocksForSegment = 20;
+    segment_ = segment;
+    reads_whole_segment_ = remote_ || most_blocks >= kBlocksForSegment;
+  }
+
+  absl::StatusOr<std::string_view> Read(Piece piece, Extent extent) override {
+    const bool widened = piece == Piece::kBlock && reads_whole_segment_;
+    const Extent stored = widened ? segment_ : extent;
+    if (piece == Piece::kBlock && !remote_) {
+      if (std::exchange(blocks_offset_, stored.offset) != stored.offset || std::ssize(blocks_) != stored.size)
+        HEADRACE_RETURN_IF_ERROR(Fetch(stored, blocks_));
+      return Checked(piece, std::string_view(blocks_).substr(extent.offset - stored.offset, extent.size),
+                     extent);
+    }
     const KeyCache::Key key = {piece == Piece::kBlock ? KeyCache::Kind::kBlock : KeyCache::Kind::kIndexPiece,
                                file_.listed.id, size(), stored.offset};
     std::shared_ptr<std::string>& bytes = held_[static_cast<size_t>(piece)];
     bytes = cache_.Find<std::string>(key);
     const bool cached = bytes != nullptr;
     if (!cached) {
-      reading_ = true;
-      HEADRACE_ASSIGN_OR_RETURN(bytes, Fetch(stored));
-      reading_ = false;
+      bytes = std::make_shared<std::string>();
+      HEADRACE_RETURN_IF_ERROR(Fetch(stored, *bytes));
     }
     const std::string_view wanted =
         std::string_view(*bytes).substr(extent.offset - stored.offset, extent.size);
-    if ((widened || !cached) && !HasRightChecksum(piece, wanted)) {
-      return absl::DataLossError(absl::StrCat("it is damaged at byte ", extent.offset));
-    }
+    if (widened || !cached) HEADRACE_RETURN_IF_ERROR(Checked(piece, wanted, extent).status());
     if (!cached) cache_.Keep(key, bytes, bytes->size());
     return wanted;
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<std::string>> Fetch(Extent extent) {
+  static absl::StatusOr<std::string_view> Checked(Piece piece, std::string_view bytes, Extent extent) {
+    if (HasRightChecksum(piece, bytes)) return bytes;
+    return absl::DataLossError(absl::StrCat("it is damaged at byte ", extent.offset));
+  }
+
+  absl::Status Fetch(Extent extent, std::string& bytes) {
+    reading_ = true;
     if (!input_) {
       HEADRACE_ASSIGN_OR_RETURN(input_, store_.storage->Open(store_.Absolute(file_.index.path)));
     }
-    auto bytes = std::make_shared<std::string>(extent.size, '\0');
+    bytes.resize(extent.size);
     HEADRACE_ASSIGN_OR_RETURN(const int64_t count,
-                              FromArrow(input_->ReadAt(extent.offset, extent.size, bytes->data())));
+                              FromArrow(input_->ReadAt(extent.offset, extent.size, bytes.data())));
     if (count != extent.size) return absl::DataLossError("it is cut short");
     cache_.index_bytes_read += count;
-    return bytes;
+    reading_ = false;
+    return absl::OkStatus();
   }
 
   const Store& store_;
@@ -119,6 +138,10 @@ class IndexInFile final : public IndexSource {
   bool reading_ = false;
   std::shared_ptr<arrow::io::RandomAccessFile> input_;
   std::array<std::shared_ptr<std::string>, 4> held_;  // By kind of piece.
+  Extent segment_;
+  bool reads_whole_segment_ = false;
+  std::string blocks_;  // The local block or segment that was read last.
+  int64_t blocks_offset_ = -1;
 };
 
 }  // namespace

@@ -93,8 +93,7 @@ using Found = absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)>;
 // The probes lie within the segment's range of keys.
 absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<const Probe> probes,
                            Found found) {
-  HEADRACE_ASSIGN_OR_RETURN(const std::string_view head,
-                            source.Read(IndexSource::Piece::kHead, head_extent, {}));
+  HEADRACE_ASSIGN_OR_RETURN(const std::string_view head, source.Read(IndexSource::Piece::kHead, head_extent));
   const auto words = Load<uint64_t>(&head[0]);
   const char* filter = &head[8];
   const StoredEntries blocks(filter + 8 * words);
@@ -108,14 +107,14 @@ absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<co
     passed[count] = &probe;
     count += (~Load<uint64_t>(filter + 8 * FilterWordOf(probe.hash, words)) & probe.filter_bits) == 0 ? 1 : 0;
   }
+  source.ExpectBlocks({start, head_extent.offset - start}, count);
   for (const Probe* next : std::span(passed).first(count)) {
     const Probe& probe = *next;
     size_t wanted = std::max<size_t>(block_number, 1);
     while (wanted < blocks.size() && CompareEntry(blocks[wanted], probe.key) <= 0) ++wanted;
     if (std::exchange(block_number, wanted) != wanted) {
       HEADRACE_ASSIGN_OR_RETURN(block,
-                                source.Read(IndexSource::Piece::kBlock, ExtentAtEnd(blocks[wanted - 1]),
-                                            {start, head_extent.offset - start}));
+                                source.Read(IndexSource::Piece::kBlock, ExtentAtEnd(blocks[wanted - 1])));
       // Prefetch the block, or each step of the binary search would wait for memory in turn.
       for (size_t at = 0; at < std::min(block.size(), kIndexBlockBytes); at += 64)
         __builtin_prefetch(&block[at]);
@@ -210,7 +209,7 @@ bool HasRightChecksum(IndexSource::Piece piece, std::string_view bytes) {
 absl::Status SearchIndex(IndexSource& source, std::span<const Probe> probes, Found found) {
   const int64_t end = source.size() - kIndexTrailerBytes;
   HEADRACE_ASSIGN_OR_RETURN(const std::string_view trailer,
-                            source.Read(IndexSource::Piece::kTrailer, {end, kIndexTrailerBytes}, {}));
+                            source.Read(IndexSource::Piece::kTrailer, {end, kIndexTrailerBytes}));
   const Extent top_extent = ExtentAtEnd(trailer.substr(0, kExtentBytes));
   if (const std::string_view magic = trailer.substr(kExtentBytes); magic > kIndexMagic && magic <= "HRK9") {
     return absl::FailedPreconditionError(
@@ -221,7 +220,7 @@ absl::Status SearchIndex(IndexSource& source, std::span<const Probe> probes, Fou
     return absl::DataLossError("it does not end as an index of keys does");
   }
   HEADRACE_ASSIGN_OR_RETURN(const std::string_view top_bytes,
-                            source.Read(IndexSource::Piece::kTop, top_extent, {}));
+                            source.Read(IndexSource::Piece::kTop, top_extent));
   const StoredEntries top(&top_bytes[0]);
   if (top.size() == 0) return absl::OkStatus();
   const size_t segments = top.size() - 1;

@@ -72,8 +72,10 @@ class IndexSource {
 
   virtual ~IndexSource() = default;
   virtual int64_t size() const = 0;
-  // Valid until the next call for the same kind of piece. `segment` covers a block and its neighbours.
-  virtual absl::StatusOr<std::string_view> Read(Piece piece, Extent extent, Extent segment) = 0;
+  // Valid until the next call for the same kind of piece.
+  virtual absl::StatusOr<std::string_view> Read(Piece piece, Extent extent) = 0;
+  // Tells that the next blocks to be read, `most_blocks` at most, lie in `segment`.
+  virtual void ExpectBlocks(Extent /*segment*/, size_t /*most_blocks*/) {}
 };
 
 // Checks a piece from a source that may be damaged. Always true for a trailer, which SearchIndex checks

@@ -11,9 +11,9 @@
 
 namespace headrace::lake {
 
-// Thread-safe. It is made of two caches that share one capacity: one for index blocks, and one for all else.
-// When full, it drops what has not been used for a while, and blocks first: a filter saves many reads, and a
-// block only one.
+// Thread-safe. It is made of two caches that share one capacity: one for index blocks on S3, and one for all
+// else. When full, it drops what has not been used for a while, and blocks first: a filter saves many reads,
+// and a block only one.
 class KeyCache {
  public:
   enum class Kind { kBlock, kIndexPiece, kDeletes, kTable };
