@@ -24,13 +24,14 @@ LAYERS = {
     "expr": "base types columnar Arrow RE2 utf8proc OpenSSL",
     "io": "base columnar Arrow xxHash zstd libarchive iconv",
     "postgres": "base libpq",
-    "formats": "base types columnar io Arrow Parquet simdjson",
+    "pages": "Arrow Parquet",
+    "formats": "base types columnar io pages Arrow Parquet simdjson",
     "pipeline": "base ingest types columnar expr io formats Arrow",
     "sources": "base ingest types columnar expr io formats pipeline Arrow",
     "sources/replication": "base ingest types columnar io postgres formats Arrow libpq xxHash",
     "http": "base sink ingest wire server server/native types columnar expr io formats pipeline "
     "sockets Beast Arrow",
-    "lake": "base sink types columnar expr io postgres Arrow Parquet SQLite libpq CRoaring xxHash",
+    "lake": "base sink types columnar expr io postgres pages Arrow Parquet SQLite libpq CRoaring xxHash",
     "adbc": "base sink types columnar Arrow ADBC libpq",
     "cli": "base sink ingest wire client server server/native types columnar expr io pipeline sources "
     "http lake adbc sources/replication Arrow CLI11",

@@ -74,9 +74,11 @@ if(NOT HEADRACE_CORE_ONLY)
       http/body_decoder_test.cc
       http/http_server_test.cc
       io/decompressor_test.cc
+      pages/pages_test.cc
+      pages/read_both_ways.cc
       pipeline/load_test.cc
       sources/files_test.cc
-    LINK headrace::formats headrace::server Parquet::parquet_shared)
+    LINK headrace::formats headrace::pages headrace::server Parquet::parquet_shared)
   # TSan runs this part of it.
   if(HEADRACE_SANITIZE MATCHES "thread")
     add_test(NAME http_test COMMAND formats_test --gtest_brief=1 --gtest_filter=Http*)

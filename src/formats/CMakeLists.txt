@@ -26,4 +26,4 @@ headrace_library(decoders
     text_rows.cc
     typed_block.cc
   PUBLIC headrace::io
-  PRIVATE Parquet::parquet_shared simdjson::simdjson)
+  PRIVATE headrace::pages Parquet::parquet_shared simdjson::simdjson)

@@ -95,7 +95,6 @@ headrace_library(lake
     read/inlined_rows.cc
     read/mapped_file.cc
     read/parquet_file.cc
-    read/picked_rows.cc
     read/row_order.cc
     read/scan.cc
     read/table_changes.cc
@@ -142,5 +141,5 @@ headrace_library(lake
     upkeep/retype.cc
     upkeep/schedule.cc
   PUBLIC headrace::codec headrace::expr headrace::io headrace::sink
-  PRIVATE headrace::postgres Parquet::parquet_shared PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
+  PRIVATE headrace::pages headrace::postgres Parquet::parquet_shared PkgConfig::headrace_sqlite PkgConfig::headrace_xxhash
     absl::btree absl::flat_hash_map absl::flat_hash_set roaring::roaring)

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include <arrow/util/compression.h>
-#include <arrow/util/crc32.h>
 
 #include "base/status.h"
 #include "columnar/arrow_status.h"
@@ -12,6 +11,7 @@
 #include "headrace/load.h"
 #include "lake/parquet/delta.h"
 #include "lake/parquet/run_length.h"
+#include "pages/crc32.h"
 
 namespace headrace::lake {
 namespace {
@@ -193,7 +193,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
   // parquet.thrift: a PageHeader with a DataPageHeader (field 5) or a DictionaryPageHeader (field 7).
   constexpr int kDataPage = 0, kDictionaryPage = 2;
   constexpr int kPlain = 0, kRle = 3;
-  const auto checksum = static_cast<int32_t>(arrow::internal::crc32(0, body.data(), body.size()));
+  const auto checksum = static_cast<int32_t>(pages::Crc32(body));
   header_.Truncate(0);
   if (kind == PageKind::kDictionary) {
     AppendThriftFields({kDictionaryPage, size, std::ssize(body), checksum}, header_);

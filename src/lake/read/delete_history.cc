@@ -11,7 +11,6 @@
 
 #include "base/status.h"
 #include "base/text.h"
-#include "columnar/arrow_status.h"
 #include "lake/read/parquet_file.h"
 
 namespace headrace::lake {
@@ -19,8 +18,9 @@ namespace {
 
 // Calls `visit` with the position and the snapshot of each row of the delete file.
 template <typename Visit>
-absl::Status VisitDeleteFile(parquet::arrow::FileReader& reader, const ListedDeletes& deletes, Visit& visit) {
-  const auto metadata = reader.parquet_reader()->metadata();
+absl::Status VisitDeleteFile(const pages::ParquetFile& file, const ListedDeletes& deletes, Visit& visit) {
+  constexpr int64_t kBatchRows = 8192;
+  const auto metadata = file.reader->parquet_reader()->metadata();
   if (metadata->num_rows() != deletes.count) {
     return absl::DataLossError(
         absl::StrCat("it has ", metadata->num_rows(), " rows, and the catalog says ", deletes.count));
@@ -28,22 +28,19 @@ absl::Status VisitDeleteFile(parquet::arrow::FileReader& reader, const ListedDel
   std::vector<int> columns = {1};
   if (metadata->num_columns() == 3 && metadata->schema()->Column(2)->name() == SnapshotColumn().name)
     columns.push_back(2);
-  for (int group = 0; group < metadata->num_row_groups(); ++group) {
-    HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader({group}, columns)));
-    for (const auto& result : *batches) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
-      const arrow::ArrayDataVector& data = batch->column_data();
-      for (const auto& column : data) {
-        if (column->type->id() != arrow::Type::INT64 || column->GetNullCount() > 0)
-          return absl::DataLossError("it is not a delete file");
-      }
-      const auto* positions = data[0]->GetValues<int64_t>(1);
-      const auto* snapshots = data.size() > 1 ? data[1]->GetValues<int64_t>(1) : nullptr;
-      for (int64_t row = 0, count = batch->num_rows(); row < count; ++row)
-        visit(positions[row], std::max(deletes.begin_snapshot, snapshots != nullptr ? snapshots[row] : 0));
+  if (metadata->num_columns() < 2) return absl::DataLossError("it is not a delete file");
+  return ForEachBatch(file, columns, kBatchRows, [&](const arrow::RecordBatch& batch) {
+    const arrow::ArrayDataVector& data = batch.column_data();
+    for (const auto& column : data) {
+      if (column->type->id() != arrow::Type::INT64 || column->GetNullCount() > 0)
+        return absl::DataLossError("it is not a delete file");
     }
-  }
-  return absl::OkStatus();
+    const auto* positions = data[0]->GetValues<int64_t>(1);
+    const auto* snapshots = data.size() > 1 ? data[1]->GetValues<int64_t>(1) : nullptr;
+    for (int64_t row = 0, count = batch.num_rows(); row < count; ++row)
+      visit(positions[row], std::max(deletes.begin_snapshot, snapshots != nullptr ? snapshots[row] : 0));
+    return absl::OkStatus();
+  });
 }
 
 // The same for all of a data file's deletes, the inlined ones last.
@@ -55,9 +52,10 @@ absl::Status VisitDeletes(const ListedFile& file, Visit visit) {
     visit(position, snapshot);
   };
   if (!file.deletes.path.empty()) {
-    HEADRACE_RETURN_IF_ERROR(WithParquet(file.storage.get(), file.deletes.path, [&](auto& reader) {
-      return VisitDeleteFile(reader, file.deletes, checked_visit);
-    }));
+    HEADRACE_RETURN_IF_ERROR(
+        WithParquet(file.storage.get(), file.deletes.path, [&](const pages::ParquetFile& opened) {
+          return VisitDeleteFile(opened, file.deletes, checked_visit);
+        }));
   }
   for (const InlinedDelete& inlined : file.deletes.inlined) checked_visit(inlined.position, inlined.snapshot);
   if (all_inside) return absl::OkStatus();

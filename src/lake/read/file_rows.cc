@@ -17,7 +17,6 @@
 #include "columnar/expanded_size.h"
 #include "lake/read/mapped_file.h"
 #include "lake/read/parquet_file.h"
-#include "lake/read/picked_rows.h"
 
 namespace headrace::lake {
 namespace {
@@ -50,7 +49,7 @@ absl::StatusOr<BatchPtr> KeepRows(const BatchPtr& rows, const std::vector<bool>&
 
 // Reads one data file, for one thread at a time. Each Step does the next thing that is due:
 //
-//   no `reader_`   Open the file, and choose the Parquet columns to read.
+//   no `opened_`   Open the file, and choose the Parquet columns to read.
 //   no `group_`    Start the next row group, skip it if the filter rules it out, or set `done_` at the end.
 //                  If only a few of its rows are wanted, pick them in one go instead.
 //   otherwise      Read a batch, Convert it to the table's columns, and Select the rows that are visible.
@@ -92,15 +91,14 @@ class FileRows {
   }
 
   absl::Status Step(BatchPtr& batch) {
-    if (!reader_) return Open();
+    if (!opened_) return Open();
     if (!group_) return NextGroup(batch);
-    reader_->set_batch_size(batch_rows_);
-    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored, FromArrow(group_->Next()));
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored, FromArrow(group_->Next(batch_rows_)));
     if (!stored) {
       group_.reset();
       return absl::OkStatus();
     }
-    HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*conversion_, *stored));
+    HEADRACE_ASSIGN_OR_RETURN(batch, Convert(*stored));
     batch_rows_ = std::clamp<int64_t>(
         plan_->batch_bytes * batch->num_rows() / (arrow::util::TotalBufferSize(*batch) + 1), 1,
         kMaxBatchRows);
@@ -110,8 +108,8 @@ class FileRows {
   }
 
   absl::Status Open() {
-    HEADRACE_ASSIGN_OR_RETURN(reader_, OpenParquet(file_.storage.get(), file_.path));
-    metadata_ = reader_->parquet_reader()->metadata();
+    HEADRACE_ASSIGN_OR_RETURN(opened_, OpenParquet(file_.storage.get(), file_.path));
+    metadata_ = opened_->reader->parquet_reader()->metadata();
     if (metadata_->num_rows() != file_.rows) return Miscounted(metadata_->num_rows());
     std::set<int64_t> wanted;
     for (const Column& column : plan_->columns) wanted.insert(column.id);
@@ -125,30 +123,27 @@ class FileRows {
       if (wanted.contains(id)) leaves_.push_back(i);
     }
     if (wanted.contains(kRowIdField) && !file_.placement.row_id_start &&
-        LeavesOfField(*reader_, kRowIdField).empty()) {
+        LeavesOfField(*opened_->reader, kRowIdField).empty()) {
       return absl::DataLossError("neither it nor the catalog has its row ids");
     }
-    if (has_later_rows() && LeavesOfField(*reader_, kSnapshotField).empty()) {
+    if (has_later_rows() && LeavesOfField(*opened_->reader, kSnapshotField).empty()) {
       return absl::DataLossError("it has rows of later snapshots, and does not say which");
     }
     if (plan_->report) plan_->report->row_groups += metadata_->num_row_groups();
-    return PlanPicking();
+    return absl::OkStatus();
   }
 
-  absl::Status PlanPicking() {
+  // Whether the wanted rows of `group_` can be had without the others.
+  bool CanPick() const {
     const auto is_computed = [](const Column& column) {
       return column.id == kRowIdField || column.id == kPositionField || column.id == kFileIdField ||
              column.id == kSnapshotField;
     };
-    if (!only_ || file_.mapping || std::ranges::any_of(plan_->columns, is_computed)) return absl::OkStatus();
-    picked_schema_ = PickedSchema(*reader_, leaves_);
-    if (!picked_schema_) return absl::OkStatus();
-    HEADRACE_ASSIGN_OR_RETURN(picked_conversion_, Conversion::Make(*picked_schema_, *plan_->schema, kById));
-    return absl::OkStatus();
+    return only_ && group_->can_pick() && std::ranges::none_of(plan_->columns, is_computed);
   }
 
-  // The wanted rows of the next row group. Null if they are too many for one batch.
-  absl::StatusOr<BatchPtr> PickWanted(int group, int64_t count) const {
+  // The wanted rows of `group_`, which has `count`. Null if they are too many for one batch.
+  absl::StatusOr<BatchPtr> PickWanted(int64_t count) const {
     constexpr int64_t kValueBytes = 8;
     const int64_t most_rows = plan_->batch_bytes / (kValueBytes * std::ssize(plan_->columns));
     std::vector<uint32_t> rows;
@@ -157,16 +152,15 @@ class FileRows {
       if (std::ssize(rows) == most_rows) return nullptr;
       rows.push_back(*next - position_);
     }
-    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored,
-                              PickRows(*reader_, group, leaves_, picked_schema_, rows, plan_->batch_bytes));
+    HEADRACE_ASSIGN_OR_RETURN(const BatchPtr stored, FromArrow(group_->Pick(rows, plan_->batch_bytes)));
     if (!stored) return nullptr;
-    return Convert(*picked_conversion_, *stored);
+    return Convert(*stored);
   }
 
   absl::Status NextGroup(BatchPtr& batch) {
     if (next_group_ == metadata_->num_row_groups()) {
       done_ = true;
-      reader_.reset();
+      opened_.reset();
       metadata_.reset();
       deleted_->clear();
       return position_ == file_.rows ? absl::OkStatus() : Miscounted(position_);
@@ -181,18 +175,19 @@ class FileRows {
       if (plan_->report) ++plan_->report->row_groups_skipped;
       return absl::OkStatus();
     }
-    if (picked_conversion_) {
-      HEADRACE_ASSIGN_OR_RETURN(batch, PickWanted(index, group->num_rows()));
-      if (batch) {
-        position_ += group->num_rows();
-        return absl::OkStatus();
-      }
-    }
-
     const int64_t row_bytes = group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1);
     batch_rows_ = std::clamp<int64_t>(plan_->batch_bytes / std::max<int64_t>(row_bytes, 1), 1, batch_rows_);
-    reader_->set_batch_size(batch_rows_);
-    HEADRACE_ASSIGN_OR_RETURN(group_, FromArrow(reader_->GetRecordBatchReader({index}, leaves_)));
+    HEADRACE_RETURN_IF_ERROR(OpenGroup(index));
+    if (!CanPick()) return absl::OkStatus();
+    HEADRACE_ASSIGN_OR_RETURN(batch, PickWanted(group->num_rows()));
+    group_.reset();
+    if (!batch) return OpenGroup(index);
+    position_ += group->num_rows();
+    return absl::OkStatus();
+  }
+
+  absl::Status OpenGroup(int index) {
+    HEADRACE_ASSIGN_OR_RETURN(group_, FromArrow(pages::RowGroupReader::Open(*opened_, index, leaves_)));
     if (conversion_) return absl::OkStatus();
     std::shared_ptr<arrow::Schema> source = group_->schema();
     std::shared_ptr<arrow::Schema> target = plan_->schema;
@@ -204,10 +199,10 @@ class FileRows {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<BatchPtr> Convert(const Conversion& conversion, const arrow::RecordBatch& stored) const {
+  absl::StatusOr<BatchPtr> Convert(const arrow::RecordBatch& stored) const {
     arrow::ArrayDataVector columns;
     for (int i = 0; i < std::ssize(plan_->columns); ++i) {
-      HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), ConvertColumn(conversion, stored, i));
+      HEADRACE_ASSIGN_OR_RETURN(columns.emplace_back(), ConvertColumn(*conversion_, stored, i));
     }
     return Relabelled(plan_->schema, stored.num_rows(), columns);
   }
@@ -254,12 +249,10 @@ class FileRows {
   const Stripe stripe_;
   const std::optional<Positions> only_;  // If set, it alone decides which rows are visible.
   std::optional<std::vector<int64_t>> deleted_;
-  std::unique_ptr<parquet::arrow::FileReader> reader_;
+  std::unique_ptr<pages::ParquetFile> opened_;
   std::shared_ptr<parquet::FileMetaData> metadata_;
-  std::unique_ptr<arrow::RecordBatchReader> group_;  // Points into `reader_`.
+  std::unique_ptr<pages::RowGroupReader> group_;  // Points into `opened_`.
   std::optional<Conversion> conversion_;
-  std::shared_ptr<arrow::Schema> picked_schema_;
-  std::optional<Conversion> picked_conversion_;  // Unset if rows cannot be picked.
   std::vector<int> leaves_;
 
   int next_group_ = 0;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include <absl/strings/str_cat.h>
-#include <arrow/array/array_base.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
 #include <parquet/arrow/reader.h>
@@ -24,61 +24,45 @@ using parquet::arrow::FileReader;
 
 // The buffer of each open column on S3. It is large because every read is a request.
 constexpr int64_t kRemoteReadBytes = int64_t{1} << 20;
-
-// Whether to have Arrow return a string column as a dictionary, which we then expand ourselves. That is
-// several times faster than the reader's own decoding. But the reader copies the dictionary for each batch,
-// so it pays only if every page uses a small one, and batches are long. Those of a wide table are not.
-bool IsBetterReadAsDictionary(const parquet::FileMetaData& file, int leaf) {
-  constexpr int64_t kSmallDictionaryBytes = 4096;
-  constexpr int kMostColumns = 256;
-  if (file.num_columns() > kMostColumns) return false;
-  const parquet::ColumnDescriptor& column = *file.schema()->Column(leaf);
-  if (!column.logical_type()->is_string() || file.schema()->GetColumnRoot(leaf)->is_group() ||
-      column.max_repetition_level() > 0) {
-    return false;
-  }
-  for (int i = 0; i < file.num_row_groups(); ++i) {
-    const auto group = file.RowGroup(i);
-    const auto chunk = group->ColumnChunk(leaf);
-    const auto uses_dictionary = [](const parquet::PageEncodingStats& pages) {
-      return pages.count == 0 || pages.page_type == parquet::PageType::DICTIONARY_PAGE ||
-             pages.encoding == parquet::Encoding::RLE_DICTIONARY;
-    };
-    if (!chunk->has_dictionary_page() || chunk->encoding_stats().empty() ||
-        !std::ranges::all_of(chunk->encoding_stats(), uses_dictionary) ||
-        chunk->data_page_offset() - chunk->dictionary_page_offset() > kSmallDictionaryBytes) {
-      return false;
-    }
-  }
-  return true;
-}
+constexpr int64_t kLocalReadBytes = int64_t{16} << 10;
 
 }  // namespace
 
 absl::Status WithParquet(const FileStore* storage, const std::string& path,
-                         absl::FunctionRef<absl::Status(FileReader&)> use) {
+                         absl::FunctionRef<absl::Status(const pages::ParquetFile&)> use) {
   return CannotRead(path, CatchExceptions("the Parquet reader", [&]() -> absl::Status {
                       HEADRACE_ASSIGN_OR_RETURN(const auto file, OpenParquet(storage, path));
                       return use(*file);
                     }));
 }
 
-absl::StatusOr<std::unique_ptr<FileReader>> OpenParquet(const FileStore* storage, const std::string& path) {
+absl::StatusOr<std::unique_ptr<pages::ParquetFile>> OpenParquet(const FileStore* storage,
+                                                                const std::string& path) {
   if (storage == nullptr) return absl::InternalError("the file has not been located");
-  HEADRACE_ASSIGN_OR_RETURN(const auto input, storage->Open(path));
-  parquet::ReaderProperties properties;
-  properties.enable_buffered_stream();
-  properties.set_page_checksum_verification(true);
-  if (storage->is_remote()) properties.set_buffer_size(kRemoteReadBytes);
+  auto file = std::make_unique<pages::ParquetFile>();
+  HEADRACE_ASSIGN_OR_RETURN(file->bytes, storage->Open(path));
+  file->properties = pages::ParquetFile::Properties(
+      arrow::default_memory_pool(), storage->is_remote() ? kRemoteReadBytes : kLocalReadBytes);
   parquet::ArrowReaderProperties arrow_properties;
   arrow_properties.set_pre_buffer(false);
   arrow_properties.set_arrow_extensions_enabled(true);
   parquet::arrow::FileReaderBuilder builder;
-  HEADRACE_RETURN_IF_ERROR(FromArrow(builder.Open(input, properties)));
-  const auto metadata = builder.raw_reader()->metadata();
-  for (int leaf = 0; leaf < metadata->num_columns(); ++leaf)
-    arrow_properties.set_read_dictionary(leaf, IsBetterReadAsDictionary(*metadata, leaf));
-  return FromArrow(builder.properties(arrow_properties)->Build());
+  HEADRACE_RETURN_IF_ERROR(FromArrow(builder.Open(file->bytes, file->properties)));
+  HEADRACE_ASSIGN_OR_RETURN(file->reader, FromArrow(builder.properties(arrow_properties)->Build()));
+  return file;
+}
+
+absl::Status ForEachBatch(const pages::ParquetFile& file, std::span<const int> leaves, int64_t batch_rows,
+                          absl::FunctionRef<absl::Status(const arrow::RecordBatch&)> visit) {
+  for (int index = 0; index < file.reader->num_row_groups(); ++index) {
+    HEADRACE_ASSIGN_OR_RETURN(const auto group, FromArrow(pages::RowGroupReader::Open(file, index, leaves)));
+    while (true) {
+      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(group->Next(batch_rows)));
+      if (!batch) break;
+      HEADRACE_RETURN_IF_ERROR(visit(*batch));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CannotRead(const std::string& path, const absl::Status& cause) {
@@ -99,7 +83,8 @@ std::vector<int> LeavesOfField(FileReader& file, int64_t field_id) {
 
 absl::Status ProbeLayout(ListedFile& file) {
   if (file.layout) return absl::OkStatus();
-  return WithParquet(file.storage.get(), file.path, [&](FileReader& reader) {
+  return WithParquet(file.storage.get(), file.path, [&](const pages::ParquetFile& opened) {
+    FileReader& reader = *opened.reader;
     const std::vector<int> leaves = LeavesOfField(reader, kRowIdField);
     const int64_t start = file.placement.row_id_start.value_or(0);
     RowLayout& layout = file.layout.emplace(RowLayout{start, start + file.rows - 1, "", file.id});
@@ -120,29 +105,25 @@ absl::Status ProbeLayout(ListedFile& file) {
 
 absl::StatusOr<int64_t> CountStoredRows(const FileStore& storage, const std::string& path) {
   int64_t rows = 0;
-  HEADRACE_RETURN_IF_ERROR(WithParquet(&storage, path, [&](FileReader& reader) {
-    rows = reader.parquet_reader()->metadata()->num_rows();
+  HEADRACE_RETURN_IF_ERROR(WithParquet(&storage, path, [&](const pages::ParquetFile& file) {
+    rows = file.reader->parquet_reader()->metadata()->num_rows();
     return absl::OkStatus();
   }));
   return rows;
 }
 
 absl::Status ReadEveryPage(const FileStore& storage, const std::string& path) {
-  return WithParquet(&storage, path, [](FileReader& reader) -> absl::Status {
-    reader.set_batch_size(1024);  // Keep batches small, since a dictionary hides how long the rows are.
-    HEADRACE_ASSIGN_OR_RETURN(const auto batches, FromArrow(reader.GetRecordBatchReader()));
+  return WithParquet(&storage, path, [](const pages::ParquetFile& file) -> absl::Status {
+    constexpr int64_t kBatchRows = 1024;  // Small, since a dictionary hides how long the rows are.
+    const auto metadata = file.reader->parquet_reader()->metadata();
+    std::vector<int> leaves(metadata->num_columns());
+    std::iota(leaves.begin(), leaves.end(), 0);
     int64_t rows = 0;
-    for (const auto& result : *batches) {
-      HEADRACE_ASSIGN_OR_RETURN(const auto batch, FromArrow(result));
-      rows += batch->num_rows();
-      // Check the indexes against their dictionary. The reader does not, and no checksum covers the page
-      // header that gives the dictionary's size.
-      for (const auto& column : batch->columns()) {
-        if (column->type_id() == arrow::Type::DICTIONARY)
-          HEADRACE_RETURN_IF_ERROR(FromArrow(column->ValidateFull()));
-      }
-    }
-    const int64_t claimed = reader.parquet_reader()->metadata()->num_rows();
+    HEADRACE_RETURN_IF_ERROR(ForEachBatch(file, leaves, kBatchRows, [&](const arrow::RecordBatch& batch) {
+      rows += batch.num_rows();
+      return absl::OkStatus();
+    }));
+    const int64_t claimed = metadata->num_rows();
     if (rows == claimed) return absl::OkStatus();
     return absl::DataLossError(absl::StrCat("its pages have ", rows, " rows, and its footer says ", claimed));
   });

@@ -3,30 +3,31 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
 
 #include "lake/catalog/files.h"
-
-namespace parquet::arrow {
-class FileReader;
-}  // namespace parquet::arrow
+#include "pages/row_group_reader.h"
 
 namespace headrace::lake {
 
-// The reader verifies the checksum of each page. Its calls may throw, and it may leave strings in a
-// dictionary. Unlike the others, this error lacks the path.
-absl::StatusOr<std::unique_ptr<parquet::arrow::FileReader>> OpenParquet(const FileStore* storage,
-                                                                        const std::string& path);
+// Calls of Arrow's reader may throw. Unlike the others, this error lacks the path.
+absl::StatusOr<std::unique_ptr<pages::ParquetFile>> OpenParquet(const FileStore* storage,
+                                                                const std::string& path);
 
 // Adds the path to an error, and makes it DataLoss unless it is Unimplemented. OK stays OK.
 absl::Status CannotRead(const std::string& path, const absl::Status& cause);
 
 // Opens the file, and calls `use`, which may throw.
 absl::Status WithParquet(const FileStore* storage, const std::string& path,
-                         absl::FunctionRef<absl::Status(parquet::arrow::FileReader&)> use);
+                         absl::FunctionRef<absl::Status(const pages::ParquetFile&)> use);
+
+// Calls `visit` with each batch of these Parquet columns, through all row groups.
+absl::Status ForEachBatch(const pages::ParquetFile& file, std::span<const int> leaves, int64_t batch_rows,
+                          absl::FunctionRef<absl::Status(const arrow::RecordBatch&)> visit);
 
 // The file's Parquet columns that lie under the top-level field with this id.
 std::vector<int> LeavesOfField(parquet::arrow::FileReader& file, int64_t field_id);
