@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <functional>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <arrow/buffer.h>
 #include <arrow/type.h>
 #include <arrow/util/utf8.h>
 
@@ -182,6 +184,9 @@ bool IsBlankRow(std::string_view row, std::string_view delimiter) {
   return row.empty();
 }
 
+// A row's fields lie a batch apart. At a round distance they would all compete for one set of the cache.
+size_t NotRound(size_t batch_rows) { return batch_rows % 128 == 0 ? batch_rows - 8 : batch_rows; }
+
 // Works through its text a batch at a time. Each batch is split into `fields_`, and the rows that are
 // malformed go to `faults_` instead. Rows are split in a tight loop that only notices that one is irregular;
 // that row is then gone over again, slowly, to say what is wrong with it.
@@ -192,7 +197,7 @@ class CsvBlock final : public Block {
       : Block(std::move(origin), std::move(mapping)),
         dialect_(std::move(dialect)),
         max_row_bytes_(limits.row_bytes),
-        batch_rows_(limits.RowsPerBatch(dialect_->width)),
+        batch_rows_(NotRound(limits.RowsPerBatch(dialect_->width))),
         text_(std::move(text)) {}
 
   absl::StatusOr<ParsedRows> Next() override {
@@ -219,7 +224,7 @@ class CsvBlock final : public Block {
     parsed.bad_rows = std::exchange(faults_, {});
     if (done()) {  // Free the memory now, since the caller may wait long to send the batch.
       text_ = {};
-      fields_.reset();
+      fields_buffer_.reset();
     }
     return parsed;
   }
@@ -274,11 +279,16 @@ class CsvBlock final : public Block {
   // `max_faults`.
   void Split(size_t max_rows, size_t max_faults) {
     const CsvDialect& dialect = *dialect_;
-    if (!fields_) {
+    if (!fields_buffer_) {
       // A row takes a line, and a byte for each field but perhaps the last. One more row may be begun and
       // found to be too short.
       capacity_ = std::min(max_rows, std::min<size_t>(text_.lines, text_.size / dialect.width) + 2);
-      fields_ = std::make_unique_for_overwrite<TextField[]>(capacity_ * dialect.width);
+      // From Arrow's pool, which reuses a large buffer. malloc would map fresh pages each time.
+      fields_buffer_ =
+          arrow::AllocateBuffer(static_cast<int64_t>(capacity_ * dialect.width * sizeof(TextField)))
+              .ValueOr(nullptr);
+      if (!fields_buffer_) throw std::bad_alloc();
+      fields_ = fields_buffer_->mutable_data_as<TextField>();
       places_ = std::make_unique_for_overwrite<RowPlace[]>(capacity_);
       // A delimiter that is not ASCII could cut a character of valid text in two.
       is_utf8_ = text_.ascii || (dialect.syntax.IsSimple() && IsUtf8(text_.view()));
@@ -486,7 +496,8 @@ class CsvBlock final : public Block {
   // The batch that was split last.
   size_t capacity_ = 0;
   size_t rows_ = 0;
-  std::unique_ptr<TextField[]> fields_;  // Column by column, `capacity_` each.
+  std::unique_ptr<arrow::Buffer> fields_buffer_;
+  TextField* fields_ = nullptr;  // In that buffer, column by column, `capacity_` each.
   std::unique_ptr<RowPlace[]> places_;
   std::vector<RowFault> faults_;
   std::optional<RowFault> fatal_;  // Follows those rows. It may have swallowed others, so it fails the load.

@@ -75,6 +75,19 @@ absl::Status Catalog::Read(const Body& body) {
   }
 }
 
+absl::Status Catalog::ReadBeforeWrite(const Body& body) {
+  if (dialect_ == Dialect::kSqlite && writing_.TryLock()) {
+    const MutexLock lock(writing_, std::adopt_lock);
+    if (ready_for_writing_) {
+      bool may_retry = false;
+      absl::Status status = Transact(writer_, false, body, may_retry);
+      ready_for_writing_ = writer_ != nullptr;
+      return status;
+    }
+  }
+  return Read(body);
+}
+
 absl::Status Catalog::Write(const Body& body, const WriteOptions& options) {
   if (guard_ && !options.unguarded) HEADRACE_RETURN_IF_ERROR(guard_());
   const int64_t call = ++calls_;

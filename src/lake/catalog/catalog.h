@@ -56,6 +56,11 @@ class Catalog {
   // upgrades the lake's format, reads start to fail within a second.
   absl::Status Read(const Body& body);
 
+  // Read for a few lookups that a write will follow. On SQLite it borrows the writers' connection if that is
+  // free, because any other must parse the whole schema again once a write has created an inlined table. Its
+  // caller must not be within a Write, and `body` must not call one.
+  absl::Status ReadBeforeWrite(const Body& body);
+
   // The same for a body that returns a StatusOr.
   template <typename Query>
   auto Get(Query query) {

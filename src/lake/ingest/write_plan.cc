@@ -206,7 +206,7 @@ absl::StatusOr<WritePlan> WritePlan::Make(Catalog& catalog, const LoadSpec& spec
   plan.has_demands = HasDemands(spec);
   plan.recreates = spec.recreate;
   TableOptions options;
-  HEADRACE_RETURN_IF_ERROR(catalog.Read([&](Connection& db) -> absl::Status {
+  HEADRACE_RETURN_IF_ERROR(catalog.ReadBeforeWrite([&](Connection& db) -> absl::Status {
     db.FollowRoutine("plan " + spec.table);
     absl::StatusOr<Table> table = GetTable(db, name);
     if (table.ok() && spec.recreate) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr size_t kMaxIdleBufferBytes = size_t{64} << 20;
 constexpr size_t kMinSharedBytes = size_t{8} << 10;
+constexpr size_t kManyRanges = 256;
+constexpr size_t kShortRangeBytes = 2048;
 
 }  // namespace
 
@@ -51,7 +53,10 @@ absl::StatusOr<Chunk> Context::ShareOrCopy(const Chunk& chunk) const {
   const bool is_one_aligned_range =
       chunk.ranges.size() == 1 &&
       reinterpret_cast<uintptr_t>(chunk.ranges[0].data()) % ingest::kChunkAlignment == 0;
-  if (chunk.owner != nullptr && bytes >= kMinSharedBytes &&
+  // Each range keeps objects alive that no budget counts. In a chunk of a wide table they outweigh its bytes.
+  const bool has_short_ranges =
+      chunk.ranges.size() > kManyRanges && bytes / chunk.ranges.size() < kShortRangeBytes;
+  if (chunk.owner != nullptr && bytes >= kMinSharedBytes && !has_short_ranges &&
       (is_one_aligned_range || capabilities.scattered_chunks)) {
     // The server drops chunks under its lock, where the owner's destructor, which is the host's code, must
     // not run.

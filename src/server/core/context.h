@@ -60,8 +60,8 @@ class Context {
   // These two need no lock.
   void Log(LogLevel level, std::string_view message) const;
   // A chunk from this process, as the sink receives it. It is copied only if it has no owner, is in a form
-  // that the sink does not take, or is so small that a copy is cheaper than handing its owner to another
-  // thread.
+  // that the sink does not take, is made of many short ranges, or is so small that a copy is cheaper than
+  // handing its owner to another thread.
   absl::StatusOr<Chunk> ShareOrCopy(const Chunk& chunk) const;
 
   // The rest need the lock.
