@@ -38,7 +38,8 @@ using Parsed = arrow::Result<ParsedColumn>;
 }
 
 // Makes one array from one column of text. Call exactly one of the public functions, once. Each loops over
-// the rows with the parser of one type inlined, and allocates the validity bitmap only at the first NULL.
+// the rows with the parser of one type inlined, but for the rare paths that are marked noinline. It allocates
+// the validity bitmap only at the first NULL.
 class ColumnParser {
  public:
   ColumnParser(const TextColumn& column, const arrow::Field& field, const TextStyle& style,

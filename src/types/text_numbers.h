@@ -17,8 +17,8 @@ __extension__ using Int128 = __int128;
 
 // These read a byte at a time, and so need no padding. ParseAnyDouble is the slow path of ParseDouble. A
 // decimal comes out multiplied by 10^scale.
-bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value);
-bool ParseAnyDouble(std::string_view text, bool exact, double& value);
+[[gnu::noinline]] bool ParseDecimal(std::string_view text, int precision, int scale, Int128& value);
+[[gnu::noinline]] bool ParseAnyDouble(std::string_view text, bool exact, double& value);
 bool ParseFloat(std::string_view text, float& value);
 bool ParseBoolean(std::string_view text, bool exact, bool& value);
 
@@ -26,16 +26,21 @@ bool ParseBoolean(std::string_view text, bool exact, bool& value);
 // the dollar sign of PostgreSQL's money, for the functions here. The result lies in `buffer`, and is empty if
 // the separators are out of place.
 using NumberBuffer = std::array<char, 128 + kTextPadding>;
-std::string_view PlainNumber(std::string_view text, char decimal, bool exact, NumberBuffer& buffer);
+[[gnu::noinline]] std::string_view PlainNumber(std::string_view text, char decimal, bool exact,
+                                               NumberBuffer& buffer);
+
+// Each byte is the value of a digit, and the lowest is the first.
+[[gnu::always_inline]] inline uint64_t NumberOfDigits(uint64_t digits) {
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  return (digits * 10000 + (digits >> 32)) & 0xffffffff;
+}
 
 // One to eight digits at once, with no branch that depends on how many.
 [[gnu::always_inline]] inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
-  uint64_t digits = (LoadLittleEndian(text) ^ 0x3030303030303030) << (64 - 8 * size);
-  const bool valid = (((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
-  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
-  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
-  value = (digits * 10000 + (digits >> 32)) & 0xffffffff;
-  return valid;
+  const uint64_t digits = (LoadLittleEndian(text) ^ 0x3030303030303030) << (64 - 8 * size);
+  value = NumberOfDigits(digits);
+  return (((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
 }
 
 // One to nineteen digits.

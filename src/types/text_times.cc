@@ -60,15 +60,13 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
 // Takes the digits after the point, nine at most.
 [[gnu::always_inline]] inline bool TakeFraction(std::string_view& text, int64_t per_second,
                                                 int64_t& fraction) {
-  static constexpr uint64_t kNanosPerUnit[] = {0,      100'000'000, 10'000'000, 1'000'000, 100'000,
-                                               10'000, 1000,        100,        10};
   const char* const start = text.data();
   const uint64_t digits = LoadLittleEndian(start) ^ 0x3030303030303030;
   const uint64_t others = ((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0;
   size_t size = std::min<size_t>(std::countr_zero(others) / 8, text.size());
-  uint64_t nanos = 0;
-  if (size == 0 || !ParseEightDigits(start, size, nanos)) return false;
-  nanos *= kNanosPerUnit[size];
+  if (size == 0) return false;
+  // With zeros after its digits, the fraction counts tens of nanoseconds.
+  uint64_t nanos = 10 * NumberOfDigits(digits & ~uint64_t{0} >> (64 - 8 * size));
   if (size == 8 && text.size() > 8 && text[8] >= '0' && text[8] <= '9') nanos += text[size++] - '0';
   text.remove_prefix(size);
   fraction = nanos * per_second / uint64_t{kNanosPerSecond};
@@ -98,7 +96,7 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
 }
 
 // Also 9:30, a comma before the fraction, and AM or PM.
-bool TakeAnyTime(std::string_view& text, int64_t per_second, int64_t& value) {
+[[gnu::noinline]] bool TakeAnyTime(std::string_view& text, int64_t per_second, int64_t& value) {
   std::array<char, 24 + kTextPadding> plain{};
   const size_t lacking = text.size() > 1 && text[1] == ':';
   plain[0] = '0';
@@ -121,7 +119,7 @@ bool TakeAnyTime(std::string_view& text, int64_t per_second, int64_t& value) {
 
 // Z, UTC, GMT, or an offset such as +02, +0200, +02:00 or +00:53:28. DuckDB prints the last for old local
 // times. Other names are refused, because CST and IST each stand for several zones.
-bool ParseZone(std::string_view text, int& seconds_east) {
+[[gnu::noinline]] bool ParseZone(std::string_view text, int& seconds_east) {
   absl::ConsumePrefix(&text, " ");
   if (text == "Z" || text == "z") return true;
   if ((absl::ConsumePrefix(&text, "UTC") || absl::ConsumePrefix(&text, "GMT")) && text.empty()) return true;
@@ -159,12 +157,12 @@ bool TakeHour(std::string_view& text, int64_t per_second, int64_t& value) {
 
 // The ends of a type's range, as DuckDB and PostgreSQL spell them.
 template <typename T>
-bool ParseInfinity(std::string_view text, const TextStyle& style, T& value) {
+[[gnu::noinline]] bool ParseInfinity(std::string_view text, const TextStyle& style, T& value) {
   value = absl::ConsumePrefix(&text, "-") ? -std::numeric_limits<T>::max() : std::numeric_limits<T>::max();
   return !style.exact && text == "infinity";
 }
 
-bool MoveBetweenZones(const absl::TimeZone& zone, bool to_utc, int64_t& seconds) {
+[[gnu::noinline]] bool MoveBetweenZones(const absl::TimeZone& zone, bool to_utc, int64_t& seconds) {
   if (!to_utc) {
     seconds += zone.At(absl::FromUnixSeconds(seconds)).offset;
     return true;

@@ -23,7 +23,7 @@ bool ParseTimestamp(std::string_view text, const TextStyle& style, int64_t per_s
 
 // The text of a time or timestamp without the decimals of a second that are finer than `per_second`, and
 // followed by kTextPadding zeros.
-std::string TruncateTimeText(std::string_view text, int64_t per_second);
+[[gnu::noinline]] std::string TruncateTimeText(std::string_view text, int64_t per_second);
 
 // Laid out as in Arrow.
 struct Interval {

@@ -50,6 +50,10 @@ std::optional<TextField> Rewrite(const CsvText& text, const CsvSyntax& syntax, s
   size_t out = first;
   size_t escaped_end = first;  // Just after the last byte that was escaped.
   for (; !rest.empty(); rest.remove_prefix(1)) {
+    if (rest[0] != quote && rest[0] != escape) [[likely]] {
+      data[out++] = rest[0];
+      continue;
+    }
     if (const size_t size = rest[0] == escape ? syntax.EscapedSize(rest) : 0; size > 0) {
       escaped_end = out += rest.copy(data + out, size, 1);
       rest.remove_prefix(size);

@@ -47,9 +47,9 @@ struct ReadOptions {
   std::optional<absl::TimeZone> zone;
 
   uint64_t max_bad_rows = 0;
-  size_t block_bytes = size_t{512} << 10;  // Of text in a block, or of columns in a decoded batch.
-  size_t wide_block_bytes = 0;             // As DecodeLimits::wide_batch_bytes.
-  std::shared_ptr<arrow::Schema> table;    // Null if there is none yet.
+  size_t block_bytes = size_t{1} << 20;  // Of text in a block, or of columns in a decoded batch.
+  size_t wide_block_bytes = 0;           // As DecodeLimits::wide_batch_bytes.
+  std::shared_ptr<arrow::Schema> table;  // Null if there is none yet.
   OnNewColumn on_new_column = OnNewColumn::kFail;
 
   // If set, it tells the columns that are not to be read. JSON does not heed it.

@@ -50,6 +50,7 @@ void PackWide(const uint64_t* values, int width, char* next) {
 // Returns the width in bits.
 int AppendMiniblock(const uint64_t* values, Bytes& out) {
   uint64_t all = 0;
+#pragma GCC unroll 8
   for (size_t i = 0; i < kMiniblockValues; ++i) all |= values[i];
   const int width = std::bit_width(all);
   char* next = out.Extend(kMiniblockValues * width / 8);
@@ -79,13 +80,15 @@ void AppendDeltas(std::string_view plain, Bytes& out) {
   for (size_t first = 1; first < count; first += kDeltaBlockValues) {
     const size_t size = std::min(kDeltaBlockValues, count - first);
     uint64_t deltas[kDeltaBlockValues];  // They may wrap around.
-    std::fill(deltas + size, std::end(deltas), 0);
     int64_t least = std::numeric_limits<int64_t>::max();
+#pragma GCC unroll 4
     for (size_t i = 0; i < size; ++i) {
       deltas[i] = value(first + i) - value(first + i - 1);
       least = std::min(least, static_cast<int64_t>(deltas[i]));
     }
-    for (size_t i = 0; i < size; ++i) deltas[i] -= static_cast<uint64_t>(least);
+    // The padding becomes zero. A loop of a fixed length is vectorized.
+    std::fill(deltas + size, std::end(deltas), least);
+    for (uint64_t& delta : deltas) delta -= static_cast<uint64_t>(least);
     AppendZigzag(least, out);
     const size_t widths = out.size();
     Save<uint32_t>(0, out.Extend(kMiniblocks));
