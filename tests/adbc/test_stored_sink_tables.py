@@ -1,4 +1,4 @@
-"""The labels and positions that release 1 stored in a database still count."""
+"""The labels and positions that the releases stored in a database still count."""
 
 from pathlib import Path
 
@@ -6,12 +6,15 @@ import headrace as hr
 import pyarrow as pa
 import pytest
 
-PINNED = Path(__file__).parents[1] / "compat/v1/sink_tables"
+
+def restore(database, version):
+    script = Path(__file__).parents[1] / f"compat/{version}/sink_tables/{database.driver}.sql"
+    for statement in script.read_text().split(";\n")[:-1]:
+        database.sql(statement)
 
 
 def test_they_stop_repeats_and_go_on(headrace, database):
-    for statement in (PINNED / f"{database.driver}.sql").read_text().split(";\n")[:-1]:
-        database.sql(statement)
+    restore(database, "v1")
     again = database.load(headrace.write("a.csv", "id\n1\n2\n"), "--label", "file", table="Orders")
     assert (again["duplicate"], again["rows"]) == (True, 2)
     five = pa.table({"id": [5]})
@@ -25,3 +28,15 @@ def test_they_stop_repeats_and_go_on(headrace, database):
         client.load(five, "Orders", label="new", position=hr.PositionMove("offset", expected="3'", value="5"))
         assert client.lookup("Orders", "new").phase == "visible"
     assert database.sql('SELECT id FROM "Orders" ORDER BY id') == [(1,), (2,), (3,), (5,)]
+
+
+# PostgreSQL's identities are its own object ids, which no script can restore.
+@pytest.mark.parametrize("database", ["duckdb", "sqlite"], indirect=True)
+def test_a_stored_identity_tells_an_emptied_table_from_a_new_one(headrace, database):
+    restore(database, "v2")
+    load = (headrace.write("a.csv", "id\n1\n2\n"), "--label", "file")
+    database.sql("DELETE FROM orders")
+    assert database.load(*load, table="orders")["duplicate"]
+    database.sql("DROP TABLE orders")
+    database.sql("CREATE TABLE orders (id BIGINT)")
+    assert not database.load(*load, table="orders")["duplicate"]
