@@ -2,7 +2,8 @@
 //
 // FAULT_FOLDER is the folder, FAULT_STEP counts the changes from 1, and FAULT_KIND is "kill" for SIGKILL just
 // before that change, or "full" for ENOSPC from then on. It prints "fault" to stderr when the step is
-// reached. The kind "trace" breaks nothing, and prints each file that is synced.
+// reached. The kind "trace" breaks nothing, and prints each file that is synced. The kind "lost" fails the
+// first sync of a staged file alone, as Linux does after a write has been lost.
 #include <dlfcn.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,6 +40,10 @@ bool Fails(int descriptor, bool is_write) {
   if (const char* kind = std::getenv("FAULT_KIND"); kind != nullptr && std::string_view(kind) == "trace") {
     if (!is_write) std::fprintf(stderr, "sync %.*s\n", static_cast<int>(length), path);
     return false;
+  }
+  if (const char* kind = std::getenv("FAULT_KIND"); kind != nullptr && std::string_view(kind) == "lost") {
+    errno = EIO;
+    return !is_write && std::string_view(path, length).ends_with(".staged") && ++steps == 1;
   }
   // SQLite writes a page at a time, so only every few writes of a run to one file make a step.
   thread_local std::string last_path;

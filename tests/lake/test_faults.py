@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import random
 import shutil
 import subprocess
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from scenes import EVERYTHING, data_files
@@ -158,6 +160,20 @@ def test_a_commit_that_a_killed_process_left_in_the_log_is_synced_before_it_is_r
     arguments = ("status", "--label", "a", "--table", "t", "--lake", "lake")
     output, _ = headrace.start(*arguments, stderr=subprocess.STDOUT, env=os.environ | traced).communicate()
     assert output.index(b"catalog.sqlite-wal") < output.index(b"visible")
+
+
+@pytest.mark.catalogs("sqlite")
+def test_a_write_that_only_an_early_sync_finds_lost_fails_the_load(headrace):
+    noise = random.Random(1).randbytes(20 << 20)
+    column = pa.Array.from_buffers(pa.int64(), len(noise) // 8, [None, pa.py_buffer(noise)])
+    pq.write_table(pa.table({"n": column}), headrace.folder / "in.parquet")
+    fault = {
+        "LD_PRELOAD": Path(shutil.which("lake_steps")).parent / "libdisk_faults.so",
+        "FAULT_KIND": "lost",
+    }
+    load = headrace.start("load", "in.parquet", "--table", "t", "--lake", "lake", env=os.environ | fault)
+    assert b"cannot sync" in load.communicate()[1] and load.returncode == 1
+    assert not list((headrace.folder / "lake").rglob("*.parquet"))
 
 
 @pytest.mark.catalogs("postgres")
