@@ -32,7 +32,7 @@ T Load(const void* from) {
 
 [[gnu::always_inline]] inline std::string_view TakeBytes(std::string_view& bytes, uint64_t count) {
   Require(count <= bytes.size(), "a page is cut short");
-  const std::string_view taken(bytes.data(), count);
+  const std::string_view taken(bytes.begin(), bytes.begin() + count);
   bytes.remove_prefix(count);
   return taken;
 }

@@ -85,7 +85,8 @@ class TypedColumn final : public FlatColumn {
         Value value{};
         values_.Decode({&value, 1});
         if constexpr (Builder::kIsText) {
-          if ((room -= value.len) < 0) return nullptr;
+          room -= value.len;
+          if (room < 0) return nullptr;
           builder.AppendStrings({&value, 1}, value.len, values_.has_slack());
         } else {
           builder.Extend(1)[0] = value;

@@ -28,7 +28,7 @@ constexpr int kSampleRows = 3000;
 
 // Stretches with no NULLs, some and only NULLs, and with values that repeat, rise, and take every bit.
 template <typename Builder, typename Make>
-std::shared_ptr<arrow::Array> SampleColumn(const std::shared_ptr<arrow::DataType>& type, uint64_t seed,
+std::shared_ptr<arrow::Array> RandomColumn(const std::shared_ptr<arrow::DataType>& type, uint64_t seed,
                                            bool has_nulls, Make make) {
   std::mt19937_64 random(seed);
   Builder builder(type, arrow::default_memory_pool());
@@ -51,7 +51,7 @@ TablePtr SampleTable(uint64_t seed, bool with_nested) {
                                          const std::shared_ptr<arrow::DataType>& type, const auto& make) {
     const bool is_nullable = (seed + columns.size()) % 3 != 0;
     fields.push_back(arrow::field(name, type, is_nullable));
-    columns.push_back(SampleColumn<Builder>(type, 100 * seed + columns.size(), is_nullable, make));
+    columns.push_back(RandomColumn<Builder>(type, 100 * seed + columns.size(), is_nullable, make));
   };
   const auto add_number = [&]<typename Builder>(std::type_identity<Builder> builder, const std::string& name,
                                                 const std::shared_ptr<arrow::DataType>& type) {
@@ -198,8 +198,7 @@ TEST(Pages, AChangedByteFailsItsPagesChecksum) {
 
 TEST(Crc32, IsThatOfGzipAtEveryLength) {
   EXPECT_EQ(pages::Crc32("123456789"), 0xcbf43926);
-  std::mt19937 random(1);
-  for (std::string bytes; bytes.size() < 600; bytes += static_cast<char>(random()))
+  for (std::string bytes; bytes.size() < 600; bytes += static_cast<char>(pages::Crc32(bytes) >> 8))
     ASSERT_EQ(pages::Crc32(bytes), arrow::internal::crc32(0, bytes.data(), bytes.size())) << bytes.size();
 }
 
@@ -214,8 +213,8 @@ std::string Unsnapped(std::string compressed, size_t size) {
 
 TEST(Snappy, UndoesWhatTheLibraryCompressed) {
   const auto codec = arrow::util::Codec::Create(arrow::Compression::SNAPPY).ValueOrDie();
-  std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
+    std::mt19937 random(round);
     // Literals and repeats of every length, at every small distance.
     std::string text = "a";
     for (size_t size = random() % (round % 20 == 0 ? 100'000 : 2000); text.size() < size;) {
