@@ -36,8 +36,8 @@ LAYERS = {
     "cli": "base sink ingest wire client server server/native types columnar expr io pipeline sources "
     "http lake adbc sources/replication Arrow CLI11",
     "capi": "base encoder sink client server types columnar Arrow",
-    "python": "base sink client server types columnar io/digest.h pipeline sources sources/replication lake adbc "
-    "Arrow nanobind",
+    "python": "base sink client server types columnar io/digest.h pipeline sources sources/replication "
+    "lake adbc Arrow nanobind",
 }
 
 # Folders that use Headrace as any other program would.

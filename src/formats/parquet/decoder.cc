@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <absl/strings/str_cat.h>
+#include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/byte_size.h>
