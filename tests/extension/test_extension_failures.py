@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import duckdb
 import headrace as hr
 import pytest
+from scenes import wait_until
 
 PATIENCE = 120  # Seconds. Only so that a hang fails its test.
 NUMBERS = "CREATE TABLE numbers AS SELECT i, 'row ' || i AS text FROM range(1000000) AS r(i)"
@@ -132,7 +133,7 @@ except (KeyboardInterrupt, RuntimeError):
     assert python.returncode == 0
 
 
-def test_a_killed_sender_leaves_nothing_and_its_retry_loads_once(sender, receiver, peer):
+def test_a_killed_sender_leaves_nothing_and_its_retry_loads_once(headrace, sender, receiver, peer):
     statement = sender.statement(WITH_MIDWAY, receiver, options=", LABEL 'night'")
     killed = peer(":memory:")
     killed.run(NUMBERS)
@@ -141,6 +142,10 @@ def test_a_killed_sender_leaves_nothing_and_its_retry_loads_once(sender, receive
         killed.run(statement)
     assert receiver.tables() == []
 
+    # A retry is refused until the server has read to the end of the dead sender's connections.
+    wait_until(
+        lambda: "its client to connect again" in headrace.run("loads", "--server", receiver.address).stdout
+    )
     define_midway(lambda: None, sender.connection)
     assert [sender.value(statement), sender.value(statement)] == [1000000, 0]
     assert receiver.run(IN_PLACE) == [(1000000, 0)]
