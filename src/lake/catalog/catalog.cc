@@ -35,6 +35,19 @@ void RunJobs(const std::map<std::string, Catalog::Job>& jobs, std::map<std::stri
   }).IgnoreError();
 }
 
+// The body of a read, preceded by a check of the lake's format version if the last one is too old. The result
+// refers to both arguments.
+Catalog::Body WithVersionCheck(const Catalog::Body& body, std::atomic<int64_t>& last_checked) {
+  return [&body, &last_checked](Connection& db) {
+    if (const auto now = SteadyNow(); now - absl::FromUnixNanos(last_checked) > kVersionCheckInterval) {
+      if (const absl::Status known = CheckCatalog(db).status(); !known.ok())
+        return Annotate(known, "cannot read the lake");
+      last_checked = absl::ToUnixNanos(now);
+    }
+    return body(db);
+  };
+}
+
 }  // namespace
 
 Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathChange data_path,
@@ -50,14 +63,7 @@ Catalog::Catalog(Connector connect, std::unique_ptr<Connection> first, DataPathC
 }
 
 absl::Status Catalog::Read(const Body& body) {
-  const Body checked_body = [this, &body](Connection& db) {
-    if (const auto now = SteadyNow(); now - absl::FromUnixNanos(versions_checked_) > kVersionCheckInterval) {
-      if (const absl::Status known = CheckCatalog(db).status(); !known.ok())
-        return Annotate(known, "cannot read the lake");
-      versions_checked_ = absl::ToUnixNanos(now);
-    }
-    return body(db);
-  };
+  const Body checked_body = WithVersionCheck(body, versions_checked_);
   readers_.acquire();
   const absl::Cleanup release = [this] { readers_.release(); };
   while (true) {
@@ -80,7 +86,7 @@ absl::Status Catalog::ReadBeforeWrite(const Body& body) {
     const MutexLock lock(writing_, std::adopt_lock);
     if (ready_for_writing_) {
       bool may_retry = false;
-      absl::Status status = Transact(writer_, false, body, may_retry);
+      absl::Status status = Transact(writer_, false, WithVersionCheck(body, versions_checked_), may_retry);
       ready_for_writing_ = writer_ != nullptr;
       return status;
     }
