@@ -41,7 +41,7 @@ headrace_program(headrace
     headrace::server
     headrace::wire
 )
-# At the start, the loader looks for each symbol in one library after another. Fewer libraries come first so.
+# Link only the libraries that the program calls. It starts sooner, since the loader searches them for each symbol.
 target_link_options(headrace PRIVATE "LINKER:--as-needed")
 # Do not lower the optimization of this file to build it sooner. The linker would take its copies of inline
 # functions, such as those of std::string, for the whole program.
