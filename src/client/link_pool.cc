@@ -141,8 +141,8 @@ absl::Status LinkPool::OnFrame(int index, const pb::Frame& frame) {
     return absl::InvalidArgumentError(absl::StrCat("the server's handshake is not that of wire versions ",
                                                    wire::kOldestVersion, " to ", wire::kVersion));
   }
-  const ServerChoice::Verdict verdict =
-      choice_.OnWelcome(slot.route, welcome.server(), AnyIs(Slot::State::kReady), owner_.HasStreams());
+  const ServerChoice::Verdict verdict = choice_.OnWelcome(slot.route, welcome.server(), welcome.session(),
+                                                          AnyIs(Slot::State::kReady), owner_.HasStreams());
   if (verdict != ServerChoice::Verdict::kKeep) {
     slot.turned_down = true;
     if (verdict == ServerChoice::Verdict::kSearch) slot.backoff.Reset();

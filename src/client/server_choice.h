@@ -7,7 +7,8 @@
 namespace headrace::client {
 
 // A stream lives in the memory of one server, so all connections must reach the same one, even through a
-// balancer that deals them out. Servers are told apart by the id in their handshakes.
+// balancer that deals them out. Servers are told apart by the id in their handshakes. The connections must
+// also share a session there. One gets another session if its token has meanwhile become another user's.
 class ServerChoice {
  public:
   // How many times a client that has lost every connection redials a balancer to find its old server, before
@@ -16,7 +17,7 @@ class ServerChoice {
 
   enum class Verdict {
     kKeep,
-    kSurplus,  // Other connections are at another server. Close this one, and dial again in due course.
+    kSurplus,  // Other connections are in another session. Close this one, and dial again in due course.
     kSearch,   // Close it, and dial again at once.
   };
 
@@ -36,12 +37,11 @@ class ServerChoice {
   }
 
   // `connected`: another connection is ready. `attached`: the last server holds loads of this client.
-  Verdict OnWelcome(size_t address, uint64_t server, bool connected, bool attached) {
-    if (server != server_) {
-      if (connected) return Verdict::kSurplus;
-      if (attached && address == home_ && searches_++ < kSearches) return Verdict::kSearch;
-    }
+  Verdict OnWelcome(size_t address, uint64_t server, uint64_t session, bool connected, bool attached) {
+    if (connected && (server != server_ || session != session_)) return Verdict::kSurplus;
+    if (server != server_ && attached && address == home_ && searches_++ < kSearches) return Verdict::kSearch;
     server_ = server;
+    session_ = session;
     home_ = next_ = address;
     failures_ = searches_ = 0;
     return Verdict::kKeep;
@@ -52,6 +52,7 @@ class ServerChoice {
   size_t next_;
   size_t home_ = SIZE_MAX;  // Where `server_` answered.
   uint64_t server_ = 0;
+  uint64_t session_ = 0;
   size_t failures_ = 0;
   int searches_ = 0;
 };

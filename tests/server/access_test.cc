@@ -1,4 +1,6 @@
 // TLS, tokens, the hooks that admit a user to a server and a table, and changing them while it runs.
+#include <atomic>
+#include <latch>
 #include <random>
 
 #include "server/native/gate.h"
@@ -154,6 +156,29 @@ TEST_F(Guarded, NewTokensLetAnOpenLoadFinishButNotItsClientBeginAnother) {
   EXPECT_EQ(sink->RowsIn("t"), Iota(1000));
   client_options.token = "new";
   EXPECT_OK(Connect());
+}
+
+TEST_F(Guarded, ALateConnectionThatGetsInAsAnotherUserCarriesNothingOfAnOpenLoad) {
+  server_options.access.tokens = {{"ann", client_options.token = "old"}};
+  std::atomic<int> dials = 0;
+  std::latch token_has_moved(1);
+  std::latch dialled_again(1);
+  client_options.connections = client_options.io_threads = 2;
+  client_options.connector = [&]() -> absl::StatusOr<int> {
+    const int dial = ++dials;
+    if (dial == 2) token_has_moved.wait();
+    if (dial == 3) dialled_again.count_down();
+    return Dial(server->address());
+  };
+  const auto stream = Open(Order::kParallel);
+  EXPECT_OK(server->SetAccess({.tokens = {{"bob", "old"}}}));
+  token_has_moved.count_down();
+  dialled_again.wait();
+
+  EXPECT_OK(SendInParallel(*stream, 2, 10, 100, 100));
+  EXPECT_OK(stream->Commit());
+  EXPECT_EQ(sink->RowsIn("t"), Iota(1000));
+  client->Close();
 }
 
 TEST_F(Guarded, NewCertificatesHoldForNewConnectionsAndForNewLoadsOfOldOnes) {
