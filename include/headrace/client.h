@@ -68,6 +68,7 @@ struct ClientStats {
   uint64_t budget_waits = 0;  // Times that an append found the memory full.
   size_t memory_used = 0;
   size_t memory_peak = 0;
+  uint32_t wire_version = 0;  // That of the latest handshake. Zero before the first.
 };
 
 // A pool of connections to one server. Thread-safe. A broken connection is dialled again, and what it carried

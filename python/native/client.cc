@@ -163,8 +163,10 @@ void StartSmallLoad(const ClientHandle& self, const nb::list& tables, int mode, 
         SetSchema(specs.emplace_back(SpecFrom(nb::cast<nb::dict>(table[1]))), *data.back().reader->schema()));
   }
   const Unlocked unlocked;
-  // As in `load`, a label of the user's is stored with a digest, so that it cannot hide other rows.
-  const bool needs_digest = !specs[0].label_is_only_a_name && specs[0].fingerprint.empty();
+  // As in `load`, a label of the user's is stored with a digest, so that it cannot hide other rows. A server
+  // of wire version 1 cannot store that of a `load`, and so gets none here either.
+  const bool needs_digest = !specs[0].label_is_only_a_name && specs[0].fingerprint.empty() &&
+                            self.client->stats().wire_version != 1;
   std::vector<Chunk> chunks;
   std::map<std::string, std::string> fingerprints;
   for (uint32_t i = 0; i < data.size(); ++i) {

@@ -11,9 +11,6 @@
 
 namespace headrace {
 
-// Starts the fingerprint that a RowDigest makes.
-inline constexpr std::string_view kRowDigestPrefix = "rows1:";
-
 inline constexpr size_t kMaxLabelBytes = 256;
 
 // Whether it is 1 to kMaxLabelBytes of printable UTF-8, as a label must be that a front end gives back as

@@ -141,7 +141,7 @@ StatusOr<Receipt> Client::Load(LoadSpec spec, Chunk chunk, MergeOptions merge) {
   HEADRACE_ASSIGN_OR_RETURN(auto load, PackLoad(*engine_, std::move(spec), std::move(chunk), merge));
   return WaitForCallback<StatusOr<Receipt>>([&](const auto& done) {
     load.done = done;
-    absl::Status status = engine_->TryLoad(load, {});
+    absl::Status status = engine_->TryLoadHere(load);
     if (IsBlocked(status)) {
       status = WaitWhileBlocked([&](const Waker& waker) { return engine_->TryLoad(load, waker); });
     }

@@ -89,6 +89,18 @@ absl::Status Engine::TryLoad(LoadQueue::Load& load, const Waker& waker) {
   return closed_ ? Closed() : small_loads_.TryAdd(load, waker);
 }
 
+absl::Status Engine::TryLoadHere(LoadQueue::Load& load) {
+  std::shared_ptr<wire::Channel> link;
+  {
+    const Lock lock(*this);
+    const bool is_alone = small_loads_.empty() && senders_.empty();
+    HEADRACE_RETURN_IF_ERROR(closed_ ? Closed() : small_loads_.TryAdd(load, {}));
+    if (is_alone) link = links_.TakeLinkToWrite();
+  }
+  if (link != nullptr) link->WriteHere();
+  return absl::OkStatus();
+}
+
 void Engine::AwaitHandshake(std::function<void(absl::Status)> done) {
   Exclusively([&] { handshake_waiters_.push_back(std::move(done)); });
 }
@@ -277,6 +289,7 @@ ClientStats Engine::stats() {
   stats.reconnects = links_.reconnects();
   stats.memory_used = shared_.memory.used();
   stats.memory_peak = shared_.memory.peak();
+  stats.wire_version = shared_.wire_version;
   return stats;
 }
 

@@ -43,6 +43,9 @@ class Engine final : private LinkPool::Owner {
   std::shared_ptr<Sender> Open(LoadSpec spec);
   // Queues a small load, as LoadQueue::TryAdd does.
   absl::Status TryLoad(LoadQueue::Load& load, const Waker& waker);
+  // The same for a thread that will wait for the answer, and so is inside no callback. If the load is the
+  // only one, this thread writes it, which is quicker than waking another.
+  absl::Status TryLoadHere(LoadQueue::Load& load);
 
   // Runs `step` with the lock held, and then acts on what it has changed in `sender`. Code outside the engine
   // must make its calls to a Sender through this.

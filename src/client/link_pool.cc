@@ -13,7 +13,6 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "wire/channel.h"
 #include "wire/convert.h"
 #include "wire/logger.h"
 
@@ -82,14 +81,19 @@ void LinkPool::Kick() {
       if (slots_[index].state == Slot::State::kDown) Dial(index);
     }
   }
+  if (const std::shared_ptr<wire::Channel> link = TakeLinkToWrite()) link->Wake();
+}
+
+std::shared_ptr<wire::Channel> LinkPool::TakeLinkToWrite() {
   for (size_t step = 1; step <= slots_.size(); ++step) {
     const size_t index = (last_kicked_ + step) % slots_.size();
     Slot& slot = slots_[index];
     if (!slot.idle || !owner_.HasOutput(static_cast<int>(index))) continue;
     last_kicked_ = index;
     slot.idle = false;
-    return slot.link->Wake();
+    return slot.link;
   }
+  return nullptr;
 }
 
 absl::Duration LinkPool::DialTimeout() const {

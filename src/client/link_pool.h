@@ -9,6 +9,7 @@
 #include "client/server_choice.h"
 #include "headrace/client.h"
 #include "wire/address.h"
+#include "wire/channel.h"
 #include "wire/event_loop.h"
 #include "wire/frame_writer.h"
 #include "wire/tls.h"
@@ -58,6 +59,8 @@ class LinkPool {
 
   // Dials the slots that are down, and wakes one idle connection if the owner has output for it.
   void Kick();
+  // An idle connection that the owner has output for, or null. The caller must have it write.
+  std::shared_ptr<wire::Channel> TakeLinkToWrite();
   // Sends heartbeats for `streams`, and drops connections on which the server is silent.
   void Tick(absl::Time now, const std::vector<uint64_t>& streams);
   // The longest that may pass between ticks.

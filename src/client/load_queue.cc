@@ -5,7 +5,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/label.h"
 #include "base/outcome.h"
 #include "base/text.h"
 #include "ingest/limits.h"
@@ -54,10 +53,6 @@ void LoadQueue::Pull(int link, wire::FrameWriter& writer) {
   shared_.stats.bytes_sent += load.payload->size;
   if (load.session.value_or(server.session()) != server.session()) message.set_in_doubt(true);
   load.session = server.session();
-  // A server of version 1 cannot store the digest of a stream's rows, and so gets none of a small load
-  // either.
-  if (server.version() == 1 && message.spec().fingerprint().starts_with(kRowDigestPrefix))
-    message.mutable_spec()->clear_fingerprint();
   message.set_round(round_);
   message.set_oldest(loads_.begin()->first);
   writer.Add(load.frame, load.payload);

@@ -20,7 +20,6 @@
 #include <arrow/util/bit_util.h>
 #include <arrow/util/float16.h>
 
-#include "base/label.h"
 #include "base/status.h"
 #include "columnar/validate.h"
 #include "types/logical_type.h"
@@ -409,7 +408,7 @@ void RowDigest::Add(const RowDigest& other) {
 std::string RowDigest::Text() const {
   const uint64_t totals[] = {rows_, 1, absl::Uint128Low64(sum_), absl::Uint128High64(sum_)};
   const std::string all = columns_ + std::string(reinterpret_cast<const char*>(totals), sizeof totals);
-  return std::string(kRowDigestPrefix) + digest::HexHash(all);
+  return "rows1:" + digest::HexHash(all);
 }
 
 std::string RowDigest::Fingerprint(const LoadSpec& spec) const { return Text() + DigestSuffix(spec); }

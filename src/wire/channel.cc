@@ -67,6 +67,8 @@ void Channel::WriteHere() {
   // Ignore an error here. The bytes stay queued, so the loop's Write gets the error too, and closes the
   // channel.
   if (writer_.queued_bytes() > 0) writer_.Written(socket_->Write(writer_.Next()).value_or(0));
+  // As in Write, the subclass is asked until it has nothing more.
+  if (writer_.queued_bytes() == 0) Pull(writer_);
   if (writer_.queued_bytes() > 0) Wake();
 }
 

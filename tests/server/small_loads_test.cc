@@ -2,6 +2,7 @@
 #include <atomic>
 #include <deque>
 #include <random>
+#include <thread>
 
 #include <absl/time/clock.h>
 
@@ -85,6 +86,22 @@ TEST_F(SmallLoads, FillTheNextPipeWhileOneCommitsAndKeepTheirOwnReceipts) {
   EXPECT_EQ(results[7]->label, "7");
   EXPECT_EQ(results[7]->rows, 1);
   EXPECT_TRUE(results[7]->durable);
+}
+
+TEST_F(SmallLoads, OneThatItsCallerWroteLeavesTheConnectionFreeForTheNext) {
+  // The one heartbeat goes at once, so no later one can wake the connection.
+  server_options.lease = absl::Hours(1);
+  client_options.stall_delay = absl::Milliseconds(2);
+  client_options.connections = 1;
+  client = NewClient();
+  ASSERT_OK(client->Load({.table = "t"}, Numbers(0, 1)));
+  holding = true;
+  std::thread waiting([&] { EXPECT_OK(client->Load({.table = "t"}, Numbers(1, 1))); });
+  commits_held.WaitFor(1);
+  AwaitArrival();
+  Release();
+  waiting.join();
+  EXPECT_EQ(sink->RowsIn("t"), Iota(2));
 }
 
 TEST_F(SmallLoads, AreMergedForASinkThatKnowsNothingOfMerging) {
