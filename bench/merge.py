@@ -3,6 +3,7 @@
 Each client waits for its answer, or if it is pipelined has 256 requests in flight, and each answer means
 that the row is synced to disk. Both servers keep their data on the same disk, and take turns. A ratio is our
 rate over the peer's in the same round, so higher is better. Each figure is the median of the rounds.
+A bare server, which only syncs each request to a file and answers, shows the most that the machine allows.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from program import serve
 COLUMNS = "id BIGINT, customer BIGINT, amount DOUBLE, note VARCHAR"
 RUNS = [
     ("postgres", 64),
+    ("bare", 64),
     ("native", 64),
     ("shared", 64),
     ("http", 64),
@@ -28,6 +30,7 @@ RUNS = [
     ("postgres_pipelined", 4),
     ("pipelined", 4),
     ("postgres", 1),
+    ("bare", 1),
     ("native", 1),
 ]
 RATIOS = {
@@ -37,6 +40,8 @@ RATIOS = {
     "http_vs_postgres_64": (("http", 64), ("postgres", 64)),
     "http_labelled_vs_postgres_64": (("labelled", 64), ("postgres", 64)),
     "pipelined_vs_postgres": (("pipelined", 4), ("postgres_pipelined", 4)),
+    "bare_vs_postgres_64": (("bare", 64), ("postgres", 64)),
+    "bare_vs_postgres_1": (("bare", 1), ("postgres", 1)),
 }
 IDS_PER_RUN = 10**9
 REQUESTS_PER_FILE = 5_000  # At least, counting the files that compaction has replaced and still keeps.
@@ -84,12 +89,13 @@ def compare(scratch: Path, rounds: int, seconds: float) -> None:
             "shared": native,
             "http": http,
             "labelled": http,
+            "bare": str(scratch / "bare.log"),
         }
         for number, (kind, clients) in enumerate(RUNS * rounds):
             result = drive(kind, addresses[kind], clients, seconds, number * IDS_PER_RUN, IDS_PER_RUN)
             results[kind, clients].append(result)
         theirs = [result for run in RUNS if "postgres" in run[0] for result in results[run]]
-        ours = [result for run in RUNS if "postgres" not in run[0] for result in results[run]]
+        ours = [result for run in RUNS if addresses[run[0]] in (native, http) for result in results[run]]
         check_count("PostgreSQL", peer.sql("SELECT count(*) FROM events"), theirs)
         check_count("the lake", count_rows(scratch / "lake"), ours)
 

@@ -64,5 +64,7 @@ Sender ConnectNative(const std::string& address, size_t depth);
 // The exception: any number of threads may run this one, and call the blocking Load of its one Client.
 Sender ConnectShared(const std::string& address);
 Sender ConnectHttp(const std::string& address, bool labelled);
+// Its server is a thread of this process.
+Sender ConnectBare(const std::string& log_path);
 
 }  // namespace headrace::bench

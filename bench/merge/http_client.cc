@@ -1,6 +1,4 @@
 // A Stream Load of one CSV row, on a connection that is kept open.
-#include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include "bench/wire/loopback.h"
 #include "clients.h"
 
 namespace headrace::bench {
@@ -33,19 +32,7 @@ std::string_view Receive(int fd, std::string& buffer) {
 }  // namespace
 
 Sender ConnectHttp(const std::string& address, bool labelled) {
-  const size_t colon = address.find(':');
-  sockaddr_in peer{.sin_family = AF_INET};
-  int port = 0;
-  const int fd = socket(AF_INET, SOCK_STREAM, 0);
-  if (inet_pton(AF_INET, address.substr(0, colon).c_str(), &peer.sin_addr) != 1 ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port)) {
-    Die(address + " is not HOST:PORT");
-  }
-  peer.sin_port = htons(port);
-  if (connect(fd, reinterpret_cast<const sockaddr*>(&peer), sizeof peer) != 0)
-    Die("cannot connect to " + address);
-  const int on = 1;
-  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  const int fd = Dial(address);
   return [=](Meter& meter) {
     std::string buffer(4096, '\0');
     for (Event event; meter.Next(event); meter.Answered()) {

@@ -43,7 +43,8 @@ Sender Connect(std::string_view kind, const std::string& address) {
   if (kind == "pipelined") return ConnectNative(address, kPipelineDepth);
   if (kind == "shared") return ConnectShared(address);
   if (kind == "http" || kind == "labelled") return ConnectHttp(address, kind == "labelled");
-  Die("the kind is postgres, postgres_pipelined, native, pipelined, shared, http or labelled");
+  if (kind == "bare") return ConnectBare(address);
+  Die("the kind is postgres, postgres_pipelined, native, pipelined, shared, http, labelled or bare");
 }
 
 double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
