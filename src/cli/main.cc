@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <set>
 #include <sstream>
 #include <string>
@@ -197,5 +198,10 @@ int main(int argc, char** argv) {
       headrace::CatchExceptions("the command", [&] { return headrace::cli::Run(argc, argv); });
   headrace::cli::SurviveBrokenPipes();
   if (!status.ok()) headrace::cli::Say(headrace::MessageOf(status));
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  // All is closed by now. The libraries' destructors would only add a fifth to a short command's time.
+  std::fflush(nullptr);
+  std::_Exit(headrace::cli::ExitCode(status));
+#endif
   return headrace::cli::ExitCode(status);
 }

@@ -21,8 +21,7 @@
 namespace headrace::lake {
 namespace {
 
-constexpr int64_t kWritebackBytes = int64_t{4} << 20;
-constexpr int64_t kEarlySyncBytes = int64_t{8} << 20;
+constexpr int64_t kEarlySyncBytes = int64_t{4} << 20;
 
 // Never InvalidArgument or NotFound, which would blame the load or its table.
 absl::Status DiskError(std::string_view action, const std::string& path, int error = errno) {
@@ -85,7 +84,6 @@ Handle& Handle::operator=(Handle&& other) noexcept {
   path_.swap(other.path_);
   std::swap(descriptor_, other.descriptor_);
   std::swap(size_, other.size_);
-  std::swap(flushed_, other.flushed_);
   std::swap(size_at_early_sync_, other.size_at_early_sync_);
   early_sync_.swap(other.early_sync_);
   return *this;
@@ -104,13 +102,6 @@ absl::Status Handle::Append(std::string_view bytes) {
     bytes.remove_prefix(written);
     size_ += written;
   }
-#ifdef __linux__
-  if (const int64_t end = size_ / kWritebackBytes * kWritebackBytes; end > flushed_) {
-    sync_file_range(descriptor_, flushed_, end - flushed_,
-                    SYNC_FILE_RANGE_WRITE);  // Sync reports any failure.
-    flushed_ = end;
-  }
-#endif
   if (size_ - size_at_early_sync_ < kEarlySyncBytes || (early_sync_ && !early_sync_->is_done))
     return absl::OkStatus();
   HEADRACE_RETURN_IF_ERROR(FinishEarlySync());

@@ -30,8 +30,7 @@ class Handle {
   bool is_open() const { return descriptor_ >= 0; }
   int64_t size() const { return size_; }
 
-  // Starts writeback after every few MiB, and now and then a sync on another thread, so that Sync has little
-  // left to wait for. Writeback alone would leave the bytes in the device's cache.
+  // Starts a sync on another thread after every few MiB, so that Sync has little left to wait for.
   absl::Status Append(std::string_view bytes);
   absl::Status Sync();
 
@@ -49,7 +48,6 @@ class Handle {
   std::string path_;
   int descriptor_ = -1;
   int64_t size_ = 0;
-  int64_t flushed_ = 0;
   int64_t size_at_early_sync_ = 0;
   std::shared_ptr<EarlySync> early_sync_;  // Null if none has started since the last Sync.
 };

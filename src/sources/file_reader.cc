@@ -63,7 +63,11 @@ absl::Status FileReader::OpenDecoder() {
 }
 
 formats::DecodeLimits FileReader::Limits() const {
-  return {.wide_batch_bytes = options_.wide_block_bytes, .batch_bytes = options_.block_bytes};
+  // Text is quickest in blocks that fit a core's cache. Parquet gains more from fewer, larger batches.
+  const size_t larger =
+      std::max(options_.block_bytes, std::min(2 * options_.block_bytes, options_.wide_block_bytes));
+  return {.wide_batch_bytes = options_.wide_block_bytes,
+          .batch_bytes = format_ == Format::kParquet ? larger : options_.block_bytes};
 }
 
 std::unique_ptr<formats::TextDecoder> FileReader::NewTextDecoder() const {
