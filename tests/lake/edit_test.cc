@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/clock.h"
 #include "lake/edit/apply.h"
 #include "lake/keys/open_lake.h"
 #include "lake/lake_fixture.h"
@@ -61,6 +62,16 @@ TEST_F(LakeEdits, OneEditChangesTwoTablesInOneSnapshot) {
     EXPECT_EQ(lake->Count(table, {.snapshot = before}).value(), 3);
     EXPECT_EQ(sink->Lookup(table, "both").value().receipt.snapshot, applied.snapshot);
   }
+}
+
+TEST_F(LakeEdits, TheReadBeforeOneNoticesANewerFormat) {
+  const auto store = lake::OpenLake::Open(location, {}).value();
+  const auto nothing = [](lake::Connection&) { return absl::OkStatus(); };
+  ASSERT_OK(store->catalog.Write(nothing));
+  ASSERT_OK(store->catalog.ReadBeforeWrite(nothing));
+  Sql("UPDATE headrace_metadata SET value = '999' WHERE key = 'version'");
+  AdvanceClocksForTesting(absl::Seconds(2));
+  EXPECT_ERROR(store->catalog.ReadBeforeWrite(nothing), "format version \"999\"");
 }
 
 TEST_F(LakeEdits, AFailureInTheSecondTableLeavesTheFirstAsItWas) {

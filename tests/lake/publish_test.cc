@@ -106,6 +106,21 @@ TEST_F(Publishing, FiltersSpareTheBlocksOfAbsentKeysAndTheIndexKeepsToItsMemory)
   EXPECT_LT(for_absent, stats.index_bytes_read / 4);
 }
 
+// Most publishes add to the delete files. Between them come inlined deletes, and another process's publish.
+TEST_F(Publishing, EverySnapshotKeepsItsRowsAsDeleteFilesGrow) {
+  CreateKeyed({.buckets = 2});
+  const Process theirs = NewProcess();
+  Contents wanted;
+  std::map<int64_t, Contents> by_snapshot;
+  for (int64_t load = 0; load < 12; ++load) {
+    const int64_t count = load == 0 ? 80'000 : load % 4 == 0 ? 3 : 5000;
+    const Changes changes = SameValue(load, count, load, load == 0 ? 1 : 16, load % 5 == 3);
+    ApplyTo(wanted, changes);
+    by_snapshot[(load == 7 ? theirs : ours).Apply(changes)] = wanted;
+  }
+  for (const auto& [snapshot, contents] : by_snapshot) EXPECT_TRUE(Read(snapshot) == contents) << snapshot;
+}
+
 TEST_F(Publishing, UpkeepTakesOverFromAProcessThatDoesNotGoOn) {
   CreateKeyed();
   const std::shared_ptr<void> frozen = ours.Freeze();

@@ -53,6 +53,8 @@ class SqliteConnection final : public Connection {
     if (sqlite3_open_v2(path_.c_str(), &db_, flags, CatalogFileSystem()) != SQLITE_OK) return Error();
     sqlite3_busy_timeout(db_, static_cast<int>(std::clamp<int64_t>(absl::ToInt64Milliseconds(busy_timeout), 0,
                                                                    std::numeric_limits<int>::max())));
+    // Without this, SQLite compiles some statements again whenever their parameters change.
+    sqlite3_db_config(db_, SQLITE_DBCONFIG_ENABLE_QPSG, 1, nullptr);
     // Use small pages: a small commit changes a few bytes in each of six pages, and writes and syncs them
     // whole.
     if (create) HEADRACE_RETURN_IF_ERROR(Run("PRAGMA page_size = 1024"));

@@ -7,7 +7,7 @@ namespace {
 
 // A new delete file repeats all the earlier deletes. Those may be this many times the ones that it adds, so
 // that the cost of an upsert does not grow with its table.
-constexpr int64_t kMostRepeatsPerDelete = 32;
+constexpr int64_t kMostRepeatsPerDelete = 64;
 
 bool IsWorthAFile(const LiveFile& file, int64_t new_deletes, int64_t inlining_row_limit) {
   if (inlining_row_limit == 0) return true;
