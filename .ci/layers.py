@@ -24,7 +24,7 @@ LAYERS = {
     "expr": "base types columnar Arrow RE2 utf8proc OpenSSL",
     "io": "base columnar Arrow xxHash zstd libarchive iconv",
     "postgres": "base libpq",
-    "pages": "Arrow Parquet",
+    "pages": "base Arrow Parquet",
     "formats": "base types columnar io pages Arrow Parquet simdjson",
     "pipeline": "base ingest types columnar expr io formats Arrow",
     "sources": "base ingest types columnar expr io formats pipeline Arrow",

@@ -32,7 +32,7 @@ class ByteMarks {
     constexpr uint64_t kOnes = 0x0101010101010101;
     constexpr uint64_t kLow = 0x7f * kOnes;
     for (size_t i = 0; i < kWordBytes; i += 8) {
-      const uint64_t difference = (LoadLittleEndian(bytes_ + i) | static_cast<uint8_t>(ignored) * kOnes) ^
+      const uint64_t difference = (LoadRaw<uint64_t>(bytes_ + i) | static_cast<uint8_t>(ignored) * kOnes) ^
                                   (static_cast<uint8_t>(wanted) * kOnes);
       const uint64_t zero_bytes = ~(((difference & kLow) + kLow) | difference | kLow);
       marks |= ((zero_bytes >> 7) * 0x0102040810204080 >> 56) << i;
@@ -46,7 +46,7 @@ class ByteMarks {
     return _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(At(0), At(16)), _mm_or_si128(At(32), At(48)))) == 0;
 #else
     uint64_t all = 0;
-    for (size_t i = 0; i < kWordBytes; i += 8) all |= LoadLittleEndian(bytes_ + i);
+    for (size_t i = 0; i < kWordBytes; i += 8) all |= LoadRaw<uint64_t>(bytes_ + i);
     return (all & 0x8080808080808080) == 0;
 #endif
   }

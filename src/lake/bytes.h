@@ -2,11 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <string_view>
+
+#include "base/raw_bytes.h"
 
 namespace headrace::lake {
 
@@ -43,23 +44,9 @@ class Bytes {
   size_t capacity_ = 0;
 };
 
-template <typename T>
-T Load(const void* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <typename T>
-void Save(T value, void* to) {
-  std::memcpy(to, &value, sizeof value);
-}
-
 inline void AppendVarint(uint64_t value, Bytes& out) {
   for (; value >= 0x80; value >>= 7) *out.Extend(1) = static_cast<char>(value | 0x80);
   *out.Extend(1) = static_cast<char>(value);
 }
-
-static_assert(std::endian::native == std::endian::little, "Parquet's numbers are copied as they are");
 
 }  // namespace headrace::lake

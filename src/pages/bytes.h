@@ -1,7 +1,6 @@
 // What the decoders of this folder share: how they read bytes, and how they fail.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -9,19 +8,12 @@
 
 #include <parquet/exception.h>
 
+#include "base/raw_bytes.h"
+
 namespace headrace::pages {
 
 // The decoders load and copy whole words. So this many bytes follow every buffer that they read or write.
 inline constexpr size_t kSlack = 128;
-
-static_assert(std::endian::native == std::endian::little, "Parquet's numbers are copied as they are");
-
-template <typename T>
-T Load(const void* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
 
 // Throws, as Arrow's Parquet code does. RowGroupReader turns both into a status.
 [[noreturn, gnu::noinline]] inline void Fail(const char* why) { throw parquet::ParquetException(why); }

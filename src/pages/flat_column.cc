@@ -32,7 +32,7 @@ RunDecoder TakeLevels(const Page& page, bool is_optional, std::string_view& byte
   }
   if (!is_optional) return {};
   if (header.level_encoding == parquet::Encoding::RLE)
-    return {TakeBytes(bytes, Load<uint32_t>(TakeBytes(bytes, 4).data())), 1};
+    return {TakeBytes(bytes, LoadRaw<uint32_t>(TakeBytes(bytes, 4).data())), 1};
   Require(header.level_encoding == parquet::Encoding::BIT_PACKED, "a page's levels have an unknown encoding");
   const std::string_view packed = TakeBytes(bytes, (int64_t{header.count} + 7) / 8);
   for (uint8_t& byte : std::span(page.buffer->mutable_data(), packed.size())) byte = ReverseBits(byte);

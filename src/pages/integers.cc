@@ -15,7 +15,7 @@ constexpr uint64_t kMaxPageValues = std::numeric_limits<int32_t>::max();
 constexpr uint64_t LowBits(unsigned count) { return (uint64_t{1} << count) - 1; }
 
 // At least kWordBits of them.
-uint64_t BitsAt(const char* packed, uint64_t bit) { return Load<uint64_t>(packed + bit / 8) >> bit % 8; }
+uint64_t BitsAt(const char* packed, uint64_t bit) { return LoadRaw<uint64_t>(packed + bit / 8) >> bit % 8; }
 
 }  // namespace
 
@@ -35,7 +35,8 @@ uint64_t RunDecoder::TakeFromRun(uint64_t wanted) {
     const uint64_t head = TakeVarint(rest_);
     Require(head / 2 <= kMaxPageValues, "a page has a run that is too long");
     if (head % 2 == 0) {
-      repeated_ = Load<uint32_t>(TakeBytes(rest_, (width_ + 7) / 8).data()) & LowBits((width_ + 7) / 8 * 8);
+      repeated_ =
+          LoadRaw<uint32_t>(TakeBytes(rest_, (width_ + 7) / 8).data()) & LowBits((width_ + 7) / 8 * 8);
       Require(repeated_ <= LowBits(width_), "a page has a level or an index that is too large");
       packed_ = nullptr;
       left_ = head / 2;

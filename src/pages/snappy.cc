@@ -39,7 +39,7 @@ constexpr char kMalformed[] = "a page's Snappy compression is malformed";
 // Loads all before it stores, so the two may overlap.
 template <size_t kBytes>
 void MoveBytes(const char* from, char* to) {
-  const auto bytes = Load<std::array<char, kBytes>>(from);
+  const auto bytes = LoadRaw<std::array<char, kBytes>>(from);
   std::memcpy(to, bytes.data(), kBytes);
 }
 
@@ -66,7 +66,7 @@ void DecompressSnappy(std::string_view compressed, std::span<char> out_bytes) {
     const size_t tag = static_cast<uint8_t>(*in++);
     if (const size_t kind = tag % 4; kind != 0) {
       const CopyTag copy = kCopyTags[tag];
-      const size_t distance = (Load<uint32_t>(in) & copy.distance_mask) + size_t{copy.distance_high};
+      const size_t distance = (LoadRaw<uint32_t>(in) & copy.distance_mask) + size_t{copy.distance_high};
       Require(distance - 1 < static_cast<size_t>(out - out_begin), kMalformed);
       in += kind;
       if (copy.length <= kShortBytes && copy.length <= distance && kind != 3) [[likely]] {
@@ -84,7 +84,7 @@ void DecompressSnappy(std::string_view compressed, std::span<char> out_bytes) {
     } else {
       if (length > kLongestShortLiteral) {
         const size_t length_bytes = length - kLongestShortLiteral;
-        length = 1 + (Load<uint32_t>(in) & ((uint64_t{1} << 8 * length_bytes) - 1));
+        length = 1 + (LoadRaw<uint32_t>(in) & ((uint64_t{1} << 8 * length_bytes) - 1));
         in += length_bytes;
       }
       Require(std::cmp_less_equal(length, std::min(in_end - in, out_end - out)), kMalformed);

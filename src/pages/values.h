@@ -121,7 +121,7 @@ class ValueDecoder {
   void DecodePlain(std::span<Value> out) {
     if constexpr (kIsText) {
       std::string_view rest = rest_;
-      for (Value& value : out) value = TakeBytes(rest, Load<uint32_t>(TakeBytes(rest, 4).data()));
+      for (Value& value : out) value = TakeBytes(rest, LoadRaw<uint32_t>(TakeBytes(rest, 4).data()));
       rest_ = rest;
     } else {
       std::memcpy(out.data(), TakeBytes(rest_, out.size_bytes()).data(), out.size_bytes());

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -12,6 +11,8 @@
 #include <string_view>
 
 #include <absl/time/time.h>
+
+#include "base/raw_bytes.h"
 
 namespace headrace {
 
@@ -72,11 +73,5 @@ struct TextColumn {
     return std::ranges::count(more_nulls, Value(field)) > 0;
   }
 };
-
-inline uint64_t LoadLittleEndian(const char* bytes) {
-  uint64_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return std::endian::native == std::endian::little ? word : __builtin_bswap64(word);
-}
 
 }  // namespace headrace

@@ -38,7 +38,7 @@ using NumberBuffer = std::array<char, 128 + kTextPadding>;
 
 // One to eight digits at once, with no branch that depends on how many.
 [[gnu::always_inline]] inline bool ParseEightDigits(const char* text, size_t size, uint64_t& value) {
-  const uint64_t digits = (LoadLittleEndian(text) ^ 0x3030303030303030) << (64 - 8 * size);
+  const uint64_t digits = (LoadRaw<uint64_t>(text) ^ 0x3030303030303030) << (64 - 8 * size);
   value = NumberOfDigits(digits);
   return (((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
 }
@@ -85,7 +85,7 @@ template <typename T>
   const char* const digits = text.data() + negative;
   const size_t size = text.size() - negative;
   // Find the first point among eight bytes at once. Only the lowest set bit of `points` is reliable.
-  const uint64_t unlike = LoadLittleEndian(digits) ^ 0x2e2e2e2e2e2e2e2e;
+  const uint64_t unlike = LoadRaw<uint64_t>(digits) ^ 0x2e2e2e2e2e2e2e2e;
   const uint64_t points = (unlike - 0x0101010101010101) & ~unlike & 0x8080808080808080;
   const size_t whole_size = std::countr_zero(points) / 8;
   const size_t fraction_size = size - whole_size - 1;

@@ -33,7 +33,7 @@ inline unsigned TwoDigits(const char* text) {
   uint64_t slack = 0;
 #pragma GCC unroll 8
   for (int i = 0; i < 8; ++i) slack |= uint64_t{shape[i] == '0' ? 6U : 15U} << 8 * i;
-  const uint64_t digits = LoadLittleEndian(text) ^ LoadLittleEndian(shape);
+  const uint64_t digits = LoadRaw<uint64_t>(text) ^ LoadRaw<uint64_t>(shape);
   pairs = digits * 10 + (digits >> 8);
   return (((digits + slack) | digits) & 0xf0f0f0f0f0f0f0f0) == 0;
 }
@@ -61,7 +61,7 @@ constexpr unsigned PairAt(uint64_t pairs, int index) { return pairs >> 8 * index
 [[gnu::always_inline]] inline bool TakeFraction(std::string_view& text, int64_t per_second,
                                                 int64_t& fraction) {
   const char* const start = text.data();
-  const uint64_t digits = LoadLittleEndian(start) ^ 0x3030303030303030;
+  const uint64_t digits = LoadRaw<uint64_t>(start) ^ 0x3030303030303030;
   const uint64_t others = ((digits + 0x0606060606060606) | digits) & 0xf0f0f0f0f0f0f0f0;
   size_t size = std::min<size_t>(std::countr_zero(others) / 8, text.size());
   if (size == 0) return false;

@@ -188,6 +188,26 @@ TEST(Pages, FilesOfOtherWritersReadAsArrowReadsThem) {
   EXPECT_GT(compared, 20);
 }
 
+// No writer at hand makes the obsolete BIT_PACKED, so a page is patched. Its levels take 8 bytes either way.
+TEST(Pages, LevelsThatArePackedFromTheHighestBitAreRead) {
+  arrow::Int64Builder numbers;
+  for (int i = 0; i < 64; ++i) ASSERT_TRUE((i < 19 ? numbers.Append(i) : numbers.AppendNull()).ok());
+  const TablePtr table =
+      arrow::Table::Make(arrow::schema({arrow::field("n", arrow::int64())}), {numbers.Finish().ValueOrDie()});
+  const auto out = arrow::io::BufferOutputStream::Create().ValueOrDie();
+  const auto properties = parquet::WriterProperties::Builder().disable_dictionary()->build();
+  ASSERT_TRUE(parquet::arrow::WriteTable(*table, arrow::default_memory_pool(), out, 64, properties).ok());
+  std::string bytes = out->Finish().ValueOrDie()->ToString();
+
+  const size_t encodings = bytes.find("\x15\x06\x15\x06");  // Of the two kinds of levels: RLE.
+  const size_t levels = bytes.find(std::string("\x04\0\0\0\x26\x01\x5a\0", 8));
+  ASSERT_LT(encodings, levels);
+  ASSERT_NE(levels, std::string::npos);
+  bytes[encodings + 1] = 2 * Encoding::BIT_PACKED;
+  bytes.replace(levels, 8, "\xff\xff\xe0\0\0\0\0\0", 8);
+  EXPECT_TRUE(ReadByPages(OpenParquetBytes(bytes).ValueOrDie(), 10).ValueOrDie()->Equals(*table));
+}
+
 TEST(Pages, AChangedByteFailsItsPagesChecksum) {
   std::string bytes = WriteSample(*SampleTable(1, false), 1);
   const auto metadata = OpenParquetBytes(bytes).ValueOrDie().reader->parquet_reader()->metadata();

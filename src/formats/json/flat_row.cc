@@ -28,7 +28,7 @@ const char* FindSpecialByte(const char* at, const char* end) {
   for (; at < end; at += 8) {
     // A subtraction sets the top bit of a byte that is below what it takes away. It may also set those of
     // later bytes, which does not matter.
-    const uint64_t word = LoadLittleEndian(at);
+    const uint64_t word = LoadRaw<uint64_t>(at);
     const uint64_t marks =
         (word | (word - ' ' * kOnes) | ((word ^ '"' * kOnes) - kOnes) | ((word ^ '\\' * kOnes) - kOnes)) &
         0x80 * kOnes;
@@ -67,8 +67,8 @@ bool TakeKey(const char*& at, const char* end, std::string_view key) {
     is_equal = std::memcmp(at, &key[0], 4) == 0 && std::memcmp(at + last, &key[last], 4) == 0;
   } else if (key.size() >= 8 && key.size() <= 16) {
     const size_t last = key.size() - 8;
-    is_equal = LoadLittleEndian(at) == LoadLittleEndian(&key[0]) &&
-               LoadLittleEndian(at + last) == LoadLittleEndian(&key[last]);
+    is_equal = LoadRaw<uint64_t>(at) == LoadRaw<uint64_t>(&key[0]) &&
+               LoadRaw<uint64_t>(at + last) == LoadRaw<uint64_t>(&key[last]);
   } else {
     is_equal = std::string_view(at, key.size()) == key;
   }

@@ -40,7 +40,7 @@ uint64_t FilterBitsOf(uint64_t hash) {
 
 Extent ExtentAtEnd(std::string_view entry) {
   const char* start = &entry[entry.size() - kExtentBytes];
-  return {Load<int64_t>(start), Load<uint32_t>(start + 8)};
+  return {LoadRaw<int64_t>(start), LoadRaw<uint32_t>(start + 8)};
 }
 
 // Compares an entry's key with `key`. No key is a prefix of another, so the bytes that follow the entry's key
@@ -48,8 +48,8 @@ Extent ExtentAtEnd(std::string_view entry) {
 [[gnu::always_inline]] inline int CompareEntry(std::string_view entry, std::string_view key) {
   const size_t size = std::min(entry.size(), key.size());
   if (size < 8) return std::memcmp(&entry[0], &key[0], size);
-  const uint64_t left = __builtin_bswap64(Load<uint64_t>(&entry[0]));
-  const uint64_t right = __builtin_bswap64(Load<uint64_t>(&key[0]));
+  const uint64_t left = __builtin_bswap64(LoadRaw<uint64_t>(&entry[0]));
+  const uint64_t right = __builtin_bswap64(LoadRaw<uint64_t>(&key[0]));
   if (left != right) return static_cast<int>(left > right) - static_cast<int>(left < right);
   return std::memcmp(&entry[0] + 8, &key[0] + 8, size - 8);
 }
@@ -59,8 +59,8 @@ Extent ExtentAtEnd(std::string_view entry) {
 class StoredEntries {
  public:
   explicit StoredEntries(const char* start)
-      : count_(Load<uint32_t>(start)),
-        stride_(Load<uint32_t>(start + 4)),
+      : count_(LoadRaw<uint32_t>(start)),
+        stride_(LoadRaw<uint32_t>(start + 4)),
         starts_(start + 8),
         bytes_(starts_ + (stride_ == 0 ? 4 * (count_ + 1) : 0)) {}
 
@@ -68,8 +68,8 @@ class StoredEntries {
 
   std::string_view operator[](size_t i) const {
     if (stride_ != 0) return {bytes_ + i * stride_, stride_};
-    const auto start = Load<uint32_t>(starts_ + 4 * i);
-    return {bytes_ + start, Load<uint32_t>(starts_ + 4 * i + 4) - start};
+    const auto start = LoadRaw<uint32_t>(starts_ + 4 * i);
+    return {bytes_ + start, LoadRaw<uint32_t>(starts_ + 4 * i + 4) - start};
   }
 
   // How many of the first `count` have a key that is not above `key`.
@@ -94,7 +94,7 @@ using Found = absl::FunctionRef<void(const Probe&, std::string_view, uint32_t)>;
 absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<const Probe> probes,
                            Found found) {
   HEADRACE_ASSIGN_OR_RETURN(const std::string_view head, source.Read(IndexSource::Piece::kHead, head_extent));
-  const auto words = Load<uint64_t>(&head[0]);
+  const auto words = LoadRaw<uint64_t>(&head[0]);
   const char* filter = &head[8];
   const StoredEntries blocks(filter + 8 * words);
   const int64_t start = ExtentAtEnd(blocks[0]).offset;
@@ -105,7 +105,8 @@ absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<co
   size_t count = 0;
   for (const Probe& probe : probes) {
     passed[count] = &probe;
-    count += (~Load<uint64_t>(filter + 8 * FilterWordOf(probe.hash, words)) & probe.filter_bits) == 0 ? 1 : 0;
+    count +=
+        (~LoadRaw<uint64_t>(filter + 8 * FilterWordOf(probe.hash, words)) & probe.filter_bits) == 0 ? 1 : 0;
   }
   source.ExpectBlocks({start, head_extent.offset - start}, count);
   for (const Probe* next : std::span(passed).first(count)) {
@@ -123,7 +124,7 @@ absl::Status SearchSegment(IndexSource& source, Extent head_extent, std::span<co
     const std::string_view entry = entries[entries.CountUpTo(probe.key, entries.size()) - 1];
     if (CompareEntry(entry, probe.key) != 0) continue;
     found(probe, entry.substr(probe.key.size(), entry.size() - probe.key.size() - 4),
-          Load<uint32_t>(&entry[entry.size() - 4]));
+          LoadRaw<uint32_t>(&entry[entry.size() - 4]));
   }
   return absl::OkStatus();
 }
@@ -203,7 +204,7 @@ Probe::Probe(std::string_view encoded_key, uint32_t number)
 bool HasRightChecksum(IndexSource::Piece piece, std::string_view bytes) {
   return piece == IndexSource::Piece::kTrailer ||
          (bytes.size() > 8 &&
-          Load<uint64_t>(&bytes[bytes.size() - 8]) == HashOfBytes(bytes.substr(0, bytes.size() - 8)));
+          LoadRaw<uint64_t>(&bytes[bytes.size() - 8]) == HashOfBytes(bytes.substr(0, bytes.size() - 8)));
 }
 
 absl::Status SearchIndex(IndexSource& source, std::span<const Probe> probes, Found found) {

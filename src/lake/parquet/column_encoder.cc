@@ -29,7 +29,7 @@ void AppendLevels(const Bytes& levels, int max_level, Bytes& out) {
   const size_t start = out.size();
   out.Extend(4);
   AppendRuns(Unsigned(levels.view()), std::bit_width(static_cast<unsigned>(max_level)), out);
-  Save(static_cast<uint32_t>(out.size() - start - 4), out.data() + start);
+  SaveRaw(static_cast<uint32_t>(out.size() - start - 4), out.data() + start);
 }
 
 // Fields of type i32 with consecutive ids, in Thrift's compact protocol.
@@ -70,7 +70,7 @@ absl::StatusOr<ChunkSummary> ColumnEncoder::Encode(const Leaf& leaf, const Colum
 absl::StatusOr<ChunkSummary> ColumnEncoder::EncodeRepeated(std::string_view value, int64_t rows) {
   summary_ = {.values = rows};
   page_.Truncate(0);
-  Save(static_cast<uint32_t>(value.size()), page_.Extend(4));
+  SaveRaw(static_cast<uint32_t>(value.size()), page_.Extend(4));
   page_.Append(value);
   summary_.extremes.Add(Storage::kBytes, page_);
   HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kDictionary, page_.view(), 1));
@@ -82,7 +82,7 @@ absl::StatusOr<ChunkSummary> ColumnEncoder::EncodeRepeated(std::string_view valu
   };
   page_.Truncate(4);
   append_run(1);
-  Save(static_cast<uint32_t>(page_.size() - 4), page_.data());
+  SaveRaw(static_cast<uint32_t>(page_.size() - 4), page_.data());
   *page_.Extend(1) = 1;
   append_run(0);
   HEADRACE_RETURN_IF_ERROR(WritePage(PageKind::kIndexes, page_.view(), rows));
@@ -206,7 +206,7 @@ absl::Status ColumnEncoder::WritePage(PageKind kind, std::string_view body, int6
     summary_.levels += count;
     ++summary_.data_pages;
   }
-  Save<uint16_t>(0, header_.Extend(2));  // The ends of both structs.
+  SaveRaw<uint16_t>(0, header_.Extend(2));  // The ends of both structs.
 
   summary_.bytes += std::ssize(header_.view()) + std::ssize(body);
   summary_.uncompressed_bytes += std::ssize(header_.view()) + size;

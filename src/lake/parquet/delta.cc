@@ -23,7 +23,7 @@ void PackNarrow(const uint64_t* values, int width, char* next) {
 #pragma GCC unroll 4
     for (size_t k = 0; k < kGroup; ++k) group |= values[i + k] << k * width;
     pending |= group << bits;
-    Save(pending, next);  // May write past the end, which Bytes::kSlack allows.
+    SaveRaw(pending, next);  // May write past the end, which Bytes::kSlack allows.
     bits += static_cast<int>(kGroup) * width;
     next += bits >> 3;
     pending >>= bits & ~7;
@@ -37,14 +37,14 @@ void PackWide(const uint64_t* values, int width, char* next) {
   int bits = 0;
   for (size_t i = 0; i < kMiniblockValues; ++i) {
     pending |= values[i] << bits;
-    Save(pending, next);
+    SaveRaw(pending, next);
     if (bits + width >= 64) {
       pending = values[i] >> 1 >> (63 - bits);
       next += 8;
     }
     bits = (bits + width) & 63;
   }
-  Save(pending, next);
+  SaveRaw(pending, next);
 }
 
 // Returns the width in bits.
@@ -74,7 +74,7 @@ void AppendZigzag(int64_t value, Bytes& out) {
 
 void AppendDeltas(std::string_view plain, Bytes& out) {
   const size_t count = plain.size() / 8;
-  const auto value = [&](size_t i) { return Load<uint64_t>(plain.data() + 8 * i); };
+  const auto value = [&](size_t i) { return LoadRaw<uint64_t>(plain.data() + 8 * i); };
   for (const size_t number : {kDeltaBlockValues, kMiniblocks, count}) AppendVarint(number, out);
   AppendZigzag(static_cast<int64_t>(value(0)), out);
   for (size_t first = 1; first < count; first += kDeltaBlockValues) {
@@ -91,7 +91,7 @@ void AppendDeltas(std::string_view plain, Bytes& out) {
     for (uint64_t& delta : deltas) delta -= static_cast<uint64_t>(least);
     AppendZigzag(least, out);
     const size_t widths = out.size();
-    Save<uint32_t>(0, out.Extend(kMiniblocks));
+    SaveRaw<uint32_t>(0, out.Extend(kMiniblocks));
     for (size_t i = 0; i * kMiniblockValues < size; ++i) {
       const int width = AppendMiniblock(deltas + i * kMiniblockValues, out);
       out.data()[widths + i] = static_cast<char>(width);
@@ -103,8 +103,8 @@ void AppendLengthsAndBytes(const Bytes& plain, size_t count, Bytes& out) {
   Bytes lengths;
   char* const wide = lengths.Extend(8 * count);
   const char* in = plain.view().data();
-  for (size_t i = 0; i < count; ++i, in += 4 + Load<uint32_t>(in))
-    Save<uint64_t>(Load<uint32_t>(in), wide + 8 * i);
+  for (size_t i = 0; i < count; ++i, in += 4 + LoadRaw<uint32_t>(in))
+    SaveRaw<uint64_t>(LoadRaw<uint32_t>(in), wide + 8 * i);
   // Readers decode the lengths as 32-bit integers. Encoding them as 64-bit ones gives the same bytes, because
   // their differences fit in 32 bits too.
   AppendDeltas(lengths.view(), out);
@@ -112,7 +112,7 @@ void AppendLengthsAndBytes(const Bytes& plain, size_t count, Bytes& out) {
   in = plain.view().data();
   char* next = out.Extend(plain.size() - 4 * count);
   for (size_t i = 0; i < count; ++i) {
-    const auto length = Load<uint32_t>(in);
+    const auto length = LoadRaw<uint32_t>(in);
     if (length <= Bytes::kSlack) {
       std::memcpy(next, in + 4, Bytes::kSlack);  // A copy of a constant size needs no call.
     } else {

@@ -26,7 +26,7 @@ uint64_t Mix(uint64_t value) {
 uint64_t FirstBytes(const char* bytes, uint32_t length) {
   static constexpr uint64_t kMasks[] = {
       0, 0xff, 0xffff, 0xffffff, 0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff, ~uint64_t{0}};
-  return Load<uint64_t>(bytes) & kMasks[std::min(length, 8U)];
+  return LoadRaw<uint64_t>(bytes) & kMasks[std::min(length, 8U)];
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ bool Dictionary::AddAll(const char* values, int64_t count) {
   uint16_t* out = indexes_.data() + first;
   const size_t mask = slots_.size() - 1;
   for (int64_t i = 0; i < count; ++i) {
-    const uint32_t length = kWidth == 0 ? Load<uint32_t>(values) : kWidth;
+    const uint32_t length = kWidth == 0 ? LoadRaw<uint32_t>(values) : kWidth;
     const char* value = values + (kWidth == 0 ? 4 : 0);
     values = value + length;
     // Strings of up to 16 bytes need no branch on their length, which would be mispredicted.
@@ -74,7 +74,7 @@ bool Dictionary::AddAll(const char* values, int64_t count) {
         kWidth == 4 || kWidth == 8 ? 0 : FirstBytes(value + 8, length - std::min(length, 8U))};
     uint64_t hash = Mix(words[0] + length + std::rotl(words[1] * 0x9e3779b97f4a7c15, 32));
     for (uint32_t at = 16; at < length; at += 8)
-      hash = Mix(hash ^ Load<uint64_t>(value + std::min(at, length - 8)));
+      hash = Mix(hash ^ LoadRaw<uint64_t>(value + std::min(at, length - 8)));
 
     size_t slot = hash >> hash_shift_;
     for (int probes = 0; slots_[slot] != 0; slot = (slot + 1) & mask) {
@@ -98,7 +98,7 @@ bool Dictionary::Insert(std::string_view value, Words words, size_t values_seen)
   if (entries_.size() == max_entries_ || plain_.size() + value.size() > kMaxBytes) return false;
   if (entries_.size() == kSampleEntries && values_seen < kSampleEntries + kFewestRepeats) return false;
   const auto length = static_cast<uint32_t>(value.size());
-  if (width_ == 0) Save(length, plain_.Extend(4));
+  if (width_ == 0) SaveRaw(length, plain_.Extend(4));
   entries_.push_back({words, length, static_cast<uint32_t>(plain_.size())});
   plain_.Append(value);
   return true;

@@ -94,7 +94,7 @@ void Extremes::AddNumbers(std::string_view plain) {
   T high = Limits::has_infinity ? -Limits::infinity() : Limits::min();
   bool nan = false;
   for (size_t at = 0; at < plain.size(); at += sizeof(T)) {
-    const T value = Load<T>(plain.data() + at);
+    const T value = LoadRaw<T>(plain.data() + at);
     low = value < low ? value : low;
     high = value > high ? value : high;
     if constexpr (Limits::has_quiet_NaN) nan |= std::isnan(value);
@@ -116,9 +116,9 @@ void Extremes::AddByteArrays(std::string_view plain, int width) {
   uint64_t high_head = 0;
   for (const char* at = plain.data(); at < plain.data() + plain.size();) {
     const std::string_view value =
-        width == 0 ? std::string_view(at + 4, Load<uint32_t>(at)) : std::string_view(at, width);
+        width == 0 ? std::string_view(at + 4, LoadRaw<uint32_t>(at)) : std::string_view(at, width);
     const uint64_t mask = value.size() >= 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * value.size()) - 1;
-    const uint64_t head = __builtin_bswap64(Load<uint64_t>(value.data()) & mask);
+    const uint64_t head = __builtin_bswap64(LoadRaw<uint64_t>(value.data()) & mask);
     if (head <= low_head && (at == plain.data() || value < low)) {
       low = value;
       low_head = head;
@@ -158,8 +158,8 @@ void Extremes::Add(Storage storage, const Bytes& plain_values) {
       absl::int128 high = absl::Int128Min();
       for (size_t at = 0; at < plain.size(); at += 16) {
         const absl::int128 value =
-            absl::MakeInt128(static_cast<int64_t>(__builtin_bswap64(Load<uint64_t>(plain.data() + at))),
-                             __builtin_bswap64(Load<uint64_t>(plain.data() + at + 8)));
+            absl::MakeInt128(static_cast<int64_t>(__builtin_bswap64(LoadRaw<uint64_t>(plain.data() + at))),
+                             __builtin_bswap64(LoadRaw<uint64_t>(plain.data() + at + 8)));
         low = std::min(low, value);
         high = std::max(high, value);
       }
@@ -193,11 +193,11 @@ Extremes::Bounds Extremes::ForParquet(const Leaf& leaf) const {
   const auto encode = [&](const Value& value) {
     std::string bytes(16, '\0');
     if (leaf.storage == Storage::kFloat) {
-      Save(static_cast<float>(std::get<double>(value)), bytes.data());
+      SaveRaw(static_cast<float>(std::get<double>(value)), bytes.data());
     } else if (leaf.storage == Storage::kDouble) {
-      Save(std::get<double>(value), bytes.data());
+      SaveRaw(std::get<double>(value), bytes.data());
     } else {
-      Save(static_cast<__int128_t>(std::get<absl::int128>(value)), bytes.data());
+      SaveRaw(static_cast<__int128_t>(std::get<absl::int128>(value)), bytes.data());
       if (leaf.storage == Storage::kWideDecimal) std::ranges::reverse(bytes);
     }
     bytes.resize(WidthOf(leaf.storage));

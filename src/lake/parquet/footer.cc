@@ -70,7 +70,7 @@ absl::StatusOr<std::string> EncodeFooter(const FileSchema& schema, const FileOpt
   file->Finish()->WriteTo(stream.get());
   HEADRACE_ASSIGN_OR_RETURN(const auto metadata, FromArrow(stream->Finish()));
   std::string footer = metadata->ToString().append(4, '\0').append(kParquetMagic);
-  Save(static_cast<uint32_t>(metadata->size()), footer.data() + metadata->size());
+  SaveRaw(static_cast<uint32_t>(metadata->size()), footer.data() + metadata->size());
   return footer;
 }
 

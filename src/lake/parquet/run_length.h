@@ -21,7 +21,7 @@ void AppendPacked(std::span<const T> values, int bits, Bytes& to) {
       low |= uint64_t{eight[i]} << (i * bits);
       high |= uint64_t{eight[i + 4]} << (i * bits);
     }
-    Save(low | static_cast<__uint128_t>(high) << (4 * bits), out);
+    SaveRaw(low | static_cast<__uint128_t>(high) << (4 * bits), out);
   };
   char* out = to.Extend((values.size() + 7) / 8 * bits);
   for (; values.size() >= 8; values = values.subspan(8), out += bits) pack_eight(values.data(), out);
@@ -46,7 +46,7 @@ void AppendRuns(std::span<const T> values, int bits, Bytes& out) {
       while (repeats(count)) count += kShortestRun - 1;
       while (count < values.size() && values[count] == values[0]) ++count;
       AppendVarint(count << 1, out);
-      Save(values[0], out.Extend((bits + 7) / 8));
+      SaveRaw(values[0], out.Extend((bits + 7) / 8));
     } else {
       // Only the last packed run may be padded, so the others end at a multiple of eight.
       while (count < std::min(values.size(), kLongestPacked) && !repeats(count)) count += 8;

@@ -32,7 +32,7 @@ absl::Status RefuseValue(const ArrayData& data, int64_t row, std::string_view wh
 template <typename From>
 void WidenToInt32(const ArrayData& data, int64_t offset, int64_t count, char* out) {
   const From* values = data.GetValues<From>(1) + offset;
-  for (int64_t i = 0; i < count; ++i) Save<int32_t>(values[i], out + 4 * i);
+  for (int64_t i = 0; i < count; ++i) SaveRaw<int32_t>(values[i], out + 4 * i);
 }
 
 void AppendByteArrays(const ArrayData& data, int64_t offset, int64_t count, Bytes& to) {
@@ -43,7 +43,7 @@ void AppendByteArrays(const ArrayData& data, int64_t offset, int64_t count, Byte
   for (int64_t i = 0; i < count; ++i) {
     const int32_t start = offsets[i];
     const int32_t length = offsets[i + 1] - start;
-    Save(length, out);
+    SaveRaw(length, out);
     // A copy of a constant size needs no call.
     constexpr auto kShort = static_cast<int32_t>(Bytes::kSlack);
     if (length <= kShort && end - start >= kShort) {
@@ -76,9 +76,9 @@ absl::Status CopyIntervals(const ArrayData& data, int64_t offset, int64_t count,
                          "milliseconds; a VARCHAR column keeps it (for a new one, pass -o types=\"NAME "
                          "VARCHAR\", and otherwise use --retype-column)");
     }
-    Save(value.months, out);
-    Save(value.days, out + 4);
-    Save(static_cast<uint32_t>(milliseconds), out + 8);
+    SaveRaw(value.months, out);
+    SaveRaw(value.days, out + 4);
+    SaveRaw(static_cast<uint32_t>(milliseconds), out + 8);
   }
   return absl::OkStatus();
 }
@@ -94,7 +94,7 @@ absl::Status CopyCoarseTimestamps(const ArrayData& data, int64_t offset, int64_t
     if (__builtin_mul_overflow(ticks, factor, &microseconds)) {
       return RefuseValue(data, row, "is outside the range of a TIMESTAMP");
     }
-    Save(unit == arrow::TimeUnit::SECOND ? microseconds : ticks, out);
+    SaveRaw(unit == arrow::TimeUnit::SECOND ? microseconds : ticks, out);
   }
   return absl::OkStatus();
 }

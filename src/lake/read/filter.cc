@@ -44,14 +44,15 @@ std::optional<Bound> DecodeStoredBound(const parquet::ColumnDescriptor& column, 
     case parquet::Type::BOOLEAN:
       return absl::int128(bytes.at(0) & 1);
     case parquet::Type::INT32:
-      return is_signed ? absl::int128(Load<int32_t>(bytes.data())) : Load<uint32_t>(bytes.data());
+      return is_signed ? absl::int128(LoadRaw<int32_t>(bytes.data())) : LoadRaw<uint32_t>(bytes.data());
     case parquet::Type::INT64:
-      return FromStored(is_signed ? absl::int128(Load<int64_t>(bytes.data())) : Load<uint64_t>(bytes.data()),
-                        logical, type);
+      return FromStored(
+          is_signed ? absl::int128(LoadRaw<int64_t>(bytes.data())) : LoadRaw<uint64_t>(bytes.data()), logical,
+          type);
     case parquet::Type::FLOAT:
-      return real(Load<float>(bytes.data()));
+      return real(LoadRaw<float>(bytes.data()));
     case parquet::Type::DOUBLE:
-      return real(Load<double>(bytes.data()));
+      return real(LoadRaw<double>(bytes.data()));
     case parquet::Type::INT96:
       return std::nullopt;
     default:

@@ -22,7 +22,7 @@ uint32_t Murmur(std::string_view bytes) {
   const auto size = static_cast<uint32_t>(bytes.size());
   uint32_t hash = 0;
   for (; bytes.size() >= 4; bytes.remove_prefix(4))
-    hash = std::rotl(hash ^ scramble(Load<uint32_t>(&bytes[0])), 13) * 5 + 0xe6546b64;
+    hash = std::rotl(hash ^ scramble(LoadRaw<uint32_t>(&bytes[0])), 13) * 5 + 0xe6546b64;
   uint32_t tail = 0;
   for (size_t i = 0; i < bytes.size(); ++i) tail |= uint32_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
   hash ^= scramble(tail) ^ size;
@@ -58,9 +58,9 @@ std::vector<uint32_t> HashEachNumber(const arrow::Array& values) {
   const auto* bytes = values.data()->GetValues<char>(1, values.offset() * width);
   return HashEachValue(values, [&](int64_t row) {
     if constexpr (std::is_floating_point_v<T>) {
-      return MurmurOfReal(Load<T>(bytes + row * width));
+      return MurmurOfReal(LoadRaw<T>(bytes + row * width));
     } else {
-      return MurmurOfInteger(Load<T>(bytes + row * width));
+      return MurmurOfInteger(LoadRaw<T>(bytes + row * width));
     }
   });
 }

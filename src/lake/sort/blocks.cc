@@ -23,7 +23,7 @@ struct KeyRange {
 // Eight bytes of a key as a number, filled up with zeros.
 uint64_t WordOfKey(std::string_view key, size_t at) {
   if (at >= key.size()) return 0;
-  const uint64_t word = __builtin_bswap64(Load<uint64_t>(key.data() + at));
+  const uint64_t word = __builtin_bswap64(LoadRaw<uint64_t>(key.data() + at));
   return key.size() - at >= 8 ? word : word & ~(~uint64_t{0} >> 8 * (key.size() - at));
 }
 

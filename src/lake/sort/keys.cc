@@ -99,7 +99,7 @@ class PartWriter {
  private:
   template <typename T>
   T Raw(int64_t row) const {
-    return Load<T>(data_.buffers[1]->data() + (data_.offset + row) * sizeof(T));
+    return LoadRaw<T>(data_.buffers[1]->data() + (data_.offset + row) * sizeof(T));
   }
 
   char Mark(bool present) const {
@@ -121,7 +121,7 @@ class PartWriter {
       cursors[row] += 1 + sizeof(Bits);
       const bool present = !has_nulls || IsPresentAt(data_, row);
       *out = Mark(present);
-      Save(present ? BigEndian(static_cast<Bits>(static_cast<Bits>(rank(row)) ^ flip)) : Bits{0}, out + 1);
+      SaveRaw(present ? BigEndian(static_cast<Bits>(static_cast<Bits>(rank(row)) ^ flip)) : Bits{0}, out + 1);
     }
   }
 
@@ -129,7 +129,7 @@ class PartWriter {
   void Integers() {
     const Bits sign = arrow::is_unsigned_integer(data_.type->id()) ? 0 : kTopBit<Bits>;
     const char* values = data_.GetValues<char>(1, data_.offset * sizeof(Bits));
-    Fixed<Bits>([=](int64_t row) { return Load<Bits>(values + row * sizeof(Bits)) ^ sign; });
+    Fixed<Bits>([=](int64_t row) { return LoadRaw<Bits>(values + row * sizeof(Bits)) ^ sign; });
   }
 
   template <typename Real, typename Bits>

@@ -45,7 +45,7 @@ absl::Status CheckOneFile(const Store& store, ClaimedFile file, bool quick) {
   HEADRACE_RETURN_IF_ERROR(CannotRead(
       file.path, in.ok() ? FromArrow((*in)->ReadAt(*size - kTrailerBytes, kTrailerBytes, trailer).status())
                          : in.status()));
-  const int64_t footer = Load<uint32_t>(trailer);
+  const int64_t footer = LoadRaw<uint32_t>(trailer);
   if (!file.footer_bytes.is_null() && footer != file.footer_bytes.integer())
     return differs(footer, "bytes of footer", file.footer_bytes.integer());
   return quick ? absl::OkStatus() : ReadEveryPage(storage, file.path);
