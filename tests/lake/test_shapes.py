@@ -78,8 +78,8 @@ def test_small_upserts_do_not_write_all_the_earlier_deletes_again(headrace, lake
     upsert(range(0, 200_000, 2), 1)
     before = len(data_files(headrace.folder / "lake"))
     snapshots = [upsert(range(2 * first + 1, 200_000, 200), 2) for first in range(12)]
-    # Each adds a data file. Every fourth brings the inlined deletes to a 32nd of those in the delete file.
-    assert len(data_files(headrace.folder / "lake")) - before == 12 + 3
+    # Each adds a data file. Every second brings the inlined deletes to a 64th of those in the delete file.
+    assert len(data_files(headrace.folder / "lake")) - before == 12 + 6
     for count, snapshot in enumerate(snapshots, 1):
         values = pa.table(lake.scan("t", snapshot=snapshot))["v"].to_pylist()
         assert (len(values), values.count(2)) == (200_000, 1000 * count)
