@@ -199,7 +199,7 @@ int main(int argc, char** argv) {
   headrace::cli::SurviveBrokenPipes();
   if (!status.ok()) headrace::cli::Say(headrace::MessageOf(status));
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  // All is closed by now. The libraries' destructors would only add a fifth to a short command's time.
+  // All is closed by now. The libraries' destructors would only delay the exit.
   std::fflush(nullptr);
   std::_Exit(headrace::cli::ExitCode(status));
 #endif

@@ -59,7 +59,7 @@ class LinkPool {
 
   // Dials the slots that are down, and wakes one idle connection if the owner has output for it.
   void Kick();
-  // An idle connection that the owner has output for, or null. The caller must have it write.
+  // An idle connection that the owner has output for, or null. The caller must call its Wake or WriteHere.
   std::shared_ptr<wire::Channel> TakeLinkToWrite();
   // Sends heartbeats for `streams`, and drops connections on which the server is silent.
   void Tick(absl::Time now, const std::vector<uint64_t>& streams);

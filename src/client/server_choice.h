@@ -8,7 +8,7 @@ namespace headrace::client {
 
 // A stream lives in the memory of one server, so all connections must reach the same one, even through a
 // balancer that deals them out. Servers are told apart by the id in their handshakes. The connections must
-// also share a session there. One gets another session if its token has meanwhile become another user's.
+// also share one session. A late one lands in another if the client's token has passed to another user.
 class ServerChoice {
  public:
   // How many times a client that has lost every connection redials a balancer to find its old server, before

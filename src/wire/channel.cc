@@ -67,7 +67,7 @@ void Channel::WriteHere() {
   // Ignore an error here. The bytes stay queued, so the loop's Write gets the error too, and closes the
   // channel.
   if (writer_.queued_bytes() > 0) writer_.Written(socket_->Write(writer_.Next()).value_or(0));
-  // As in Write, the subclass is asked until it has nothing more.
+  // Pull again, as Write does. A subclass knows that it is idle only from a Pull that finds nothing.
   if (writer_.queued_bytes() == 0) Pull(writer_);
   if (writer_.queued_bytes() > 0) Wake();
 }
